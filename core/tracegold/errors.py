@@ -1,0 +1,43 @@
+"""The failures that tracegold expects, each with the exit code that the command line gives it."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class TracegoldError(Exception):
+    """An expected failure. Its message names the place and the remedy, and quotes no log text."""
+
+    exit_code = 2
+
+
+class InputError(TracegoldError):
+    """Bad usage, config or input."""
+
+
+class ServiceError(TracegoldError):
+    """A database, platform or download failed."""
+
+    exit_code = 3
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that `word` is most likely a misspelling of."""
+    found = difflib.get_close_matches(word, list(choices), n=1, cutoff=cutoff)
+    return found[0] if found else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or else lists them."""
+    known = list(choices)
+    if match := nearest(word, known):
+        return f"Did you mean `{match}`?"
+    if not known:
+        return "There are none."
+    return f"Choose from: {', '.join(known[:20])}{', …' if len(known) > 20 else ''}."
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    """The error for a feature whose optional dependency is absent."""
+    return InputError(f"{purpose} needs tracegold's `{extra}` extra. Install tracegold again with [{extra}].")

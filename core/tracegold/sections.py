@@ -1,0 +1,31 @@
+"""What a report says, apart from how it looks. The terminal, Markdown and HTML all draw the same sections."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Tone = Literal["plain", "good", "bad", "warning"]
+
+
+@dataclass
+class Section:
+    """A heading over some lines, a table, or both. Every string is plain text, never markup."""
+
+    title: str = ""
+    lines: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
+    tone: Tone = "plain"
+    omitted: int = 0
+    """Rows that were left out to keep the table short."""
+
+    def shortened(self, limit: int) -> Section:
+        extra = max(0, len(self.rows) - limit)
+        return Section(self.title, self.lines, self.columns, self.rows[:limit], self.tone, self.omitted + extra)
+
+    def numeric_columns(self) -> list[bool]:
+        """Which columns hold only figures, and so are set flush right."""
+        width = max(map(len, self.rows), default=0)
+        figures = set("0123456789.,%+-−–·~$ ")
+        return [all(set(row[column]) <= figures for row in self.rows) for column in range(width)]
