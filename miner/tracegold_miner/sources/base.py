@@ -1,0 +1,66 @@
+"""What the pipeline asks of a source: pieces of a window that can be read apart from one another."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from tracegold.errors import InputError
+from tracegold_miner.interaction import Interaction, Row, Window
+from tracegold_miner.sources.times import EPOCH
+
+
+class Partition(Protocol):
+    def rows(self) -> Iterator[Row]:
+        """This piece's rows in the window, each with its previous turn."""
+
+
+@dataclass
+class Reading:
+    """A source's partitions. They depend on the log and the window, and never on the number of workers."""
+
+    partitions: Sequence[Partition]
+    size: int | None = None
+    """About how many rows there are."""
+    portable: bool = True
+    """Whether another process can read the partitions."""
+
+
+def within(rows: Iterable[Row], window: Window, where: str) -> Iterator[Row]:
+    """The rows of a window. One that is unreadable and has no time is kept, so that it is counted."""
+    if not window.is_timed:
+        yield from rows
+        return
+    timeless = timed = False
+    for row in rows:
+        if row.time is not None:
+            timed = True
+            if window.holds(row.time):
+                yield row
+        elif type(row) is Interaction:
+            timeless = True
+        else:
+            yield row
+    if timeless and not timed:
+        raise no_times(where)
+
+
+def no_times(where: str) -> InputError:
+    return InputError(
+        f"{where}: its rows have no time, so --since and --until cannot apply. Set `fields: {{time: …}}`."
+    )
+
+
+@dataclass
+class Newest:
+    """The newest `limit` rows of some partitions, which are held in memory. Without times, the last rows."""
+
+    parts: Sequence[Partition]
+    limit: int
+
+    def rows(self) -> Iterator[Row]:
+        numbered = enumerate(row for part in self.parts for row in part.rows())
+        newest = heapq.nlargest(self.limit, numbered, key=lambda pair: (pair[1].time or EPOCH, pair[0]))
+        return (row for _, row in reversed(newest))

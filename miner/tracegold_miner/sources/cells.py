@@ -1,0 +1,201 @@
+"""What one cell of a log means: a list, some tool calls, or what a person said."""
+
+from __future__ import annotations
+
+import ast
+import csv
+import json
+import re
+import warnings
+from functools import lru_cache
+from typing import Any
+
+from tracegold import limits
+from tracegold.messages import Message, looks_like_error, read_call, read_messages
+from tracegold.text import well_formed
+from tracegold.trajectory import Step, from_messages
+from tracegold.values import decoded, first, plain
+
+NOTHING = frozenset({"", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "NA", "<NA>", "\\N", "-"})
+_WRAPPER_KEYS = [
+    "user_message",
+    "message",
+    "user_input",
+    "input",
+    "query",
+    "question",
+    "prompt",
+    "text",
+    "user_prompt",
+    "utterance",
+    "task",
+    "contents",
+    "content",
+    "request",
+    "body",
+    "args",
+    "kwargs",
+    "inputs",
+]
+_CUT_SHORT = re.compile(
+    r"""\s*"?[\[{][\s\S]{0,300}?["'](role|content|messages|parts|message|prompt|input)\\*["']\s*:"""
+)
+_TRANSCRIPT = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.MULTILINE | re.IGNORECASE)
+
+
+class BadRow(Exception):
+    """A row cannot be read. The argument is a fixed phrase."""
+
+
+def structured(value: Any) -> Any:
+    """The list or mapping that a cell holds as JSON or as Python's repr; else the cell itself."""
+    value = decoded(value)
+    if isinstance(value, str) and re.match(r"\s*[\[({][\[({]*\s*['\"]", value) and len(value) < limits.MB:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                # NumPy writes no commas, and Python would join the strings.
+                literal = ast.literal_eval(
+                    re.sub(r"'\s+'", "','", value.strip()) if "," not in value else value.strip()
+                )
+            return plain(literal) if isinstance(literal, list | tuple | set | dict) else value
+        except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+            pass
+    return value
+
+
+def read_list(value: Any) -> list[Any]:
+    """A list as a database, JSON, pandas, psql or a spreadsheet writes it."""
+    value = structured(value)
+    if isinstance(value, list | tuple | set | frozenset):
+        return [item for item in value if item is not None]
+    if not isinstance(value, str):
+        return [] if value is None or value != value else [value]
+    text = value.strip()
+    if text in NOTHING or text in ("()", "set()"):
+        return []
+    if text[0] + text[-1] == "{}" and not re.search(r"""["']\s*:""", text):
+        try:
+            items = next(csv.reader([text[1:-1].replace("\n", " ")], escapechar="\\", skipinitialspace=True))
+        except csv.Error:
+            raise BadRow("a list is damaged") from None
+        return [decoded(item) for item in items if item not in NOTHING]
+    if text[0] + text[-1] == "[]" and not re.search(r"""["'{]""", text):
+        text = text[1:-1]
+    if text.lstrip('"')[:1] in ("[", "{"):
+        raise BadRow("a list is cut short or damaged")
+    return [item for part in re.split(r"[,;|\n]", text) if (item := part.strip().strip("\"'"))]
+
+
+def read_tools(value: Any) -> tuple[Step, ...]:
+    return _named_tools(value) if type(value) is str and len(value) < 200 else _tools(value)
+
+
+@lru_cache(maxsize=4096)
+def _named_tools(value: str) -> tuple[Step, ...]:
+    return _tools(value)
+
+
+def _tools(value: Any) -> tuple[Step, ...]:
+    if value is None:
+        return ()
+    items = plain(read_list(value))
+    if any(isinstance(item, dict) and "role" in item for item in items):
+        return tuple(from_messages(read_messages(items)).steps)
+    return tuple(_step(decoded(item)) for item in items if item not in ("", {}))
+
+
+def _step(item: Any) -> Step:
+    if isinstance(item, str):
+        return Step(item.strip())
+    call = read_call(item)
+    if call is None:
+        raise BadRow("a tool call has no name")
+    result = decoded(first(item, "result", "output", "response", "content", "return"))
+    failed = (
+        item.get("error")
+        or item.get("is_error")
+        or item.get("status") in ("error", "failed")
+        or item.get("success") is False
+    )
+    return Step(
+        call.name,
+        call.arguments,
+        item["error"] if result is None and isinstance(item.get("error"), str) else result,
+        executed=item.get("executed") is not False,
+        authorized=item["authorized"] if isinstance(item.get("authorized"), bool) else None,
+        approved_arguments=call.arguments if item.get("approved") is True else item.get("approved_arguments"),
+        error=bool(failed) or looks_like_error(result),
+    )
+
+
+def unquoted(value: Any) -> Any:
+    """Text that a platform stored as a JSON string, once or twice, as the text itself."""
+    while isinstance(value, str) and len(value) > 1 and value[0] == value[-1] == '"':
+        try:
+            value = json.loads(value, strict=False)
+        except ValueError:
+            break
+    return value
+
+
+def messages_in(value: Any, depth: int = 0) -> list[Message]:
+    """The chat messages in a request or response, looking through whatever wraps them."""
+    value = structured(value)
+    if isinstance(value, str):
+        return _transcript(value)
+    if found := read_messages(value):
+        return found
+    for inner in (
+        (value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()) if depth < 3 else ()
+    ):
+        if isinstance(inner, dict | list) and (found := messages_in(inner, depth + 1)):
+            return found
+    return []
+
+
+def _transcript(text: str) -> list[Message]:
+    """Messages that were flattened to lines of `role: words`."""
+    if not _TRANSCRIPT.match(text):
+        return []
+    pieces = _TRANSCRIPT.split(text)[1:]
+    return read_messages(
+        [{"role": role, "content": words.strip()} for role, words in zip(pieces[::2], pieces[1::2], strict=True)]
+    )
+
+
+def wrapped_text(value: Any, depth: int = 0) -> str | None:
+    """The words inside a wrapper such as {"query": …} or {"args": […]}."""
+    value = structured(value)
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        return str(value) if str(value).strip() else None
+    if depth > 4 or not isinstance(value, dict | list):
+        return None
+    inners = value[:1] if isinstance(value, list) else [value[key] for key in _WRAPPER_KEYS if key in value]
+    return next(filter(None, (wrapped_text(inner, depth + 1) for inner in inners)), None)
+
+
+def checked(text: str | None) -> str:
+    """A message that can be mined. Raises BadRow."""
+    if not text or text.isspace():
+        raise BadRow("the message is null or empty")
+    if text.startswith(("[Scrubbed due to", "<truncated due to size", "[REDACTED]")) and len(text) < 100:
+        raise BadRow("the message was scrubbed before it was logged")
+    if len(text) > limits.ROW_BYTES:
+        raise BadRow(f"the row is over {limits.ROW_BYTES // limits.MB} MB")
+    if is_cut_short(text):
+        raise BadRow("the messages are cut short")
+    return well_formed(text)
+
+
+def is_cut_short(value: Any) -> bool:
+    return isinstance(value, str) and bool(_CUT_SHORT.match(value)) and isinstance(structured(value), str)
+
+
+def read_response(value: Any) -> str | None:
+    if value is None or value == "":
+        return None
+    if isinstance(value, str) and value[0] not in '[{"':
+        return value
+    spoken = [message.text for message in messages_in(value) if message.role == "assistant" and message.text]
+    value = unquoted(decoded(value))
+    return spoken[-1] if spoken else value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)

@@ -1,0 +1,57 @@
+"""A source that the user wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tracegold.errors import ServiceError, TracegoldError
+from tracegold.project import Project
+from tracegold_miner.interaction import Interaction, Row, Window
+from tracegold_miner.sources import base, cells, conversations
+from tracegold_miner.sources.records import Assembler, Record
+from tracegold_miner.sources.times import read_time
+
+
+@dataclass
+class CustomRows:
+    project: Project
+    name: str
+    window: Window
+
+    def rows(self) -> Iterator[Row]:
+        config = self.project.source(self.name)
+        rows = Assembler(config, config.dates).rows(self._records())
+        blocks = conversations.linked(conversations.blocks_of(rows), config)
+        return base.within((row for block in blocks for row in block), self.window, self.name)
+
+    def _records(self) -> Iterator[Record]:
+        config = self.project.source(self.name)
+        read = self.project.plugin(config.kind, "read", config.options, "sources", self.name, "kind")
+        number = 0
+        try:
+            for number, value in enumerate(read(self.window), 1):
+                yield Record(
+                    self.name, number, self._tidied(value, number) if isinstance(value, Interaction) else value
+                )
+        except TracegoldError:
+            raise
+        except Exception as error:  # its message may quote a row
+            problem = f"`{config.kind}` raised {type(error).__name__} after {number:,} rows. Nothing was drafted."
+            if isinstance(error, ConnectionError | TimeoutError):
+                raise ServiceError(f"{self.name}: {problem}") from None
+            raise self.project.error(("sources", self.name), problem) from None
+
+    def _tidied(self, row: Interaction, number: int) -> Any:
+        try:
+            identity = str(row.id or f"{self.name}:{number}")
+            return replace(
+                row,
+                id=identity,
+                message=cells.checked(row.message),
+                time=read_time(row.time),
+                tools=cells.read_tools(list(row.tools)),
+            )
+        except cells.BadRow as bad:
+            return bad

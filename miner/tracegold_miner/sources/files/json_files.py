@@ -1,0 +1,130 @@
+"""JSON Lines, and JSON whose top-level list streams an item at a time."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from tracegold import limits
+from tracegold.errors import InputError
+from tracegold_miner.sources.cells import BadRow
+from tracegold_miner.sources.files import streams
+from tracegold_miner.sources.records import Record
+
+_DECODER = json.JSONDecoder(strict=False)
+_LISTS_OF_ROWS = (
+    "data",
+    "rows",
+    "items",
+    "records",
+    "results",
+    "interactions",
+    "traces",
+    "examples",
+    "cases",
+    "logs",
+    "events",
+)
+_BETWEEN = re.compile(r"[\s,]*")
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        return line[:1] in ("{", "[", '"') and isinstance(_DECODER.decode(line), dict | list | str)
+    except (ValueError, RecursionError):
+        return False
+
+
+def is_json_lines(head: str) -> bool:
+    """Whether a file that begins so has one value on each line, though some may be damaged."""
+    first, *others = [
+        line.strip() if not number else line.rstrip() for number, line in enumerate(head.strip().split("\n", 20)[:20])
+    ]
+    others = [line for line in others if line]
+    if first.startswith("["):
+        return _is_whole(first) and bool(others)
+    if first.startswith('"'):
+        return first.startswith(('"{', '"[')) and _is_whole(first)
+    return _is_whole(first) or (
+        first != "{" and sum(line[0] == "{" and _is_whole(line) for line in others) > len(others) / 2
+    )
+
+
+def line_records(lines: Iterable[str | BadRow], where: str, first_number: int = 1) -> Iterator[Record]:
+    for number, line in enumerate(lines, first_number):
+        value: Any = line
+        if isinstance(line, str):
+            if not (line := line.strip().lstrip("\ufeff")):
+                continue
+            try:
+                value = _DECODER.decode(line)
+            except ValueError:
+                value = BadRow("the line is not valid JSON")
+            except RecursionError:
+                value = BadRow("a value is nested too deeply, or is malformed")
+        if type(value) is dict and len(value) > 6:
+            yield Record(where, number, value)
+        else:
+            yield from unwrapped(Record(where, number, value))
+
+
+def unwrapped(record: Record) -> Iterator[Record]:
+    """The rows inside a wrapper: an API's page, or a table as pandas writes one."""
+    value, rows = record.value, None
+    if isinstance(value, dict) and value:
+        columns = value.get("columns")
+        listed = next((value[key] for key in _LISTS_OF_ROWS if isinstance(value.get(key), list)), None)
+        if listed is not None and isinstance(columns, list) and all(isinstance(row, list) for row in listed):
+            rows = [dict(zip(map(str, columns), row, strict=False)) for row in listed]
+        elif listed is not None and not any(
+            isinstance(value.get(key), str) for key in ("message", "user_message", "text", "input")
+        ):
+            rows = listed
+        elif all(isinstance(column, dict) and column and all(map(str.isdigit, column)) for column in value.values()):
+            rows = [{name: column.get(index) for name, column in value.items()} for index in next(iter(value.values()))]
+    if rows is None:
+        yield record
+    else:
+        yield from (Record(record.where, f"{record.line}.{number}", row) for number, row in enumerate(rows, 1))
+
+
+def document_records(text: IO[str], where: str) -> Iterator[Record]:
+    """Each item of a top-level list, or each of one or more top-level values, with the line that it starts on."""
+    buffer, at, line, ended = text.read(limits.MB), 0, 1, False
+    in_list, on_this_line = False, 0
+    while True:
+        start = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
+        if breaks := buffer.count("\n", at, start):
+            line, on_this_line = line + breaks, 0
+        at = start
+        if buffer[at : at + 1] == ("]" if in_list else "["):
+            in_list, at = not in_list, at + 1
+            continue
+        try:
+            value, end = _DECODER.raw_decode(buffer, at)
+        except RecursionError:
+            raise InputError(f"{where}:{line}: nested more than {limits.NESTING} levels deep. Flatten it.") from None
+        except ValueError as error:
+            if ended and at == len(buffer) and not in_list:
+                return
+            if ended:
+                line += buffer.count("\n", at, getattr(error, "pos", at))
+                raise InputError(f"{where}:{line}: the JSON is cut short or damaged. Export it again.") from None
+            if len(buffer) - at > limits.DOCUMENT_BYTES:
+                size = limits.DOCUMENT_BYTES // limits.MB
+                raise InputError(
+                    f"{where}:{line}: one JSON value is damaged, or is over {size} MB. Export JSON Lines."
+                ) from None
+            more = text.read(min(max(limits.MB, len(buffer) - at), 32 * limits.MB))
+            buffer, at, ended = buffer[at:] + more, 0, not more
+            continue
+        source = buffer[at:end]
+        if (whole := streams.mended(source)) is not source:
+            value = whole if isinstance(whole, BadRow) else _DECODER.decode(whole)
+        on_this_line += 1
+        yield from unwrapped(Record(where, line if on_this_line == 1 else f"{line}.{on_this_line}", value))
+        if breaks := source.count("\n"):
+            line, on_this_line = line + breaks, 0
+        at = end

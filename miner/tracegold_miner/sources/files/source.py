@@ -1,0 +1,253 @@
+"""Files as a log: one, a glob, a folder or standard input."""
+
+from __future__ import annotations
+
+import glob
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tracegold import limits
+from tracegold.config import SourceConfig
+from tracegold.errors import InputError
+from tracegold_miner.interaction import Interaction, Row, Window
+from tracegold_miner.sources import base, conversations, times
+from tracegold_miner.sources.cells import BadRow
+from tracegold_miner.sources.files import formats, json_files, streams
+from tracegold_miner.sources.layout import Layout, NoSuchColumn
+from tracegold_miner.sources.records import Assembler, Record
+
+_SAMPLE, _SAMPLE_BYTES = 2000, 16 * limits.MB
+_BLOCKS_IN_A_PIECE = 5
+_NOT_LOGS = (".md", ".rst", ".log.lock", ".crc", "-wal", "-shm", "-journal", "_SUCCESS")
+
+
+class File(NamedTuple):
+    path: Path | None
+    where: str
+
+
+def find_files(pattern: str, folder: Path, where: str) -> list[File]:
+    if pattern == "-":
+        return [File(None, "standard input")]
+    whole = folder / os.path.expanduser(pattern)
+    matched = (
+        [whole]
+        if whole.exists()
+        else [folder / name for name in glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)]
+    )
+    paths: set[Path] = set()
+    for path in matched:
+        inside = (each for each in path.rglob("*") if each.is_file() and not each.name.endswith(_NOT_LOGS))
+        paths.update(
+            (each for each in inside if "/." not in f"/{each.relative_to(path).as_posix()}")
+            if path.is_dir()
+            else [path]
+        )
+    if not paths:
+        raise InputError(f"{where}: no file matches {pattern}. Paths in the config are relative to it.")
+    return [
+        File(path, str(path.relative_to(folder) if path.is_relative_to(folder) else path)) for path in sorted(paths)
+    ]
+
+
+def read_records(files: Sequence[File], config: SourceConfig) -> Iterator[Record]:
+    for file in files:
+        with streams.open_stream(file.path, file.where) as stream:
+            yield from formats.records(stream, config, formats.headings_of(config))
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the first rows of a log say about all of it."""
+
+    dates: str | None
+    has_conversations: bool
+    gathers: bool
+
+
+def _sample(records: Iterator[Record]) -> list[Record]:
+    sample, size = [], 0
+    for record in records:
+        sample.append(record)
+        size += len(str(record.value)) if len(sample) % 10 == 1 else 0
+        if len(sample) == _SAMPLE or size * 10 > _SAMPLE_BYTES:
+            break
+    return sample
+
+
+def _traits(sample: Sequence[Record], config: SourceConfig) -> Traits:
+    mappings = [record for record in sample if isinstance(record.value, dict)]
+    names = list(dict.fromkeys(str(key) for record in mappings for key in record.value))[:1000]
+    try:
+        time = Layout(
+            names,
+            config,
+            strict=(bool(mappings) and len(sample) < _SAMPLE) or len({len(r.value) for r in mappings}) == 1,
+        ).columns.get("time")
+    except NoSuchColumn as error:
+        raise InputError(f"{sample[0].where}: for `{error.args[0]}`, {error.args[1]}") from None
+    spelled = [time.getter()([record.value.get(name) for name in names]) for record in mappings] if time else []
+    assembler = Assembler(config, config.dates or times.date_order(spelled))
+    rows = [row for row in assembler.rows(sample) if type(row) is Interaction]
+    threaded = any(
+        (row.conversation or row.thread) and row.previous is None and not row.opens_conversation for row in rows
+    )
+    return Traits(assembler.dates, threaded or bool(config.conversation), assembler.gathers)
+
+
+@dataclass(frozen=True)
+class WholeFiles:
+    files: Sequence[File]
+    config: SourceConfig
+    window: Window
+
+    def rows(self) -> Iterator[Row]:
+        records = read_records(self.files, self.config)
+        sample = _sample(records)
+        traits = _traits(sample, self.config)
+        rows = Assembler(self.config, traits.dates).rows(itertools.chain(sample, records))
+        if traits.has_conversations:
+            rows = itertools.chain.from_iterable(conversations.linked(conversations.blocks_of(rows), self.config))
+        return base.within(rows, self.window, self.files[0].where)
+
+
+class _Segment(NamedTuple):
+    file: File
+    offset: int
+    first_line: int
+    lines: int
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some blocks of JSON Lines. The blocks on either side are read too, for the sake of previous turns."""
+
+    blocks: Sequence[Sequence[_Segment]]
+    own: slice
+    config: SourceConfig
+    window: Window
+    traits: Traits
+
+    def _block(self, segments: Iterable[_Segment]) -> Iterator[Row]:
+        records = (
+            record
+            for each in segments
+            for record in json_files.line_records(_lines(each), each.file.where, each.first_line)
+        )
+        return Assembler(self.config, self.traits.dates).rows(records)
+
+    def rows(self) -> Iterator[Row]:
+        blocks: Iterable[Iterable[Row]] = map(self._block, self.blocks[self.own])
+        if self.traits.has_conversations:
+            every = conversations.linked((list(self._block(block)) for block in self.blocks), self.config)
+            blocks = itertools.islice(every, self.own.start, self.own.stop)
+        return base.within(itertools.chain.from_iterable(blocks), self.window, self.blocks[0][0].file.where)
+
+
+def _raw_lines(path: Path, offset: int) -> Iterator[tuple[bytes | None, int]]:
+    """Each line and its length. An overlong one is None."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        while line := file.readline(limits.ROW_BYTES):
+            size = len(line)
+            if size < limits.ROW_BYTES:
+                yield line, size
+                continue
+            while line and not line.endswith(b"\n"):
+                size += len(line := file.readline(limits.MB))
+            yield None, size
+
+
+def _lines(segment: _Segment) -> Iterator[str | BadRow]:
+    assert segment.file.path is not None
+    for line, _ in itertools.islice(_raw_lines(segment.file.path, segment.offset), segment.lines):
+        yield BadRow(streams.TOO_LONG) if line is None else streams.mended(line.decode("utf-8", "surrogateescape"))
+
+
+def _blocks(files: Sequence[File]) -> list[list[_Segment]]:
+    blocks: list[list[_Segment]] = [[]]
+    rows = size = 0
+    for file in files:
+        assert file.path is not None
+        start, first, offset, number = 0, 1, 0, 0
+        for number, (_, length) in enumerate(_raw_lines(file.path, 0), 1):
+            rows, size, offset = rows + 1, size + length, offset + length
+            if rows == conversations.BLOCK_ROWS or size > conversations.BLOCK_BYTES:
+                blocks[-1].append(_Segment(file, start, first, number - first + 1))
+                blocks.append([])
+                start, first, rows, size = offset, number + 1, 0, 0
+        if number >= first:
+            blocks[-1].append(_Segment(file, start, first, number - first + 1))
+    return [block for block in blocks if block]
+
+
+def _kind(file: File, config: SourceConfig) -> str:
+    if file.path is None or not file.path.is_file():
+        return "pipe"
+    with streams.open_stream(file.path, file.where) as stream:
+        kind = formats.recognise(stream, config)
+        if stream.path is None:
+            return "packed"
+        splits = kind == "lines" and stream.encoding(config.encoding).startswith("utf-8") and b"\n" in stream.head
+        return kind if splits or kind == "sqlite" else "whole"
+
+
+def open_files(config: SourceConfig, folder: Path, where: str, window: Window) -> base.Reading:
+    files = find_files(config.path or "", folder, where)
+    kinds = {file: _kind(file, config) for file in files}
+    if "pipe" in kinds.values():
+        return base.Reading([WholeFiles(files, config, window)], portable=False)
+    databases = [_open_sqlite(file, config, window) for file in files if kinds[file] == "sqlite"]
+    files = [file for file in files if kinds[file] != "sqlite"]
+    readings = [*databases, *([_open_texts(files, {kinds[file] for file in files}, config, window)] if files else [])]
+    sizes = [reading.size for reading in readings]
+    return base.Reading(
+        [part for each in readings for part in each.partitions], None if None in sizes else sum(filter(None, sizes))
+    )
+
+
+def _open_texts(files: Sequence[File], kinds: set[str], config: SourceConfig, window: Window) -> base.Reading:
+    if sum(file.path.stat().st_size for file in files if file.path) < limits.MB:
+        return base.Reading([WholeFiles(files, config, window)])
+    with closing(read_records(files, config)) as records:  # type: ignore[type-var]
+        traits = _traits(_sample(records), config)
+    if traits.gathers or (kinds != {"lines"} and traits.has_conversations):
+        return base.Reading([WholeFiles(files, config, window)])
+    if kinds != {"lines"}:
+        return base.Reading([WholeFiles([file], config, window) for file in files])
+    blocks = _blocks(files)
+    pieces = [
+        Piece(
+            blocks[max(0, start - 1) : start + _BLOCKS_IN_A_PIECE + 1],
+            slice(min(start, 1), min(start, 1) + _BLOCKS_IN_A_PIECE),
+            config,
+            window,
+            traits,
+        )
+        for start in range(0, len(blocks), _BLOCKS_IN_A_PIECE)
+    ]
+    return base.Reading(pieces, sum(segment.lines for block in blocks for segment in block))
+
+
+def _open_sqlite(file: File, config: SourceConfig, window: Window) -> base.Reading:
+    import sqlalchemy as sa
+
+    from tracegold_miner.sources.sql.connection import connect
+    from tracegold_miner.sources.sql.source import log_tables, open_database, table_names
+
+    url = sa.URL.create("sqlite", database=str((file.path or Path()).resolve()))
+    with connect(url, file.where) as connection:
+        every = table_names(connection)
+        tables = [config.table] if config.table else log_tables(connection) if len(every) > 1 else every
+    if len(tables) != 1:
+        raise InputError(
+            f"{file.where}: say which table to read, with `table:` or "
+            f"--table: {', '.join(tables or every) or 'it has none'}."
+        )
+    as_sql = config.model_copy(update={"kind": "sql", "url": url.render_as_string(), "table": tables[0]})
+    return open_database(as_sql, Path(), file.where, window)

@@ -1,0 +1,128 @@
+"""Opening a file or standard input as a stream of lines, gzipped or not, in whatever encoding."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from tracegold import encodings, limits
+from tracegold.errors import InputError
+from tracegold_miner.sources.cells import BadRow
+
+HEAD_BYTES = limits.MB
+TOO_LONG = f"the row is over {limits.ROW_BYTES // limits.MB} MB"
+_ENCODING_ADVICE = "Set `encoding:` on the source, or pass --encoding, for example cp1251 or shift_jis."
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class _Replayed(io.RawIOBase):
+    """A stream whose first bytes have been looked at, and that counts what it gives out."""
+
+    def __init__(self, head: bytes, rest: Any, where: str, packed: _Replayed | None = None) -> None:
+        self._head, self._rest, self._where, self._packed = io.BytesIO(head), rest, where, packed
+        self.given = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        self.given += len(data)
+        if self._packed and self.given > max(limits.DOCUMENT_BYTES, self._packed.given * limits.GZIP_RATIO):
+            raise InputError(
+                f"{self._where}: it unpacks to over {limits.GZIP_RATIO} times its size. "
+                "If it is a real log, gunzip it first."
+            )
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@dataclass
+class Stream:
+    where: str
+    head: bytes
+    data: IO[bytes]
+    path: Path | None
+    """Set where the bytes are a file's own, so that it can be read from anywhere."""
+
+    def encoding(self, given: str | None) -> str:
+        if given is None:
+            return encodings.detect(
+                self.head + b"\n" * (2 if len(self.head) < HEAD_BYTES else 0), self.where, _ENCODING_ADVICE
+            )
+        try:
+            name = codecs.lookup(given).name
+            b"".decode(name) if name.startswith("utf") else b"a".decode(name)
+        except LookupError:
+            raise InputError(
+                f"{self.where}: `{given}` is not an encoding. Use a name such as utf-8 or cp1252."
+            ) from None
+        return "utf-8-sig" if name == "utf-8" else name
+
+    def text(self, encoding: str) -> IO[str]:
+        return io.TextIOWrapper(self.data, encoding, errors="surrogateescape", newline="")
+
+    def whole(self) -> IO[bytes]:
+        """A seekable copy, for formats that cannot stream."""
+        if self.path:
+            return self.path.open("rb")
+        data = self.data.read(limits.DOCUMENT_BYTES + 1)
+        if len(data) > limits.DOCUMENT_BYTES:
+            raise InputError(
+                f"{self.where}: over {limits.DOCUMENT_BYTES // limits.MB} MB cannot be read from a "
+                "pipe or gzip. Unpack it to a file."
+            )
+        return io.BytesIO(data)
+
+
+@contextmanager
+def open_stream(path: Path | None, where: str) -> Iterator[Stream]:
+    """`path` is None for standard input."""
+    try:
+        with path.open("rb") if path else open(sys.stdin.fileno(), "rb", closefd=False) as file:
+            head = file.read(HEAD_BYTES)
+            raw = _Replayed(head, file, where)
+            if head.startswith(b"\x1f\x8b"):
+                unpacked = gzip.GzipFile(fileobj=io.BufferedReader(raw))
+                head, path = unpacked.read(HEAD_BYTES), None
+                raw = _Replayed(head, unpacked, where, packed=raw)
+            yield Stream(where, head, io.BufferedReader(raw, 1 << 16), path if path and path.is_file() else None)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{where}: the gzip file is cut short or damaged. Export it again.") from None
+    except UnicodeError:
+        raise InputError(f"{where}: the text is cut short, or is not in one encoding. {_ENCODING_ADVICE}") from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{where}: cannot read it ({error.strerror}).") from None
+
+
+def mended(line: str) -> str | BadRow:
+    """A line of a UTF-8 file, read as Windows-1252 if its bytes turned out to be that."""
+    if line.isascii() or not _UNDECODED.search(line):
+        return line
+    try:
+        raw = line.encode("utf-8", "surrogateescape")
+        return raw.decode(encodings.detect(raw + b"\n", ""))
+    except (InputError, UnicodeError):
+        return BadRow("the row is not UTF-8; set `encoding:` or --encoding")
+
+
+def lines(text: IO[str]) -> Iterator[str | BadRow]:
+    """Each line, with its end. An overlong one is passed over without being held."""
+    while line := text.readline(limits.ROW_BYTES):
+        if len(line) < limits.ROW_BYTES:
+            yield mended(line)
+            continue
+        while line and line[-1] not in "\r\n":
+            line = text.readline(limits.MB)
+        yield BadRow(TOO_LONG)

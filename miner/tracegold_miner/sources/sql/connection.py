@@ -1,0 +1,57 @@
+"""Connections that cannot write."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracegold import databases, files
+from tracegold.errors import InputError
+from tracegold_miner.sources.times import AmbiguousDate, read_time
+
+_SESSION = {
+    "postgresql": ["SET TRANSACTION READ ONLY", "SET LOCAL TIME ZONE 'UTC'"],
+    "mysql": ["SET time_zone = '+00:00'", "SET net_write_timeout = 3600", "START TRANSACTION READ ONLY"],
+}
+_SESSION["mariadb"] = _SESSION["mysql"]
+
+
+def locate(text: str, folder: Path, where: str) -> sa.URL:
+    """The URL, with a SQLite file's path made absolute. A file that is not there is an error, and is not created."""
+    url = databases.read_url(text, f"{where}.url")
+    if url.get_backend_name() != "sqlite":
+        return url
+    path = folder / Path((url.database or "").removeprefix("file:")).expanduser()
+    if not path.is_file():
+        raise InputError(f"{where}: there is no SQLite file {files.shown(path)}. Paths are relative to the config.")
+    return sa.URL.create("sqlite", database=str(path.resolve()))
+
+
+def _sqlite(path: str, dates: str | None) -> sqlite3.Connection:
+    def epoch_seconds(value: Any) -> float | None:
+        try:
+            time = read_time(value, dates)
+        except (ValueError, AmbiguousDate):
+            return None
+        return time.timestamp() if time else None
+
+    connection = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True, check_same_thread=False)
+    connection.text_factory = lambda data: data.decode(errors="replace")
+    connection.create_function("tracegold_time", 1, epoch_seconds, deterministic=True)
+    return connection
+
+
+@contextmanager
+def connect(url: sa.URL, where: str, dates: str | None = None) -> Iterator[sa.Connection]:
+    """A read-only transaction that works in UTC. On a database with no such mode, it is still never committed."""
+    backend = url.get_backend_name()
+    options = {"creator": lambda: _sqlite(url.database or "", dates)} if backend == "sqlite" else {}
+    with databases.errors(where, url), databases.engine(url, **options).connect() as connection:
+        for statement in _SESSION.get(backend, ()):
+            connection.exec_driver_sql(statement)
+        yield connection

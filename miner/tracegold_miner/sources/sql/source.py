@@ -1,0 +1,246 @@
+"""A table or a query, cut into ranges of a key."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracegold.config import SourceConfig
+from tracegold.errors import InputError, suggest
+from tracegold_miner.interaction import Row, Window
+from tracegold_miner.sources import base, conversations, times
+from tracegold_miner.sources.flat import FlatReader
+from tracegold_miner.sources.layout import Column, Layout, NoSuchColumn, find_column, key_of, shown_names
+from tracegold_miner.sources.records import Assembler, Record
+from tracegold_miner.sources.spans import might_hold_spans
+from tracegold_miner.sources.sql.clock import Clock
+from tracegold_miner.sources.sql.connection import connect, locate
+
+PARTITION_ROWS = 50_000
+_MOST_PARTITIONS, _MOST_SCANS = 4096, 8
+
+
+def _relation(config: SourceConfig) -> Any:
+    if config.query:
+        query = config.query.strip().rstrip(";").replace(":", r"\:")
+        return sa.text(f"({query}\n) AS log")
+    schema, _, table = (config.table or "").rpartition(".")
+    return sa.table(table, schema=schema or None)
+
+
+@dataclass(frozen=True)
+class Range:
+    """The rows whose key is above `low` and at most `high`; or, with `nulls`, has no value."""
+
+    url: sa.URL
+    config: SourceConfig
+    where: str
+    window: Window
+    columns: tuple[str, ...]
+    is_flat: bool
+    dates: str | None
+    clock: Clock | None
+    threads: tuple[str, ...] | None
+    """The columns that bring a conversation's rows together. None where the log has no conversations."""
+    tiebreak: str | None
+    has_time: bool
+    key: str | None = None
+    low: Any = None
+    high: Any = None
+    nulls: bool = False
+    floor: datetime | None = None
+    """With a limit, a time before which none of the newest rows can be."""
+
+    def select(self, *columns: Any) -> Any:
+        query = sa.select(*columns).select_from(_relation(self.config))
+        since = max(filter(None, (self.window.since, self.floor)), default=None)
+        if since and self.threads is not None:
+            since -= conversations.look_back(self.config)
+        if self.clock and (since or self.window.until):
+            query = query.where(self.clock.around(since, self.window.until))
+        if self.key:
+            key: Any = sa.column(self.key)
+            query = query.where(key.is_(None) if self.nulls else key.is_not(None))
+            query = query if self.low is None else query.where(key > self.low)
+            query = query if self.high is None else query.where(key <= self.high)
+        return query
+
+    def _statement(self) -> Any:
+        query = self.select(*map(sa.column, self.columns))
+        last: list[Any] = [sa.column(self.tiebreak)] if self.tiebreak else []
+        if self.threads is not None or not self.is_flat:
+            return query.order_by(
+                *map(sa.column, self.threads or ()), *([self.clock.order] if self.clock else []), *last
+            )
+        if self.window.limit and last and not self.has_time:
+            return query.order_by(last[0].desc()).limit(self.window.limit)
+        return query.order_by(*last) if self.window.limit else query
+
+    def rows(self) -> Iterator[Row]:
+        with connect(self.url, self.where, self.dates) as connection:
+            result = connection.execution_options(stream_results=True, yield_per=1000).execute(self._statement())
+            cells = itertools.chain.from_iterable(result.partitions())
+            label = self.where.rpartition(": ")[2]
+            rows: Iterator[Row]
+            if self.is_flat:
+                reader = FlatReader(Layout(self.columns, self.config, strict=True), label, self.dates)
+                rows = map(reader.read, cells, itertools.repeat(None))
+            else:
+                records = (Record(label, None, dict(zip(self.columns, each, strict=True))) for each in cells)
+                rows = Assembler(self.config, self.dates).rows(records)
+            if self.threads is not None:
+                rows = itertools.chain.from_iterable(conversations.linked(conversations.blocks_of(rows), self.config))
+            yield from base.within(rows, self.window, self.where) if self.window.is_timed else rows
+
+
+def table_names(connection: sa.Connection, schema: str | None = None) -> list[str]:
+    inspector = sa.inspect(connection)
+    return sorted([*inspector.get_table_names(schema), *inspector.get_view_names(schema)])
+
+
+def column_names(connection: sa.Connection, config: SourceConfig) -> list[str]:
+    everything: Any = sa.literal_column("*")
+    return list(connection.execute(sa.select(everything).select_from(_relation(config)).limit(0)).keys())
+
+
+def log_tables(connection: sa.Connection) -> list[str]:
+    """The tables that look like a log, likeliest first."""
+    found = []
+    for table in table_names(connection):
+        schema_free = SourceConfig(kind="sql", url="", table=table)
+        names = [column["name"] for column in sa.inspect(connection).get_columns(table)]
+        columns = Layout(names, schema_free, strict=False).columns
+        if "message" in columns or find_column(names, "messages"):
+            found.append((-len(columns), table))
+    return [table for _, table in sorted(found)]
+
+
+def open_database(config: SourceConfig, folder: Path, where: str, window: Window) -> base.Reading:
+    url = locate(config.url or "", folder, where)
+    with connect(url, where) as connection:
+        whole = _describe(connection, url, config, where, window)
+    with connect(url, where, whole.dates) as connection:
+        if window.limit:
+            return base.Reading([replace(whole, floor=_floor(connection, whole, window.limit))], window.limit)
+        size = connection.execute(whole.select(sa.func.count())).scalar_one()
+        return base.Reading(_cut(connection, whole, size), size)
+
+
+def _describe(connection: sa.Connection, url: sa.URL, config: SourceConfig, where: str, window: Window) -> Range:
+    if config.table:
+        schema, _, table = config.table.rpartition(".")
+        if not sa.inspect(connection).has_table(table, schema or None):
+            raise InputError(
+                f"{where}: there is no table "
+                f"`{config.table}`. {suggest(table, table_names(connection, schema or None))}"
+            )
+    names = column_names(connection, config)
+    try:
+        layout = Layout(names, config, strict=True)
+    except NoSuchColumn as error:
+        raise InputError(f"{where}: for `{error.args[0]}`, {error.args[1]}") from None
+    traced = not config.fields.message and might_hold_spans(set(map(key_of, names)))
+    per_message = layout.role is not None and "response" not in layout.columns
+    is_flat = "message" in layout.columns and not per_message and not traced
+    if (
+        "message" not in layout.columns
+        and not traced
+        and not any(find_column(names, name) for name in ("messages", "history"))
+    ):
+        raise InputError(
+            f"{where}: no column looks like the message. "
+            f"Set `fields: {{message: …}}` to one of: {', '.join(shown_names(names))}."
+        )
+    time = layout.columns.get("time")
+    if time is None and window.is_timed:
+        raise base.no_times(where)
+    samples: list[Any] = []
+    if time is not None:
+        sampled: Any = (
+            sa.select(sa.column(time.name)).select_from(_relation(config)).where(sa.column(time.name).is_not(None))
+        )
+        samples = [replace(time, index=0).getter()(row) for row in connection.execute(sampled.limit(2000))]
+    together = list(layout.thread.values()) or [column for column in [layout.columns.get("conversation")] if column]
+    return Range(
+        url,
+        config,
+        where,
+        window,
+        columns=tuple(layout.used() if is_flat else names),
+        is_flat=is_flat,
+        dates=config.dates or times.date_order(samples),
+        has_time=time is not None,
+        clock=Clock.of(time.name, connection.dialect.name, samples) if time and not time.path and not traced else None,
+        threads=tuple(filter(None, map(_plain, together))) if together else None,
+        tiebreak=_plain(layout.columns.get("id")) or ("rowid" if _has_rowid(connection, config) else None),
+    )
+
+
+def _plain(column: Column | None) -> str | None:
+    return column.name if column and not column.path else None
+
+
+def _has_rowid(connection: sa.Connection, config: SourceConfig) -> bool:
+    if connection.dialect.name == "sqlite" and config.table:
+        with suppress(sa.exc.OperationalError):
+            return (
+                connection.execute(sa.select(sa.column("rowid")).select_from(_relation(config)).limit(1)).scalar()
+                is not None
+            )
+    return False
+
+
+def _floor(connection: sa.Connection, whole: Range, limit: int) -> datetime | None:
+    if whole.clock is None:
+        return None
+    newest = whole.select(sa.column(whole.clock.column)).where(whole.clock.surely_before(whole.window.until))
+    value = connection.execute(newest.order_by(whole.clock.order.desc()).offset(limit - 1).limit(1)).scalar()
+    with suppress(ValueError, times.AmbiguousDate):
+        time = times.read_time(value, whole.dates)
+        return time and whole.clock.floor(time)
+    return None
+
+
+def _cut(connection: sa.Connection, whole: Range, size: int) -> list[Range]:
+    """Ranges of about equal size. A conversation is never cut, since the key is its column where there is one."""
+    pieces = min(math.ceil(size / PARTITION_ROWS), _MOST_PARTITIONS)
+    key = (
+        whole.tiebreak or (whole.clock and whole.clock.column)
+        if whole.threads is None
+        else next(iter(whole.threads), None)
+    )
+    if pieces < 2 or not whole.is_flat:
+        return [whole]
+    if whole.threads is None and _has_rowid(connection, whole.config):
+        key = "rowid"
+        rowid: Any = sa.column(key)
+        first, last = (connection.execute(whole.select(end(rowid))).scalar_one() for end in (sa.func.min, sa.func.max))
+        cuts = [first + (last - first) * step // pieces for step in range(1, pieces)]
+    elif key:
+        pieces = pieces if _is_indexed(connection, whole.config, key) else min(pieces, _MOST_SCANS)
+        column: Any = sa.column(key)
+        numbered = whole.select(column.label("k"), sa.func.row_number().over(order_by=column).label("n"))
+        numbered = numbered.where(column.is_not(None)).subquery()
+        every = sa.select(numbered.c.k).where(numbered.c.n % (size // pieces + 1) == 0).order_by(numbered.c.n)
+        cuts = list(dict.fromkeys(connection.execute(every).scalars()))
+    else:
+        return [whole]
+    ranges = [replace(whole, key=key, low=low, high=high) for low, high in itertools.pairwise([None, *cuts, None])]
+    return ranges if key == "rowid" else [*ranges, replace(whole, key=key, nulls=True)]
+
+
+def _is_indexed(connection: sa.Connection, config: SourceConfig, column: str) -> bool:
+    if not config.table:
+        return False
+    schema, _, table = config.table.rpartition(".")
+    inspector = sa.inspect(connection)
+    leading = [index["column_names"][:1] for index in inspector.get_indexes(table, schema or None)]
+    return [column] in [*leading, inspector.get_pk_constraint(table, schema or None)["constrained_columns"][:1]]
