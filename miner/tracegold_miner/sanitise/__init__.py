@@ -1,0 +1,1 @@
+"""Finding personal data, and putting stand-ins in its place."""

@@ -1,0 +1,175 @@
+"""Street addresses and postcodes. A town stays, unless it stands inside a whole postal address."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from tracegold_miner.sanitise.spans import Span, found_by
+from tracegold_miner.vocabulary import WORD, folded, words
+
+_NUMBER = r"(?<![\w:$£€#.,/-])\d{1,6}(?:[a-z]|[-/]\d{1,5})?"
+_PART = r"(?:[^\W\d_][\w'’-]{0,24}\.?|\d{1,3}(?:st|nd|rd|th))"
+_CAPITAL = r"(?-i:[^\W\d_a-zß-ÿ])[\w'’-]{0,24}\.?"
+_SURE_TYPES = (
+    "street|st|avenue|ave|av|road|rd|boulevard|blvd|lane|ln|parkway|pkwy|highway|hwy|expressway|terrace"
+    "|crescent|plaza|freeway|turnpike|mews|alley"
+)
+_OTHER_TYPES = (
+    "drive|dr|way|court|ct|place|pl|square|sq|circle|cir|close|commons?|row|walk|trail|loop|gardens|grove|park|hill|center|centre"
+    "|mall|quay|wharf|parade|crossing|heights|ridge|pike|path|run|point|broadway|real|str|green|view|rise|landing|circuit|esplanade"
+)
+_COMPASS = r"(?: (?:(?:north|south)(?:east|west)?|east|west|(?-i:[NS][EW]?|[EW]))\b)?"
+_ENGLISH = re.compile(
+    rf"{_NUMBER},? (?P<name>(?:{_PART} ){{1,4}})(?:(?P<sure>{_SURE_TYPES})|{_OTHER_TYPES})\b{_COMPASS}", re.IGNORECASE
+)
+_LEADING_TYPES = (
+    r"rue|rua|via|viale|vicolo|piazza|piazzale|corso|strada|calle|camino|carrer|carretera|paseo|avenida|avda\.?|av\.|avenue|boulevard|chemin"
+    r"|allée|impasse|quai|place|praça|travessa|estrada|rodovia|alameda|largo|ul\.|ulica|al\.|jalan|c/"
+)
+_TYPE_FIRST = re.compile(
+    rf"(?P<before>{_NUMBER},? )?(?<!\w)(?:{_LEADING_TYPES}) (?P<name>(?:{_PART} ){{0,4}}{_PART})"
+    rf"(?P<after>,? \d{{1,5}}[a-z]?\b(?!:\d| ?[ap]m))?",
+    re.IGNORECASE,
+)
+_CAPITALISED = re.compile(rf"(?:(?:d[aeiou]s?|del|della|l[ae]s?) |{_CAPITAL} ?){{1,5}}", re.IGNORECASE)
+_ENDINGS = (
+    r"stra(?:ss|ß)e|str\.|gasse|weg|platz|allee|damm|straat|laan|plein|gracht|vej|gade|gatan?|vägen|veien"
+    r"|vegen|katu|tie|kuja|braut|vegur|stræti"
+)
+_TYPE_LAST = re.compile(
+    rf"(?<!\w)(?:(?:{_CAPITAL} ){{0,2}}[^\W\d_]{{3,30}}(?:{_ENDINGS})|(?:{_CAPITAL} ){{1,3}}(?:{_ENDINGS}|utca|út"
+    r"|útja|u\.|tér|rkp\.|krt\.|caddesi|sokak))"
+    r" \d{1,4}[a-z]?\b(?!:\d| ?[ap]m)",
+    re.IGNORECASE,
+)
+_UNIT = (
+    r"(?:(?:apt|apartment|suite|ste|unit|flat|floor|fl|building|bldg)\b\.? ?#? ?|# ?)(?:[a-z]?-?\d{1,5}[a-z]?|[a-z])\b"
+)
+_UNIT_AFTER = re.compile(rf"\.?,?\s{{1,3}}{_UNIT}", re.IGNORECASE)
+_NUMBERS_BEFORE = re.compile(rf"(?:{_UNIT},?\s{{1,3}})?(?:{_NUMBER} )?$", re.IGNORECASE)
+_NAME_AND_NUMBER = (
+    rf"(?:{_NUMBER} )?(?:{_CAPITAL} )(?:{_PART} ){{0,4}}\d{{1,5}}[a-z]?\b|{_NUMBER}(?: {_CAPITAL}){{1,5}}"
+)
+_BEFORE_A_UNIT = re.compile(
+    rf"(?<!\w)(?P<value>{_NAME_AND_NUMBER})(?=\.?,?\s{{1,3}}(?:apt|suite)\b\.? ?\d)", re.IGNORECASE
+)
+_CUED = re.compile(
+    r"\b(?:address(?: is| of| to| as)?|(?:lives?|living|lived|located|resides?|staying|situated)(?: is)? (?:at"
+    r"|on)|(?:ship|deliver|delivered|moved|moving)(?: it)? to)"
+    rf"[:\s]{{1,4}}(?P<value>{_NAME_AND_NUMBER})(?!:\d| ?[ap]m)",
+    re.IGNORECASE,
+)
+_CORNER = re.compile(
+    rf"\b(?:the )?corner of (?:\d{{1,6}} ){{0,2}}{_CAPITAL}(?: (?:{_CAPITAL}|\d{{1,5}})){{0,5}} (?:and"
+    rf"|&) {_CAPITAL}(?: {_CAPITAL}){{0,3}}",
+    re.IGNORECASE,
+)
+_POSTCODE = r"(?-i:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d)"
+_REST_OF_IT = re.compile(
+    rf"\.?(?:[,\s]{{1,6}}{_CAPITAL}(?: {_PART}){{0,3}}?){{1,5}}?[,\s]{{1,6}}(?:\d{{4,6}}(?:-\d{{3,4}})?"
+    rf"|\d{{2,3}}[ -]\d{{2,3}}|{_POSTCODE})\b(?!:\d| ?[ap]m)",
+    re.IGNORECASE,
+)
+_ALONE = re.compile(
+    rf"\b(?:p\.? ?o\.? box \d{{1,6}}|(?:psc|unit) \d{{3,5}},? box \d{{1,5}}|[adf]po a[aep] \d{{5}}|{_POSTCODE})\b",
+    re.IGNORECASE,
+)
+_CUED_POSTCODE = re.compile(
+    r"\b(?:zip(?: ?code)?|post(?:al)? ?code)(?: is|:)? (?P<value>\d{4,6}(?:-\d{3,4})?"
+    r"|[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2})\b",
+    re.IGNORECASE,
+)
+_NOT_IN_A_STREET = frozenset(
+    [
+        "am",
+        "pm",
+        "minute",
+        "minutes",
+        "min",
+        "mins",
+        "hour",
+        "hours",
+        "day",
+        "days",
+        "week",
+        "weeks",
+        "month",
+        "months",
+        "year",
+        "years",
+        "mile",
+        "miles",
+        "km",
+        "people",
+        "person",
+        "tickets",
+        "ticket",
+        "seats",
+        "star",
+        "stars",
+        "percent",
+        "times",
+        "lane",
+        "blocks",
+        "bedroom",
+        "dollars",
+    ]
+)
+
+
+def _names_a_street(name: str, capitals: bool) -> bool:
+    parts = WORD.findall(name)
+    plain = [part for part in parts if part.islower() or len(part) > 1]
+    if any(folded(part) in _NOT_IN_A_STREET for part in parts) or any(
+        part in words("function") - {"s", "d", "t"} for part in plain
+    ):
+        return False
+    return not capitals or any(part[0].isupper() or folded(part) not in words("common") for part in parts)
+
+
+def _number_first(text: str) -> Iterator[tuple[int, int]]:
+    """14 Orchard Road. The longest reading may run on into the sentence, so shorter ones are tried too."""
+    position = 0
+    while found := _ENGLISH.search(text, position):
+        street: re.Match[str] | None = found
+        while street and not _names_a_street(street["name"], capitals=not street["sure"]):
+            street = _ENGLISH.match(text, found.start(), street.end("name") - 1)
+        if street:
+            yield street.span()
+        position = street.end() if street else found.start() + 1
+
+
+def _type_first(text: str) -> Iterator[tuple[int, int]]:
+    """Via Roma 12, or 8 rue de la Paix. Where no number marks its end, the capitals do."""
+    for found in _TYPE_FIRST.finditer(text):
+        capitalised = _CAPITALISED.match(found["name"])
+        name = found["name"] if found["after"] else capitalised.group().strip(" .") if capitalised else ""
+        has_number = found["before"] or found["after"]
+        if has_number and name and not name.islower() and _names_a_street(name.replace(" do ", " "), capitals=True):
+            yield found.start(), found.end() if found["after"] else found.start("name") + len(name)
+
+
+def _streets(text: str) -> Iterator[tuple[int, int]]:
+    yield from _number_first(text)
+    yield from _type_first(text)
+    for found in _TYPE_LAST.finditer(text):
+        if found.group()[0].isupper() or "tie " not in found.group():  # Finnish for road, and how `auntie` ends
+            yield found.span()
+    for pattern in (_BEFORE_A_UNIT, _CUED):
+        for found in pattern.finditer(text):
+            if _names_a_street(found["value"], capitals=False):
+                yield found.span("value")
+
+
+def find(text: str) -> Iterator[Span]:
+    yield from found_by(_CORNER, text, "address")
+    if not any(map(str.isdigit, text)):
+        return
+    for start, end in _streets(text):
+        before = _NUMBERS_BEFORE.search(text, max(0, start - 30), start)
+        for tail in (_UNIT_AFTER, _UNIT_AFTER, _REST_OF_IT):
+            end = found.end() if (found := tail.match(text, end)) else end
+        yield Span(before.start() if before else start, end - (text[end - 1] == "."), "address")
+    yield from found_by(_ALONE, text, "address")
+    yield from found_by(_CUED_POSTCODE, text, "address")

@@ -1,0 +1,182 @@
+"""A BERT tagger for names, run with NumPy so that nothing as large as PyTorch is needed."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import re
+import sys
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tracegold.errors import InputError, ServiceError
+from tracegold_miner.vocabulary import folded
+
+REPOSITORY = "dslim/bert-base-NER-uncased"
+REVISION = "301540b48433e31000058882c971ddd7bc726547"
+FILES = ("model.safetensors", "vocab.txt")
+
+_TOKEN = re.compile(r"[^\W_](?:[^\W_]|[\u0300-\u036f])*|\S|(?<=[^\W_])\r?\n")  # a line's end is read as a full stop
+_WINDOW, _OVERLAP, _BATCH_PIECES, _LONGEST_WORD = 120, 20, 1024, 12
+_LAYERS, _HEADS = 12, 12
+_ATTENTION = ("query", "key", "value")
+_PERSON, _PLACE_OR_BODY = slice(3, 5), slice(5, 9)
+
+
+class Tag(NamedTuple):
+    start: int
+    end: int
+    person: float
+    other: float
+    """The probability of a place or an organisation."""
+
+
+def fetch() -> Path:
+    """The model's folder, downloading it at its pinned revision if it is not in the Hugging Face cache."""
+    from huggingface_hub import constants
+
+    folder = Path(constants.HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}", "snapshots", REVISION)
+    if all((folder / name).is_file() for name in FILES):
+        return folder
+    from huggingface_hub import hf_hub_download
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    print(f"Downloading the name model, {REPOSITORY} (418 MB, once).", file=sys.stderr)
+    try:
+        return [Path(hf_hub_download(REPOSITORY, name, revision=REVISION)).parent for name in reversed(FILES)][-1]
+    except Exception as error:
+        raise ServiceError(
+            f"The name model could not be downloaded ({type(error).__name__}). Try again with a network, "
+            "set `sanitise.model_path` to a copy, or accept lower recall with `sanitise: {names: list}`."
+        ) from None
+
+
+@cache
+def load(folder: Path) -> NameModel:
+    try:
+        return NameModel(folder)
+    except Exception as error:
+        problem = f"{folder}: the name model cannot be read ({type(error).__name__})."
+        raise InputError(f"{problem} The folder should hold {' and '.join(FILES)} of {REPOSITORY}.") from None
+
+
+class NameModel:
+    def __init__(self, folder: Path) -> None:
+        from safetensors import safe_open
+        from tokenizers import Tokenizer, models
+
+        self.vocabulary = {
+            word: n for n, word in enumerate((folder / "vocab.txt").read_text(encoding="utf-8").split("\n"))
+        }
+        tokenizer = Tokenizer(models.WordPiece(self.vocabulary, unk_token="[UNK]")).compile()
+        self._pieces = lru_cache(50_000)(lambda word: tuple(tokenizer.encode(word).ids[:_LONGEST_WORD]))
+        with safe_open(folder / "model.safetensors", framework="np") as file:
+            names = file.keys()
+            self._weights: dict[str, Any] = {name.removeprefix("bert."): file.get_tensor(name) for name in names}
+        if len(self._weights["classifier.weight"]) != _PLACE_OR_BODY.stop:
+            raise ValueError("another model's labels")
+
+    def tag(self, texts: Sequence[str]) -> list[list[Tag]]:
+        """Each word of each text. A long text is read in overlapping windows, and a word keeps its highest score."""
+        spans = [[found.span() for found in _TOKEN.finditer(text)] for text in texts]
+        windows = [
+            (number, first, pieces)
+            for number, text in enumerate(texts)
+            for first, pieces in _windows(
+                [self._pieces(folded(text[start:end]).strip()[:60] or ".") for start, end in spans[number]]
+            )
+        ]
+        windows.sort(key=lambda window: sum(map(len, window[2])))
+        scores = [np.zeros((len(each), 2)) for each in spans]
+        opening, closing = self.vocabulary["[CLS]"], self.vocabulary["[SEP]"]
+        while windows:
+            sizes = itertools.accumulate(sum(map(len, window[2])) + 2 for window in windows[:_BATCH_PIECES])
+            count = max(1, sum(size <= _BATCH_PIECES for size in sizes))
+            batch, windows = windows[:count], windows[count:]
+            chances = self._forward([[opening, *itertools.chain(*pieces), closing] for _, _, pieces in batch])
+            row = 0
+            for number, first, pieces in batch:
+                heads = row + 1 + np.cumsum([0, *map(len, pieces[:-1])])  # the tagger labels a word's first piece
+                found = np.stack([chances[heads, _PERSON].sum(1), chances[heads, _PLACE_OR_BODY].sum(1)], 1)
+                scores[number][first : first + len(pieces)] = np.maximum(
+                    scores[number][first : first + len(pieces)], found
+                )
+                row += sum(map(len, pieces)) + 2
+        return [
+            [Tag(*span, *pair) for span, pair in zip(each, score.tolist(), strict=True)]
+            for each, score in zip(spans, scores, strict=True)
+        ]
+
+    def _dense(self, values: Any, name: str) -> Any:
+        result = values @ self._weights[f"{name}.weight"].T
+        result += self._weights[f"{name}.bias"]
+        return result
+
+    def _normalise(self, values: Any, name: str) -> Any:
+        values -= values.mean(-1, keepdims=True)
+        values /= np.sqrt(np.einsum("ij,ij->i", values, values)[:, None] / values.shape[1] + 1e-12)
+        values *= self._weights[f"{name}.LayerNorm.weight"]
+        values += self._weights[f"{name}.LayerNorm.bias"]
+        return values
+
+    def _forward(self, sequences: list[list[int]]) -> Any:
+        """Label probabilities for every piece. The sequences, sorted by length, are laid end to end with no padding."""
+        weights = self._weights
+        hidden = weights["embeddings.word_embeddings.weight"][list(itertools.chain(*sequences))]
+        hidden += weights["embeddings.position_embeddings.weight"][[n for each in sequences for n in range(len(each))]]
+        hidden += weights["embeddings.token_type_embeddings.weight"][0]
+        hidden = self._normalise(hidden, "embeddings")
+        runs = [(length, len(list(group))) for length, group in itertools.groupby(map(len, sequences))]
+        for number in range(_LAYERS):
+            layer = f"encoder.layer.{number}"
+            query, key, value = (self._dense(hidden, f"{layer}.attention.self.{part}") for part in _ATTENTION)
+            heard = _attend(query, key, value, runs)
+            hidden = self._normalise(
+                self._dense(heard, f"{layer}.attention.output.dense") + hidden, f"{layer}.attention.output"
+            )
+            inner = _gelu(self._dense(hidden, f"{layer}.intermediate.dense"))
+            hidden = self._normalise(self._dense(inner, f"{layer}.output.dense") + hidden, f"{layer}.output")
+        return _softmax(self._dense(hidden, "classifier"))
+
+
+def _windows(words: list[tuple[int, ...]]) -> list[tuple[int, list[tuple[int, ...]]]]:
+    found, first = [], 0
+    while first < len(words):
+        count = sum(size <= _WINDOW for size in itertools.accumulate(map(len, words[first : first + _WINDOW])))
+        found.append((first, words[first : first + count]))
+        first += count if first + count == len(words) else count - min(_OVERLAP, count // 3)
+    return found
+
+
+def _softmax(values: Any) -> Any:
+    values = np.exp(values - values.max(-1, keepdims=True))
+    return values / values.sum(-1, keepdims=True)
+
+
+def _attend(query: Any, key: Any, value: Any, runs: list[tuple[int, int]]) -> Any:
+    result, start = np.empty_like(query), 0
+    for length, count in runs:
+        rows = slice(start, start := start + length * count)
+        q, k, v = (each[rows].reshape(count, length, _HEADS, -1).transpose(0, 2, 1, 3) for each in (query, key, value))
+        attention = _softmax(q @ k.transpose(0, 1, 3, 2) * np.float32(q.shape[-1] ** -0.5))
+        result[rows] = (attention @ v).transpose(0, 2, 1, 3).reshape(count * length, -1)
+    return result
+
+
+def _gelu(values: Any) -> Any:
+    """The tanh approximation, in place and a few rows at a time so that the work stays in the processor's cache."""
+    for start in range(0, len(values), 32):
+        rows = values[start : start + 32]
+        gate = rows * rows
+        gate *= np.float32(0.0356774081)
+        gate += np.float32(0.7978845608)
+        gate *= rows
+        np.tanh(gate, out=gate)
+        gate += 1
+        rows *= gate
+        rows *= np.float32(0.5)
+    return values

@@ -1,0 +1,221 @@
+"""People's names: the model, the name lists and cue words together."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tracegold_miner.sanitise.spans import Span, cue_before
+from tracegold_miner.vocabulary import WORD, folded, is_ordinary, words
+
+if TYPE_CHECKING:
+    from tracegold_miner.sanitise.detectors.name_model import NameModel, Tag
+
+PARTICLES = frozenset(
+    [
+        "van",
+        "von",
+        "de",
+        "der",
+        "den",
+        "del",
+        "della",
+        "di",
+        "da",
+        "dos",
+        "du",
+        "la",
+        "le",
+        "bin",
+        "al",
+        "el",
+        "ben",
+        "ter",
+    ]
+)
+_TITLES = "mr|mrs|ms|miss|mx|dr|prof|professor"
+_RELATIONS = (
+    "friend|wife|husband|partner|son|daughter|brother|sister|mother|father|mom|mum|dad|boss|colleague|coworker|cousin|aunt|uncle"
+    "|niece|nephew|neighbou?r|girlfriend|boyfriend|manager|kid|child"
+)
+_SURE_CUE = re.compile(
+    rf"\b(?:(?:{_TITLES})\.?|(?:my|his|her|first|last|middle|maiden|full) name(?: is|'s|:)|surname(?: is|:)?"
+    rf"|(?:regards|sincerely|signed),?)\s{{1,3}}[\"']?$|(?:^|\n)name: ?$",
+    re.IGNORECASE,
+)
+_LIKELY_CUE = re.compile(
+    r"\b(?:call|ring|phone|text|message|e-?mail|mail|ping|tell|ask|remind|invite|meet|contact|notify"
+    r"|thank|dear|cc|pay|named|calls? me|i am|i'm"
+    r"|(?:e-?mails?|mails?|messages?|texts?|reply|respond|write|speak|talk|send it|money"
+    r"|forward|transfer(?: it)?) (?:to|from)"
+    r"|(?:address|number|phone|e-?mail|info|information|details|birthday) (?:for|of)|(?:it's|is"
+    r"|booked|reservation|booking) under"
+    rf"|(?:meeting|meet|lunch|dinner|coffee|call|date|appointment|chat|speak|talk) with|my (?:{_RELATIONS}),?) $",
+    re.IGNORECASE,
+)
+_PERSON_DOES = re.compile(
+    r"(?: (?:works?|lives?|said|says|emailed|texted|called|replied|wrote|sent me)|['’]s (?:birthday|phone"
+    r"|number|e-?mail|address|contact|wedding))\b",
+    re.IGNORECASE,
+)
+_ASKED_ABOUT = re.compile(r"\b(?:where|when) (?:does|did) $", re.IGNORECASE)
+_NEXT_CAPITAL = re.compile(r" (?:[A-Z]\.? )?([^\W\d_a-z][^\W\d_]{1,30})")
+_PLACE_CUE = re.compile(r"\b(?:san|santa|st\.?|saint|los|las|fort|port|lake|mount|in) $", re.IGNORECASE)
+_NOBODY = frozenset(
+    f"{_TITLES.replace('|', ' ')} mom mum dad mommy mummy daddy mama papa grandma grandpa "
+    "granny nana boss jr sr ii iii god santa "
+    "uber lyft google gmail siri cortana facebook twitter instagram whatsapp spotify amazon".split()
+)
+_WAKE_WORD = re.compile(r"(?:^\W{0,3}(?:(?:hey|hi|ok|okay),? )?(alexa)\b|, (alexa)\W{0,3}$)", re.IGNORECASE)
+_HANDLE_LIKE = re.compile(r"(?<![\w.@-])([^\W\d_]{2,25})[_.]([^\W\d_]{2,25})(?:[_.]?(\d{2,8}))?(?![\w@])")
+_SURE, _BESIDE_A_NAME, _WITH_A_CUE = 0.3, 0.08, 0.01
+
+
+@dataclass(slots=True)
+class _Word:
+    start: int
+    end: int
+    text: str
+    key: str
+    person: float | None = None
+    """None where the model was not asked."""
+    other: float = 0
+    is_name: bool = False
+
+
+class Names:
+    def __init__(self, model: NameModel | None) -> None:
+        self._model = model
+
+    def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
+        split = [
+            [_Word(*found.span(), found.group(), folded(found.group())) for found in WORD.finditer(text)]
+            for text in texts
+        ]
+        # The model is the slow part, and a text of only everyday words gives it nothing to find.
+        asked = [n for n, each in enumerate(split) if self._model and not all(is_ordinary(word.key) for word in each)]
+        if self._model and asked:
+            for number, tags in zip(asked, self._model.tag([texts[n] for n in asked]), strict=True):
+                _attach(split[number], tags)
+        return [list(self._spans(text, each)) for text, each in zip(texts, split, strict=True)]
+
+    def _spans(self, text: str, found: list[_Word]) -> Iterator[Span]:
+        wake_words = {match.start(match.lastindex or 0) for match in _WAKE_WORD.finditer(text)}
+        possible = [
+            word
+            for word in found
+            if word.key not in _NOBODY and word.start not in wake_words and not _is_ending(text, word)
+        ]
+        for word in possible:
+            word.is_name = self._is_name(text, word)
+        for ordered in (possible, possible[::-1]):
+            for last, word, following in zip(ordered, ordered[1:], [*ordered[2:], None], strict=False):
+                if last.is_name and not word.is_name and _touch(text, last, word):
+                    word.is_name = self._continues(
+                        last, word, following if following and _touch(text, word, following) else None
+                    )
+        runs: list[list[_Word]] = []
+        for word in (word for word in possible if word.is_name):
+            if not runs or not _touch(text, runs[-1][-1], word):
+                runs.append([])
+            runs[-1].append(word)
+        for run in runs:
+            if any(len(word.text) > 1 or word.text > "\u2e7f" for word in run):  # a lone initial is no name
+                yield Span(run[0].start, run[-1].end, "person")
+
+    def _is_rare(self, word: _Word) -> bool:
+        """Not a word of the language, as far as the lists and the model's vocabulary know."""
+        return (
+            not is_ordinary(word.key)
+            and word.key not in words("ambiguous")
+            and not (self._model and word.key in self._model.vocabulary)
+        )
+
+    def _is_name(self, text: str, word: _Word) -> bool:
+        key, chance = word.key, word.person
+        if is_ordinary(key):
+            return (chance or 0) >= 0.9 and word.text.istitle() and key not in words("function") and word.start > 0
+        if (chance or 0) >= _SURE:
+            return True
+        if len(key) < 2:
+            return False
+        if cue_before(_SURE_CUE, text, word.start, 25):
+            return True
+        cued = cue_before(_LIKELY_CUE, text, word.start, 25) or bool(
+            chance is not None and _PERSON_DOES.match(text, word.end)
+        )
+        possessive = text[word.end : word.end + 2].lower() in ("'s", "’s")
+        if key in words("given", "family", "stand_in_given", "stand_in_family"):
+            has_surname = (following := _NEXT_CAPITAL.match(text, word.end)) and not is_ordinary(folded(following[1]))
+            is_place = word.other > 0.5 and not possessive and not has_surname
+            return cued or not (is_place or cue_before(_PLACE_CUE, text, word.start, 8))
+        if key in words("ambiguous"):
+            return (cued and (word.text.istitle() or key not in ("will", "may"))) or (
+                possessive and word.text.istitle() and word.other < 0.5
+            )
+        if chance is None or (cued and cue_before(_ASKED_ABOUT, text, word.start, 12)):
+            return cued or (possessive and word.text.istitle())
+        return cued and word.other < 0.5 and (self._is_rare(word) or chance >= _WITH_A_CUE)
+
+    def _continues(self, last: _Word, word: _Word, following: _Word | None) -> bool:
+        """Whether a word that touches a name is part of it."""
+        if word.key in PARTICLES or len(word.text) == 1:
+            is_initial = word.text.isupper() and word.text not in ("I", "A")
+            return (
+                is_initial
+                or (word.person or 0) >= _SURE
+                or bool(following and following.is_name and word.key not in ("a", "i"))
+            )
+        if word.key in words("function"):
+            return False
+        if is_ordinary(word.key):
+            return (word.person or 0) >= 0.5 and word.text.istitle() == last.text.istitle()
+        if (word.person or 0) >= _BESIDE_A_NAME or word.key in words("given", "family"):
+            return True
+        follows = word.start > last.start
+        if word.text.istitle() and last.text.istitle():
+            return (follows and last.key in words("given")) or (word.other < 0.5 and (follows or self._is_rare(word)))
+        return (
+            follows and word.other < 0.5 and self._is_rare(word) and last.key in words("given") and word.person is None
+        )
+
+
+def _attach(found: list[_Word], tags: Sequence[Tag]) -> None:
+    waiting = iter(tags)
+    tag = next(waiting, None)
+    for word in found:
+        while tag and tag.end <= word.start:
+            tag = next(waiting, None)
+        word.person, word.other = (
+            (tag.person, tag.other) if tag and tag.end - tag.start == word.end - word.start else (0, 0)
+        )
+
+
+def _is_ending(text: str, word: _Word) -> bool:
+    """The s of a possessive, or the end of a contraction."""
+    return (
+        word.start > 1
+        and text[word.start - 1] in "'’"
+        and text[word.start - 2].isalpha()
+        and word.key in ("s", "t", "ll", "d", "re", "ve", "m")
+    )
+
+
+def _touch(text: str, one: _Word, other: _Word) -> bool:
+    first, second = (one, other) if one.start < other.start else (other, one)
+    if second.start - first.end > 2:
+        return False
+    gap = text[first.end : second.start]
+    return gap in (" ", "-", "'", "’", "\u00a0") or (len(first.text) == 1 and gap in (".", ". "))
+
+
+def in_handles(text: str) -> Iterator[Span]:
+    """Names made into an id, such as `sofia_kim_7287`."""
+    for found in _HANDLE_LIKE.finditer(text):
+        keys = [folded(found[1]), folded(found[2])]
+        listed = [key in words("given", "family", "stand_in_given") for key in keys]
+        if all(listed) or (found[3] and any(listed) and not any(map(is_ordinary, keys))):
+            yield from (Span(*found.span(part), "person") for part in (1, 2))
+            yield from [Span(*found.span(3), "account")] if found[3] else []

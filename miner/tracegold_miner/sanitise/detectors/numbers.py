@@ -1,0 +1,104 @@
+"""Cards, IBANs, national ids, dates of birth, and account and booking numbers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from stdnum import iban, luhn
+
+from tracegold_miner.sanitise.spans import Span, cue_before, found_by
+
+_CARD = re.compile(r"(?<![\w+])(?<!\d\.)(?=(\d{12,19}|\d{4}(?:[ .-]\d{3,6}){2,4})(?!\d))")
+_CARD_CUE = re.compile(r"\b(?:card|visa|mastercard|amex|cc)\b", re.IGNORECASE)
+_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?:[ -]?[A-Z0-9]){11,30}", re.IGNORECASE)
+_NATIONAL_ID = re.compile(
+    r"(?<![\w-])(?:\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}(?! \d)"  # United States
+    r"|[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]"  # United Kingdom
+    r"|\d{3}\.\d{3}\.\d{3}-\d\d"  # Brazil
+    r"|[XYZ\d]\d{7}[A-HJ-NP-TV-Z]"  # Spain
+    r"|[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]"  # Italy
+    r"|[A-Z]{5}\d{4}[A-Z]"  # India
+    r")(?![\w-])"
+)
+_LINK = r"(?:'s)?(?:[ _-]?(?:number|num|no|nr|id|code|ref|reference)\b\.?){0,2}(?: (?:is|was))?[ :#=\"']{1,4}"
+_CODE = (
+    r"(?P<value>(?=[A-Z-]{0,12}\d)[A-Z0-9][A-Z0-9-]{3,39}+(?: \d{2,8}\b(?![:.]\d| ?[ap]m)){0,5}"
+    r"|\d{2,3}(?: \d{2,6}\b){1,5})(?![\w:]|\.\d)"
+)
+_CUED_ID = re.compile(
+    r"\b(?:ssn|social security|national insurance|national id|passport|driver'?s? licen[cs]e"
+    r"|driving licen[cs]e|tax id|nhs|aadhaar|id card)" + _LINK + _CODE,
+    re.IGNORECASE,
+)
+_ACCOUNT_WORDS = (
+    r"\b(?:account|acct|booking|reservation|confirmation|order|reference|ref|policy|member(?:ship)?|customer|patient|tracking"
+    r"|invoice|claim|case|ticket|loyalty|frequent flyer|routing|sort code|pnr|employee|user|transaction|plate)"
+)
+_CUED_ACCOUNT = re.compile(_ACCOUNT_WORDS + _LINK + _CODE, re.IGNORECASE)
+_LETTER_CODE = re.compile(
+    r"(?i:\b(?:booking|reservation|confirmation|reference|ref|pnr)" + _LINK + r")(?P<value>[A-Z]{6})\b(?! [A-Z]{2})"
+)
+_LAST_DIGITS = re.compile(
+    r"\b(?:ending(?: in| with)?|ends (?:in|with)|last (?:four|4)(?: digits)?(?: are| is)?):? (?P<value>\d{4})\b",
+    re.IGNORECASE,
+)
+_NO_CODE = re.compile(r"(?:19|20)\d\d(?:-\d\d-\d\d)?|\d{1,4}-?[a-z]{1,7}|\d\d?-\d\d?(?:-\d{2,4})?|\d\d? \d\d?")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_BIRTH_DATE = re.compile(
+    r"\b(?:(?:date of birth|birth ?date|d\.?o\.?b\.?|born)|(?P<weak>birthday|bday))(?: (?:is"
+    r"|was|on|in|the)){0,3}[ :=\"']{1,4}"
+    rf"(?P<value>\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|(?:{_DAY}(?: of)? {_MONTH}"
+    rf"|{_MONTH} (?:the )?{_DAY})(?:,? \d{{4}})?)(?!\d)",
+    re.IGNORECASE,
+)
+
+
+def _cards(text: str) -> Iterator[Span]:
+    for found in _CARD.finditer(text):
+        groups, start = re.split(r"[ .-]", found[1]), found.start()
+        is_timestamp = len(groups) == 1 and found[1][0] == "1" and len(found[1]) in (13, 16, 19)
+        cued = cue_before(_CARD_CUE, text, start, 30)
+        for count in range(len(groups), 0, -1):  # an expiry date or a code may follow the number
+            digits = "".join(groups[:count])
+            in_fours = (
+                count == 4
+                and all(len(group) == 4 for group in groups[:4])
+                and not re.fullmatch(r"((19|20)\d\d)+", digits)
+            )
+            if 12 <= len(digits) <= 19 and (
+                in_fours or (luhn.is_valid(digits) and not is_timestamp) or (cued and count == 1)
+            ):
+                yield Span(start, start + len(digits) + count - 1, "card")
+                break
+
+
+def _ibans(text: str) -> Iterator[Span]:
+    for found in _IBAN.finditer(text):
+        ends = (end for end in range(found.end(), found.start() + 14, -1) if not text[end : end + 1].isalnum())
+        if end := next((end for end in ends if iban.is_valid(text[found.start() : end], check_country=False)), None):
+            yield Span(found.start(), end - (text[end - 1] in " -"), "iban")
+        elif shaped := re.match(
+            r"[A-Z]{2}\d\d(?: ?[A-Z]{4})?(?: ?\d){10,26}", found.group()
+        ):  # mistyped, and still theirs
+            yield Span(found.start(), found.start() + shaped.end(), "iban")
+
+
+def find(text: str) -> Iterator[Span]:
+    yield from found_by(_LETTER_CODE, text, "account")
+    if not any(map(str.isdigit, text)):
+        return
+    yield from _cards(text)
+    yield from _ibans(text)
+    yield from found_by(_NATIONAL_ID, text, "national_id")
+    yield from found_by(_CUED_ID, text, "national_id")
+    yield from found_by(_LAST_DIGITS, text, "account")
+    yield from (
+        span for span in found_by(_CUED_ACCOUNT, text, "account") if not _NO_CODE.fullmatch(text[span.start : span.end])
+    )
+    for found in _BIRTH_DATE.finditer(text):
+        if not found["weak"] or re.search(
+            r"19\d\d|20[01]\d", found["value"]
+        ):  # a birthday with no year is a diary entry
+            yield Span(*found.span("value"), "birth_date")

@@ -1,0 +1,193 @@
+"""What takes the place of personal data, and how `check` knows it again.
+
+A stand-in depends on the text around a value, and on the value's kind and outline, but never on the value itself.
+"""
+
+from __future__ import annotations
+
+import random
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+
+from tracegold_miner.sanitise.spans import Span
+from tracegold_miner.vocabulary import WORD, folded, listed, words
+
+_CARDS = (
+    "4111111111111111", "4242424242424242", "4012888888881881", "4000056655665556",
+    "5555555555554444", "5105105105105100", "5200828282828210", "6011111111111117",
+)  # fmt: skip  # the card networks' test numbers
+_IBANS = ("GB82WEST12345698765432", "DE89370400440532013000", "NL91ABNA0417164300", "BE68539007547034")  # specimens
+_STREET_TYPES = ("Street", "Road", "Lane", "Avenue")
+_CODE_WORDS = ("Acornwood", "Basaltine", "Cinderfall", "Driftmere", "Emberlyn", "Flintmoor", "Garnetvale", "Hazelmark")
+
+
+def _like(model: str, word: str) -> str:
+    """`word` in the letter case of `model`."""
+    return word.lower() if model.islower() else word.upper() if model.isupper() and len(model) > 1 else word
+
+
+def _in_fours(code: str, model: str) -> str:
+    gap = next((char for char in model if not char.isalnum()), "")
+    return gap.join(code[start : start + 4] for start in range(0, len(code), 4))
+
+
+class StandIns:
+    """One draft's stand-ins. A value keeps its stand-in, and no two values share one."""
+
+    def __init__(self, seed: str, originals: Iterable[str] = (), containing: str | None = None) -> None:
+        self._random = random.Random(seed)
+        self._containing = containing
+        self._chosen: dict[tuple[str, str], str] = {}
+        self._taken = {_bare(each) for value in originals for each in (value, *WORD.findall(value))}
+
+    def replace(self, value: str, kind: str) -> str:
+        if kind == "person":
+            return self._name(value)
+        if kind in ("card", "iban"):
+            specimen = self._keep(kind, value, lambda: self._random.choice(_CARDS if kind == "card" else _IBANS))
+            return _in_fours(specimen, value) if specimen else self._code(value)
+        if kind == "phone":
+            return self._phone(value)
+        has_words = bool(re.search(r"[^\W\d_]{3}", value))
+        makers: dict[str, Callable[[], str]] = {
+            "email": lambda: f"{self._word('given', value)}.{self._word('family', value)}@example.com".lower(),
+            "handle": lambda: f"{self._word('given', value)}_{self._word('family', value)}".lower(),
+            "url": lambda: f"https://example.com/{self._word('family', value).lower()}",
+            "ip": lambda: f"{'2001:db8::' if ':' in value else '192.0.2.'}{self._random.randrange(1, 255)}",
+            "birth_date": lambda: str(self._random.randrange(1940, 2000)),
+            "denied": lambda: self._random.choice(_CODE_WORDS),
+        }
+        if has_words:
+            makers["address"] = lambda: (
+                f"{self._random.randrange(1, 99)} {self._word('family', value)} {self._random.choice(_STREET_TYPES)}"
+            )
+            makers["secret"] = lambda: f"example-secret-{self._random.randrange(100, 999)}"
+        made = self._keep(kind, value, makers[kind]) if kind in makers else None
+        if made is None:
+            return self._code(value)
+        if kind == "birth_date":
+            return f"1 January {made}" if has_words else f"{made}-01-01" if value[:4].isdigit() else f"01/01/{made}"
+        return (
+            f"@{made}"
+            if kind == "handle" and value.startswith("@")
+            else _like(value, made)
+            if kind in ("address", "denied")
+            else made
+        )
+
+    def _keep(self, kind: str, value: str, make: Callable[[], str]) -> str | None:
+        """The value's stand-in, made on first use. None once this kind's stand-ins have run out."""
+        key = (kind, _bare(value))
+        for _ in range(0 if key in self._chosen else 200):
+            if _bare(made := make()) not in self._taken:
+                self._taken.add(_bare(made))
+                self._chosen[key] = made
+                break
+        return self._chosen.get(key)
+
+    def _word(self, which: str, original: str) -> str:
+        """A name from the fixed lists. Where the original holds the trigger, one that holds it too, if any does."""
+        if self._containing and self._containing in original.lower():
+            for names in (listed(f"stand_in_{which}"), listed("stand_in_given") + listed("stand_in_family")):
+                if fitting := [
+                    name for name in names if self._containing in name.lower() and _bare(name) not in self._taken
+                ]:
+                    return self._random.choice(fitting)
+        return self._random.choice(listed(f"stand_in_{which}"))
+
+    def _name(self, value: str) -> str:
+        """Word for word, so that `Oolan` alone gets what it got in `Brevik Oolan`."""
+        value = re.sub("[\u00ad\u200b-\u200f\u2060\ufeff]", "", value)
+
+        def one(found: re.Match[str]) -> str:
+            word = found.group()
+            if word[0].isdigit():
+                return self._code(word)
+            if len(word) == 1 and word.isascii():
+                letter = self._keep("initial", word, lambda: self._random.choice("BCDFGHJKLMNPRSTVW")) or "X"
+                return letter if word.isupper() else letter.lower()
+            is_family = found.start() > 0 or folded(word) in words("family")
+            name = self._keep("person", word, lambda: self._word("family" if is_family else "given", word))
+            return _like(word, name or next(each for each in listed("stand_in_given") if _bare(each) != _bare(word)))
+
+        return re.sub(rf"{WORD.pattern}|\d+", one, value)
+
+    def _phone(self, value: str) -> str:
+        """555-0100 to 555-0199 are kept for fiction in every North American area."""
+        last_digits = re.sub(r"\D", "", value)[-9:]  # with or without its country code, it is one number
+        self._taken.add(last_digits[-7:])
+        area = self._random.choice(("202", "312", "415", "617"))
+        number = self._keep("phone", last_digits, lambda: f"{area}55501{self._random.randrange(100):02}")
+        if number is None or number[-7:] == last_digits[-7:]:
+            return self._code(value)
+        gap = "" if value.lstrip("+").isdigit() else "-" if "-" in value else " "
+        return gap.join([*(["+1"] if "+" in value else []), number[:3], number[3:6], number[6:]])
+
+    def _code(self, value: str) -> str:
+        """The same outline, in X and 0, and ending in a serial number."""
+        length = sum(map(str.isalnum, value))
+        digits = 2 if length < 6 else 3
+        serial = (
+            self._keep("code", value, lambda: f"0{self._random.randrange(10 ** (digits - 1), 10**digits)}") or "010"
+        )
+        if length < 3:
+            return serial
+        filling = iter(["" for _ in range(length - digits)] + list(serial[-digits:]))
+        made = "".join(
+            (next(filling) or ("0" if c.isdigit() else "x" if c.islower() else "X")) if c.isalnum() else c
+            for c in value
+        )
+        return made if _bare(made) != _bare(value) else f"0{made}"
+
+
+def _bare(value: str) -> str:
+    return "".join(filter(str.isalnum, folded(value)))
+
+
+@cache
+def _recogniser() -> re.Pattern[str]:
+    family = "|".join(listed("stand_in_family") + listed("stand_in_given"))
+    grouped = "|".join("[ .-]?".join(code[n : n + 4] for n in range(0, len(code), 4)) for code in (*_CARDS, *_IBANS))
+    forms = (
+        r"[\w.+-]{1,64}@example\.(?:com|org|net)",
+        rf"https://example\.com/(?:{family})",
+        rf"\d\d? (?:{family}) (?:{'|'.join(_STREET_TYPES)})",
+        r"(?:\+?1[ -]?)?(?:\(?\d{3}\)?[ .-]?)?555[ .-]?01\d\d",
+        grouped,
+        r"192\.0\.2\.\d{1,3}|2001:db8::\d{1,3}",
+        r"1 January 19\d\d|19\d\d-01-01|01/01/19\d\d",
+        r"example-secret-\d{3}",
+        r"[X0](?:[\W_]{0,2}[X0]){0,400}(?:[\W_]{0,2}\d){2,3}",
+        rf"{family}|{'|'.join(_CODE_WORDS)}",
+    )
+    return re.compile(
+        rf"(?<![^\W_])(?:{'|'.join(forms)})(?![^\W_])|(?<=[a-z])0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)",
+        re.IGNORECASE,
+    )
+
+
+def places(text: str) -> list[tuple[int, int]]:
+    """Where the stand-ins in a text are."""
+    return [found.span() for found in _recogniser().finditer(text)]
+
+
+def not_stand_ins(text: str, spans: Iterable[Span]) -> Iterator[Span]:
+    """The spans that hold something other than stand-ins. Of a name, only its other words."""
+    spans = list(spans)
+    covered = bytearray(len(text))
+    for start, end in places(text) if spans else ():
+        covered[start:end] = b"\1" * (end - start)
+    for span in spans:
+        parts = re.finditer(r"[^\W_]+", text[span.start : span.end])
+        left = [(span.start + part.start(), span.start + part.end()) for part in parts]
+        left = [(start, end) for start, end in left if not all(covered[start:end])]
+        if span.kind == "person" and any(covered[span.start : span.end]):
+            yield from (Span(start, end, "person") for start, end in left if end - start > 1)
+        elif left:
+            yield span
+
+
+def can_hold(trigger: str) -> bool:
+    """Whether some stand-in name has the trigger inside it. Such a trigger gives no real name away."""
+    return any(trigger in name for name in words("stand_in_given", "stand_in_family"))
