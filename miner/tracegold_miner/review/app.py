@@ -1,0 +1,366 @@
+"""The full-screen reviewer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult, SuspendNotSupported
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from tracegold import callables
+from tracegold.cases import main_text, with_text
+from tracegold.errors import InputError, TracegoldError
+from tracegold.text import counted, one_line, printable
+from tracegold_miner.drafts import Draft
+from tracegold_miner.review import cards, dialogs, editing
+from tracegold_miner.review.cards import Line, plain
+from tracegold_miner.review.desk import REASONS, Desk, edited
+from tracegold_miner.review.originals import fetch_original
+
+KEYS = (
+    ("a", "accept", "Accept: the draft becomes a case"),
+    ("r", "reject", "Reject, and pick a reason"),
+    ("s", "skip", "Skip to the next draft (also →; ← goes back)"),
+    ("u", "undo", "Undo, any number of steps"),
+    ("e", "edit", "Edit or trim the text here"),
+    ("E", "editor", "Edit the whole case in $EDITOR"),
+    ("l", "labels", "Change the expected labels"),
+    ("x", "hide", "Turn a word that was missed into a stand-in"),
+    ("o", "original", "Look at the original row, fetched now and not stored"),
+    ("A", "accept_group", "Accept the whole group"),
+    ("R", "reject_group", "Reject the whole group, and never draft it again"),
+    ("/", "filter", "Filter by text, category, cause, signal or suite"),
+    ("?", "help", "This help"),
+    ("q", "quit", "Quit; every decision is already on disk"),
+)
+_KEY_NAMES = {"/": "slash", "?": "question_mark", "s": "s,right"}
+_OWN_REASON = "another reason…"
+_LOOK_AHEAD = 4
+
+
+class Reviewer(App[None]):
+    CSS = dialogs.CSS
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(_KEY_NAMES.get(key, key), action) for key, action, _ in KEYS),
+        Binding("left", "skip(-1)", priority=False),
+        Binding("ctrl+c", "quit"),
+    ]
+
+    def __init__(self, desk: Desk, drafts: Sequence[Draft], notes: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.desk = desk
+        self._order = {draft.id: index for index, draft in enumerate(drafts)}
+        self._pending = {draft.id: draft for draft in drafts}
+        self._filter, self._position = "", 0
+        self._queue = list(self._pending)
+        self._results: dict[str, tuple[Draft, list[Line]]] = {}
+        self._examining = False
+        self._first_note = (
+            plain(f"Skipped {counted(len(notes), 'damaged draft')}. {notes[0]}", "yellow") if notes else Text()
+        )
+
+    @property
+    def draft(self) -> Draft | None:
+        return self._pending[self._queue[self._position]] if self._queue else None
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="top")
+        yield VerticalScroll(Static(id="card"), id="body")
+        yield Static(id="note")
+        shown = [
+            ("a", "accept"),
+            ("r", "reject"),
+            ("e", "edit"),
+            ("l", "labels"),
+            ("s", "skip"),
+            ("u", "undo"),
+            ("?", "help"),
+            ("q", "quit"),
+        ]
+        yield Static(dialogs.keys_line(*shown), id="keys")
+
+    def on_mount(self) -> None:
+        self._main = self.screen
+        self._show(self._first_note)
+
+    def _show(self, note: Text | None = None) -> None:
+        draft, main = self.draft, self._main
+        done = sum(len(step.drafts) for step in self.desk.history if step.action != "edited")
+        place = f"{self._position + 1} of {len(self._queue):,}" if draft else "0 left"
+        status = " · ".join(
+            filter(
+                None,
+                [place, f"{done} decided", draft.suite if draft else "", self._filter and f"filter: {self._filter}"],
+            )
+        )
+        main.query_one("#top", Static).update(
+            Text("\n").join([plain(status, "dim"), *([cards.heading(draft)] if draft else [])])
+        )
+        if draft is None:
+            body: Any = plain(
+                "No draft matches the filter. Press / to change it."
+                if self._pending
+                else "Nothing is left. Press q to see what to commit."
+            )
+        else:
+            nearest = None
+            with suppress(InputError):  # it is reported when the draft is accepted
+                nearest = self.desk.nearest_case(draft)
+            results = self._results_of(draft) or [("Today", plain("checking…", "dim"))]
+            body = cards.card(draft, self.desk.project.suite(draft.suite).kind, nearest, results)
+        main.query_one("#card", Static).update(body)
+        if note is not None:
+            main.query_one("#note", Static).update(note)
+            main.query_one("#body", VerticalScroll).scroll_home(animate=False)
+        self._examine_ahead()
+
+    def _results_of(self, draft: Draft) -> list[Line] | None:
+        examined, lines = self._results.get(draft.id, (None, None))
+        return lines if examined is draft else None
+
+    def _examine_ahead(self) -> None:
+        """Score this draft and the next few on another thread, so that a key never waits for the user's code."""
+        ahead = (self._pending[each] for each in self._queue[self._position : self._position + _LOOK_AHEAD])
+        draft = next((each for each in ahead if self._results_of(each) is None), None)
+        if draft is not None and not self._examining:
+            self._examining = True
+            callables.in_thread(self._examine, draft)
+
+    def _examine(self, draft: Draft) -> None:
+        lines: list[Line] = []
+        try:
+            if draft.is_edited:
+                kinds = self.desk.personal_data(draft)
+                lines.append(
+                    (
+                        "Personal data",
+                        plain(f"found: {', '.join(kinds)}", "bold red") if kinds else plain("none found", "green"),
+                    )
+                )
+            (score,) = self.desk.scores([draft])
+            today = (
+                "not run here; it will be open"
+                if score is None
+                else "passes; it will be locked"
+                if score.passed
+                else f"{one_line(score.why, 150)}; it will be open"
+            )
+            lines.append(("Today", plain(today)))
+        except Exception as error:
+            lines.append(
+                (
+                    "Today",
+                    plain(
+                        str(error) if isinstance(error, TracegoldError) else f"scoring raised {type(error).__name__}",
+                        "red",
+                    ),
+                )
+            )
+        self.call_from_thread(self._examined, draft, lines)
+
+    def _examined(self, draft: Draft, lines: list[Line]) -> None:
+        self._results[draft.id], self._examining = (draft, lines), False
+        (self._show if draft is self.draft else self._examine_ahead)()
+
+    def _requeue(self, at: str | None = None) -> None:
+        words = self._filter.lower().split()
+
+        def matches(draft: Draft) -> bool:
+            about = (
+                draft.id,
+                draft.suite,
+                draft.group.signal,
+                draft.group.kind,
+                draft.group.category,
+                draft.group.description,
+            )
+            return all(word in " ".join([*about, main_text(draft.case.inputs)]).lower() for word in words)
+
+        self._queue = sorted(
+            (key for key, draft in self._pending.items() if not words or matches(draft)), key=self._order.__getitem__
+        )
+        self._position = (
+            self._queue.index(at) if at in self._queue else self._position if self._position < len(self._queue) else 0
+        )
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except TracegoldError as error:
+            self._show(plain(str(error), "bold red"))
+
+    def _group(self) -> list[Draft]:
+        return [each for each in self._pending.values() if self.draft and each.group.key == self.draft.group.key]
+
+    def _decide(self, drafts: Sequence[Draft], reason: str | None = None, whole_group: bool = False) -> None:
+        with self._reporting():
+            step = self.desk.reject(drafts, reason, whole_group) if reason is not None else self.desk.accept(drafts)
+            self._position -= sum(each in {draft.id for draft in drafts} for each in self._queue[: self._position])
+            for draft in drafts:
+                del self._pending[draft.id]
+            self._requeue()
+            statuses = " and ".join(sorted(set(step.statuses.values())))
+            said = f"{step.action.capitalize()} {counted(len(step.drafts), 'draft')}"
+            said += f", as {statuses}." if statuses else "."
+            self._show(plain(said if step.drafts else "Someone else has decided that already.", "dim"))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.draft is not None or action not in {name for _, name, _ in KEYS} - {
+            "undo",
+            "filter",
+            "help",
+            "quit",
+        }
+
+    def action_accept(self) -> None:
+        self._decide([self._current()])
+
+    def action_accept_group(self) -> None:
+        self._decide(self._group())
+
+    def action_reject(self) -> None:
+        self._ask_reason("Why reject it?", lambda reason: self._decide([self._current()], reason))
+
+    def action_reject_group(self) -> None:
+        self._ask_reason(
+            "Why reject the whole group, for good?",
+            lambda reason: self._decide(self._group(), reason, whole_group=True),
+        )
+
+    def _ask_reason(self, title: str, then: Callable[[str], None]) -> None:
+        def picked(choice: list[str] | None) -> None:
+            if choice == [_OWN_REASON]:
+                dialogs.push(self, dialogs.Ask("The reason, which is committed"), then)
+            elif choice:
+                then(choice[0])
+
+        self.push_screen(dialogs.Pick(title, [*REASONS, _OWN_REASON]), picked)
+
+    def _current(self) -> Draft:
+        assert self.draft is not None
+        return self.draft
+
+    def action_skip(self, by: int = 1) -> None:
+        self._position = (self._position + by) % len(self._queue)
+        self._show(Text())
+
+    def action_undo(self) -> None:
+        with self._reporting():
+            draft = self.draft
+            if draft and self.desk.store.path(draft.id).exists() and (saved := self.desk.store.read(draft.id)) != draft:
+                self._pending[draft.id] = saved
+                self._show(plain("Dropped the edit that could not be kept.", "dim"))
+                return
+            step = self.desk.undo()
+            if step is not None:
+                self._pending |= {each.id: self.desk.store.read(each.id) for each in step.drafts}
+                self._requeue(at=step.drafts[0].id)
+            self._show(
+                plain(
+                    f"Undone: {step.action} {counted(len(step.drafts), 'draft')}."
+                    if step
+                    else "There is nothing to undo.",
+                    "dim",
+                )
+            )
+
+    def _change(self, make: Callable[[Draft], Draft]) -> None:
+        """Show the changed draft. It is written to disk only if it holds no personal data."""
+        with self._reporting():
+            draft = make(self._current())
+            if draft != self.draft:
+                self._pending[draft.id] = draft
+                self.desk.save(draft)
+                self._show(plain("Edited.", "dim"))
+
+    def action_edit(self) -> None:
+        inputs = self._current().case.inputs
+        shown = printable(str(inputs["turns"][-1]) if inputs.get("turns") else main_text(inputs))
+
+        def save(text: str | None) -> None:
+            if text and text.strip() and text != shown:
+                self._change(lambda draft: edited(draft, inputs=with_text(inputs, text.strip())))
+
+        self.push_screen(dialogs.Edit(shown), save)
+
+    def action_editor(self) -> None:
+        def edit(draft: Draft) -> Draft:
+            failure = None
+            try:
+                with self.suspend():
+                    try:
+                        draft = editing.in_editor(self.desk.project, draft)
+                    except InputError as error:  # it must not pass through `suspend`, which would leave the screen off
+                        failure = error
+            except SuspendNotSupported:
+                failure = InputError("This terminal cannot hand over to an editor. Use e.")
+            if failure:
+                raise failure
+            return draft
+
+        self._change(edit)
+
+    def action_labels(self) -> None:
+        draft, project = self._current(), self.desk.project
+        tools = [str(step.get("tool")) for step in draft.observed.get("steps") or () if isinstance(step, dict)]
+        known = [*draft.observed.get("categories", ()), *tools]
+
+        def relabel(labels: dict[str, Any]) -> None:
+            self._change(lambda draft: editing.with_labels(project, draft, labels))
+
+        dialogs.ask_labels(self, project, draft.suite, draft.case.expected_output, known, relabel)
+
+    def action_hide(self) -> None:
+        def hide(picked: list[str] | None) -> None:
+            if picked:
+                self._change(lambda draft: editing.with_word_hidden(self.desk.sanitiser, draft, picked[0]))
+
+        self.push_screen(dialogs.Pick("Which word is personal?", editing.hideable_words(self._current())), hide)
+
+    def action_original(self) -> None:
+        def show(body: Any) -> None:
+            self._show(Text())
+            self.push_screen(dialogs.Notice("The original, which is not stored", body))
+
+        def fetch(draft: Draft) -> None:
+            try:
+                row = fetch_original(self.desk.project, draft)
+            except Exception as error:
+                said = str(error) if isinstance(error, TracegoldError) else f"Reading it raised {type(error).__name__}."
+                self.call_from_thread(self._show, plain(said, "bold red"))
+                return
+            parts = {
+                "Earlier turn": row.previous and row.previous.message,
+                "Message": row.message,
+                "Tools": ", ".join(map(str, row.tools)),
+                "Response": row.response,
+            }
+            body = cards.grid([(name, plain(text)) for name, text in parts.items() if text])
+            self.call_from_thread(show, body)
+
+        self._show(plain("Fetching the original…", "dim"))
+        callables.in_thread(fetch, self._current())
+
+    def action_filter(self) -> None:
+        def apply(text: str | None) -> None:
+            if text is not None:
+                self._filter, self._position = text.strip(), 0
+                self._requeue()
+                self._show(Text())
+
+        self.push_screen(dialogs.Ask("Show only drafts with these words", self._filter), apply)
+
+    def action_help(self) -> None:
+        legend = Text.assemble(("stand-in", cards.STAND_IN), "  ", ("trigger", cards.TRIGGER))
+        self.push_screen(
+            dialogs.Notice(
+                "Keys", cards.grid([*((key, plain(what)) for key, _, what in KEYS), ("", Text()), ("Marks", legend)])
+            )
+        )

@@ -1,0 +1,185 @@
+"""The reviewer's small screens. Escape leaves each of them with nothing changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Input, OptionList, Static, TextArea
+
+from tracegold.project import Project
+from tracegold_miner.review.cards import plain
+
+T = TypeVar("T")
+CSS = """
+#top { height: auto; max-height: 4; padding: 0 1; background: $panel; }
+#body { padding: 1 1 0 1; }
+#note { height: auto; max-height: 3; padding: 0 1; }
+#keys { height: auto; padding: 0 1; background: $panel; }
+Dialog { align: center bottom; background: transparent; }
+Dialog > Vertical { height: auto; max-height: 100%; padding: 0 1; border-top: solid $primary; background: $surface; }
+Dialog OptionList { height: auto; max-height: 10; border: none; }
+Dialog TextArea { height: 8; }
+Dialog VerticalScroll { height: auto; max-height: 21; }
+"""
+
+
+def keys_line(*pairs: tuple[str, str]) -> Text:
+    return Text("  ").join(Text.assemble((key, "bold yellow"), f" {what}") for key, what in pairs)
+
+
+class Dialog(ModalScreen[T | None], Generic[T]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", priority=True)]
+
+    def __init__(self, title: str, hint: str) -> None:
+        super().__init__()
+        self._heading = Text.assemble(plain(title, "bold"), plain(f"  {hint}", "dim"))
+
+    def compose(self) -> ComposeResult:
+        with Vertical():
+            yield Static(self._heading)
+            yield from self.content()
+
+    def content(self) -> ComposeResult:
+        raise NotImplementedError
+
+
+class Notice(Dialog[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,q,question_mark,o", "dismiss(None)")]
+
+    def __init__(self, title: str, body: RenderableType) -> None:
+        super().__init__(title, "esc closes")
+        self._body = body
+
+    def content(self) -> ComposeResult:
+        yield VerticalScroll(Static(self._body))
+
+
+class Ask(Dialog[str]):
+    def __init__(self, title: str, value: str = "") -> None:
+        super().__init__(title, "enter confirms, esc cancels")
+        self._value = value
+
+    def content(self) -> ComposeResult:
+        yield Input(self._value, compact=True)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value)
+
+
+class Edit(Dialog[str]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,ctrl+s", "save", priority=True),
+        Binding("ctrl+n", "new_line", priority=True),
+    ]
+
+    def __init__(self, text: str) -> None:
+        super().__init__("Edit", "enter saves, ctrl+n breaks the line, esc cancels")
+        self._area = TextArea(text, soft_wrap=True, compact=True)
+
+    def content(self) -> ComposeResult:
+        yield self._area
+
+    def on_mount(self) -> None:
+        self._area.move_cursor(self._area.document.end)
+
+    def action_save(self) -> None:
+        self.dismiss(self._area.text)
+
+    def action_new_line(self) -> None:
+        self._area.insert("\n")
+
+
+class Pick(Dialog[list[str]]):
+    """One choice, or several. A digit picks by number, and letters jump to a choice."""
+
+    def __init__(self, title: str, choices: Sequence[str], chosen: Sequence[str] = (), several: bool = False) -> None:
+        super().__init__(
+            title, "1-9 or space ticks, enter confirms, esc cancels" if several else "1-9 or enter picks, esc cancels"
+        )
+        self._choices, self._chosen, self._several = list(choices), set(chosen), several
+        self._typed = ""
+        self._list = OptionList(*map(self._prompt, range(len(choices))), compact=True)
+
+    def content(self) -> ComposeResult:
+        yield self._list
+
+    def on_mount(self) -> None:
+        self._list.highlighted = next((n for n, choice in enumerate(self._choices) if choice in self._chosen), 0)
+
+    def _prompt(self, index: int) -> Text:
+        box = ("[x] " if self._choices[index] in self._chosen else "[ ] ") if self._several else ""
+        return Text.assemble((f"{index + 1} " if index < 9 else "  ", "bold yellow"), box, plain(self._choices[index]))
+
+    def _choose(self, index: int) -> None:
+        if not self._several:
+            self.dismiss([self._choices[index]])
+            return
+        self._chosen ^= {self._choices[index]}
+        self._list.replace_option_prompt_at_index(index, self._prompt(index))
+
+    def on_key(self, event: events.Key) -> None:
+        character = event.character or ""
+        if character in tuple("123456789")[: len(self._choices)]:
+            self._choose(int(character) - 1)
+        elif character == " " and self._list.highlighted is not None:
+            self._choose(self._list.highlighted)
+        elif character.isalpha():
+            for self._typed in (self._typed + character.lower(), character.lower()):  # noqa: B020
+                if found := [n for n, choice in enumerate(self._choices) if choice.lower().startswith(self._typed)]:
+                    self._list.highlighted = found[0]
+                    break
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.dismiss(
+            [each for each in self._choices if each in self._chosen]
+            if self._several
+            else [self._choices[event.option_index]]
+        )
+
+
+def push(app: App[Any], dialog: Dialog[T], then: Callable[[T], None]) -> None:
+    """Show a dialog, and go on with its answer unless it is cancelled."""
+
+    def answered(answer: T | None) -> None:
+        if answer is not None:
+            then(answer)
+
+    app.push_screen(dialog, answered)
+
+
+def ask_labels(
+    app: App[Any],
+    project: Project,
+    suite: str,
+    current: Mapping[str, Any],
+    known: Sequence[str],
+    done: Callable[[dict[str, Any]], None],
+) -> None:
+    """Ask for a case's labels, in its suite's terms. `known` are categories or tools to offer beside the config's."""
+    config = project.suite(suite)
+    if config.kind != "classification":
+        key = "categories" if config.kind == "routing" else "tools"
+        ticked = [each if isinstance(each, str) else each["name"] for each in current.get(key) or ()]
+        choices = sorted({*known, *ticked, *(project.config.routing.categories if key == "categories" else ())})
+        push(app, Pick(f"Expected {key}", choices, ticked, several=True), lambda picked: done({key: picked}))
+        return
+
+    def ask(labels: dict[str, Any]) -> None:
+        name = next(
+            (name for name, each in config.dimensions.items() if name not in labels and each.applies(labels)), None
+        )
+        if name is None:
+            done(labels)
+            return
+        picker = Pick(name, config.dimensions[name].labels, [current.get(name, "")])
+        push(app, picker, lambda picked: ask({**labels, name: picked[0]}))
+
+    ask({})

@@ -1,0 +1,1 @@
+"""Ways of judging a row of the log."""
