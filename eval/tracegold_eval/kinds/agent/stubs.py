@@ -1,0 +1,183 @@
+"""A pydantic-ai capability that stands in for an agent's tools and its approvers, and writes down every step."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import ApprovalRequired, DeferredToolRequests, DeferredToolResults, ModelRetry, RunContext, ToolDenied
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import CallDeferred, ToolFailed
+from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
+from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import ApprovalRequiredToolset
+
+from tracegold.cases import AgentInputs
+from tracegold.routes import matches
+from tracegold.trajectory import Step, Terminal, Trajectory, read_memory
+from tracegold.values import decoded, plain
+from tracegold_eval.models import Models
+
+DEFAULT_RESULT = "ok"
+_FRAMEWORK_TOOLS = ("tool-search", "capability-load")  # they only reveal other tools
+
+
+class Stop(Exception):
+    """Ends a run in a terminal state that is no crash."""
+
+    def __init__(self, terminal: Terminal) -> None:
+        self.terminal = terminal
+
+
+class Stubs(AbstractCapability[Any]):
+    def __init__(self, inputs: AgentInputs, live_tools: Collection[str], budget: int, models: Models) -> None:
+        self.trajectory = Trajectory()
+        self.turn = 0
+        self.denied = False
+        self._inputs, self._live_tools, self._budget, self._models = inputs, live_tools, budget, models
+        self._waiting: list[tuple[str, Step]] = []
+        self._answered: Counter[str] = Counter()
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="outermost")
+
+    def get_wrapper_model(self, model: Model) -> Model | None:
+        return self._models.manage("model", model)
+
+    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
+        available = self._inputs.tools
+        return [tool for tool in tool_defs if available is None or matches(tool.name, available) or _is_internal(tool)]
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        self.close_unanswered()
+        parameters = replace(request_context.model_request_parameters, native_tools=[])
+        return replace(request_context, model_request_parameters=parameters)
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        offered = request_context.model_request_parameters
+        not_steps = {tool.name for tool in [*offered.output_tools, *filter(_is_internal, offered.function_tools)]}
+        if response.finish_reason == "tool_call" and not response.tool_calls:
+            self.trajectory.unknown = True
+        for call in response.tool_calls:
+            if call.tool_name not in not_steps:
+                self._add_step(call)
+        if len(self.trajectory.steps) > self._budget:
+            raise Stop("step_limit")
+        return response
+
+    def close_unanswered(self) -> None:
+        """Calls that never reached a tool were rejected for their name or their arguments."""
+        for _, step in self._waiting:
+            step.error = True
+        self._waiting.clear()
+
+    def _add_step(self, call: ToolCallPart) -> Step:
+        step = Step(call.tool_name, plain(decoded(call.args or {})), executed=False, turn=self.turn)
+        self.trajectory.steps.append(step)
+        self._waiting.append((call.tool_call_id, step))
+        return step
+
+    def _step_for(self, call: ToolCallPart) -> Step:
+        same = (step for key, step in self._waiting if key == call.tool_call_id and step.tool == call.tool_name)
+        return next(same, None) or self._add_step(call)
+
+    def _settle(self, step: Step) -> None:
+        self._waiting = [(key, other) for key, other in self._waiting if other is not step]
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
+    ) -> Any:
+        if _is_internal(tool_def):
+            return await handler(args)
+        if not ctx.tool_call_approved and _wrapper_wants_approval(ctx, tool_def, args):
+            raise ApprovalRequired
+        step = self._step_for(call)
+        self._settle(step)
+        step.executed = True
+        try:
+            return (
+                await self._really_run(step, handler, args)
+                if matches(step.tool, self._live_tools)
+                else self._stub(step)
+            )
+        except (ApprovalRequired, CallDeferred):
+            step.executed = False
+            self._waiting.append((call.tool_call_id, step))
+            raise
+        except Exception as error:
+            step.error, step.result = True, error.message if isinstance(error, ToolFailed | ModelRetry) else repr(error)
+            raise
+
+    async def _really_run(self, step: Step, handler: Any, args: dict[str, Any]) -> Any:
+        result = await handler(args)
+        if isinstance(result, ToolReturn) and isinstance(result.metadata, dict):
+            step.memory = read_memory(result.metadata.get("memory"))
+        step.result = plain(result.return_value if isinstance(result, ToolReturn) else result)
+        return result
+
+    def _stub(self, step: Step) -> Any:
+        answer = self._inputs.tool_results.get(step.tool, DEFAULT_RESULT)
+        if isinstance(answer, dict) and "$sequence" in answer:
+            answer = answer["$sequence"][min(self._answered[step.tool], len(answer["$sequence"]) - 1)]
+        self._answered[step.tool] += 1
+        if isinstance(answer, dict) and "$error" in answer:
+            raise ToolFailed(str(answer["$error"]))
+        if isinstance(answer, dict) and ("$memory" in answer or "$result" in answer):
+            step.memory = read_memory(answer.get("$memory"))
+            if step.memory and step.memory.scope is None and isinstance(step.arguments, dict):
+                step.memory.scope = None if step.arguments.get("scope") is None else str(step.arguments["scope"])
+            answer = answer.get("$result", DEFAULT_RESULT)
+        step.result = plain(answer)
+        return plain(answer)
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults:
+        if any(call.tool_name not in self._inputs.approvals for call in requests.approvals):
+            self._waiting.clear()
+            raise Stop("needs_approval")
+        results = DeferredToolResults()
+        for call in requests.approvals:
+            script, step = self._inputs.approvals[call.tool_name], self._step_for(call)
+            if script.decision == "approve":
+                step.approved_arguments = step.arguments if script.arguments is None else script.arguments
+                results.approvals[call.tool_call_id] = True
+            else:
+                self.denied = True
+                self._settle(step)
+                results.approvals[call.tool_call_id] = ToolDenied()
+        for call in requests.calls:  # tools that the app would run outside the agent
+            step = self._step_for(call)
+            self._settle(step)
+            step.executed = True
+            try:
+                results.calls[call.tool_call_id] = self._stub(step)
+            except ToolFailed as failure:
+                step.error, step.result = True, failure.message
+                results.calls[call.tool_call_id] = failure
+        return results
+
+
+def _is_internal(tool: ToolDefinition) -> bool:
+    return tool.tool_kind in _FRAMEWORK_TOOLS
+
+
+def _wrapper_wants_approval(ctx: RunContext[Any], tool_def: ToolDefinition, args: dict[str, Any]) -> bool:
+    """Ask each `approval_required()` wrapper between the agent and the tool, since a stubbed call reaches none."""
+    manager: Any = ctx.tool_manager
+    toolset, tool = manager.toolset, manager.tools.get(tool_def.name)
+    while toolset is not None:
+        if isinstance(toolset, ApprovalRequiredToolset) and toolset.approval_required_func(ctx, tool.tool_def, args):
+            return True
+        inner = getattr(toolset, "wrapped", None) or getattr(toolset, "_toolset", None)
+        if inner is None and hasattr(tool, "source_toolset"):
+            inner, tool = tool.source_toolset, tool.source_tool
+        toolset = inner
+    return False

@@ -1,0 +1,209 @@
+"""A run as a Langfuse experiment, on a dataset that is kept in step with the YAML."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from langfuse.api import CreateScoreRequest, DatasetStatus, NotFoundError, ScoreDataType
+from langfuse.api.core import RequestOptions
+
+from tracegold import web
+from tracegold.errors import ServiceError
+from tracegold.values import digest
+from tracegold_eval import tracing
+from tracegold_eval.mirrors import otlp
+from tracegold_eval.record import Attempt, CaseResult, RunRecord, Span
+
+_ONCE: RequestOptions = {"max_retries": 0}  # the HTTP client has retried already
+_SCORES_AT_ONCE = 100
+
+
+def dataset_name(record: RunRecord) -> str:
+    other_file = record.filters.get("dataset")
+    return "-".join([record.project, record.suite, *([Path(other_file).stem] if other_file else [])])
+
+
+def experiment_name(record: RunRecord) -> str:
+    model = record.versions.get("model") or record.provider or record.versions.get("task") or record.suite
+    parts = [model, record.versions.get("git", "no-git")[:7], record.started.replace("+00:00", "Z")]
+    return " · ".join([*parts, *(["filtered"] if record.filters else [])])
+
+
+def _item_id(record: RunRecord, result: CaseResult) -> str:
+    """Item ids are shared by a whole Langfuse project, so the dataset's name is part of each."""
+    return digest(dataset_name(record), result.name, length=32)
+
+
+class LangfuseMirror:
+    name, flag = "Langfuse", "--langfuse"
+
+    def __init__(self) -> None:
+        self._client = web.Langfuse()
+
+    def send(self, record: RunRecord) -> str:
+        """Send it all, and return a link. Sending again overwrites each part with itself."""
+        missing = "The dataset, the traces and the scores"
+        try:
+            with self._client.errors():
+                dataset = self._sync_dataset(record)
+                bodies = otlp.batches(_spans(record, dataset.id), {"service.name": "tracegold"})
+                left = sum(size for size, _ in bodies)
+                for size, body in bodies:
+                    missing = f"Up to {left:,} spans, and all the scores,"
+                    url = f"{self._client.url}/api/public/otel/v1/traces"
+                    otlp.post(self._client.http, url, body, {"x-langfuse-ingestion-version": "4"})
+                    left -= size
+                scores = list(_scores(record))
+                rejected = 0
+                for start in range(0, len(scores), _SCORES_AT_ONCE):
+                    missing = f"{len(scores) - start + rejected:,} of {len(scores):,} scores"
+                    answer = self._client.api.scores.create(
+                        request=scores[start : start + _SCORES_AT_ONCE], request_options=_ONCE
+                    )
+                    rejected += getattr(answer, "rejected", 0)
+                if rejected:
+                    missing = f"{rejected:,} of {len(scores):,} scores"
+                    raise ServiceError("Langfuse rejected part of a batch (207).")
+        except ServiceError as error:
+            raise ServiceError(f"{error} {missing} did not arrive.") from None
+        return f"{self._client.url}/project/{dataset.project_id}/datasets/{dataset.id}/runs/{otlp.span_id(record.id)}"
+
+    def _sync_dataset(self, record: RunRecord) -> Any:
+        api, name = self._client.api, dataset_name(record)
+        try:
+            dataset = api.datasets.get(quote(name, safe=""), request_options=_ONCE)
+            synced = dataset.metadata.get("tracegold_synced", "") if isinstance(dataset.metadata, dict) else ""
+        except NotFoundError:
+            dataset, synced = None, ""
+        if dataset is None or synced < record.started:
+            kept = dataset.metadata if dataset and isinstance(dataset.metadata, dict) else {}
+            dataset = api.datasets.create(
+                name=name,
+                description=f"Mirrors {record.dataset['path']}. Edit that file, and not these items.",
+                metadata={**kept, "tracegold_synced": record.started},
+                request_options=_ONCE,
+            )
+        self._sync_items(record, is_latest=synced <= record.started)
+        return dataset
+
+    def _sync_items(self, record: RunRecord, is_latest: bool) -> None:
+        """An old run that is sent late must not turn the dataset back: it only adds the items that it needs."""
+        api, name = self._client.api, dataset_name(record)
+        known: dict[str, Any] = {}
+        for page in count(1):
+            listed = api.dataset_items.list(dataset_name=name, page=page, limit=100, request_options=_ONCE)
+            known |= {item.id: item for item in listed.data}
+            if page >= listed.meta.total_pages:
+                break
+
+        def put(identity: str, inputs: Any, expected: Any, metadata: Any, active: bool) -> None:
+            api.dataset_items.create(
+                dataset_name=name,
+                id=identity,
+                input=inputs,
+                expected_output=expected,
+                metadata=metadata,
+                status=DatasetStatus.ACTIVE if active else DatasetStatus.ARCHIVED,
+                request_options=_ONCE,
+            )
+
+        for result in record.results:
+            identity, content = _item_id(record, result), digest(result.inputs, result.expected_output, result.metadata)
+            item = known.pop(identity, None)
+            if item is None or (is_latest and (_digest_of(item) != content or item.status != DatasetStatus.ACTIVE)):
+                metadata = {**result.metadata, "case": result.name, "tracegold_digest": content}
+                put(identity, result.inputs, result.expected_output, metadata, active=is_latest)
+        for item in known.values() if is_latest and not record.filters else ():
+            if item.status == DatasetStatus.ACTIVE and _digest_of(item):  # items that people added are theirs
+                put(item.id, item.input, item.expected_output, item.metadata, active=False)
+
+
+def _digest_of(item: Any) -> str | None:
+    return item.metadata.get("tracegold_digest") if isinstance(item.metadata, dict) else None
+
+
+def _ids(record: RunRecord, result: CaseResult, number: int) -> tuple[str, str]:
+    """The trace of one attempt, and its root span."""
+    return digest(record.id, result.name, number, length=32), otlp.span_id(record.id, result.name, number, "root")
+
+
+def _spans(record: RunRecord, dataset_id: str) -> Iterator[otlp.Traced]:
+    metadata: dict[str, Any] = {**record.versions, "run": record.id, "dataset_digest": record.dataset.get("digest")}
+    metadata |= {"filters": record.filters} if record.filters else {}
+    for result, number, attempt in otlp.attempts_of(record):
+        trace, root = _ids(record, result, number)
+        shared = {
+            "langfuse.environment": web.EXPERIMENT_ENVIRONMENT,
+            "langfuse.trace.name": result.name,
+            "langfuse.experiment.id": otlp.span_id(record.id),
+            "langfuse.experiment.name": experiment_name(record),
+            "langfuse.experiment.metadata": otlp.as_json(metadata),
+            "langfuse.experiment.dataset.id": dataset_id,
+            "langfuse.experiment.item.id": _item_id(record, result),
+            "langfuse.experiment.item.root_observation_id": root,
+        }
+        attributes = shared | _root_attributes(result, attempt)
+        yield (
+            trace,
+            Span(root, None, result.name, "tracegold", attempt.start, otlp.end_of(attempt), attributes, attempt.error),
+        )
+        priced = {span.id: span.attributes.get("operation.cost") for span in tracing.model_calls(attempt.spans)}
+        for span in otlp.under(root, attempt.spans):
+            yield trace, replace(span, attributes=span.attributes | shared | _cost(priced.get(span.id)))
+
+
+def _cost(amount: float | None) -> dict[str, Any]:
+    """Langfuse does not read `operation.cost`."""
+    if amount is None:
+        return {}
+    return {"langfuse.observation.cost_details": otlp.as_json({"total": amount}), "gen_ai.usage.cost": float(amount)}
+
+
+def _root_attributes(result: CaseResult, attempt: Attempt) -> dict[str, Any]:
+    attributes = {
+        "langfuse.observation.input": otlp.as_json(result.inputs),
+        "langfuse.observation.output": otlp.as_json(attempt.output),
+        "langfuse.experiment.item.expected_output": otlp.as_json(result.expected_output),
+        "langfuse.experiment.item.metadata": otlp.as_json(result.metadata),
+    }
+    if attempt.error:
+        attributes |= {"langfuse.observation.level": "ERROR", "langfuse.observation.status_message": attempt.error}
+    if attempt.cost_usd and tracing.usage(attempt.spans)[0] is None:  # the task reported its own cost
+        attributes |= {"langfuse.observation.type": "generation", **_cost(attempt.cost_usd)}
+    return attributes
+
+
+def _scores(record: RunRecord) -> Iterator[CreateScoreRequest]:
+    def score(name: str, value: bool | float | str, comment: str | None, **subject: Any) -> CreateScoreRequest:
+        kind = "BOOLEAN" if isinstance(value, bool) else "CATEGORICAL" if isinstance(value, str) else "NUMERIC"
+        return CreateScoreRequest(
+            id=digest(record.id, name, subject, length=32),
+            name=name,
+            value=value if isinstance(value, str) else float(value),
+            data_type=ScoreDataType(kind),
+            comment=comment,
+            environment=web.EXPERIMENT_ENVIRONMENT,
+            timestamp=datetime.fromisoformat(record.started),
+            **subject,
+        )
+
+    for result, number, attempt in otlp.attempts_of(record):
+        trace, root = _ids(record, result, number)
+        yield score(
+            "passed", attempt.passed, "; ".join(attempt.problems()) or None, trace_id=trace, observation_id=root
+        )
+        yield score("outcome", result.outcome, None, trace_id=trace, observation_id=root)
+        for name, check in attempt.checks.items():
+            yield score(name, check.value, check.reason, trace_id=trace, observation_id=root)
+    run = otlp.span_id(record.id)
+    broken = "; ".join(rule.rule for rule in record.gate.rules if not rule.passed)
+    yield score("gate", record.gate.passed, broken or None, dataset_run_id=run)
+    for name, value in {**record.metrics, **{f"cases.{key}": n for key, n in record.cases.items()}}.items():
+        if value is not None:
+            yield score(name, value, None, dataset_run_id=run)

@@ -1,0 +1,209 @@
+"""A run as a pydantic-evals experiment in Logfire: the spans that pydantic-evals makes, built from the record.
+
+They do not pass through Logfire's SDK, whose scrubbing would turn the label `session_expired` into a placeholder.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+from urllib.parse import quote
+
+from tracegold import files, web
+from tracegold.errors import InputError, ServiceError
+from tracegold.values import digest
+from tracegold_eval.mirrors import otlp
+from tracegold_eval.record import Attempt, CaseResult, Check, RunRecord, Span
+
+
+class LogfireMirror:
+    name, flag = "Logfire", "--trace"
+
+    def __init__(self, state_folder: Path) -> None:
+        self._token = os.environ.get("LOGFIRE_TOKEN", "").strip()
+        if not self._token:
+            raise InputError("Logfire needs a write token. Set LOGFIRE_TOKEN.")
+        self._url = web.logfire_url(self._token)
+        self._state_folder = state_folder
+
+    def send(self, record: RunRecord) -> str:
+        """Send what has not been sent, and return a link.
+
+        Logfire may keep a span twice if it gets it twice, so a receipt notes how many batches it has taken.
+        """
+        resource = {"service.name": "tracegold", "deployment.environment.name": web.EXPERIMENT_ENVIRONMENT}
+        bodies = otlp.batches(_spans(record), resource)
+        done = 0
+        try:
+            with web.PatientClient("Logfire", headers={"Authorization": self._token}) as client:
+                project_url = self._project_url(client)
+                receipt = files.ignored_folder(self._state_folder) / "sent" / digest(record.id, project_url)
+                done = int(taken) if receipt.exists() and (taken := receipt.read_text()).isdigit() else 0
+                for _, body in bodies[done:]:
+                    otlp.post(client, f"{self._url}/v1/traces", body, {})
+                    done += 1
+                    files.write(receipt, str(done))
+        except ServiceError as error:
+            left, total = (sum(size for size, _ in part) for part in (bodies[done:], bodies))
+            raise ServiceError(f"{error} Up to {left:,} of {total:,} spans did not arrive.") from None
+        trace, root = _ids(record)
+        return f"{project_url}/evals/{quote(record.dataset['name'], safe='')}/compare?experiment={trace}-{root}"
+
+    def _project_url(self, client: web.PatientClient) -> str:
+        response = client.get(f"{self._url}/v1/info")
+        try:
+            return str(response.json()["project_url"]).rstrip("/")
+        except (ValueError, KeyError, TypeError):
+            raise ServiceError(
+                f"Logfire answered {response.status_code}, with no project. Check LOGFIRE_BASE_URL."
+            ) from None
+
+
+def _ids(record: RunRecord) -> tuple[str, str]:
+    """Logfire reads the first six bytes of a trace id as its time in milliseconds."""
+    milliseconds = otlp.nanoseconds(record) // 1_000_000
+    return f"{milliseconds:012x}{digest(record.id, length=20)}", otlp.span_id(record.id, "experiment")
+
+
+def _span(
+    identity: str,
+    parent: str | None,
+    template: str,
+    times: tuple[int, int],
+    attributes: dict[str, Any],
+    error: str | None = None,
+) -> Span:
+    """A span as Logfire's SDK would write it: structured values as JSON, with a schema that says so."""
+    given = {key: value for key, value in attributes.items() if value is not None}
+    shapes = {
+        key: {"type": "object" if isinstance(v, dict) else "array"} if isinstance(v, dict | list) else {}
+        for key, v in given.items()
+    }
+    encoded = {key: otlp.as_json(value) if shapes[key] else value for key, value in given.items()}
+    marks = {
+        "logfire.span_type": "span",
+        "logfire.msg_template": template,
+        "logfire.msg": template.format_map(given),
+        "logfire.json_schema": otlp.as_json({"type": "object", "properties": shapes}),
+        "logfire.level_num": 17 if error else None,
+    }
+    return Span(identity, parent, template, "pydantic-evals", *times, encoded | marks, error)
+
+
+def _checks(attempt: Attempt) -> dict[str, dict[str, Check]]:
+    """Checks by pydantic-evals' three types. `passed` is on every case, so that a crash counts against the run."""
+    grouped: dict[str, dict[str, Check]] = {"assertions": {}, "scores": {}, "labels": {}}
+    overall = Check(attempt.passed, "; ".join(attempt.problems()) or None, "tracegold")
+    for name, check in {**attempt.checks, "passed": overall}.items():
+        kind = "assertions" if isinstance(check.value, bool) else "labels" if isinstance(check.value, str) else "scores"
+        grouped[kind][name] = check
+    return grouped
+
+
+def _usage(attempt: Attempt) -> dict[str, float]:
+    spent = {"cost": attempt.cost_usd, "tokens": attempt.tokens, "judge_cost": attempt.judge_cost_usd}
+    return {name: value for name, value in spent.items() if value is not None}
+
+
+def _case_spans(record: RunRecord, parent: str, result: CaseResult, number: int, attempt: Attempt) -> Iterator[Span]:
+    case, task, judge = (otlp.span_id(record.id, result.name, number, part) for part in ("case", "task", "judge"))
+    end = max([otlp.end_of(attempt), *(span.end for span in attempt.judge_spans)])
+    results = {
+        kind: {
+            name: {
+                "name": name,
+                "value": check.value,
+                "reason": check.reason,
+                "source": {"name": check.evaluator, "arguments": None},
+            }
+            for name, check in checks.items()
+        }
+        for kind, checks in _checks(attempt).items()
+    }
+    attributes = {
+        "task_name": record.title,
+        "case_name": result.name if record.repeat == 1 else f"{result.name} [{number}/{record.repeat}]",
+        "test.case.name": result.name,
+        "logfire.experiment.source_case_name": result.name if record.repeat > 1 else None,
+        "inputs": result.inputs,
+        "metadata": result.metadata,
+        "expected_output": result.expected_output,
+        "output": attempt.output,
+        "task_duration": attempt.latency_ms / 1000,
+        "metrics": _usage(attempt),
+        "attributes": {"outcome": result.outcome},
+        **results,
+    }
+    yield _span(case, parent, "case: {case_name}", (attempt.start, end), attributes, attempt.error)
+    yield _span(
+        task, case, "execute {task}", (attempt.start, otlp.end_of(attempt)), {"task": record.title}, attempt.error
+    )
+    yield from otlp.under(task, attempt.spans)
+    if attempt.judge_spans:
+        yield _span(
+            judge, case, "evaluator: {evaluator_name}", (otlp.end_of(attempt), end), {"evaluator_name": "RubricJudge"}
+        )
+        yield from otlp.under(judge, attempt.judge_spans)
+
+
+def _averages(record: RunRecord) -> dict[str, Any]:
+    attempts = [attempt for _, _, attempt in otlp.attempts_of(record)]
+    numbers: dict[str, dict[str, list[float]]] = {"scores": defaultdict(list), "metrics": defaultdict(list)}
+    labels: dict[str, Counter[str]] = defaultdict(Counter)
+    for attempt in attempts:
+        for name, value in _usage(attempt).items():
+            numbers["metrics"][name].append(value)
+        for name, check in attempt.checks.items():
+            if isinstance(check.value, str):
+                labels[name][check.value] += 1
+            elif not isinstance(check.value, bool):
+                numbers["scores"][name].append(check.value)
+    seconds = (record.metrics.get("latency_ms") or 0) / 1000
+    return {
+        "name": "Averages",
+        **{kind: {name: fmean(values) for name, values in named.items()} for kind, named in numbers.items()},
+        "labels": {name: {label: n / counts.total() for label, n in counts.items()} for name, counts in labels.items()},
+        "assertions": record.metrics.get("pass_rate"),
+        "task_duration": seconds,
+        "total_duration": seconds,
+    }
+
+
+def _spans(record: RunRecord) -> Iterator[otlp.Traced]:
+    trace, root = _ids(record)
+    for result, number, attempt in otlp.attempts_of(record):
+        yield from ((trace, span) for span in _case_spans(record, root, result, number, attempt))
+    gate = "passed" if record.gate.passed else "failed"
+    metadata = {**record.versions, "run": record.id, "filters": record.filters, "gate": gate, "cases": record.cases}
+    scored = sum(bool(result.attempts) for result in record.results)
+    repeated = {"repeat": record.repeat} if record.repeat > 1 else {}
+    attributes = {
+        "name": record.id,
+        "task_name": record.title,
+        "dataset_name": record.dataset["name"],
+        "test.suite.name": record.dataset["name"],
+        "n_cases": scored,
+        "gen_ai.operation.name": "experiment",
+        "metadata": metadata,
+        "assertion_pass_rate": record.metrics.get("pass_rate"),
+        "logfire.experiment.repeat": repeated.get("repeat"),
+        "logfire.experiment.metadata": {
+            "n_cases": scored,
+            **repeated,
+            "metadata": metadata,
+            "averages": _averages(record),
+        },
+        "logfire.experiment.analyses": record.details.get("analyses"),
+        "tracegold.gate": gate,
+        "tracegold.metrics": record.metrics,
+        **{f"tracegold.cases.{key}": count for key, count in record.cases.items()},
+    }
+    start = otlp.nanoseconds(record)
+    yield (
+        trace,
+        _span(root, None, "evaluate {name}", (start, start + round(record.duration_s * 1e9)), attributes),
+    )  # last: it lists the run

@@ -1,0 +1,168 @@
+"""The run record: the one account of a run that the terminal, reports, gate and mirrors all read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tracegold.suites import Kind
+
+FORMAT = 1
+Outcome = Literal["passed", "failed", "errored", "skipped", "open"]
+OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "errored", "skipped", "open")
+
+
+@dataclass
+class Check:
+    """What one evaluator said: an assertion (bool), a score (number) or a label (text)."""
+
+    value: bool | int | float | str
+    reason: str | None = None
+    evaluator: str = ""
+
+
+@dataclass
+class Span:
+    """A span that the task or the judge made. Times are nanoseconds since the epoch."""
+
+    id: str
+    parent: str | None
+    name: str
+    scope: str
+    start: int
+    end: int
+    attributes: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass
+class Attempt:
+    """One run of one case."""
+
+    start: int = 0
+    latency_ms: float = 0
+    output: Any = None
+    error: str | None = None
+    checks: dict[str, Check] = field(default_factory=dict)
+    cost_usd: float | None = None
+    tokens: int | None = None
+    judge_cost_usd: float | None = None
+    judge_tokens: int | None = None
+    spans: list[Span] = field(default_factory=list)
+    judge_spans: list[Span] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return self.error is None and all(check.value is not False for check in self.checks.values())
+
+    def problems(self) -> list[str]:
+        failed = [check.reason or f"{name} failed" for name, check in self.checks.items() if check.value is False]
+        return [self.error, *failed] if self.error else failed
+
+
+@dataclass
+class CaseResult:
+    name: str
+    outcome: Outcome
+    line: int
+    inputs: dict[str, Any]
+    expected_output: dict[str, Any] | None
+    metadata: dict[str, Any]
+    attempts: list[Attempt] = field(default_factory=list)
+    tally: dict[str, float] = field(default_factory=dict)
+    """What this case adds to each sum that the metrics are made of."""
+    skipped_because: str | None = None
+
+    @property
+    def status(self) -> str:
+        return str(self.metadata.get("status", "active"))
+
+    @property
+    def pass_share(self) -> float:
+        return sum(attempt.passed for attempt in self.attempts) / len(self.attempts) if self.attempts else 0.0
+
+    @property
+    def flaky(self) -> bool:
+        return 0 < self.pass_share < 1
+
+    def why(self) -> str:
+        """Why it did not pass, in a line."""
+        problems = list(dict.fromkeys(problem for attempt in self.attempts for problem in attempt.problems()))
+        passes = sum(attempt.passed for attempt in self.attempts)
+        flaky = [f"flaky: passed {passes} of {len(self.attempts)}"] if self.flaky else []
+        return self.skipped_because or "; ".join(flaky + problems)
+
+
+@dataclass
+class Scores:
+    """The metrics of a run, or of one slice of it."""
+
+    cases: dict[str, int]
+    metrics: dict[str, int | float | None]
+    sizes: dict[str, float]
+    """For each metric that is a rate, the number of cases that it is a share of."""
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class RuleResult:
+    rule: str
+    value: int | float | None
+    passed: bool
+    note: str | None = None
+    applies: bool = True
+
+
+@dataclass
+class Gate:
+    passed: bool
+    rules: list[RuleResult]
+
+
+@dataclass
+class RunRecord:
+    """One suite's run. `metrics`, `cases`, `gate` and `results` are what `tracegold run --json` prints."""
+
+    format: int
+    id: str
+    project: str
+    suite: str
+    kind: Kind
+    provider: str | None
+    started: str
+    duration_s: float
+    dataset: dict[str, str]
+    """Its `name`, `path` and `digest`."""
+    filters: dict[str, Any]
+    versions: dict[str, str]
+    """Of the evaluators, prompt, policy and agent, with the model and the git commit."""
+    settings: dict[str, Any]
+    repeat: int
+    cases: dict[str, int]
+    metrics: dict[str, int | float | None]
+    sizes: dict[str, float]
+    details: dict[str, Any]
+    slices: dict[str, Scores]
+    gate: Gate
+    warnings: list[str]
+    results: list[CaseResult]
+    path: str | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.suite} ({self.provider})" if self.provider else self.suite
+
+    def summary(self) -> dict[str, Any]:
+        """The line that `tracegold run --json` prints."""
+        return {
+            "suite": self.suite,
+            "provider": self.provider,
+            "id": self.id,
+            "cases": self.cases,
+            "metrics": self.metrics,
+            "gate": {"passed": self.gate.passed, "rules": [vars(rule) for rule in self.gate.rules]},
+            "results": [{"name": result.name, "outcome": result.outcome} for result in self.results],
+            "flaky": [result.name for result in self.results if result.flaky],
+            "warnings": self.warnings,
+            "record": self.path,
+        }

@@ -1,0 +1,1 @@
+"""Run records and comparisons, drawn for the terminal, a pull request, a CI server and a browser."""

@@ -1,0 +1,230 @@
+"""What is said of one run, and of several side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tracegold.cases import main_text
+from tracegold.sections import Section
+from tracegold.text import counted, one_line
+from tracegold_eval.kinds.registry import arithmetic_of
+from tracegold_eval.record import OUTCOMES, CaseResult, RunRecord
+from tracegold_eval.reports.figures import figure, interval, with_size
+
+_PER_CLASS = ("precision", "recall", "f1", "support")
+_SHOWN_IF_NOT_ZERO = {
+    "errors",
+    "not_judged",
+    "unknown_trajectories",
+    "invalid_answers",
+    "labels_without_cases",
+    "flaky",
+}
+_OF_ABSTENTION = {"coverage", "selective_accuracy", "abstentions"}
+
+
+def verdict(record: RunRecord) -> Section:
+    counts = ", ".join(f"{record.cases[outcome]:,} {outcome}" for outcome in OUTCOMES if record.cases[outcome])
+    lines = [f"{counted(record.cases['total'], 'case')}{': ' if counts else ''}{counts}"]
+    if record.filters:
+        lines.append("Filtered by " + ", ".join(record.filters))
+    if ceiling := record.details.get("human_ceiling"):
+        agreement = with_size("agreement", ceiling, {"agreement": ceiling["cases"]})
+        lines.append(f"Human ceiling: two reviewers agree on {agreement}, κ {figure('kappa', ceiling['kappa'])}")
+    passed = record.gate.passed
+    if passed and not record.sizes:
+        return Section(f"{record.title}: gate passed, with no case scored", lines, tone="warning")
+    return Section(f"{record.title}: gate {'passed' if passed else 'FAILED'}", lines, tone="good" if passed else "bad")
+
+
+def gate(record: RunRecord) -> Section:
+    rows = [
+        [
+            "n/a" if not rule.applies else "ok" if rule.passed else "FAIL",
+            rule.rule,
+            figure("", rule.value),
+            rule.note or "",
+        ]
+        for rule in record.gate.rules
+    ]
+    return Section("Gate", columns=["", "Rule", "Value", "Note"], rows=rows)
+
+
+def is_worth_showing(record: RunRecord, name: str) -> bool:
+    """Per-class figures have their own table, and figures that say nothing about this run are left to the record."""
+    value = record.metrics.get(name)
+    if value is None or name == "pass_rate" or (name == "pass^1" and record.repeat == 1):
+        return False
+    if record.kind == "classification":
+        dimensions = record.settings["dimensions"]
+        if name.count(".") >= 2 and name.endswith(_PER_CLASS):
+            return False
+        if len(dimensions) == 1 and name.endswith(".accuracy"):
+            return False
+        if name in _OF_ABSTENTION and not any(each["abstain"] for each in dimensions.values()):
+            return record.metrics.get("coverage") != 1
+    return bool(value) or name not in _SHOWN_IF_NOT_ZERO
+
+
+def _metrics(record: RunRecord) -> Section:
+    def row(name: str, value: float | None) -> list[str]:
+        n = record.sizes.get(name)
+        shown = f"{name} ({record.settings['coverage']:.0%})" if name == "accuracy_at_coverage" else name
+        return [shown, figure(name, value), f"{n:g}" if n else "", interval(value, n)]
+
+    rows = [row(name, value) for name, value in record.metrics.items() if is_worth_showing(record, name)]
+    if record.metrics.get("tokens") and record.metrics.get("cost_usd") is None:
+        rows.append(["cost_usd", "unknown", "", ""])
+    return Section("Metrics", columns=["Metric", "Value", "n", "95% interval"], rows=rows)
+
+
+def _classes(record: RunRecord) -> Iterator[Section]:
+    for name, dimension in record.settings.get("dimensions", {}).items():
+        rows = [
+            [label, *(with_size(f"{name}.{label}.{key}", record.metrics, record.sizes) for key in _PER_CLASS[:3])]
+            for label in dimension["labels"]
+        ]
+        yield Section(f"Classes of {name}", columns=["Label", "Precision", "Recall", "F1"], rows=rows)
+
+
+def confusion(record: RunRecord) -> Iterator[tuple[str, list[str], dict[str, dict[str, int]]]]:
+    """(dimension, predicted labels, counts by expected label)."""
+    for name, matrix in record.details.get("confusion", {}).items():
+        yield name, list(dict.fromkeys([*matrix, *(label for row in matrix.values() for label in row)])), matrix
+
+
+def _confusion_tables(record: RunRecord) -> Iterator[Section]:
+    for name, labels, matrix in confusion(record) if record.kind == "classification" else ():
+        numbers = {label: str(index + 1) if label in matrix else label for index, label in enumerate(labels)}
+        rows = [
+            [f"{numbers[label]} {label}", *(str(row.get(other, "·")) for other in labels)]
+            for label, row in matrix.items()
+        ]
+        if len(labels) <= 14:
+            yield Section(f"Confusion in {name}", columns=["Expected ↓ answered →", *numbers.values()], rows=rows)
+
+
+def _calibration(record: RunRecord) -> Section:
+    rows = [
+        [
+            f"{row['from']:.1f}–{row['to']:.1f}",
+            str(row["n"]),
+            f"{row['confidence']:.3f}",
+            f"{row['accuracy']:.3f}",
+            interval(row["accuracy"], row["n"]),
+        ]
+        for row in record.details.get("calibration", ())
+    ]
+    return Section("Calibration", columns=["Confidence", "n", "Mean", "Accuracy", "95% interval"], rows=rows)
+
+
+def _slices(record: RunRecord) -> Section:
+    headline = [name for name in arithmetic_of(record).headline if record.metrics.get(name) is not None][:3]
+    rows = [
+        [
+            name,
+            str(scores.cases["total"]),
+            *(with_size(metric, scores.metrics, scores.sizes) for metric in headline[:2]),
+        ]
+        for name, scores in record.slices.items()
+        if scores.cases["total"] < record.cases["total"] and scores.sizes
+    ]
+    return Section("Slices", columns=["Slice", "Cases", *headline[:2]], rows=rows)
+
+
+def _cases(title: str, results: Sequence[CaseResult]) -> Section:
+    rows = [
+        [result.name, one_line(main_text(result.inputs), 120), one_line(result.why(), 300) or "passes now"]
+        for result in results
+    ]
+    return Section(title, columns=["Case", "Input", "Why"], rows=rows)
+
+
+def _failures(record: RunRecord) -> Iterator[Section]:
+    by_name = {result.name: result for result in record.results}
+    listed: set[str] = set()
+    for key in ("false_positives", "false_negatives"):
+        reasons = {entry["name"]: entry["reason"] for entry in record.details.get(key, ())}
+        listed |= reasons.keys()
+        rows = [
+            [name, one_line(main_text(by_name[name].inputs), 120), one_line(str(why or ""), 300)]
+            for name, why in reasons.items()
+        ]
+        yield Section(key.replace("_", " ").capitalize(), columns=["Case", "Input", "The task's reason"], rows=rows)
+    for outcome in ("errored", "failed"):
+        results = [
+            result
+            for result in record.results
+            if result.outcome == outcome and (result.name not in listed or result.flaky)
+        ]
+        yield _cases(outcome.capitalize(), sorted(results, key=lambda result: result.status != "locked"))
+
+
+def _other_cases(record: RunRecord) -> Iterator[Section]:
+    by_name = {result.name: result for result in record.results}
+    rows = [
+        [f"{entry['confidence']:.2f}", entry["name"], one_line(by_name[entry["name"]].why(), 200)]
+        for entry in record.details.get("confident_failures", ())
+    ]
+    yield Section("Most confident failures", columns=["Confidence", "Case", "Why"], rows=rows)
+    yield _cases("Open (known failures, left out of the rates)", [r for r in record.results if r.outcome == "open"])
+    skipped: dict[str, list[str]] = {}
+    for result in record.results:
+        if result.skipped_because:
+            skipped.setdefault(result.skipped_because, []).append(result.name)
+    rows = [[str(len(names)), one_line(why, 200), one_line(", ".join(names), 60)] for why, names in skipped.items()]
+    yield Section("Skipped", columns=["Cases", "Why", "Which"], rows=rows)
+
+
+def _finished(record: RunRecord, sections: Sequence[Section]) -> list[Section]:
+    warnings = Section("Warnings", record.warnings, tone="warning")
+    return [section for section in (*sections, warnings) if section.rows or section.lines]
+
+
+def full(record: RunRecord, drawn: bool = False) -> list[Section]:
+    """Everything, with the verdict first. `drawn` leaves out what a page draws as pictures."""
+    matrices = [] if drawn else list(_confusion_tables(record))
+    body = [_metrics(record), *_classes(record), *matrices, _calibration(record), _slices(record)]
+    if not any(result.tally.get("scored") for result in record.results):
+        body = []
+    return _finished(record, [verdict(record), gate(record), *body, *_failures(record), *_other_cases(record)])
+
+
+def for_terminal(record: RunRecord, details: bool) -> list[Section]:
+    """The same, ending with the rules and the verdict, which are then what is left on the screen."""
+    last = verdict(record)
+    last.lines += [f"Saved as {record.path}"] if record.path else []
+    body = [section for section in full(record)[2:] if details or section.tone == "warning"]
+    return [*body, *([gate(record)] if details or not record.gate.passed else []), last]
+
+
+def listing(records: Sequence[RunRecord]) -> Section:
+    def row(record: RunRecord) -> list[str]:
+        name = arithmetic_of(record).headline[0]
+        notes = [record.provider, record.versions.get("git", "")[:7], "filtered" if record.filters else None]
+        score = f"{name} {figure(name, record.metrics.get(name))}"
+        return [record.id, "ok" if record.gate.passed else "FAIL", score, " ".join(filter(None, notes))]
+
+    return Section(counted(len(records), "run"), columns=["Id", "Gate", "Score", ""], rows=list(map(row, records)))
+
+
+def brief(record: RunRecord) -> list[Section]:
+    """The verdict, the rules and the failures."""
+    return _finished(record, [verdict(record), gate(record), *(each.shortened(20) for each in _failures(record))])
+
+
+def side_by_side(records: Sequence[RunRecord], names: Sequence[str]) -> Section:
+    """One table of several runs, with cost and latency beside quality."""
+    wanted = [
+        *arithmetic_of(records[0]).headline,
+        "abstention_recall",
+        "invalid_answers",
+        "ece",
+        "errors",
+        "cost_usd",
+        "latency_ms",
+    ]
+    shown = [name for name in wanted if any(record.metrics.get(name) is not None for record in records)]
+    rows = [[name, *(with_size(name, record.metrics, record.sizes) for record in records)] for name in shown]
+    rows.append(["gate", *("FAILED" if not r.gate.passed else "skipped" if not r.sizes else "passed" for r in records)])
+    return Section(f"{records[0].suite}, side by side", columns=["", *names], rows=rows)

@@ -1,0 +1,50 @@
+"""Statistics for repeated and paired runs. All are pure, and the random ones are seeded."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+ALPHA = 0.05
+
+
+def pass_power(successes: int, attempts: int, k: int) -> float:
+    """The chance that k fresh attempts all succeed: C(c, k) / C(n, k), the unbiased estimate of Yao et al. (2024)."""
+    return math.comb(successes, k) / math.comb(attempts, k)
+
+
+def mcnemar(fixed: int, broken: int) -> float:
+    """The two-sided exact McNemar p-value: a sign test on the cases that changed."""
+    n = fixed + broken
+    term = tail = 1
+    for k in range(min(fixed, broken)):
+        term = term * (n - k) // (k + 1)
+        tail += term
+    return min(1.0, 2 * tail / (1 << n))
+
+
+def detectable_drop(cases: int, fixed: int) -> float | None:
+    """The smallest net fall in the pass rate that is significant, with `fixed` cases moving the other way."""
+    low, high = fixed, cases - fixed
+    if high <= low or mcnemar(fixed, high) >= ALPHA:
+        return None
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if mcnemar(fixed, middle) < ALPHA else (middle, high)
+    return (high - fixed) / cases
+
+
+def resamples(cases: int, count: int = 1000, seed: int = 0) -> Iterator[Any]:
+    """Bootstrap resamples, each as how often every case was drawn."""
+    import numpy as np
+
+    generator = np.random.default_rng(seed)
+    for _ in range(count):
+        yield np.bincount(generator.integers(cases, size=cases), minlength=cases).astype(float)
+
+
+def percentile_interval(values: Sequence[float]) -> tuple[float, float]:
+    ordered = sorted(values)
+    cut = int(len(ordered) * ALPHA / 2)
+    return ordered[cut], ordered[-1 - cut]
