@@ -1,0 +1,48 @@
+"""The table of commands. Each imports what it needs only when it runs, so `--help` is quick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from tracegold_cli import labelling, mining, packing, project, reporting, reviewing, scoring
+from tracegold_cli.arguments import Config, chosen
+
+app = typer.Typer(
+    help="Turn an LLM agent's production traffic into regression tests that are safe to commit.\n\n"
+    "Exit codes: 0 fine; 1 a gate or check failed; 2 bad usage, config or input; 3 an outside service failed.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tracegold {version('tracegold')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    config: Config = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    chosen.config = config
+
+
+_COMMANDS: list[Callable[..., None]] = [
+    *(project.demo, project.init, mining.peek, mining.mine, mining.sanitise),
+    *(reviewing.review, reviewing.promote, reviewing.reject, reviewing.check, labelling.import_),
+    *(scoring.run, scoring.lock, labelling.classify),
+    *(reporting.runs, reporting.compare, reporting.report, reporting.mirror),
+]
+for command in _COMMANDS:
+    app.command(command.__name__.rstrip("_"))(command)
+app.add_typer(packing.drafts_app, name="drafts")

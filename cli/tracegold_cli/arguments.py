@@ -1,0 +1,85 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from tracegold.errors import InputError
+
+if TYPE_CHECKING:
+    from tracegold.project import Project
+    from tracegold_miner.interaction import Window
+
+Config = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="The config. By default, the nearest tracegold.yaml.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="Start here: a length of time such as 14d, or a time.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Stop before this.")]
+Reviewer = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. By default, git's user name.")]
+Map = Annotated[list[str] | None, typer.Option("--map", metavar="FIELD=COLUMN", help="Say which column holds a field.")]
+Dates = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read a date such as 03/04.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A file's encoding, where it cannot be told.")]
+Delimiter = Annotated[str | None, typer.Option(metavar="CHAR", help="A CSV file's separator, where it cannot be told.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
+Table = Annotated[str | None, typer.Option(metavar="NAME", help="The table of a SQLite file.")]
+Concurrency = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Cases at once. By default 3 if live, else 1.")
+]
+Judge = Annotated[bool, typer.Option("--judge", help="Have the suite's judge score rubrics.")]
+Semantic = Annotated[bool, typer.Option("--semantic", help="Also score the cases marked semantic.")]
+Repeat = Annotated[int, typer.Option(min=1, metavar="K", help="Run each case K times.")]
+Trace = Annotated[bool, typer.Option("--trace", help="Send the run to Logfire.")]
+Langfuse = Annotated[bool, typer.Option("--langfuse", help="Send the run to Langfuse.")]
+
+
+@dataclass
+class _Chosen:
+    config: Path | None = None
+    """`--config`, where it came before the command's name."""
+
+
+chosen = _Chosen()
+
+
+def open_project(config: Path | None, optional: bool = False) -> Project:
+    from tracegold.project import Project, find_config, load_project
+
+    config = config or chosen.config
+    return Project.bare() if optional and not config and not find_config() else load_project(config)
+
+
+def window(since: str | None, until: str | None, limit: int | None = None) -> Window:
+    from datetime import UTC, datetime
+
+    from tracegold_miner.interaction import Window
+    from tracegold_miner.sources.times import read_moment
+
+    now = datetime.now(UTC)
+    start, end = (
+        read_moment(text, flag, now) if text else None for text, flag in ((since, "--since"), (until, "--until"))
+    )
+    if start and end and start >= end:
+        raise InputError("--since is not before --until, so no row could be read. Swap them.")
+    return Window(start, end, limit)
+
+
+def pairs(given: list[str] | None) -> dict[str, str]:
+    """`--map a=b --map c=d`, or `--map a=b,c=d`."""
+    found = {}
+    for pair in (part for each in given or () for part in (each.split(",") if each.count("=") > 1 else [each])):
+        key, _, column = pair.partition("=")
+        if not key.strip() or not column.strip():
+            raise InputError("--map takes FIELD=COLUMN, such as --map message=body.")
+        found[key.strip()] = column.strip()
+    return found
+
+
+def file_settings(given: list[str] | None, delimiter: str | None, **others: str | None) -> dict[str, Any]:
+    """What the flags say of a source, in the config's terms."""
+    fields: dict[str, Any] = {"message" if key == "text" else key: column for key, column in pairs(given).items()}
+    return {"fields": fields, "delimiter": "\t" if delimiter in ("\\t", "tab") else delimiter, **others}

@@ -1,0 +1,39 @@
+"""Where the miner and eval meet. Neither imports the other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tracegold.cases import Case
+from tracegold.project import Project
+from tracegold_miner.hush import hushed
+from tracegold_miner.scoring import Score, Scorer
+
+
+def scorer(project: Project) -> Scorer:
+    """Eval's runner, for the miner's question of whether a case passes today. It never runs a live suite."""
+
+    def score(suite: str, cases: Sequence[Case]) -> list[Score | None]:
+        config = project.suite(suite)
+        if config.is_live() or not (config.has_system or (config.kind == "routing" and project.config.routing.router)):
+            return [None] * len(cases)
+        from tracegold_eval.runner import score_cases
+
+        with hushed():
+            results = score_cases(project, suite, cases)
+        return [
+            Score(each.pass_share == 1, each.outcome == "errored", each.attempts[0].output, each.why())
+            if each.attempts
+            else None
+            for each in results
+        ]
+
+    return score
+
+
+def human_ceiling(project: Project, suite: str) -> dict[str, Any] | None:
+    from tracegold_miner.review.second import agreement
+
+    found = agreement(project, suite)
+    return None if found is None else {"cases": found.cases, "agreement": found.agreement, "kappa": found.kappa}

@@ -1,0 +1,120 @@
+"""`import` and `classify`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracegold.errors import InputError, ServiceError
+from tracegold_cli import arguments as a
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, xlsx, JSON, JSON Lines, Parquet or YAML.")],
+    suite: Annotated[str, typer.Option(metavar="NAME", help="The suite that gets the cases.")],
+    mapping: a.Map = None,
+    skip_invalid: Annotated[
+        bool, typer.Option("--skip-invalid", help="Import the valid rows even if others are not.")
+    ] = False,
+    encoding: a.Encoding = None,
+    delimiter: a.Delimiter = None,
+    sheet: a.Sheet = None,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Bring in a labelled set as cases, sanitised, and without its duplicates."""
+    from tracegold import files
+    from tracegold.text import counted
+    from tracegold_cli import output
+    from tracegold_miner.importing import import_cases
+    from tracegold_miner.sources.opening import file_log
+
+    project = a.open_project(config)
+    settings = file_log(str(file), **a.file_settings(None, delimiter, encoding=encoding, sheet=sheet)).config
+    result = import_cases(project, suite, file, a.pairs(mapping), settings, skip_invalid)
+    if as_json:
+        output.json_line(vars(result))
+        return
+    left_out = {
+        "duplicate": result.duplicates,
+        "duplicate with other labels": result.conflicts,
+        "invalid": result.invalid,
+    }
+    output.warn(f"{kind}: {line}" for kind, lines in left_out.items() for line in lines[:20])
+    output.say(
+        f"Added {counted(result.added, 'case')} to {files.shown(project.dataset_path(suite))}. Left out "
+        f"{counted(len(result.duplicates) + len(result.conflicts), 'duplicate')} "
+        f"and {counted(len(result.invalid), 'invalid row')}."
+    )
+    if result.added:
+        output.say(
+            f"Personal data was replaced in {counted(result.sanitised, 'row')}. "
+            "Detection misses some: read the cases before you commit them."
+        )
+
+
+def classify(
+    suite: Annotated[str, typer.Argument(metavar="SUITE")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE|FILE")],
+    out: Annotated[
+        str, typer.Option(metavar="FILE|URL", help="A SQLite file, a .jsonl file or a database URL.")
+    ] = "classifications.db",
+    provider: Annotated[str | None, typer.Option(metavar="NAME", help="One of the suite's providers.")] = None,
+    since: a.Since = None,
+    until: a.Until = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N rows.")] = None,
+    max_concurrency: a.Concurrency = None,
+    mapping: a.Map = None,
+    dates: a.Dates = None,
+    encoding: a.Encoding = None,
+    delimiter: a.Delimiter = None,
+    sheet: a.Sheet = None,
+    table: a.Table = None,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Label rows with a suite's classifier. It stores ids and answers, not the text, and resumes where it stopped."""
+    from tracegold.callables import run_to_end
+    from tracegold_cli import output
+    from tracegold_eval.classify import Labeller
+    from tracegold_eval.classify_stores import open_store
+    from tracegold_eval.options import RunOptions
+    from tracegold_miner.hush import hushed
+    from tracegold_miner.sanitise.sanitiser import Sanitiser
+    from tracegold_miner.sources import peeking
+    from tracegold_miner.sources.opening import find_log
+
+    project = a.open_project(config)
+    log = find_log(
+        project, source, **a.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table)
+    )
+    labeller = Labeller(
+        project, suite, RunOptions(provider=provider, max_concurrency=max_concurrency), Sanitiser(project).clean
+    )
+    rows = peeking.Rows(project, log, a.window(since, until, limit))
+    with open_store(out, labeller.key) as store, output.progress("Classifying") as advance, hushed():
+        totals = run_to_end(labeller.label(map(peeking.to_classify, rows), store, lambda: advance(1, None)))
+    counts = {key: totals.outcomes[key] for key in ("classified", "already_done", "errored")} | {
+        "unreadable": rows.unreadable
+    }
+    spent = "" if totals.cost_usd is None else f" It cost ${totals.cost_usd:.4f}."
+    said = (
+        f"Read {sum(counts.values()):,}: "
+        + ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in counts.items())
+        + f".{spent}"
+    )
+    output.json_line({"read": sum(counts.values()), **counts, "cost_usd": totals.cost_usd}) if as_json else output.say(
+        said
+    )
+    output.warn(rows.verdict())
+    if totals.errors:
+        problem = (
+            "The classifier "
+            f"raised {', '.join(f'{name} ({n:,})' for name, n in totals.errors.most_common())}. "
+            "Run it again to retry those rows."
+        )
+        if labeller.live or counts["errored"] > counts["classified"] + counts["already_done"]:
+            raise (ServiceError if labeller.live else InputError)(problem)
+        output.warn([problem])

@@ -1,0 +1,118 @@
+"""`peek`, `mine` and `sanitise`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracegold.errors import InputError
+from tracegold_cli import arguments as a
+
+
+def peek(
+    source: Annotated[
+        str | None, typer.Argument(metavar="[SOURCE|FILE]", help="A source, a file, a glob, a folder or -.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to print; 0 for all.")] = 10,
+    since: a.Since = None,
+    until: a.Until = None,
+    mapping: a.Map = None,
+    dates: a.Dates = None,
+    encoding: a.Encoding = None,
+    delimiter: a.Delimiter = None,
+    sheet: a.Sheet = None,
+    table: a.Table = None,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Print interactions as tracegold reads them. They are raw, and not sanitised."""
+    from tracegold_cli import output
+    from tracegold_miner.sources import peeking
+    from tracegold_miner.sources.opening import find_log
+
+    project = a.open_project(config, optional=True)
+    log = find_log(
+        project, source, **a.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table)
+    )
+    rows = peeking.Rows(project, log, a.window(since, until), limit or None)
+    for row in rows:
+        output.json_line(peeking.as_json(row)) if as_json else output.show([peeking.as_section(row)])
+    output.warn(rows.verdict())
+
+
+def mine(
+    source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A source, or a file. Needed if there are several.")
+    ] = None,
+    since: a.Since = None,
+    until: a.Until = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Read only the newest N rows.")] = None,
+    max_drafts: Annotated[int, typer.Option(min=0, metavar="N", help="The most drafts that may be pending.")] = 50,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Processes. By default, the cores if the log is large.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read on this Dask cluster.")] = None,
+    outcomes: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each row's id and outcome here.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the summary as a web page too.")] = None,
+    counts_only: Annotated[
+        bool, typer.Option("--counts-only", help="Print no word from the log, not even a trigger.")
+    ] = False,
+    dates: a.Dates = None,
+    encoding: a.Encoding = None,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Read a log, name the causes of its faults, and draft sanitised cases."""
+    from tracegold import files
+    from tracegold_cli import bridge, output
+    from tracegold_eval.reports import github
+    from tracegold_miner import overview, pipeline
+    from tracegold_miner.sources.opening import find_log
+
+    project = a.open_project(config)
+    log, window = find_log(project, source, dates=dates, encoding=encoding), a.window(since, until, limit)
+    with output.progress("Mining") as advance:
+        options = pipeline.MineOptions(
+            window, max_drafts, workers, scheduler, outcomes, bridge.scorer(project), advance
+        )
+        mined = pipeline.mine(project, log, options)
+    github.append_summary([overview.counts(mined)])
+    if html:
+        from tracegold_eval.reports.html import sections_page
+
+        files.write(html, sections_page(overview.mining(mined)))
+    if as_json:
+        output.json_line(mined.summary(counts_only))
+    else:
+        output.show([overview.counts(mined)] if counts_only else overview.mining(mined), rows=15)
+        output.say(overview.next_step(mined))
+    output.warn(mined.warnings)
+
+
+def sanitise(as_json: a.Json = False, config: a.Config = None) -> None:
+    """Sanitise standard input, line by line. With --json, each line is {"text": …}."""
+    import itertools
+    import json
+
+    from tracegold.text import printable, well_formed
+    from tracegold_miner.sanitise.sanitiser import Sanitiser
+
+    def text_of(line: bytes, number: int) -> str:
+        try:
+            return well_formed(json.loads(line)["text"] if as_json else line.decode("utf-8-sig").rstrip("\r\n"))
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            wanted = 'one {"text": …} object' if as_json else "UTF-8 text"
+            raise InputError(f"standard input:{number}: each line should be {wanted}.") from None
+
+    sanitiser = Sanitiser(a.open_project(config, optional=True))
+    lines = ((line, number) for number, line in enumerate(sys.stdin.buffer, 1) if line.strip() or not as_json)
+    while batch := [text_of(*each) for each in itertools.islice(lines, 1 if sys.stdin.isatty() else 256)]:
+        for text, spans in sanitiser.lines(batch):
+            plain = printable(text) if sys.stdout.isatty() else text
+            print(
+                json.dumps({"text": text, "spans": [span._asdict() for span in spans]}) if as_json else plain,
+                flush=True,
+            )

@@ -1,0 +1,62 @@
+"""Results go to standard output. Progress, warnings and whatever the user's code prints go to standard error."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from tracegold.sections import Section
+from tracegold_eval.reports import terminal
+
+_PIPED_WIDTH = 160
+
+
+def _console(file: Any) -> Console:
+    return Console(file=file, highlight=False, width=None if file.isatty() else _PIPED_WIDTH)
+
+
+def show(sections: Iterable[Section], rows: int | None = None) -> None:
+    terminal.draw(
+        _console(sys.stdout), (each.shortened(rows) if rows and each.title != "Gate" else each for each in sections)
+    )
+
+
+def say(line: str) -> None:
+    _console(sys.stdout).print(terminal.safe(line), soft_wrap=True)
+
+
+def note(line: str, style: str = "") -> None:
+    _console(sys.stderr).print(terminal.safe(line, style), soft_wrap=True)
+
+
+def warn(lines: Iterable[str]) -> None:
+    for line in lines:
+        note(f"warning: {line}", "yellow")
+
+
+def json_line(value: Any) -> None:
+    print(json.dumps(value), flush=True)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
+    """A bar, on a terminal only. Call what it yields with how much was just done, and the total if it is known."""
+    if not sys.stderr.isatty():
+        yield lambda _done, _total: None
+        return
+    columns = (label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=_console(sys.stderr), transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, advance=done, total=total)
+
+
+def heading(line: str) -> None:
+    _console(sys.stdout).print(terminal.safe(f"\n{line}\n", "bold cyan"), soft_wrap=True)

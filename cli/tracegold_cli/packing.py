@@ -1,0 +1,84 @@
+"""`drafts`, and its commands that move drafts between machines."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracegold_cli import arguments as a
+
+drafts_app = typer.Typer(rich_markup_mode=None)
+Identity = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Your private key. By default, ~/.config/tracegold/identity.txt.")
+]
+
+
+@drafts_app.callback(invoke_without_command=True)
+def drafts(context: typer.Context, as_json: a.Json = False, config: a.Config = None) -> None:
+    """List the pending drafts, or move them between machines, encrypted."""
+    a.chosen.config = config or a.chosen.config
+    if context.invoked_subcommand:
+        return
+    from tracegold_cli import output
+    from tracegold_miner import overview
+    from tracegold_miner.drafts import Drafts
+
+    pending, damaged = Drafts(a.open_project(config)).pending()
+    if as_json:
+        output.json_line([draft.summary() for draft in pending])
+    else:
+        output.show([overview.waiting(pending)])
+        output.say("Next: `tracegold review`, or `tracegold promote ID`." if pending else "Next: `tracegold mine`.")
+    output.warn(damaged)
+
+
+@drafts_app.command()
+def keygen(identity: Identity = None, as_json: a.Json = False) -> None:
+    """Make your key for opening packs, and print its public half."""
+    from tracegold_cli import output
+    from tracegold_miner import packs
+
+    path = identity or packs.default_identity()
+    public, is_new = packs.keygen(path)
+    output.note(
+        f"{'Wrote your private key to' if is_new else 'You already have a key, in'} {path}. "
+        "Add this to `drafts.recipients`:"
+    )
+    output.json_line({"recipient": public, "identity": str(path)}) if as_json else output.say(public)
+
+
+@drafts_app.command()
+def pack(
+    file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: a.Json = False, config: a.Config = None
+) -> None:
+    """Encrypt the pending drafts to the config's recipients."""
+    from tracegold.text import counted
+    from tracegold_cli import output
+    from tracegold_miner import packs
+
+    count, damaged = packs.pack(a.open_project(config), file)
+    output.json_line({"packed": count}) if as_json else output.say(f"Packed {counted(count, 'draft')} into {file}.")
+    output.warn(damaged)
+
+
+@drafts_app.command()
+def unpack(
+    packed: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    identity: Identity = None,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Merge packs into drafts/. Decided drafts are skipped, and local ones are kept."""
+    from tracegold_cli import output
+    from tracegold_miner import packs
+
+    counts = packs.unpack(a.open_project(config), packed, identity or packs.default_identity())
+    if as_json:
+        output.json_line({key: counts[key] for key in ("added", "decided", "kept")})
+    else:
+        output.say(
+            f"{counts['added']} added, {counts['decided']} already decided, {counts['kept']} "
+            "already here. Next: `tracegold review`."
+        )

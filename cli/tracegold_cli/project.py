@@ -1,0 +1,44 @@
+"""`demo` and `init`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def demo(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A new or empty folder.")] = None) -> None:
+    """Write an example project to a folder, and walk the whole loop there."""
+    from tracegold_cli.walkthrough import walk
+
+    walk(folder)
+
+
+def init(
+    database: Annotated[
+        str | None, typer.Option(metavar="URL", help="Look in this database for the log. Its URL is not written down.")
+    ] = None,
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="The log's table, if the guess is wrong.")] = None,
+    log: Annotated[str | None, typer.Option(metavar="FILE", help="Or look in these files.")] = None,
+    router: Annotated[
+        str | None, typer.Option(metavar="MODULE:OBJECT", help="Your router, if the guess is wrong.")
+    ] = None,
+    install_from: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where workflows get tracegold: git+https://….")
+    ] = None,
+    hook: Annotated[
+        bool, typer.Option("--hook", help="Also install a pre-commit hook that runs `check --staged`.")
+    ] = False,
+) -> None:
+    """Set up this repository: a config, datasets/, an ignored drafts/ and workflows. Overwrites nothing."""
+    from tracegold_cli import output, scaffold, survey
+
+    root = Path.cwd()
+    found = survey.survey(root, database, table, log, router)
+    source = install_from or scaffold.installed_from()
+    if source is None and sys.stdin.isatty() and sys.stdout.isatty():
+        question = "Where can your workflows install tracegold from? (git+https://…, or nothing to say later)"
+        source = typer.prompt(question, default="", show_default=False).strip() or None
+    output.show(scaffold.set_up(root, found, source, hook))

@@ -1,0 +1,152 @@
+"""`runs`, `compare`, `report` and `mirror`: the commands that work on saved run records."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from tracegold.errors import InputError, ServiceError
+from tracegold_cli import arguments as a
+
+if TYPE_CHECKING:
+    from tracegold.project import Project
+    from tracegold_eval.mirrors.langfuse import LangfuseMirror
+    from tracegold_eval.mirrors.logfire import LogfireMirror
+    from tracegold_eval.record import RunRecord
+
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A record's path or id, `latest` or `previous`.")]
+Suite = Annotated[str | None, typer.Option(metavar="NAME", help="The suite that `latest` and `previous` refer to.")]
+
+
+def runs(
+    suite: Annotated[str | None, typer.Argument(metavar="[SUITE]")] = None,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to list; 0 for all.")] = 20,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """List the saved runs, newest first."""
+    import itertools
+
+    from tracegold_cli import output
+    from tracegold_eval import store
+    from tracegold_eval.reports import scorecard
+
+    found = list(itertools.islice(store.history(a.open_project(config), suite), limit or None))
+    if as_json:
+        keys = ("id", "suite", "provider", "started", "filters", "cases", "metrics")
+        output.json_line(
+            [
+                {**{key: getattr(each, key) for key in keys}, "passed": each.gate.passed, "record": each.path}
+                for each in found
+            ]
+        )
+    else:
+        output.show([scorecard.listing(found)])
+
+
+def compare(
+    names: Annotated[list[str], typer.Argument(metavar="RUN RUN...", help="Paths or ids, `latest` or `previous`.")],
+    suite: Suite = None,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Say what changed between runs, and whether it is more than chance."""
+    from tracegold_cli import output
+    from tracegold_eval import store
+    from tracegold_eval.compare import compare_runs
+    from tracegold_eval.reports import changes
+
+    if len(names) < 2:
+        raise InputError("compare takes two runs or more, such as `previous latest`. `tracegold runs` lists them.")
+    project = a.open_project(config, optional=True)
+    first, *others = records = [store.find(project, name, suite) for name in names]
+    found = [compare_runs(first, other) for other in others]
+    if as_json:
+        for change in found:
+            output.json_line(change.summary())
+    else:
+        output.show(
+            changes.two_runs(found[0], first, others[0]) if len(others) == 1 else changes.many_runs(records, found),
+            rows=40,
+        )
+
+
+def report(
+    name: Run,
+    form: Annotated[
+        Literal["html", "markdown", "junit"] | None,
+        typer.Option("--format", help="By default, as --out's name suggests."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, standard output.")] = None,
+    baseline: Annotated[str | None, typer.Option(metavar="RUN", help="Add a comparison with this run.")] = None,
+    suite: Suite = None,
+    config: a.Config = None,
+) -> None:
+    """Write a saved run as a web page, as Markdown or as JUnit XML."""
+    from tracegold import files
+    from tracegold_eval import store
+    from tracegold_eval.compare import compare_runs
+    from tracegold_eval.reports import changes, html, junit, markdown, scorecard
+
+    project = a.open_project(config, optional=True)
+    record = store.find(project, name, suite)
+    before = store.find(project, baseline, record.suite, record.provider) if baseline else None
+    compared = changes.two_runs(compare_runs(before, record), before, record) if before else []
+    writers = {
+        "html": lambda: html.run_page(record, html.earlier_runs(project, record), compared),
+        "markdown": lambda: markdown.render([*scorecard.full(record), *compared]),
+        "junit": lambda: junit.render(record),
+    }
+    text = writers[
+        form or {".html": "html", ".htm": "html", ".xml": "junit"}.get(out.suffix if out else "", "markdown")
+    ]()
+    files.write(out, text) if out and str(out) != "-" else sys.stdout.write(text)
+
+
+def open_mirrors(project: Project, trace: bool, langfuse: bool) -> list[LangfuseMirror | LogfireMirror]:
+    """Missing keys are an error here, before anything is spent."""
+    mirrors: list[LangfuseMirror | LogfireMirror] = []
+    if langfuse:
+        from tracegold_eval.mirrors.langfuse import LangfuseMirror
+
+        mirrors.append(LangfuseMirror())
+    if trace:
+        from tracegold_eval.mirrors.logfire import LogfireMirror
+
+        mirrors.append(LogfireMirror(project.state_folder))
+    return mirrors
+
+
+def send(record: RunRecord, mirrors: Sequence[LangfuseMirror | LogfireMirror]) -> bool:
+    """Whether everything arrived. One platform's failure does not keep the run from the other."""
+    from tracegold_cli import output
+
+    arrived = True
+    for each in mirrors:
+        try:
+            ran = any(result.attempts for result in record.results)
+            output.note(f"{each.name}: {each.send(record) if ran else 'no case ran, so nothing was sent.'}")
+        except ServiceError as error:
+            output.note(
+                f"error: {error}\nThe run is saved. "
+                f"Send it with: tracegold mirror {shlex.quote(record.path or record.id)} {each.flag}",
+                "red",
+            )
+            arrived = False
+    return arrived
+
+
+def mirror(
+    name: Run, trace: a.Trace = False, langfuse: a.Langfuse = False, suite: Suite = None, config: a.Config = None
+) -> None:
+    """Send a saved run, later or again. With neither flag, it goes to Langfuse."""
+    from tracegold_eval import store
+
+    project = a.open_project(config, optional=True)
+    record = store.find(project, name, suite)
+    raise typer.Exit(0 if send(record, open_mirrors(project, trace, langfuse or not trace)) else 3)

@@ -1,0 +1,152 @@
+"""`review`, `promote`, `reject` and `check`."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracegold.errors import InputError
+from tracegold_cli import arguments as a
+
+if TYPE_CHECKING:
+    from tracegold.project import Project
+    from tracegold_miner.review.desk import Desk
+
+Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Drafts' ids, or their first characters.")]
+
+
+def _desk(project: Project, reviewer: str | None) -> Desk:
+    from tracegold_cli import bridge
+    from tracegold_miner.review.desk import Desk
+
+    return Desk(project, bridge.scorer(project), reviewer)
+
+
+def _report(desk: Desk, as_json: bool = False) -> None:
+    from tracegold_cli import output
+    from tracegold_miner import overview
+
+    output.json_line(overview.decided(desk)) if as_json else output.show(overview.session(desk))
+
+
+def review(
+    second: Annotated[
+        bool, typer.Option("--second", help="Label a sample of cases blind, to measure agreement.")
+    ] = False,
+    suite: Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.")] = None,
+    sample: Annotated[int, typer.Option(min=0, metavar="N", help="Cases for --second; 0 only reports.")] = 30,
+    reviewer: a.Reviewer = None,
+    config: a.Config = None,
+) -> None:
+    """Decide on the pending drafts, one key for each. Press ? inside for the keys."""
+    from tracegold_cli import output
+
+    project = a.open_project(config)
+    if not (sys.stdin.isatty() and sys.stdout.isatty()) and not (second and sample == 0):
+        raise InputError(
+            "review needs a terminal. In a script, use `tracegold drafts`, `tracegold promote` and `tracegold reject`."
+        )
+    desk = _desk(project, reviewer)
+    if second:
+        _second_opinion(project, suite, desk.reviewer, sample)
+        return
+    from tracegold_miner.review.app import Reviewer
+
+    drafts, problems = desk.queue(suite)
+    app = Reviewer(desk, drafts, problems)
+    if drafts:
+        app.run()
+    _report(desk)
+    output.warn(problems)
+    raise typer.Exit(2 if app.return_code else 0)
+
+
+def _second_opinion(project: Project, suite: str | None, reviewer: str, sample: int) -> None:
+    from tracegold_cli import output
+    from tracegold_miner import overview
+    from tracegold_miner.review.second import SecondReview
+    from tracegold_miner.review.second_app import SecondReviewer
+
+    suites = list(dict.fromkeys(signal.suite for signal in project.config.signals)) or list(project.config.suites)
+    if suite is None and len(suites) != 1:
+        raise InputError(
+            f"Say which suite to label, with --suite: {', '.join(project.config.suites) or 'there are none'}."
+        )
+    second = SecondReview(project, suite or suites[0], reviewer, sample)
+    if second.cases:
+        SecondReviewer(second).run()
+    elif sample:
+        output.warn([f"{reviewer} has accepted or labelled all of these cases. Another person can, with --reviewer."])
+    output.show(overview.second_opinions(second))
+
+
+def promote(
+    ids: Ids,
+    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Other words for the case.")] = None,
+    expected: Annotated[
+        str | None, typer.Option(metavar="LABELS", help="a,b or dimension=label or a {YAML: mapping}.")
+    ] = None,
+    suite: Annotated[str | None, typer.Option(metavar="NAME", help="Another suite of the same kind.")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A note for the decisions file.")] = None,
+    reviewer: a.Reviewer = None,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Make drafts into cases. A case is open if it fails today, and locked if it passes."""
+    from tracegold_miner.review import editing
+
+    desk = _desk(a.open_project(config), reviewer)
+    drafts = desk.find(ids, "accepted")
+    if message is not None and (len(ids) > 1 or not message.strip()):
+        raise InputError("--message takes some words, for one draft.")
+    desk.accept([editing.with_flags(desk.project, draft, message, expected, suite) for draft in drafts], reason)
+    _report(desk, as_json)
+
+
+def reject(
+    ids: Ids,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is committed.")],
+    group: Annotated[
+        bool, typer.Option("--group", help="Their whole groups, which are then never drafted again.")
+    ] = False,
+    reviewer: a.Reviewer = None,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Turn drafts down, so that they never return."""
+    desk = _desk(a.open_project(config), reviewer)
+    drafts = desk.find(ids, "rejected")
+    keys = {draft.group.key for draft in drafts}
+    desk.reject(
+        [draft for draft in desk.store.pending()[0] if draft.group.key in keys] if group else drafts, reason, group
+    )
+    _report(desk, as_json)
+
+
+def check(
+    staged: Annotated[
+        bool, typer.Option("--staged", help="Only what the next commit changes. For a pre-commit hook.")
+    ] = False,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Check that datasets and decisions are valid, and hold no personal data."""
+    from tracegold.text import counted
+    from tracegold_cli import output
+    from tracegold_miner.check import Checker
+    from tracegold_miner.sanitise.sanitiser import Sanitiser
+
+    project = a.open_project(config)
+    checker = Checker(project, Sanitiser(project), staged)
+    problems = checker.problems()
+    if as_json:
+        output.json_line(
+            {"passed": not problems, "cases": checker.searched, "problems": [each._asdict() for each in problems]}
+        )
+    else:
+        for problem in problems:
+            output.say(str(problem))
+        output.say(f"Checked {counted(checker.searched, 'case')}: {counted(len(problems), 'problem')}.")
+    raise typer.Exit(1 if problems else 0)

@@ -1,0 +1,174 @@
+"""`run` and `lock`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from tracegold.errors import InputError
+from tracegold_cli import arguments as a
+
+if TYPE_CHECKING:
+    from tracegold_eval.plan import Plan
+    from tracegold_eval.record import RunRecord
+
+Suites = Annotated[
+    list[str] | None, typer.Argument(metavar="[SUITE]...", help="By default, every suite that is not live.")
+]
+_ROWS = 40
+
+
+def _run(plan: Plan) -> RunRecord:
+    from contextlib import redirect_stdout
+    from dataclasses import replace
+
+    from tracegold.callables import run_to_end
+    from tracegold_cli import bridge, output
+    from tracegold_eval import runner
+
+    with output.progress("Scoring") as advance, redirect_stdout(sys.stderr):
+        ceiling = bridge.human_ceiling(plan.project, plan.name)
+        plan.options = replace(plan.options, on_case=lambda total: advance(1, total), ceiling=ceiling)
+        return run_to_end(runner.run(plan))
+
+
+def run(
+    suites: Suites = None,
+    dataset: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Score this file instead of the suite's own.")
+    ] = None,
+    phase: Annotated[
+        Literal["routing", "tools"] | None, typer.Option(help="Only routing suites, or only agent suites.")
+    ] = None,
+    tier: Annotated[list[str] | None, typer.Option(metavar="T", help="Only cases of this tier.")] = None,
+    slices: Annotated[
+        list[str] | None, typer.Option("--slice", metavar="NAME", help="Only this slice, or key=value.")
+    ] = None,
+    test: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this case. A glob works.")] = None,
+    provider: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Score this provider; `all` runs the ladder.")
+    ] = None,
+    live: Annotated[bool, typer.Option("--live", help="Score the live suites and providers, and only those.")] = False,
+    repeat: a.Repeat = 1,
+    max_concurrency: a.Concurrency = None,
+    judge: a.Judge = False,
+    semantic: a.Semantic = False,
+    min_intent: Annotated[
+        float | None, typer.Option(min=0, max=1, metavar="X", help="The floor for intent_accuracy.")
+    ] = None,
+    min_agent: Annotated[
+        float | None, typer.Option(min=0, max=1, metavar="X", help="The floor for agent_accuracy.")
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="Fail if a case was taken out of the gate since this git ref.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Compare with this saved run, or `latest`.")
+    ] = None,
+    no_skip: Annotated[bool, typer.Option("--no-skip", help="Fail where keys are missing.")] = False,
+    record: Annotated[bool, typer.Option("--record", help="Record the models' answers.")] = False,
+    replay: Annotated[bool, typer.Option("--replay", help="Answer from the recording, offline and free.")] = False,
+    trace: a.Trace = False,
+    langfuse: a.Langfuse = False,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Score suites, and apply their gates."""
+    from tracegold_cli import output, reporting
+    from tracegold_eval import selection, weakening
+    from tracegold_eval.options import RunOptions
+    from tracegold_eval.reports import scorecard
+
+    if record and replay:
+        raise InputError("Give --record or --replay, and not both.")
+    project = a.open_project(config)
+    floors = {"intent_accuracy": min_intent, "agent_accuracy": min_agent}
+    options = RunOptions(
+        dataset=dataset,
+        tiers=[each.strip() for given in tier or () for each in given.split(",")],
+        slices=slices or (),
+        tests=test or (),
+        repeat=repeat,
+        max_concurrency=max_concurrency,
+        judge=judge,
+        semantic=semantic,
+        minimums={metric: floor for metric, floor in floors.items() if floor is not None},
+        base=base,
+        no_skip=no_skip,
+        recording="record" if record else "replay" if replay else None,
+        traced=trace or langfuse,
+    )
+    plans = selection.select(project, suites or (), provider or (), phase, live, options)
+    selection.set_baselines(plans, baseline)
+    mirrors = reporting.open_mirrors(project, trace, langfuse)
+    vanished = weakening.vanished_suites(project, base) if base else []
+    is_ladder = len({plan.name for plan in plans}) < len(plans)
+    records, all_arrived = [], True
+    for plan in plans:
+        records.append(_run(plan))
+        _publish(records[-1], plan.options.baseline, as_json, is_ladder)
+        all_arrived &= reporting.send(records[-1], mirrors)
+    if is_ladder and not as_json:
+        by_suite = (
+            [each for each in records if each.suite == name] for name in dict.fromkeys(each.suite for each in records)
+        )
+        output.show(scorecard.side_by_side(rungs, [each.provider or "default" for each in rungs]) for rungs in by_suite)
+    for name in vanished:
+        output.note(f"FAILED: the suite `{name}` had cases at {base}, and no longer runs.", "bold red")
+    raise typer.Exit(1 if vanished or not all(each.gate.passed for each in records) else 0 if all_arrived else 3)
+
+
+def _publish(record: RunRecord, baseline: RunRecord | None, as_json: bool, is_ladder: bool) -> None:
+    from tracegold_cli import output
+    from tracegold_eval.compare import compare_runs
+    from tracegold_eval.reports import changes, github, scorecard
+
+    change = compare_runs(baseline, record) if baseline else None
+    compared = changes.two_runs(change, baseline, record) if change and baseline else []
+    github.append_summary([*scorecard.full(record), *compared])
+    for annotation in github.failing_lines(record):
+        print(annotation, file=sys.stderr)
+    if as_json:
+        output.json_line(record.summary() | ({"comparison": change.summary()} if change else {}))
+        output.warn(record.warnings)
+        return
+    *body, verdict = scorecard.for_terminal(record, details=not is_ladder)
+    output.show([*body, *compared, verdict], rows=_ROWS)
+
+
+def lock(
+    suites: Suites = None,
+    repeat: a.Repeat = 1,
+    judge: a.Judge = False,
+    semantic: a.Semantic = False,
+    as_json: a.Json = False,
+    config: a.Config = None,
+) -> None:
+    """Lock the open cases that now pass, so that they must go on passing."""
+    from tracegold import files
+    from tracegold.text import counted
+    from tracegold_cli import output
+    from tracegold_eval import selection
+    from tracegold_eval.options import RunOptions
+    from tracegold_miner.review.dataset_writer import lock_cases
+
+    project = a.open_project(config)
+    options = RunOptions(repeat=repeat, judge=judge, semantic=semantic, save=False)
+    for plan in selection.select(project, suites or (), (), None, False, options):
+        plan.cases = [case for case in plan.cases if case.status == "open"]
+        results = _run(plan).results if plan.cases else []
+        passing = [result.name for result in results if result.pass_share == 1]
+        lock_cases(project, plan.name, passing)
+        if as_json:
+            output.json_line({"suite": plan.name, "locked": passing, "open": len(results) - len(passing)})
+        elif results or suites:
+            commit = f" Commit {files.shown(plan.dataset_path)}." if passing else ""
+            output.say(
+                f"{plan.name}: "
+                f"locked {counted(len(passing), 'case')}; {len(results) - len(passing)} still open.{commit}"
+            )
+        else:
+            output.say(f"{plan.name}: no case is open.")

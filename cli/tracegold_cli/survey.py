@@ -1,0 +1,133 @@
+"""What `init` can learn by looking: the router, the log's columns and its tools."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tracegold.config import SourceConfig
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold_miner.interaction import Window
+from tracegold_miner.sources import peeking
+from tracegold_miner.sources.layout import Layout
+from tracegold_miner.sources.opening import Log
+from tracegold_miner.sources.sql import connection, source
+
+_ROUTERS = ("classify_intent", "route_message", "route_intent", "detect_intent", "route", "router", "classify")
+_NOT_THE_APP = {"node_modules", "site-packages", "venv", "env", "build", "dist", "tests", "test", "__pycache__"}
+_VERBS = {
+    "get",
+    "set",
+    "list",
+    "search",
+    "create",
+    "delete",
+    "update",
+    "send",
+    "add",
+    "find",
+    "read",
+    "remove",
+    "fetch",
+    "check",
+    "mcp",
+}
+_SAMPLE = 20_000
+
+
+@dataclass
+class Survey:
+    router: str | None = None
+    select: str | None = None
+    source: dict[str, Any] = field(
+        default_factory=lambda: {"kind": "sql", "url": "${DATABASE_URL}", "table": "interactions"}
+    )
+    extra: str | None = "postgres"
+    """The extra that the database's driver is in."""
+    looked: bool = False
+    tools: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        """A guess: `email_send` is of `email`, and `search_inbox` of `inbox`."""
+        found: dict[str, list[str]] = {}
+        for tool in sorted(self.tools):
+            parts = [part for part in re.split(r"[\W_]+", tool) if part]
+            noun = next((part for part in parts if part.lower() not in _VERBS), tool)
+            pattern = f"{tool[: len(noun) + 1]}*" if tool.startswith(noun) and tool != noun else tool
+            patterns = found.setdefault(noun.lower(), [])
+            patterns += [] if pattern in patterns else [pattern]
+        return found
+
+
+def _functions(root: Path) -> Iterator[tuple[str, str]]:
+    """(module, name) of each top-level function that takes one or two arguments. Nothing is imported."""
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if name.isidentifier() and name not in _NOT_THE_APP)
+        for path in (Path(folder, name) for name in sorted(names) if name.endswith(".py") and name[:-3].isidentifier()):
+            with suppress(OSError, SyntaxError, ValueError, RecursionError):
+                text = path.read_text(encoding="utf-8")
+                module = (
+                    ".".join(path.relative_to(root).with_suffix("").parts)
+                    .removeprefix("src.")
+                    .removesuffix(".__init__")
+                )
+                for node in (
+                    ast.parse(text).body if re.search("def (route|classify|detect_intent|select_agent)", text) else ()
+                ):
+                    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and 1 <= len(node.args.args) <= 2:
+                        yield module, node.name
+
+
+def survey(root: Path, database: str | None, table: str | None, log: str | None, router: str | None) -> Survey:
+    functions = list(_functions(root))
+    guesses = (f"{module}:{name}" for wanted in _ROUTERS for module, name in functions if name == wanted)
+    found = Survey(router or next(guesses, None))
+    found.select = next((f"{module}:{name}" for module, name in functions if name == "select_agent"), None)
+    if database and log:
+        raise InputError("Give --database or --log, and not both.")
+    if database:
+        config = _look_in_database(found, root, database, table)
+    elif log:
+        found.source = {"kind": "file", "path": log, **({"table": table} if table else {})}
+        config, found.extra = SourceConfig(**found.source), "parquet" if log.endswith(".parquet") else None
+    else:
+        return found
+    rows = peeking.Rows(
+        Project.bare(), Log("production", config, root, "--database" if database else log or ""), Window(), _SAMPLE
+    )
+    found.tools.update(step.tool for row in rows for step in row.tools if re.fullmatch(r"[\w.:/-]{1,80}", step.tool))
+    rows.verdict()
+    found.looked = True
+    return found
+
+
+def _look_in_database(found: Survey, root: Path, database: str, table: str | None) -> SourceConfig:
+    url = connection.locate(database, root, "--database")
+    with connection.connect(url, "--database") as opened:
+        table = table or next(iter(source.log_tables(opened)), None)
+        if table is None:
+            raise InputError(
+                "--database: no table looks like a log. "
+                f"Name one with --table: {', '.join(source.table_names(opened)) or 'there are none'}."
+            )
+        config = SourceConfig(kind="sql", url=database, table=table)
+        columns = Layout(source.column_names(opened, config), config, strict=True).columns
+    backend = url.get_backend_name()
+    found.extra = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}.get(backend)
+    written = f"${{DATABASE_URL:-{database}}}" if backend == "sqlite" else "${DATABASE_URL}"
+    found.source = {
+        "kind": "sql",
+        "url": written,
+        "table": table,
+        "fields": {name: column.name for name, column in columns.items()},
+    }
+    return config

@@ -1,0 +1,100 @@
+"""The demo: the example project, and the real commands run in it one after another."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tracegold import files
+from tracegold.errors import InputError, ServiceError, TracegoldError
+from tracegold_cli import output
+from tracegold_miner.sanitise.detectors import name_model
+
+_FAULT = "return keyword in text"
+_FIX = 'return re.search(rf"\\b{keyword}(s|ed|ing)?\\b", text) is not None'
+_SUITE = "routing-mined"
+
+
+def _bundled() -> Path:
+    """The wheel carries the example. In a checkout it is at the top."""
+    inside = Path(__file__).parent / "bundled"
+    return inside if (inside / "example").is_dir() else Path(__file__).parents[2]
+
+
+def _write_project(folder: Path | None) -> Path:
+    names = (Path("tracegold-demo" if n == 1 else f"tracegold-demo-{n}") for n in itertools.count(1))
+    folder = folder or next(name for name in names if not name.exists())
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not an empty folder. Name a new one.")
+    try:
+        for name in ("example", "datasets"):
+            shutil.copytree(_bundled() / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.db"))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write there ({error.strerror}).") from None
+    config = files.read_text(_bundled() / "tracegold.yaml")
+    try:
+        name_model.fetch()
+    except ServiceError:
+        output.warn(
+            ["The name model could not be downloaded, so this demo uses `names: list`, which misses more names."]
+        )
+        config = config.replace("names: model", "names: list")
+    files.write(folder / "tracegold.yaml", config)
+    return folder
+
+
+def walk(folder: Path | None) -> None:
+    folder = _write_project(folder)
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name != "ASSISTANT_DATABASE_URL" and not name.startswith("GITHUB_")
+    }
+
+    def python(*arguments: str, expect: int = 0, capture: bool = False) -> str:
+        done = subprocess.run(
+            [sys.executable, "-B", *arguments],
+            cwd=folder,
+            env=environment,
+            stdout=subprocess.PIPE if capture else None,
+            check=False,
+        )
+        if done.returncode != expect:
+            raise TracegoldError(f"The demo stopped: a step exited {done.returncode}, and should have exited {expect}.")
+        return (done.stdout or b"").decode()
+
+    def tracegold(*arguments: str, expect: int = 0) -> None:
+        output.say(f"$ tracegold {' '.join(arguments)}\n")
+        python("-m", "tracegold_cli", *arguments, expect=expect)
+
+    output.heading("1. An assistant has a keyword router, and a log of what its users asked. Mine it.")
+    python("-m", "example.seed")
+    tracegold("mine", "--max-drafts", "12")
+    output.heading("2. Each cause has drafts, sanitised and checked to fail still. A person promotes the good ones.")
+    tracegold("drafts")
+    drafts = json.loads(python("-m", "tracegold_cli", "drafts", "--json", capture=True))
+    chosen = [
+        each["id"] for each in drafts if each["reproduces"] and "substring" in each["case"]["metadata"]["slices"]
+    ][:3]
+    output.say("")
+    tracegold("promote", *chosen, "--reviewer", "demo")
+    output.heading("3. Fix the router, so that it matches whole words, and lock the cases that now pass.")
+    router = folder / "example" / "router.py"
+    faulty = files.read_text(router)
+    output.say(f"example/router.py\n-    {_FAULT}\n+    {_FIX}\n")
+    files.write(router, faulty.replace(_FAULT, _FIX))
+    tracegold("lock", _SUITE)
+    output.say("")
+    tracegold("run", _SUITE)
+    output.heading("4. Months later, someone undoes the fix. The gate catches it, and exits 1.")
+    files.write(router, faulty)
+    tracegold("run", _SUITE, expect=1)
+    files.write(router, faulty.replace(_FAULT, _FIX))
+    output.heading(
+        f"That is the loop. The fix is back in, and drafts are waiting: cd {folder}, and run `tracegold review`."
+    )
