@@ -1,0 +1,65 @@
+# Scores the live suites and providers, and mirrors them to Langfuse.
+# Cases whose secrets are absent are skipped, and the job's summary counts them.
+name: tracegold weekly
+
+on:
+  schedule:
+    - cron: "0 6 * * 1"
+  workflow_dispatch:
+    inputs:
+      tier:
+        description: Only this tier
+        type: choice
+        options: [all, T1, T2, T3, T4, T5]
+        default: all
+      judge:
+        description: Score rubrics with the judge
+        type: boolean
+        default: false
+      trace:
+        description: Send the run to Logfire too
+        type: boolean
+        default: false
+
+permissions:
+  contents: read
+
+jobs:
+  sweep:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install
+        run: |
+          python -m pip install -c constraints.txt ".[openai,anthropic,google]"
+      - name: Live sweep
+        env:
+          TIER: ${{ inputs.tier || 'all' }}
+          JUDGE: ${{ inputs.judge }}
+          TRACE: ${{ inputs.trace }}
+          MODEL_NAME: ${{ vars.MODEL_NAME }}
+          MINI_MODEL_NAME: ${{ vars.MINI_MODEL_NAME }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          GOOGLE_API_KEY: ${{ secrets.GOOGLE_API_KEY }}
+          LANGFUSE_BASE_URL: ${{ vars.LANGFUSE_BASE_URL }}
+          LANGFUSE_PUBLIC_KEY: ${{ secrets.LANGFUSE_PUBLIC_KEY }}
+          LANGFUSE_SECRET_KEY: ${{ secrets.LANGFUSE_SECRET_KEY }}
+          LOGFIRE_TOKEN: ${{ secrets.LOGFIRE_TOKEN }}
+        run: |
+          flags=(--live)
+          if [ "$TIER" != all ]; then flags+=(--tier "$TIER"); fi
+          if [ "$JUDGE" = true ]; then flags+=(--judge); fi
+          if [ "$TRACE" = true ]; then flags+=(--trace); fi
+          if [ -n "$LANGFUSE_SECRET_KEY" ]; then
+            flags+=(--langfuse)
+          else
+            echo "::warning::LANGFUSE_SECRET_KEY is not set, so this run is not mirrored."
+          fi
+          tracegold run "${flags[@]}"

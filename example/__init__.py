@@ -1,0 +1,1 @@
+"""A personal assistant, written as a user's app would be. Nothing in it imports tracegold."""
