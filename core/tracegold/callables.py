@@ -7,12 +7,15 @@ import concurrent.futures
 import contextvars
 import importlib
 import inspect
+import queue
 import re
 import sys
 import threading
 import traceback
+import weakref
 from collections.abc import Callable, Coroutine
 from contextlib import redirect_stdout
+from functools import partial
 from importlib import machinery
 from pathlib import Path
 from typing import Any, TypeVar
@@ -100,21 +103,48 @@ def is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
+def _settle(future: concurrent.futures.Future[T], function: Callable[..., T], arguments: tuple[Any, ...]) -> None:
+    try:
+        future.set_result(function(*arguments))
+    except (SystemExit, StopIteration) as error:  # neither can travel through an event loop
+        future.set_exception(RuntimeError(f"the call raised {type(error).__name__}"))
+    except BaseException as error:
+        future.set_exception(error)
+
+
 def in_thread(function: Callable[..., T], *arguments: Any) -> concurrent.futures.Future[T]:
     """Start a call on a daemon thread, so that one which never returns cannot keep the process alive."""
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
     future.set_running_or_notify_cancel()
-
-    def call() -> None:
-        try:
-            future.set_result(function(*arguments))
-        except (SystemExit, StopIteration) as error:  # neither can travel through an event loop
-            future.set_exception(RuntimeError(f"the call raised {type(error).__name__}"))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(call,), daemon=True).start()
+    threading.Thread(
+        target=contextvars.copy_context().run, args=(_settle, future, function, arguments), daemon=True
+    ).start()
     return future
+
+
+class Helper:
+    """One thread for many short calls, made one at a time. Starting a thread for each would cost more than they do."""
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[Callable[[], Any] | None] | None = None
+
+    @staticmethod
+    def _serve(calls: queue.SimpleQueue[Callable[[], Any] | None]) -> None:
+        while call := calls.get():
+            call()
+
+    def call(self, timeout: float, function: Callable[..., T], *arguments: Any) -> T:
+        """Blocks until the call ends. After a timeout, the thread is left to it and another is started."""
+        if self._calls is None:
+            self._calls = queue.SimpleQueue()
+            in_thread(self._serve, self._calls)
+            weakref.finalize(self, self._calls.put, None)
+        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self._calls.put(partial(contextvars.copy_context().run, _settle, future, function, arguments))
+        try:
+            return future.result(timeout)
+        finally:
+            self._calls = self._calls if future.done() else None
 
 
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -33,6 +33,7 @@ class Router:
         self._neutral = frozenset(config.neutral_categories)
         self._timeout, self._concurrency = config.timeout, config.concurrency
         self._runner: asyncio.Runner | None = None
+        self._helper = callables.Helper()
         self._timeouts_in_a_row = 0
         self.takes_context = callables.takes_second_argument(self._function)
         self.is_async = callables.is_async(self._function)
@@ -60,8 +61,11 @@ class Router:
             route = Route(route.categories, self.agent_for(route.categories))
         return Route(route.categories - self._neutral, route.agent) if self._neutral else route
 
-    async def ask(self, question: Question, with_agent: bool = False) -> Route:
-        """One answer, from inside an event loop. Raises what the router raises."""
+    async def ask(self, question: Question, with_agent: bool = False, alone: bool = False) -> Route:
+        """One answer, from inside an event loop, which may be held up if the caller is `alone` in it."""
+        if alone and not self.is_async:
+            answer = self._helper.call(self._timeout, self._call, *question)
+            return self._read(await answer if inspect.iscoroutine(answer) else answer, with_agent)
         async with asyncio.timeout(self._timeout):
             answer = self._call(*question) if self.is_async else await callables.call(self._call, *question)
             return self._read(await answer if inspect.isawaitable(answer) else answer, with_agent)

@@ -86,9 +86,7 @@ class Labeller:
                 if failures_in_a_row >= _GIVE_UP_AFTER and self._plan.live:
                     return
 
-        await asyncio.gather(
-            *(work() for _ in range(self._plan.options.max_concurrency or (3 if self._plan.live else 1)))
-        )
+        await asyncio.gather(*(work() for _ in range(self._plan.concurrency)))
         return totals
 
     @property

@@ -110,10 +110,15 @@ async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
         evaluators=listed.evaluators,
         report_evaluators=listed.report_evaluators,
     )
-    concurrency = options.max_concurrency or (3 if plan.live else 1)
-    report = await dataset.evaluate(
-        task, name=plan.name, max_concurrency=concurrency, progress=False, repeat=options.repeat, lifecycle=Keeper
-    )
+    with tracing.unrecorded_spans_skipped():
+        report = await dataset.evaluate(
+            task,
+            name=plan.name,
+            max_concurrency=plan.concurrency,
+            progress=False,
+            repeat=options.repeat,
+            lifecycle=Keeper,
+        )
     failures = [f"{each.name}: {each.error_message}" for each in report.report_evaluator_failures]
     return Executed(attempts, plain(report.analyses), failures)
 

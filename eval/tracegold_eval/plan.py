@@ -50,6 +50,10 @@ class Plan:
         return self.suite.is_live(self.system) and self.options.recording != "replay"
 
     @property
+    def concurrency(self) -> int:
+        return self.options.max_concurrency or (3 if self.live else 1)
+
+    @property
     def runnable(self) -> list[Case]:
         return [case for case in self.cases if case.name not in self.skipped]
 

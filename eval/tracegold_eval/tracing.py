@@ -6,10 +6,11 @@ Logfire is configured here with sending off. The mirrors send from the record, n
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.sdk import trace as sdk
@@ -71,6 +72,38 @@ def take_over_if_configured() -> None:
     logfire = sys.modules.get("logfire")
     if logfire is not None and logfire.DEFAULT_LOGFIRE_INSTANCE.config._initialized:
         start()
+
+
+class _NoSpan(AbstractContextManager["_NoSpan"]):
+    context = None
+
+    def __exit__(self, *_exception: object) -> None:
+        return None
+
+    def __getattr__(self, _name: str) -> Callable[..., None]:
+        return lambda *_arguments, **_options: None
+
+    def span(self, *_arguments: object, **_attributes: object) -> _NoSpan:
+        return self
+
+
+@contextmanager
+def unrecorded_spans_skipped() -> Iterator[None]:
+    """With no tracer, pydantic-evals still formats and serialises three spans a case, for a third of a gate's time.
+
+    It has no switch for that, so its tracer is swapped for one that does nothing. If a later version keeps that
+    elsewhere, nothing is swapped and a gate is only slower.
+    """
+    holder: Any = sys.modules.get("pydantic_evals._utils")
+    tracer = getattr(holder, "_logfire", None)
+    swap = tracer is not None and not isinstance(tracer, _NoSpan) and not start.cache_info().currsize
+    if swap:
+        holder._logfire = _NoSpan()
+    try:
+        yield
+    finally:
+        if swap:
+            holder._logfire = tracer
 
 
 @contextmanager

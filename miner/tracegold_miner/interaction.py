@@ -44,6 +44,18 @@ class Interaction:
     thread: str | None = None
     """The values of `conversation.by`."""
 
+    def without_answer(self) -> Interaction:
+        """Only what a routing or classification draft needs, to keep a sample small."""
+        return Interaction(
+            self.message,
+            self.id,
+            self.time,
+            user=self.user,
+            extra=self.extra,
+            previous=self.previous,
+            personal=self.personal,
+        )
+
     def as_previous(self) -> Interaction:
         names = tuple(Step(step.tool) for step in self.tools)
         return Interaction(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from zlib import crc32
 
 from tracegold.config import SignalConfig
@@ -168,7 +167,7 @@ class Scanner:
                 continue
             if not finding.is_fault and kind == "routing" and (outcome != _AGREED or self._is_fragment(row)):
                 continue
-            light = row if kind == "agent" or not (row.response or row.tools) else replace(row, tools=(), response=None)
+            light = row if kind == "agent" or not (row.response or row.tools) else row.without_answer()
             sample.add(Entry(rank, row.id, row.message, light, finding, self._routes.context(row), len(findings)))
 
     def _count_traffic(self, rows: Sequence[Interaction], ranks: Sequence[int], summary: Summary) -> None:

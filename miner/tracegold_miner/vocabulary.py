@@ -47,5 +47,5 @@ def seems_foreign(text: str) -> bool:
         return True
     return (
         len(found) >= 5
-        and sum(len(word) > 2 and word in words("function", "common") for word in found) / len(found) < 0.15
+        and sum(len(word) > 2 and word in words("function", "common") for word in found) / len(found) < 0.1
     )

@@ -63,7 +63,9 @@ def build(plan: Plan, models: Models) -> Harness:
 
     async def route(inputs: dict[str, Any]) -> dict[str, Any]:
         await models.pace.wait()
-        answer = await router.ask((inputs["message"], frozenset(inputs.get("context") or ())), with_agent=True)
+        answer = await router.ask(
+            (inputs["message"], frozenset(inputs.get("context") or ())), with_agent=True, alone=plan.concurrency == 1
+        )
         return {"categories": sorted(answer.categories), "agent": answer.agent}
 
     def evaluators(case: Case) -> list[Evaluator[Any, Any, Any]]:

@@ -120,9 +120,7 @@ class Explainer:
 
     def _clustered(self, whole: Group, entries: Sequence[Entry]) -> Iterator[Group]:
         rest: list[Entry] = []
-        found = list(keywords.clusters(entries))
-        self._vetter.warm((word, members) for about, members in found for word in about[:1])
-        for about, members in found:
+        for about, members in keywords.clusters(entries):
             if about and self._vetter.is_public(about[0], members):
                 group = self._part(whole, members, "similar")
                 group.about = (about[0], *(word for word in about[1:] if self._vetter.is_public(word, members)))

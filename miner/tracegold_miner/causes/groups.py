@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tracegold.config import SignalConfig
+from tracegold.text import counted
 from tracegold.values import digest
 from tracegold_miner.summary import Entry
 
@@ -67,13 +68,13 @@ class Group:
         if self.cause == "substring":
             return f'fires on "{self.trigger}", inside {words or "names and other words"}'
         if self.cause == "ambiguous":
-            needed = f"; {self.rightly_routed} right routes have it too" if self.rightly_routed else ""
+            needed = f"; it is in {counted(self.rightly_routed, 'right route')} too" if self.rightly_routed else ""
             return f'fires on the word "{self.trigger}", meant another way{needed}'
         if self.cause == "keyword":
             noun = "phrase" if " " in (self.trigger or "") else "word"
             return (
                 f'missed; these messages have the {noun} "{self.trigger}", which would pull '
-                f"in {self.rightly_routed} others wrongly"
+                f"in {self.rightly_routed} wrongly"
             )
         if self.cause == "similar":
             return f"{'missed' if self.kind == 'missed' else 'fires'} in similar messages, with {', '.join(self.about)}"

@@ -10,12 +10,16 @@ from itertools import pairwise
 
 from tracegold.routes import Categories
 from tracegold_miner.summary import Entry, Sample
-from tracegold_miner.vocabulary import WORD, content_words, similarity, words
+from tracegold_miner.vocabulary import WORD, content_words, is_ordinary, similarity, words
 
-SMALLEST_GROUP = 3
 _MOST_GROUPS = 40
 _PRECISION = 0.6
 _NEAR = 0.25
+
+
+def _smallest_group(entries: Sequence[Entry]) -> int:
+    """Three rows, or one in a hundred: less than that is noise."""
+    return max(3, len(entries) // 100)
 
 
 def phrases_of(message: str) -> set[str]:
@@ -56,14 +60,13 @@ def cover(
     entries: Sequence[Entry], scale: float, category: str, background: Background
 ) -> tuple[list[tuple[str, list[Entry]]], list[Entry]]:
     """Phrases, each covering the most misses that are left without pulling in too much; and the misses left over."""
+    smallest = _smallest_group(entries)
     holders: dict[str, set[int]] = defaultdict(set)
     for index, entry in enumerate(entries):
         for phrase in phrases_of(entry.message):
             holders[phrase].add(index)
     costs = {
-        phrase: background.pulled_in(phrase, category)
-        for phrase, rows in holders.items()
-        if len(rows) >= SMALLEST_GROUP
+        phrase: background.pulled_in(phrase, category) for phrase, rows in holders.items() if len(rows) >= smallest
     }
     left, found = set(range(len(entries))), list[tuple[str, list[Entry]]]()
     while costs and len(found) < _MOST_GROUPS:
@@ -71,7 +74,7 @@ def cover(
         costs = {
             p: cost
             for p, cost in costs.items()
-            if gains[p] >= SMALLEST_GROUP and gains[p] * scale >= _PRECISION * (gains[p] * scale + cost)
+            if gains[p] >= smallest and gains[p] * scale >= _PRECISION * (gains[p] * scale + cost)
         }
         if costs:
             best = min(costs, key=lambda phrase: (costs[phrase] / 2 - gains[phrase] * scale, phrase.count(" "), phrase))
@@ -81,19 +84,20 @@ def cover(
 
 
 def clusters(entries: Sequence[Entry]) -> Iterator[tuple[tuple[str, ...], list[Entry]]]:
-    """Messages gathered round the commonest word left, by their overlap. Last, with no words, come those that fit
+    """Messages gathered round the commonest everyday word left, by their overlap. Last, with no words, come those that fit
     none."""
+    smallest = _smallest_group(entries)
     bags = {index: content_words(entry.message[:500]) for index, entry in enumerate(entries)}
-    counts = Counter(word for bag in bags.values() for word in bag if len(word) > 2)
+    counts = Counter(word for bag in bags.values() for word in bag if len(word) > 2 and is_ordinary(word))
     for word, _ in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:_MOST_GROUPS]:
         having = [index for index, bag in bags.items() if word in bag]
         centre = max(
             having[:30], key=lambda one: sum(similarity(bags[one], bags[other]) for other in having[:30]), default=None
         )
         near = [index for index in having if centre is not None and similarity(bags[centre], bags[index]) >= _NEAR]
-        if len(near) >= SMALLEST_GROUP:
+        if len(near) >= smallest:
             shared = Counter(other for index in near for other in bags.pop(index) - {word})
-            common = sorted(other for other, count in shared.items() if count > len(near) / 2 and len(other) > 2)
+            common = sorted(other for other, count in shared.items() if count > len(near) / 2 and is_ordinary(other))
             yield (word, *common[:2]), [entries[index] for index in near]
     if bags:
         yield (), [entries[index] for index in bags]

@@ -104,7 +104,9 @@ class FlatReader:
 
     def read(self, values: Cells, line: int | str | None) -> Row:
         """`line` places the row in its file; a database row has none."""
-        identity, time = self._identity(values, line), None
+        identity, time = self._id(values), None
+        if not (type(identity) is str and identity.isascii() and identity):
+            identity = self._identity(values, line)
         try:
             time = self.time_of(values)
             message = self._message(values)
@@ -130,8 +132,6 @@ class FlatReader:
 
     def _identity(self, values: Cells, line: int | str | None) -> str:
         identity = self._id(values)
-        if type(identity) is str and identity.isascii() and identity:
-            return identity
         if type(identity) is int:
             return str(identity)
         known = None if isinstance(identity, dict | list) else identifier(identity)
@@ -141,8 +141,14 @@ class FlatReader:
         return Unreadable(identity, why, self._where if line is None else f"{self._where}:{line}", time)
 
     def time_of(self, values: Cells) -> datetime | None:
+        value = self._time(values)
+        if type(value) is str and len(value) == 19 and value[4] == "-":  # the commonest spelling, a million times over
+            try:
+                return datetime.fromisoformat(value + "Z")
+            except ValueError:
+                pass
         try:
-            return read_time(self._time(values), self._dates)
+            return read_time(value, self._dates)
         except ValueError:
             raise BadRow("the time cannot be read") from None
         except AmbiguousDate:

@@ -61,7 +61,7 @@ def read_time(value: Any, order: str | None = None) -> datetime | None:
             try:
                 if value[4:5] != "-":
                     raise ValueError
-                value = datetime.fromisoformat(value if len(value) > 19 else f"{value}Z" if len(value) == 19 else value)
+                value = datetime.fromisoformat(value)
             except ValueError:
                 value = _spelled(value.strip().lower(), order)
         if isinstance(value, datetime):

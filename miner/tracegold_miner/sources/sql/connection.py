@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def _sqlite(path: str, dates: str | None) -> sqlite3.Connection:
         return time.timestamp() if time else None
 
     connection = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True, check_same_thread=False)
-    connection.text_factory = lambda data: data.decode(errors="replace")
+    connection.text_factory = methodcaller("decode", "utf-8", "replace")
     connection.create_function("tracegold_time", 1, epoch_seconds, deterministic=True)
     return connection
 

@@ -86,8 +86,9 @@ class Range:
 
     def rows(self) -> Iterator[Row]:
         with connect(self.url, self.where, self.dates) as connection:
-            result = connection.execution_options(stream_results=True, yield_per=1000).execute(self._statement())
-            cells = itertools.chain.from_iterable(result.partitions())
+            on_a_server = connection.dialect.name != "sqlite"
+            result = connection.execution_options(stream_results=on_a_server).execute(self._statement())
+            cells = itertools.chain.from_iterable(result.partitions(1000))
             label = self.where.rpartition(": ")[2]
             rows: Iterator[Row]
             if self.is_flat:
