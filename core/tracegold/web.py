@@ -73,7 +73,7 @@ def patiently(service: str, send: Any, broken: type[Exception] = httpx.Transport
         last = error.last_attempt
         what = f"gave no answer ({type(last.exception()).__name__})" if last.failed else None
         what = what or f"kept answering {last.result().status_code}"
-        raise ServiceError(f"{service} {what} in {last.attempt_number} tries.") from None
+        raise ServiceError(f"{service} {what} by try {last.attempt_number}.") from None
     if response.status_code in (401, 403):
         raise ServiceError(f"{service} refused the credentials ({response.status_code}). Check the keys and the URL.")
     return response

@@ -71,6 +71,9 @@ class Draft(Strict):
     def is_edited(self) -> bool:
         return self.seal != digest(self.case.model_dump())
 
+    def sealed(self) -> Draft:
+        return self.model_copy(update={"seal": digest(self.case.model_dump())})
+
     def summary(self) -> dict[str, Any]:
         return self.model_dump(include={"id", "suite", "reproduces", "case", "group", "observed", "why"})
 

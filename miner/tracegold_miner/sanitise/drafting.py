@@ -163,9 +163,8 @@ class Drafter:
             reference=Reference(
                 source=self._source, row=digest(row.id), time=row.time.isoformat() if row.time else None
             ),
-            seal=digest(case.model_dump()),
             case=case,
-        )
+        ).sealed()
 
 
 def _title(group: Group, inputs: Mapping[str, Any]) -> str:

@@ -15,6 +15,7 @@ _MOST_SPECIFIC_FIRST = (
     "national_id",
     "ip",
     "birth_date",
+    "account",
     "phone",
     "address",
     "handle",

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from tracegold_miner.sanitise.spans import Span, cue_before
@@ -63,6 +65,7 @@ _PERSON_DOES = re.compile(
 _ASKED_ABOUT = re.compile(r"\b(?:where|when) (?:does|did) $", re.IGNORECASE)
 _NEXT_CAPITAL = re.compile(r" (?:[A-Z]\.? )?([^\W\d_a-z][^\W\d_]{1,30})")
 _PLACE_CUE = re.compile(r"\b(?:san|santa|st\.?|saint|los|las|fort|port|lake|mount|in) $", re.IGNORECASE)
+_THING_CUE = re.compile(r"\b(?:in|at|on|near|around|the|an?) $", re.IGNORECASE)
 _NOBODY = frozenset(
     f"{_TITLES.replace('|', ' ')} mom mum dad mommy mummy daddy mama papa grandma grandpa "
     "granny nana boss jr sr ii iii god santa "
@@ -70,6 +73,8 @@ _NOBODY = frozenset(
 )
 _WAKE_WORD = re.compile(r"(?:^\W{0,3}(?:(?:hey|hi|ok|okay),? )?(alexa)\b|, (alexa)\W{0,3}$)", re.IGNORECASE)
 _HANDLE_LIKE = re.compile(r"(?<![\w.@-])([^\W\d_]{2,25})[_.]([^\W\d_]{2,25})(?:[_.]?(\d{2,8}))?(?![\w@])")
+_SENTENCE_END = re.compile(r"(?<=\w{3}[a-z][.!?])\s|\n\n")
+_SHORT_TEXT = 300
 _SURE, _BESIDE_A_NAME, _WITH_A_CUE = 0.3, 0.08, 0.01
 
 
@@ -94,11 +99,17 @@ class Names:
             [_Word(*found.span(), found.group(), folded(found.group())) for found in WORD.finditer(text)]
             for text in texts
         ]
-        # The model is the slow part, and a text of only everyday words gives it nothing to find.
-        asked = [n for n, each in enumerate(split) if self._model and not all(is_ordinary(word.key) for word in each)]
+        # The model is the slow part, and a passage of only everyday words gives it nothing to find.
+        asked = [
+            (text, start, end, each)
+            for text, found in zip(texts, split, strict=True)
+            for start, end, each in _passages(text, found)
+            if not all(is_ordinary(word.key) for word in each)
+        ]
         if self._model and asked:
-            for number, tags in zip(asked, self._model.tag([texts[n] for n in asked]), strict=True):
-                _attach(split[number], tags)
+            tagged = self._model.tag([text[start:end] for text, start, end, _ in asked])
+            for (_, start, _, each), tags in zip(asked, tagged, strict=True):
+                _attach(each, [tag._replace(start=tag.start + start, end=tag.end + start) for tag in tags])
         return [list(self._spans(text, each)) for text, each in zip(texts, split, strict=True)]
 
     def _spans(self, text: str, found: list[_Word]) -> Iterator[Span]:
@@ -110,6 +121,9 @@ class Names:
         ]
         for word in possible:
             word.is_name = self._is_name(text, word)
+        for one, other in pairwise(possible):
+            if self._is_unfamiliar_name(text, one, other):
+                one.is_name = other.is_name = True
         for ordered in (possible, possible[::-1]):
             for last, word, following in zip(ordered, ordered[1:], [*ordered[2:], None], strict=False):
                 if last.is_name and not word.is_name and _touch(text, last, word):
@@ -132,6 +146,11 @@ class Names:
             and word.key not in words("ambiguous")
             and not (self._model and word.key in self._model.vocabulary)
         )
+
+    def _is_unfamiliar_name(self, text: str, one: _Word, other: _Word) -> bool:
+        """Two rare words that the model knows to name something. It takes many people's names for organisations."""
+        named = all((word.person or 0) + word.other >= 0.8 and self._is_rare(word) for word in (one, other))
+        return named and _touch(text, one, other) and not cue_before(_THING_CUE, text, one.start, 8)
 
     def _is_name(self, text: str, word: _Word) -> bool:
         key, chance = word.key, word.person
@@ -171,7 +190,8 @@ class Names:
         if word.key in words("function"):
             return False
         if is_ordinary(word.key):
-            return (word.person or 0) >= 0.5 and word.text.istitle() == last.text.istitle()
+            is_cue = word.text.islower() and _LIKELY_CUE.match(f"{word.key} ")
+            return (word.person or 0) >= 0.5 and word.text.istitle() == last.text.istitle() and not is_cue
         if (word.person or 0) >= _BESIDE_A_NAME or word.key in words("given", "family"):
             return True
         follows = word.start > last.start
@@ -180,6 +200,14 @@ class Names:
         return (
             follows and word.other < 0.5 and self._is_rare(word) and last.key in words("given") and word.person is None
         )
+
+
+def _passages(text: str, found: list[_Word]) -> Iterator[tuple[int, int, list[_Word]]]:
+    """A short text whole, and a long one by sentences: the model overlooks a name in a long run of other words."""
+    ends = [match.end() for match in _SENTENCE_END.finditer(text)] if len(text) > _SHORT_TEXT else []
+    starts = [word.start for word in found]
+    for start, end in pairwise([0, *ends, len(text)]):
+        yield start, end, found[bisect_left(starts, start) : bisect_left(starts, end)]
 
 
 def _attach(found: list[_Word], tags: Sequence[Tag]) -> None:

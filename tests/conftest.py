@@ -1,0 +1,82 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import databases, servers
+from support.workspace import Workspace
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# No test may reach a hosted service, or spend a key that happens to be set.
+OUTSIDE = {
+    name: os.environ.pop(name)
+    for name in list(os.environ)
+    if name.startswith(("LANGFUSE_", "LOGFIRE_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GITHUB_", "OTEL_", "OLLAMA_"))
+    or name.endswith(("MODEL_NAME", "DATABASE_URL"))
+}
+os.environ |= {
+    "LANGFUSE_BASE_URL": "http://127.0.0.1:9",
+    "LOGFIRE_BASE_URL": "http://127.0.0.1:9",
+    "TRACEGOLD_HTTP_ATTEMPTS": "2",
+}
+
+
+@pytest.fixture
+def ws(tmp_path):
+    return Workspace(tmp_path / "project")
+
+
+@pytest.fixture
+def outside():
+    """The credentials that were taken out of the environment, for the opt-in tests."""
+    return OUTSIDE
+
+
+@pytest.fixture(scope="session")
+def name_model():
+    from tracegold.errors import ServiceError
+    from tracegold_miner.sanitise.detectors import name_model
+
+    try:
+        return name_model.fetch()
+    except ServiceError:
+        databases.unavailable("the name model could not be downloaded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield from databases.postgres()
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    yield from databases.mariadb()
+
+
+@pytest.fixture
+def langfuse(ws):
+    with servers.Langfuse() as server:
+        ws.env |= {
+            "LANGFUSE_BASE_URL": server.url,
+            "LANGFUSE_PUBLIC_KEY": "pk-lf-1234",
+            "LANGFUSE_SECRET_KEY": "sk-lf-5678",
+        }
+        yield server
+
+
+@pytest.fixture
+def logfire(ws):
+    with servers.Logfire() as server:
+        ws.env |= {"LOGFIRE_BASE_URL": server.url, "LOGFIRE_TOKEN": server.TOKEN, "LOGFIRE_READ_TOKEN": server.TOKEN}
+        yield server
+
+
+@pytest.fixture
+def llm(ws):
+    with servers.ChatModel() as server:
+        ws.env |= {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "sk-test-key-123456"}
+        yield server

@@ -1,0 +1,244 @@
+"""A user's project in a temporary folder, driven through the command line."""
+
+import json
+import multiprocessing
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import textwrap
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+REPOSITORY = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "tracegold_cli"]
+ROUTER = """
+KEYWORDS = {"weather": ["weather", "rain"], "transport": ["train", "taxi"], "calendar": ["remind"], "code": ["pr"]}
+
+def route(message):
+    return [name for name, words in KEYWORDS.items() if any(word in message.lower() for word in words)]
+"""
+FIXED_ROUTER = ROUTER.replace("word in message.lower()", "word in message.lower().replace('?', '').split()")
+
+# Each command gets a process of its own, forked from one that has done the slow imports already.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    [
+        "support.workspace",
+        "tracegold_cli.app",
+        "tracegold_cli.output",
+        "tracegold_eval.runner",
+        "tracegold_miner.pipeline",
+        "tracegold_miner.sources.sql.source",
+    ]
+)
+os.environ["PYTHONPATH"] = str(REPOSITORY / "tests")
+
+
+def _command(arguments, folder, environment, streams):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for number, name in enumerate(("in", "out", "err")):
+        os.dup2(os.open(Path(streams, name), os.O_RDWR), number)
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    sys.argv = ["tracegold", *arguments]
+    from tracegold_cli import main
+
+    main()
+
+
+@dataclass
+class Done:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.split("\n") if line]
+
+
+class Workspace:
+    def __init__(self, root):
+        self.root, self.env = root, {}
+        root.mkdir(parents=True)
+        self.git("init", "-q", "-b", "main")
+        self.git("config", "user.name", "First Reviewer")
+        self.git("config", "user.email", "first@example.com")
+
+    def git(self, *arguments):
+        return subprocess.run(["git", *arguments], cwd=self.root, check=True, capture_output=True, text=True).stdout
+
+    def commit(self):
+        self.git("add", "-A")
+        self.git("commit", "-qm", "Change")
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(
+            content
+            if isinstance(content, bytes)
+            else (textwrap.dedent(content) if name.endswith(".py") else content).encode()
+        )
+        return path
+
+    def jsonl(self, name, rows):
+        return self.write(name, "".join(json.dumps(row) + "\n" for row in rows))
+
+    def read(self, name):
+        return (self.root / name).read_text()
+
+    def files(self, folder="."):
+        paths = (path for path in (self.root / folder).rglob("*") if path.is_file() and ".git" not in path.parts)
+        return {str(path.relative_to(self.root)): path.read_bytes() for path in paths}
+
+    def configure(self, **sections):
+        path = self.root / "tracegold.yaml"
+        current = (
+            yaml.safe_load(path.read_text())
+            if path.exists()
+            else {"version": 1, "project": "demo", "sanitise": {"names": "list"}}
+        )
+        self.write("tracegold.yaml", yaml.safe_dump(current | sections, sort_keys=False))
+        return self
+
+    def dataset(self, cases, name="s", **more):
+        self.write(f"datasets/{name}.yaml", yaml.safe_dump({"name": name, "cases": cases, **more}, sort_keys=False))
+
+    def cases(self, name="s"):
+        return yaml.safe_load(self.read(f"datasets/{name}.yaml"))["cases"]
+
+    def suite(self, kind, cases=(), **settings):
+        self.dataset(list(cases))
+        return self.configure(suites={"s": {"kind": kind, "dataset": "datasets/s.yaml", **settings}})
+
+    def routed(self, rows=(), router=ROUTER, cases=(), gate=("intent_accuracy >= 0.1",), **routing):
+        """A router, a routing suite `s`, and a SQLite log. A row is (message, tool), or a mapping of columns."""
+        self.write("router.py", router)
+        self.log(rows)
+        categories = {name: [f"{name}_*"] for name in ("weather", "transport", "calendar", "code")}
+        return self.suite("routing", cases, gate=list(gate)).configure(
+            sources={"production": {"kind": "sql", "url": "sqlite:///log.db", "table": "interactions"}},
+            routing={"router": "router:route", "categories": categories, **routing},
+            signals=[{"kind": "routing", "suite": "s"}],
+        )
+
+    def log(self, rows):
+        rows = [row if isinstance(row, dict) else {"user_message": row[0], "tools_used": row[1]} for row in rows]
+        rows = [{"id": f"r{n}", "created_at": "2031-03-04T12:00:00", **row} for n, row in enumerate(rows)]
+        columns = list(rows[0]) if rows else ["id", "user_message", "tools_used"]
+        (self.root / "log.db").unlink(missing_ok=True)
+        with closing(sqlite3.connect(self.root / "log.db")) as database, database:
+            database.execute(f"create table interactions ({', '.join(columns)})")
+            database.executemany(f"insert into interactions values ({', '.join(f':{name}' for name in columns)})", rows)
+
+    def with_example(self):
+        for name in ("example", "datasets"):
+            shutil.copytree(REPOSITORY / name, self.root / name, ignore=shutil.ignore_patterns("__pycache__", "*.db"))
+        self.write("tracegold.yaml", (REPOSITORY / "tracegold.yaml").read_text().replace("names: model", "names: list"))
+        return self
+
+    def run(self, *arguments, code=0, stdin=b""):
+        with tempfile.TemporaryDirectory() as streams:
+            for name, content in (
+                ("in", stdin if isinstance(stdin, bytes) else stdin.encode()),
+                ("out", b""),
+                ("err", b""),
+            ):
+                Path(streams, name).write_bytes(content)
+            process = _FORKS.Process(
+                target=_command, args=(list(map(str, arguments)), self.root, os.environ | self.env, streams)
+            )
+            process.start()
+            process.join(180)
+            process.kill()
+            return self._checked(
+                Done(process.exitcode, *(Path(streams, name).read_text() for name in ("out", "err"))), code
+            )
+
+    def start(self, *arguments, **options):
+        """A real process, for tests of signals, limits and what happens on import."""
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        return subprocess.Popen(
+            [*COMMAND, *map(str, arguments)], cwd=self.root, env=os.environ | self.env, text=True, **pipes | options
+        )
+
+    def spawn(self, *arguments, code=0, **options):
+        process = self.start(*arguments, **options)
+        out, err = process.communicate(timeout=300)
+        return self._checked(Done(process.returncode, out, err), code)
+
+    def python(self, script):
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(script)],
+            cwd=self.root,
+            env=os.environ | self.env,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    @staticmethod
+    def _checked(done, code):
+        assert "hit a bug" not in done.err and "Traceback" not in done.err, done.err
+        assert code is None or done.code == code, f"exit {done.code}\n{done.out[-3000:]}\n{done.err[-3000:]}"
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).out)
+
+    def error(self, *arguments, code=2):
+        """The message of a command that must fail, in one or two lines."""
+        message = self.run(*arguments, code=code).err
+        assert 1 <= len(message.strip().split("\n")) <= 2, message
+        return message
+
+    def peek(self, *arguments, **options):
+        return self.run("peek", *arguments, "--limit", 0, "--json", **options).lines
+
+    def score(self, *arguments, code=None):
+        """The result of suite `s`, with its exit code and its whole record."""
+        done = self.run("run", "s", *arguments, "--json", code=code)
+        assert done.code in (0, 1), done.err
+        result = json.loads(done.out)
+        assert sum(result["cases"].values()) == 2 * result["cases"]["total"]
+        assert result["gate"]["passed"] == (done.code == 0)
+        failed = [rule["rule"] for rule in result["gate"]["rules"] if not rule["passed"]]
+        return {**result, "exit": done.code, "failed_rules": failed, "saved": json.loads(self.read(result["record"]))}
+
+
+def routing_case(name, message, categories, **metadata):
+    return {
+        "name": name,
+        "inputs": {"message": message},
+        "expected_output": {"categories": categories},
+        "metadata": metadata,
+    }
+
+
+def classifier(ws, answers, expected, dimensions=None, **settings):
+    """A classification suite whose task looks its answers up. A text with no answer raises."""
+    ws.write("answers.json", json.dumps(answers))
+    ws.write(
+        "app.py",
+        "import json\ndef classify(text):\n    open('calls', 'a').write('.')\n    return json.load(open('answers.json'))[text]\n",
+    )
+    cases = [
+        {
+            "name": f"c{n}",
+            "inputs": {"text": text},
+            "expected_output": label if isinstance(label, dict) else {"alert": label},
+        }
+        for n, (text, label) in enumerate(expected.items())
+    ]
+    dimensions = dimensions or {"alert": {"labels": ["fire", "quiet"], "positive": "fire"}}
+    return ws.suite("classification", cases, dimensions=dimensions, **{"task": "app:classify", **settings})
