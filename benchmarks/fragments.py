@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tracegold.project import Project
-from tracegold_miner.fragments import is_follow_up, is_fragment
+from tracegold_miner.follow_ups import is_follow_up
+from tracegold_miner.fragments import is_fragment
 from tracegold_miner.interaction import Window
 from tracegold_miner.sources.opening import file_log
 from tracegold_miner.sources.peeking import Rows
@@ -29,7 +30,7 @@ def main() -> None:
     data = parser.parse_args().data
     with (data / "fragments.jsonl").open(encoding="utf-8") as file:
         rows = [json.loads(line) for line in file]
-    for name, part in (("All rows", rows), ("Odd rows", rows[1::2])):
+    for name, part in (("All rows", rows), ("Every fourth row", rows[3::4])):
         left_out = [is_follow_up(row["text"]) for row in part if row["fragment"]]
         kept = [not is_follow_up(row["text"]) for row in part if not row["fragment"]]
         print(f"{name}: fragments left out {share(left_out)}; self-contained kept {share(kept)}")

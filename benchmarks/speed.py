@@ -169,7 +169,7 @@ class Bench:
         async def press() -> None:
             async with app.run_test(size=(80, 24)):
                 await asyncio.sleep(4)
-                for action in ["accept"] * 100 + ["skip", "undo"] * 10:
+                for action in ["accept"] * 300 + ["skip", "undo"] * 10:
                     began = time.perf_counter()
                     await app.run_action(action)
                     await app.wait_for_refresh()

@@ -96,7 +96,7 @@ def classify(
     rows = peeking.Rows(project, log, a.window(since, until, limit))
     with open_store(out, labeller.key) as store, output.progress("Classifying") as advance, hushed():
         totals = run_to_end(labeller.label(map(peeking.to_classify, rows), store, lambda: advance(1, None)))
-    counts = {key: totals.outcomes[key] for key in ("classified", "already_done", "errored")} | {
+    counts = {key: totals.outcomes[key] for key in ("classified", "already_done", "repeated_id", "errored")} | {
         "unreadable": rows.unreadable
     }
     spent = "" if totals.cost_usd is None else f" It cost ${totals.cost_usd:.4f}."

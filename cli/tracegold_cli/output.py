@@ -18,21 +18,22 @@ _PIPED_WIDTH = 160
 
 
 def _console(file: Any) -> Console:
+    """Callers pass the process's own streams: a thread that runs the user's code may have `sys.stdout` redirected."""
     return Console(file=file, highlight=False, width=None if file.isatty() else _PIPED_WIDTH)
 
 
 def show(sections: Iterable[Section], rows: int | None = None) -> None:
     terminal.draw(
-        _console(sys.stdout), (each.shortened(rows) if rows and each.title != "Gate" else each for each in sections)
+        _console(sys.__stdout__), (each.shortened(rows) if rows and each.title != "Gate" else each for each in sections)
     )
 
 
 def say(line: str) -> None:
-    _console(sys.stdout).print(terminal.safe(line), soft_wrap=True)
+    _console(sys.__stdout__).print(terminal.safe(line), soft_wrap=True)
 
 
 def note(line: str, style: str = "") -> None:
-    _console(sys.stderr).print(terminal.safe(line, style), soft_wrap=True)
+    _console(sys.__stderr__).print(terminal.safe(line, style), soft_wrap=True)
 
 
 def warn(lines: Iterable[str]) -> None:
@@ -52,11 +53,11 @@ def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
         return
     columns = (label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(
-        *columns, console=_console(sys.stderr), transient=True, redirect_stdout=False, redirect_stderr=False
+        *columns, console=_console(sys.__stderr__), transient=True, redirect_stdout=False, redirect_stderr=False
     ) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, advance=done, total=total)
 
 
 def heading(line: str) -> None:
-    _console(sys.stdout).print(terminal.safe(f"\n{line}\n", "bold cyan"), soft_wrap=True)
+    _console(sys.__stdout__).print(terminal.safe(f"\n{line}\n", "bold cyan"), soft_wrap=True)

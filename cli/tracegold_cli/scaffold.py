@@ -117,6 +117,7 @@ def _next_steps(found: Survey, source: str | None) -> Section:
         "Run `tracegold peek`, `tracegold mine` and `tracegold review`. The gate fails until it has a case.",
         None
         if source
-        else "The workflows need to know where to get tracegold: set the repository variable TRACEGOLD_SOURCE to git+https://….",
+        else "The workflows need to know where to get tracegold: set the repository variable "
+        "TRACEGOLD_SOURCE to git+https://….",
     ]
     return Section("Next", [f"{number}. {step}" for number, step in enumerate(filter(None, steps), 1)])

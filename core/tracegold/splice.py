@@ -24,9 +24,9 @@ Edit = tuple[int, int, str]
 class DatasetText:
     """One version of a dataset file. Each edit returns the next version."""
 
-    def __init__(self, text: str, where: str) -> None:
+    def __init__(self, text: str, where: str, parsed: yaml_io.Document | None = None) -> None:
         self.text, self.where = text, where
-        self._document = yaml_io.load(text, where)
+        self._document = parsed or yaml_io.load(text, where)
         self.cases: list[Any] = check_outline(self._document)["cases"]
         self._starts = [0, *(found.end() for found in _LINE_BREAK.finditer(text))]
         self._newline = "\r\n" if "\r\n" in text else "\n"
@@ -45,6 +45,36 @@ class DatasetText:
         groups: dict[int, list[dict[str, Any]]] = {}
         for case in sorted(new, key=lambda case: case["name"]):
             groups.setdefault(bisect.bisect(names, case["name"]), []).append(case)
+        if len(new) == 1 and (edited := self._insert_locally(next(iter(groups)), new[0])):
+            return edited
+        return self._insert(groups)
+
+    def _insert_locally(self, index: int, case: dict[str, Any]) -> DatasetText | None:
+        """Edit and check only the neighbouring cases, so that a key in the reviewer is quick in a long file too."""
+        first, stop = index - 1, min(index + 1, len(self.cases))
+        if first < 0 or self._dash_line(first) < 0:
+            return None
+        top = self._dash_line(first)
+        start, end = (
+            self._starts[top],
+            self._starts[self._dash_line(stop)] if stop < len(self.cases) else len(self.text),
+        )
+        heading = f"cases:{self._newline}"
+        try:
+            part = DatasetText(heading + self.text[start:end], self.where)
+            edited = part._insert({1: [case]})
+        except InputError:  # an alias that reaches out of this part, most likely
+            return None
+        if part.cases != self.cases[first:stop]:
+            return None
+        lines, added = self._document.item_lines["cases"], len(edited._starts) - len(part._starts)
+        own = [line + top - 1 for line in edited._document.item_lines["cases"]]
+        text = self.text[:start] + edited.text.removeprefix(heading) + self.text[end:]
+        data = {**self._document.data, "cases": [*self.cases[:first], *edited.cases, *self.cases[stop:]]}
+        item_lines = {"cases": [*lines[:first], *own, *(line + added for line in lines[stop:])]}
+        return DatasetText(text, self.where, yaml_io.Document(self.where, text, data, item_lines))
+
+    def _insert(self, groups: dict[int, list[dict[str, Any]]]) -> DatasetText:
         meant = list(self.cases)
         for index in sorted(groups, reverse=True):
             meant[index:index] = groups[index]

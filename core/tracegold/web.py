@@ -56,7 +56,8 @@ class PatientClient(httpx.Client):
         self.service = service
 
     def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
-        return patiently(self.service, lambda: httpx.Client.send(self, request, **options))  # type: ignore[no-any-return]
+        response: httpx.Response = patiently(self.service, lambda: httpx.Client.send(self, request, **options))
+        return response
 
 
 def patiently(service: str, send: Any, broken: type[Exception] = httpx.TransportError) -> Any:

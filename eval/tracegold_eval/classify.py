@@ -31,7 +31,7 @@ _GIVE_UP_AFTER = 20
 @dataclass
 class Totals:
     outcomes: Counter[str]
-    """`classified`, `already_done` and `errored`."""
+    """`classified`, `already_done`, `repeated_id` and `errored`."""
     errors: Counter[str]
     cost_usd: float | None = None
 
@@ -58,17 +58,20 @@ class Labeller:
 
     async def label(self, rows: Iterable[tuple[str, dict[str, Any]]], store: Store, tick: Callable[[], None]) -> Totals:
         """Classify each (id, inputs) that the store lacks. A row that errors is left for the next run."""
-        totals, waiting, busy = Totals(Counter(), Counter()), iter(rows), set[str]()
+        totals, waiting, seen = Totals(Counter(), Counter()), iter(rows), set[str]()
         failures_in_a_row = 0
 
         async def work() -> None:
             nonlocal failures_in_a_row
             for identity, inputs in waiting:
                 tick()
-                if identity in busy or store.has(identity):
+                if identity in seen:
+                    totals.outcomes["repeated_id"] += 1
+                    continue
+                seen.add(identity)
+                if store.has(identity):
                     totals.outcomes["already_done"] += 1
                     continue
-                busy.add(identity)
                 try:
                     row = await self._one(identity, inputs)
                 except Exception as error:
@@ -82,7 +85,6 @@ class Labeller:
                         totals.cost_usd if row["cost_usd"] is None else (totals.cost_usd or 0) + row["cost_usd"]
                     )
                     failures_in_a_row = 0
-                busy.discard(identity)
                 if failures_in_a_row >= _GIVE_UP_AFTER and self._plan.live:
                     return
 

@@ -40,7 +40,9 @@ async def run(plan: Plan) -> RunRecord:
         change = compare_runs(options.baseline, record, intervals=False)
         if change.shared:
             record.metrics |= {"significant_drop": int(change.significant_drop), "broken_cases": len(change.broken)}
-    more += [RuleResult("report evaluators ran", 0, False, why) for why in record.details.get("report_failures", ())]
+    more += [
+        RuleResult("the suite is set up soundly", 0, False, why) for why in record.details.get("set_up_faults", ())
+    ]
     gate.apply(plan, record, rules, others, more)
     record.versions |= {"git": commit} if (commit := git.commit(plan.project.root)) else {}
     return store.seal(record, plan.project, keep=options.save)
@@ -79,7 +81,7 @@ async def _score(plan: Plan) -> RunRecord:
     scores = metrics.score(results, kind)
     extras = {
         "analyses": executed.analyses,
-        "report_failures": executed.failures,
+        "set_up_faults": [*executed.failures, *(harness.set_up_faults() if harness else ())],
         "human_ceiling": plan.options.ceiling,
     }
     own = [*listed.evaluators, *(each for case in listed.cases for each in case.evaluators)]

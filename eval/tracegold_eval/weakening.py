@@ -57,14 +57,16 @@ def check(plan: Plan, ref: str) -> RuleResult:
     before = _cases_at(project, ref, project.path(then["dataset"])) if then else None
     before = before or _cases_at(project, ref, plan.dataset_path) or []
     now = {case.name: case for case in plan.dataset.cases}
+    written = dict(zip(now, plan.dataset.document.data["cases"], strict=True))
     changes = (
-        (name, _weakened(old.get("metadata") or {}, now.get(name))) for old in before if (name := str(old.get("name")))
+        (name, _weakened(old, now.get(name), written.get(name))) for old in before if (name := str(old.get("name")))
     )
     weakened = [f"{name} ({how})" for name, how in changes if how]
     return names_rule(f"no case was deleted, skipped, opened or unlocked since {ref}", weakened)
 
 
-def _weakened(old: dict[str, Any], case: Case | None) -> str | None:
+def _weakened(was: dict[str, Any], case: Case | None, written: Any) -> str | None:
+    old = was.get("metadata") or {}
     if case is None:
         return "deleted"
     new, required = case.metadata, old.get("requires") or []
@@ -74,4 +76,7 @@ def _weakened(old: dict[str, Any], case: Case | None) -> str | None:
         return "skipped"
     if case.status == "open" and old.get("status") != "open":
         return "opened"
-    return "unlocked" if old.get("status") == "locked" and case.status != "locked" else None
+    if old.get("status") != "locked":
+        return None
+    is_same = all(was.get(key) == written.get(key) for key in ("inputs", "expected_output"))
+    return "unlocked" if case.status != "locked" else None if is_same else "locked, and rewritten"

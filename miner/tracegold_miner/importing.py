@@ -150,6 +150,11 @@ class _Mapper:
                 name: {key_of(label): label for label in each.labels} for name, each in self._suite.dimensions.items()
             }
             given = {name: values[name] for name in spellings if name in values}
+            given = {
+                name: label
+                for name, label in given.items()
+                if key_of(label) in spellings[name] or str(label) not in cells.NOTHING
+            }
             return {
                 name: label if label in spellings[name].values() else spellings[name].get(key_of(label), label)
                 for name, label in given.items()

@@ -84,7 +84,8 @@ NEW = {"name": "m", "inputs": {"message": "one\x85two\n# three"}, "expected_outp
 LAYOUTS = [
     "name: s\ncases: []\n",
     "name: s\ncases: []  # none yet\nevaluators: [EqualsExpected]",
-    "# top\nname: s\ncases:\n  # about a\n  - name: a\n    inputs: {message: 'x'}\n\n  # about z\n  - name: z\n    inputs:\n      message: |\n        two\n        lines\nevaluators:\n- EqualsExpected\n",
+    "# top\nname: s\ncases:\n  # about a\n  - name: a\n    inputs: {message: 'x'}\n\n  # about z\n  - name: z\n  "
+    "  inputs:\n      message: |\n        two\n        lines\nevaluators:\n- EqualsExpected\n",
     "name: s\ncases:\n- name: a\n  inputs:\n    message: >\n      folded\n# the end\nevaluators: []\n",
     "name: s\r\ncases:\r\n-\r\n  name: a\r\n  inputs: {message: é😀}",
     "name: s\ncases:\n- name: a\n  inputs: &shared\n    message: x\n- name: b\n  inputs: *shared\n",

@@ -172,21 +172,24 @@ async def script(messages, info):
         raise RuntimeError("the model fell over")
     await asyncio.sleep(60 * (name == "HANG"))
     offered = {tool.name: list(tool.parameters_json_schema.get("properties", ())) for tool in info.function_tools}
-    answer = {"seen": seen, "offered": offered, "native": len(info.model_request_parameters.native_tools), "turns": sum(p.part_kind == "user-prompt" for p in parts)}
-    return ModelResponse(parts=[ToolCallPart(name, {"n": len(seen)}) if name else TextPart(json.dumps(answer, default=str))])
+    native, turns = info.model_request_parameters.native_tools, sum(p.part_kind == "user-prompt" for p in parts)
+    answer = json.dumps({"seen": seen, "offered": offered, "native": len(native), "turns": turns}, default=str)
+    return ModelResponse(parts=[ToolCallPart(name, {"n": len(seen)}) if name else TextPart(answer)])
 
 def real(n: int):
     open("ran", "a")
 
 guarded = FunctionToolset([Tool(real, name="guarded")]).approval_required()
+outside = ExternalToolset([ToolDefinition(name="outside")])
 agent = Agent(
     FunctionModel(script),
     tools=[Tool(real, name="listed"), Tool(real, name="pay", requires_approval=True)],
-    toolsets=[FunctionToolset([Tool(real, name="tool")]).prefixed("set"), guarded, ExternalToolset([ToolDefinition(name="outside")])],
+    toolsets=[FunctionToolset([Tool(real, name="tool")]).prefixed("set"), guarded, outside],
     capabilities=[NativeTool(WebSearchTool())],
 )
 agent.tool_plain(name="decorated")(real)
-agent.toolset(lambda context: FunctionToolset([Tool(real, name="dynamic"), Tool(real, name="late")]).approval_required(lambda c, tool, a: tool.name == "late"))
+later = FunctionToolset([Tool(real, name="dynamic"), Tool(real, name="late")])
+agent.toolset(lambda context: later.approval_required(lambda context, tool, arguments: tool.name == "late"))
 
 @agent.tool
 async def count(context: RunContext, n: int):
@@ -263,6 +266,13 @@ def test_scripting_an_approval_does_not_excuse_a_tool_that_never_asks(ws):
     assert result["failed_rules"] == ["approval_bypasses == 0"]
 
 
+def test_a_misspelt_guard_fails_the_gate(ws):
+    result, _ = real_agent(ws, ({"message": "decorated"}, {"forbidden_tools": ["decoratd", "another_agents_tool"]}))
+    assert [rule["note"] for rule in result["gate"]["rules"] if not rule["passed"]] == [
+        "c0 guards `decoratd`, which is no tool. Did you mean `decorated`?"
+    ]
+
+
 def test_a_crash_a_timeout_and_the_budget_keep_the_steps_and_tear_down(ws):
     banned = {"forbidden_tools": ["listed"]}
     cases = [
@@ -284,8 +294,8 @@ def test_a_crash_a_timeout_and_the_budget_keep_the_steps_and_tear_down(ws):
 def test_a_task_that_raises_after_a_traced_call_reports_both(ws):
     ws.write(
         "app.py",
-        AGENT
-        + "async def task(inputs):\n    with agent.override(native_tools=[]):\n        await agent.run('listed CRASH')\n",
+        AGENT + "async def task(inputs):\n    with agent.override(native_tools=[]):\n        "
+        "await agent.run('listed CRASH')\n",
     )
     result = ws.suite(
         "agent",

@@ -231,13 +231,13 @@ def test_a_real_local_model(ws):
 @pytest.mark.parametrize("out", ["labels.db", "labels.jsonl"])
 def test_classify_stores_answers_without_the_text_and_resumes(ws, out):
     answers = {"ask Olga Petrov": {"alert": "fire", "confidence": 0.7, "reason": "petrov is named"}}
-    classifier(ws, answers, {}).write("rows.csv", "id,text\n1,ask Olga Petrov\n2,later\n3,ask Olga Petrov\n")
+    classifier(ws, answers, {}).write("rows.csv", "id,text\n1,ask Olga Petrov\n2,later\n3,ask Olga Petrov\n3,other\n")
     assert ws.json("classify", "s", "rows.csv", "--out", out)["errored"] == 1
     if out.endswith("jsonl"):
         ws.write(out, ws.read(out) + '{"format": 1, "id": "cut sh')
     classifier(ws, answers | {"later": "quiet"}, {})
     again = ws.json("classify", "s", "rows.csv", "--out", out)
-    assert (again["classified"], again["already_done"], ws.read("calls")) == (1, 2, "....")
+    assert (again["classified"], again["already_done"], again["repeated_id"], ws.read("calls")) == (1, 2, 1, "....")
     assert b"petrov" not in ws.files()[out].lower()
     if out.endswith("db"):
         with closing(sqlite3.connect(ws.root / out)) as database:

@@ -136,6 +136,7 @@ LOCKED = changed(routing_case("locked", "a taxi", ["transport"]), status="locked
         ([GOOD, LOCKED, changed(BAD, requires=["NOT_SET"])], "skipped"),
         ([GOOD, LOCKED, changed(BAD, status="open")], "opened"),
         ([GOOD, changed(LOCKED, status="active"), BAD], "unlocked"),
+        ([GOOD, {**LOCKED, "inputs": {"message": "taxi"}}, BAD], "locked, and rewritten"),
     ],
 )
 def test_base_catches_a_case_taken_out_of_the_gate(ws, now, how):

@@ -97,7 +97,8 @@ def test_our_logfire_spans_have_what_pydantic_evals_own_have(ws, logfire):
         from pydantic_evals import Case, Dataset
         from pydantic_evals.evaluators import EqualsExpected
         logfire.configure(send_to_logfire=True, console=False, metrics=False)
-        Dataset(name="s", cases=[Case(name="a", inputs={}, expected_output={}, metadata={})], evaluators=[EqualsExpected()]).evaluate_sync(lambda inputs: {}, progress=False)
+        cases = [Case(name="a", inputs={}, expected_output={}, metadata={})]
+        Dataset(name="s", cases=cases, evaluators=[EqualsExpected()]).evaluate_sync(lambda inputs: {}, progress=False)
         logfire.shutdown()
     """)
     theirs = {span["name"]: span for span in logfire.spans if span["attributes"]["logfire.span_type"] == "span"}

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from support.workspace import FIXED_ROUTER, ROUTER, routing_case
-from tracegold_miner.fragments import is_follow_up
+from tracegold_miner.follow_ups import is_follow_up
 
 TRAINS = [
     (text, "transport_x")
@@ -47,7 +47,10 @@ def test_a_substring_accident_an_ambiguity_and_a_missing_keyword(ws):
 
 
 def test_word_boundary_phrases_are_found_whole(ws):
-    router = "import re\ndef route(message):\n    return ['code'] * bool(re.search(r'\\bpull request\\b', message)) + ['calendar']\n"
+    router = (
+        "import re\ndef route(message):\n    return ['code'] * bool(re.search(r'\\bpull "
+        "request\\b', message)) + ['calendar']\n"
+    )
     assert ("extra", "code", "pull request") in causes(
         ws.routed([("remind me of the pull request, later", "calendar_x")], router).json("mine")
     )
@@ -88,7 +91,10 @@ def test_a_recorded_route_needs_no_router(ws):
 @pytest.mark.parametrize("prefix", ["", "async "])
 def test_a_call_that_hangs_or_raises_is_one_errored_row(ws, prefix):
     hang = "await asyncio.sleep(60)" if prefix else "re.match('(a+)+$', 'a' * 60 + 'b')"
-    router = f"import asyncio, re\n{prefix}def route(message):\n    if 'Cancel' in message:\n        {hang}\n    return 1 / ('late' not in message) and 'transport'\n"
+    router = (
+        f"import asyncio, re\n{prefix}def route(message):\n    if 'Cancel' in message:\n        {hang}\n    "
+        "return 1 / ('late' not in message) and 'transport'\n"
+    )
     mined = ws.routed(TRAINS, router, timeout=0.4).json("mine")
     assert (mined["outcomes"]["errored"], mined["outcomes"]["agreed"]) == (2, 3)
     assert "ZeroDivisionError" in ws.routed(TRAINS, "def route(message):\n    return 1 / 0\n").error("mine")
@@ -137,7 +143,10 @@ def test_a_rejected_group_never_returns(ws):
 
 def test_thirty_nights_drain_the_queue_and_a_fault_that_returns_is_drafted_again(ws):
     chance, rows, drafted = random.Random(3), [], []
-    words = "blue early cheap direct northern quiet slow coastal local express sleeper weekend morning evening crowded empty".split()
+    words = (
+        "blue early cheap direct northern quiet slow coastal local express sleeper weekend "
+        "morning evening crowded empty"
+    ).split()
     ws.routed()
     for night in range(1, 31):
         for noun, tool in (("train", "transport_x"), ("april remind", "calendar_x")) * 2:
@@ -250,7 +259,10 @@ def test_the_filter_can_be_tuned_or_replaced(ws):
 
 
 def test_the_router_gets_the_previous_turns_categories_and_the_draft_keeps_them(ws):
-    router = "def route(message, previous):\n    return previous or 'weather'\ndef select(categories):\n    return min(categories) + '_agent'\n"
+    router = (
+        "def route(message, previous):\n    return previous or 'weather'\ndef select(categories):\n    "
+        "return min(categories) + '_agent'\n"
+    )
     rows = turns(
         ("12:00", "What is the weather", "Dry.", "weather_x"),
         ("12:01", "Find me a bus", "Done.", "transport_x"),

@@ -53,6 +53,7 @@ def test_edits_are_checked_and_scored_again(ws, ids):
     ws.write(path := f"drafts/{ids[1]}.yaml", ws.read(path).replace('message: "', 'message: "ring 415-867-5309 '))
     assert "(phone)" in ws.error("promote", ids[1], code=1)
     assert ws.files("datasets") == {name: content for name, content in before.items() if name.startswith("datasets")}
+    assert "Did you mean `weather`?" in ws.error("promote", ids[0], "--expected", "wether")
     ws.run("promote", ids[0], "--message", "Will it rain", "--expected", "weather")
     assert [(case["inputs"]["message"], case["metadata"]["status"]) for case in ws.cases()] == [
         ("Will it rain", "locked")

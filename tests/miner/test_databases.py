@@ -62,9 +62,11 @@ def use(ws, url, **source):
 def test_postgres_jsonb_arrays_timestamptz_and_uuids(ws, postgres):
     execute(
         postgres,
-        "create table typed (id uuid primary key, created_at timestamptz, payload jsonb, tools_used text[], session_id uuid)",
+        "create table typed (id uuid primary key, created_at timestamptz, payload jsonb, "
+        "tools_used text[], session_id uuid)",
         """insert into typed select ('00000000-0000-0000-0000-00000000000' || n)::uuid,
-           '2031-03-05 08:49:58+09'::timestamptz + n * interval '1 second', '{"turn": {"text": "When is the next train?"}}',
+           '2031-03-05 08:49:58+09'::timestamptz + n * interval '1 second',
+           '{"turn": {"text": "When is the next train?"}}',
            '{transport_query,get_time}', gen_random_uuid() from generate_series(1, 3) n""",
     )
     use(ws, postgres, table="public.typed", fields={"message": "payload.turn.text"})

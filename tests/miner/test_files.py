@@ -78,7 +78,7 @@ SAVED = {
     "gzip": gzip.compress(LINES),
     "json": json.dumps(ROWS, indent=2).encode(),
     "json on one line": json.dumps(ROWS).encode(),
-    "an API's page": json.dumps({"data": ROWS, "meta": {}}, indent=1).encode(),
+    "an API's page": json.dumps({"data": ROWS, "message": "success"}, indent=1).encode(),
     "pandas' columns": json.dumps(
         {name: {str(n): row[name] for n, row in enumerate(ROWS)} for name in HEADER}
     ).encode(),
@@ -214,6 +214,19 @@ def test_an_unclosed_quote_costs_one_row(ws):
     assert [row[2] for row in found] == ["two", "three"] and "log:2" in warnings[0]
 
 
+def test_a_fence_above_json_is_named_and_an_infinite_confidence_is_unreadable(ws):
+    with pytest.raises(InputError, match="code fence"):
+        read(ws.write("log", f"```json\n{json.dumps(ROWS)}\n```"))
+    found, warnings = read(ws.write("log", "message,confidence\na,inf\nb,５０％\n"))
+    assert len(found) == 1 and "not a number" in warnings[0]
+
+
+def test_a_message_in_parts_is_whole_and_a_file_with_no_header_is_an_error(ws):
+    assert read(ws.jsonl("log", [{"message": ["one", "two"]}]))[0][0][2] == "one\ntwo"
+    with pytest.raises(InputError, match="no field looks like a message"):
+        read(ws.write("log", "Where is my parcel\nCancel it, please\n"))
+
+
 def test_psql_tables_and_a_long_cell(ws):
     assert read(ws.write("log", " id | message | tools \n----+---------+------\n 1  | hello   | {a}\n(1 row)\n"))[
         0
@@ -294,7 +307,9 @@ def test_lines_stream_in_flat_memory(tmp_path, line):
 
 
 KEYS = st.sampled_from(
-    "id time message input output tools role content messages parts type name tool_calls function traceId startTime observations trace resourceSpans scopeSpans spans attributes key value data columns route confidence session_id metadata timestamp projectId".split()
+    "id time message input output tools role content messages parts type name tool_calls function traceId "
+    "startTime observations trace resourceSpans scopeSpans spans attributes key value data columns route "
+    "confidence session_id metadata timestamp projectId".split()
 )
 SHAPES = st.recursive(
     st.none()

@@ -8,7 +8,8 @@ FILES = {
     "set.csv": "Labelled in March\n\nText;Label\nrates were cut;Fire\nno;quiet\n",
     "set.json": json.dumps([{"text": "rates were cut", "label": "fire"}, {"text": "no", "label": "quiet"}]),
     "set.yaml": "- {text: rates were cut, alert: fire}\n- {text: no, alert: quiet}\n",
-    "cases.yaml": "cases:\n- inputs: {text: rates were cut}\n  expected_output: {alert: fire}\n- inputs: {text: no}\n  expected_output: {alert: quiet}\n",
+    "cases.yaml": "cases:\n- inputs: {text: rates were cut}\n  expected_output: {alert: fire}\n- inputs: {text: "
+    "no}\n  expected_output: {alert: quiet}\n",
 }
 
 

@@ -51,7 +51,7 @@ def text_of(app):
 
 
 def drive(app, *steps):
-    """Press keys at 80×24. A callable is awaited until it is true of the screen. Returns the last screen."""
+    """Press keys at 80 by 24. A callable is awaited until it is true of the screen. Returns the last screen."""
 
     screen = partial(text_of, app)
 
@@ -256,9 +256,12 @@ def test_in_a_real_terminal_with_an_editor(mined, tmp_path):
     try:
         after([], "1 of 3")
         after(["E"], "none found")
+        after(["e"], "enter saves")
+        after([" today", "Enter"], "today")
+        after([], "a accept")
         after(["a"], "1 of 2")
         after(["q"], "exit 0")
         assert "git add datasets/s.yaml datasets/decisions.jsonl" in tmux("capture-pane", "-p")
-        assert "tram" in mined.cases()[-1]["inputs"]["message"]
+        assert re.search("tram.* today$", mined.cases()[-1]["inputs"]["message"])
     finally:
         tmux("kill-server")

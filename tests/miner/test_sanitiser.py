@@ -34,6 +34,7 @@ FOUND = [
     ("follow «@quietfox_88»", "handle"),
     ("booking reference «QX7P2L» please", "account"),
     ("my account number is «8841 2290»", "account"),
+    ("pay with certificate_«5449394»", "account"),
     ("see «https://shop.test/reset?token=abc123».", "url"),
     ("use «postgres://me:pw@db.internal/app»", "url"),
     ("key «sk-proj-Ab12Cd34Ef56Gh78»", "secret"),
@@ -113,6 +114,13 @@ def test_one_value_has_one_stand_in_in_turns_results_keys_and_ids():
     assert list(LISTED.leftovers(clean)) == []
 
 
+def test_a_name_beside_an_email_and_an_ids_word_keep_their_own_kinds():
+    assert re.fullmatch(
+        r"for [A-Z]\w+ [A-Z]\w+ \w+\.\w+@example\.com", LISTED.clean("for Maria Kowalski maria@fastpost.test")
+    )
+    assert re.fullmatch(r"certificate_0000\d{3}", LISTED.clean({"payment_id": "certificate_5449394"})["payment_id"])
+
+
 def test_a_stand_in_depends_on_the_text_around_a_value_and_never_equals_it():
     assert LISTED.clean("email Maria Kowalski at m@fastpost.test") == LISTED.clean(
         "email Olga Petrov at olga@other.test"
@@ -125,7 +133,8 @@ def test_a_stand_in_depends_on_the_text_around_a_value_and_never_equals_it():
 def test_allow_deny_patterns_own_detectors_and_known_values(ws):
     ws.write(
         "own.py",
-        "from tracegold_miner import Span\nclass Badges:\n    def find(self, text):\n        return [Span(0, 5, 'badge')] if text.startswith('B') else []\n",
+        "from tracegold_miner import Span\nclass Badges:\n    def find(self, text):\n        return [Span(0, 5, "
+        "'badge')] if text.startswith('B') else []\n",
     )
     ws.configure(
         sanitise={
@@ -197,7 +206,9 @@ def test_other_languages_get_a_warning(ws):
 @pytest.mark.parametrize("seed", range(4))
 def test_planted_values_reach_no_file_and_no_stream(ws, seed):
     chance = random.Random(seed)
-    name = f"{chance.choice(['Magdalena', 'Priyanka', 'Giuseppe'])} {chance.choice(['Yamamoto', 'Fitzgerald', 'Chowdhury'])}"
+    name = " ".join(
+        map(chance.choice, (["Magdalena", "Priyanka", "Giuseppe"], ["Yamamoto", "Fitzgerald", "Chowdhury"]))
+    )
     values = [
         name,
         f"z{chance.randrange(10**6)}q@fastpost.test",
@@ -208,7 +219,8 @@ def test_planted_values_reach_no_file_and_no_stream(ws, seed):
     def row(number):
         said = " and ".join(chance.sample(values, 2))
         call = {"name": "calendar_set", "args": {said: [said]}, "result": {"note": said}, "error": number % 3 == 0}
-        message = f"{chance.choice(['Remind me on the train to tell', 'Remind me to ask'])}{' boom' * (number % 7 == 0)} {said}"
+        opening = chance.choice(["Remind me on the train to tell", "Remind me to ask"])
+        message = f"{opening}{' boom' * (number % 7 == 0)} {said}"
         fields = {
             "response": said,
             "user": name,

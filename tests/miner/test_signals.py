@@ -100,7 +100,7 @@ def test_trajectory_faults_become_agent_cases_with_their_results_as_stubs(ws):
         ("b", "Tidy the disk", [call("wipe")]),
         ("c", "Refund my order", [call("refund")]),
         ("d", "I want my money back", []),
-        ("d", "Yes, go ahead", [call("refund")]),
+        ("d", "That suits me well.", [call("refund")]),
         ("e", "Compare all four", [call("look", n=n) for n in range(4)]),
     ]
     rows = [{"session_id": session, "message": text, "tools": calls} for session, text, calls in turns]

@@ -210,7 +210,8 @@ def test_round_trip_of_the_example_agent_with_real_instrumentation(ws, logfire, 
         from example.agents import AGENTS
 
         exporter = OTLPSpanExporter("{logfire.url}/v1/traces", headers={{"Authorization": "{logfire.TOKEN}"}})
-        logfire.configure(send_to_logfire=False, console=False, additional_span_processors=[SimpleSpanProcessor(exporter)])
+        processors = [SimpleSpanProcessor(exporter)]
+        logfire.configure(send_to_logfire=False, console=False, additional_span_processors=processors)
         logfire.instrument_pydantic_ai()
         for message in ("When is the next train to Hull?", "Set the thermostat to 19"):
             try:

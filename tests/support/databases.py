@@ -98,7 +98,8 @@ def mariadb():
     def set_up(folder):
         with open(f"{folder}/init.sql", "w") as file:
             file.write(
-                f"create database logs;\ncreate user app@'127.0.0.1' identified by '{PASSWORD}';\ngrant all on logs.* to app@'127.0.0.1';\n"
+                f"create database logs;\ncreate user app@'127.0.0.1' identified by '{PASSWORD}';\ngrant "
+                "all on logs.* to app@'127.0.0.1';\n"
             )
         return ["mariadb-install-db", "--no-defaults", f"--datadir={folder}/data", "--skip-test-db"]
 

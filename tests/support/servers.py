@@ -1,4 +1,5 @@
-"""Loopback stand-ins for Langfuse, Logfire and an OpenAI-compatible model. They keep state, and validate what they get."""
+"""Loopback stand-ins for Langfuse, Logfire and an OpenAI-compatible model. They keep state, and validate what they
+get."""
 
 import base64
 import json
@@ -187,7 +188,8 @@ class Logfire(Server):
         database = sqlite3.connect(":memory:")
         database.row_factory = sqlite3.Row
         database.execute(
-            "create table records (start_timestamp, trace_id, span_id, parent_span_id, span_name, attributes, otel_status_code, deployment_environment, otel_scope_name, kind)"
+            "create table records (start_timestamp, trace_id, span_id, parent_span_id, span_name, attributes, "
+            "otel_status_code, deployment_environment, otel_scope_name, kind)"
         )
         for span in self.spans:
             if asked["min_timestamp"] <= iso(span["start"]) < asked.get("max_timestamp", "9"):

@@ -230,7 +230,8 @@ def classifier(ws, answers, expected, dimensions=None, **settings):
     ws.write("answers.json", json.dumps(answers))
     ws.write(
         "app.py",
-        "import json\ndef classify(text):\n    open('calls', 'a').write('.')\n    return json.load(open('answers.json'))[text]\n",
+        "import json\ndef classify(text):\n    open('calls', 'a').write('.')\n    return "
+        "json.load(open('answers.json'))[text]\n",
     )
     cases = [
         {

@@ -30,7 +30,8 @@ class Harness:
     versions: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     """What the arithmetic needs to know of the suite. It is kept in the record."""
-    warnings: list[str] = field(default_factory=list)
+    set_up_faults: Callable[[], list[str]] = list
+    """Mistakes in the cases that show only once they have run. Each fails the gate."""
 
 
 class Arithmetic:

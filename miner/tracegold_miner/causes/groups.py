@@ -72,10 +72,8 @@ class Group:
             return f'fires on the word "{self.trigger}", meant another way{needed}'
         if self.cause == "keyword":
             noun = "phrase" if " " in (self.trigger or "") else "word"
-            return (
-                f'missed; these messages have the {noun} "{self.trigger}", which would pull '
-                f"in {self.rightly_routed} wrongly"
-            )
+            spoilt = counted(self.rightly_routed or 0, "right route")
+            return f'missed; these messages have the {noun} "{self.trigger}", which would spoil {spoilt}'
         if self.cause == "similar":
             return f"{'missed' if self.kind == 'missed' else 'fires'} in similar messages, with {', '.join(self.about)}"
         return _PHRASES.get(self.cause) or _PHRASES.get(self.kind) or self.kind.replace("_", " ")

@@ -84,7 +84,8 @@ def cover(
 
 
 def clusters(entries: Sequence[Entry]) -> Iterator[tuple[tuple[str, ...], list[Entry]]]:
-    """Messages gathered round the commonest everyday word left, by their overlap. Last, with no words, come those that fit
+    """Messages gathered round the commonest everyday word left, by their overlap. Last, with no words, come those
+    that fit
     none."""
     smallest = _smallest_group(entries)
     bags = {index: content_words(entry.message[:500]) for index, entry in enumerate(entries)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
@@ -34,7 +35,7 @@ KEYS = (
     ("o", "original", "Look at the original row, fetched now and not stored"),
     ("A", "accept_group", "Accept the whole group"),
     ("R", "reject_group", "Reject the whole group, and never draft it again"),
-    ("/", "filter", "Filter by text, category, cause, signal or suite"),
+    ("/", "filter", "Filter by text, category, cause, signal or suite; esc clears it"),
     ("?", "help", "This help"),
     ("q", "quit", "Quit; every decision is already on disk"),
 )
@@ -49,6 +50,7 @@ class Reviewer(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(_KEY_NAMES.get(key, key), action) for key, action, _ in KEYS),
         Binding("left", "skip(-1)", priority=False),
+        Binding("escape", "set_filter"),
         Binding("ctrl+c", "quit"),
     ]
 
@@ -104,7 +106,7 @@ class Reviewer(App[None]):
         )
         if draft is None:
             body: Any = plain(
-                "No draft matches the filter. Press / to change it."
+                "No draft matches the filter. Esc clears it."
                 if self._pending
                 else "Nothing is left. Press q to see what to commit."
             )
@@ -165,6 +167,8 @@ class Reviewer(App[None]):
         self.call_from_thread(self._examined, draft, lines)
 
     def _examined(self, draft: Draft, lines: list[Line]) -> None:
+        if not self._results:
+            gc.freeze()  # the drafts and the runner are loaded now, and sweeping them would hold a key up
         self._results[draft.id], self._examining = (draft, lines), False
         (self._show if draft is self.draft else self._examine_ahead)()
 
@@ -349,13 +353,12 @@ class Reviewer(App[None]):
         callables.in_thread(fetch, self._current())
 
     def action_filter(self) -> None:
-        def apply(text: str | None) -> None:
-            if text is not None:
-                self._filter, self._position = text.strip(), 0
-                self._requeue()
-                self._show(Text())
+        dialogs.push(self, dialogs.Ask("Show only drafts with these words", self._filter), self.action_set_filter)
 
-        self.push_screen(dialogs.Ask("Show only drafts with these words", self._filter), apply)
+    def action_set_filter(self, text: str = "") -> None:
+        draft, self._filter, self._position = self.draft, text.strip(), 0
+        self._requeue(at=draft.id if draft and not text else None)
+        self._show(Text())
 
     def action_help(self) -> None:
         legend = Text.assemble(("stand-in", cards.STAND_IN), "  ", ("trigger", cards.TRIGGER))

@@ -43,7 +43,7 @@ def input_lines(inputs: Mapping[str, Any], trigger: str | None = None) -> Iterat
         yield "Context", plain(as_text(inputs["context"]))
     for key, heading in (("extra", ""), ("tool_results", "→ ")):
         for name, value in inputs[key].items() if isinstance(inputs.get(key), dict) else ():
-            yield one_line(f"{heading}{name}", 14), marked(as_text(value))
+            yield one_line(f"{heading}{name}", 28), marked(as_text(value))
 
 
 def _answered(draft: Draft) -> Iterator[Line]:

@@ -22,6 +22,7 @@ class Addition:
     suite: str
     names: list[str]
     before: bytes | None
+    parsed_before: DatasetText
     after: int
     """A hash of the file as it was left."""
 
@@ -64,7 +65,7 @@ class DatasetWriter:
     def add(self, suite: str, cases: Sequence[dict[str, Any]]) -> Addition:
         before, text = self._current(suite)
         after = self._write(suite, text.insert(cases)) if cases else before
-        return Addition(suite, [case["name"] for case in cases], before, hash(after))
+        return Addition(suite, [case["name"] for case in cases], before, text, hash(after))
 
     def take_back(self, addition: Addition) -> None:
         """Restore the file's very bytes; or, where it has been changed since, remove only these cases."""
@@ -78,6 +79,7 @@ class DatasetWriter:
             path.unlink(missing_ok=True)
         else:
             files.write(path, addition.before)
+            self._known[path] = addition.before, addition.parsed_before
 
     def set_status(self, suite: str, names: Collection[str], status: str) -> None:
         self._write(suite, self._current(suite)[1].set_status(names, status))

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from tracegold import files, git
 from tracegold.cases import Case, InvalidCase, main_text, parse_case
-from tracegold.errors import InputError
+from tracegold.errors import InputError, nearest
 from tracegold.project import Project
 from tracegold.values import digest
 from tracegold_miner import check
@@ -99,6 +99,14 @@ class Desk:
             case = parse_case(draft.case.model_dump(), self.project.suite(draft.suite))
         except InvalidCase as error:
             raise InputError(f"Draft {draft.id}: {error}") from None
+        routing = self.project.config.routing
+        known = {*routing.categories, *routing.neutral_categories, *draft.observed.get("categories", ())}
+        for name in (case.expected_output or {}).get("categories", ()):
+            if name not in known and (match := nearest(name, known, cutoff=0.8)):
+                raise InputError(
+                    f"Draft {draft.id} expects `{name}`. "
+                    f"Did you mean `{match}`? If not, add it to `routing.categories`."
+                )
         if not case.expected_output:
             raise InputError(
                 f"Draft {draft.id} expects nothing yet. Give it a label: `l` in review, or promote --expected."

@@ -74,27 +74,30 @@ class Ask(Dialog[str]):
         self.dismiss(event.value)
 
 
-class Edit(Dialog[str]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter,ctrl+s", "save", priority=True),
-        Binding("ctrl+n", "new_line", priority=True),
-    ]
+class _Area(TextArea):
+    """Takes Enter in its turn among the other keys. A binding would jump the queue, and lose what was typed just
+    before."""
 
+    async def _on_key(self, event: events.Key) -> None:
+        if event.key in ("enter", "ctrl+n"):
+            event.stop()
+            event.prevent_default()
+            if event.key == "enter":
+                self.screen.dismiss(self.text)
+            else:
+                self.insert("\n")
+
+
+class Edit(Dialog[str]):
     def __init__(self, text: str) -> None:
         super().__init__("Edit", "enter saves, ctrl+n breaks the line, esc cancels")
-        self._area = TextArea(text, soft_wrap=True, compact=True)
+        self._area = _Area(text, soft_wrap=True, compact=True)
 
     def content(self) -> ComposeResult:
         yield self._area
 
     def on_mount(self) -> None:
         self._area.move_cursor(self._area.document.end)
-
-    def action_save(self) -> None:
-        self.dismiss(self._area.text)
-
-    def action_new_line(self) -> None:
-        self._area.insert("\n")
 
 
 class Pick(Dialog[list[str]]):

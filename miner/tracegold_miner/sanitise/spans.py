@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
@@ -47,6 +48,22 @@ def _weight(span: Span) -> tuple[int, int]:
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
+    """In order, and not overlapping. A name that runs on into an address such as an email stops short of it."""
+    spans = list(spans)
+    addresses = _joined(span for span in spans if span.kind in ("email", "url", "handle"))
+    ends = [span.end for span in addresses]
+
+    def clipped(span: Span) -> Iterator[Span]:
+        start, index = span.start, bisect_right(ends, span.start)
+        while span.kind == "person" and index < len(ends) and addresses[index].start < span.end:
+            yield Span(start, addresses[index].start - 1, span.kind)
+            start, index = ends[index] + 1, index + 1
+        yield Span(start, span.end, span.kind)
+
+    return _joined(part for span in spans for part in clipped(span) if part.start < part.end)
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
     """In order, with those that overlap made one, which takes the kind of the longest."""
     result: list[Span] = []
     strongest = (0, 0)

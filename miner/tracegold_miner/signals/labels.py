@@ -41,7 +41,8 @@ class _FromPeople:
     def _finding(self, kind: str, category: str, row: Interaction, expected: dict[str, Any], why: str) -> Finding:
         observed = {name: label or "(another label)" for name, label in self._labels(row.prediction).items()}
         is_fault = kind != "confirmed"
-        sureness = min(max(row.confidence or 0, 0), 1) if is_fault else 0
+        confidence = max(row.confidence or 0, 0) if is_fault else 0
+        sureness = confidence if confidence <= 1 else min(confidence / 100, 1)  # some logs keep a percentage
         why += "" if row.confidence is None else f"; the confidence was {row.confidence:.2f}"
         return Finding(
             kind, category, expected, observed, why, priority=sureness, is_fault=is_fault, by_person=bool(expected)

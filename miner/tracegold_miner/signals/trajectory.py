@@ -15,14 +15,15 @@ from tracegold.values import as_text
 from tracegold_miner.interaction import Interaction
 from tracegold_miner.signals.base import Finding
 
-_CONSENT = re.compile(
-    r"\b(?:yes|yeah|yep|yup|sure|ok(?:ay)?|correct|confirm(?:ed)?|approved?|go ahead|proceed|do it|please do"
-    r"|sounds (?:good|great)|that works|that's right)\b",
-    re.IGNORECASE,
+_YES = (
+    "yes|yeah|yep|yup|sure|ok|okay|alright|correct|right|exactly|absolutely|definitely"
+    "|agreed?|confirm|confirmed|approved?"
+    "|great|good|fine|perfect|excellent|works?|suits|go ahead|proceed|do it|please do|got it|what i want"
 )
+_CONSENT = re.compile(rf"\b(?:{_YES})\b", re.IGNORECASE)
 _REFUSAL = re.compile(
     r"\W*(?:no|nope|don't|do not|wait|stop)\b|.{0,200}\b(?:don't|do not|not) (?:confirm"
-    r"|approve|proceed|do|sure|correct|ok)",
+    r"|approve|proceed|do|sure|correct|ok|right|good|fine)",
     re.IGNORECASE,
 )
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import unicodedata
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -34,11 +36,14 @@ def identifier(value: Any) -> str | None:
 def _confidence(value: Any) -> float | None:
     if present(value) is None:
         return None
-    text = str(value).strip().replace(",", ".")
+    text = unicodedata.normalize("NFKC", str(value)).strip().replace(",", ".")
     try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
-        raise BadRow("the confidence is not a number") from None
+        number = math.nan
+    if not math.isfinite(number):
+        raise BadRow("the confidence is not a number")
+    return number
 
 
 def _route(value: Any) -> frozenset[str] | None:
@@ -168,6 +173,8 @@ class FlatReader:
                 row = conversations.last_turn(history, cells.messages_in(self._response(values)))
                 row.tools = row.tools if tools is None else tools
                 return row
+            if isinstance(message, list) and all(isinstance(part, str) for part in message):
+                inner = message = "\n".join(message)
             wrapped = cells.wrapped_text(inner) if isinstance(inner, dict) or not isinstance(message, str) else None
             message = wrapped or (message if isinstance(message, str) and inner else None)
         return Interaction(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from typing import Any
 
 from pydantic_ai import UsageLimits
@@ -16,6 +17,8 @@ from pydantic_evals.evaluators import Evaluator
 
 from tracegold import callables
 from tracegold.cases import AgentInputs, Case
+from tracegold.errors import nearest
+from tracegold.routes import matches
 from tracegold.trajectory import Step, Trajectory, as_trajectory, read_terminal
 from tracegold.values import as_text, decoded, first, plain
 from tracegold_eval.current import describe_error, running
@@ -25,6 +28,8 @@ from tracegold_eval.kinds.base import Harness
 from tracegold_eval.models import Models
 from tracegold_eval.plan import LacksKeys, Plan, is_judged, unset
 
+_GUARDS = ("forbidden_tools", "needs_approval")
+
 
 class _Driver:
     """Runs one case inside its `setup`. A crash becomes a trajectory that keeps the steps made so far."""
@@ -32,6 +37,7 @@ class _Driver:
     def __init__(self, plan: Plan, models: Models) -> None:
         project, suite, system, here = plan.project, plan.suite, plan.system, ("suites", plan.name)
         self._suite, self._models = suite, models
+        self._tools: set[str] = set()
         self._setup = project.function(suite.setup, *here, "setup") if suite.setup else None
         self._terminal = project.function(suite.terminal, *here, "terminal") if suite.terminal else None
         self._model = models.named("model", system.model, (*plan.place, "model")) if system.model else None
@@ -39,6 +45,7 @@ class _Driver:
         self.reference = system.task or system.agent or suite.agent or ""
         if not self.reference:
             raise project.error(plan.place, "there is nothing to score. Give it `agent` or `task`.")
+        self.knows_every_tool = self._task is None
         if self._task is None:
             place = (*(plan.place if system.agent else here), "agent")
             self._agent = project.load(self.reference, *place)
@@ -60,8 +67,21 @@ class _Driver:
             trajectory.terminal, trajectory.error = "failed", describe_error(error)
         if trajectory.unknown and not trajectory.error:
             trajectory.error = "the trajectory is unknown: a tool call is missing from the record"
+        self._tools |= stubs.tool_names
         running.get().attempt.error = trajectory.error
         return trajectory
+
+    def misspelt_guards(self, cases: Sequence[Case]) -> list[str]:
+        """A guard on a tool that does not exist guards nothing. Another agent may have it, so only a typo counts."""
+        guards = (
+            (case, name) for case in cases for key in _GUARDS for name in (case.expected_output or {}).get(key, ())
+        )
+        return [
+            f"{case.name} guards `{name}`, which is no tool. Did you mean `{match}`?"
+            for case, name in guards
+            if not any(matches(tool, [name]) for tool in self._tools)
+            and (match := nearest(name, self._tools, cutoff=0.9))
+        ]
 
     @asynccontextmanager
     async def _state(self, inputs: dict[str, Any]) -> AsyncIterator[Any]:
@@ -168,4 +188,5 @@ def build(plan: Plan, models: Models) -> Harness:
     def evaluators(case: Case) -> list[Evaluator[Any, Any, Any]]:
         return [checks, judge] if judge and is_judged(plan, case) else [checks]
 
-    return Harness(driver.run, evaluators, {"task": driver.reference}, {"judged": judged})
+    faults = partial(driver.misspelt_guards, plan.runnable) if driver.knows_every_tool else list
+    return Harness(driver.run, evaluators, {"task": driver.reference}, {"judged": judged}, faults)

@@ -37,6 +37,7 @@ class Stubs(AbstractCapability[Any]):
         self.trajectory = Trajectory()
         self.turn = 0
         self.denied = False
+        self.tool_names: set[str] = set()
         self._inputs, self._live_tools, self._budget, self._models = inputs, live_tools, budget, models
         self._waiting: list[tuple[str, Step]] = []
         self._answered: Counter[str] = Counter()
@@ -49,6 +50,7 @@ class Stubs(AbstractCapability[Any]):
 
     async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
         available = self._inputs.tools
+        self.tool_names.update(tool.name for tool in tool_defs)
         return [tool for tool in tool_defs if available is None or matches(tool.name, available) or _is_internal(tool)]
 
     async def prepare_model_request(

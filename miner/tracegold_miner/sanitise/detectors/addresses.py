@@ -16,15 +16,18 @@ _SURE_TYPES = (
     "|crescent|plaza|freeway|turnpike|mews|alley"
 )
 _OTHER_TYPES = (
-    "drive|dr|way|court|ct|place|pl|square|sq|circle|cir|close|commons?|row|walk|trail|loop|gardens|grove|park|hill|center|centre"
-    "|mall|quay|wharf|parade|crossing|heights|ridge|pike|path|run|point|broadway|real|str|green|view|rise|landing|circuit|esplanade"
+    "drive|dr|way|court|ct|place|pl|square|sq|circle|cir|close|commons?|row|walk|trail|loop"
+    "|gardens|grove|park|hill|center|centre"
+    "|mall|quay|wharf|parade|crossing|heights|ridge|pike|path|run|point|broadway|real|str|green"
+    "|view|rise|landing|circuit|esplanade"
 )
 _COMPASS = r"(?: (?:(?:north|south)(?:east|west)?|east|west|(?-i:[NS][EW]?|[EW]))\b)?"
 _ENGLISH = re.compile(
     rf"{_NUMBER},? (?P<name>(?:{_PART} ){{1,4}})(?:(?P<sure>{_SURE_TYPES})|{_OTHER_TYPES})\b{_COMPASS}", re.IGNORECASE
 )
 _LEADING_TYPES = (
-    r"rue|rua|via|viale|vicolo|piazza|piazzale|corso|strada|calle|camino|carrer|carretera|paseo|avenida|avda\.?|av\.|avenue|boulevard|chemin"
+    r"rue|rua|via|viale|vicolo|piazza|piazzale|corso|strada|calle|camino|carrer|carretera|paseo|avenida"
+    r"|avda\.?|av\.|avenue|boulevard|chemin"
     r"|allée|impasse|quai|place|praça|travessa|estrada|rodovia|alameda|largo|ul\.|ulica|al\.|jalan|c/"
 )
 _TYPE_FIRST = re.compile(

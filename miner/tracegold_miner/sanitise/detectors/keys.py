@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from tracegold_miner.sanitise.spans import Span
-from tracegold_miner.vocabulary import is_ordinary
+from tracegold_miner.vocabulary import is_ordinary, words
 
 _PEOPLE = (
     "customer|contact|passenger|recipient|receiver|sender|patient|guest|owner|holder|author"
@@ -50,12 +50,14 @@ def spans_of(value: str, kind: str, offset: int = 0) -> list[Span]:
     if kind == "account":
         if len(value) < 3:
             return []
-        parts = list(re.finditer(r"[^\s_]+", value))
+        parts = list(re.finditer(r"[^\s_]+", value)) if len(value) < 200 else []
         if len(parts) > 1 and any(map(str.isdigit, value)):
-            telling = (part for part in parts if not is_ordinary(part.group().lower()))
-            return [
-                Span(offset + p.start(), offset + p.end(), "person" if p.group().isalpha() else kind) for p in telling
-            ]
+            spelled = [part for part in parts if part.group().isalpha()]
+            names = [part for part in spelled if not is_ordinary(part.group().lower())]
+            if len(spelled) == 1 and spelled[0].group().lower() not in words("given", "family"):
+                names = []  # a lone word says what kind of id it is
+            telling = (part for part in parts if part in names or part not in spelled)
+            return [Span(offset + p.start(), offset + p.end(), "person" if p in names else kind) for p in telling]
     return [Span(offset, offset + len(value), kind)]
 
 

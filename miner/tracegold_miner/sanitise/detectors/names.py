@@ -39,7 +39,8 @@ PARTICLES = frozenset(
 )
 _TITLES = "mr|mrs|ms|miss|mx|dr|prof|professor"
 _RELATIONS = (
-    "friend|wife|husband|partner|son|daughter|brother|sister|mother|father|mom|mum|dad|boss|colleague|coworker|cousin|aunt|uncle"
+    "friend|wife|husband|partner|son|daughter|brother|sister|mother|father|mom|mum|dad|boss"
+    "|colleague|coworker|cousin|aunt|uncle"
     "|niece|nephew|neighbou?r|girlfriend|boyfriend|manager|kid|child"
 )
 _SURE_CUE = re.compile(
@@ -69,6 +70,7 @@ _THING_CUE = re.compile(r"\b(?:in|at|on|near|around|the|an?) $", re.IGNORECASE)
 _NOBODY = frozenset(
     f"{_TITLES.replace('|', ' ')} mom mum dad mommy mummy daddy mama papa grandma grandpa "
     "granny nana boss jr sr ii iii god santa "
+    "merci bonjour hola gracias ciao danke namaste "
     "uber lyft google gmail siri cortana facebook twitter instagram whatsapp spotify amazon".split()
 )
 _WAKE_WORD = re.compile(r"(?:^\W{0,3}(?:(?:hey|hi|ok|okay),? )?(alexa)\b|, (alexa)\W{0,3}$)", re.IGNORECASE)

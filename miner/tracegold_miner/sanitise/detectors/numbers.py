@@ -32,7 +32,8 @@ _CUED_ID = re.compile(
     re.IGNORECASE,
 )
 _ACCOUNT_WORDS = (
-    r"\b(?:account|acct|booking|reservation|confirmation|order|reference|ref|policy|member(?:ship)?|customer|patient|tracking"
+    r"\b(?:account|acct|booking|reservation|confirmation|order|reference|ref|policy"
+    r"|member(?:ship)?|customer|patient|tracking"
     r"|invoice|claim|case|ticket|loyalty|frequent flyer|routing|sort code|pnr|employee|user|transaction|plate)"
 )
 _CUED_ACCOUNT = re.compile(_ACCOUNT_WORDS + _LINK + _CODE, re.IGNORECASE)
@@ -43,6 +44,7 @@ _LAST_DIGITS = re.compile(
     r"\b(?:ending(?: in| with)?|ends (?:in|with)|last (?:four|4)(?: digits)?(?: are| is)?):? (?P<value>\d{4})\b",
     re.IGNORECASE,
 )
+_NUMBERED_ID = re.compile(r"(?<=[^\W\d_]{2}_)\d{5,}+(?![^\W_])")  # voucher_8841220
 _NO_CODE = re.compile(r"(?:19|20)\d\d(?:-\d\d-\d\d)?|\d{1,4}-?[a-z]{1,7}|\d\d?-\d\d?(?:-\d{2,4})?|\d\d? \d\d?")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
@@ -93,6 +95,7 @@ def find(text: str) -> Iterator[Span]:
     yield from _ibans(text)
     yield from found_by(_NATIONAL_ID, text, "national_id")
     yield from found_by(_CUED_ID, text, "national_id")
+    yield from found_by(_NUMBERED_ID, text, "account")
     yield from found_by(_LAST_DIGITS, text, "account")
     yield from (
         span for span in found_by(_CUED_ACCOUNT, text, "account") if not _NO_CODE.fullmatch(text[span.start : span.end])

@@ -28,14 +28,17 @@ _CUED_HANDLE = re.compile(
     re.IGNORECASE,
 )
 _URL = re.compile(
-    r"(?:\b[a-z][a-z0-9+]{1,20}://|\bwww\.|(?<![\w.@-])(?:[\w-]{1,63}\.){1,3}(?:com|org|net|me|io|us|app)(?=/))[^\s<>\"']++",
+    r"(?:\b[a-z][a-z0-9+]{1,20}://|\bwww\.|(?<![\w.@-])(?:[\w-]{1,63}\.){1,3}(?:com|org|net"
+    r"|me|io|us|app)(?=/))[^\s<>\"']++",
     re.IGNORECASE,
 )
 _REVEALING = re.compile(
     r"://[^/@]{1,300}@"
-    r"|[?&#;][\w-]{0,30}(?:token|key|secret|pass|pwd|auth|sig|session|code|mail|user|uid|id|name|phone|account)\w{0,20}="
+    r"|[?&#;][\w-]{0,30}(?:token|key|secret|pass|pwd|auth|sig|session|code|mail|user|uid"
+    r"|id|name|phone|account)\w{0,20}="
     r"|/(?:in|u|users?|profiles?|people|members?|accounts?|customers?|orders?|reset|invite|j)/\w|/[@~]\w"
-    r"|(?:facebook|instagram|twitter|\bx|tiktok|linkedin|calendly|venmo|paypal|\bt|\bwa)\.(?:com|me)/\w|github\.com/[\w-]{1,40}/?$"
+    r"|(?:facebook|instagram|twitter|\bx|tiktok|linkedin|calendly|venmo|paypal|\bt|\bwa)\.(?:com"
+    r"|me)/\w|github\.com/[\w-]{1,40}/?$"
     r"|[/=](?=[\w-]{0,60}\d)(?=[\w-]{0,60}[A-Za-z])\w{20}",
     re.IGNORECASE,
 )

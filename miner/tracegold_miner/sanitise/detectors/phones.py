@@ -16,7 +16,8 @@ _CANDIDATE = re.compile(
     re.IGNORECASE,
 )
 _CUE = re.compile(
-    r"\b(?:\w{0,4}phone\w{0,2}|tel|mobile|mob|cell|fax|call\w{0,3}|ring|dial|text|sms|whatsapp|number|contact\w{0,3}|reach\w{0,3}|answer\w{0,3}|messages?)\b",
+    r"\b(?:\w{0,4}phone\w{0,2}|tel|mobile|mob|cell|fax|call\w{0,3}|ring|dial|text|sms|whatsapp|number"
+    r"|contact\w{0,3}|reach\w{0,3}|answer\w{0,3}|messages?)\b",
     re.IGNORECASE,
 )
 _NOT_A_PHONE = re.compile(

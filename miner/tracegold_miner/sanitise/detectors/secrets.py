@@ -11,7 +11,8 @@ from tracegold_miner.vocabulary import is_ordinary
 _BY_SHAPE = re.compile(
     r"(?<![\w-])(?:"
     r"(?:sk|pk|rk)[-_](?=[\w-]{0,60}[\dA-Z])[\w-]{12,}+"
-    r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|npm_|pypi-|pylf_|whsec_|shpat_|AIza|ya29\.|SG\.|AGE-SECRET-KEY-)[\w.-]{16,}+"
+    r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|npm_|pypi-|pylf_|whsec_|shpat_|AIza|ya29\."
+    r"|SG\.|AGE-SECRET-KEY-)[\w.-]{16,}+"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
     r"|eyJ[\w-]{8,}+\.[\w-]{4,}+\.[\w-]*+"
     r")"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
@@ -29,6 +30,8 @@ def recognise(stream: Stream, config: SourceConfig) -> Format:
     head = stream.head.decode(stream.encoding(config.encoding), "replace").lstrip("\ufeff \t\r\n")
     if head[:2000].count("\0") > 10 or head.startswith("<"):
         raise InputError(f"{stream.where}: this kind of file is not read. {_FORMATS}")
+    if re.match(r"(?:```|//|#).*\n\s*[\[{]\s*[\[{\"]", head[:2000]):
+        raise InputError(f"{stream.where}:1: a comment or a code fence stands above the JSON. Remove it.")
     if head and json_files.is_json_lines(head.replace("\r", "\n")):
         return "lines"
     return "json" if head.startswith(("{", "[")) else "csv"

@@ -70,6 +70,17 @@ def line_records(lines: Iterable[str | BadRow], where: str, first_number: int = 
             yield from unwrapped(Record(where, number, value))
 
 
+def _has_message(row: Any) -> bool:
+    return isinstance(row, dict) and any(
+        isinstance(row.get(key), str) for key in ("message", "user_message", "text", "input")
+    )
+
+
+def _is_a_page(value: dict[str, Any], listed: list[Any]) -> bool:
+    """An API's envelope may have a `message` of its own, such as "success". A row's own list is not called `data`."""
+    return listed is value.get("data") and any(map(_has_message, listed[:1]))
+
+
 def unwrapped(record: Record) -> Iterator[Record]:
     """The rows inside a wrapper: an API's page, or a table as pandas writes one."""
     value, rows = record.value, None
@@ -78,9 +89,7 @@ def unwrapped(record: Record) -> Iterator[Record]:
         listed = next((value[key] for key in _LISTS_OF_ROWS if isinstance(value.get(key), list)), None)
         if listed is not None and isinstance(columns, list) and all(isinstance(row, list) for row in listed):
             rows = [dict(zip(map(str, columns), row, strict=False)) for row in listed]
-        elif listed is not None and not any(
-            isinstance(value.get(key), str) for key in ("message", "user_message", "text", "input")
-        ):
+        elif listed is not None and (not _has_message(value) or _is_a_page(value, listed)):
             rows = listed
         elif all(isinstance(column, dict) and column and all(map(str.isdigit, column)) for column in value.values()):
             rows = [{name: column.get(index) for name, column in value.items()} for index in next(iter(value.values()))]

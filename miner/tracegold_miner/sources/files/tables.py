@@ -114,7 +114,9 @@ def table_records(
 ) -> Iterator[Record]:
     """Find the header, and give each row below it as a mapping. `separator` is None for a workbook."""
     head = list(itertools.islice(rows, _LOOK_AHEAD))
-    _, width, index = _header_index(head, headings)
+    known, width, index = _header_index(head, headings)
+    if not known and index == len(head) - 1:  # it has no header, and every row would be passed over as a title
+        index = next((n for n, (_, cells) in enumerate(head) if not isinstance(cells, BadRow) and _filled(cells)), 0)
     if not width:
         return
     header: Any = head[index][1]

@@ -1,0 +1,62 @@
+"""Writes docs/commands.md from the commands' help, and draws docs/review.svg from the example."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+DOCS = Path(__file__).parent
+MARK = "<!-- Below this line, docs/generate.py writes the commands' own help. -->\n"
+
+
+def commands_page() -> str:
+    import typer.main
+
+    from tracegold_cli.app import app
+
+    parts = [(DOCS / "commands.md").read_text(encoding="utf-8").split(MARK)[0] + MARK]
+    waiting = [("tracegold", typer.main.get_command(app))]
+    while waiting:
+        name, command = waiting.pop(0)
+        waiting[:0] = [(f"{name} {word}", each) for word, each in getattr(command, "commands", {}).items()]
+        context = typer.Context(command, info_name=name, terminal_width=110, help_option_names=[])
+        if name != "tracegold":
+            parts.append(f"## {name.removeprefix('tracegold ')}\n\n```text\n{command.get_help(context)}\n```\n")
+    return "\n".join(parts)
+
+
+async def picture(folder: Path) -> str:
+    from tracegold import load_project
+    from tracegold_cli import bridge
+    from tracegold_miner.review.app import Reviewer
+    from tracegold_miner.review.desk import Desk
+
+    project = load_project(folder)
+    desk = Desk(project, bridge.scorer(project))
+    app = Reviewer(desk, *desk.queue())
+    async with app.run_test(size=(100, 15)) as pilot:
+        await pilot.press("slash", *"approve", "enter")
+        await pilot.pause(5)
+        return re.sub(r"@font-face \{.*?\}", "", app.export_screenshot(title="tracegold review"), flags=re.DOTALL)
+
+
+def main() -> None:
+    (DOCS / "commands.md").write_text(commands_page(), encoding="utf-8")
+    os.environ.pop("ASSISTANT_DATABASE_URL", None)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("example", "datasets"):
+            shutil.copytree(DOCS.parent / name, Path(folder, name))
+        shutil.copy(DOCS.parent / "tracegold.yaml", folder)
+        for arguments in (["example.seed"], ["tracegold_cli", "mine", "--counts-only"]):
+            subprocess.run([sys.executable, "-m", *arguments], cwd=folder, check=True)
+        (DOCS / "review.svg").write_text(asyncio.run(picture(Path(folder))), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+import re
+import runpy
+
+import pytest
+
+from support.workspace import REPOSITORY, routing_case
+from tracegold.project import parse_project
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_commands_page_is_up_to_date():
+    assert (
+        runpy.run_path(str(REPOSITORY / "docs/generate.py"))["commands_page"]()
+        == (REPOSITORY / "docs/commands.md").read_text()
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_configs_can_be_pasted(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text()
+        assert not anchor or anchor in {
+            re.sub(r"[^\w-]", "", each.lower().replace(" ", "-"))
+            for each in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        }
+    for block in blocks(page, "yaml"):
+        if block.startswith(("version:", "sources:", "suites:", "sanitise:", "fragments:")):
+            assert parse_project(block, page).config.model_fields_set
+
+
+def test_the_python_pages_examples_run(ws):
+    running, gating, evaluators, plugins = blocks(REPOSITORY / "docs/python.md", "python")
+    ws.routed(cases=[routing_case("a", "taxi", ["transport"], tier="T1")]).write("app/mining.py", plugins)
+    ws.configure(
+        suites={"routing": {"kind": "routing", "dataset": "datasets/s.yaml"}},
+        sources={"queue": {"kind": "app.mining:Queue"}},
+        signals=[{"kind": "app.mining:Apologies", "suite": "routing"}],
+        sanitise={"names": "list", "detectors": ["app.mining:Badges"]},
+    )
+    assert ws.python(f"{running}\n{gating}\ntest_routing()\n{evaluators}").startswith("True 1.0 0\n[]")
+    assert ws.json("mine")["read"] == 2 and "B1234" not in ws.run("sanitise", stdin="badge B1234").out

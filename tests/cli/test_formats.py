@@ -1,0 +1,55 @@
+"""What a release stored must open whole in every later one. The files under fixtures/ never change."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from support.workspace import REPOSITORY
+
+
+@pytest.fixture
+def stored(ws):
+    shutil.copytree(REPOSITORY / "tests/fixtures/format-1", ws.root, dirs_exist_ok=True)
+    return ws
+
+
+def test_config_datasets_decisions_and_second_opinions(stored):
+    assert stored.json("check")["passed"]
+    assert "Human ceiling" in stored.run("run", "routes").out
+    assert stored.json("mine")["drafted"] == 1
+
+
+def test_a_draft_and_a_pack(stored):
+    (draft,) = (stored.root / "pending").iterdir()
+    assert stored.json("drafts", "unpack", "drafts.age", "--identity", "test-identity.txt")["added"] == 1
+    assert stored.read(f"drafts/{draft.name}") == draft.read_text()
+    assert stored.json("promote", draft.stem)["accepted"][0]["status"] == "open"
+
+
+@pytest.mark.parametrize(("suite", "flags"), [("routes", ()), ("labels", ()), ("tools", ("--replay",))])
+def test_run_records_and_a_recording(stored, langfuse, logfire, suite, flags):
+    old = f"runs/{suite}.json"
+    change = stored.json("run", suite, *flags, "--baseline", old)["comparison"]
+    assert (change["comparable"], change["fixed"], change["broken"]) == (True, [], [])
+    for form in ("html", "markdown", "junit"):
+        assert suite in stored.run("report", old, "--format", form).out
+    stored.run("mirror", old, "--langfuse", "--trace")
+    assert langfuse.spans and logfire.spans
+
+
+def test_classification_rows(stored):
+    with closing(sqlite3.connect(stored.root / "labels.db")) as database:
+        database.executescript(stored.read("labels.sql"))
+    for out in ("labels.db", "labels.jsonl"):
+        assert stored.json("classify", "labels", "log.jsonl", "--out", out)["already_done"] == 3
+
+
+def test_a_newer_format_is_refused(stored):
+    (draft,) = (stored.root / "pending").iterdir()
+    stored.write(f"drafts/{draft.name}", draft.read_text().replace("format: 1", "format: 2"))
+    assert "newer format" in stored.error("promote", draft.stem)
+    stored.write("datasets/decisions.jsonl", json.dumps({"format": 2}))
+    assert "newer format" in stored.error("mine")
