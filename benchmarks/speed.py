@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import gc
 import itertools
 import json
 import os
@@ -176,9 +177,13 @@ class Bench:
                     waits[action].append(1000 * (time.perf_counter() - began))
                     await asyncio.sleep(0.1)
 
+        gc.set_threshold(100_000)  # as the command does
         asyncio.run(press())
         for action, times in waits.items():
-            print(f"review, {action}: median {median(times):.0f} ms, slowest {max(times):.0f} ms")
+            nearly_all = sorted(times)[len(times) * 99 // 100]
+            print(
+                f"review, {action}: median {median(times):.0f} ms, 99% {nearly_all:.0f} ms, slowest {max(times):.0f} ms"
+            )
 
 
 def sanitiser_growth() -> None:

@@ -40,8 +40,8 @@ async def picture(folder: Path) -> str:
     project = load_project(folder)
     desk = Desk(project, bridge.scorer(project))
     app = Reviewer(desk, *desk.queue())
-    async with app.run_test(size=(100, 15)) as pilot:
-        await pilot.press("slash", *"approve", "enter")
+    async with app.run_test(size=(100, 14)) as pilot:
+        await pilot.press("slash", *"email", "space", *"approve", "enter")
         await pilot.pause(5)
         return re.sub(r"@font-face \{.*?\}", "", app.export_screenshot(title="tracegold review"), flags=re.DOTALL)
 

@@ -51,10 +51,11 @@ class DatasetText:
 
     def _insert_locally(self, index: int, case: dict[str, Any]) -> DatasetText | None:
         """Edit and check only the neighbouring cases, so that a key in the reviewer is quick in a long file too."""
-        first, stop = index - 1, min(index + 1, len(self.cases))
-        if first < 0 or self._dash_line(first) < 0:
+        first, stop = max(index - 1, 0), min(index + 1, len(self.cases))
+        if not self.cases or (top := self._dash_line(first)) < 0:
             return None
-        top = self._dash_line(first)
+        while index == 0 and self._line(top - 1).lstrip().startswith("#"):
+            top -= 1
         start, end = (
             self._starts[top],
             self._starts[self._dash_line(stop)] if stop < len(self.cases) else len(self.text),
@@ -62,7 +63,7 @@ class DatasetText:
         heading = f"cases:{self._newline}"
         try:
             part = DatasetText(heading + self.text[start:end], self.where)
-            edited = part._insert({1: [case]})
+            edited = part._insert({index - first: [case]})
         except InputError:  # an alias that reaches out of this part, most likely
             return None
         if part.cases != self.cases[first:stop]:

@@ -80,7 +80,7 @@ def test_it_opens_on_the_largest_group_with_all_that_a_decision_needs(mined):
         "Answered  transport, weather",
         "Proposed  transport",
         "Reproduces  yes",
-        "expected transport",
+        "fails; it will be open",
         "Book a taxi",
         "q quit",
     ):

@@ -2,6 +2,7 @@
 get."""
 
 import base64
+import gzip
 import json
 import sqlite3
 import threading
@@ -58,6 +59,7 @@ class Server:
             def do_GET(self):
                 url = urlsplit(self.path)
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
                 outer.requests.append((self.command, url.path))
                 outer.bodies.append(body)
                 query = {key: values[0] for key, values in parse_qs(url.query).items()}

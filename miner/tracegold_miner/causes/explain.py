@@ -15,7 +15,7 @@ from tracegold_miner.causes.triggers import Triggers, find_triggers, is_accident
 from tracegold_miner.causes.vetting import Vetter
 from tracegold_miner.summary import BucketKey, Entry, Summary
 
-_HOSTS_SHOWN = 4
+_HOSTS_SHOWN, _SMALL_GROUP = 4, 30
 
 
 class Explainer:
@@ -131,8 +131,10 @@ class Explainer:
 
 
 def _by_host(rows: Sequence[tuple[Entry, str]]) -> list[tuple[str, list[Entry]]]:
-    """The commonest words that a trigger sits in."""
+    """The commonest words that a trigger sits in. Each may cost a pass of the name model, so a small group has few."""
     hosts = defaultdict(list)
     for entry, host in rows:
         hosts[host].append(entry)
-    return sorted(hosts.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:_HOSTS_SHOWN]
+    return sorted(hosts.items(), key=lambda pair: (-len(pair[1]), pair[0]))[
+        : _HOSTS_SHOWN if len(rows) >= _SMALL_GROUP else 2
+    ]

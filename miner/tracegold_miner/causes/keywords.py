@@ -12,7 +12,7 @@ from tracegold.routes import Categories
 from tracegold_miner.summary import Entry, Sample
 from tracegold_miner.vocabulary import WORD, content_words, is_ordinary, similarity, words
 
-_MOST_GROUPS = 40
+_MOST_GROUPS = 20
 _PRECISION = 0.6
 _NEAR = 0.25
 

@@ -146,13 +146,10 @@ class Reviewer(App[None]):
                     )
                 )
             (score,) = self.desk.scores([draft])
-            today = (
-                "not run here; it will be open"
-                if score is None
-                else "passes; it will be locked"
-                if score.passed
-                else f"{one_line(score.why, 150)}; it will be open"
-            )
+            today = "not run here" if score is None else "passes" if score.passed else "fails"
+            if score and not score.passed and (draft.is_edited or not draft.reproduces):
+                today = one_line(score.why, 150)
+            today += "; it will be locked" if score and score.passed else "; it will be open"
             lines.append(("Today", plain(today)))
         except Exception as error:
             lines.append(
