@@ -35,7 +35,7 @@ class Explainer:
             if key.kind == "missed" and triggers is not None
         }
         hosts = (
-            each for found in (triggers or {}).values() for rows in found.hosts.values() for each in _by_host(rows)
+            each for found in (triggers or {}).values() for pair in found.hosts.items() for each in _by_host(*pair)
         )
         self._vetter.warm([*hosts, *(pair for phrases, _ in covers.values() for pair in phrases)])
         groups: list[Group] = []
@@ -94,7 +94,7 @@ class Explainer:
         private: dict[tuple[int, str], Entry] = {}
         scale = whole.count / len(whole.entries)
         for trigger, rows in found.hosts.items():
-            entries, hosts = [entry for entry, _ in rows], _by_host(rows)
+            entries, hosts = [entry for entry, _ in rows], _by_host(trigger, rows)
             public = [(host, round(len(each) * scale)) for host, each in hosts if self._vetter.is_public(host, each)]
             if not public and not self._vetter.is_harmless_part(trigger, [host for _, host in rows]):
                 private |= {entry[:2]: entry for entry in entries}
@@ -130,11 +130,14 @@ class Explainer:
         yield from [self._part(whole, rest, "other")] if rest else []
 
 
-def _by_host(rows: Sequence[tuple[Entry, str]]) -> list[tuple[str, list[Entry]]]:
-    """The commonest words that a trigger sits in. Each may cost a pass of the name model, so a small group has few."""
+def _by_host(trigger: str, rows: Sequence[tuple[Entry, str]]) -> list[tuple[str, list[Entry]]]:
+    """The trigger as a word, and the commonest words that it sits in.
+
+    Each may cost a pass of the name model, so a small group has few.
+    """
     hosts = defaultdict(list)
     for entry, host in rows:
         hosts[host].append(entry)
-    return sorted(hosts.items(), key=lambda pair: (-len(pair[1]), pair[0]))[
-        : _HOSTS_SHOWN if len(rows) >= _SMALL_GROUP else 2
-    ]
+    alone = [(trigger, hosts.pop(trigger))] if trigger in hosts else []
+    commonest = sorted(hosts.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+    return alone + commonest[: _HOSTS_SHOWN if len(rows) >= _SMALL_GROUP else 2]

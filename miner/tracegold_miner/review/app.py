@@ -161,7 +161,7 @@ class Reviewer(App[None]):
                     ),
                 )
             )
-        self.call_from_thread(self._examined, draft, lines)
+        self.call_later(self._examined, draft, lines)
 
     def _examined(self, draft: Draft, lines: list[Line]) -> None:
         if not self._results:
@@ -335,7 +335,7 @@ class Reviewer(App[None]):
                 row = fetch_original(self.desk.project, draft)
             except Exception as error:
                 said = str(error) if isinstance(error, TracegoldError) else f"Reading it raised {type(error).__name__}."
-                self.call_from_thread(self._show, plain(said, "bold red"))
+                self.call_later(self._show, plain(said, "bold red"))
                 return
             parts = {
                 "Earlier turn": row.previous and row.previous.message,
@@ -344,7 +344,7 @@ class Reviewer(App[None]):
                 "Response": row.response,
             }
             body = cards.grid([(name, plain(text)) for name, text in parts.items() if text])
-            self.call_from_thread(show, body)
+            self.call_later(show, body)
 
         self._show(plain("Fetching the original…", "dim"))
         callables.in_thread(fetch, self._current())

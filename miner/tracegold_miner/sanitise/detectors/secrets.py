@@ -16,7 +16,8 @@ _BY_SHAPE = re.compile(
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
     r"|eyJ[\w-]{8,}+\.[\w-]{4,}+\.[\w-]*+"
     r")"
-    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?:[^-]|-(?!----))*+(?:-----END [A-Z ]{1,50}-----)?"
+    # Not possessive: before Python 3.11.5, a possessive group with a lookahead in it ends in the wrong place.
+    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[^-]*(?:-(?!----)[^-]*)*(?:-----END [A-Z ]{1,50}-----)?"
 )
 _RANDOM_LOOKING = re.compile(r"(?<![\w+])[A-Za-z0-9+_]{32,}+={0,2}")
 _BEARER = re.compile(r"\b(?:Bearer|Basic) (?P<value>(?=[\w.~+/=-]{0,40}[\d=])[\w.~+/=-]{12,}+)")
