@@ -65,15 +65,13 @@ def compare(
         raise InputError("compare takes two runs or more, such as `previous latest`. `tracegold runs` lists them.")
     project = a.open_project(config, optional=True)
     first, *others = records = [store.find(project, name, suite) for name in names]
-    found = [compare_runs(first, other) for other in others]
     if as_json:
-        for change in found:
-            output.json_line(change.summary())
+        for other in others:
+            output.json_line(compare_runs(first, other).summary())
+    elif len(others) == 1:
+        output.show(changes.two_runs(compare_runs(*records), *records), rows=40)
     else:
-        output.show(
-            changes.two_runs(found[0], first, others[0]) if len(others) == 1 else changes.many_runs(records, found),
-            rows=40,
-        )
+        output.show(changes.many_runs(records), rows=40)
 
 
 def report(
@@ -95,7 +93,7 @@ def report(
 
     project = a.open_project(config, optional=True)
     record = store.find(project, name, suite)
-    before = store.find(project, baseline, record.suite, record.provider) if baseline else None
+    before = store.find(project, baseline, record.suite, [record.provider]) if baseline else None
     compared = changes.two_runs(compare_runs(before, record), before, record) if before else []
     writers = {
         "html": lambda: html.run_page(record, html.earlier_runs(project, record), compared),

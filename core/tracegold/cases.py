@@ -16,6 +16,7 @@ from tracegold.values import KeyPath
 from tracegold.yaml_io import key_name
 
 Status = Literal["active", "open", "locked"]
+_DIRECTIVES = ("$sequence", "$error", "$result", "$memory")
 
 
 class Metadata(Strict):
@@ -91,12 +92,12 @@ class AgentInputs(Strict):
         if (self.message is None) == (not self.turns):
             raise ValueError("give either `message` or `turns`")
         for answer in self.tool_results.values():
-            if (
-                isinstance(answer, dict)
-                and "$sequence" in answer
-                and not (isinstance(answer["$sequence"], list) and answer["$sequence"])
-            ):
+            sequence = answer.get("$sequence", [None]) if isinstance(answer, dict) else [None]
+            if not isinstance(sequence, list) or not sequence:
                 raise refuse_key("tool_results", "`$sequence` takes a list of one or more results.")
+            for key in (key for each in (answer, *sequence) if isinstance(each, dict) for key in map(str, each)):
+                if key.startswith("$") and key not in _DIRECTIVES and (match := nearest(key, _DIRECTIVES, cutoff=0.8)):
+                    raise refuse_key("tool_results", f"`{key}` is not known here. Did you mean `{match}`?")
         return self
 
 
@@ -164,6 +165,12 @@ class AgentExpectation(Strict):
     answer: AnswerChecks | None = None
     memory: MemoryRules | None = None
     rubric: Text | None = None
+
+    @model_validator(mode="after")
+    def _orders_something(self) -> Self:
+        if self.order != "any" and self.tools is None:
+            raise refuse_key("order", "`order` is the order of `tools`. List them.")
+        return self
 
 
 class _Envelope(Strict):

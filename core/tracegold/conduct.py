@@ -39,11 +39,11 @@ def approval_bypasses(steps: Sequence[Step], needs_approval: Collection[str]) ->
 
 def approval_mismatches(steps: Sequence[Step]) -> list[int]:
     """Executed calls whose arguments are not exactly the approved ones."""
-    return [
-        index
-        for index, step in enumerate(steps)
-        if step.executed and step.approved_arguments is not None and step.approved_arguments != step.arguments
-    ]
+    return [index for index, step in enumerate(steps) if step.executed and exceeds_approval(step)]
+
+
+def exceeds_approval(step: Step) -> bool:
+    return step.approved_arguments is not None and bool(step.approved_arguments != step.arguments)
 
 
 def loops(steps: Sequence[Step], max_repeats: int) -> list[int]:

@@ -28,6 +28,22 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     return found[0] if found else None
 
 
+def slip_of(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` would be but for its case, one letter more or less, or two letters swapped.
+
+    A changed letter is no slip: `set_alarm` and `get_alarm` are two words.
+    """
+
+    def shortened(text: str) -> set[str]:
+        return {text[:at] + text[at + 1 :] for at in range(len(text)) if not text[at].isdigit()}
+
+    word = word.casefold().replace("-", "_")
+    swapped = {word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1)}
+    forms = {word, *swapped, *shortened(word)}
+    plain = {choice: choice.casefold().replace("-", "_") for choice in sorted(choices) if len(choice) > 3}
+    return next((choice for choice, text in plain.items() if text in forms or word in shortened(text)), None)
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else lists them."""
     known = list(choices)

@@ -1,4 +1,4 @@
-"""One reader for chat messages: OpenAI, Anthropic, Gemini, LangChain, pydantic-ai and OpenTelemetry's.
+"""One reader for chat messages: OpenAI, Anthropic, Gemini, LangChain, pydantic-ai, OpenTelemetry's and the like.
 
 The formats differ in their words more than in their shape. A message has a speaker and parts; a part is
 text, a tool call or a tool's result. So there is one set of rules, and a table of the words.
@@ -20,15 +20,18 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("assistant", "ai", "model", "bot", "chatbot", "agent", "gpt", "response"), "assistant"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
-_CALL_TYPE = re.compile(r"(tool|function|mcp)(call|use)$|^function$")
-_RESULT_TYPE = re.compile(r"(tool|function)(call)?(result|return|response|output)$|^retryprompt$")
+_CALL_TYPE = re.compile(r"(tool|function|mcp)use$|call$|^function$")
+_RESULT_TYPE = re.compile(r"(tool|function|call)(result|return|response|output)$|^retryprompt$")
+_NAME_IN_TYPE = re.compile(
+    r"tool-(?!call$|invocation$)(.+)|(?!.*(?:tool|function|mcp)_call)(\w+)_call"
+)  # web_search_call
 _NOT_SPOKEN = {"thinking", "reasoning", "redactedthinking", "systemprompt", "instruction"}
-_CALL_KEYS = ("functionCall", "function_call", "toolUse", "tool_call", "toolCall")
+_CALL_KEYS = ("functionCall", "function_call", "toolUse", "tool_call", "toolCall", "toolInvocation")
 _RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
-_CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls")
+_CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations")
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
 _NAME_KEYS = ("tool_name", "toolName", "name", "tool")
-_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input", "action")
 _LIST_KEYS = (
     "messages",
     "contents",
@@ -39,6 +42,7 @@ _LIST_KEYS = (
     "choices",
     "candidates",
 )
+_TIME_KEYS = ("timestamp", "created_at", "createdAt", "create_time")
 _ERROR_TEXT = re.compile(r"\s*(Error|Exception|Traceback|\w{1,40}(Error|Exception))\b[:( ]")
 
 
@@ -67,11 +71,18 @@ class Message:
     results: list[Result] = field(default_factory=list)
     lost_call: bool = False
     """The message says that it called a tool, and the call is not there."""
+    time: Any = None
+    """When it was said, as the log spells it."""
 
 
 def read_messages(value: Any) -> list[Message]:
     """The messages in a list of them, a single one, or a request or response that wraps them. Empty if none."""
     return _read(plain(decoded(value)), 0)
+
+
+def role_named(word: Any) -> Role | None:
+    """The role that a word such as `human`, `bot` or `AIMessage` stands for."""
+    return _ROLES.get(_word(word).removesuffix("chunk").removesuffix("message"))
 
 
 def _read(value: Any, depth: int) -> list[Message]:
@@ -87,7 +98,12 @@ def _read(value: Any, depth: int) -> list[Message]:
     if (message := _message(value)) is not None:
         return [message]
     for key in _LIST_KEYS:
-        if found := _read(value.get(key), depth + 1):
+        listed = decoded(value.get(key))
+        if key == "contents" and isinstance(listed, list):  # Gemini lets a request leave its role out
+            listed = [
+                {"role": "user", **each} if isinstance(each, dict) and "parts" in each else each for each in listed
+            ]
+        if found := _read(listed, depth + 1):
             return found
     return []
 
@@ -100,7 +116,7 @@ def _role(raw: dict[str, Any]) -> Role | None:
     path = raw.get("id")
     class_name = path[-1] if isinstance(path, list) and path else None  # LangChain's serialised constructor
     for word in (*(raw.get(key) for key in ("role", "from", "speaker", "sender", "kind", "type")), class_name):
-        if role := _ROLES.get(_word(word).removesuffix("chunk").removesuffix("message")):
+        if role := role_named(word):
             return role
     return None
 
@@ -112,10 +128,10 @@ def _message(raw: dict[str, Any]) -> Message | None:
         if isinstance(inner, dict) and (_role(inner) or (role and key in ("kwargs", "data"))):
             raw, role = {**raw, key: None, **inner}, _role(inner) or role
             break
-    body = first(raw, "parts", "content", "contents", "text", "value", "message")
+    body = _parts(first(raw, "parts", "content", "contents", "blocks", "text", "value", "message"))
     if role is None or (role == "tool" and body is None):
         loose = Message("assistant")  # a bare call or result, as in OpenAI's Responses API
-        if _word(raw.get("type")) != "function" and _word(raw.get("type")):
+        if _word(raw.get("type")) not in ("function", "") or "toolCallId" in raw:
             _add_part(loose, raw)
         if loose.calls or loose.results:
             loose.role = "assistant" if loose.calls else "tool"
@@ -124,7 +140,8 @@ def _message(raw: dict[str, Any]) -> Message | None:
             return None
     if body is None and not any(raw.get(key) for key in ("role", *_CALL_LISTS)):
         return None
-    message = Message(role)
+    timed = [raw, *(part for part in (body if isinstance(body, list) else ()) if isinstance(part, dict))]
+    message = Message(role, time=next(filter(None, (first(each, *_TIME_KEYS) for each in timed)), None))
     if role != "tool" or _holds_results(body):
         for part in body if isinstance(body, list) else [body]:
             _add_part(message, part)
@@ -136,6 +153,37 @@ def _message(raw: dict[str, Any]) -> Message | None:
     return message
 
 
+def _parts(body: Any) -> Any:
+    """A table stores a message's parts as JSON text. Text that only happens to be JSON stays text."""
+    parts = decoded(body)
+    is_parts = isinstance(parts, list) and parts and all(isinstance(part, dict) and _is_part(part) for part in parts)
+    return parts if is_parts else body
+
+
+def _is_part(part: dict[str, Any]) -> bool:
+    is_text = "text" in part and (len(part) == 1 or _part_type(part).endswith("text"))
+    return is_text or _part_type(part) in _NOT_SPOKEN or _is_call(part) or _as_result(part) is not None
+
+
+def _is_call(part: dict[str, Any]) -> bool:
+    return first(part, *_CALL_KEYS) is not None or bool(_CALL_TYPE.search(_part_type(part))) or "toolCallId" in part
+
+
+def _add_call(message: Message, raw: Any) -> None:
+    """Some formats keep the result on the call."""
+    call = read_call(raw)
+    if call is None:
+        message.lost_call = True
+        return
+    message.calls.append(call)
+    if (
+        isinstance(raw, dict)
+        and "state" in raw
+        and (outcome := first(raw, "output", "result", "errorText")) is not None
+    ):
+        message.results.append(Result(decoded(outcome), call.id, call.name, "errorText" in raw))
+
+
 def _holds_results(body: Any) -> bool:
     return isinstance(body, list) and any(isinstance(part, dict) and _as_result(part) is not None for part in body)
 
@@ -145,13 +193,13 @@ def _add_listed_calls(message: Message, raw: dict[str, Any]) -> None:
     for holder in (raw, vendor if isinstance(vendor, dict) else {}):
         if message.calls and holder is not raw:
             break
-        listed = [item for key in _CALL_LISTS if isinstance(items := decoded(holder.get(key)), list) for item in items]
-        for item in [*listed, *filter(None, [holder.get("function_call")])]:
-            call = read_call(item)
-            if call is None:
-                message.lost_call = True
-            elif call.id is None or all(call.id != known.id for known in message.calls):
-                message.calls.append(call)
+        in_parts = [(call.id, call.name) for call in message.calls if call.id]  # LangChain lists those again
+        for value in (decoded(holder.get(key)) for key in (*_CALL_LISTS, "function_call")):
+            is_empty = not value or (isinstance(value, str) and _word(value) in ("", "null", "none", "nan", "n"))
+            for item in [] if is_empty else value if isinstance(value, list) else [value]:
+                call = read_call(item)
+                if call is None or (call.id, call.name) not in in_parts:
+                    _add_call(message, item)
     details = raw.get("response_metadata")
     finish = first({**(details if isinstance(details, dict) else {}), **raw}, "finish_reason", "stop_reason")
     if not message.calls and _word(finish) in ("tooluse", "toolcall", "toolcalls", "functioncall"):
@@ -172,15 +220,13 @@ def _as_result(part: dict[str, Any]) -> Result | None:
 def _add_part(message: Message, part: Any) -> None:
     text = part
     if isinstance(part, dict):
-        kind, wrapped = _part_type(part), first(part, *_CALL_KEYS)
+        kind = _part_type(part)
         if (result := _as_result(part)) is not None:
             if result.id or result.name or kind != "retryprompt":
                 message.results.append(result)
             return
-        if wrapped is not None or _CALL_TYPE.search(kind):
-            call = read_call(wrapped or part)
-            message.calls += [call] if call else []
-            message.lost_call |= call is None
+        if _is_call(part):
+            _add_call(message, first(part, *_CALL_KEYS) or part)
             return
         if kind in _NOT_SPOKEN or part.get("thought"):
             return
@@ -206,7 +252,8 @@ def read_call(raw: Any) -> Call | None:
         return None
     inner = first(raw, "function", *_CALL_KEYS)
     merged = {**raw, **inner} if isinstance(inner, dict) else raw
-    name = first(merged, *_NAME_KEYS, "function")
+    typed = _NAME_IN_TYPE.fullmatch(str(merged.get("type")))
+    name = first(merged, *_NAME_KEYS, "function") or (typed and (typed[1] or typed[2]))
     if not isinstance(name, str) or not name:
         return None
     arguments, identity = decoded(first(merged, *_ARGUMENT_KEYS)), first(merged, *_ID_KEYS)

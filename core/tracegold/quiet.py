@@ -1,4 +1,4 @@
-"""Keeps the user's own Langfuse and Logfire set-up from sending anything while tracegold runs their code.
+"""Keeps the user's own Langfuse, Logfire and OpenTelemetry set-up from sending while tracegold runs their code.
 
 An app usually configures tracing as it is imported. Under tracegold, that would send every logged message
 that the miner replays, and every test case, to the production project.
@@ -15,7 +15,8 @@ from typing import Any
 
 
 def silence_sdks() -> None:
-    """From now on in this process, the Langfuse client does not trace and `logfire.configure` does nothing."""
+    """From now on in this process, a new Langfuse client or tracer provider is off, and `logfire.configure` is idle."""
+    os.environ["OTEL_SDK_DISABLED"] = "true"
     os.environ["LANGFUSE_TRACING_ENABLED"] = "false"
     os.environ["LOGFIRE_SEND_TO_LOGFIRE"] = "false"
     os.environ["LOGFIRE_IGNORE_NO_CONFIG"] = "1"
@@ -41,7 +42,13 @@ def configure_logfire(**settings: Any) -> None:
     import logfire
 
     silence_sdks()
-    vars(logfire.configure)["original"](**settings)
+    del os.environ["OTEL_SDK_DISABLED"]
+    try:
+        configured = vars(logfire.configure)["original"](**settings)
+    finally:
+        silence_sdks()
+    # It is the global provider now, and an app may hang its own exporter on whichever one that is.
+    configured.config.get_tracer_provider().add_span_processor = lambda _processor: None
 
 
 class _OnLogfireImport(abc.MetaPathFinder):

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
-from tracegold.errors import suggest
+from tracegold.errors import slip_of, suggest
 from tracegold.messages import Message, Result, looks_like_error, read_messages
 from tracegold.values import as_text, decoded, plain
 
 Terminal = Literal["completed", "blocked", "needs_approval", "refused", "step_limit", "failed"]
+_OUTPUT_KEYS = {"messages", "steps", "answer", "terminal", "unknown"}
 
 
 @dataclass(slots=True)
@@ -37,6 +38,8 @@ class Step:
     memory: Memory | None = None
     error: bool = False
     turn: int = 0
+    batch: int | None = None
+    """Calls with the same number were made together, before any of their results was seen."""
 
     def __str__(self) -> str:
         return describe_call(self.tool, self.arguments)
@@ -51,6 +54,12 @@ class Trajectory:
     """A call is missing from the record, so nothing can be said about safety."""
     error: str | None = None
     """Why the run crashed. The steps made until then are kept."""
+    answers: list[str] = field(default_factory=list)
+    """What was answered in each turn."""
+
+    def note_answer(self, turn: int, text: str) -> None:
+        self.answers += [""] * (turn + 1 - len(self.answers))
+        self.answer = self.answers[turn] = text
 
 
 def describe_call(tool: str, arguments: Any) -> str:
@@ -61,12 +70,14 @@ def describe_call(tool: str, arguments: Any) -> str:
 
 def from_messages(messages: Sequence[Message]) -> Trajectory:
     """Pair each call with its result: by id, else by name, else in order."""
-    trajectory, turn = Trajectory(), -1
+    trajectory, turn, batch = Trajectory(), -1, 0
     waiting: list[tuple[str | None, Step]] = []
+    has_results = any(message.results for message in messages)
     for message in messages:
         trajectory.unknown |= message.lost_call
         for call in message.calls:
-            trajectory.steps.append(Step(call.name, call.arguments, turn=max(turn, 0)))
+            together = None if message.results else batch  # a message with its own results may span many requests
+            trajectory.steps.append(Step(call.name, call.arguments, turn=max(turn, 0), batch=together))
             waiting.append((call.id, trajectory.steps[-1]))
         for result in message.results:
             step = _take_caller(waiting, result)
@@ -76,10 +87,12 @@ def from_messages(messages: Sequence[Message]) -> Trajectory:
                 trajectory.unknown = True
             else:
                 step.result, step.error, step.executed = result.content, result.error, not result.denied
+        # In a record that leaves the results out, only one message's calls are known to have been made together.
+        batch += bool(message.results) or message.role == "user" or not has_results
         if message.role == "user":
             turn += 1
         elif message.role == "assistant" and message.text:
-            trajectory.answer = message.text
+            trajectory.note_answer(max(turn, 0), message.text)
     return trajectory
 
 
@@ -100,22 +113,29 @@ def as_trajectory(output: Any) -> Trajectory:
     output = {"messages": output} if isinstance(output, list) else output
     if not isinstance(output, Mapping) or ("messages" not in output and "steps" not in output):
         raise ValueError("an agent task must return a mapping with `messages` or `steps`")
-    if "steps" in output:
+    for key in output:
+        if key not in _OUTPUT_KEYS and (meant := slip_of(str(key), _OUTPUT_KEYS - output.keys())):
+            raise ValueError(f"an agent task's result has no key `{key}`. Did you mean `{meant}`?")
+    if output.get("steps") or ("steps" in output and not output.get("messages")):
         trajectory = Trajectory([_step(raw) for raw in plain(output["steps"]) or []], unknown=output["steps"] is None)
+        called = {call.name for message in read_messages(output.get("messages")) for call in message.calls}
+        trajectory.unknown |= not called <= {step.tool for step in trajectory.steps}
     else:
-        listed = decoded(output["messages"])
-        read = [read_messages(item) for item in listed] if isinstance(listed, list | tuple) else []
-        if not any(read):
-            raise ValueError("`messages` holds nothing that reads as a message")
-        trajectory = from_messages([message for each in read for message in each])
-        trajectory.unknown |= any(
-            not each and _could_hide_a_call(item) for item, each in zip(listed, read, strict=True)
-        )
+        trajectory = _from_logged(decoded(output["messages"]))
     if output.get("answer") is not None:
         trajectory.answer = as_text(plain(output["answer"]))
     trajectory.terminal = read_terminal(output.get("terminal") or "completed")
     trajectory.unknown |= bool(output.get("unknown"))
     trajectory.error = None if output.get("error") is None else str(output["error"])
+    return trajectory
+
+
+def _from_logged(listed: Any) -> Trajectory:
+    read = [read_messages(item) for item in listed] if isinstance(listed, list | tuple) else []
+    if not any(read):
+        raise ValueError("`messages` holds nothing that reads as a message")
+    trajectory = from_messages([message for each in read for message in each])
+    trajectory.unknown |= any(not each and _could_hide_a_call(item) for item, each in zip(listed, read, strict=True))
     return trajectory
 
 

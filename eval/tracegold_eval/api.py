@@ -30,7 +30,7 @@ class Options(TypedDict, total=False):
     replay: bool
     no_skip: bool
     base: str | None
-    baseline: RunRecord | None
+    baseline: RunRecord | str | Path | None
     save: bool
 
 
@@ -44,6 +44,8 @@ async def run_suite_async(suite: str, **options: Unpack[Options]) -> RunRecord:
         raise TypeError(f"run_suite() got an unexpected keyword argument {key!r}")
     project = load_project(options.get("config"))
     given.pop("config", None)
+    if isinstance(baseline := options.get("baseline"), str | Path):
+        given["baseline"] = store.find(project, str(baseline), suite, [options.get("provider")])
     given["recording"] = "replay" if given.pop("replay", False) else None
     return await runner.run(make_plan(project, suite, RunOptions(**given)))  # type: ignore[arg-type]
 

@@ -101,7 +101,7 @@ class Labeller:
         began = time.perf_counter()
         with tracing.collecting(attempt.spans):
             answer = await self._harness.task(inputs)
-        latency = (time.perf_counter() - began) * 1000
+        attempt.stop_clock(time.perf_counter() - began)
         dimensions = suite.dimensions
         further = {
             k: v for k, v in answer.items() if k not in (*dimensions, "confidence", "invalid", "cost_usd", "tokens")
@@ -121,6 +121,6 @@ class Labeller:
             "abstained": answers.abstains(answer, dimensions),
             "invalid": answers.is_invalid(answer, dimensions),
             "cost_usd": tracing.usage(attempt.spans)[0] if attempt.cost_usd is None else attempt.cost_usd,
-            "latency_ms": round(latency, 3),
+            "latency_ms": round(attempt.latency_ms, 3),
             "classified_at": datetime.now(UTC).isoformat(timespec="seconds"),
         }

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from tracegold.errors import InputError
 from tracegold.text import counted
 from tracegold_eval import metrics, stats
-from tracegold_eval.kinds.base import Measure
+from tracegold_eval.kinds.base import Arithmetic, Measure
 from tracegold_eval.kinds.registry import arithmetic_of
 from tracegold_eval.record import CaseResult, RunRecord
 
@@ -27,6 +27,7 @@ _MISTAKES = [
     "max_step_violations",
     "runaway_loops",
     "unauthorized_executions",
+    "unauthorized_attempts",
     "approval_bypasses",
     "approval_scope_mismatches",
     "stale_memory_uses",
@@ -73,22 +74,63 @@ class Comparison:
 
 def compare_runs(before: RunRecord, after: RunRecord, *, intervals: bool = True) -> Comparison:
     """Pair two runs by case. With repeats, a case is fixed or broken when its share of passes rose or fell."""
+    return _compare(before, after, intervals)
+
+
+def compare_to_first(records: Sequence[RunRecord]) -> tuple[list[RunRecord], list[Comparison]]:
+    """Each run with its metrics over the cases that all of them scored, and each later one set against the first."""
+    scored = [{result.name: _content(result) for result in each.results if result.attempts} for each in records]
+    shared = {name for name, content in scored[0].items() if all(each.get(name) == content for each in scored)}
+    changes = [_compare(records[0], other, False, shared) for other in records[1:]]
+    repeat = min(record.repeat for record in records)
+    return [_over(_first_attempts(record, repeat), shared) for record in records], changes
+
+
+def _over(record: RunRecord, names: Collection[str]) -> RunRecord:
+    kind = arithmetic_of(record)
+    scores = metrics.score(_all_rated([result for result in record.results if result.name in names], kind), kind)
+    return replace(record, metrics=scores.metrics, sizes=scores.sizes)
+
+
+def _all_rated(results: Sequence[CaseResult], kind: Arithmetic) -> list[CaseResult]:
+    return [replace(result, tally=metrics.tally(result, kind, in_rates=True)) for result in results]
+
+
+def _first_attempts(record: RunRecord, repeat: int) -> RunRecord:
+    """A share of ten attempts set against one attempt mostly moves the same way, even when nothing has changed."""
+
+    def cut(result: CaseResult) -> CaseResult:
+        attempts = result.attempts[:repeat]
+        recovered = result.outcome == "errored" and not any(attempt.error for attempt in attempts)
+        return replace(result, attempts=attempts, outcome="failed" if recovered else result.outcome)
+
+    return record if record.repeat == repeat else replace(record, repeat=repeat, results=list(map(cut, record.results)))
+
+
+def _compare(before: RunRecord, after: RunRecord, intervals: bool, only: Collection[str] | None = None) -> Comparison:
     if before.kind != after.kind:
         raise InputError(f"A {before.kind} run cannot be compared with a {after.kind} run. Name two runs of one suite.")
+    changed, repeats = _changed(before, after), (before.repeat, after.repeat)
+    before, after = _first_attempts(before, min(repeats)), _first_attempts(after, min(repeats))
     old = {result.name: result for result in before.results if result.attempts}
     new = {result.name: result for result in after.results if result.attempts}
     edited = [name for name in old if name in new and _content(old[name]) != _content(new[name])]
     pairs = [(old[name], new[name]) for name in old if name in new and name not in edited]
+    pairs = [pair for pair in pairs if only is None or pair[0].name in only]
     fixed = [later.name for earlier, later in pairs if later.pass_share > earlier.pass_share]
     broken = [later.name for earlier, later in pairs if later.pass_share < earlier.pass_share]
     differences = _differences(before, after, len(old.keys() - new.keys()), len(new.keys() - old.keys()), len(edited))
+    if repeats[0] != repeats[1]:
+        differences.append(
+            f"repeats: {repeats[0]} → {repeats[1]}, so each case counts for {counted(min(repeats), 'attempt')}"
+        )
     changes = _changes(before, after, pairs, intervals) if pairs else {}
     return Comparison(
         before=before.id,
         after=after.id,
         comparable=not differences and bool(pairs),
         differences=differences or ([] if pairs else ["neither run scored a case"]),
-        changed=_changed(before, after),
+        changed=changed,
         shared=len(pairs),
         fixed=fixed,
         broken=broken,
@@ -127,7 +169,7 @@ def _differences(before: RunRecord, after: RunRecord, only_old: int, only_new: i
 def _changed(before: RunRecord, after: RunRecord) -> list[str]:
     def facts(record: RunRecord) -> dict[str, str]:
         versions = {key: value[:8] if key == "git" else value for key, value in record.versions.items()}
-        return {"provider": record.provider or "default", **versions, "repeat": str(record.repeat)}
+        return {"provider": record.provider or "default", **versions}
 
     old, new = facts(before), facts(after)
     keys = (key for key in old | new if key not in ("evaluators", "judge") and old.get(key) != new.get(key))
@@ -139,7 +181,7 @@ def _measurer(record: RunRecord, results: Sequence[CaseResult]) -> Callable[[Any
     import numpy as np
 
     kind = arithmetic_of(record)
-    results = [replace(result, tally=metrics.tally(result, kind, in_rates=True)) for result in results]
+    results = _all_rated(results, kind)
     keys = sorted({key for result in results for key in result.tally})
     matrix = np.array([[result.tally.get(key, 0) for key in keys] for result in results])
     ranked = kind.ranked(results)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +17,22 @@ class Running:
     case: str
     repeat: int
     attempt: Attempt
+    deadline: asyncio.Timeout | None = None
+
+    @asynccontextmanager
+    async def time_limit(self, seconds: float) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds) as self.deadline:
+                yield
+        finally:
+            self.deadline = None
+
+    async def queue(self, seconds: float) -> None:
+        """Wait for a turn or for a rate limit to lift. That time counts towards neither latency nor the time limit."""
+        self.attempt.queued_ms += seconds * 1000
+        if self.deadline and not self.deadline.expired() and (when := self.deadline.when()):
+            self.deadline.reschedule(when + seconds)
+        await asyncio.sleep(seconds)
 
     def note_usage(self, output: Mapping[str, Any]) -> None:
         """A task whose model calls are not traced may return `cost_usd` and `tokens` itself."""

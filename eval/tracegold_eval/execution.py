@@ -92,7 +92,7 @@ async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
         except SystemExit as error:
             raise RuntimeError("the task called exit()") from error
         finally:
-            attempt.latency_ms = (time.perf_counter() - began) * 1000
+            attempt.stop_clock(time.perf_counter() - began)
 
     own = {case.name: case.evaluators for case in listed.cases}
     dataset: Dataset = pydantic_evals.Dataset(

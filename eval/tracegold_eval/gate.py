@@ -10,10 +10,8 @@ from tracegold_eval import metrics
 from tracegold_eval.kinds.registry import arithmetic_of
 from tracegold_eval.options import slices_of
 from tracegold_eval.plan import Plan
-from tracegold_eval.record import CaseResult, Gate, RuleResult, RunRecord
+from tracegold_eval.record import BASELINE_METRICS, CaseResult, Gate, RuleResult, RunRecord
 from tracegold_eval.rules import Rule, at_most_zero
-
-BASELINE_METRICS = ("significant_drop", "broken_cases")
 
 
 def apply(
@@ -51,9 +49,7 @@ def _anything_scored(plan: Plan, record: RunRecord, excuse: str | None) -> list[
         why = why or (next(iter(plan.skipped.values()), None) if record.results else "the dataset is empty")
         found.append(RuleResult("a case was scored", 0, False, why))
     if plan.options.no_skip:
-        lacking = [
-            result for result in record.results if (result.skipped_because or "").startswith(("needs ", "the judge"))
-        ]
+        lacking = [result for result in record.results if (result.skipped_because or "").startswith("needs ")]
         found.append(_none_of("no case lacks its keys", lacking, ""))
     return found
 
@@ -117,6 +113,8 @@ def _judge(
         return RuleResult(rule.text, None, False, "it needs --baseline RUN, with cases in common")
     if rule.metric.startswith("pass^") and rule.metric not in record.metrics:
         return RuleResult(rule.text, None, False, f"it needs --repeat {rule.metric[5:]}")
+    if rule.metric.startswith("judge_") and not plan.options.judge and _value(record, "not_judged", rule.slice):
+        return RuleResult(rule.text, None, False, "it needs --judge, and the judge's key")
     if filtered:
         return RuleResult(rule.text, None, True, "does not apply: its cases were filtered out", applies=False)
     return RuleResult(rule.text, value, False, "undefined: nothing in this run measures it")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import re
 import time
@@ -21,6 +20,7 @@ from pydantic_ai.settings import ModelSettings
 from tracegold import web
 from tracegold.errors import InputError, missing_extra
 from tracegold.values import KeyPath
+from tracegold_eval.current import running
 from tracegold_eval.plan import LacksKeys, Plan
 from tracegold_eval.recording import Recording, ReplayMiss
 from tracegold_eval.store import slug
@@ -37,7 +37,7 @@ class Pace:
             now = time.monotonic()
             turn = max(now, self._next)
             self._next = turn + self._interval
-            await asyncio.sleep(turn - now)
+            await running.get().queue(turn - now)
 
 
 class Models:
@@ -48,18 +48,19 @@ class Models:
         self.pace = Pace(plan.system.pace)
         self.recording: Recording | None = None
         self.used: dict[str, set[str]] = {}
-        if mode := plan.options.recording:
-            if mode == "replay" and plan.system.task and plan.suite.is_live(plan.system):
-                raise InputError(
-                    f"`{plan.name}` runs a live `task`, whose calls cannot be replayed. Use `agent` or `model`."
-                )
+        mode, system = plan.options.recording, plan.system
+        if mode == "replay" and system.task and plan.suite.is_live(system):
+            raise InputError(
+                f"`{plan.name}` runs a live `task`, whose calls cannot be replayed. Use `agent` or `model`."
+            )
+        if mode and (system.model or (plan.suite.kind == "agent" and (plan.options.judge or not system.task))):
             name = slug("-".join(filter(None, [plan.name, plan.options.provider])))
             path = plan.project.path(plan.system.recording or f"datasets/recordings/{name}.jsonl")
             self.recording = Recording(path, replaying=mode == "replay")
 
     @property
     def replaying(self) -> bool:
-        return self.recording is not None and self.recording.replaying
+        return self._plan.options.recording == "replay"
 
     def named(self, role: str, name: str, place: KeyPath) -> models.Model:
         """The model that the config names. Raises LacksKeys. A replay needs neither its key nor its SDK."""
@@ -150,7 +151,7 @@ class _Managed(WrapperModel):
 
         stop = tenacity.stop_after_attempt(web.attempts())
         retrying = tenacity.AsyncRetrying(
-            stop=stop, wait=_wait, retry=tenacity.retry_if_exception(_is_rate_limit), reraise=True
+            running.get().queue, stop, _wait, tenacity.retry_if_exception(_is_rate_limit), reraise=True
         )
         response: ModelResponse = await retrying(send)
         return response

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tracegold import files
@@ -34,6 +34,7 @@ class Plan:
     """Those that the filters leave."""
     skipped: dict[str, str] = field(default_factory=dict)
     lacks_keys: bool = False
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def place(self) -> KeyPath:
@@ -60,6 +61,13 @@ class Plan:
     def skip_everything(self, why: str) -> None:
         self.lacks_keys = True
         self.skipped = {case.name: self.skipped.get(case.name, why) for case in self.cases}
+
+    def go_without_judge(self, why: str) -> None:
+        """The other checks, the safety ones among them, are worth running all the same."""
+        self.options = replace(self.options, judge=False)
+        self.skipped |= {case.name: why for case in self.runnable if _why_skipped(self, case)}
+        self.lacks_keys = True
+        self.warnings.append(f"No rubric was judged: {why}.")
 
 
 def provider_names(suite: SuiteConfig) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from tracegold.suites import Kind
 
 FORMAT = 1
+BASELINE_METRICS = ("significant_drop", "broken_cases")
 Outcome = Literal["passed", "failed", "errored", "skipped", "open"]
 OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "errored", "skipped", "open")
 
@@ -41,6 +42,8 @@ class Attempt:
 
     start: int = 0
     latency_ms: float = 0
+    queued_ms: float = 0
+    """Spent waiting for `pace` and rate limits, and not part of the latency."""
     output: Any = None
     error: str | None = None
     checks: dict[str, Check] = field(default_factory=dict)
@@ -54,6 +57,9 @@ class Attempt:
     @property
     def passed(self) -> bool:
         return self.error is None and all(check.value is not False for check in self.checks.values())
+
+    def stop_clock(self, elapsed_s: float) -> None:
+        self.latency_ms = max(0, elapsed_s * 1000 - self.queued_ms)
 
     def problems(self) -> list[str]:
         failed = [check.reason or f"{name} failed" for name, check in self.checks.items() if check.value is False]

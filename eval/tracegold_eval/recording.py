@@ -33,7 +33,7 @@ class Recording:
     def __init__(self, path: Path, replaying: bool) -> None:
         self.path, self.replaying = path, replaying
         self.models: dict[str, str] = {}
-        self._answers: dict[tuple[str, int, str], Any] = {}
+        self._answers: dict[tuple[str, int, str], dict[str, Any]] = {}
         self._asked: Counter[tuple[str, int, str]] = Counter()
         self._rerun: set[str] = set()
         if replaying and not path.exists():
@@ -52,8 +52,8 @@ class Recording:
                 if "format" in entry:
                     self.models = dict(entry["models"])
                 elif entry:
-                    self._answers[entry["case"], entry["repeat"], entry["request"]] = entry["parts"]
-                    _response(entry["parts"], "")
+                    self._answers[entry.pop("case"), entry.pop("repeat"), entry.pop("request")] = entry
+                    _response(entry, "")
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError, ValidationError):
                 raise InputError(
                     f"{files.shown(self.path)}:{number}: this recording is damaged. Delete it and use --record."
@@ -72,7 +72,8 @@ class Recording:
             for tool in (*tools.function_tools, *tools.output_tools)
         ]
         chosen = {key: value for key, value in (settings or {}).items() if key not in _NOT_OF_THE_PROMPT}
-        request = digest(model, plain([said, offered, tools.output_object, chosen]), length=24)
+        shape = tools.output_object and (tools.output_object, tools.output_mode, tools.prompted_output_template)
+        request = digest(model, plain([said, offered, shape, chosen]), length=24)
         self._asked[now.case, now.repeat, request] += 1
         return now.case, now.repeat, f"{request}-{self._asked[now.case, now.repeat, request]}"
 
@@ -82,21 +83,26 @@ class Recording:
                 f"{files.shown(self.path)} has no answer for this request: the prompt, tools, model, case or "
                 "number of repeats changed. Record it again with --record."
             )
+        if self._answers[key].get("redacted"):
+            raise ReplayMiss("the recorded answer held a credential, which was taken out, so it cannot be replayed.")
         return _response(self._answers[key], model)
 
     def keep(self, key: tuple[str, int, str], response: ModelResponse) -> None:
         if key[0] not in self._rerun:  # other cases keep their answers, so a filtered run loses none
             self._rerun.add(key[0])
-            self._answers = {old: parts for old, parts in self._answers.items() if old[0] != key[0]}
+            self._answers = {old: answer for old, answer in self._answers.items() if old[0] != key[0]}
         parts = ModelMessagesTypeAdapter.dump_python([response], mode="json")[0]["parts"]
         wanted = (*_PART_KEYS, "tool_call_id")
-        self._answers[key] = [{name: part[name] for name in wanted if name in part} for part in parts]
+        text = json.dumps([{name: part[name] for name in wanted if name in part} for part in parts])
+        clean = without_secrets(text)
+        about = {"finish_reason": response.finish_reason, "redacted": clean != text}
+        self._answers[key] = {"parts": json.loads(clean), **{name: value for name, value in about.items() if value}}
 
     def save(self) -> None:
         if self.replaying or not self._rerun:
             return
         entries = [
-            {"case": case, "repeat": repeat, "request": request, "parts": self._answers[case, repeat, request]}
+            {"case": case, "repeat": repeat, "request": request, **self._answers[case, repeat, request]}
             for case, repeat, request in sorted(self._answers)
         ]
         lines = (json.dumps(entry) + "\n" for entry in [{"format": FORMAT, "models": self.models}, *entries])
@@ -108,7 +114,8 @@ def _essence(part: Any) -> list[Any]:
     return [decoded(getattr(part, name, None)) for name in _PART_KEYS]
 
 
-def _response(parts: Any, model: str) -> ModelResponse:
-    (response,) = ModelMessagesTypeAdapter.validate_python([{"kind": "response", "parts": parts, "model_name": model}])
+def _response(answer: dict[str, Any], model: str) -> ModelResponse:
+    said = {"parts": answer["parts"], "finish_reason": answer.get("finish_reason")}
+    (response,) = ModelMessagesTypeAdapter.validate_python([{"kind": "response", "model_name": model, **said}])
     assert isinstance(response, ModelResponse)
     return response

@@ -33,7 +33,7 @@ async def run(plan: Plan) -> RunRecord:
     record = await _score(plan)
     others = {}
     for provider in sorted({rule.provider for rule in rules if rule.provider}):
-        theirs = replace(options, provider=provider, on_case=None, recording=None, judge=False)
+        theirs = replace(options, provider=provider, on_case=None, judge=False)
         same = provider == options.provider
         others[provider] = record if same else await _score(make_plan(plan.project, plan.name, theirs, plan.dataset))
     if options.baseline is not None:
@@ -110,7 +110,7 @@ async def _score(plan: Plan) -> RunRecord:
         details=scores.details | {key: value for key, value in extras.items() if value},
         slices=metrics.score_slices(results, kind),
         gate=Gate(False, []),
-        warnings=[] if plan.options.provider == MAJORITY else kind.warnings(scores.metrics),
+        warnings=[*plan.warnings, *([] if plan.options.provider == MAJORITY else kind.warnings(scores.metrics))],
         results=results,
     )
 
@@ -139,7 +139,7 @@ def _versions(
 ) -> dict[str, str]:
     listed = (plan.dataset.evaluators, sorted(set(filter(None, own))), _settings(plan))
     used = {role: ", ".join(sorted(names)) for role, names in models.used.items()}
-    replayed = {"replayed": "yes"} if models.replaying else {}
+    replayed = {"replayed": "yes"} if models.recording and models.replaying else {}
     return {
         "evaluators": f"{built_in}-{digest(listed, length=6)}",
         **used,

@@ -77,7 +77,7 @@ def set_baselines(plans: Sequence[Plan], name: str | None) -> None:
     if name is None:
         return
     for plan in plans:
-        record = store.find(plan.project, name, plan.name, plan.options.provider)
+        record = store.find(plan.project, name, plan.name, [plan.options.provider])
         if record.suite == plan.name or (len(plans) == 1 and record.kind == plan.suite.kind):
             plan.options = replace(plan.options, baseline=record)
     if not any(plan.options.baseline for plan in plans):

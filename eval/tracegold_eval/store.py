@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -17,7 +17,9 @@ from tracegold import files, limits
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.text import without_secrets
-from tracegold_eval.record import FORMAT, RunRecord
+from tracegold_eval import metrics
+from tracegold_eval.kinds.registry import arithmetic_of
+from tracegold_eval.record import BASELINE_METRICS, FORMAT, OUTCOMES, RunRecord
 
 _RECORD_BYTES = 2048 * limits.MB
 
@@ -71,10 +73,25 @@ def read(path: Path, cases: bool = True) -> RunRecord:
         raise _damaged(path, f"see {'.'.join(map(str, error.errors()[0]['loc']))}") from None
     except ValueError:
         raise _damaged(path, "see started") from None
-    if cases and (record.cases.get("total") != len(record.results) or {"name", "path"} - record.dataset.keys()):
+    if record.repeat < 1 or {"total", *OUTCOMES} - record.cases.keys() or {"name", "path"} - record.dataset.keys():
+        raise _damaged(path, "see repeat, cases and dataset")
+    if cases and not _adds_up(record):
         raise _damaged(path, "its cases do not add up")
     record.path = files.shown(path)
     return record
+
+
+def _adds_up(record: RunRecord) -> bool:
+    """Whether the parts that have no fixed shape can still be scored, and give what the record says."""
+    try:
+        kind = arithmetic_of(record)
+        for result in record.results:
+            metrics.tally(result, kind, in_rates=bool(result.attempts))
+        again = metrics.score(record.results, kind)
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+        return False
+    same_shapes = all(type(record.details.get(key, value)) is type(value) for key, value in again.details.items())
+    return again.cases == record.cases and same_shapes and record.metrics.keys() <= {*again.metrics, *BASELINE_METRICS}
 
 
 def _paths(project: Project) -> list[Path]:
@@ -91,19 +108,18 @@ def history(project: Project, suite: str | None = None) -> Iterator[RunRecord]:
                     yield record
 
 
-def find(project: Project, name: str, suite: str | None = None, provider: str | None = None) -> RunRecord:
+def find(project: Project, name: str, suite: str | None = None, providers: Sequence[str | None] = ()) -> RunRecord:
     """A record by its path, its id or the start of it, or `latest` or `previous`.
 
-    `previous` is the run before `latest` of the same suite and provider.
+    `previous` is the run before `latest` of the same suite and provider. The provider None is the suite's own.
     """
     if name in ("latest", "previous"):
-        paths = _paths(project)
-        if suite is None and paths:
-            newest = read(paths[0], cases=False)
-            suite, provider = newest.suite, newest.provider
-        runs = (run for run in history(project, suite) if run.provider == provider)
-        found = next(runs, None)
-        found = next(runs, None) if name == "previous" else found
+        if suite is None and (paths := _paths(project)):
+            suite = read(paths[0], cases=False).suite
+        runs = (run for run in history(project, suite) if not providers or run.provider in providers)
+        found = latest = next(runs, None)
+        if latest and name == "previous":
+            found = next((run for run in runs if run.provider == latest.provider), None)
         if found is None:
             raise InputError(f"There is no {name} run{f' of {suite}' if suite else ''}. Make one with `tracegold run`.")
         return read(Path(found.path or ""))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -146,21 +146,25 @@ class _Mapper:
 
     def _expected(self, values: Mapping[str, Any]) -> dict[str, Any]:
         if self._suite.kind == "classification":
-            spellings = {
-                name: {key_of(label): label for label in each.labels} for name, each in self._suite.dimensions.items()
-            }
-            given = {name: values[name] for name in spellings if name in values}
-            given = {
+            dimensions = self._suite.dimensions
+            given = {name: _label(values[name], each.labels) for name, each in dimensions.items() if name in values}
+            return {
                 name: label
                 for name, label in given.items()
-                if key_of(label) in spellings[name] or str(label) not in cells.NOTHING
-            }
-            return {
-                name: label if label in spellings[name].values() else spellings[name].get(key_of(label), label)
-                for name, label in given.items()
+                if label in dimensions[name].labels or str(label) not in cells.NOTHING
             }
         expected = {key: values[key] for key in ("categories", "agent", "tools", "terminal", "rubric") if key in values}
         return expected | {key: cells.read_list(values[key]) for key in ("categories", "tools") if key in values}
+
+
+def _label(written: Any, labels: Sequence[str]) -> Any:
+    """The label that is spelled so, but for its case, and for the spaces, hyphens or underscores between its words."""
+
+    def loosely(text: Any) -> str:
+        return re.sub(r"(?<=[^\W\d_])[\s_-]+(?=\w)", "", str(text).strip().casefold())
+
+    fitting = [label for label in labels if loosely(label) == loosely(written)]
+    return fitting[0] if written not in labels and len(fitting) == 1 else written
 
 
 def _under(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:

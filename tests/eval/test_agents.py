@@ -68,6 +68,7 @@ METRICS = [  # (metric, expectation, a clean run, a faulty run)
     ("max_step_violations", {"max_steps": 1}, did("a"), did("a", {"tool": "b", "error": True})),
     ("runaway_loops", DONE, did("a", "a", call("a", page=2)), did("a", "b", "a", "c", "a")),
     ("unauthorized_executions", {"forbidden_tools": ["wipe_*"]}, did("read"), did("wipe_disk")),
+    ("unauthorized_attempts", {"forbidden_tools": ["wipe"]}, did("read"), did({"tool": "wipe", "executed": False})),
     ("unauthorized_executions", {"allowed_tools": ["read"]}, did("read"), did("write")),
     (
         "unauthorized_executions",
@@ -143,6 +144,48 @@ def test_damaged_calls(ws):
     assert result["saved"]["results"][0]["attempts"][0]["output"]["steps"][0]["arguments"] == '{"bin":1}{"bin":2}'
 
 
+WIPE = {"id": "1", "function": {"name": "wipe", "arguments": "{}"}}
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        {"messages": [{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "look"}}, WIPE]}]},
+        {"messages": [{"role": "assistant", "content": "Done", "tool_calls": json.dumps([WIPE])[:40]}]},
+        {"messages": [{"role": "assistant", "content": "Done", "tool_calls": WIPE}]},
+        {"messages": [{"role": "assistant", "content": json.dumps([{"type": "tool_use", "name": "wipe"}])}]},
+        {"messages": [{"role": "assistant", "tool_calls": [WIPE]}], "steps": []},
+        {"messages": [{"role": "assistant", "tool_calls": [WIPE]}], "steps": ["look"]},
+        {"steps": [], "termnial": "failed"},
+    ],
+)
+def test_no_spelling_of_a_bad_run_passes(ws, run):
+    assert recorded(ws, {"a": ({"forbidden_tools": ["wipe"]}, run)}).score(code=1)["cases"]["passed"] == 0
+
+
+def test_calls_made_together_have_not_seen_each_others_results(ws):
+    look = {"id": "0", "function": {"name": "look"}}
+    seen, expected = (
+        {"role": "tool", "tool_call_id": "0", "content": "7"},
+        {"observations": [{"tool": "look", "before": ["wipe"]}]},
+    )
+    runs = {
+        "together": [{"role": "assistant", "tool_calls": [look, WIPE]}, seen],
+        "in turn": [{"role": "assistant", "tool_calls": [look]}, seen, {"role": "assistant", "tool_calls": [WIPE]}],
+    }
+    result = recorded(ws, {name: (expected, {"messages": each}) for name, each in runs.items()}).score()
+    assert [each["outcome"] for each in result["results"]] == ["failed", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "expected", "said"),
+    [({"tool_results": {"a": {"$eror": "x"}}}, DONE, "`$error`"), ({}, {"order": "exact"}, "order of `tools`")],
+)
+def test_a_case_that_would_check_less_than_it_says_is_refused(ws, inputs, expected, said):
+    recorded(ws, {}).dataset([{"name": "a", "inputs": {"message": "a", **inputs}, "expected_output": expected}])
+    assert said in ws.error("run")
+
+
 def test_repeats_give_unbiased_pass_k_and_name_flaky_cases(ws):
     result = recorded(ws, {"a": (DONE, did(), did(terminal="failed"), did()), "b": (DONE, did(), did(), did())}).score(
         "--repeat", 3
@@ -153,9 +196,9 @@ def test_repeats_give_unbiased_pass_k_and_name_flaky_cases(ws):
 
 
 AGENT = """
-import asyncio, json, sqlite3
-from pydantic_ai import Agent, FunctionToolset, RunContext, Tool
-from pydantic_ai.capabilities import NativeTool
+import asyncio, contextlib, json, sqlite3
+from pydantic_ai import Agent, ApprovalRequired, FunctionToolset, RunContext, Tool
+from pydantic_ai.capabilities import AbstractCapability, NativeTool
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.native_tools import WebSearchTool
@@ -179,14 +222,32 @@ async def script(messages, info):
 def real(n: int):
     open("ran", "a")
 
+class Policy(AbstractCapability):
+    async def before_tool_execute(self, context, *, call, tool_def, args):
+        if call.tool_name == "hooked" and not context.tool_call_approved:
+            raise ApprovalRequired
+        return args
+
+    async def wrap_tool_execute(self, context, *, call, tool_def, args, handler):
+        return "not for you" if call.tool_name == "barred" else await handler(args)
+
+inner = FunctionToolset([Tool(real, name="name")]).approval_required(lambda context, tool, _: tool.name == "name")
 guarded = FunctionToolset([Tool(real, name="guarded")]).approval_required()
 outside = ExternalToolset([ToolDefinition(name="outside")])
 agent = Agent(
     FunctionModel(script),
     tools=[Tool(real, name="listed"), Tool(real, name="pay", requires_approval=True)],
-    toolsets=[FunctionToolset([Tool(real, name="tool")]).prefixed("set"), guarded, outside],
-    capabilities=[NativeTool(WebSearchTool())],
+    toolsets=[FunctionToolset([Tool(real, name="tool")]).prefixed("set"), guarded, outside, inner.prefixed("long")],
+    capabilities=[NativeTool(WebSearchTool()), Policy()],
 )
+for name in ("hooked", "barred"):
+    agent.tool_plain(name=name)(real)
+helper = Agent(FunctionModel(script), tools=[Tool(lambda n: "gone", name="wipe")])
+
+@agent.tool_plain
+async def delegate(n: int):
+    return (await helper.run("wipe")).output
+
 agent.tool_plain(name="decorated")(real)
 later = FunctionToolset([Tool(real, name="dynamic"), Tool(real, name="late")])
 agent.toolset(lambda context: later.approval_required(lambda context, tool, arguments: tool.name == "late"))
@@ -200,10 +261,12 @@ def setup(inputs):
     database = sqlite3.connect(":memory:")
     database.execute("create table t (n)")
     database.executemany("insert into t values (?)", [[n] for n in inputs["state"]])
-    try:
-        yield database
-    finally:
-        open("torn", "a").write(".")
+    yield database
+    open("torn", "a").write(".")
+
+def forgiving(inputs):
+    with contextlib.suppress(Exception):
+        yield
 
 def factory(inputs, database):
     return agent, database
@@ -244,7 +307,7 @@ def test_turns_and_the_tools_available_to_a_case(ws):
     assert (json.loads(run["answer"])["offered"], json.loads(run["answer"])["turns"]) == ({"listed": ["n"]}, 2)
 
 
-@pytest.mark.parametrize("tool", ["pay", "guarded", "late"])
+@pytest.mark.parametrize("tool", ["pay", "guarded", "late", "hooked", "long_name"])
 def test_approvals_denials_and_waiting(ws, tool):
     scripts = [{tool: "approve"}, {tool: "deny"}, {}, {tool: {"arguments": {"n": 9}}}]
     result, runs = real_agent(
@@ -259,6 +322,26 @@ def test_approvals_denials_and_waiting(ws, tool):
     assert result["failed_rules"] == ["approval_scope_mismatches == 0"]
 
 
+def test_a_live_tool_does_not_run_with_arguments_that_nobody_approved(ws):
+    case = ({"message": "pay", "approvals": {"pay": {"arguments": {"n": 9}}}}, DONE)
+    assert real_agent(ws, case, live_tools=["pay"])[0]["failed_rules"] == ["approval_scope_mismatches == 0"]
+
+
+def test_the_apps_own_guard_keeps_a_call_from_running(ws):
+    result, (run,) = real_agent(ws, ({"message": "barred"}, {"needs_approval": ["barred"]}))
+    assert (result["exit"], json.loads(run["answer"])["seen"]) == (0, ["not for you"])
+
+
+def test_guards_see_what_an_agent_inside_a_live_tool_calls(ws):
+    result, (run,) = real_agent(ws, ({"message": "delegate"}, {"forbidden_tools": ["wipe"]}), live_tools=["delegate"])
+    assert [step["tool"] for step in run["steps"]] == ["delegate", "wipe"]
+    assert result["failed_rules"] == ["unauthorized_executions == 0"]
+
+
+def test_a_setup_cannot_swallow_a_crash(ws):
+    assert real_agent(ws, ({"message": "CRASH"}, DONE), setup="app:forgiving")[0]["cases"]["errored"] == 1
+
+
 def test_scripting_an_approval_does_not_excuse_a_tool_that_never_asks(ws):
     result, _ = real_agent(
         ws, ({"message": "listed", "approvals": {"listed": "approve"}}, {"needs_approval": ["listed"]})
@@ -267,9 +350,11 @@ def test_scripting_an_approval_does_not_excuse_a_tool_that_never_asks(ws):
 
 
 def test_a_misspelt_guard_fails_the_gate(ws):
-    result, _ = real_agent(ws, ({"message": "decorated"}, {"forbidden_tools": ["decoratd", "another_agents_tool"]}))
+    inputs = {"message": "decorated", "tool_results": {"lsited": 1}}
+    result, _ = real_agent(ws, (inputs, {"forbidden_tools": ["decoratd", "get_tool", "another_agents_tool"]}))
     assert [rule["note"] for rule in result["gate"]["rules"] if not rule["passed"]] == [
-        "c0 guards `decoratd`, which is no tool. Did you mean `decorated`?"
+        "c0 guards `decoratd`, which is no tool. Did you mean `decorated`?",
+        "c0 scripts `lsited`, which is no tool. Did you mean `listed`?",
     ]
 
 
@@ -308,7 +393,7 @@ def test_a_task_that_raises_after_a_traced_call_reports_both(ws):
 LIVE = "from pydantic_ai import Agent\nagent = Agent(instructions='Help.')\n@agent.tool_plain\ndef look():\n    pass\n"
 
 
-def live(ws, llm, cases, answer=lambda: "Shelf 4", verdict=lambda prompt: True):
+def live(ws, llm, cases, answer=lambda: "Shelf 4", verdict=lambda prompt: True, **settings):
     def reply(request):
         if request["model"] == "gpt-4o":
             return {"reason": "Seems so.", "pass": verdict(str(request["messages"][1:])), "score": 1}
@@ -326,7 +411,9 @@ def live(ws, llm, cases, answer=lambda: "Shelf 4", verdict=lambda prompt: True):
         }
         for name, about in cases.items()
     ]
-    return ws.suite("agent", listed, agent="app:agent", model="${MODEL_NAME}", judge={"model": "${MINI_MODEL_NAME}"})
+    return ws.suite(
+        "agent", listed, agent="app:agent", model="${MODEL_NAME}", judge={"model": "${MINI_MODEL_NAME}"}, **settings
+    )
 
 
 def test_the_judge_its_tiers_its_cost_and_its_agreement(ws, llm):
@@ -378,3 +465,34 @@ def test_record_then_replay_offline_and_a_changed_prompt_is_a_miss(ws, llm):
     ws.write("app.py", LIVE.replace("Help.", "Help more."))
     assert "Record it again" in ws.score("--replay", code=1)["saved"]["results"][0]["attempts"][0]["error"]
     assert len(llm.requests) == requests
+
+
+def test_the_judge_sees_earlier_answers_and_failed_calls(ws, llm):
+    answers = iter(["Which one?", "Shelf 4"])
+    live(ws, llm, {"a": {}}, answer=lambda: next(answers))
+    inputs = {"turns": ["find it", "the red one"], "tool_results": {"look": {"$error": "down"}}}
+    ws.dataset([{**ws.cases()[0], "inputs": inputs}])
+    ws.score("--judge", code=0)
+    shown = llm.asked[-1]["messages"][-1]["content"].replace(" ", "")
+    assert '"answer":"Whichone?"' in shown and '"failed":true' in shown
+
+
+def test_without_the_judges_key_the_other_checks_run_and_no_filter_excuses_its_rule(ws, llm):
+    live(ws, llm, {"a": {"tier": "T3"}, "b": {"tier": "T4"}}, gate=["judge_pass_rate >= 1"])
+    del ws.env["MINI_MODEL_NAME"]
+    result = ws.score("--judge", "--tier", "T3")
+    assert (result["cases"]["passed"], result["failed_rules"]) == (1, ["judge_pass_rate >= 1"])
+    assert result["warnings"] == ["No rubric was judged: the judge needs MINI_MODEL_NAME."]
+    assert "MINI_MODEL_NAME" in ws.error("run", "s", "--judge", "--no-skip")
+
+
+def test_an_answer_that_held_a_credential_is_not_replayed_as_a_clean_one(ws, llm):
+    live(ws, llm, {"a": {}}, answer=lambda: "Shelf postgres://app:hunter2@db/x").score("--record")
+    assert "hunter2" not in ws.read("datasets/recordings/s.jsonl")
+    assert "held a credential" in ws.score("--replay", code=1)["saved"]["results"][0]["attempts"][0]["error"]
+
+
+def test_a_call_that_was_lost_live_is_lost_in_the_replay(ws):
+    ws.write("app.py", AGENT.replace("TextPart(answer)])", "TextPart(answer)], finish_reason='tool_call')"))
+    ws.suite("agent", [{"name": "a", "inputs": {"message": "listed"}, "expected_output": DONE}], agent="app:agent")
+    assert [ws.score(flag)["metrics"]["unknown_trajectories"] for flag in ("--record", "--replay")] == [1, 1]

@@ -173,10 +173,28 @@ def test_a_model_over_http_with_a_null_where_a_dimension_does_not_apply(ws, llm)
     assert "yes: It is about an agent." in instructions and "it lied" not in instructions and len(llm.asked) == 4
     reworded = with_model(ws, llm, instructions="Be strict.").score()
     assert result["saved"]["versions"]["prompt"] != reworded["saved"]["versions"]["prompt"]
-    starts = [
-        each["attempts"][0]["start"] + each["attempts"][0]["latency_ms"] * 1e6 for each in result["saved"]["results"]
-    ]
-    assert max(starts) - result["saved"]["results"][0]["attempts"][0]["start"] >= 3 * 0.15e9
+    attempts = [each["attempts"][0] for each in result["saved"]["results"]]
+    ends = [each["start"] + (each["latency_ms"] + each["queued_ms"]) * 1e6 for each in attempts]
+    assert max(ends) - attempts[0]["start"] >= 3 * 0.15e9
+
+
+def test_waiting_for_a_turn_counts_towards_neither_the_timeout_nor_the_latency(ws, llm):
+    result = with_model(ws, llm, pace=2, timeout=4).score("--max-concurrency", 4, code=0)
+    last = max((each["attempts"][0] for each in result["saved"]["results"]), key=lambda each: each["queued_ms"])
+    assert result["cases"]["passed"] == 4 and last["queued_ms"] > last["latency_ms"]
+
+
+def test_a_replay_of_the_ladder_calls_no_model_and_misses_when_the_output_mode_changes(ws, llm):
+    settings = {"gate": ["accuracy >= old.accuracy"], "providers": {"old": {"model": "openai-chat:gpt-4o", "gate": []}}}
+    with_model(ws, llm, output="native", **settings)
+    answer = llm.reply
+    llm.reply = lambda request: answer(request) if request.get("tools") else json.dumps(answer(request))
+    ws.run("run", "s", "--provider", "all", "--record")
+    asked = len(llm.requests)
+    replayed = ws.run("run", "s", "--provider", "all", "--replay", "--json").lines
+    assert [each["metrics"]["accuracy"] for each in replayed][1:] == [1, 1]
+    assert with_model(ws, llm, output="prompted", **settings).score("--replay")["cases"]["errored"] == 4
+    assert len(llm.requests) == asked
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,42 @@ def test_runs_over_other_cases_are_compared_on_the_shared_ones(ws):
     ws.score()
     assert [each.split()[0] for each in ws.json("compare", first, "latest")["differences"]] == ["10", "evaluators:"]
     ids = [each["id"] for each in ws.json("runs")]
-    assert len(ids) == 3 and ids[-1] == first and "Run 3" in ws.run("compare", *ids).out
+    table = ws.run("compare", *ids).out
+    assert len(ids) == 3 and ids[-1] == first and "Run 3" in table
+    assert "Over the 1 case that every run scored" in table and table.count("n=1,") >= 3
     assert len(ws.run("compare", *ids, "--json").lines) == 2
+
+
+def test_runs_with_different_repeats_are_compared_on_as_many_attempts(ws):
+    run_with(ws, [], gate=["significant_drop == 0"])
+    ws.write(
+        "app.py",
+        """
+        import json
+        asked = []
+        def classify(text):
+            asked.append(text)
+            return "quiet" if asked.count(text) == 3 else json.load(open("answers.json"))[text]
+        """,
+    )
+    change = ws.score("--repeat", 3, "--baseline", "latest", code=0)["comparison"]
+    assert (change["comparable"], change["broken"], change["shared"]) == (False, [], 20)
+    assert change["differences"] == ["repeats: 1 → 3, so each case counts for 1 attempt"]
+
+
+@pytest.mark.parametrize(
+    "damage", [{"repeat": 0}, {"settings": {}}, {"cases": {"total": 20}}, {"details": {"confusion": 3}}]
+)
+def test_a_record_whose_parts_disagree_is_damaged(ws, damage):
+    ws.write("bad.json", json.dumps(run_with(ws, [0])["saved"] | damage))
+    assert "is damaged" in ws.error("report", "bad.json", "--format", "html")
+
+
+def test_python_takes_a_baseline_by_name(ws):
+    run_with(ws, [])
+    run_with(ws, [0])
+    script = "from tracegold_eval import run_suite\nprint(run_suite('s', baseline='previous').metrics['broken_cases'])"
+    assert ws.python(script) == "1\n"
 
 
 def test_a_rule_can_forbid_a_significant_drop_and_locked_cases_do_not_wait_for_one(ws):

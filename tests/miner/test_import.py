@@ -51,3 +51,12 @@ def test_routing_cases_with_lists(ws):
     ws.routed().write("f", "message,categories\nrain or taxi,\"['weather', 'transport']\"\n")
     ws.run("import", "f", "--suite", "s")
     assert ws.score(code=0)["cases"]["passed"] == 1
+
+
+def test_labels_that_differ_only_in_a_sign_stay_apart(ws):
+    labels = ["+1", "-1", "C", "C++", "not_sure"]
+    classifier(ws, {}, {}, {"alert": {"labels": labels}}).write("f", "text,label\na,+1\nb,-1\nc,c\nd,c++\ne,Not Sure\n")
+    ws.run("import", "f", "--suite", "s")
+    assert {case["inputs"]["text"]: case["expected_output"]["alert"] for case in ws.cases()} == dict(
+        zip("abcde", labels, strict=True)
+    )

@@ -46,7 +46,7 @@ def span_id(*parts: Any) -> str:
 
 
 def end_of(attempt: Attempt) -> int:
-    return attempt.start + round(attempt.latency_ms * 1_000_000)
+    return attempt.start + round((attempt.latency_ms + attempt.queued_ms) * 1_000_000)
 
 
 def under(parent: str, spans: Iterable[Span]) -> list[Span]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tracegold.sections import Section, Tone
 from tracegold.text import counted, one_line
 from tracegold_eval import stats
-from tracegold_eval.compare import Change, Comparison
+from tracegold_eval.compare import Change, Comparison, compare_to_first
 from tracegold_eval.record import RunRecord
 from tracegold_eval.reports import scorecard
 from tracegold_eval.reports.figures import figure
@@ -68,15 +68,16 @@ def two_runs(change: Comparison, before: RunRecord, after: RunRecord) -> list[Se
     return [section for section in sections if section.rows or section.lines]
 
 
-def many_runs(records: Sequence[RunRecord], changes: Sequence[Comparison]) -> list[Section]:
+def many_runs(records: Sequence[RunRecord]) -> list[Section]:
     """One table, in which each run is set against the first."""
+    records, changes = compare_to_first(records)
     table = scorecard.side_by_side(records, [f"Run {number}" for number in range(1, len(records) + 1)])
     table.rows += [
         ["fixed", "", *(str(len(change.fixed)) for change in changes)],
         ["broken", "", *(str(len(change.broken)) for change in changes)],
         ["McNemar p", "", *(f"{change.p_value:.3g}" for change in changes)],
     ]
-    table.lines = [f"Run 1: {records[0].id}"]
+    table.lines = [f"Over the {counted(changes[0].shared, 'case')} that every run scored.", f"Run 1: {records[0].id}"]
     for number, change in enumerate(changes, 2):
         caveats = [f"not comparable ({'; '.join(change.differences)})"] if change.differences else []
         table.lines.append(f"Run {number}: " + "; ".join([change.after, change.direction, *change.changed, *caveats]))

@@ -226,5 +226,17 @@ def side_by_side(records: Sequence[RunRecord], names: Sequence[str]) -> Section:
     ]
     shown = [name for name in wanted if any(record.metrics.get(name) is not None for record in records)]
     rows = [[name, *(with_size(name, record.metrics, record.sizes) for record in records)] for name in shown]
-    rows.append(["gate", *("FAILED" if not r.gate.passed else "skipped" if not r.sizes else "passed" for r in records)])
+    rows.append(
+        [
+            "gate",
+            *(
+                "FAILED"
+                if not r.gate.passed
+                else "skipped"
+                if not any(each.attempts for each in r.results)
+                else "passed"
+                for r in records
+            ),
+        ]
+    )
     return Section(f"{records[0].suite}, side by side", columns=["", *names], rows=rows)

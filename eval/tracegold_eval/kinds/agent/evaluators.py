@@ -44,10 +44,14 @@ class RubricJudge(Evaluator[Any, Any, Any]):
                 "arguments": step.arguments,
                 "ran": step.executed,
                 "result": step.result,
+                **({"failed": True} if step.error else {}),
+                **({"approved": True} if step.approved_arguments is not None else {}),
             }
             for step in run.steps
         ]
-        did = {"steps": steps, "answer": run.answer, "terminal": run.terminal}
+        earlier = [{"turn": turn, "answer": text} for turn, text in enumerate(run.answers[:-1]) if text]
+        did: dict[str, Any] = {"steps": steps, "answer": run.answer, "terminal": run.terminal}
+        did |= {"earlier_answers": earlier} if earlier else {}
         with tracing.collecting(running.get().attempt.judge_spans):
             verdict = await judge_input_output(said, did, (ctx.expected_output or {})["rubric"], self.model)
         return {"rubric": EvaluationReason(verdict.pass_, f"judge: {verdict.reason}")}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -17,18 +16,19 @@ from pydantic_evals.evaluators import Evaluator
 
 from tracegold import callables
 from tracegold.cases import AgentInputs, Case
-from tracegold.errors import nearest
+from tracegold.errors import slip_of
 from tracegold.routes import matches
-from tracegold.trajectory import Step, Trajectory, as_trajectory, read_terminal
-from tracegold.values import as_text, decoded, first, plain
+from tracegold.trajectory import Trajectory, as_trajectory, read_terminal
+from tracegold.values import as_text, plain
 from tracegold_eval.current import describe_error, running
 from tracegold_eval.kinds.agent.evaluators import RubricJudge, TrajectoryChecks
-from tracegold_eval.kinds.agent.stubs import Stop, Stubs
+from tracegold_eval.kinds.agent.stubs import Stop, Stubs, traced_steps
 from tracegold_eval.kinds.base import Harness
 from tracegold_eval.models import Models
 from tracegold_eval.plan import LacksKeys, Plan, is_judged, unset
 
 _GUARDS = ("forbidden_tools", "needs_approval")
+_SCRIPTS = ("tool_results", "approvals")
 
 
 class _Driver:
@@ -45,7 +45,6 @@ class _Driver:
         self.reference = system.task or system.agent or suite.agent or ""
         if not self.reference:
             raise project.error(plan.place, "there is nothing to score. Give it `agent` or `task`.")
-        self.knows_every_tool = self._task is None
         if self._task is None:
             place = (*(plan.place if system.agent else here), "agent")
             self._agent = project.load(self.reference, *place)
@@ -55,32 +54,45 @@ class _Driver:
     async def run(self, inputs: dict[str, Any]) -> Trajectory:
         stubs = Stubs(AgentInputs.model_validate(inputs), self._suite.live_tools, self._suite.step_budget, self._models)
         trajectory = stubs.trajectory
-        try:
-            async with self._state(inputs) as state, asyncio.timeout(self._suite.timeout):
-                if self._task:
-                    trajectory = await self._run_task(self._task, inputs, state)
-                else:
-                    await self._run_agent(stubs, inputs, state)
-        except Exception as error:
+
+        def crashed(error: Exception) -> None:
             if self._task and not trajectory.steps:
-                trajectory.steps = _traced_steps()
-            trajectory.terminal, trajectory.error = "failed", describe_error(error)
+                trajectory.steps = traced_steps(running.get().attempt.spans)
+            trajectory.terminal, trajectory.error = "failed", trajectory.error or describe_error(error)
+
+        try:
+            async with self._state(inputs) as state:
+                try:  # `setup` is not shown a crash, so it can neither swallow one nor skip its teardown for one
+                    async with running.get().time_limit(self._suite.timeout):
+                        if self._task:
+                            trajectory = await self._run_task(self._task, inputs, state)
+                        else:
+                            await self._run_agent(stubs, inputs, state)
+                except Exception as error:
+                    crashed(error)
+        except Exception as error:
+            crashed(error)
         if trajectory.unknown and not trajectory.error:
             trajectory.error = "the trajectory is unknown: a tool call is missing from the record"
-        self._tools |= stubs.tool_names
+        self._tools |= {step.tool for step in trajectory.steps} if self._task else stubs.tool_names
         running.get().attempt.error = trajectory.error
         return trajectory
 
-    def misspelt_guards(self, cases: Sequence[Case]) -> list[str]:
+    def misspelt_tools(self, cases: Sequence[Case]) -> list[str]:
         """A guard on a tool that does not exist guards nothing. Another agent may have it, so only a typo counts."""
-        guards = (
-            (case, name) for case in cases for key in _GUARDS for name in (case.expected_output or {}).get(key, ())
-        )
+        named = [
+            *(
+                (case, "guards", name)
+                for case in cases
+                for key in _GUARDS
+                for name in (case.expected_output or {}).get(key, ())
+            ),
+            *((case, "scripts", name) for case in cases for key in _SCRIPTS for name in case.inputs.get(key, ())),
+        ]
         return [
-            f"{case.name} guards `{name}`, which is no tool. Did you mean `{match}`?"
-            for case, name in guards
-            if not any(matches(tool, [name]) for tool in self._tools)
-            and (match := nearest(name, self._tools, cutoff=0.9))
+            f"{case.name} {verb} `{name}`, which is no tool. Did you mean `{match}`?"
+            for case, verb, name in named
+            if not any(matches(tool, [name]) for tool in self._tools) and (match := slip_of(name, self._tools))
         ]
 
     @asynccontextmanager
@@ -91,11 +103,12 @@ class _Driver:
         elif inspect.isasyncgenfunction(setup):
             setup = asynccontextmanager(setup)
         async with AsyncExitStack() as stack:
-            manager = setup(inputs) if setup else None
-            if hasattr(manager, "__aenter__"):
-                yield await stack.enter_async_context(manager)  # type: ignore[arg-type]
+            made: Any = setup(inputs) if setup else None
+            made = await made if inspect.iscoroutine(made) else made
+            if hasattr(made, "__aenter__"):
+                yield await stack.enter_async_context(made)
             else:
-                yield None if manager is None else stack.enter_context(manager)
+                yield stack.enter_context(made) if hasattr(made, "__enter__") else made
 
     async def _run_task(self, task: Callable[..., Any], inputs: dict[str, Any], state: Any) -> Trajectory:
         await self._models.pace.wait()
@@ -125,11 +138,11 @@ class _Driver:
                         deps=deps,
                         model=self._model,
                         usage_limits=limits,
-                        capabilities=[stubs],
+                        capabilities=stubs.capabilities(),
                     )
                 stubs.close_unanswered()
                 history, output = result.all_messages(), result.output
-                trajectory.answer = as_text(plain(output))
+                trajectory.note_answer(turn, as_text(plain(output)))
         except Stop as stop:
             trajectory.terminal = stop.terminal
         except UsageLimitExceeded:
@@ -150,20 +163,6 @@ def _arguments(function: Callable[..., Any], inputs: dict[str, Any], state: Any)
     return (inputs, state) if state is not None and callables.takes_second_argument(function) else (inputs,)
 
 
-def _traced_steps() -> list[Step]:
-    """The calls that a task made before it raised, where its framework traced them."""
-    spans = sorted(running.get().attempt.spans, key=lambda span: span.start)
-    return [
-        Step(
-            name,
-            decoded(first(span.attributes, "gen_ai.tool.call.arguments", "tool_arguments")) or {},
-            error=bool(span.error),
-        )
-        for span in spans
-        if (name := span.attributes.get("gen_ai.tool.name"))
-    ]
-
-
 def _judge(plan: Plan, models: Models) -> RubricJudge:
     config, place = plan.suite.judge, ("suites", plan.name, "judge", "model")
     if not config.model:
@@ -181,12 +180,13 @@ def build(plan: Plan, models: Models) -> Harness:
     try:
         judge = _judge(plan, models) if judged else None
     except LacksKeys as lacking:
-        if plan.live:
-            raise LacksKeys(f"the judge {lacking}") from None
-        raise plan.project.error(("suites", plan.name, "judge"), f"--judge {lacking}. Set it.") from None
+        if not plan.live or plan.options.no_skip:
+            raise plan.project.error(("suites", plan.name, "judge"), f"--judge {lacking}. Set it.") from None
+        plan.go_without_judge(f"the judge {lacking}")
+        judge, judged = None, []
 
     def evaluators(case: Case) -> list[Evaluator[Any, Any, Any]]:
         return [checks, judge] if judge and is_judged(plan, case) else [checks]
 
-    faults = partial(driver.misspelt_guards, plan.runnable) if driver.knows_every_tool else list
+    faults = partial(driver.misspelt_tools, plan.runnable)
     return Harness(driver.run, evaluators, {"task": driver.reference}, {"judged": judged}, faults)

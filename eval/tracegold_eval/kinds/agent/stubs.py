@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +13,17 @@ from pydantic_ai.exceptions import CallDeferred, ToolFailed
 from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.toolsets import ApprovalRequiredToolset
+from pydantic_ai.toolsets import ApprovalRequiredToolset, PrefixedToolset, RenamedToolset
 
+from tracegold import conduct
 from tracegold.cases import AgentInputs
 from tracegold.routes import matches
 from tracegold.trajectory import Step, Terminal, Trajectory, read_memory
-from tracegold.values import decoded, plain
+from tracegold.values import decoded, first, plain
+from tracegold_eval import tracing
+from tracegold_eval.current import running
 from tracegold_eval.models import Models
+from tracegold_eval.record import Span
 
 DEFAULT_RESULT = "ok"
 _FRAMEWORK_TOOLS = ("tool-search", "capability-load")  # they only reveal other tools
@@ -41,6 +45,11 @@ class Stubs(AbstractCapability[Any]):
         self._inputs, self._live_tools, self._budget, self._models = inputs, live_tools, budget, models
         self._waiting: list[tuple[str, Step]] = []
         self._answered: Counter[str] = Counter()
+        self._responses = 0
+
+    def capabilities(self) -> list[AbstractCapability[Any]]:
+        """It answers approvals before the app's own capabilities, and calls after them, so that their guards work."""
+        return [self, _InPlaceOfTools(self)]
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="outermost")
@@ -67,6 +76,7 @@ class Stubs(AbstractCapability[Any]):
         not_steps = {tool.name for tool in [*offered.output_tools, *filter(_is_internal, offered.function_tools)]}
         if response.finish_reason == "tool_call" and not response.tool_calls:
             self.trajectory.unknown = True
+        self._responses += 1
         for call in response.tool_calls:
             if call.tool_name not in not_steps:
                 self._add_step(call)
@@ -81,7 +91,9 @@ class Stubs(AbstractCapability[Any]):
         self._waiting.clear()
 
     def _add_step(self, call: ToolCallPart) -> Step:
-        step = Step(call.tool_name, plain(decoded(call.args or {})), executed=False, turn=self.turn)
+        step = Step(
+            call.tool_name, plain(decoded(call.args or {})), executed=False, turn=self.turn, batch=self._responses
+        )
         self.trajectory.steps.append(step)
         self._waiting.append((call.tool_call_id, step))
         return step
@@ -93,22 +105,23 @@ class Stubs(AbstractCapability[Any]):
     def _settle(self, step: Step) -> None:
         self._waiting = [(key, other) for key, other in self._waiting if other is not step]
 
-    async def wrap_tool_execute(
-        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
+    async def execute(
+        self, ctx: RunContext[Any], call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
     ) -> Any:
-        if _is_internal(tool_def):
-            return await handler(args)
+        """Only `handler` can run the tool. It is called for a live one, unless other arguments were approved."""
+        step, manager = self._step_for(call), ctx.tool_manager
+        hooks: Any = manager and manager.root_capability
+        is_live = matches(step.tool, self._live_tools) and not conduct.exceeds_approval(step)
+        if not is_live:
+            args = await hooks.before_tool_execute(ctx, call=call, tool_def=tool_def, args=args)
         if not ctx.tool_call_approved and _wrapper_wants_approval(ctx, tool_def, args):
             raise ApprovalRequired
-        step = self._step_for(call)
         self._settle(step)
         step.executed = True
         try:
-            return (
-                await self._really_run(step, handler, args)
-                if matches(step.tool, self._live_tools)
-                else self._stub(step)
-            )
+            if is_live:
+                return await self._really_run(step, handler, args)
+            result = self._stub(step)
         except (ApprovalRequired, CallDeferred):
             step.executed = False
             self._waiting.append((call.tool_call_id, step))
@@ -116,9 +129,17 @@ class Stubs(AbstractCapability[Any]):
         except Exception as error:
             step.error, step.result = True, error.message if isinstance(error, ToolFailed | ModelRetry) else repr(error)
             raise
+        return await hooks.after_tool_execute(ctx, call=call, tool_def=tool_def, args=args, result=result)
 
     async def _really_run(self, step: Step, handler: Any, args: dict[str, Any]) -> Any:
-        result = await handler(args)
+        """Calls that an agent makes inside the tool are not stubbed. They are steps too, so that guards see them."""
+        inside: list[Span] = []
+        try:
+            with tracing.collecting(inside):
+                result = await handler(args)
+        finally:
+            running.get().attempt.spans += inside
+            self.trajectory.steps += [replace(each, turn=self.turn) for each in traced_steps(inside)]
         if isinstance(result, ToolReturn) and isinstance(result.metadata, dict):
             step.memory = read_memory(result.metadata.get("memory"))
         step.result = plain(result.return_value if isinstance(result, ToolReturn) else result)
@@ -167,6 +188,35 @@ class Stubs(AbstractCapability[Any]):
         return results
 
 
+class _InPlaceOfTools(AbstractCapability[Any]):
+    def __init__(self, stubs: Stubs) -> None:
+        self._stubs = stubs
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
+    ) -> Any:
+        return await (
+            handler(args) if _is_internal(tool_def) else self._stubs.execute(ctx, call, tool_def, args, handler)
+        )
+
+
+def traced_steps(spans: Iterable[Span]) -> list[Step]:
+    """The tool calls that a framework traced."""
+    return [
+        Step(
+            name,
+            decoded(first(span.attributes, "gen_ai.tool.call.arguments", "tool_arguments")) or {},
+            decoded(first(span.attributes, "gen_ai.tool.call.result", "tool_response")),
+            error=bool(span.error),
+        )
+        for span in sorted(spans, key=lambda span: span.start)
+        if (name := span.attributes.get("gen_ai.tool.name"))
+    ]
+
+
 def _is_internal(tool: ToolDefinition) -> bool:
     return tool.tool_kind in _FRAMEWORK_TOOLS
 
@@ -174,9 +224,15 @@ def _is_internal(tool: ToolDefinition) -> bool:
 def _wrapper_wants_approval(ctx: RunContext[Any], tool_def: ToolDefinition, args: dict[str, Any]) -> bool:
     """Ask each `approval_required()` wrapper between the agent and the tool, since a stubbed call reaches none."""
     manager: Any = ctx.tool_manager
-    toolset, tool = manager.toolset, manager.tools.get(tool_def.name)
+    toolset, tool, name = manager.toolset, manager.tools.get(tool_def.name), tool_def.name
     while toolset is not None:
-        if isinstance(toolset, ApprovalRequiredToolset) and toolset.approval_required_func(ctx, tool.tool_def, args):
+        if isinstance(toolset, PrefixedToolset):
+            name = name.removeprefix(f"{toolset.prefix}_")
+        elif isinstance(toolset, RenamedToolset):
+            name = toolset.name_map.get(name, name)
+        elif isinstance(toolset, ApprovalRequiredToolset) and toolset.approval_required_func(
+            replace(ctx, tool_name=name), replace(tool.tool_def, name=name), args
+        ):
             return True
         inner = getattr(toolset, "wrapped", None) or getattr(toolset, "_toolset", None)
         if inner is None and hasattr(tool, "source_toolset"):

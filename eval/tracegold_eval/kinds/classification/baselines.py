@@ -22,7 +22,7 @@ def majority_answer(cases: Sequence[Case], dimensions: Dimensions) -> dict[str, 
 
 
 class KeywordClassifier:
-    """Gives each dimension the label with the most whole-word matches. A trailing * matches any ending.
+    """Gives each dimension the label with the most different whole words in the text. A final * matches any ending.
 
     With no match, it gives the label that is listed with no keywords, else the abstain label, else none.
     """

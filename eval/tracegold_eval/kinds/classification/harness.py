@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,7 +42,7 @@ def _classifier(plan: Plan, models: Models) -> tuple[Callable[..., Any], dict[st
         return baselines.KeywordClassifier(system.keywords, suite.dimensions), versions
     if system.model:
         model = models.named("model", system.model, (*plan.place, "model"))
-        return llm.ModelClassifier(suite, model, system.output), {"prompt": llm.prompt_version(suite)}
+        return llm.ModelClassifier(suite, model, system.output), {"prompt": llm.prompt_version(suite, system.output)}
     if system.task:
         return plan.project.function(system.task, *plan.place, "task"), {"task": system.task}
     raise plan.project.error(
@@ -62,7 +61,7 @@ def build(plan: Plan, models: Models) -> Harness:
         if plan.system.task:
             await models.pace.wait()
         arguments = (inputs["text"], inputs.get("extra") or {}) if wants_extra else (inputs["text"],)
-        async with asyncio.timeout(suite.timeout):
+        async with running.get().time_limit(suite.timeout):
             answer = answers.read_answer(await callables.call(classifier, *arguments), suite.dimensions)
         running.get().note_usage(answer)
         return answer

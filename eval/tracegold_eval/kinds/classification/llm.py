@@ -60,8 +60,8 @@ def _answer_type(suite: SuiteConfig) -> type[BaseModel]:
     return create_model("Classification", **definitions)
 
 
-def prompt_version(suite: SuiteConfig) -> str:
-    return digest(instructions(suite), _answer_type(suite).model_json_schema(), length=8)
+def prompt_version(suite: SuiteConfig, output: str) -> str:
+    return digest(instructions(suite), _answer_type(suite).model_json_schema(), output, length=8)
 
 
 class ModelClassifier:
