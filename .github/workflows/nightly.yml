@@ -1,4 +1,4 @@
-# Mines the last two weeks. Only an encrypted pack leaves this job, and its log shows counts alone.
+# Mines the log. Only an encrypted pack leaves this job, and its log shows counts alone.
 # It needs the secret DATABASE_URL, of a read-only account, and a key under `drafts.recipients`.
 # A reviewer gets the drafts with:
 #   d=$(mktemp -d) && gh run download -n tracegold-drafts -D "$d" && tracegold drafts unpack "$d/drafts.age"

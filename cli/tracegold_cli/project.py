@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from tracegold_cli import arguments as a
+
 
 def demo(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A new or empty folder.")] = None) -> None:
     """Write an example project to a folder, and walk the whole loop there."""
@@ -22,6 +24,8 @@ def init(
     ] = None,
     table: Annotated[str | None, typer.Option(metavar="NAME", help="The log's table, if the guess is wrong.")] = None,
     log: Annotated[str | None, typer.Option(metavar="FILE", help="Or look in these files.")] = None,
+    mapping: a.Map = None,
+    dates: a.Dates = None,
     router: Annotated[
         str | None, typer.Option(metavar="MODULE:OBJECT", help="Your router, if the guess is wrong.")
     ] = None,
@@ -36,7 +40,7 @@ def init(
     from tracegold_cli import output, scaffold, survey
 
     root = Path.cwd()
-    found = survey.survey(root, database, table, log, router)
+    found = survey.survey(root, database, log, router, table=table, dates=dates, fields=a.pairs(mapping))
     source = install_from or scaffold.installed_from()
     if source is None and sys.stdin.isatty() and sys.stdout.isatty():
         question = "Where can your workflows install tracegold from? (git+https://…, or nothing to say later)"

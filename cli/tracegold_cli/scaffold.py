@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
+import sys
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -17,7 +19,6 @@ from tracegold.sections import Section
 from tracegold_cli.survey import Survey
 
 WORKFLOWS = ("gates", "nightly", "weekly")
-_HOOK = "#!/bin/sh\nexec tracegold check --staged\n"
 
 
 def installed_from() -> str | None:
@@ -49,16 +50,20 @@ def render(name: str, **values: object) -> str:
 def _install_command(root: Path) -> str | None:
     if (root / "requirements.txt").exists():
         return "python -m pip install -r requirements.txt"
-    is_package = (root / "pyproject.toml").exists() and "[project]" in files.read_text(root / "pyproject.toml")
+    settings = files.read_text(root / "pyproject.toml") if (root / "pyproject.toml").exists() else ""
+    is_package = "[project]" in settings or "[tool.poetry]" in settings
     return "python -m pip install ." if is_package or (root / "setup.py").exists() else None
 
 
 def set_up(root: Path, found: Survey, source: str | None, hook: bool) -> list[Section]:
     if source and not re.fullmatch(r"(git\+)?(https|ssh|file)://[^\s${}\"']+", source):
         raise InputError("--install-from takes a URL, such as git+https://github.com/you/tracegold@COMMIT.")
+    if source and not source.startswith(("git+", "file:")) and not source.endswith((".whl", ".zip", ".tar.gz")):
+        source = f"git+{source}"
     top = git.top_level(root) or root
     folder = root.resolve().relative_to(top.resolve()).as_posix()
     values = {"source": source, "extra": found.extra, "install_app": _install_command(root), "folder": folder}
+    values |= {"window": " --since 14d" if found.has_times else ""}
     wanted = {
         root / CONFIG_NAME: render("tracegold.yaml.jinja", project=root.name, found=found),
         root / "drafts" / ".gitignore": "*\n!.gitignore\n",
@@ -74,10 +79,16 @@ def set_up(root: Path, found: Survey, source: str | None, hook: bool) -> list[Se
         },
     }
     if hook:
-        hooks = git.hooks_folder(root)
-        wanted[hooks / "pre-commit"] = (
-            _HOOK if folder == "." else _HOOK.replace("--staged", f"--staged --config '{folder}'")
-        )
+        # By this interpreter's path, since a commit may be made from outside the environment.
+        command = [
+            sys.executable,
+            "-m",
+            "tracegold_cli",
+            "check",
+            "--staged",
+            *(["--config", folder] * (folder != ".")),
+        ]
+        wanted[git.hooks_folder(root) / "pre-commit"] = f"#!/bin/sh\nexec {shlex.join(command)}\n"
     lines = []
     for path, text in wanted.items():
         lines.append(f"{'kept ' if path.exists() else 'wrote'} {files.shown(path)}")
@@ -115,6 +126,9 @@ def _next_steps(found: Survey, source: str | None) -> Section:
         else "Fill in `routing.categories`.",
         "Set DATABASE_URL, to a read-only account." if found.source.get("url") == "${DATABASE_URL}" else None,
         "Run `tracegold peek`, `tracegold mine` and `tracegold review`. The gate fails until it has a case.",
+        "The nightly job must be able to reach the log: add a step that fetches it."
+        if found.source["kind"] == "file"
+        else None,
         None
         if source
         else "The workflows need to know where to get tracegold: set the repository variable "

@@ -102,6 +102,7 @@ def run(
         traced=trace or langfuse,
     )
     plans = selection.select(project, suites or (), provider or (), phase, live, options)
+    output.warn([] if plans else ["No suite or provider is live, so nothing was run."])
     selection.set_baselines(plans, baseline)
     mirrors = reporting.open_mirrors(project, trace, langfuse)
     vanished = weakening.vanished_suites(project, base) if base else []

@@ -18,7 +18,7 @@ from tracegold.project import Project
 from tracegold_miner.interaction import Window
 from tracegold_miner.sources import peeking
 from tracegold_miner.sources.layout import Layout
-from tracegold_miner.sources.opening import Log
+from tracegold_miner.sources.opening import Log, file_log, with_settings
 from tracegold_miner.sources.sql import connection, source
 
 _ROUTERS = ("classify_intent", "route_message", "route_intent", "detect_intent", "route", "router", "classify")
@@ -52,7 +52,7 @@ class Survey:
     )
     extra: str | None = "postgres"
     """The extra that the database's driver is in."""
-    looked: bool = False
+    has_times: bool = True
     tools: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -87,7 +87,11 @@ def _functions(root: Path) -> Iterator[tuple[str, str]]:
                         yield module, node.name
 
 
-def survey(root: Path, database: str | None, table: str | None, log: str | None, router: str | None) -> Survey:
+def survey(root: Path, database: str | None, log: str | None, router: str | None, **settings: Any) -> Survey:
+    """`settings` are the source's own, such as `table`."""
+    given = {key: value for key, value in settings.items() if value}
+    if router and not re.fullmatch(r"[\w.]+:[\w.]+", router):
+        raise InputError("--router takes module:object, such as app.router:classify_intent.")
     functions = list(_functions(root))
     guesses = (f"{module}:{name}" for wanted in _ROUTERS for module, name in functions if name == wanted)
     found = Survey(router or next(guesses, None))
@@ -95,32 +99,36 @@ def survey(root: Path, database: str | None, table: str | None, log: str | None,
     if database and log:
         raise InputError("Give --database or --log, and not both.")
     if database:
-        config = _look_in_database(found, root, database, table)
+        config = _look_in_database(found, root, database, given)
     elif log:
-        found.source = {"kind": "file", "path": log, **({"table": table} if table else {})}
-        config, found.extra = SourceConfig(**found.source), "parquet" if log.endswith(".parquet") else None
+        found.source = {"kind": "file", "path": log, **given}
+        config, found.extra = file_log(log, **given).config, "parquet" if log.endswith(".parquet") else None
     else:
+        found.source |= given
         return found
     rows = peeking.Rows(
         Project.bare(), Log("production", config, root, "--database" if database else log or ""), Window(), _SAMPLE
     )
-    found.tools.update(step.tool for row in rows for step in row.tools if re.fullmatch(r"[\w.:/-]{1,80}", step.tool))
+    found.has_times = False
+    for row in rows:
+        found.tools.update(step.tool for step in row.tools if re.fullmatch(r"[\w.:/-]{1,80}", step.tool))
+        found.has_times |= row.time is not None
     rows.verdict()
-    found.looked = True
     return found
 
 
-def _look_in_database(found: Survey, root: Path, database: str, table: str | None) -> SourceConfig:
+def _look_in_database(found: Survey, root: Path, database: str, given: dict[str, Any]) -> SourceConfig:
     url = connection.locate(database, root, "--database")
     with connection.connect(url, "--database") as opened:
-        table = table or next(iter(source.log_tables(opened)), None)
+        table = given.get("table") or next(iter(source.log_tables(opened)), None)
         if table is None:
             raise InputError(
                 "--database: no table looks like a log. "
                 f"Name one with --table: {', '.join(source.table_names(opened)) or 'there are none'}."
             )
-        config = SourceConfig(kind="sql", url=database, table=table)
-        columns = Layout(source.column_names(opened, config), config, strict=True).columns
+        log = Log("production", SourceConfig(kind="sql", url=database, table=table), root, "--database")
+        config = with_settings(log, given).config
+        columns = Layout(source.column_names(opened, config), config, strict=False).columns
     backend = url.get_backend_name()
     found.extra = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}.get(backend)
     written = f"${{DATABASE_URL:-{database}}}" if backend == "sqlite" else "${DATABASE_URL}"
@@ -128,6 +136,7 @@ def _look_in_database(found: Survey, root: Path, database: str, table: str | Non
         "kind": "sql",
         "url": written,
         "table": table,
-        "fields": {name: column.name for name, column in columns.items()},
+        **given,
+        "fields": {name: column.name for name, column in columns.items()} | given.get("fields", {}),
     }
     return config

@@ -41,6 +41,8 @@ class Fields(Strict):
     id: Text | None = None
     time: Text | None = None
     message: Text | None = None
+    role: Text | None = None
+    """In a log with a row for each message, who said it."""
     response: Text | None = None
     tools: Text | None = None
     conversation: Text | None = None

@@ -83,6 +83,12 @@ def patiently(service: str, send: Any, broken: type[Exception] = httpx.Transport
 def checked_url(url: str, name: str) -> str:
     if not url.startswith(("http://", "https://")):
         raise InputError(f"{name} should start with https:// or http://.")
+    try:
+        parts = httpx.URL(url)
+    except httpx.InvalidURL:
+        parts = httpx.URL()
+    if not parts.host or (parts.port or 0) > 65535:
+        raise InputError(f"{name} is not a valid URL. Check its host and port.")
     return url.rstrip("/")
 
 
@@ -90,6 +96,8 @@ def logfire_url(token: str, url: str | None = None) -> str:
     """The URL that was given, or else that of the token's region."""
     from logfire.query_client import LogfireQueryClient
 
+    if not (token.isascii() and token.isprintable()):
+        raise InputError("The Logfire token has a character that no token has. Copy it again.")
     url = url or os.environ.get("LOGFIRE_BASE_URL") or LogfireQueryClient(token).base_url
     return checked_url(url, "Logfire's URL")
 

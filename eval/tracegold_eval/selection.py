@@ -56,6 +56,8 @@ def select(
         if not same:
             raise InputError("--dataset takes the place of one suite's dataset. Name the suite.")
         wanted = same
+    if not wanted and live and not (names or providers or phase or options.no_skip):
+        return []
     if not wanted:
         advice = (
             "A live suite runs only when it is named, or with --live."

@@ -42,5 +42,6 @@ def test_the_python_pages_examples_run(ws):
         signals=[{"kind": "app.mining:Apologies", "suite": "routing"}],
         sanitise={"names": "list", "detectors": ["app.mining:Badges"]},
     )
+    ws.run("run")
     assert ws.python(f"{running}\n{gating}\ntest_routing()\n{evaluators}").startswith("True 1.0 0\n[]")
     assert ws.json("mine")["read"] == 2 and "B1234" not in ws.run("sanitise", stdin="badge B1234").out

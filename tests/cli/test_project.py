@@ -36,6 +36,17 @@ def test_init_reads_the_repository_and_the_database_and_the_loop_then_works(ws):
     assert "wrote" not in ws.run("init").out and ws.files() == before
 
 
+def test_init_takes_the_settings_that_its_errors_ask_for_and_writes_jobs_that_work(ws):
+    ws.write("log.csv", "utt,when\nhello,03/04/2031\n")
+    ws.write("pyproject.toml", "[tool.poetry]\n")
+    assert "--map" in ws.error("init", "--log", "log.csv") and "module:object" in ws.error("init", "--router", "app")
+    ws.run("init", "--log", "log.csv", "--map", "message=utt", "--install-from", "https://git.example.com/tracegold")
+    nightly = ws.read(".github/workflows/tracegold-nightly.yml")
+    assert "pip install ." in nightly and "git+https://git.example.com" in nightly and "--since" not in nightly
+    assert ws.peek()[0]["message"] == "hello" and "nothing was run" in ws.run("run", "--live").err
+    ws.error("run", "--live", "--no-skip")
+
+
 def test_init_never_writes_a_password(ws, postgres):
     databases.execute(
         postgres,

@@ -172,6 +172,7 @@ PARTLY = ExportTraceServiceResponse(partial_success={"rejected_spans": 2}).Seria
         ("langfuse", "scores", (207, {"accepted": 1, "rejected": 2, "errors": [{"message": "no"}]}), "2 of"),
         ("langfuse", "dataset-items", (429, b"slow", {"Retry-After": "0"}), "429"),
         ("langfuse", "traces", (500, b"oops", {"Retry-After": "0"}), "500"),
+        ("langfuse", "traces", (200, b"<html>Sign in</html>"), "web page"),
         ("langfuse", "scores", "hang", "Timeout"),
         ("logfire", "", (401, {}), "refused the credentials"),
         ("logfire", "traces", (429, b"slow", {"Retry-After": "0"}), "7 of 7 spans"),
@@ -204,15 +205,31 @@ def test_missing_keys_exit_2_before_anything_is_spent(ws, flag):
     assert "Set L" in simple(ws).error("run", "s", flag) and "calls" not in ws.files()
 
 
+@pytest.mark.parametrize(("name", "value"), [("LANGFUSE_BASE_URL", "http://127.0.0.1:x"), ("LOGFIRE_TOKEN", "pylf_é")])
+def test_a_setting_that_cannot_work_stops_the_run_before_it_starts(ws, langfuse, logfire, name, value):
+    simple(ws).env[name] = value
+    ws.error("run", "s", "--langfuse", "--trace")
+    assert ws.json("runs") == []
+
+
 CHATTY = """
 import logfire
 from langfuse import Langfuse, observe
 logfire.configure(send_to_logfire=True)
 client = Langfuse(tracing_enabled=True)
 
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider, export
+providers = [TracerProvider(), trace.get_tracer_provider()]
+for each in providers:
+    getattr(each, "add_span_processor", id)(export.SimpleSpanProcessor(OTLPSpanExporter()))
+
 @observe()
 def route(message):
     logfire.info("routing {message}", message=message)
+    for each in providers:
+        each.get_tracer("app").start_span(message).end()
     client.flush()
     logfire.force_flush()
     return "transport"

@@ -121,6 +121,8 @@ def post(client: PatientClient, url: str, body: bytes, headers: Mapping[str, str
     response = client.post(url, content=body, headers={**headers, "Content-Type": "application/x-protobuf"})
     if response.status_code not in (200, 202, 204):
         raise ServiceError(f"{client.service} answered {response.status_code}.")
+    if response.content.lstrip().startswith(b"<"):
+        raise ServiceError("A web page answered where a trace endpoint should be. Check the URL.")
     if rejected := _rejected(response):
         raise ServiceError(f"{client.service} rejected {rejected} spans.")
 
@@ -131,6 +133,4 @@ def _rejected(response: httpx.Response) -> int:
             return int(response.json().get("partialSuccess", {}).get("rejectedSpans", 0))
         return service.ExportTraceServiceResponse.FromString(response.content).partial_success.rejected_spans
     except (ValueError, AttributeError, DecodeError):
-        if "html" in response.headers.get("content-type", ""):
-            raise ServiceError("A web page answered where a trace endpoint should be. Check the URL.") from None
         return 0

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import csv
 import json
 import re
-import warnings
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +13,7 @@ from tracegold.messages import Message, looks_like_error, read_call, read_messag
 from tracegold.text import well_formed
 from tracegold.trajectory import Step, from_messages
 from tracegold.values import decoded, first, plain
+from tracegold_miner.sources import reprs
 
 NOTHING = frozenset({"", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "NA", "<NA>", "\\N", "-"})
 _WRAPPER_KEYS = [
@@ -40,6 +39,7 @@ _WRAPPER_KEYS = [
 _CUT_SHORT = re.compile(
     r"""\s*"?[\[{][\s\S]{0,300}?["'](role|content|messages|parts|message|prompt|input)\\*["']\s*:"""
 )
+_HISTORY = re.compile("history|memory|previous|past", re.IGNORECASE)
 _TRANSCRIPT = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.MULTILINE | re.IGNORECASE)
 
 
@@ -50,17 +50,7 @@ class BadRow(Exception):
 def structured(value: Any) -> Any:
     """The list or mapping that a cell holds as JSON or as Python's repr; else the cell itself."""
     value = decoded(value)
-    if isinstance(value, str) and re.match(r"\s*[\[({][\[({]*\s*['\"]", value) and len(value) < limits.MB:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                # NumPy writes no commas, and Python would join the strings.
-                literal = ast.literal_eval(
-                    re.sub(r"'\s+'", "','", value.strip()) if "," not in value else value.strip()
-                )
-            return plain(literal) if isinstance(literal, list | tuple | set | dict) else value
-        except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
-            pass
-    return value
+    return reprs.read(value) if isinstance(value, str) else value
 
 
 def read_list(value: Any) -> list[Any]:
@@ -101,10 +91,23 @@ def _tools(value: Any) -> tuple[Step, ...]:
     items = plain(read_list(value))
     if any(isinstance(item, dict) and "role" in item for item in items):
         return tuple(from_messages(read_messages(items)).steps)
-    return tuple(_step(decoded(item)) for item in items if item not in ("", {}))
+    return tuple(_step(decoded(item)) for item in items if item not in ("", {}) and not _is_definition(item))
+
+
+def _is_definition(tool: Any) -> bool:
+    """A request's `tools` are what was offered, and not what was called."""
+    inner = tool.get("function", tool) if isinstance(tool, dict) else None
+    if not isinstance(inner, dict) or inner.keys() & {"arguments", "args", "input", "result"}:
+        return False
+    has_schema = isinstance(shape := inner.get("parameters"), dict) and "properties" in shape
+    return has_schema or bool(
+        inner.keys() & {"description", "input_schema", "function_declarations", "functionDeclarations"}
+    )
 
 
 def _step(item: Any) -> Step:
+    if isinstance(item, list) and len(item) == 2 and isinstance(item[0], dict):  # a call, and its result
+        item = {**item[0], "result": item[1]}
     if isinstance(item, str):
         return Step(item.strip())
     call = read_call(item)
@@ -143,6 +146,8 @@ def messages_in(value: Any, depth: int = 0) -> list[Message]:
     value = structured(value)
     if isinstance(value, str):
         return _transcript(value)
+    if isinstance(value, dict) and (found := _question_after_history(value)):
+        return found
     if found := read_messages(value):
         return found
     for inner in (
@@ -151,6 +156,20 @@ def messages_in(value: Any, depth: int = 0) -> list[Message]:
         if isinstance(inner, dict | list) and (found := messages_in(inner, depth + 1)):
             return found
     return []
+
+
+def _question_after_history(value: dict[str, Any]) -> list[Message]:
+    """A chain is given what was said before apart from what is said now."""
+    given = {**value, **value["kwargs"]} if isinstance(value.get("kwargs"), dict) else value
+    past = {key: found for key in given if _HISTORY.search(key) and (found := read_messages(given[key]))}
+    if not past:
+        return []
+    history = next(iter(past.values()))
+    now = {key: item for key, item in given.items() if key not in past and key != "kwargs"}
+    if asked := messages_in(now, 2):
+        return [*history, *asked]
+    question, last = wrapped_text(now), [message.text for message in history if message.role == "user"][-1:]
+    return [*history, Message("user", question)] if question and last != [question] else history
 
 
 def _transcript(text: str) -> list[Message]:
@@ -170,13 +189,17 @@ def wrapped_text(value: Any, depth: int = 0) -> str | None:
         return str(value) if str(value).strip() else None
     if depth > 4 or not isinstance(value, dict | list):
         return None
-    inners = value[:1] if isinstance(value, list) else [value[key] for key in _WRAPPER_KEYS if key in value]
+    if isinstance(value, list):  # of several arguments, an id may come before the words
+        phrases = [item for item in value if isinstance(item, str) and " " in item.strip()]
+        inners = (phrases if phrases and not isinstance(value[0], dict | list) else value)[:1]
+    else:
+        inners = [value[key] for key in _WRAPPER_KEYS if key in value]
     return next(filter(None, (wrapped_text(inner, depth + 1) for inner in inners)), None)
 
 
 def checked(text: str | None) -> str:
     """A message that can be mined. Raises BadRow."""
-    if not text or text.isspace():
+    if not text or text.isspace() or text == "\\N":
         raise BadRow("the message is null or empty")
     if text.startswith(("[Scrubbed due to", "<truncated due to size", "[REDACTED]")) and len(text) < 100:
         raise BadRow("the message was scrubbed before it was logged")
@@ -196,6 +219,14 @@ def read_response(value: Any) -> str | None:
         return None
     if isinstance(value, str) and value[0] not in '[{"':
         return value
-    spoken = [message.text for message in messages_in(value) if message.role == "assistant" and message.text]
+    if answers := [message.text for message in messages_in(value) if message.role == "assistant"]:
+        return next(filter(None, reversed(answers)), None)
     value = unquoted(decoded(value))
-    return spoken[-1] if spoken else value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
+
+
+def calls_in(response: Any) -> tuple[Step, ...]:
+    """The calls in a model's whole response, after any history that it repeats."""
+    messages = messages_in(response)
+    start = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
+    return tuple(from_messages(messages[start:]).steps)

@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
 
 from tracegold.config import SourceConfig
 from tracegold.messages import Message
 from tracegold.trajectory import from_messages
 from tracegold_miner.interaction import Interaction, Row, Unreadable
 from tracegold_miner.sources import cells
-from tracegold_miner.sources.times import EPOCH
+from tracegold_miner.sources.times import EPOCH, time_or_none
 
 BLOCK_ROWS = 20_000
 BLOCK_BYTES = 32_000_000
+_REQUESTS_HELD = 1000
 
 
 def look_back(config: SourceConfig) -> timedelta:
     """How far before a window its first rows' previous turns are looked for."""
     return timedelta(seconds=config.conversation.gap) if config.conversation else timedelta(days=1)
-
-
-def is_definition(tool: Any) -> bool:
-    inner = tool.get("function", tool) if isinstance(tool, dict) else None
-    return isinstance(inner, dict) and bool(inner.keys() & {"description", "input_schema"}) and "arguments" not in inner
 
 
 def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
@@ -36,7 +31,7 @@ def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
         if message.role == "user":
             if message.results and turns:
                 turns[-1].append(Message("tool", results=message.results))
-            turns.append([Message("user", message.text)])
+            turns.append([Message("user", message.text, time=message.time)])
         elif turns:
             turns[-1].append(message)
     return turns
@@ -61,9 +56,7 @@ def last_turn(history: Sequence[Message], reply: Sequence[Message]) -> Interacti
     if not turns:
         raise cells.BadRow("the messages have no user turn")
     repeated = split_turns(reply)
-    row = read_turn(
-        [*turns[-1], *(repeated[-1][1:] if repeated else reply)] if not repeated else [turns[-1][0], *repeated[-1][1:]]
-    )
+    row = read_turn([turns[-1][0], *repeated[-1][1:]] if repeated else [*turns[-1], *reply])
     row.previous = earlier(turns[-2]) if len(turns) > 1 else None
     return row
 
@@ -91,13 +84,37 @@ def turn_within(
         shell,
         id=identity,
         message=read.message,
-        tools=read.tools,
+        time=time_or_none(turn[0].time) or shell.time,
+        tools=read.tools or shell.tools,
         response=read.response,
         lost_call=read.lost_call,
         conversation=shell.conversation or shell.id,
         previous=earlier(before) if before else None,
         opens_conversation=before is None,
     )
+
+
+class Requests:
+    """A tool loop logs a request for each of its rounds. The last holds the whole turn, so the others are left out."""
+
+    def __init__(self) -> None:
+        self._held: OrderedDict[object, tuple[Row, Sequence[Message]]] = OrderedDict()
+
+    def add(self, row: Row, turn: Sequence[Message]) -> Iterator[Row]:
+        call = next((call.id for message in turn for call in message.calls), None)
+        key = (call, turn[0].text) if call else object()
+        if other := self._held.get(key):
+            shorter, longer = sorted([other, (row, turn)], key=lambda each: len(each[1]))
+            if len(shorter[1]) < len(longer[1]) and shorter[1][-1].calls:
+                row, turn = longer
+            else:
+                yield self._held.pop(key)[0]
+        self._held[key] = (row, turn)
+        yield from self.release(_REQUESTS_HELD)
+
+    def release(self, keeping: int = 0) -> Iterator[Row]:
+        while len(self._held) > keeping:
+            yield self._held.popitem(last=False)[1][0]
 
 
 def blocks_of(rows: Iterable[Row]) -> Iterator[list[Row]]:

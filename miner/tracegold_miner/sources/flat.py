@@ -122,6 +122,8 @@ class FlatReader:
                 row.id, row.time = identity, time
             for setter in self._setters:
                 setter(row, values)
+            if not row.tools and (answer := self._response(values)) and (type(answer) is not str or answer[0] in "[{"):
+                row.tools = cells.calls_in(answer)
             return row
         except BadRow as bad:
             return self.unreadable(identity, str(bad), line, time)
@@ -129,8 +131,8 @@ class FlatReader:
             return self.unreadable(identity, "a value is nested too deeply, or is malformed", line, time)
 
     def shell(self, values: Cells, line: int | str | None) -> Interaction:
-        """Everything but the message and the tools, for a record that holds a whole conversation. Raises BadRow."""
-        row = Interaction("", self._identity(values, line), self.time_of(values))
+        """Everything but the message, for a record that holds chat messages. Raises BadRow."""
+        row = Interaction("", self._identity(values, line), self.time_of(values), cells.read_tools(self._tools(values)))
         for setter in self._setters:
             setter(row, values)
         return row
@@ -155,7 +157,7 @@ class FlatReader:
         try:
             return read_time(value, self._dates)
         except ValueError:
-            raise BadRow("the time cannot be read") from None
+            raise BadRow("the time cannot be read; `fields: {time: …}` names its column") from None
         except AmbiguousDate:
             raise InputError(
                 f"{self._where}: its dates, like 03/04, could have the day or the month first. "
@@ -167,25 +169,17 @@ class FlatReader:
         if isinstance(message, bytes):
             message = message.decode(errors="replace")
         inner = cells.structured(message)
-        tools = cells.read_tools(self._tools(values)) if self._logs_calls(values) else None
+        tools = cells.read_tools(self._tools(values))
         if isinstance(inner, dict | list):
             if history := cells.messages_in(inner):
                 row = conversations.last_turn(history, cells.messages_in(self._response(values)))
-                row.tools = row.tools if tools is None else tools
+                row.tools = tools or row.tools
                 return row
             if isinstance(message, list) and all(isinstance(part, str) for part in message):
                 inner = message = "\n".join(message)
             wrapped = cells.wrapped_text(inner) if isinstance(inner, dict) or not isinstance(message, str) else None
             message = wrapped or (message if isinstance(message, str) and inner else None)
-        return Interaction(
-            cells.checked(None if message is None or message != message else str(message)), tools=tools or ()
-        )
-
-    def _logs_calls(self, values: Cells) -> bool:
-        """Beside a request's messages, a column called `tools` lists what was offered, and not what was called."""
-        column = self.layout.columns.get("tools")
-        offered = cells.structured(self._tools(values)) if column and column.name == "tools" else None
-        return column is not None and not (isinstance(offered, list) and any(map(conversations.is_definition, offered)))
+        return Interaction(cells.checked(None if message is None or message != message else str(message)), tools=tools)
 
 
 def _setter(field: str, getter: Getter) -> Setter:

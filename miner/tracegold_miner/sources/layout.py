@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
 
@@ -14,12 +14,13 @@ from tracegold_miner.sources.cells import structured
 
 USUAL_NAMES = {
     "id": "id interaction_id request_id uuid message_id event_id trace_id",
-    "time": "time created_at timestamp created ts datetime date start_time inserted_at logged_at sent_at create_time",
+    "time": "created_at timestamp time created ts datetime date start_time inserted_at logged_at sent_at create_time",
     "message": "user_message message user_input user_query user_text input prompt query question utterance text "
-    "input_text message_text content request body",
+    "input_text message_text message_data content request body inputs",
     "response": "response agent_response assistant_response assistant_message bot_response "
-    "answer output reply completion",
-    "tools": "tools_used tool_calls tools_called tool_names called_tools function_calls tools tool tool_name",
+    "answer output reply completion outputs",
+    "tools": "tools_used tool_calls tools_called tool_names called_tools function_calls intermediate_steps "
+    "tools tool tool_name",
     "conversation": "conversation_id session_id thread_id chat_id session conversation",
     "user": "user_id customer_id account_id user",
     "route": "route routed_to",
@@ -29,8 +30,10 @@ USUAL_NAMES = {
     "confidence": "confidence probability",
 }
 _PERSONAL = (
-    "user_name username full_name first_name last_name display_name customer_name email user_email phone user_phone"
+    "user_name username full_name first_name last_name display_name customer_name email user_email phone user_phone "
+    "dob date_of_birth birth_date"
 )
+_THE_USERS_WORDS = re.compile("user|query|question|prompt|request|input")
 Cells = Sequence[Any]
 Getter = Callable[[Cells], Any]
 
@@ -57,9 +60,19 @@ class Column:
     index: int
     name: str
     path: tuple[str, ...] = ()
+    day: Column | None = None
+    """For a time of day, the column that has its date."""
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.path and self.day is None
 
     def getter(self) -> Getter:
-        return self._nested if self.path else itemgetter(self.index)
+        return itemgetter(self.index) if self.is_plain else self._nested if self.path else self._with_day
+
+    def _with_day(self, cells: Cells) -> Any:
+        value, day = cells[self.index], self.day and cells[self.day.index]
+        return f"{str(day).removesuffix(' 00:00:00')} {value}" if re.match(r"\s*\d\d?:\d\d", str(value)) else value
 
     def _nested(self, cells: Cells) -> Any:
         value = cells[self.index]
@@ -110,7 +123,17 @@ class Layout:
         self.thread = self._all(
             {f"by.{name}": name for name in (config.conversation.by if config.conversation else ())}
         )
-        self.role = None if fields.message else find_column(names, "role")
+        time, day = self.columns.get("time"), find_column(names, "date")
+        if time and day and key_of(time.name) == "time":
+            self.columns["time"] = replace(time, day=day)
+        usual_role = find_column(names, "role") if self.may_hold_any_speaker else None
+        self.role = self._all({"role": fields.role}).get("role") if fields.role else usual_role
+
+    @property
+    def may_hold_any_speaker(self) -> bool:
+        """Beside `user_message` or a response, a `role` is the account's, and not the speaker's."""
+        said = self.columns.get("message")
+        return "response" not in self.columns and not (said and _THE_USERS_WORDS.search(said.name.lower()))
 
     def _all(self, wanted: dict[str, str]) -> dict[str, Column]:
         found = {}
@@ -123,4 +146,5 @@ class Layout:
 
     def used(self) -> list[str]:
         every = (*self.columns.values(), *self.extra.values(), *self.personal.values(), *self.thread.values())
+        every += tuple(column.day for column in every if column.day)
         return list(dict.fromkeys(column.name for column in sorted(every, key=lambda column: column.index)))

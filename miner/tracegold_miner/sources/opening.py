@@ -46,15 +46,15 @@ def find_log(project: Project, name: str | None, **settings: Any) -> Log:
         raise InputError(
             f"`{name}` is neither a file nor a source. {suggest(name, sources) if sources else 'Check the path.'}"
         )
-    return _with_settings(log, settings)
+    return with_settings(log, settings)
 
 
 def file_log(name: str, **settings: Any) -> Log:
     where = "standard input" if name == "-" else name
-    return _with_settings(Log(name, SourceConfig(kind="file", path=name), Path.cwd(), where), settings)
+    return with_settings(Log(name, SourceConfig(kind="file", path=name), Path.cwd(), where), settings)
 
 
-def _with_settings(log: Log, settings: dict[str, Any]) -> Log:
+def with_settings(log: Log, settings: dict[str, Any]) -> Log:
     given = {key: value for key, value in settings.items() if value}
     if not given:
         return log

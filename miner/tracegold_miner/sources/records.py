@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from tracegold.config import SourceConfig
 from tracegold.messages import Message, read_messages
 from tracegold_miner.interaction import Interaction, Row, Unreadable
-from tracegold_miner.sources import cells, conversations, spans
+from tracegold_miner.sources import cells, conversations, message_rows, spans
 from tracegold_miner.sources.flat import FlatReader
-from tracegold_miner.sources.layout import Layout, find_column, key_of
+from tracegold_miner.sources.layout import Cells, Column, Layout, find_column, key_of
 from tracegold_miner.sources.traces import read_trace
 
 HELD_SPANS = 20_000
@@ -27,7 +27,14 @@ _HISTORIES = (
     "conversations",
     "all_messages",
     "turns",
+    "events",
+    "items",
 )
+
+
+def histories_in(names: Sequence[str]) -> list[Column]:
+    """The columns that may hold a conversation."""
+    return [column for name in _HISTORIES if (column := find_column(names, name))]
 
 
 class Record(NamedTuple):
@@ -49,23 +56,19 @@ class _Shape:
         self.reader = FlatReader(layout, where, dates)
         keys, mapped = set(map(key_of, names)), bool(config.fields.message)
         self.traced = not mapped and spans.might_hold_spans(keys)
-        found = () if mapped else (find_column(names, name) for name in _HISTORIES)
-        self.histories = [column for column in found if column]
-        self.is_message = not mapped and bool(
-            keys & {"role", "parts", "lc"}
-            or keys >= {"type", "content"}
-            or keys >= {"type", "data"}
-            or "callid" in keys
+        self.histories, self.said = histories_in(names), layout.columns.get("message")
+        is_a_message = "message" not in layout.columns or layout.may_hold_any_speaker
+        self.is_message = bool(layout.role) or (
+            is_a_message
+            and not mapped
+            and bool(keys & {"parts", "lc", "callid"} or keys >= {"type", "content"} or keys >= {"type", "data"})
         )
-        self.is_flat = "message" in layout.columns and not (self.traced or self.histories or self.is_message)
+        is_flat = self.said and not (self.traced or self.histories or self.is_message)
+        self._text = self.said.getter() if self.said and is_flat else None
 
-
-@dataclass
-class _OpenTurn:
-    shell: Interaction
-    place: str
-    messages: list[Message]
-    before: list[Message] | None
+    def is_simple(self, values: Cells) -> bool:
+        """Whether the row is one interaction, with its message in plain words."""
+        return self._text is not None and type(text := self._text(values)) is str and text[:1] not in "[{"
 
 
 @dataclass
@@ -78,13 +81,14 @@ class Assembler:
     _traces: OrderedDict[str, tuple[str, dict[str, spans.TraceSpan]]] = field(default_factory=OrderedDict)
     _held: int = 0
     _closed: OrderedDict[str, bool] = field(default_factory=OrderedDict)
-    _turns: OrderedDict[str, _OpenTurn] = field(default_factory=OrderedDict)
+    _turns: message_rows.Turns = field(default_factory=message_rows.Turns)
+    _requests: conversations.Requests = field(default_factory=conversations.Requests)
 
     def rows(self, records: Iterable[Record]) -> Iterator[Row]:
         for record in records:
             value = record.value
-            if type(value) is dict and (shape := self._shape(record)).is_flat:
-                yield shape.reader.read(list(value.values()), record.line)
+            if type(value) is dict and (shape := self._shape(record)).is_simple(values := list(value.values())):
+                yield shape.reader.read(values, record.line)
                 continue
             try:
                 yield from self._read(record)
@@ -94,8 +98,8 @@ class Assembler:
                 yield Unreadable(record.place, "a value is nested too deeply, or is malformed", record.place)
         while self._traces:
             yield from self._close_trace()
-        while self._turns:
-            yield self._close_turn(self._turns.popitem(last=False)[1])
+        yield from self._requests.release()
+        yield from self._turns.finish()
 
     def _shape(self, record: Record) -> _Shape:
         key = (record.where, *record.value)
@@ -123,16 +127,23 @@ class Assembler:
         if shape.traced and (found := spans.spans_in(record.value)) is not None:
             yield from self.add_spans(found, record.place)
             return
-        reader, columns = shape.reader, shape.reader.layout.columns
-        history = next(filter(None, (cells.messages_in(values[column.index]) for column in shape.histories)), None)
-        if history and "message" not in columns:
+        reader, layout = shape.reader, shape.reader.layout
+        history = next(filter(None, (cells.messages_in(values[column.index]) for column in shape.histories)), [])
+        is_declared = bool(self.config.fields.role)
+        if history and not shape.said:
             yield from self._conversation(record, reader, history)
-        elif shape.is_message and "response" not in columns and (messages := read_messages(_as_message(record.value))):
-            yield from self._add_messages(record, reader.shell(values, record.line), messages)
-        elif "message" in columns or self.config.fields.message:
-            yield reader.read(values, record.line)
+        elif shape.is_message and (messages := message_rows.messages_of(record.value, layout, is_declared)):
+            self.gathers = True
+            shell = replace(reader.shell(values, record.line), tools=())
+            shell.conversation = shell.conversation or shell.thread or record.where
+            yield from self._turns.add(shell, record.place, messages)
+        elif shape.said or self.config.fields.message:
+            yield from self._interaction(record, shape, history)
         elif any(cells.is_cut_short(values[column.index]) for column in shape.histories):
             raise cells.BadRow("the messages are cut short")
+        elif len(named := _named_conversations(record.value)) > 1:
+            for name, messages in named.items():
+                yield from conversations.each_turn(Interaction("", name), messages, record.place)
         elif history := cells.messages_in(record.value):
             yield from self._conversation(record, reader, history)
         elif record.value.get("type") != "reasoning":
@@ -140,16 +151,34 @@ class Assembler:
                 "no field looks like a message; name it with `fields: {message: …}` or --map message=NAME"
             )
 
+    def _interaction(self, record: Record, shape: _Shape, history: list[Message]) -> Iterator[Row]:
+        """A row with a message cell, which may hold a request or a whole conversation, and may have one beside it."""
+        values, reader = list(record.value.values()), shape.reader
+        cell = cells.structured(shape.said.getter()(values)) if shape.said else None
+        inside = cells.messages_in(cell) if isinstance(cell, dict | list) else []
+        if is_whole_conversation(inside, reader.layout):
+            yield from self._conversation(record, reader, inside)
+            return
+        row = reader.read(values, record.line)
+        turns = conversations.split_turns([*(inside or history), *_reply(reader.layout, values)])
+        if type(row) is Interaction and history and turns and turns[-1][0].text == row.message:
+            told = conversations.read_turn(turns[-1])
+            row.tools, row.response = row.tools or told.tools, row.response or told.response
+        yield from self._requests.add(row, turns[-1]) if inside and turns else [row]
+
     def _conversation(self, record: Record, reader: FlatReader, history: list[Message]) -> Iterator[Row]:
         values = list(record.value.values())
-        shell, answer = reader.shell(values, record.line), reader.layout.columns.get("response")
-        if answer is None:
+        shell = reader.shell(values, record.line)
+        if any(message.calls for message in history) and "response" not in reader.layout.columns:
+            shell.tools = ()
+        if "response" not in reader.layout.columns and not shell.tools:
             yield from conversations.each_turn(shell, history, record.place)
             return
         # A log of requests repeats the history in every row, so a row stands for its last turn alone.
-        reply = cells.messages_in(answer.getter()(values)) or [Message("assistant", shell.response or "")]
+        reply = _reply(reader.layout, values) or [Message("assistant", shell.response or "")]
         *before, last = conversations.split_turns([*history, *reply]) or [[Message("user")]]
-        yield conversations.turn_within(shell, last, shell.id, record.place, before[-1] if before else None)
+        row = conversations.turn_within(shell, last, shell.id, record.place, before[-1] if before else None)
+        yield from self._requests.add(row, last)
 
     def add_spans(self, found: Iterable[spans.TraceSpan], place: str) -> Iterator[Row]:
         self.gathers = True
@@ -178,29 +207,25 @@ class Assembler:
             self._closed.popitem(last=False)
         yield from filter(None, [row])
 
-    def _add_messages(self, record: Record, shell: Interaction, messages: list[Message]) -> Iterator[Row]:
-        """A log with a row for each message: a turn is whole when its conversation's next user message comes."""
-        self.gathers = True
-        key = shell.conversation = shell.conversation or shell.thread or record.where
-        for message in messages:
-            current = self._turns.get(key)
-            if current and (message.role != "user" or message.results):
-                current.messages.append(message if message.role != "user" else Message("tool", results=message.results))
-                current.shell.feedback = current.shell.feedback if shell.feedback is None else shell.feedback
-            if message.role == "user":
-                if current:
-                    yield self._close_turn(self._turns.pop(key))
-                self._turns[key] = _OpenTurn(
-                    shell, record.place, [Message("user", message.text)], current.messages if current else None
-                )
-        if len(self._turns) > HELD_SPANS:
-            yield self._close_turn(self._turns.popitem(last=False)[1])
 
-    @staticmethod
-    def _close_turn(turn: _OpenTurn) -> Row:
-        return conversations.turn_within(turn.shell, turn.messages, turn.shell.id, turn.place, turn.before)
+def is_whole_conversation(messages: Sequence[Message], layout: Layout) -> bool:
+    """Messages that end with the answer, in a row that has no other place for one."""
+    ends_answered = len(messages) > 1 and messages[-1].role == "assistant"
+    return ends_answered and not layout.columns.keys() & {"response", "tools"}
 
 
-def _as_message(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A table's row in the words of a chat message, whatever the case of its headings."""
-    return {**{key.strip().lower().replace(" ", "_"): value for key, value in row.items()}, **row}
+def _reply(layout: Layout, values: Cells) -> list[Message]:
+    answer = layout.columns.get("response")
+    return cells.messages_in(answer.getter()(values)) if answer else []
+
+
+def _named_conversations(value: Mapping[str, Any], depth: int = 0) -> dict[str, list[Message]]:
+    """A store that keeps each conversation under its user's or session's name."""
+    found = {}
+    for name, inner in value.items():
+        if isinstance(inner, list) and conversations.split_turns(messages := read_messages(inner)):
+            found[str(name)] = messages
+        elif isinstance(inner, dict) and not depth:
+            within = _named_conversations(inner, 1)
+            found |= {str(name): within.popitem()[1]} if len(within) == 1 else within
+    return found

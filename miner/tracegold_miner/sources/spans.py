@@ -13,7 +13,7 @@ from tracegold.web import EXPERIMENT_ENVIRONMENT
 from tracegold_miner.sources.cells import unquoted
 from tracegold_miner.sources.flat import identifier, present
 from tracegold_miner.sources.layout import key_of
-from tracegold_miner.sources.times import AmbiguousDate, read_time
+from tracegold_miner.sources.times import time_or_none
 
 _OBSERVATION_TYPES = {
     "SPAN",
@@ -34,18 +34,22 @@ _KIND_KEYS = (
     "langfuse.observation.type",
     "gen_ai.operation.name",
 )
-_KINDS: dict[str, Literal["model", "tool"]] = {
+_KINDS: dict[str, Literal["model", "tool", "aside"]] = {
+    **dict.fromkeys(("embedding", "embeddings"), "aside"),
     **dict.fromkeys(("generation", "llm", "chat", "text_completion", "generate_content"), "model"),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
 }
 _INPUT_KEYS = (
     "gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt",
     "input.value", "traceloop.entity.input", "langfuse.observation.input", "langfuse.trace.input", "request_data",
+    "ai.toolCall.args", "ai.prompt.messages", "ai.prompt",
 )  # fmt: skip
 _OUTPUT_KEYS = (
     "gen_ai.tool.call.result", "tool_response", "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion",
     "output.value", "traceloop.entity.output", "langfuse.observation.output", "final_result", "response_data",
+    "ai.toolCall.result", "ai.response.toolCalls", "ai.response.text",
 )  # fmt: skip
+_ABOUT_AGENTS = ("gen_ai.", "llm.", "ai.", "openinference.", "traceloop.", "langfuse.", "langsmith.")
 _INDEXED = re.compile(r"(llm\.(?:in|out)put_messages|gen_ai\.(?:prompt|completion))\.(\d+\..+)")
 
 
@@ -53,7 +57,8 @@ _INDEXED = re.compile(r"(llm\.(?:in|out)put_messages|gen_ai\.(?:prompt|completio
 class TraceSpan:
     trace: str
     id: str
-    kind: Literal["model", "tool", "other", "score"] = "other"
+    kind: Literal["model", "tool", "other", "score", "aside"] = "other"
+    """An aside, such as an HTTP request or an embedding, is no sign that anything was said to an agent."""
     parent: str | None = None
     name: str = ""
     time: datetime | None = None
@@ -65,13 +70,6 @@ class TraceSpan:
     user: str | None = None
     ours: bool = False
     """Part of an experiment, and so no production traffic."""
-
-
-def _time(value: Any) -> datetime | None:
-    try:
-        return read_time(value)
-    except (ValueError, AmbiguousDate):
-        return None
 
 
 def _mapping(value: Any) -> dict[str, Any]:
@@ -112,6 +110,10 @@ def _lists(node: Any) -> Any:
 def _described(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpan:
     """Fill in whatever the `gen_ai`, OpenInference and OpenLLMetry attributes say, and the span does not."""
     known = {**attributes, **_unflattened(attributes)}
+    said = str(first(known, *_KIND_KEYS) or "").lower()
+    for side in ("input", "output"):
+        if said not in _KINDS and f"{side}.value" in known:  # on a chain's span, the listed messages are only the first
+            known.pop(f"llm.{side}_messages", None)
     events = _list(known.get("events"))  # an older `gen_ai` form: each message is an event
 
     def vendor(*endings: str) -> Any:
@@ -123,12 +125,19 @@ def _described(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpan:
     if span.output is None:
         answered = [event for event in events if event.get("event.name") == "gen_ai.choice"]
         span.output = first(known, *_OUTPUT_KEYS) or answered or vendor(".tool_response", ".llm_response")
-    tool, said = first(known, "gen_ai.tool.name", "tool.name"), str(first(known, *_KIND_KEYS) or "").lower()
+    tool = first(known, "gen_ai.tool.name", "tool.name", "ai.toolCall.name")
     if tool or _KINDS.get(said) == "tool":
         span.kind, span.name = "tool", str(tool or known.get("traceloop.entity.name") or span.name)
     elif said in _KINDS or (not said and "gen_ai.request.model" in known):
-        span.kind = "model" if span.kind == "other" else span.kind
-    span.call_id = identifier(first(known, "gen_ai.tool.call.id", "tool.id", "tool_call.id"))
+        span.kind = _KINDS.get(said, "model") if span.kind == "other" else span.kind
+    elif (
+        attributes
+        and span.kind == "other"
+        and span.input is None
+        and not any(key.startswith(_ABOUT_AGENTS) for key in known)
+    ):
+        span.kind = "aside"
+    span.call_id = identifier(first(known, "gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id"))
     sessions = (
         "session.id",
         "langfuse.session.id",
@@ -165,13 +174,13 @@ def _otlp(resources: Any) -> Iterator[TraceSpan]:
                     str(first(raw, "spanId", "span_id")),
                     parent=identifier(first(raw, "parentSpanId", "parent_span_id")),
                     name=str(raw.get("name", "")),
-                    time=_time(first(raw, "startTimeUnixNano", "start_time_unix_nano")),
+                    time=time_or_none(first(raw, "startTimeUnixNano", "start_time_unix_nano")),
                     failed=_mapping(raw.get("status")).get("code") in (2, "STATUS_CODE_ERROR"),
                 )
                 attributes = shared | _otlp_attributes(raw.get("attributes"))
                 for event in _list(raw.get("events")):
                     attributes = _otlp_attributes(event.get("attributes")) | attributes
-                yield _described(span, attributes)
+                yield _described(span, attributes or {"name": span.name})
 
 
 def _from_row(row: Mapping[str, Any], trace: Any, identity: Any) -> TraceSpan:
@@ -182,7 +191,7 @@ def _from_row(row: Mapping[str, Any], trace: Any, identity: Any) -> TraceSpan:
         _KINDS.get(str(row.get("type")).lower(), "other"),
         identifier(first(row, "parentobservationid", "parentspanid")),
         str(first(row, "name", "spanname") or ""),
-        _time(first(row, "starttime", "starttimestamp", "timestamp")),
+        time_or_none(first(row, "starttime", "starttimestamp", "timestamp")),
         present(unquoted(row.get("input"))),
         present(unquoted(row.get("output"))),
         failed=row.get("level") == "ERROR" or row.get("otelstatuscode") == "ERROR",
@@ -202,7 +211,7 @@ def _score(row: Mapping[str, Any], trace: Any) -> TraceSpan:
         f"score {row.get('id')}",
         "score",
         name=str(row.get("name")),
-        time=_time(row.get("timestamp")),
+        time=time_or_none(row.get("timestamp")),
         output=value,
     )
 
@@ -211,6 +220,7 @@ def might_hold_spans(keys: set[str]) -> bool:
     """Whether records with these keys, after `key_of`, come from a tracing platform."""
     return bool(
         keys & {"resourcespans", "batches", "observations"}
+        or keys >= {"context", "attributes", "starttime"}
         or (
             "traceid" in keys
             and (keys >= {"type", "starttime"} or keys >= {"spanid", "attributes"} or keys >= {"value", "datatype"})
@@ -224,6 +234,8 @@ def spans_in(record: Mapping[str, Any]) -> list[TraceSpan] | None:
     row = {key_of(key): value for key, value in record.items()}
     if (resources := first(row, "resourcespans", "batches")) is not None:
         return list(_otlp(resources))
+    if "trace_id" in (context := _mapping(row.get("context"))):  # as OpenTelemetry's console exporter prints it
+        return [_from_row({**row, "parentspanid": row.get("parentid")}, context["trace_id"], context.get("span_id"))]
     if present(row.get("traceid")) and "observations" not in row:
         if "datatype" in row and "value" in row:
             return [_score(row, row["traceid"])]

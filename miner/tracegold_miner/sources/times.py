@@ -153,3 +153,11 @@ def read_moment(text: str, flag: str, now: datetime) -> datetime:
     except (ValueError, AmbiguousDate, OverflowError):
         pass
     raise InputError(f"{flag}: write a length of time such as 14d or 6h, or a time such as 2031-03-04T09:00:00Z.")
+
+
+def time_or_none(value: Any) -> datetime | None:
+    """For a time that a row can do without."""
+    try:
+        return read_time(value)
+    except (ValueError, AmbiguousDate):
+        return None

@@ -17,11 +17,11 @@ _OUTPUT_TOOL = "final_result"  # how pydantic-ai returns a structured answer; no
 
 
 def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None) -> Row | None:
-    """None for a trace that is no interaction: an experiment, or scores with no spans."""
+    """None for a trace that is no interaction: an experiment, scores with no spans, or other traffic."""
     ordered = sorted(spans, key=lambda span: (span.time or EPOCH, span.id))
     scores = [span for span in ordered if span.kind == "score" and score in (None, span.name)]
     work = [span for span in ordered if span.kind != "score"]
-    if not work or any(span.ours for span in work):
+    if all(span.kind == "aside" for span in work) or any(span.ours for span in work):
         return None
     time = next((span.time for span in work if span.time), None)
     try:
@@ -48,10 +48,12 @@ def _opening(spans: Sequence[TraceSpan]) -> Interaction:
     """What the person typed.
 
     The outermost input is the best witness, since a prompt may wrap the words in a template. But a function's
-    positional arguments need not be a message at all, so they count only where a model was sent just those words.
+    positional arguments need not be a message at all, so they count only as a sentence that a model was sent.
     """
     ids = {span.id for span in spans}
-    with_input = [span for span in _outermost_first(spans) if span.kind != "tool" and span.input is not None]
+    with_input = [
+        span for span in _outermost_first(spans) if span.kind not in ("tool", "aside") and span.input is not None
+    ]
     histories = ((span, cells.messages_in(span.input)) for span in with_input)
     chat_span, chat = next(
         ((span, turns) for span, found in histories if (turns := conversations.split_turns(found))), (None, [])
@@ -60,8 +62,11 @@ def _opening(spans: Sequence[TraceSpan]) -> Interaction:
         value = cells.structured(span.input)
         if span is chat_span or (chat and span.parent in ids):
             break
-        positional = isinstance(value, dict) and "args" in value
-        named = {key: item for key, item in value.items() if key != "args"} if positional and chat else value
+        named = value
+        if chat and isinstance(value, dict) and "args" in value:
+            words = cells.wrapped_text(value["args"]) or ""
+            if len(words.split()) < 3 or words not in chat[-1][0].text:
+                named = {key: item for key, item in value.items() if key != "args"}
         typed = None if cells.is_cut_short(value) or cells.messages_in(value) else cells.wrapped_text(named)
         if typed and not typed.startswith("[Scrubbed due to"):
             return Interaction(cells.checked(typed), previous=_previous(chat, typed))

@@ -9,8 +9,10 @@ from typing import IO, Any
 
 from tracegold import limits
 from tracegold.errors import InputError
+from tracegold.messages import read_messages
 from tracegold_miner.sources.cells import BadRow
 from tracegold_miner.sources.files import streams
+from tracegold_miner.sources.layout import key_of
 from tracegold_miner.sources.records import Record
 
 _DECODER = json.JSONDecoder(strict=False)
@@ -26,6 +28,10 @@ _LISTS_OF_ROWS = (
     "cases",
     "logs",
     "events",
+    "conversations",
+    "sessions",
+    "threads",
+    "chats",
 )
 _BETWEEN = re.compile(r"[\s,]*")
 
@@ -81,12 +87,22 @@ def _is_a_page(value: dict[str, Any], listed: list[Any]) -> bool:
     return listed is value.get("data") and any(map(_has_message, listed[:1]))
 
 
+def _is_one_record(value: dict[str, Any], listed: list[Any]) -> bool:
+    """A span has `events` of its own, and a session's `items` are its conversation."""
+    if "attributes" in value:
+        return True
+    are_messages = any(isinstance(item, dict) and "messages" not in item and read_messages(item) for item in listed[:2])
+    is_named = any(key_of(key).endswith("id") for key in value)
+    return are_messages and listed is not value.get("data") and (is_named or listed is value.get("conversations"))
+
+
 def unwrapped(record: Record) -> Iterator[Record]:
     """The rows inside a wrapper: an API's page, or a table as pandas writes one."""
     value, rows = record.value, None
     if isinstance(value, dict) and value:
         columns = value.get("columns")
         listed = next((value[key] for key in _LISTS_OF_ROWS if isinstance(value.get(key), list)), None)
+        listed = None if listed is None or _is_one_record(value, listed) else listed
         if listed is not None and isinstance(columns, list) and all(isinstance(row, list) for row in listed):
             rows = [dict(zip(map(str, columns), row, strict=False)) for row in listed]
         elif listed is not None and (not _has_message(value) or _is_a_page(value, listed)):

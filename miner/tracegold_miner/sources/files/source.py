@@ -15,7 +15,7 @@ from tracegold import limits
 from tracegold.config import SourceConfig
 from tracegold.errors import InputError
 from tracegold_miner.interaction import Interaction, Row, Window
-from tracegold_miner.sources import base, conversations, times
+from tracegold_miner.sources import base, conversations, message_rows, times
 from tracegold_miner.sources.cells import BadRow
 from tracegold_miner.sources.files import formats, json_files, streams
 from tracegold_miner.sources.layout import Layout, NoSuchColumn
@@ -65,7 +65,8 @@ def read_records(files: Sequence[File], config: SourceConfig) -> Iterator[Record
 class Traits:
     """What the first rows of a log say about all of it."""
 
-    dates: str | None
+    config: SourceConfig
+    """With the order of its dates and its speakers' column, where the rows showed them."""
     has_conversations: bool
     gathers: bool
 
@@ -91,13 +92,15 @@ def _traits(sample: Sequence[Record], config: SourceConfig) -> Traits:
         ).columns.get("time")
     except NoSuchColumn as error:
         raise InputError(f"{sample[0].where}: for `{error.args[0]}`, {error.args[1]}") from None
-    spelled = [time.getter()([record.value.get(name) for name in names]) for record in mappings] if time else []
-    assembler = Assembler(config, config.dates or times.date_order(spelled))
+    table = [[record.value.get(name) for name in names] for record in mappings]
+    dates = config.dates or times.date_order(list(map(time.getter(), table)) if time else [])
+    config = message_rows.with_speaker(config, names, table).model_copy(update={"dates": dates})
+    assembler = Assembler(config, config.dates)
     rows = [row for row in assembler.rows(sample) if type(row) is Interaction]
     threaded = any(
         (row.conversation or row.thread) and row.previous is None and not row.opens_conversation for row in rows
     )
-    return Traits(assembler.dates, threaded or bool(config.conversation), assembler.gathers)
+    return Traits(config, threaded or bool(config.conversation), assembler.gathers)
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ class WholeFiles:
         records = read_records(self.files, self.config)
         sample = _sample(records)
         traits = _traits(sample, self.config)
-        rows = Assembler(self.config, traits.dates).rows(itertools.chain(sample, records))
+        rows = Assembler(traits.config, traits.config.dates).rows(itertools.chain(sample, records))
         if traits.has_conversations:
             rows = itertools.chain.from_iterable(conversations.linked(conversations.blocks_of(rows), self.config))
         return base.within(rows, self.window, self.files[0].where)
@@ -139,7 +142,7 @@ class Piece:
             for each in segments
             for record in json_files.line_records(_lines(each), each.file.where, each.first_line)
         )
-        return Assembler(self.config, self.traits.dates).rows(records)
+        return Assembler(self.traits.config, self.traits.config.dates).rows(records)
 
     def rows(self) -> Iterator[Row]:
         blocks: Iterable[Iterable[Row]] = map(self._block, self.blocks[self.own])

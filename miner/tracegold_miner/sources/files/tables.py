@@ -12,6 +12,7 @@ from typing import Any
 from tracegold import limits
 from tracegold.errors import InputError
 from tracegold_miner.sources.cells import BadRow
+from tracegold_miner.sources.files import psql
 from tracegold_miner.sources.layout import key_of
 from tracegold_miner.sources.records import Record
 
@@ -53,6 +54,8 @@ def csv_records(
 ) -> Iterator[Record]:
     csv.field_size_limit(limits.ROW_BYTES)
     head = list(itertools.islice(lines, _LOOK_AHEAD))
+    if (unquoted := psql.rows_of(head, itertools.chain(head, lines))) is not None:
+        return table_records(unquoted, where, headings)
     if head and isinstance(head[0], str) and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         separator, head[0] = separator or declared[1], "\n"
     separator = separator or max(_SEPARATORS, key=lambda each: _header_index(list(_split(head, each)), headings)[:2])
@@ -112,7 +115,7 @@ def _split(lines: Iterable[Line], separator: str, spaced: bool = False) -> Itera
 def table_records(
     rows: Iterator[Cells], where: str, headings: Collection[str], separator: str | None = None
 ) -> Iterator[Record]:
-    """Find the header, and give each row below it as a mapping. `separator` is None for a workbook."""
+    """Find the header, and give each row below it as a mapping. Only CSV has a `separator`."""
     head = list(itertools.islice(rows, _LOOK_AHEAD))
     known, width, index = _header_index(head, headings)
     if not known and index == len(head) - 1:  # it has no header, and every row would be passed over as a title

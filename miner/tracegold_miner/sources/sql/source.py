@@ -16,10 +16,10 @@ import sqlalchemy as sa
 from tracegold.config import SourceConfig
 from tracegold.errors import InputError, suggest
 from tracegold_miner.interaction import Row, Window
-from tracegold_miner.sources import base, conversations, times
+from tracegold_miner.sources import base, cells, conversations, message_rows, times
 from tracegold_miner.sources.flat import FlatReader
 from tracegold_miner.sources.layout import Column, Layout, NoSuchColumn, find_column, key_of, shown_names
-from tracegold_miner.sources.records import Assembler, Record
+from tracegold_miner.sources.records import Assembler, Record, histories_in, is_whole_conversation
 from tracegold_miner.sources.spans import might_hold_spans
 from tracegold_miner.sources.sql.clock import Clock
 from tracegold_miner.sources.sql.connection import connect, locate
@@ -52,6 +52,8 @@ class Range:
     """The columns that bring a conversation's rows together. None where the log has no conversations."""
     tiebreak: str | None
     has_time: bool
+    speaker: Column | None
+    """In a table with a row for each message, the column that says whose it is."""
     key: str | None = None
     low: Any = None
     high: Any = None
@@ -64,8 +66,11 @@ class Range:
         since = max(filter(None, (self.window.since, self.floor)), default=None)
         if since and self.threads is not None:
             since -= conversations.look_back(self.config)
-        if self.clock and (since or self.window.until):
-            query = query.where(self.clock.around(since, self.window.until))
+        until = self.window.until
+        if until and self.speaker:  # a turn's answer may come after the window's end
+            until += conversations.look_back(self.config)
+        if self.clock and (since or until):
+            query = query.where(self.clock.around(since, until))
         if self.key:
             key: Any = sa.column(self.key)
             query = query.where(key.is_(None) if self.nulls else key.is_not(None))
@@ -88,14 +93,14 @@ class Range:
         with connect(self.url, self.where, self.dates) as connection:
             on_a_server = connection.dialect.name != "sqlite"
             result = connection.execution_options(stream_results=on_a_server).execute(self._statement())
-            cells = itertools.chain.from_iterable(result.partitions(1000))
+            values = itertools.chain.from_iterable(result.partitions(1000))
             label = self.where.rpartition(": ")[2]
             rows: Iterator[Row]
             if self.is_flat:
                 reader = FlatReader(Layout(self.columns, self.config, strict=True), label, self.dates)
-                rows = map(reader.read, cells, itertools.repeat(None))
+                rows = map(reader.read, values, itertools.repeat(None))
             else:
-                records = (Record(label, None, dict(zip(self.columns, each, strict=True))) for each in cells)
+                records = (Record(label, None, dict(zip(self.columns, each, strict=True))) for each in values)
                 rows = Assembler(self.config, self.dates).rows(records)
             if self.threads is not None:
                 rows = itertools.chain.from_iterable(conversations.linked(conversations.blocks_of(rows), self.config))
@@ -149,26 +154,30 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SourceConfig, wher
     except NoSuchColumn as error:
         raise InputError(f"{where}: for `{error.args[0]}`, {error.args[1]}") from None
     traced = not config.fields.message and might_hold_spans(set(map(key_of, names)))
-    per_message = layout.role is not None and "response" not in layout.columns
-    is_flat = "message" in layout.columns and not per_message and not traced
-    if (
-        "message" not in layout.columns
-        and not traced
-        and not any(find_column(names, name) for name in ("messages", "history"))
-    ):
+    said, has_history = layout.columns.get("message"), any(find_column(names, name) for name in ("messages", "history"))
+    if not (said or traced or histories_in(names)):
         raise InputError(
             f"{where}: no column looks like the message. "
-            f"Set `fields: {{message: …}}` to one of: {', '.join(shown_names(names))}."
+            f"Set `fields: {{message: …}}`, or --map message=…, to one of: {', '.join(shown_names(names))}."
         )
+    everything: Any = sa.literal_column("*")
+    first_rows = connection.execute(sa.select(everything).select_from(_relation(config)).limit(200)).all()
+    config = message_rows.with_speaker(config, names, first_rows)
+    layout = Layout(names, config, strict=True)
+    inside = (cells.messages_in(said.getter()(row)) for row in first_rows if said)
+    holds_turns = any(is_whole_conversation(each, layout) for each in inside) or (
+        has_history and "tools" not in layout.columns
+    )
+    is_flat = bool(said) and not (layout.role or traced or holds_turns)
     time = layout.columns.get("time")
     if time is None and window.is_timed:
         raise base.no_times(where)
     samples: list[Any] = []
     if time is not None:
-        sampled: Any = (
-            sa.select(sa.column(time.name)).select_from(_relation(config)).where(sa.column(time.name).is_not(None))
-        )
-        samples = [replace(time, index=0).getter()(row) for row in connection.execute(sampled.limit(2000))]
+        sampled: Any = sa.select(*(sa.column(each.name) for each in (time, time.day or time)))
+        sampled = sampled.select_from(_relation(config)).where(sa.column(time.name).is_not(None))
+        read = replace(time, index=0, day=time.day and replace(time.day, index=1)).getter()
+        samples = list(map(read, connection.execute(sampled.limit(2000))))
     together = list(layout.thread.values()) or [column for column in [layout.columns.get("conversation")] if column]
     return Range(
         url,
@@ -179,7 +188,8 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SourceConfig, wher
         is_flat=is_flat,
         dates=config.dates or times.date_order(samples),
         has_time=time is not None,
-        clock=Clock.of(time.name, connection.dialect.name, samples) if time and not time.path and not traced else None,
+        speaker=layout.role,
+        clock=Clock.of(time.name, connection.dialect.name, samples) if time and time.is_plain and not traced else None,
         threads=tuple(filter(None, map(_plain, together))) if together else None,
         tiebreak=_plain(layout.columns.get("id")) or ("rowid" if _has_rowid(connection, config) else None),
     )
@@ -203,6 +213,9 @@ def _floor(connection: sa.Connection, whole: Range, limit: int) -> datetime | No
     if whole.clock is None:
         return None
     newest = whole.select(sa.column(whole.clock.column)).where(whole.clock.surely_before(whole.window.until))
+    if whole.speaker:  # a turn for each row that is surely a user's
+        spoken: Any = sa.cast(sa.column(whole.speaker.name), sa.String)
+        newest = newest.where(sa.func.lower(spoken).in_(["user", "human", "customer"]))
     value = connection.execute(newest.order_by(whole.clock.order.desc()).offset(limit - 1).limit(1)).scalar()
     with suppress(ValueError, times.AmbiguousDate):
         time = times.read_time(value, whole.dates)
