@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -92,6 +93,16 @@ def mine(
     output.warn(mined.warnings)
 
 
+def _with_keys_whole(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """A private key's lines as one, since its body is known only by the line above it."""
+    for line in lines:
+        parts = [line]
+        if b"-----BEGIN" in line and b"PRIVATE KEY" in line:
+            while b"-----END" not in parts[-1] and (following := next(lines, None)):
+                parts.append(following)
+        yield b"".join(parts)
+
+
 def sanitise(as_json: a.Json = False, config: a.Config = None) -> None:
     """Sanitise standard input, line by line. With --json, each line is {"text": …}."""
     import itertools
@@ -108,7 +119,8 @@ def sanitise(as_json: a.Json = False, config: a.Config = None) -> None:
             raise InputError(f"standard input:{number}: each line should be {wanted}.") from None
 
     sanitiser = Sanitiser(a.open_project(config, optional=True))
-    lines = ((line, number) for number, line in enumerate(sys.stdin.buffer, 1) if line.strip() or not as_json)
+    given = sys.stdin.buffer if as_json else _with_keys_whole(sys.stdin.buffer)
+    lines = ((line, number) for number, line in enumerate(given, 1) if line.strip() or not as_json)
     while batch := [text_of(*each) for each in itertools.islice(lines, 1 if sys.stdin.isatty() else 256)]:
         for text, spans in sanitiser.lines(batch):
             plain = printable(text) if sys.stdout.isatty() else text

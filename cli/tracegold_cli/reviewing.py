@@ -98,7 +98,7 @@ def promote(
     from tracegold_miner.review import editing
 
     desk = _desk(a.open_project(config), reviewer)
-    drafts = desk.find(ids, "accepted")
+    drafts = desk.find(ids, None if message or expected else "accepted")
     if message is not None and (len(ids) > 1 or not message.strip()):
         raise InputError("--message takes some words, for one draft.")
     desk.accept([editing.with_flags(desk.project, draft, message, expected, suite) for draft in drafts], reason)
@@ -117,11 +117,7 @@ def reject(
 ) -> None:
     """Turn drafts down, so that they never return."""
     desk = _desk(a.open_project(config), reviewer)
-    drafts = desk.find(ids, "rejected")
-    keys = {draft.group.key for draft in drafts}
-    desk.reject(
-        [draft for draft in desk.store.pending()[0] if draft.group.key in keys] if group else drafts, reason, group
-    )
+    desk.reject(desk.groups_of(ids) if group else desk.find(ids, "rejected"), reason, group)
     _report(desk, as_json)
 
 

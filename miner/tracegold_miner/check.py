@@ -17,7 +17,7 @@ from tracegold.values import KeyPath, digest
 from tracegold_miner.decisions import decisions_of
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 
-_COMMENT = re.compile(r"(?:^|\s)#([^\"']*)$|^\s*#(.*)$")
+_QUOTED_OR_COMMENT = re.compile(r"""(?<!\w)(?:"(?:[^"\\]|\\.)*"|'[^']*')(?=['\s,:\]}]|$)|(?:^|\s)#(.*)""")
 _OURS = ("status", "tier", "slices", "requires", "semantic", "verdict", "origin")
 
 
@@ -119,9 +119,11 @@ class Checker:
                     yield Problem(where, dataset.document.line(("cases", index, *place)), kind, advice)
         old_lines = set((before or "").split("\n"))
         comments = {
-            n: found[1] or found[2] or ""
+            n: found[1]
             for n, line in enumerate(text.split("\n"), 1)
-            if line not in old_lines and (found := _COMMENT.search(line[:2000]))
+            if "#" in line and line not in old_lines
+            for found in _QUOTED_OR_COMMENT.finditer(line)
+            if found[1]
         }
         yield from self._in_lines(where, comments, "a comment", names=not config.synthetic)
 

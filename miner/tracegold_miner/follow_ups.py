@@ -14,7 +14,8 @@ def either(lines: str) -> str:
 
 _ASSENT = either(r"""
     y(?:es+|ea+h?|ep+|up|a|ah)|correct|exactly|absolutely|definitely|indeed|agreed|confirmed|approved|of course
-    no+(?:pe)?|nah|not (?:really|quite|now|yet|that|exactly|bad|right|at|for|today|just)|never ?mind
+    no+(?! (?:one|body)\b| [a-z]+ (?:in|at|on|came|has|have|was|is)\b)|nope|nah
+    not (?:really|quite|now|yet|that|exactly|bad|right|at|for|today|just)|never ?mind
     thanks|thank you|thx|cheers|much appreciated|go ahead|got it|confirm(?=\W*$)
     sounds?|seems?|looks|works for me|all (?:good|correct|right)
     i (?:agree|confirm|guess|suppose)|i see(?=\W*$|[,.!])|i'm not sure|i don't (?:know|mind|care|think)(?=[.,!]| so| i )
@@ -45,7 +46,7 @@ _BARE_ASSENT = re.compile(rf"(?:(?:{_ASSENT}|{_REACTION}|please|you|good)\b\W*){
 # Anywhere in the first sentence: a word that stands for something said earlier, or that adds to it.
 _POINTING_BACK = either(r"""
     (?:any|some)(?:thing|where|one) (?:else|different)|more options|what else
-    (?:any|some|an) ?others?|alternatives?|keep looking
+    (?:any|some) others?|(?<!order )(?<!send me )(?<!open )another|alternatives?|keep looking
     another (?:one|option)|other (?:ones?|options?|suggestions?)|(?:that|this|the same|the other|a different) one|ones
     instead(?! of)|(?:i|i'd|would) also|(?:also|too|as well|then|though)(?=\W*$)|(?:look|try|search) again
     (?:want|wanted|need|like|get|find|prefer) (?:it|one) (?:in|on|at|for|from|to be|near|around|by|that|with)
@@ -89,6 +90,14 @@ _NARROWS = re.compile(
     ^(?:[Pp]lease )?[Cc]heck (?:the city of )?(?:[A-Z]\w+ ?){1,3}$|^(?:[Oo]n|[Ff]rom) [\w ]{3,30}(?:, please|\?)
     """)
 )
+# A complaint or a how-to question says what it is about, however it opens.
+_OWN_MATTER = re.compile(
+    either(r"""
+    \bhow (?:do|can) i (?!\w+ (?:it|that|them|there)\b)|\b(?:charged|billed|overcharged) (?:me|us|twice)\b
+    \bmy (?:\w+ ){1,3}(?:got|hasn't|haven't|isn't|is not|won't|doesn't|didn't|never|(?:was|is|has been) \w+e[dn])\b
+    \b(?!it |that )\w+ (?:(?:has|have|was|is|keeps) )?(?:failed|declined|crashed|broken|missing|not working)\b
+    """)
+)
 _AND_A_REQUEST = re.compile(r"\b(?:need|help me|can you|could you)(?: to)? (?:find|book|get|search)\b")
 
 # A bare phrase, such as "on the 5th" or "San Diego, please", unless it asks for something or names a topic.
@@ -127,6 +136,8 @@ def is_bare_assent(text: str) -> bool:
 def is_follow_up(text: str) -> bool:
     text = text[:300].strip(" \t\n\"'.-").replace("’", "'")
     lowered, sentence = text.lower(), _SENTENCE_END.split(text, 1)[0]
+    if _OWN_MATTER.search(lowered):
+        return False
     if not any(map(str.isalnum, lowered)) or _OPENER.match(lowered) or _POINTS_BACK.search(sentence.lower()):
         return True
     if (_DETAIL.match(lowered) or _NARROWS.search(sentence)) and not _AND_A_REQUEST.search(lowered):

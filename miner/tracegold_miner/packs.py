@@ -67,6 +67,8 @@ def pack(project: Project, target: Path) -> tuple[int, list[str]]:
         raise project.error(
             ("drafts", "recipients"), "nobody could open a pack. Add the key that `tracegold drafts keygen` prints."
         )
+    if target.is_file() and target.stat().st_size and not files.read_bytes(target).startswith(b"age-encryption.org/"):
+        raise InputError(f"{files.shown(target)}: this file exists, and is not a pack. Name another.")
     store = Drafts(project)
     with store.locked():
         drafts, damaged = store.pending()

@@ -29,6 +29,7 @@ from tracegold_miner.sanitise.drafting import Drafter
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.scan import Scanner
 from tracegold_miner.scoring import Scorer
+from tracegold_miner.signals.labels import LabelNotInTheSuite
 from tracegold_miner.sources.base import Reading
 from tracegold_miner.sources.opening import Log, open_log
 from tracegold_miner.summary import OUTCOMES, Summary
@@ -158,7 +159,7 @@ def _problems(project: Project, log: Log, summary: Summary, vetter: Vetter, has_
     """A line for each way in which rows were lost. Raises where so many were that a result would mislead."""
     ordered = sorted(summary.problems.items(), key=lambda pair: (-pair[1][0], pair[0]))
     lines = [
-        f"{counted(count, 'row')} {outcome}: {f'your code raised {why}' if outcome == 'errored' else why}. "
+        f"{counted(count, 'row')} {outcome}: {_raised(why) if outcome == 'errored' else why}. "
         f"First at {vetter.place(place)}."
         for (outcome, why), (count, place) in ordered
     ]
@@ -180,3 +181,9 @@ def _problems(project: Project, log: Log, summary: Summary, vetter: Vetter, has_
         )
         lines.append(f"No signal could judge any row. {advice}")
     return lines
+
+
+def _raised(kind: str) -> str:
+    if kind == LabelNotInTheSuite.__name__:
+        return "a person's label is not one of the suite's; add it to the dimension's `labels`"
+    return f"your code raised {kind}"

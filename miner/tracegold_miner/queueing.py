@@ -101,8 +101,11 @@ class Queue:
         ]
         self._cases: dict[Any, Case] = {case.metadata.get("origin", {}).get("draft"): case for case in every}
         self._taken = {*self._store.ids(), *self._cases, *(decision.draft for decision in decisions)}
-        self._held = {(suite, skeleton(case.inputs)) for suite, each in cases.items() for case in each}
-        self._held |= {(draft.suite, skeleton(draft.case.inputs)) for draft in self._pending}
+        self._held: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        for suite, case in ((suite, case) for suite, each in cases.items() for case in each):
+            self._held[suite, skeleton(case.inputs)].append(case.expected_output)
+        for draft in self._pending:
+            self._held[draft.suite, skeleton(draft.case.inputs)].append(draft.case.expected_output)
         self._decided: dict[str, dict[str, Decision]] = defaultdict(dict)
         for decision in decisions:
             self._decided[decision.group][decision.draft] = decision
@@ -123,7 +126,7 @@ class Queue:
                     self._store.write(draft)
                     self.new.append(draft)
                     self._taken.add(draft.id)
-                    self._held.add((draft.suite, skeleton(draft.case.inputs)))
+                    self._held[draft.suite, skeleton(draft.case.inputs)].append(draft.case.expected_output)
                     line.group.drafts.append(draft.id)
                     line.room -= 1
         return sum(int(min(line.room, len(line.entries))) for line in lines)
@@ -177,7 +180,10 @@ class Queue:
                 line.drafted.append(content_words(entry.message))
                 continue
             draft = self._drafter.draft(line.group, candidate, line.round)
-            if draft is None or (draft.suite, skeleton(draft.case.inputs)) in self._held:
+            if draft is None:
+                continue
+            alike = self._held[draft.suite, skeleton(draft.case.inputs)]
+            if draft.case.expected_output in alike if entry.finding.by_person else alike:
                 continue
             if draft.reproduces is not False or entry.finding.by_person:
                 fallback = draft, entry

@@ -198,6 +198,12 @@ def test_follow_ups(text):
         "The news please",
         "Delete the list",
         "notify me at nine",
+        "No one has replied to my complaint",
+        "Sorry, how do I reset my PIN?",
+        "they charged me twice",
+        "the last payment failed",
+        "ok so my card got stolen",
+        "order another card",
     ],
 )
 def test_messages_that_stand_alone(text):
@@ -352,3 +358,10 @@ def test_a_source_and_a_signal_of_the_users_own(ws):
     ).json("mine")
     assert (mined["outcomes"]["agreed"], list(causes(mined))) == (1, [("shouted", "loud", None)])
     assert ws.json("drafts")[0]["reproduces"] is True
+
+
+def test_a_router_that_stops_at_its_first_match_is_not_told_to_add_a_word_that_it_has(ws):
+    first_match = ROUTER.replace("for word in words)]", "for word in words)][:1]")
+    rows = [(f"taxi to {place}", "transport_x") for place in ("Bahrain", "the drain", "my training")]
+    groups = causes(ws.routed(rows, first_match).json("mine"))
+    assert groups["missed", "transport", "taxi"]["cause"] == "outranked"

@@ -139,3 +139,18 @@ def test_a_damaged_foreign_or_escaping_pack_unpacks_nothing(ws, packed):
         assert said in ws.error("drafts", "unpack", "pack", "bad")
     assert ws.json("drafts") == [] and "escaped.yaml" not in ws.files()
     assert "drafts keygen" in ws.error("drafts", "pack", "out")
+
+
+def test_a_pack_replaces_only_a_pack(packed):
+    nightly = packed[0]
+    before = nightly.read("tracegold.yaml")
+    assert (
+        "not a pack" in nightly.error("drafts", "pack", "tracegold.yaml") and nightly.read("tracegold.yaml") == before
+    )
+
+
+@pytest.mark.parametrize(("line", "code"), [("'hi'  # j@fastpost.test's, don't \"cut\"", 1), ('"it\'s #1" # fine', 0)])
+def test_a_comment_is_searched_whatever_quotes_its_line_has(ws, line, code):
+    case = f"cases:\n- name: a\n  expected_output: {{categories: []}}\n  inputs:\n    message: {line}\n"
+    ws.routed().write("datasets/s.yaml", case)
+    ws.run("check", code=code)

@@ -133,3 +133,12 @@ def test_a_damaged_draft_is_named_and_is_never_overwritten(ws, ids):
     assert len(listed.lines[0]) == 3 and ids[0] in listed.err
     ws.run("mine")
     assert ws.read(f"drafts/{ids[0]}.yaml") == "id: ["
+
+
+def test_flags_are_never_ignored_in_silence(ws, ids):
+    assert "routing.categories" in ws.error("promote", ids[0], "--expected", "nonsense")
+    ws.run("reject", ids[0], "--reason", "already covered")
+    ws.run("reject", ids[0], "--reason", "not a real fault", "--group")
+    assert [draft["id"] for draft in ws.json("drafts")] == ids[3:]
+    ws.run("promote", ids[3])
+    assert "already accepted" in ws.error("promote", ids[3], "--expected", "weather")

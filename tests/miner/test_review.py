@@ -12,8 +12,11 @@ import pytest
 
 from support import databases
 from support.workspace import COMMAND, classifier, routing_case
+from tracegold.errors import InputError
 from tracegold.project import load_project
 from tracegold_cli import bridge
+from tracegold_miner.drafts import Drafts
+from tracegold_miner.review import editing
 from tracegold_miner.review.app import Reviewer
 from tracegold_miner.review.desk import Desk
 from tracegold_miner.review.second import SecondReview
@@ -265,3 +268,13 @@ def test_in_a_real_terminal_with_an_editor(mined, tmp_path):
         assert re.search("tram.* today$", mined.cases()[-1]["inputs"]["message"])
     finally:
         tmux("kill-server")
+
+
+def test_an_edit_with_a_mistake_is_refused_and_the_next_one_starts_from_it(mined, monkeypatch):
+    project = load_project(mined.root)
+    draft, unfinished = Drafts(project).pending()[0][0], {}
+    monkeypatch.setenv("VISUAL", "sed -i -e s/message:/mesage:/ -e s/train/tram/")
+    with pytest.raises(InputError, match="Did you mean `message`"):
+        editing.in_editor(project, draft, unfinished)
+    monkeypatch.setenv("VISUAL", "sed -i s/mesage:/message:/")
+    assert "tram" in editing.in_editor(project, draft, unfinished).case.inputs["message"]

@@ -42,6 +42,28 @@ FOUND = [
     ("«-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----» ok", "secret"),
     ("my password is «tr0ub4dor»", "secret"),
     ("the PIN is «4821»", "secret"),
+    ("password - «Winter2031!»", "secret"),
+    ("my password’s «Winter2031!» ok", "secret"),
+    ("new password should be «Winter2031!»", "secret"),
+    ("pass: «hunter22»", "secret"),
+    ("set my password to «chocolate»", "secret"),
+    ("the password is «coffee».", "secret"),
+    ("my pin's  «4471»", "secret"),
+    ("PIN\t«4471»", "secret"),
+    ("the code you texted me is «771204»", "secret"),
+    ('{"pin": «4471», "amount": 12}', "secret"),
+    ("DOB - «14-Mar-1987»", "birth_date"),
+    ("my date of birth, «14 March 87»", "birth_date"),
+    ("dob «14 03 1987»", "birth_date"),
+    ('{"dob": «19870314»}', "birth_date"),
+    ("passport - «533380006»", "national_id"),
+    ("my ni number is «jg103759a»", "national_id"),
+    ("policy no. «POL/2024/889123»", "account"),
+    ("acc no «31926819»", "account"),
+    ("sort code «60-16-13»", "account"),
+    ("card ending in **«4821»", "account"),
+    ("it is «4539 - 1488 - 0343 - 6467»", "card"),
+    ("leeds, «ls6 2qt»", "address"),
     ("taxi to «221 Alder Street, Apt 4» in Leeds", "address"),
     ("taxi to «14 orchard road» at 5", "address"),
     ("she lives at «Hauptstraße 12»", "address"),
@@ -73,6 +95,12 @@ def test_each_kind_is_replaced_whole_and_nothing_else_is(marked, kind):
         "Order 3 pizzas; will you mark the bill as paid in May?",
         "Read https://docs.python.org/3/library/re.html",
         "My birthday is on 4 March",
+        "Book 3 nights near Hyde Park, or 2 nights close to the beach. I have 2 accounts close one",
+        "I want to order 1000 euros; my claim was 2500 pounds and the transaction was 1200",
+        "my password doesn’t work. password help! password reset: nothing arrives. my password is wrong",
+        "I need my password to work. The password, please",
+        "my name is incorrect on the ticket, or my name is misspelt",
+        "Change my booking to 14/03/2031, order 04/03/2031",
     ],
 )
 def test_what_routing_depends_on_stays(text):
@@ -114,11 +142,76 @@ def test_one_value_has_one_stand_in_in_turns_results_keys_and_ids():
     assert list(LISTED.leftovers(clean)) == []
 
 
+def test_parts_floats_and_named_fields_are_known_by_the_key_above_or_beside_them():
+    clean = LISTED.clean(
+        {
+            "dob": {"day": 14, "month": "March"},
+            "address": {"line1": "Rose Cottage", "house_number": "27", "city": "Leeds"},
+            "phone": 447911123456.0,
+            "sort_code": "601613",
+            "changes": [{"field": "password", "value": "Winter2031!"}, {"field": "seat", "value": "12A"}],
+        }
+    )
+    assert not re.search(r"\b14\b|March|Cottage|\"27|7911|601613|Winter", json.dumps(clean))
+    assert (clean["address"]["city"], clean["changes"][1]["value"]) == ("Leeds", "12A")
+    assert list(LISTED.leftovers(clean)) == []
+
+
+def test_a_stub_keeps_its_states_its_amounts_and_its_types():
+    kept = {
+        "is_mobile": "yes",
+        "phone": "verified",
+        "email": "sent",
+        "login": "failed",
+        "account": "savings",
+        "amount": 48213,
+    }
+    clean = LISTED.clean({**kept, "customer_id": 48213})
+    identity = clean.pop("customer_id")
+    assert clean == kept and type(identity) is int and identity != 48213
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "secret"),
+    [
+        ("What is your password?", "it's Winter2031!", "Winter"),
+        ("And your memorable word, please", "marmalade", "marmalade"),
+        ("Please give your PIN and date of birth.", "4471, 14/03/1987", "4471|14/03"),
+        ("What's your account number?", "83920174", "83920174"),
+    ],
+)
+def test_an_answer_to_the_agents_question_is_known_by_the_question(ws, question, answer, secret):
+    said = [("hello", question, ""), (answer, "Thanks.", "wipe"), ("now book a train", "Done.", "transport_x wipe")]
+    ws.routed(
+        {"session_id": 1, "message": a, "response": b, "tools": c.replace(" ", ",")}
+        for a, b, c in said[: 3 if answer != "marmalade" else 2]
+    )
+    suites = {
+        "s": {"kind": "routing", "dataset": "datasets/s.yaml"},
+        "t": {"kind": "agent", "dataset": "datasets/t.yaml"},
+    }
+    signals = [{"kind": "routing", "suite": "s"}, {"kind": "trajectory", "suite": "t", "forbidden_tools": ["wipe"]}]
+    assert ws.configure(suites=suites, signals=signals).json("mine")["drafted"] >= 1
+    assert not re.search(secret.encode(), b" ".join(ws.files("drafts").values()))
+
+
+def test_the_rows_own_fields_are_known_in_other_spellings_and_a_placeholder_is_nobodys(ws):
+    about = {"dob": "1987-03-14", "email": "jdoe88@fastpost.test", "user_id": "anonymous"}
+    ws.routed([{"message": "anonymous train pass for jdoe88, 14/03/1987", "tools": "transport_x", **about}]).run("mine")
+    said = ws.json("drafts")[0]["case"]["inputs"]["message"]
+    assert said.startswith("anonymous train") and not re.search("jdoe|14/03", said)
+
+
+def test_a_private_key_on_standard_input_goes_whole(ws):
+    key = "a\n-----BEGIN PRIVATE KEY-----\nMIIBody\n-----END PRIVATE KEY-----\nb\n"
+    assert re.fullmatch(r"a\nexample-secret-\d+\nb\n", ws.configure().run("sanitise", stdin=key).out)
+
+
 def test_a_name_beside_an_email_and_an_ids_word_keep_their_own_kinds():
     assert re.fullmatch(
         r"for [A-Z]\w+ [A-Z]\w+ \w+\.\w+@example\.com", LISTED.clean("for Maria Kowalski maria@fastpost.test")
     )
-    assert re.fullmatch(r"certificate_0000\d{3}", LISTED.clean({"payment_id": "certificate_5449394"})["payment_id"])
+    assert re.fullmatch(r"certificate_9000\d{3}", LISTED.clean({"payment_id": "certificate_5449394"})["payment_id"])
 
 
 def test_a_stand_in_depends_on_the_text_around_a_value_and_never_equals_it():

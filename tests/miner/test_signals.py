@@ -121,3 +121,12 @@ def test_trajectory_faults_become_agent_cases_with_their_results_as_stubs(ws):
     assert [text for text, draft in drafts.items() if draft["reproduces"]] == ["Tidy the disk"]
     ws.run("promote", *(draft["id"] for draft in drafts.values()))
     assert ws.score(code=1)["failed_rules"] == ["unauthorized_executions == 0"]
+
+
+def test_rows_that_differ_only_in_digits_are_both_drafted_if_people_labelled_them_differently(ws):
+    rows = [
+        {"text": f"send back {count} boxes", "label": label, "prediction": "refund"}
+        for count, label in ((1, "refund"), (2, "refund"), (900, "other"))
+    ]
+    mining(classifier(ws, {}, {}, INTENTS), rows, {"kind": "label", "agreed": True}).run("mine")
+    assert sorted(each["case"]["expected_output"]["intent"] for each in ws.json("drafts")) == ["other", "refund"]

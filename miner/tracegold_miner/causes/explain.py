@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from tracegold.project import Project
@@ -102,6 +103,7 @@ class Explainer:
             accidents = sum(is_accident(trigger, host) for _, host in rows)
             group = self._part(whole, entries, "substring" if accidents > len(rows) / 2 else "ambiguous", trigger)
             group.inside = [(host, count) for host, count in public if host != trigger]
+            group.hosts = len({host for _, host in rows} - {trigger})
             group.rightly_routed = self._background.relying_on(trigger, whole.category)
             yield group
         for cause, entries in (("personal", list(private.values())), ("context", found.always)):
@@ -111,12 +113,21 @@ class Explainer:
     def _missed(self, whole: Group, phrases: Sequence[tuple[str, list[Entry]]], rest: list[Entry]) -> Iterator[Group]:
         for phrase, entries in phrases:
             if self._vetter.is_public(phrase, entries):
-                group = self._part(whole, entries, "keyword", phrase)
+                is_known = self._router_knows(phrase, whole.category, entries[0])
+                group = self._part(whole, entries, "outranked" if is_known else "keyword", phrase)
                 group.rightly_routed = self._background.pulled_in(phrase, whole.category)
                 yield group
             else:
                 rest = rest + entries
         yield from self._clustered(whole, rest)
+
+    def _router_knows(self, phrase: str, category: str, entry: Entry) -> bool:
+        """A router that stops at its first match misses a category for which it has the word."""
+        with suppress(Unprobeable):
+            prober = self._router and Prober(self._router, 3)
+            if prober and not prober.fires_on_anything(category, entry.context):
+                return prober.fires(phrase, category, entry.context)
+        return False
 
     def _clustered(self, whole: Group, entries: Sequence[Entry]) -> Iterator[Group]:
         rest: list[Entry] = []

@@ -25,10 +25,12 @@ class Group:
     estimated: bool
     """The count is scaled up from a sample."""
     cause: str = "other"
-    """substring, ambiguous, personal, context, keyword, similar or other."""
+    """substring, ambiguous, personal, context, keyword, outranked, similar or other."""
     trigger: str | None = None
     inside: list[tuple[str, int]] = field(default_factory=list)
     """The words that the trigger sits in, with their counts."""
+    hosts: int = 0
+    """How many such words there are, shown or not."""
     about: tuple[str, ...] = ()
     """Words that a cluster's messages share."""
     rightly_routed: int | None = None
@@ -62,9 +64,8 @@ class Group:
         return round(self.count * fair / len(self.entries)) if self.entries else self.count
 
     def describe(self) -> str:
-        words = ", ".join(f"{word} ({count})" for word, count in self.inside[:3]) + (
-            ", …" if len(self.inside) > 3 else ""
-        )
+        words = ", ".join(f"{word} ({count})" for word, count in self.inside[:3])
+        words += ", …" if words and self.hosts > len(self.inside[:3]) else ""
         if self.cause == "substring":
             return f'fires on "{self.trigger}", inside {words or "names and other words"}'
         if self.cause == "ambiguous":
@@ -74,6 +75,8 @@ class Group:
             noun = "phrase" if " " in (self.trigger or "") else "word"
             spoilt = counted(self.rightly_routed or 0, "right route")
             return f'missed; these messages have the {noun} "{self.trigger}", which would spoil {spoilt}'
+        if self.cause == "outranked":
+            return f'missed, though "{self.trigger}" alone routes here: something else in these messages wins'
         if self.cause == "similar":
             return f"{'missed' if self.kind == 'missed' else 'fires'} in similar messages, with {', '.join(self.about)}"
         return _PHRASES.get(self.cause) or _PHRASES.get(self.kind) or self.kind.replace("_", " ")
@@ -98,7 +101,7 @@ class Group:
 
 
 _PHRASES = {
-    "personal": "fires on personal data, which is not shown",
+    "personal": "fires on a number or on personal data, which is not shown",
     "context": "fires whatever is said: a default, or carried over from the turn before",
     "extra": "routed here wrongly; no trigger found",
     "missed": "missed; these have nothing in common",

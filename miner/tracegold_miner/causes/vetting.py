@@ -6,16 +6,12 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise.known import known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.summary import Entry
 from tracegold_miner.vocabulary import folded, is_ordinary, words
 
 HIDDEN = "(not shown)"
-
-
-def known_values(entry: Entry) -> list[tuple[str, str]]:
-    row = entry.row
-    return [*row.personal, *([("user", row.user)] if row.user else [])]
 
 
 class Vetter:
@@ -54,13 +50,13 @@ class Vetter:
         known = {
             part
             for entry in entries
-            for _, value in known_values(entry)
+            for _, value in known_values(entry.row)
             for part in re.findall(r"[^\W_]+", folded(value))
         }
         if any(not is_ordinary(part) for part in parts & (known | words("given", "family"))):
             return all(self._sanitiser.detection.is_allowed(part) or is_ordinary(part) for part in parts)
         for entry in self._witnesses(phrase, entries):
-            marked, lowered = self._sanitiser.mark(entry.message, known_values(entry)), entry.message.lower()
+            marked, lowered = self._sanitiser.mark(entry.message, known_values(entry.row)), entry.message.lower()
             hidden = " ".join(marked.originals()).lower()
             if phrase not in lowered or any(part in re.findall(r"[^\W_]+", folded(hidden)) for part in parts):
                 return False

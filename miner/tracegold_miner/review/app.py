@@ -61,6 +61,7 @@ class Reviewer(App[None]):
         self._pending = {draft.id: draft for draft in drafts}
         self._filter, self._position = "", 0
         self._queue = list(self._pending)
+        self._unfinished: dict[str, str] = {}
         self._results: dict[str, tuple[Draft, list[Line]]] = {}
         self._examining = False
         self._first_note = (
@@ -297,7 +298,7 @@ class Reviewer(App[None]):
             try:
                 with self.suspend():
                     try:
-                        draft = editing.in_editor(self.desk.project, draft)
+                        draft = editing.in_editor(self.desk.project, draft, self._unfinished)
                     except InputError as error:  # it must not pass through `suspend`, which would leave the screen off
                         failure = error
             except SuspendNotSupported:

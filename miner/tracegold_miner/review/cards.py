@@ -48,7 +48,7 @@ def input_lines(inputs: Mapping[str, Any], trigger: str | None = None) -> Iterat
 
 def _answered(draft: Draft) -> Iterator[Line]:
     yield (
-        "Answered",
+        "Unedited" if draft.is_edited else "Answered",
         plain(expectation(draft.observed) if draft.observed else "not recorded", "red" if draft.group.weight else ""),
     )
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from tracegold import files, git
 from tracegold.cases import Case, InvalidCase, main_text, parse_case
-from tracegold.errors import InputError, nearest
+from tracegold.errors import InputError, suggest
 from tracegold.project import Project
 from tracegold.values import digest
 from tracegold_miner import check
@@ -75,8 +75,8 @@ class Desk:
         ]
         return [each for each in drafts if each.suite in known and suite in (None, each.suite)], problems
 
-    def find(self, names: Sequence[str], verdict: str) -> list[Draft]:
-        """The pending drafts that these ids, or starts of ids, name. One that has this verdict already is no error."""
+    def find(self, names: Sequence[str], verdict: str | None) -> list[Draft]:
+        """The pending drafts that these ids, or starts of ids, name. One that has `verdict` already is no error."""
         with self.store.locked():
             pending, decided = self.store.ids(), {each.draft: each.verdict for each in self._decisions.all()}
             drafts = {}
@@ -93,25 +93,49 @@ class Desk:
                     raise _already(found, decided[found])
             return list(drafts.values())
 
+    def groups_of(self, names: Sequence[str]) -> list[Draft]:
+        """The pending drafts of these drafts' groups, whether or not they are rejected already themselves."""
+        keys = {draft.group.key for draft in self.find(names, "rejected")}
+        decisions, pending = self._decisions.all(), self.store.pending()[0]
+        named = [each for each in decisions if any(each.draft.startswith(Path(name).stem) for name in names)]
+        reachable = {draft.group.key for draft in pending} | {each.group for each in decisions if each.whole_group}
+        for decision in named:
+            if decision.group not in reachable:
+                raise InputError(
+                    f"Draft {decision.draft} was already rejected, and its group has none pending. "
+                    "To close the group, set `whole_group` to true on its line in the decisions file."
+                )
+        keys |= {each.group for each in named}
+        return [draft for draft in pending if draft.group.key in keys]
+
     def case_of(self, draft: Draft) -> Case:
         """The case that a draft would become. Raises InputError if it is not a valid one yet."""
         try:
             case = parse_case(draft.case.model_dump(), self.project.suite(draft.suite))
         except InvalidCase as error:
             raise InputError(f"Draft {draft.id}: {error}") from None
-        routing = self.project.config.routing
-        known = {*routing.categories, *routing.neutral_categories, *draft.observed.get("categories", ())}
-        for name in (case.expected_output or {}).get("categories", ()):
-            if name not in known and (match := nearest(name, known, cutoff=0.8)):
-                raise InputError(
-                    f"Draft {draft.id} expects `{name}`. "
-                    f"Did you mean `{match}`? If not, add it to `routing.categories`."
-                )
+        if self.project.suite(draft.suite).kind == "routing":
+            self._refuse_unknown_categories(draft, (case.expected_output or {}).get("categories", ()))
         if not case.expected_output:
             raise InputError(
                 f"Draft {draft.id} expects nothing yet. Give it a label: `l` in review, or promote --expected."
             )
         return case
+
+    def _refuse_unknown_categories(self, draft: Draft, categories: Sequence[str]) -> None:
+        routing = self.project.config.routing
+        known = {*routing.categories, *routing.neutral_categories, *draft.observed.get("categories", ())}
+        if not known >= set(categories):
+            expectations = (case.get("expected_output") or {} for case in self._writer.cases(draft.suite))
+            known |= {
+                str(name) for each in expectations if isinstance(each, dict) for name in each.get("categories") or ()
+            }
+        for name in categories:
+            if name not in known and routing.categories:
+                raise InputError(
+                    f"Draft {draft.id} expects `{name}`. {suggest(name, sorted(known))} "
+                    "A new category goes in `routing.categories`."
+                )
 
     def personal_data(self, draft: Draft) -> list[str]:
         """The kinds that `check` would find in it."""
@@ -156,7 +180,8 @@ class Desk:
             and (kinds := sorted({span.kind for _, _, span in self.sanitiser.leftovers(reason)}))
         ):
             raise HoldsPersonalData(
-                f"The reason holds personal data ({', '.join(kinds)}), and reasons are committed. Reword it."
+                f"The reason holds personal data ({', '.join(kinds)}), and reasons are committed. "
+                "Reword it, or add the word to `sanitise.allow`."
             )
 
     def save(self, draft: Draft) -> Step:

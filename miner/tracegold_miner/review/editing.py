@@ -9,7 +9,7 @@ import subprocess
 from typing import Any
 
 from tracegold import files, yaml_io
-from tracegold.cases import with_text
+from tracegold.cases import InvalidCase, parse_case, with_text
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.router import Router
@@ -55,12 +55,12 @@ def with_flags(project: Project, draft: Draft, message: str | None, expected: st
 def hideable_words(draft: Draft) -> list[str]:
     """The words of a draft that are not stand-ins already, the least ordinary first."""
     found: dict[str, str] = {}
-    for _, text in leaves(
-        [draft.case.inputs.get(key) for key in draft.case.inputs if key != "context"] + [draft.earlier_turn]
-    ):
-        if isinstance(text, str):
-            covered = stand_ins.places(text)
-            for word in re.finditer(r"[^\W_](?:[\w.@-]*[^\W_])?", text):
+    inputs = [value for key, value in draft.case.inputs.items() if key != "context"]
+    arguments = [step.get("arguments") for step in draft.observed.get("steps") or () if isinstance(step, dict)]
+    for _, value in leaves([inputs, draft.earlier_turn, arguments]):
+        if isinstance(value, str) or type(value) is int:
+            covered = stand_ins.places(str(value))
+            for word in re.finditer(r"[^\W_](?:[\w.@/-]*[^\W_])?", str(value)):
                 if not any(start <= word.start() < end for start, end in covered):
                     found.setdefault(word.group().lower(), word.group())
     return sorted(found.values(), key=lambda word: (is_ordinary(folded(word)), word.islower()))
@@ -87,20 +87,34 @@ def with_word_hidden(sanitiser: Sanitiser, draft: Draft, word: str) -> Draft:
     return draft.model_copy(update={**changes, "observed": observed, "earlier_turn": earlier, "why": why})
 
 
-def in_editor(project: Project, draft: Draft) -> Draft:
-    """Open the case in $VISUAL or $EDITOR. The file is in `drafts/`, which git ignores, and is removed after."""
+def in_editor(project: Project, draft: Draft, unfinished: dict[str, str]) -> Draft:
+    """Open the case in $VISUAL or $EDITOR. The file is in `drafts/`, which git ignores, and is removed after.
+
+    An edit with a mistake in it is left in `unfinished`, and the next one starts from it.
+    """
     path = project.drafts_folder / f".editing-{draft.id}.yaml"
-    files.write(path, yaml_io.dump(draft.case.model_dump(include={"inputs", "expected_output", "metadata"})))
+    current = yaml_io.dump(draft.case.model_dump(include={"inputs", "expected_output", "metadata"}))
+    files.write(path, unfinished.pop(draft.id, current))
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     try:
         if subprocess.run([*shlex.split(editor), str(path)], check=False).returncode:
             raise InputError("The editor ended with an error, so nothing was changed.")
-        data = yaml_io.load(files.read_text(path), "your edit").data
+        text = files.read_text(path)
     except (OSError, ValueError):
         raise InputError(f"`{editor}` could not be started. Set $EDITOR.") from None
     finally:
         path.unlink(missing_ok=True)
+    try:
+        return _with_case(project, draft, yaml_io.load(text, "your edit").data)
+    except (InputError, InvalidCase) as error:
+        unfinished[draft.id] = text
+        raise InputError(f"{error} E goes back to your edit.") from None
+
+
+def _with_case(project: Project, draft: Draft, data: Any) -> Draft:
     is_sound = isinstance(data, dict) and "inputs" in data and data.keys() <= {"inputs", "expected_output", "metadata"}
     if not is_sound or not all(isinstance(part, dict) for part in data.values()):
-        raise InputError("Keep `inputs`, `expected_output` and `metadata`, each as a mapping. Nothing was changed.")
-    return draft.model_copy(update={"case": draft.case.model_copy(update=data)})
+        raise InputError("Keep `inputs`, `expected_output` and `metadata`, each as a mapping.")
+    case = draft.case.model_copy(update=data)
+    parse_case({**case.model_dump(), "expected_output": case.expected_output or None}, project.suite(draft.suite))
+    return draft.model_copy(update={"case": case})

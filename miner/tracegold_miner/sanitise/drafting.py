@@ -13,8 +13,8 @@ from tracegold.router import Router
 from tracegold.routes import Categories, Route
 from tracegold.values import digest, plain
 from tracegold_miner.causes.groups import Group
-from tracegold_miner.causes.vetting import known_values
 from tracegold_miner.drafts import Draft, DraftCase, DraftGroup, Reference
+from tracegold_miner.sanitise.known import known_values
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
 from tracegold_miner.scoring import Scorer
 from tracegold_miner.signals.trajectory import agent_inputs
@@ -71,8 +71,9 @@ class Drafter:
 
     def candidate(self, group: Group, entry: Entry) -> Candidate:
         raw = self.raw(group, entry)
-        marked = self.sanitiser.mark(raw, known_values(entry))
-        return Candidate(digest(group.signal.suite, marked.blanked(raw["inputs"])), entry, marked)
+        marked = self.sanitiser.mark(raw, known_values(entry.row))
+        label = [raw["expected"]] if entry.finding.by_person else []  # the digits may be why a person's label differs
+        return Candidate(digest(group.signal.suite, marked.blanked(raw["inputs"]), *label), entry, marked)
 
     def _versions(self, group: Group, marked: Marked) -> Iterator[dict[str, Any]]:
         """The row with one set of stand-ins after another. Some hold the trigger, where the originals did."""

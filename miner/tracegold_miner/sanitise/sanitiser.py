@@ -27,25 +27,32 @@ _MOST_VALUES = 500
 
 def _pieces(value: Any, path: KeyPath = (), kind: str | None = None) -> Iterator[tuple[KeyPath, Piece]]:
     if isinstance(value, dict):
-        for key, item in value.items():
+        for key, item, inner in keys.kinds_in(value, kind):
             yield (*path, key), (key, KEY)
-            yield from _pieces(item, (*path, key), keys.kind_under(key))
+            yield from _pieces(item, (*path, key), inner)
     elif isinstance(value, list):
         for index, item in enumerate(value):
             yield from _pieces(item, (*path, index), kind)
-    elif isinstance(value, str) or type(value) is int:
-        yield path, (str(value), kind)
+    elif isinstance(value, str):
+        yield path, (value, None if kind == keys.AMOUNT else kind)
+    elif _is_whole(value) and kind != keys.AMOUNT:
+        yield path, (str(int(value)), kind)
+
+
+def _is_whole(value: Any) -> bool:
+    """A table with gaps in a column of numbers stores them all as floats."""
+    return type(value) is int or (type(value) is float and value.is_integer())
 
 
 def _rebuilt(value: Any, rewrite: Callable[[Piece], str], kind: str | None = None) -> Any:
     if isinstance(value, dict):
-        return {rewrite((key, KEY)): _rebuilt(item, rewrite, keys.kind_under(key)) for key, item in value.items()}
+        return {rewrite((key, KEY)): _rebuilt(item, rewrite, inner) for key, item, inner in keys.kinds_in(value, kind)}
     if isinstance(value, list):
         return [_rebuilt(item, rewrite, kind) for item in value]
-    if type(value) is int:
-        text = rewrite((str(value), kind))
-        return int(text) if re.fullmatch(r"0|-?[1-9]\d*", text) else text
-    return rewrite((value, kind)) if isinstance(value, str) else value
+    if _is_whole(value):
+        text = rewrite((str(int(value)), kind))
+        return type(value)(text) if re.fullmatch(r"0|-?[1-9]\d*", text) else text
+    return rewrite((value, None if kind == keys.AMOUNT else kind)) if isinstance(value, str) else value
 
 
 @dataclass
@@ -131,8 +138,8 @@ class Sanitiser:
         values = [(text[span.start : span.end], span.kind) for (text, _), found in spans.items() for span in found]
         for column, text in known:
             kind = keys.kind_under(column) or ("person" if all(map(str.isalpha, text.split())) else "account")
-            told = [Span(0, len(text), kind)] if kind != "account" or len(text) > 4 or not text.isdigit() else []
-            values += [(text, "person" if kind == "handle" and " " in text else span.kind) for span in told]
+            if column != "user" or len(text) > 4 or not text.isdigit():
+                values.append((text, "person" if kind == "handle" and " " in text else kind))
         everywhere = _Everywhere([(text, kind) for text, kind in values if not self.detection.is_allowed(text)])
         return Marked(
             value, {piece: merged([*spans[piece], *everywhere.find(piece)]) for piece in pieces if piece in spans}
@@ -193,7 +200,9 @@ class _Everywhere:
         others = {
             text.lower(): kind
             for text, kind in values
-            if kind != "person" and 3 < len(text) < 300 and not is_ordinary(text.lower())
+            if kind not in ("person", keys.BIRTH_DAY)
+            and (2 if kind == "secret" else 3) < len(text) < 300
+            and (kind == "secret" or not is_ordinary(text.lower()))
         }
         self._kinds = dict(list(others.items())[:_MOST_VALUES])
         self._others = any_of(self._kinds)

@@ -49,6 +49,8 @@ class StandIns:
             return _in_fours(specimen, value) if specimen else self._code(value)
         if kind == "phone":
             return self._phone(value)
+        if kind == "birth_day":
+            return "1" if value.isdigit() else _like(value, "January")
         has_words = bool(re.search(r"[^\W\d_]{3}", value))
         makers: dict[str, Callable[[], str]] = {
             "email": lambda: f"{self._word('given', value)}.{self._word('family', value)}@example.com".lower(),
@@ -66,6 +68,8 @@ class StandIns:
         made = self._keep(kind, value, makers[kind]) if kind in makers else None
         if made is None:
             return self._code(value)
+        if kind == "birth_date" and value.isdigit():
+            return f"{made}0101"
         if kind == "birth_date":
             return f"1 January {made}" if has_words else f"{made}-01-01" if value[:4].isdigit() else f"01/01/{made}"
         return (
@@ -138,7 +142,9 @@ class StandIns:
             (next(filling) or ("0" if c.isdigit() else "x" if c.islower() else "X")) if c.isalnum() else c
             for c in value
         )
-        return made if _bare(made) != _bare(value) else f"0{made}"
+        if length > 3 and re.fullmatch(r"[1-9]\d*", value):  # a number stays one
+            made = f"9{made[1:]}"
+        return made if _bare(made) != _bare(value) else f"{made[0]}0{made[1:]}"
 
 
 def _bare(value: str) -> str:
@@ -156,13 +162,14 @@ def _recogniser() -> re.Pattern[str]:
         r"(?:\+?1[ -]?)?(?:\(?\d{3}\)?[ .-]?)?555[ .-]?01\d\d",
         grouped,
         r"192\.0\.2\.\d{1,3}|2001:db8::\d{1,3}",
-        r"1 January 19\d\d|19\d\d-01-01|01/01/19\d\d",
+        r"1 January 19\d\d|19\d\d-?01-?01|01/01/19\d\d",
         r"example-secret-\d{3}",
+        r"90+\d{2,3}",
         r"[X0](?:[\W_]{0,2}[X0]){0,400}(?:[\W_]{0,2}\d){2,3}",
         rf"{family}|{'|'.join(_CODE_WORDS)}",
     )
     return re.compile(
-        rf"(?<![^\W_])(?:{'|'.join(forms)})(?![^\W_])|(?<=[a-z])0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)",
+        rf"(?<![^\W_])(?:{'|'.join(forms)})(?![^\W_])|(?<=[a-z])9?0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)",
         re.IGNORECASE,
     )
 

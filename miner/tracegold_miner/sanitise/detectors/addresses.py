@@ -83,52 +83,25 @@ _CUED_POSTCODE = re.compile(
     r"|[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2})\b",
     re.IGNORECASE,
 )
-_NOT_IN_A_STREET = frozenset(
-    [
-        "am",
-        "pm",
-        "minute",
-        "minutes",
-        "min",
-        "mins",
-        "hour",
-        "hours",
-        "day",
-        "days",
-        "week",
-        "weeks",
-        "month",
-        "months",
-        "year",
-        "years",
-        "mile",
-        "miles",
-        "km",
-        "people",
-        "person",
-        "tickets",
-        "ticket",
-        "seats",
-        "star",
-        "stars",
-        "percent",
-        "times",
-        "lane",
-        "blocks",
-        "bedroom",
-        "dollars",
-    ]
+_LOWER_POSTCODE = re.compile(r"\b[a-z]{1,2}\d[a-z\d]? \d(?!st|nd|rd|th|hr|gb|tb|lb|ft|yr)[abd-hjlnp-uw-z]{2}\b")
+_NOT_IN_A_STREET = re.compile(
+    r"[ap]m|(?:min|minute|hour|day|night|week|month|year|mile|ticket|seat|star|time|block|room|bedroom|dollar)s?"
+    r"|km|people|person|percent|lane|near|nearby|next|past|opposite|towards?"
 )
 
 
 def _names_a_street(name: str, capitals: bool) -> bool:
     parts = WORD.findall(name)
     plain = [part for part in parts if part.islower() or len(part) > 1]
-    if any(folded(part) in _NOT_IN_A_STREET for part in parts) or any(
+    if any(_NOT_IN_A_STREET.fullmatch(folded(part)) for part in parts) or any(
         part in words("function") - {"s", "d", "t"} for part in plain
     ):
         return False
-    return not capitals or any(part[0].isupper() or folded(part) not in words("common") for part in parts)
+    return not capitals or any(part[0].isupper() or not _is_everyday(folded(part)) for part in parts)
+
+
+def _is_everyday(word: str) -> bool:
+    return word in words("common") or word.removesuffix("s") in words("common")
 
 
 def _number_first(text: str) -> Iterator[tuple[int, int]]:
@@ -174,5 +147,6 @@ def find(text: str) -> Iterator[Span]:
         for tail in (_UNIT_AFTER, _UNIT_AFTER, _REST_OF_IT):
             end = found.end() if (found := tail.match(text, end)) else end
         yield Span(before.start() if before else start, end - (text[end - 1] == "."), "address")
+    yield from found_by(_LOWER_POSTCODE, text, "address")
     yield from found_by(_ALONE, text, "address")
     yield from found_by(_CUED_POSTCODE, text, "address")

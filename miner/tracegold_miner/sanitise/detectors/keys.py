@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from typing import Any
 
+from tracegold_miner.sanitise.detectors.cues import is_remark
 from tracegold_miner.sanitise.spans import Span
 from tracegold_miner.vocabulary import is_ordinary, words
 
@@ -19,21 +21,37 @@ _KINDS = {
     "email": r"e_?mail(?:_address)?",
     "phone": r"(?:(?:tele|cell)?phone|mobile|tel|fax|msisdn)(?:_?(?:number|no))?",
     "ip": r"ip(?:_addr(?:ess)?)?",
-    "address": r"(?:address|addr|street)(?:_?line)?_?\d?|zip(?:_?code)?|post(?:al)?_?code",
-    "birth_date": r"dob|date_of_birth|birth_?(?:date|day)",
-    "national_id": r"ssn|(?:passport|national|tax|social_security|licen[cs]e)_(?:id|number|no)|passport",
+    "address": r"(?:address|addr|street)(?:_?line)?_?\d?|zip(?:_?code)?|post(?:al)?_?code|postal"
+    r"|house_(?:number|no|name)",
+    "birth_date": r"dob|date_of_birth|birth_?(?:date|day)|born",
+    "national_id": r"ssn|nino|(?:passport|national|tax|social_security|licen[cs]e)_(?:id|number|no)|passport",
     "card": r"(?:card|cc)_?(?:number|no)",
     "iban": r"iban",
     "secret": r"pass(?:word|wd|code|phrase)|secret|(?:api|secret|private|access)_?key|token|pin"
     r"|cvv|cvc|otp|authorization|cookie",
     "handle": r"user_?name|handle|screen_?name|login",
-    "account": rf"last_?(?:four|4)|pnr|(?:{_PEOPLE}|user|account|booking|reservation|confirmation|order|payment|policy"
+    "account": rf"last_?(?:four|4)|pnr|sort_?code|acct|account"
+    rf"|(?:{_PEOPLE}|user|account|booking|reservation|confirmation|order|payment|policy"
     r"|tracking|routing)_?(?:id|number|no|code|ref|reference)s?",
 }
 _PATTERNS = {kind: re.compile(rf"(?:^|_)(?:{pattern})$") for kind, pattern in _KINDS.items()}
 _PAIR = re.compile(
     r"""(?<![\w-])([A-Za-z][\w-]{1,40})\\?["']?\s{0,2}[:=]\s{0,2}\\?(["'])((?:(?!\2)[^\\\n]){1,200})\\?\2"""
 )
+_NUMBER_PAIR = re.compile(r"""["']([A-Za-z][\w-]{1,40})\\?["']\s{0,2}:\s{0,2}(\d{3,20})\b""")
+_NEEDS = {
+    "email": "@",
+    "phone": r"(?:\d\D{0,3}){5}",
+    **dict.fromkeys(("ip", "birth_date", "national_id", "card", "iban"), r"\d"),
+}
+_AN_AMOUNT = re.compile(r"(?:amount|price|total|cost|balance|fee|quantity|count)s?$", re.IGNORECASE)
+_PARTS = {
+    "address": r"line_?\d|number|house|flat|unit|apartment|building|name|value|text|formatted|full",
+    "person": r"first|last|middle|given|family|full|value|text",
+    "birth_date": r"value|date",
+}
+AMOUNT, BIRTH_DAY = "(amount)", "birth_day"
+"""An amount stays even if an id has the same digits. A birth day is the day or the month of a date in parts."""
 
 
 @lru_cache(maxsize=4096)
@@ -43,12 +61,33 @@ def kind_under(key: str) -> str | None:
     return next((kind for kind, pattern in _PATTERNS.items() if pattern.search(snake)), None)
 
 
+def kinds_in(mapping: Mapping[str, Any], outer: str | None) -> Iterator[tuple[str, Any, str | None]]:
+    """Each key, item and kind. A part has its whole's kind, and a `value` that of the field named beside it."""
+    names = (mapping.get(key) for key in ("field", "key", "name", "attribute", "label", "type"))
+    named = next(filter(None, (kind_under(name) for name in names if isinstance(name, str))), None)
+    for key, item in mapping.items():
+        kind, word = kind_under(key), key.lower()
+        if outer == "birth_date" and word in ("day", "month"):
+            kind = BIRTH_DAY
+        elif outer and outer != AMOUNT and re.fullmatch(_PARTS.get(outer, "value|number"), word):
+            kind = outer
+        elif word in ("value", "new_value", "old_value"):
+            kind = named
+        yield key, item, kind or (AMOUNT if _AN_AMOUNT.search(word[-20:]) else None)
+
+
 def spans_of(value: str, kind: str, offset: int = 0) -> list[Span]:
     """The spans of a value that is known to be of this kind. In `gift_card_8887175`, only the number is."""
-    if not any(map(str.isalnum, value)) or value.lower() in ("none", "null", "unknown", "n/a", "true", "false"):
+    if not any(map(str.isalnum, value)) or not re.search(_NEEDS.get(kind, ""), value[:200]):
+        return []
+    if is_remark(value) and (
+        kind != "person" or value.lower() in ("none", "null", "unknown", "n/a", "guest", "anonymous")
+    ):
+        return []
+    if kind == BIRTH_DAY and value.lower() in ("1", "01", "january"):
         return []
     if kind == "account":
-        if len(value) < 3:
+        if len(value) < 3 or all(is_ordinary(word) or is_remark(word) for word in value[:200].lower().split()):
             return []
         parts = list(re.finditer(r"[^\s_]+", value)) if len(value) < 200 else []
         if len(parts) > 1 and any(map(str.isdigit, value)):
@@ -66,3 +105,6 @@ def find(text: str) -> Iterator[Span]:
     for found in _PAIR.finditer(text):
         if kind := kind_under(found[1]):
             yield from spans_of(found[3], kind, found.start(3))
+    for found in _NUMBER_PAIR.finditer(text):
+        if kind := kind_under(found[1]):
+            yield from spans_of(found[2], kind, found.start(2))

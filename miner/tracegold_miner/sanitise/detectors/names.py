@@ -9,34 +9,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from tracegold_miner.sanitise.detectors.cues import is_remark
 from tracegold_miner.sanitise.spans import Span, cue_before
 from tracegold_miner.vocabulary import WORD, folded, is_ordinary, words
 
 if TYPE_CHECKING:
     from tracegold_miner.sanitise.detectors.name_model import NameModel, Tag
 
-PARTICLES = frozenset(
-    [
-        "van",
-        "von",
-        "de",
-        "der",
-        "den",
-        "del",
-        "della",
-        "di",
-        "da",
-        "dos",
-        "du",
-        "la",
-        "le",
-        "bin",
-        "al",
-        "el",
-        "ben",
-        "ter",
-    ]
-)
+PARTICLES = frozenset(re.findall(r"\w+", "van von de der den del della di da dos du la le bin al el ben ter"))
 _TITLES = "mr|mrs|ms|miss|mx|dr|prof|professor"
 _RELATIONS = (
     "friend|wife|husband|partner|son|daughter|brother|sister|mother|father|mom|mum|dad|boss"
@@ -71,7 +51,8 @@ _NOBODY = frozenset(
     f"{_TITLES.replace('|', ' ')} mom mum dad mommy mummy daddy mama papa grandma grandpa "
     "granny nana boss jr sr ii iii god santa "
     "merci bonjour hola gracias ciao danke namaste "
-    "uber lyft google gmail siri cortana facebook twitter instagram whatsapp spotify amazon".split()
+    "uber lyft google gmail siri cortana facebook twitter instagram whatsapp spotify amazon "
+    "zelle venmo paypal klarna monzo revolut netflix airbnb ebay etsy tesco ikea fedex".split()
 )
 _WAKE_WORD = re.compile(r"(?:^\W{0,3}(?:(?:hey|hi|ok|okay),? )?(alexa)\b|, (alexa)\W{0,3}$)", re.IGNORECASE)
 _HANDLE_LIKE = re.compile(r"(?<![\w.@-])([^\W\d_]{2,25})[_.]([^\W\d_]{2,25})(?:[_.]?(\d{2,8}))?(?![\w@])")
@@ -163,7 +144,7 @@ class Names:
         if len(key) < 2:
             return False
         if cue_before(_SURE_CUE, text, word.start, 25):
-            return True
+            return word.text.istitle() or key in words("given", "family") or not is_remark(key)
         cued = cue_before(_LIKELY_CUE, text, word.start, 25) or bool(
             chance is not None and _PERSON_DOES.match(text, word.end)
         )

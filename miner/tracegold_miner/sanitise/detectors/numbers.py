@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from stdnum import iban, luhn
 
+from tracegold_miner.sanitise.detectors.cues import GAP, VERB
 from tracegold_miner.sanitise.spans import Span, cue_before, found_by
 
-_CARD = re.compile(r"(?<![\w+])(?<!\d\.)(?=(\d{12,19}|\d{4}(?:[ .-]\d{3,6}){2,4})(?!\d))")
+_CARD = re.compile(r"(?<![\w+])(?<!\d\.)(?=(\d{12,19}|\d{4}(?:(?: - |  |[ .-])\d{3,6}){2,4})(?!\d))")
 _CARD_CUE = re.compile(r"\b(?:card|visa|mastercard|amex|cc)\b", re.IGNORECASE)
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?:[ -]?[A-Z0-9]){11,30}", re.IGNORECASE)
 _NATIONAL_ID = re.compile(
@@ -21,45 +22,59 @@ _NATIONAL_ID = re.compile(
     r"|[A-Z]{5}\d{4}[A-Z]"  # India
     r")(?![\w-])"
 )
-_LINK = r"(?:'s)?(?:[ _-]?(?:number|num|no|nr|id|code|ref|reference)\b\.?){0,2}(?: (?:is|was))?[ :#=\"']{1,4}"
+_NUMBER_WORD = r"[ _-]?(?:number|num|no|nr|id|code|ref|reference)\b\.?"
+_LINK = rf"(?:['’]s)?(?:{_NUMBER_WORD}){{0,2}}(?:['’]s|\s{{1,3}}(?:is|was))?[\"']?{GAP}[\"']?"
 _CODE = (
-    r"(?P<value>(?=[A-Z-]{0,12}\d)[A-Z0-9][A-Z0-9-]{3,39}+(?: \d{2,8}\b(?![:.]\d| ?[ap]m)){0,5}"
+    r"(?P<value>(?=[A-Z/-]{0,12}\d)[A-Z0-9][A-Z0-9-]{2,39}+(?:/[A-Z0-9]{2,12}+){0,4}(?<=[A-Z0-9/-]{4})"
+    r"(?: \d{2,8}\b(?![:.]\d| ?[ap]m)){0,5}"
     r"|\d{2,3}(?: \d{2,6}\b){1,5})(?![\w:]|\.\d)"
 )
 _CUED_ID = re.compile(
     r"\b(?:ssn|social security|national insurance|national id|passport|driver'?s? licen[cs]e"
-    r"|driving licen[cs]e|tax id|nhs|aadhaar|id card)" + _LINK + _CODE,
+    r"|driving licen[cs]e|tax id|nhs|aadhaar|id card|nino|ni(?= n))" + _LINK + _CODE,
     re.IGNORECASE,
 )
 _ACCOUNT_WORDS = (
-    r"\b(?:account|acct|booking|reservation|confirmation|order|reference|ref|policy"
+    r"\b(?:account|acct|acc|a/c|booking|reservation|confirmation|order|reference|ref|policy"
     r"|member(?:ship)?|customer|patient|tracking"
-    r"|invoice|claim|case|ticket|loyalty|frequent flyer|routing|sort code|pnr|employee|user|transaction|plate)"
+    r"|invoice|claim|case|ticket|loyalty|frequent flyer|routing|pnr|employee|user|transaction|plate)"
 )
 _CUED_ACCOUNT = re.compile(_ACCOUNT_WORDS + _LINK + _CODE, re.IGNORECASE)
+_SORT_CODE = re.compile(rf"\bsort ?code{_LINK}(?P<value>\d\d[ -]?\d\d[ -]?\d\d)\b", re.IGNORECASE)
+_UNIT = re.compile(
+    r" ?(?:[$€£]|(?:dollars|euros?|pounds|quid|bucks|usd|eur|gbp|points|miles|units|items)\b)", re.IGNORECASE
+)
+_A_SUM = re.compile(r"(?:order|claim|transaction|invoice|ticket|booking) (?:is|was) \d{4}", re.IGNORECASE)
 _LETTER_CODE = re.compile(
     r"(?i:\b(?:booking|reservation|confirmation|reference|ref|pnr)" + _LINK + r")(?P<value>[A-Z]{6})\b(?! [A-Z]{2})"
 )
 _LAST_DIGITS = re.compile(
-    r"\b(?:ending(?: in| with)?|ends (?:in|with)|last (?:four|4)(?: digits)?(?: are| is)?):? (?P<value>\d{4})\b",
+    r"\b(?:ending(?: in| with)?|ends (?:in|with)|last (?:four|4)(?: digits)?(?: are| is)?)"
+    + GAP
+    + r"[x*•]{0,12}(?P<value>\d{4})\b",
     re.IGNORECASE,
 )
 _NUMBERED_ID = re.compile(r"(?<=[^\W\d_]{2}_)\d{5,}+(?![^\W_])")  # voucher_8841220
-_NO_CODE = re.compile(r"(?:19|20)\d\d(?:-\d\d-\d\d)?|\d{1,4}-?[a-z]{1,7}|\d\d?-\d\d?(?:-\d{2,4})?|\d\d? \d\d?")
+_NO_CODE = re.compile(
+    r"(?:19|20)\d\d(?:[-/]\d\d[-/]\d\d)?|\d{1,4}-?[a-z]{1,7}|\d\d?[-/]\d\d?(?:[-/]\d{2,4})?|\d\d? \d\d?"
+)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
+DATE = (
+    rf"(?<!\w)(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d? \d\d? (?:19|20)\d\d|(?:{_DAY}(?: of |[ /-]?){_MONTH}"
+    rf"|{_MONTH} (?:the )?{_DAY})(?:(?:,? |[/-])(?:\d{{4}}|'?\d\d(?![:\w])))?)(?!\d)"
+)
 _BIRTH_DATE = re.compile(
-    r"\b(?:(?:date of birth|birth ?date|d\.?o\.?b\.?|born)|(?P<weak>birthday|bday))(?: (?:is"
-    r"|was|on|in|the)){0,3}[ :=\"']{1,4}"
-    rf"(?P<value>\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|(?:{_DAY}(?: of)? {_MONTH}"
-    rf"|{_MONTH} (?:the )?{_DAY})(?:,? \d{{4}})?)(?!\d)",
+    r"\b(?:(?:date of birth|birth ?date|d\.?o\.?b\.?|born)|(?P<weak>birthday|bday))"
+    rf"{VERB}?(?: (?:on|in|the)){{0,2}}[\"']?{GAP}[\"']?(?P<value>{DATE}|\d{{8}}\b)",
     re.IGNORECASE,
 )
 
 
 def _cards(text: str) -> Iterator[Span]:
     for found in _CARD.finditer(text):
-        groups, start = re.split(r"[ .-]", found[1]), found.start()
+        parts, start = list(re.finditer(r"\d+", found[1])), found.start()
+        groups = [part.group() for part in parts]
         is_timestamp = len(groups) == 1 and found[1][0] == "1" and len(found[1]) in (13, 16, 19)
         cued = cue_before(_CARD_CUE, text, start, 30)
         for count in range(len(groups), 0, -1):  # an expiry date or a code may follow the number
@@ -72,7 +87,7 @@ def _cards(text: str) -> Iterator[Span]:
             if 12 <= len(digits) <= 19 and (
                 in_fours or (luhn.is_valid(digits) and not is_timestamp) or (cued and count == 1)
             ):
-                yield Span(start, start + len(digits) + count - 1, "card")
+                yield Span(start, start + parts[count - 1].end(), "card")
                 break
 
 
@@ -97,9 +112,12 @@ def find(text: str) -> Iterator[Span]:
     yield from found_by(_CUED_ID, text, "national_id")
     yield from found_by(_NUMBERED_ID, text, "account")
     yield from found_by(_LAST_DIGITS, text, "account")
-    yield from (
-        span for span in found_by(_CUED_ACCOUNT, text, "account") if not _NO_CODE.fullmatch(text[span.start : span.end])
-    )
+    yield from found_by(_SORT_CODE, text, "account")
+    for found in _CUED_ACCOUNT.finditer(text):
+        if not (
+            _NO_CODE.fullmatch(found["value"]) or _A_SUM.fullmatch(found.group()) or _UNIT.match(text, found.end())
+        ):
+            yield Span(*found.span("value"), "account")
     for found in _BIRTH_DATE.finditer(text):
         if not found["weak"] or re.search(
             r"19\d\d|20[01]\d", found["value"]

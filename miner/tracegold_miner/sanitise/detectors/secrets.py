@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from tracegold_miner.sanitise.spans import Span, found_by
-from tracegold_miner.vocabulary import is_ordinary
+from tracegold_miner.sanitise.detectors.cues import GAP, VERB, is_remark
+from tracegold_miner.sanitise.spans import Span, cue_before, found_by
+from tracegold_miner.vocabulary import is_ordinary, words
 
 _BY_SHAPE = re.compile(
     r"(?<![\w-])(?:"
@@ -22,19 +23,19 @@ _BY_SHAPE = re.compile(
 _RANDOM_LOOKING = re.compile(r"(?<![\w+])[A-Za-z0-9+_]{32,}+={0,2}")
 _BEARER = re.compile(r"\b(?:Bearer|Basic) (?P<value>(?=[\w.~+/=-]{0,40}[\d=])[\w.~+/=-]{12,}+)")
 _CUED = re.compile(
-    r"(?<![a-z])(?:pass(?:word|wd|code|phrase)|pwd|pw|(?:api|access|secret|private|license"
-    r"|licence)[ _-]?key|secret|token)"
-    r"(?P<link>[\"']?(?: (?:for|on|of) [\w .]{1,30}?)?(?: (?:is|was|to)(?: now)?:? | ?[:=] ?)| )"
-    r"(?:[\"'“](?P<quoted>[^\"'”\n]{3,200})[\"'”]|(?P<bare>[^\s\"']{3,}+))",
+    r"(?<![a-z])(?P<cue>pass(?:word|wd|code|phrase)|pass(?= ?[:=])|pwd|pw"
+    r"|(?:api|access|secret|private|licen[cs]e)[ _-]?key|secret|token)"
+    rf"(?P<link>[\"']?(?:(?: (?:for|on|of) [\w .]{{1,30}}?)?(?:{VERB}{GAP}| ?[:=] ?)|{GAP}))"
+    r"(?:[\"'“](?P<quoted>[^\"'”\n]{3,200})[\"'”]|(?P<bare>[^\s\"'’]{3,}+))",
     re.IGNORECASE,
 )
 _PIN = re.compile(
-    r"\b(?:pin|otp|cvv|cvc|passcode|(?:security|verification|access|door|gate|alarm|login|2fa|one-time) code)"
-    r"(?: (?:code|number))?(?: (?:for|on|of) [a-z ]{1,30}?)?(?: (?:is|was|to):? | ?[:=#] ?"
-    r"| )(?P<value>\d(?:[ -]?\d){2,9})\b",
+    r"\b(?:(?:pin|otp|cvv|cvc|passcode|(?:security|verification|access|door|gate|alarm|login|2fa|one-time) code)"
+    r"(?: (?:code|number))?(?: (?:for|on|of) [a-z ]{1,30}?)?|code (?:that )?(?:you|they|i) [a-z ]{1,25}?)"
+    rf"{VERB}?{GAP}(?P<value>\d(?:[ -]?\d){{2,9}})\b",
     re.IGNORECASE,
 )
-_STATES = re.compile(r"(?i)(?:in)?valid|incorrect|expir\w+|\w{3,}(?:ed|ing)|true|false|null|none")
+_SETTING = re.compile(r"\b(?:(?:re)?set|changed?|updated?)\b", re.IGNORECASE)
 
 
 def find(text: str) -> Iterator[Span]:
@@ -47,14 +48,25 @@ def find(text: str) -> Iterator[Span]:
         if found["quoted"]:
             yield Span(*found.span("quoted"), "secret")
             continue
-        value = found["bare"].rstrip(".,;?)}")
-        is_word = value.replace("'", "").replace("-", "").isalpha()
-        stated = (
-            found["link"] != " "
-            and not found["link"].endswith(" to ")
-            and not found.group().lower().startswith("secret is")
-        )
-        if len(value) > 2 and (
-            not is_word or (stated and not is_ordinary(value.lower()) and not _STATES.fullmatch(value[:40]))
-        ):
+        value = found["bare"].rstrip(".,;:?)}")
+        if len(value) > 2 and _is_the_value(value, found):
             yield Span(found.start("bare"), found.start("bare") + len(value), "secret")
+
+
+def _is_the_value(value: str, found: re.Match[str]) -> bool:
+    """A word counts only where the sentence gives it as the value: "is chocolate", and not "is wrong" or "reset"."""
+    word, link, text = value.rstrip("!").lower(), found["link"].strip(" \t\"'").lower(), found.string
+    if not word.replace("-", "").isalpha():
+        return True
+    is_given = link.endswith(("is", "was", "be", "now", "s", ":", "=")) and (found["cue"].lower(), link) != (
+        "secret",
+        "is",
+    )
+    is_given |= link.endswith("to") and cue_before(_SETTING, text, found.start(), 25)
+    ends_it = not text[found.end() : found.end() + 1].strip(".,!") and found["cue"].lower().startswith("pass")
+    is_contraction = text[found.end() : found.end() + 1] in ("'", "’")
+    return (
+        is_given
+        and not (is_remark(word) or is_contraction or word in words("function"))
+        and (ends_it or not is_ordinary(word))
+    )
