@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from support import databases, servers
 from support.workspace import Workspace
+from tracegold import quiet
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -23,6 +24,14 @@ os.environ |= {
     "LOGFIRE_BASE_URL": "http://127.0.0.1:9",
     "TRACEGOLD_HTTP_ATTEMPTS": "2",
 }
+
+
+@pytest.fixture(autouse=True)
+def _no_silence_left_behind():
+    """Loading a router turns tracing off in this process. The commands of a later test must not inherit that."""
+    assert "OTEL_SDK_DISABLED" not in os.environ
+    with quiet.undone_afterwards():
+        yield
 
 
 @pytest.fixture

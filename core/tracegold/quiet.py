@@ -8,33 +8,78 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import abc, machinery
 from types import ModuleType
 from typing import Any
 
+_OFF = {
+    "OTEL_SDK_DISABLED": "true",
+    "LANGFUSE_TRACING_ENABLED": "false",
+    "LOGFIRE_SEND_TO_LOGFIRE": "false",
+    "LOGFIRE_IGNORE_NO_CONFIG": "1",
+    **{f"OTEL_{signal}_EXPORTER": "none" for signal in ("TRACES", "METRICS", "LOGS")},
+}
+_replaced: dict[str, str | None] = {}
+"""What those variables held before. Empty while nothing is silenced."""
+_open_blocks: list[object] = []
+_lock = threading.Lock()
+
 
 def silence_sdks() -> None:
     """From now on in this process, a new Langfuse client or tracer provider is off, and `logfire.configure` is idle."""
-    os.environ["OTEL_SDK_DISABLED"] = "true"
-    os.environ["LANGFUSE_TRACING_ENABLED"] = "false"
-    os.environ["LOGFIRE_SEND_TO_LOGFIRE"] = "false"
-    os.environ["LOGFIRE_IGNORE_NO_CONFIG"] = "1"
-    for signal in ("TRACES", "METRICS", "LOGS"):
-        os.environ[f"OTEL_{signal}_EXPORTER"] = "none"
+    for name, value in _OFF.items():
+        _replaced.setdefault(name, os.environ.get(name))
+        os.environ[name] = value
     if "logfire" in sys.modules:
         _disarm(sys.modules["logfire"])
     elif not any(isinstance(finder, _OnLogfireImport) for finder in sys.meta_path):
         sys.meta_path.insert(0, _OnLogfireImport())
 
 
-def _disarm(logfire: Any) -> None:
-    def configure(**_settings: Any) -> Any:
-        return logfire.DEFAULT_LOGFIRE_INSTANCE
+@contextmanager
+def undone_afterwards() -> Iterator[None]:
+    """For a process that is not tracegold's own: the silence ends with the last of these blocks."""
+    with _lock:
+        _open_blocks.append(object())
+    try:
+        yield
+    finally:
+        with _lock:
+            _open_blocks.pop()
+            if not _open_blocks:
+                _end_silence()
 
-    if logfire.configure.__module__ != __name__:
-        vars(configure)["original"] = logfire.configure
+
+def _end_silence() -> None:
+    while _replaced:
+        name, value = _replaced.popitem()
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _OnLogfireImport)]
+    if logfire := sys.modules.get("logfire"):
+        vars(logfire.DEFAULT_LOGFIRE_INSTANCE.config.get_tracer_provider()).pop("add_span_processor", None)
+
+
+def _disarm(logfire: Any) -> None:
+    original = logfire.configure
+
+    def configure(**settings: Any) -> Any:
+        return logfire.DEFAULT_LOGFIRE_INSTANCE if _replaced else original(**settings)
+
+    if original.__module__ != __name__:
+        vars(configure)["original"] = original
         logfire.configure = configure
+
+
+def logfire_is_ours() -> bool:
+    """Whether `configure_logfire` has run since the silence began."""
+    logfire = sys.modules.get("logfire")
+    return logfire is not None and "add_span_processor" in vars(
+        logfire.DEFAULT_LOGFIRE_INSTANCE.config.get_tracer_provider()
+    )
 
 
 def configure_logfire(**settings: Any) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from tracegold import callables
+from tracegold import callables, quiet
 from tracegold.project import Project, find_config, load_project
 from tracegold_eval import runner, store
 from tracegold_eval.options import RunOptions
@@ -47,7 +47,8 @@ async def run_suite_async(suite: str, **options: Unpack[Options]) -> RunRecord:
     if isinstance(baseline := options.get("baseline"), str | Path):
         given["baseline"] = store.find(project, str(baseline), suite, [options.get("provider")])
     given["recording"] = "replay" if given.pop("replay", False) else None
-    return await runner.run(make_plan(project, suite, RunOptions(**given)))  # type: ignore[arg-type]
+    with quiet.undone_afterwards():
+        return await runner.run(make_plan(project, suite, RunOptions(**given)))  # type: ignore[arg-type]
 
 
 def run_suite(suite: str, **options: Unpack[Options]) -> RunRecord:

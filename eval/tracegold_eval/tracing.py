@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
 from opentelemetry.context import Context
@@ -49,9 +48,10 @@ class _Collector(sdk.SpanProcessor):
         )
 
 
-@cache
 def start() -> None:
     """Begin collecting spans in this process."""
+    if quiet.logfire_is_ours():
+        return
     import logfire
     from pydantic_ai import Agent
 
@@ -96,7 +96,7 @@ def unrecorded_spans_skipped() -> Iterator[None]:
     """
     holder: Any = sys.modules.get("pydantic_evals._utils")
     tracer = getattr(holder, "_logfire", None)
-    swap = tracer is not None and not isinstance(tracer, _NoSpan) and not start.cache_info().currsize
+    swap = tracer is not None and not isinstance(tracer, _NoSpan) and not quiet.logfire_is_ours()
     if swap:
         holder._logfire = _NoSpan()
     try:

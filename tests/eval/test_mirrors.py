@@ -96,7 +96,7 @@ def test_our_logfire_spans_have_what_pydantic_evals_own_have(ws, logfire):
         import logfire
         from pydantic_evals import Case, Dataset
         from pydantic_evals.evaluators import EqualsExpected
-        logfire.configure(send_to_logfire=True, console=False, metrics=False)
+        logfire.configure(send_to_logfire=True, console=False, metrics=False, inspect_arguments=False)
         cases = [Case(name="a", inputs={}, expected_output={}, metadata={})]
         Dataset(name="s", cases=cases, evaluators=[EqualsExpected()]).evaluate_sync(lambda inputs: {}, progress=False)
         logfire.shutdown()
@@ -243,6 +243,26 @@ def test_without_the_flags_nothing_is_sent_even_if_the_app_configures_the_sdks(w
     ws.spawn("run", "s")
     ws.suite("routing", ws.cases(), live=True).spawn("run", "s")
     assert langfuse.requests == logfire.requests == []
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_run_from_python_sends_nothing_and_leaves_the_callers_tracing_usable(ws, logfire, live):
+    router = "import logfire\ndef route(message):\n    logfire.info('routing')\n    return 'transport'\n"
+    ws.routed([], router, [routing_case("a", "taxi", ["transport"])])
+    ws.suite("routing", ws.cases(), live=live).python("""
+        import os
+        from tracegold_eval import run_suite
+
+        before = dict(os.environ)
+        for name in ("first", "second"):
+            assert run_suite("s").cases["passed"] == 1
+            assert dict(os.environ) == before
+            import logfire
+            logfire.configure(send_to_logfire=True, console=False, metrics=False, inspect_arguments=False)
+            logfire.info(name)
+            logfire.force_flush()
+    """)
+    assert [span["name"] for span in logfire.spans] == ["first", "second"]
 
 
 @pytest.mark.skipif(
