@@ -130,9 +130,9 @@ class Bench:
 
     def mining(self, size: int) -> None:
         self.fill(size)
-        self.side_by_side(f"mine, {size:,} rows", ["mine"], PLAIN_LOOP, runs=1)
+        self.side_by_side(f"mine, {size:,} rows", ["mine"], PLAIN_LOOP, runs=3 if size <= 1_000_000 else 1)
         if size == 1_000_000 and self.url.get_backend_name() == "sqlite":
-            self.side_by_side("the same, --workers 1", ["mine", "--workers", "1"], PLAIN_LOOP, runs=1)
+            self.side_by_side("the same, --workers 1", ["mine", "--workers", "1"], PLAIN_LOOP, runs=3)
 
     def gate(self) -> None:
         def case(row: dict[str, Any]) -> dict[str, Any]:
@@ -147,7 +147,7 @@ class Bench:
 
         dataset = {"name": "gate", "cases": list(map(case, self.traffic(10_000)))}
         (self.folder / "datasets/gate.yaml").write_text(yaml_io.dump(dataset), encoding="utf-8")
-        self.side_by_side("run, 10,000 cases", ["run", "gate"], PLAIN_GATE, runs=1)
+        self.side_by_side("run, 10,000 cases", ["run", "gate"], PLAIN_GATE, runs=3)
         self.side_by_side("--help", ["--help"], "import pydantic_evals", runs=5)
 
     def reviewer(self) -> None:

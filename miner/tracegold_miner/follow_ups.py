@@ -53,16 +53,19 @@ _POINTING_BACK = either(r"""
     (?:find|want|need|like|have|for|get|show|suggest)(?: me)? (?:others?|more(?= on| like|\W*$)|one (?:in|near))
     (?:any|some)(?:thing|one) (?:in|around|near|with|from|starring|cheaper|closer|for \w+ people)
     pick (?:it|them|one) up|their (?:phone|address|number|rating)|do they|(?:those|them)(?=\W*$)|those \w+\W*$
-    ^(?:who|where|how \w+) (?:\w+ ){1,2}(?:it|they)(?=\W*$)
     (?:would|will|may|might) (?:be|do|work)(?: \w+ly| just)? (?:nice|great|good|fine|cool|better|perfect|best)(?! if)
     (?:sounds|seems|works|is) (?:good|great|fine|perfect|interesting|for me)
-    ^(?:my|the) (?:\w+ ){1,2}(?:should|will|must|needs to) (?:be|go|leave|start)
-    ^(?:my |the )?(?:\w+ )?(?:city|date|time|destination|location) is|pick(?:ing)? (?:up the|the \w+ up)
-    ^(?:i'm|i am|we're|we are) (?:in|at|near) [\w ]{2,20}\W*$|(?:i'm|i am|i) actually
-    ^i(?: wanted| meant| was thinking|'d go for)
+    pick(?:ing)? (?:up the|the \w+ up)|(?:i'm|i am|i) actually
     return(?:s|ing)? (?:date|on|next)|(?:departing|depart|leaving|leave) (?:from|on the|on next)
 """)
-_POINTS_BACK = re.compile(rf"\b{_POINTING_BACK}\b")
+_POINTS_BACK = re.compile(rf"\W{_POINTING_BACK}\b")  # a class at the start lets the search skip to the next word
+_STARTING_BACK = either(r"""
+    (?:who|where|how \w+) (?:\w+ ){1,2}(?:it|they)(?=\W*$)
+    (?:my|the) (?:\w+ ){1,2}(?:should|will|must|needs to) (?:be|go|leave|start)
+    (?:my |the )?(?:\w+ )?(?:city|date|time|destination|location) is
+    (?:i'm|i am|we're|we are) (?:in|at|near) [\w ]{2,20}\W*$|i(?: wanted| meant| was thinking|'d go for)
+""")
+_STARTS_BACK = re.compile(rf"{_STARTING_BACK}\b")
 
 # A statement of where, when or what kind, with nothing asked for: the answer to a question.
 _GOING = either(r"""
@@ -81,13 +84,16 @@ _DETAIL = re.compile(
     """)
 )
 # A place or a day is all that is new in it: it narrows a search that is under way. These need the capitals.
-_NARROWS = re.compile(
+_NARROWING = either(r"""
+    (?:around|inside) [A-Z]|(?:flights|trains|buses) (?:from|out of|leaving) [A-Z]\w+(?: [A-Z]\w+)?\W*$
+    (?:until|till) (?:the|next)\b|(?:in|on|from) [A-Z]\w+(?:,? [A-Z]\w+)?,? please\W*$
+""")
+_NARROWS = re.compile(rf"\W{_NARROWING}")
+_STARTS_NARROW = re.compile(
     either(r"""
-    \b(?:around|inside) [A-Z]|\b(?:flights|trains|buses) (?:from|out of|leaving) [A-Z]\w+(?: [A-Z]\w+)?\W*$
-    ^(?:[Pp]lease )?[Ll]ook for|^I(?:'ll| will)\b|\b(?:until|till) (?:the|next)\b|^[Pp]ick(?: it)? up (?:on|at)
-    \b(?:in|on|from) [A-Z]\w+(?:,? [A-Z]\w+)?,? please\W*$
-    ^[A-Z]\w+(?: [A-Z]\w+)? to [A-Z]\w+(?: [A-Z]\w+)?$|^The [A-Z]\w+ (?:[A-Z]\w+ )?\w+(?: please)?$
-    ^(?:[Pp]lease )?[Cc]heck (?:the city of )?(?:[A-Z]\w+ ?){1,3}$|^(?:[Oo]n|[Ff]rom) [\w ]{3,30}(?:, please|\?)
+    (?:[Pp]lease )?[Ll]ook for|I(?:'ll| will)\b|[Pp]ick(?: it)? up (?:on|at)
+    [A-Z]\w+(?: [A-Z]\w+)? to [A-Z]\w+(?: [A-Z]\w+)?$|The [A-Z]\w+ (?:[A-Z]\w+ )?\w+(?: please)?$
+    (?:[Pp]lease )?[Cc]heck (?:the city of )?(?:[A-Z]\w+ ?){1,3}$|(?:[Oo]n|[Ff]rom) [\w ]{3,30}(?:, please|\?)
     """)
 )
 # A complaint or a how-to question says what it is about, however it opens.
@@ -135,12 +141,17 @@ def is_bare_assent(text: str) -> bool:
 
 def is_follow_up(text: str) -> bool:
     text = text[:300].strip(" \t\n\"'.-").replace("’", "'")
+    return _reads_as_follow_up(text) and not _OWN_MATTER.search(text.lower())
+
+
+def _reads_as_follow_up(text: str) -> bool:
     lowered, sentence = text.lower(), _SENTENCE_END.split(text, 1)[0]
-    if _OWN_MATTER.search(lowered):
-        return False
-    if not any(map(str.isalnum, lowered)) or _OPENER.match(lowered) or _POINTS_BACK.search(sentence.lower()):
+    if not any(map(str.isalnum, lowered)) or _OPENER.match(lowered):
         return True
-    if (_DETAIL.match(lowered) or _NARROWS.search(sentence)) and not _AND_A_REQUEST.search(lowered):
+    if _STARTS_BACK.match(sentence.lower()) or _POINTS_BACK.search(f" {sentence.lower()}"):
+        return True
+    narrows = _DETAIL.match(lowered) or _STARTS_NARROW.match(sentence) or _NARROWS.search(f" {sentence}")
+    if narrows and not _AND_A_REQUEST.search(lowered):
         return True
     if slot := _SLOT.match(lowered):
         has_topic = _TOPIC.search(lowered) and slot.group() not in ("in", "around")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copyreg
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, Protocol
 
 from tracegold.trajectory import Step
@@ -61,6 +63,11 @@ class Interaction:
         return Interaction(
             self.message, self.id, self.time, names, self.response, route=self.route, personal=self.personal
         )
+
+
+# Workers send back many rows, and a tuple pickles several times as fast as slots do.
+_values = attrgetter(*(each.name for each in fields(Interaction)))
+copyreg.pickle(Interaction, lambda row: (Interaction, _values(row)))
 
 
 @dataclass(slots=True)

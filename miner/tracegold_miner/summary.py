@@ -43,12 +43,13 @@ class Sample(Generic[T]):
     def merge(self, other: Sample[T]) -> None:
         self.seen += other.seen
         self._items += other._items
-        self.items()
+        if len(self._items) > 1.2 * self.size:  # a few more would hardly lower the ceiling, and sorting costs the same
+            self.items()
 
     @property
     def scale(self) -> float:
         """How many rows each item stands for."""
-        return self.seen / len(self._items) if self._items else 0
+        return self.seen / len(self.items()) if self._items else 0
 
 
 class Entry(NamedTuple):

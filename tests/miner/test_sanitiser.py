@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.workspace import ROUTER
+from tracegold.errors import InputError
 from tracegold.project import parse_project
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 
@@ -118,6 +119,19 @@ def test_one_person_has_one_stand_in_with_case_and_possessive_kept(name_model):
 def test_the_model_finds_names_that_no_list_has_far_into_a_long_text(name_model):
     text = "The delivery was late again and nobody told us why. " * 60 + "yesterday tendai mutasa signed for it"
     assert sanitiser("").mark(text).originals() == ["tendai mutasa"]
+
+
+def test_a_copy_of_the_model_is_read_from_model_path(name_model):
+    assert sanitiser(f"model_path: {name_model}").mark("tendai mutasa signed").originals() == ["tendai mutasa"]
+
+
+@pytest.mark.parametrize("size", [0, 5, 1000, 1_000_000])
+def test_a_model_that_was_cut_short_is_refused(name_model, tmp_path, size):
+    (tmp_path / "vocab.txt").write_bytes((name_model / "vocab.txt").read_bytes())
+    with (name_model / "model.safetensors").open("rb") as whole:
+        (tmp_path / "model.safetensors").write_bytes(whole.read(size))
+    with pytest.raises(InputError, match="the name model cannot be read"):
+        sanitiser(f"model_path: {tmp_path}").mark("tendai mutasa signed")
 
 
 def test_one_value_has_one_stand_in_in_turns_results_keys_and_ids():

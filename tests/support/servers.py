@@ -1,5 +1,4 @@
-"""Loopback stand-ins for Langfuse, Logfire and an OpenAI-compatible model. They keep state, and validate what they
-get."""
+"""Stateful loopback stand-ins for Langfuse, Logfire and an OpenAI-compatible model. They validate what they get."""
 
 import base64
 import gzip

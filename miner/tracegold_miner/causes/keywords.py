@@ -84,9 +84,7 @@ def cover(
 
 
 def clusters(entries: Sequence[Entry]) -> Iterator[tuple[tuple[str, ...], list[Entry]]]:
-    """Messages gathered round the commonest everyday word left, by their overlap. Last, with no words, come those
-    that fit
-    none."""
+    """Messages gathered by overlap round the commonest everyday word left. Last come those that fit none."""
     smallest = _smallest_group(entries)
     bags = {index: content_words(entry.message[:500]) for index, entry in enumerate(entries)}
     counts = Counter(word for bag in bags.values() for word in bag if len(word) > 2 and is_ordinary(word))

@@ -195,8 +195,7 @@ class Desk:
         return step
 
     def accept(self, drafts: Sequence[Draft], reason: str | None = None) -> Step:
-        """The dataset, then the decision, then the draft: after a crash at any point, doing it again finishes the
-        job."""
+        """The dataset, then the decision, then the draft: after any crash, doing it again finishes the job."""
         cases = {draft.id: self.case_of(draft) for draft in drafts}
         self._refuse_personal_data(drafts, reason)
         passes = {

@@ -75,8 +75,7 @@ class Ask(Dialog[str]):
 
 
 class _Area(TextArea):
-    """Takes Enter in its turn among the other keys. A binding would jump the queue, and lose what was typed just
-    before."""
+    """Takes Enter in its turn. A binding would jump the queue of keys, and lose what was typed just before."""
 
     async def _on_key(self, event: events.Key) -> None:
         if event.key in ("enter", "ctrl+n"):

@@ -75,8 +75,7 @@ class LabelSignal(_FromPeople):
 
 
 class FeedbackSignal(_FromPeople):
-    """A person said that the answer was bad. With two labels, the other one must be right; with more, a reviewer
-    says."""
+    """A person said that the answer was bad. Of two labels the other is right; of more, a reviewer picks."""
 
     def _is_bad(self, feedback: Any) -> bool | None:
         config, word = self._config, _word(feedback)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import json
 import logging
+import math
+import mmap
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +25,7 @@ FILES = ("model.safetensors", "vocab.txt")
 
 _TOKEN = re.compile(r"[^\W_](?:[^\W_]|[\u0300-\u036f])*|\S|(?<=[^\W_])\r?\n")  # a line's end is read as a full stop
 _WINDOW, _OVERLAP, _BATCH_PIECES, _LONGEST_WORD = 120, 20, 1024, 12
+_FLOATS = {"F32": "<f4", "F16": "<f2"}
 _LAYERS, _HEADS = 12, 12
 _ATTENTION = ("query", "key", "value")
 _PERSON, _PLACE_OR_BODY = slice(3, 5), slice(5, 9)
@@ -64,9 +68,19 @@ def load(folder: Path) -> NameModel:
         raise InputError(f"{problem} The folder should hold {' and '.join(FILES)} of {REPOSITORY}.") from None
 
 
+def _tensors(path: Path) -> Iterator[tuple[str, Any]]:
+    """The file's weights, mapped where they lie. The safetensors library would copy all 418 MB on every start."""
+    with path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    body = 8 + int.from_bytes(data[:8], "little")
+    for name, about in json.loads(data[8:body]).items():
+        if kind := _FLOATS.get(about.get("dtype")):
+            values = np.frombuffer(data, kind, math.prod(about["shape"]), body + about["data_offsets"][0])
+            yield name, np.require(values.reshape(about["shape"]), np.float32, "A")
+
+
 class NameModel:
     def __init__(self, folder: Path) -> None:
-        from safetensors import safe_open
         from tokenizers import Tokenizer, models
 
         self.vocabulary = {
@@ -74,9 +88,7 @@ class NameModel:
         }
         tokenizer = Tokenizer(models.WordPiece(self.vocabulary, unk_token="[UNK]")).compile()
         self._pieces = lru_cache(50_000)(lambda word: tuple(tokenizer.encode(word).ids[:_LONGEST_WORD]))
-        with safe_open(folder / "model.safetensors", framework="np") as file:
-            names = file.keys()
-            self._weights: dict[str, Any] = {name.removeprefix("bert."): file.get_tensor(name) for name in names}
+        self._weights = {name.removeprefix("bert."): each for name, each in _tensors(folder / "model.safetensors")}
         if len(self._weights["classifier.weight"]) != _PLACE_OR_BODY.stop:
             raise ValueError("another model's labels")
 

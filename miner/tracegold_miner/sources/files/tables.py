@@ -34,8 +34,7 @@ def _known(cells: Sequence[Any], headings: Collection[str]) -> int:
 
 
 def _header_index(rows: Sequence[Cells], headings: Collection[str]) -> tuple[int, int, int]:
-    """(known headings, cells, index) of the likeliest header: the first row with most known headings, else the
-    widest."""
+    """(known headings, cells, index) of the header: the first row with most known headings, else the widest."""
     ranked = [
         (_known(cells, headings), _filled(cells), index)
         for index, (_, cells) in enumerate(rows)
