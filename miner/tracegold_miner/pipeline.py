@@ -16,7 +16,7 @@ from tracegold.datasets import existing_cases
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.text import counted
-from tracegold_miner import coverage, workers
+from tracegold_miner import cluster, coverage, workers
 from tracegold_miner.causes.explain import Explainer
 from tracegold_miner.causes.groups import Group
 from tracegold_miner.causes.vetting import Vetter
@@ -145,7 +145,7 @@ def _read(
             return summary
         job = workers.Job(uuid.uuid4().hex, project, wants_outcomes=write is not None)
         pool = stack.enter_context(
-            workers.cluster(job, options.scheduler) if options.scheduler else workers.processes(job, count)
+            cluster.pool(job, options.scheduler) if options.scheduler else workers.processes(job, count)
         )
         for part, lines in pool.scan_all(reading.partitions, summary, meanwhile):
             summary.merge(part)

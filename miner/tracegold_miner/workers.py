@@ -1,4 +1,4 @@
-"""Scanning partitions in other processes: on this machine, or on a Dask cluster."""
+"""Scanning partitions in other processes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import gc
 import io
 import multiprocessing
 import os
-import pickle
 import signal
 import threading
 from collections import deque
@@ -15,9 +14,8 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
-from tracegold.errors import ServiceError, TracegoldError, missing_extra
+from tracegold.errors import ServiceError, TracegoldError
 from tracegold.project import Project
 from tracegold_miner.scan import Ceilings, Scanner
 from tracegold_miner.sources.base import Partition
@@ -26,8 +24,7 @@ from tracegold_miner.summary import Summary
 Scanned = tuple[Summary, bytes]
 """A partition's summary, and its lines for `--outcomes`."""
 
-_here = threading.local()
-_CLUSTER_WAIT = 30
+_scanners: dict[str, Scanner] = {}
 
 
 @dataclass(frozen=True)
@@ -58,13 +55,13 @@ class Pool:
             yield running.popleft()()
 
 
-def _scan(job: Job, partition: Partition, ceilings: Ceilings) -> Scanned | TracegoldError:
+def scan(job: Job, partition: Partition, ceilings: Ceilings) -> Scanned | TracegoldError:
     """An error comes back as a value, with no traceback or message that could quote a row."""
     try:
-        if getattr(_here, "job", None) != job.id:
-            _here.scanner, _here.job = Scanner(job.project), job.id
+        if job.id not in _scanners:
+            _scanners[job.id] = Scanner(job.project)
         lines = io.BytesIO()
-        summary = _here.scanner.scan(partition, ceilings, lines.write if job.wants_outcomes else None)
+        summary = _scanners[job.id].scan(partition, ceilings, lines.write if job.wants_outcomes else None)
         return summary, lines.getvalue()
     except TracegoldError as error:
         return type(error)(str(error))
@@ -72,13 +69,13 @@ def _scan(job: Job, partition: Partition, ceilings: Ceilings) -> Scanned | Trace
         return ServiceError(f"A worker raised {type(error).__name__}. Nothing was drafted. Try --workers 1.")
 
 
-def _result(value: Scanned | TracegoldError) -> Scanned:
+def result(value: Scanned | TracegoldError) -> Scanned:
     if isinstance(value, TracegoldError):
         raise value
     return value
 
 
-def _start_worker() -> None:
+def prepare_process() -> None:
     """The parent handles Ctrl-C. If it is killed outright, its workers go too."""
 
     def follow_parent() -> None:
@@ -105,12 +102,12 @@ def _interrupts_held() -> Iterator[None]:
 
 @contextmanager
 def processes(job: Job, count: int) -> Iterator[Pool]:
-    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
+    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), prepare_process)
 
     def submit(partition: Partition, ceilings: Ceilings) -> Callable[[], Scanned]:
         with _interrupts_held():
-            future = executor.submit(_scan, job, partition, ceilings)
-        return lambda: _result(future.result())
+            future = executor.submit(scan, job, partition, ceilings)
+        return lambda: result(future.result())
 
     try:
         yield Pool(count, submit)
@@ -122,56 +119,3 @@ def processes(job: Job, count: int) -> Iterator[Pool]:
         for process in list(executor._processes.values()):  # it has no public way to stop running work
             process.kill()
         executor.shutdown(cancel_futures=True)
-
-
-def _scan_sealed(work: bytes, recipient: str) -> bytes:
-    """Dask may spill a result to disk, so a result is encrypted to a key that only the client holds."""
-    import pyrage
-
-    sealed: bytes = pyrage.encrypt(
-        pickle.dumps(_scan(*pickle.loads(work))), [pyrage.x25519.Recipient.from_str(recipient)]
-    )
-    return sealed
-
-
-@contextmanager
-def cluster(job: Job, address: str) -> Iterator[Pool]:
-    import pyrage
-
-    try:
-        import distributed
-    except ImportError:
-        raise missing_extra("dask", "--scheduler") from None
-    dask: Any = distributed
-    identity = pyrage.x25519.Identity.generate()
-
-    def submit(partition: Partition, ceilings: Ceilings) -> Callable[[], Scanned]:
-        future = client.submit(
-            _scan_sealed, pickle.dumps((job, partition, ceilings)), str(identity.to_public()), pure=False
-        )
-
-        def wait() -> Scanned:
-            while not future.done():
-                client.wait_for_workers(1, timeout=_CLUSTER_WAIT)
-                try:
-                    future.exception(timeout=5)
-                except TimeoutError:
-                    continue
-            return _result(pickle.loads(pyrage.decrypt(future.result(), [identity])))
-
-        return lambda: _on_cluster(wait)
-
-    client = _on_cluster(lambda: dask.Client(address, timeout=10, set_as_default=False))
-    with client:
-        _on_cluster(lambda: client.wait_for_workers(1, timeout=_CLUSTER_WAIT))
-        yield Pool(sum(client.nthreads().values()) or 1, submit)
-
-
-def _on_cluster(call: Callable[[], Any]) -> Any:
-    try:
-        return call()
-    except TracegoldError:
-        raise
-    except Exception as error:
-        advice = "Check that the scheduler is up, and has workers with this tracegold installed."
-        raise ServiceError(f"The Dask cluster failed ({type(error).__name__}). {advice}") from None

@@ -57,7 +57,7 @@ inner = route
 def route(message):
     if os.environ.get("IS_WORKER") and not os.path.exists(died := os.path.join(os.path.dirname(__file__), "died")):
         open(died, "w")
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getppid(), signal.SIGKILL)
     return inner(message)
 """
 
@@ -103,6 +103,44 @@ def test_dask_gives_the_same_bytes_with_a_worker_killed_and_spills_no_text(ws, t
         on_dask = result(ws, "--scheduler", cluster.scheduler_address)
     assert on_dask == result(ws, "--workers", 1) and "died" in ws.files()
     assert spilled.stat().st_size > 100_000 and b"next train" not in spilled.read_bytes()
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path), "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        yield cluster.scheduler_address
+
+
+def test_a_cluster_that_stays_up_runs_todays_router_and_reports_a_scan_that_dies(ws, scheduler):
+    rows = [("When is the next train", "transport_x")]
+    assert ws.routed(rows).json("mine", "--scheduler", scheduler)["outcomes"]["flagged"] == 1
+    fixed = "print('loading')\ndef route(message):\n    return 'transport'\n"
+    assert ws.routed(rows, fixed).json("mine", "--scheduler", scheduler)["outcomes"]["agreed"] == 1
+    ws.routed(rows, "import os\ndef route(message):\n    os._exit(1)\n")
+    assert "A scan died" in ws.error("mine", "--scheduler", scheduler, code=3)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_mine_stops_its_scans_on_the_cluster(ws, scheduler, how):
+    psutil = pytest.importorskip("psutil")
+    slow = f"""
+        import os, time
+        def route(message):
+            open({str(ws.root / "pid-")!r} + str(os.getpid()), "w")
+            time.sleep(1)
+    """
+    process = ws.routed(traffic(120), slow).start(
+        "mine", "--scheduler", scheduler, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    while not (marks := list(ws.root.glob("pid-*"))):
+        assert process.poll() is None
+        time.sleep(0.05)
+    scanning = psutil.Process(int(marks[0].name.removeprefix("pid-")))
+    process.send_signal(how)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert not psutil.wait_procs([scanning], timeout=60)[1]
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

@@ -53,7 +53,7 @@ class Prober:
                 answer != frozenset(entry.finding.observed["categories"])
                 for entry, answer in zip(chosen, answers, strict=True)
             ):
-                raise Unprobeable("its answers vary, so it is random or keeps state")
+                raise Unprobeable("its answers vary, so it is random, keeps state, or is not the same on a worker")
 
     def check_against_itself(self) -> None:
         asked = list(self._answers)
