@@ -27,6 +27,7 @@ _OUR_MISTAKE = re.compile(
     r"|unable to open|has no column|ambiguous",
     re.IGNORECASE,
 )
+_UNKNOWN_OPTION = re.compile(r"""(?:unexpected keyword argument|invalid connection option) ['"]([\w.-]+)""")
 
 
 def read_url(text: str, where: str) -> sa.URL:
@@ -61,7 +62,14 @@ def errors(where: str, url: sa.URL) -> Iterator[None]:
     """A mistake in the config exits 2, and a database that is down exits 3."""
     try:
         yield
-    except exc.SQLAlchemyError as error:
+    except (exc.SQLAlchemyError, TypeError) as error:
+        unknown = _UNKNOWN_OPTION.search(str(error).split("\n")[0])
+        if unknown and unknown[1] in url.query:
+            is_tls = url.get_backend_name() != "postgresql" and "ssl" in unknown[1].lower()
+            advice = "Take it out, and for TLS give ssl_ca=FILE." if is_tls else "Take it out."
+            raise InputError(f"{where}: the driver does not know the URL's option `{unknown[1]}`. {advice}") from None
+        if isinstance(error, TypeError):
+            raise
         cause = getattr(error, "orig", None) or error
         said = str(cause).split("\n")[0]
         # A driver quotes the offending value in other errors, and that value is log text.

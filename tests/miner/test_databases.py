@@ -130,3 +130,37 @@ def test_postgres_partitions_hold_every_row_once(ws, postgres):
         "insert into many (session_id, user_message) select nullif(n % 1000, 0), 'hi' from generate_series(1, 60000) n",
     )
     assert sorted(map(int, mined_ids(use(ws, postgres, table="many")))) == list(range(1, 60_001))
+
+
+@pytest.mark.parametrize(
+    ("server", "kind", "spelling"), [("postgres", "bytea", "'\\x{}'"), ("mariadb", "varbinary(99)", "x'{}'")]
+)
+def test_binary_columns_and_long_numbers_keep_their_values(ws, request, server, kind, spelling):
+    url, uuid = request.getfixturevalue(server), "ffeeddcc-0000-4000-8000-00000000000"
+    cells = [[uuid.replace("-", "") + n, f"ff0{n}", f"0{n}", b"taxi_x".hex(), "süß".encode().hex()] for n in "01"]
+    rows = (f"({', '.join(map(spelling.format, row))}, {10**19 + n}, 'hi')" for n, row in enumerate(cells))
+    binary = ", ".join(f"{name} {kind}" for name in ("id", "session_id", "feedback", "tools_used", "agent_response"))
+    execute(
+        url,
+        f"create table binaries ({binary}, user_id numeric(20), user_message text)",
+        f"insert into binaries values {', '.join(rows)}",
+    )
+    assert [
+        (row["id"], row["conversation"], row["feedback"], row["tools"][0]["name"], row["response"], row["user"])
+        for row in use(ws, url, table="binaries").peek()
+    ] == [(f"{uuid}{n}", f"0xff0{n}", n, "taxi_x", "süß", str(10**19 + n)) for n in (0, 1)]
+
+
+def test_a_postgres_time_that_python_cannot_hold_costs_only_its_own_row(ws, postgres):
+    execute(
+        postgres,
+        "create table endless (id int, created_at timestamptz, expires date, user_message text)",
+        "insert into endless values (1, '2031-03-04 23:50Z', 'infinity', 'hi'), (2, 'infinity', null, 'hi')",
+    )
+    assert [row["time"] for row in use(ws, postgres, table="endless").peek()] == ["2031-03-04T23:50:00+00:00"]
+    assert ws.json("mine")["outcomes"]["unreadable"] == 1
+
+
+@pytest.mark.parametrize(("server", "option"), [("postgres", "schema"), ("mariadb", "ssl-mode")])
+def test_an_option_that_the_driver_does_not_know_is_named(ws, request, server, option):
+    assert f"option `{option}`" in use(ws, f"{request.getfixturevalue(server)}?{option}=x", table="t").error("peek")

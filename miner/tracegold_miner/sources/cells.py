@@ -5,8 +5,10 @@ from __future__ import annotations
 import csv
 import json
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
 from tracegold import limits
 from tracegold.messages import Message, looks_like_error, read_call, read_messages
@@ -45,6 +47,19 @@ _TRANSCRIPT = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.MULTILI
 
 class BadRow(Exception):
     """A row cannot be read. The argument is a fixed phrase."""
+
+
+def from_binary(value: Any) -> Any:
+    """What a binary column holds: text, a BIT's 0 or 1, a UUID, or else something to write in hex."""
+    if not isinstance(value, bytes | bytearray | memoryview):
+        return value
+    data = bytes(value)
+    if data in (b"\0", b"\1"):
+        return data[0]
+    with suppress(UnicodeDecodeError):
+        if not re.search(r"[\x00-\x08\x0e-\x1f]", text := data.decode()):
+            return text
+    return str(UUID(bytes=data)) if len(data) == 16 else f"0x{data.hex()}"
 
 
 def structured(value: Any) -> Any:
@@ -88,7 +103,7 @@ def _named_tools(value: str) -> tuple[Step, ...]:
 def _tools(value: Any) -> tuple[Step, ...]:
     if value is None:
         return ()
-    items = plain(read_list(value))
+    items = plain(read_list(from_binary(value)))
     if any(isinstance(item, dict) and "role" in item for item in items):
         return tuple(from_messages(read_messages(items)).steps)
     return tuple(_step(decoded(item)) for item in items if item not in ("", {}) and not _is_definition(item))

@@ -6,6 +6,7 @@ import math
 import unicodedata
 from collections.abc import Callable
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from tracegold.errors import InputError
@@ -27,9 +28,11 @@ def present(value: Any) -> Any:
 
 
 def identifier(value: Any) -> str | None:
-    value = present(value)
+    value = present(value if type(value) is str else cells.from_binary(value))
     if value is None:
         return None
+    if isinstance(value, Decimal):  # as a float, long ids would run together
+        return f"{value:.0f}" if value == value.to_integral_value() else str(value)
     return str(int(value)) if isinstance(value, float) and value.is_integer() else well_formed(as_text(plain(value)))
 
 
@@ -184,7 +187,10 @@ class FlatReader:
 
 def _setter(field: str, getter: Getter) -> Setter:
     name, _, dimension = field.partition(".")
-    read = _READERS[name]
+    reader = _READERS[name]
+
+    def read(value: Any) -> Any:
+        return reader(cells.from_binary(value) if type(value) is bytes else value)
 
     def set_whole(row: Interaction, values: Cells) -> None:
         if (value := read(getter(values))) is not None:

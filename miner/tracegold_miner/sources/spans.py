@@ -186,8 +186,8 @@ def _otlp(resources: Any) -> Iterator[TraceSpan]:
 def _from_row(row: Mapping[str, Any], trace: Any, identity: Any) -> TraceSpan:
     """A Langfuse trace or observation, or a Logfire record. Keys have been through `key_of`."""
     span = TraceSpan(
-        str(trace),
-        str(identity),
+        str(identifier(trace)),
+        str(identifier(identity)),
         _KINDS.get(str(row.get("type")).lower(), "other"),
         identifier(first(row, "parentobservationid", "parentspanid")),
         str(first(row, "name", "spanname") or ""),
@@ -207,7 +207,7 @@ def _score(row: Mapping[str, Any], trace: Any) -> TraceSpan:
         row.get("stringvalue") if row.get("datatype") == "CATEGORICAL" and row.get("stringvalue") else row.get("value")
     )
     return TraceSpan(
-        str(trace),
+        str(identifier(trace)),
         f"score {row.get('id')}",
         "score",
         name=str(row.get("name")),

@@ -47,6 +47,23 @@ def _sqlite(path: str, dates: str | None) -> sqlite3.Connection:
     return connection
 
 
+def _keep_impossible_times(connection: Any) -> None:
+    """PostgreSQL has times that Python has not, such as `infinity`. One would end the read, so it is read as text."""
+    import psycopg
+
+    for name in ("date", "timestamp", "timestamptz"):
+        oid = connection.adapters.types[name].oid
+        usual = connection.adapters.get_loader(oid, psycopg.pq.Format.TEXT)(oid, connection)
+
+        def load(_self: Any, data: Any, usual: Any = usual) -> Any:
+            try:
+                return usual.load(data)
+            except psycopg.DataError:
+                return bytes(data).decode()
+
+        connection.adapters.register_loader(oid, type("Lenient", (psycopg.adapt.Loader,), {"load": load}))
+
+
 @contextmanager
 def connect(url: sa.URL, where: str, dates: str | None = None) -> Iterator[sa.Connection]:
     """A read-only transaction that works in UTC. On a database with no such mode, it is still never committed."""
@@ -55,4 +72,6 @@ def connect(url: sa.URL, where: str, dates: str | None = None) -> Iterator[sa.Co
     with databases.errors(where, url), databases.engine(url, **options).connect() as connection:
         for statement in _SESSION.get(backend, ()):
             connection.exec_driver_sql(statement)
+        if connection.dialect.driver == "psycopg":
+            _keep_impossible_times(connection.connection.driver_connection)
         yield connection
