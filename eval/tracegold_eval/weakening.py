@@ -21,10 +21,14 @@ def _at(project: Project, commit: str, path: Path) -> yaml_io.Document | None:
     return None if data is None else yaml_io.load(encodings.decode(data, where), where)
 
 
-def _suites_at(project: Project, ref: str) -> dict[str, dict[str, Any]]:
+def _section_at(project: Project, ref: str, name: str) -> dict[str, Any]:
     document = _at(project, git.resolve(project.root, ref), project.root / Path(project.document.where).name)
-    suites = document.data.get("suites") if document and isinstance(document.data, dict) else None
-    listed = suites.items() if isinstance(suites, dict) else ()
+    section = document.data.get(name) if document and isinstance(document.data, dict) else None
+    return section if isinstance(section, dict) else {}
+
+
+def _suites_at(project: Project, ref: str) -> dict[str, dict[str, Any]]:
+    listed = _section_at(project, ref, "suites").items()
     return {name: suite for name, suite in listed if isinstance(suite, dict) and isinstance(suite.get("dataset"), str)}
 
 
@@ -62,7 +66,22 @@ def check(plan: Plan, ref: str) -> RuleResult:
         (name, _weakened(old, now.get(name), written.get(name))) for old in before if (name := str(old.get("name")))
     )
     weakened = [f"{name} ({how})" for name, how in changes if how]
+    if plan.suite.kind == "routing" and before:
+        weakened += [f"those with `{name}` (made neutral)" for name in _made_neutral(project, ref, before)]
     return names_rule(f"no case was deleted, skipped, opened or unlocked since {ref}", weakened)
+
+
+def _listed(value: Any) -> list[str]:
+    return [str(each) for each in value] if isinstance(value, list | dict) else [str(value)] if value else []
+
+
+def _made_neutral(project: Project, ref: str, cases: list[dict[str, Any]]) -> list[str]:
+    """Categories that were scored at `ref`, and that no case can now fail on."""
+    then = _section_at(project, ref, "routing")
+    expected = (case.get("expected_output") for case in cases)
+    scored = {name for each in expected if isinstance(each, dict) for name in _listed(each.get("categories"))}
+    scored = scored.union(_listed(then.get("categories"))).difference(_listed(then.get("neutral_categories")))
+    return sorted(scored.intersection(project.config.routing.neutral_categories))
 
 
 def _weakened(was: dict[str, Any], case: Case | None, written: Any) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from tracegold.cases import Case, main_text
 from tracegold.datasets import DatasetFile, parse_dataset
 from tracegold.errors import InputError
 from tracegold.project import Project
+from tracegold.suites import SuiteConfig
 from tracegold.values import KeyPath, digest
 from tracegold_miner.decisions import decisions_of
 from tracegold_miner.sanitise.sanitiser import Sanitiser
@@ -62,12 +64,15 @@ class Checker:
     def problems(self) -> list[Problem]:
         project = self.project
         by_path = {
-            project.dataset_path(name): name
+            project.dataset_path(name): project.suite(name)
             for name in sorted(project.config.suites, key=lambda name: not project.suite(name).synthetic)
         }
         found = [
             problem for path, suite in by_path.items() for problem in self._guarded(path, self._dataset(path, suite))
         ]
+        for path in sorted(set(project.decisions_file.parent.rglob("*.y*ml")) - by_path.keys()):
+            if config := self._suite_that_could_run(path):
+                found += self._guarded(path, self._dataset(path, config))
         found += self._guarded(project.decisions_file, self._decisions())
         tracked = (name for name in git.tracked(project.root, "drafts") if not name.endswith(".gitignore"))
         return [
@@ -95,8 +100,16 @@ class Checker:
         data = git.file_at(self.project.root, revision or "", path)
         return None if data is None else encodings.decode(data, files.shown(path))
 
-    def _dataset(self, path: Path, suite: str) -> Iterator[Problem]:
-        text, before, config = self._text(path), self._text(path, "HEAD"), self.project.suite(suite)
+    def _suite_that_could_run(self, path: Path) -> SuiteConfig | None:
+        """For a file that no suite names, as `run --dataset` takes. Nothing says that it is synthetic."""
+        for config in self.project.config.suites.values():
+            with suppress(InputError):
+                parse_dataset(self._text(path) or "", path, config)
+                return config.model_copy(update={"synthetic": False})
+        return None
+
+    def _dataset(self, path: Path, config: SuiteConfig) -> Iterator[Problem]:
+        text, before = self._text(path), self._text(path, "HEAD")
         if text is None or text == before:
             return
         dataset, where = parse_dataset(text, path, config), files.shown(path)

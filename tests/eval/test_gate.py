@@ -146,6 +146,14 @@ def test_base_catches_a_case_taken_out_of_the_gate(ws, now, how):
     assert f"({how})" in ws.score("--base", "HEAD", "--test", "good", code=1)["gate"]["rules"][-1]["note"]
 
 
+@pytest.mark.parametrize(("neutral", "code"), [("weather", 1), ("chat", 0)])
+def test_base_catches_a_scored_category_made_neutral_and_allows_a_new_one(ws, neutral, code):
+    ws.routed(cases=[GOOD, LOCKED]).commit()
+    ws.routed(cases=[GOOD, LOCKED], neutral_categories=[neutral])
+    note = ws.score("--base", "HEAD", code=code)["gate"]["rules"][-1].get("note") or ""
+    assert ("`weather` (made neutral)" in note) == bool(code)
+
+
 def test_base_catches_a_removed_suite_and_an_unknown_ref(ws):
     ws.routed(cases=[BAD]).commit()
     assert "does not know the ref" in ws.error("run", "--base", "nowhere")

@@ -292,6 +292,8 @@ def test_rephrase_drafts_the_first_try(ws):
         ("12:00", "Get me to the airport", "I cannot.", ""),
         ("12:01", "No, I meant a taxi", "Done.", "transport_x"),
         ("12:02", "What is the weather", "Dry.", "weather_x"),
+        ("12:03", "Taxi to the garden party", "Done.", "transport_x"),
+        ("12:04", "Now the garden party weather", "Dry.", "weather_x"),
         session_id="s",
     )
     ws.routed(rows).configure(signals=[{"kind": "rephrase", "suite": "s"}]).run("mine")

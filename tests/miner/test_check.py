@@ -154,3 +154,11 @@ def test_a_comment_is_searched_whatever_quotes_its_line_has(ws, line, code):
     case = f"cases:\n- name: a\n  expected_output: {{categories: []}}\n  inputs:\n    message: {line}\n"
     ws.routed().write("datasets/s.yaml", case)
     ws.run("check", code=code)
+
+
+@pytest.mark.parametrize("flags", [(), ("--staged",)])
+def test_a_dataset_that_no_suite_names_is_searched_and_other_yaml_is_not(ws, flags):
+    ws.routed().dataset([LEAKY], "more/other")
+    ws.write("datasets/notes.yaml", "owner: j.doe@fastpost.test\n")
+    ws.git("add", "-A")
+    assert problems(ws, *flags) == [("datasets/more/other.yaml", 5, "email")]

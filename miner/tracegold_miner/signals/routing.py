@@ -18,6 +18,9 @@ _CORRECTION = re.compile(
     r"|that'?s (?:wrong|not what)|not what i|wrong\b)",
     re.IGNORECASE,
 )
+_MOVES_ON = re.compile(
+    r"\W*(?:(?:ok|okay|great|good|perfect|and)\W+)?(?:now|also|then|next,|thanks|thank you)(?!\w)", re.IGNORECASE
+)
 
 
 class Routes:
@@ -119,6 +122,7 @@ def rephrase(routes: Routes, within: float, is_fragment: Callable[[Interaction],
         if row.time and first.time and (row.time - first.time).total_seconds() > within:
             return None
         repeats = similarity(content_words(row.message[:500]), content_words(first.message[:500])) >= 0.5
+        repeats = repeats and not (first.tools and _MOVES_ON.match(row.message))  # the next step in the same matter
         answered = (first.response or "").rstrip().endswith("?") and not repeats  # the agent asked, and was told
         return (
             first if (repeats or _CORRECTION.match(row.message)) and not answered and not is_fragment(first) else None
