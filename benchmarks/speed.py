@@ -214,7 +214,8 @@ def sanitiser_growth() -> None:
         "www.",
         " ",
     ]
-    growth = {unit: seconds(unit, 80_000) / seconds(unit, 20_000) for unit in units}
+    best = {(unit, size): min(seconds(unit, size) for _ in range(3)) for unit in units for size in (20_000, 80_000)}
+    growth = {unit: best[unit, 80_000] / best[unit, 20_000] for unit in units}
     print(
         f"sanitiser, at four times the length: median {median(growth.values()):.1f}×, worst {max(growth.values()):.1f}×"
     )
