@@ -51,6 +51,11 @@ def test_one_worker_and_many_give_the_same_bytes_and_keep_each_conversation(ws, 
     }
 
 
+LOOPBACK_CLUSTER = {
+    "host": "127.0.0.1",
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    "silence_logs": 50,
+}
 DIES_ONCE = """
 import os, signal
 inner = route
@@ -89,10 +94,8 @@ def test_dask_gives_the_same_bytes_with_a_worker_killed_and_spills_no_text(ws, t
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
         "local_directory": str(tmp_path),
-        "silence_logs": 50,
+        **LOOPBACK_CLUSTER,
     }
     with (
         dask.config.set(spill_everything),
@@ -108,7 +111,7 @@ def test_dask_gives_the_same_bytes_with_a_worker_killed_and_spills_no_text(ws, t
 @pytest.fixture
 def scheduler(tmp_path):
     distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path), "silence_logs": 50}
+    options = {"local_directory": str(tmp_path), **LOOPBACK_CLUSTER}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
         yield cluster.scheduler_address
 
