@@ -24,7 +24,7 @@ _OFF = {
 }
 _replaced: dict[str, str | None] = {}
 """What those variables held before. Empty while nothing is silenced."""
-_open_blocks: list[object] = []
+_open_blocks = 0
 _lock = threading.Lock()
 
 
@@ -42,13 +42,14 @@ def silence_sdks() -> None:
 @contextmanager
 def undone_afterwards() -> Iterator[None]:
     """For a process that is not tracegold's own: the silence ends with the last of these blocks."""
+    global _open_blocks
     with _lock:
-        _open_blocks.append(object())
+        _open_blocks += 1
     try:
         yield
     finally:
         with _lock:
-            _open_blocks.pop()
+            _open_blocks -= 1
             if not _open_blocks:
                 _end_silence()
 
@@ -56,8 +57,10 @@ def undone_afterwards() -> Iterator[None]:
 def _end_silence() -> None:
     while _replaced:
         name, value = _replaced.popitem()
-        os.environ.pop(name, None)
-        os.environ.update({} if value is None else {name: value})
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _OnLogfireImport)]
     if logfire := sys.modules.get("logfire"):
         vars(logfire.DEFAULT_LOGFIRE_INSTANCE.config.get_tracer_provider()).pop("add_span_processor", None)

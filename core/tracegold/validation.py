@@ -38,7 +38,7 @@ def seconds(value: Any) -> Any:
     return value
 
 
-def _listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [] if value is None else value if isinstance(value, list | tuple | dict) else [value]
 
 
@@ -52,8 +52,8 @@ def _compiles(pattern: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(spelled)]
 Label = Annotated[str, BeforeValidator(label_text)]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
-Labels = Annotated[list[Label], BeforeValidator(_listed)]
+Texts = Annotated[list[Text], BeforeValidator(as_list)]
+Labels = Annotated[list[Label], BeforeValidator(as_list)]
 Seconds = Annotated[float, BeforeValidator(seconds)]
 Pattern = Annotated[Text, BeforeValidator(_compiles)]
 

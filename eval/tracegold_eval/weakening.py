@@ -10,6 +10,7 @@ from tracegold.cases import Case
 from tracegold.datasets import check_outline
 from tracegold.errors import InputError
 from tracegold.project import Project
+from tracegold.validation import as_list
 from tracegold_eval.gate import names_rule
 from tracegold_eval.plan import Plan
 from tracegold_eval.record import RuleResult
@@ -71,16 +72,16 @@ def check(plan: Plan, ref: str) -> RuleResult:
     return names_rule(f"no case was deleted, skipped, opened or unlocked since {ref}", weakened)
 
 
-def _listed(value: Any) -> list[str]:
-    return [str(each) for each in value] if isinstance(value, list | dict) else [str(value)] if value else []
+def _names(value: Any) -> set[str]:
+    return set(map(str, as_list(value)))
 
 
 def _made_neutral(project: Project, ref: str, cases: list[dict[str, Any]]) -> list[str]:
     """Categories that were scored at `ref`, and that no case can now fail on."""
     then = _section_at(project, ref, "routing")
     expected = (case.get("expected_output") for case in cases)
-    scored = {name for each in expected if isinstance(each, dict) for name in _listed(each.get("categories"))}
-    scored = scored.union(_listed(then.get("categories"))).difference(_listed(then.get("neutral_categories")))
+    scored = {name for each in expected if isinstance(each, dict) for name in _names(each.get("categories"))}
+    scored = (scored | _names(then.get("categories"))) - _names(then.get("neutral_categories"))
     return sorted(scored.intersection(project.config.routing.neutral_categories))
 
 
@@ -88,8 +89,8 @@ def _weakened(was: dict[str, Any], case: Case | None, written: Any) -> str | Non
     old = was.get("metadata") or {}
     if case is None:
         return "deleted"
-    new, required = case.metadata, old.get("requires") or []
-    newly_required = set(new.get("requires", ())) - set([required] if isinstance(required, str) else required)
+    new = case.metadata
+    newly_required = set(new.get("requires", ())) - _names(old.get("requires"))
     was_skipped = old.get("skip") or old.get("eval_skip")
     if not was_skipped and (new.get("skip") or newly_required or (new.get("semantic") and not old.get("semantic"))):
         return "skipped"

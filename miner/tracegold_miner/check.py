@@ -102,9 +102,13 @@ class Checker:
 
     def _suite_that_could_run(self, path: Path) -> SuiteConfig | None:
         """For a file that no suite names, as `run --dataset` takes. Nothing says that it is synthetic."""
+        try:
+            text = self._text(path) or ""
+        except InputError:
+            return None
         for config in self.project.config.suites.values():
             with suppress(InputError):
-                parse_dataset(self._text(path) or "", path, config)
+                parse_dataset(text, path, config)
                 return config.model_copy(update={"synthetic": False})
         return None
 

@@ -96,7 +96,7 @@ def test_our_logfire_spans_have_what_pydantic_evals_own_have(ws, logfire):
         import logfire
         from pydantic_evals import Case, Dataset
         from pydantic_evals.evaluators import EqualsExpected
-        logfire.configure(send_to_logfire=True, console=False, metrics=False, inspect_arguments=False)
+        logfire.configure(send_to_logfire=True, console=False, metrics=False)
         cases = [Case(name="a", inputs={}, expected_output={}, metadata={})]
         Dataset(name="s", cases=cases, evaluators=[EqualsExpected()]).evaluate_sync(lambda inputs: {}, progress=False)
         logfire.shutdown()

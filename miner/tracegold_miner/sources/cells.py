@@ -41,6 +41,7 @@ _WRAPPER_KEYS = [
 _CUT_SHORT = re.compile(
     r"""\s*"?[\[{][\s\S]{0,300}?["'](role|content|messages|parts|message|prompt|input)\\*["']\s*:"""
 )
+_BINARY = bytes | bytearray | memoryview
 _HISTORY = re.compile("history|memory|previous|past", re.IGNORECASE)
 _TRANSCRIPT = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.MULTILINE | re.IGNORECASE)
 
@@ -51,7 +52,7 @@ class BadRow(Exception):
 
 def from_binary(value: Any) -> Any:
     """What a binary column holds: text, a BIT's 0 or 1, a UUID, or else something to write in hex."""
-    if not isinstance(value, bytes | bytearray | memoryview):
+    if not isinstance(value, _BINARY):
         return value
     data = bytes(value)
     if data in (b"\0", b"\1"):

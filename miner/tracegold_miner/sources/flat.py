@@ -28,7 +28,7 @@ def present(value: Any) -> Any:
 
 
 def identifier(value: Any) -> str | None:
-    value = present(value if type(value) is str else cells.from_binary(value))
+    value = present(cells.from_binary(value))
     if value is None:
         return None
     if isinstance(value, Decimal):  # as a float, long ids would run together
@@ -187,17 +187,14 @@ class FlatReader:
 
 def _setter(field: str, getter: Getter) -> Setter:
     name, _, dimension = field.partition(".")
-    reader = _READERS[name]
-
-    def read(value: Any) -> Any:
-        return reader(cells.from_binary(value) if type(value) is bytes else value)
+    read = _READERS[name]
 
     def set_whole(row: Interaction, values: Cells) -> None:
-        if (value := read(getter(values))) is not None:
+        if (value := read(cells.from_binary(getter(values)))) is not None:
             setattr(row, name, value)
 
     def set_dimension(row: Interaction, values: Cells) -> None:
-        if (value := read(getter(values))) is not None:
+        if (value := read(cells.from_binary(getter(values)))) is not None:
             setattr(row, name, {**(getattr(row, name) or {}), dimension: value})
 
     return set_dimension if dimension else set_whole
