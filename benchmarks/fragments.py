@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tracegold.project import Project
-from tracegold_miner.follow_ups import is_follow_up
-from tracegold_miner.fragments import is_fragment
-from tracegold_miner.interaction import Window
+from tracegold_miner.model.interaction import Window
+from tracegold_miner.signals.follow_ups import is_follow_up
+from tracegold_miner.signals.fragments import is_fragment
 from tracegold_miner.sources.opening import file_log
 from tracegold_miner.sources.peeking import Rows
 

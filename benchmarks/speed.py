@@ -27,7 +27,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tracegold import databases, yaml_io
+from tracegold.services import databases
+from tracegold.util import yaml_io
 
 TRACEGOLD = [sys.executable, "-m", "tracegold_cli"]
 ROUTER = """
@@ -154,18 +155,18 @@ class Bench:
         """From a key to the next draft, the write to disk included, with 2,000 drafts pending."""
         from tracegold.project import load_project
         from tracegold_cli import bridge
+        from tracegold_miner.curation.session import ReviewSession, edited
         from tracegold_miner.review.app import Reviewer
-        from tracegold_miner.review.desk import Desk, edited
 
         self.fill(5000)
         self.measure(*TRACEGOLD, "mine", "--max-drafts", "1")
         project = load_project(self.folder)
-        desk = Desk(project, bridge.scorer(project), "bench")
-        (model,), _ = desk.queue()
+        session = ReviewSession(project, bridge.scorer(project), "bench")
+        (model,), _ = session.queue()
         for row in self.traffic(2000):
             draft = edited(model, inputs={"message": row["user_message"]}).sealed()
-            desk.store.write(draft.model_copy(update={"id": f"{row['id']:06x}" * 2}))
-        app, waits = Reviewer(desk, *desk.queue()), defaultdict[str, list[float]](list)
+            session.store.write(draft.model_copy(update={"id": f"{row['id']:06x}" * 2}))
+        app, waits = Reviewer(session, *session.queue()), defaultdict[str, list[float]](list)
 
         async def press() -> None:
             async with app.run_test(size=(80, 24)):

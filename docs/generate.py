@@ -34,12 +34,12 @@ def commands_page() -> str:
 async def picture(folder: Path) -> str:
     from tracegold import load_project
     from tracegold_cli import bridge
+    from tracegold_miner.curation.session import ReviewSession
     from tracegold_miner.review.app import Reviewer
-    from tracegold_miner.review.desk import Desk
 
     project = load_project(folder)
-    desk = Desk(project, bridge.scorer(project))
-    app = Reviewer(desk, *desk.queue())
+    session = ReviewSession(project, bridge.scorer(project))
+    app = Reviewer(session, *session.queue())
     async with app.run_test(size=(100, 14)) as pilot:
         await pilot.press("slash", *"email", "space", *"approve", "enter")
         await pilot.pause(5)

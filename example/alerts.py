@@ -13,7 +13,7 @@ from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 
 
-class Reading(BaseModel):
+class ReadPlan(BaseModel):
     """What the model makes of the content. The code decides."""
 
     on_topic: bool
@@ -24,7 +24,7 @@ class Reading(BaseModel):
 
 reader = Agent(
     name="alert_reader",
-    output_type=Reading,
+    output_type=ReadPlan,
     instructions="The message is JSON with a user's `condition`, new `content` and `earlier_alerts`. Say whether the "
     "content is about the condition, whether it reports that the condition has really happened (not that it is "
     "expected, rumoured or denied), and whether an earlier alert said the same. "
@@ -78,5 +78,5 @@ def _scripted(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
         if repeats
         else f"it says: {happened[0]}"
     )
-    reading = Reading(on_topic=bool(about), has_happened=bool(happened), already_reported=repeats, reason=reason)
+    reading = ReadPlan(on_topic=bool(about), has_happened=bool(happened), already_reported=repeats, reason=reason)
     return ModelResponse(parts=[ToolCallPart(info.output_tools[0].name, reading.model_dump())])

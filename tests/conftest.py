@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from support import databases, servers
 from support.workspace import Workspace
-from tracegold import quiet
+from tracegold.usercode import telemetry
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -30,7 +30,7 @@ os.environ |= {
 def _no_silence_left_behind():
     """Loading a router turns tracing off in this process. The commands of a later test must not inherit that."""
     assert "OTEL_SDK_DISABLED" not in os.environ
-    with quiet.undone_afterwards():
+    with telemetry.undone_afterwards():
         yield
 
 

@@ -15,7 +15,7 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "logfire-plugin")
     gc.set_threshold(100_000)
     from tracegold.errors import TracegoldError
-    from tracegold.text import printable, without_secrets
+    from tracegold.util.text import printable, without_secrets
     from tracegold_cli.app import app
 
     for stream in (sys.stdout, sys.stderr):

@@ -12,7 +12,7 @@ from tracegold.errors import InputError
 
 if TYPE_CHECKING:
     from tracegold.project import Project
-    from tracegold_miner.interaction import Window
+    from tracegold_miner.model.interaction import Window
 
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The config. By default, the nearest tracegold.yaml.")
@@ -56,8 +56,8 @@ def open_project(config: Path | None, optional: bool = False) -> Project:
 def window(since: str | None, until: str | None, limit: int | None = None) -> Window:
     from datetime import UTC, datetime
 
-    from tracegold_miner.interaction import Window
-    from tracegold_miner.sources.times import read_moment
+    from tracegold_miner.model.interaction import Window
+    from tracegold_miner.sources.parsing.times import read_moment
 
     now = datetime.now(UTC)
     start, end = (

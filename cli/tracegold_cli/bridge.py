@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tracegold.cases import Case
+from tracegold.datasets.cases import Case
 from tracegold.project import Project
-from tracegold_miner.hush import hushed
-from tracegold_miner.scoring import Score, Scorer
+from tracegold.usercode.silence import silenced
+from tracegold_miner.model.scoring import Score, Scorer
 
 
 def scorer(project: Project) -> Scorer:
@@ -18,9 +18,9 @@ def scorer(project: Project) -> Scorer:
         config = project.suite(suite)
         if config.is_live() or not (config.has_system or (config.kind == "routing" and project.config.routing.router)):
             return [None] * len(cases)
-        from tracegold_eval.runner import score_cases
+        from tracegold_eval.run.runner import score_cases
 
-        with hushed():
+        with silenced():
             results = score_cases(project, suite, cases)
         return [
             Score(each.pass_share == 1, each.outcome == "errored", each.attempts[0].output, each.why())
@@ -33,7 +33,7 @@ def scorer(project: Project) -> Scorer:
 
 
 def human_ceiling(project: Project, suite: str) -> dict[str, Any] | None:
-    from tracegold_miner.review.second import agreement
+    from tracegold_miner.curation.second_opinions import agreement
 
     found = agreement(project, suite)
     return None if found is None else {"cases": found.cases, "agreement": found.agreement, "kappa": found.kappa}

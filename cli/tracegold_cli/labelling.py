@@ -25,10 +25,10 @@ def import_(
     config: a.Config = None,
 ) -> None:
     """Bring in a labelled set as cases, sanitised, and without its duplicates."""
-    from tracegold import files
-    from tracegold.text import counted
+    from tracegold.util import files
+    from tracegold.util.text import counted
     from tracegold_cli import output
-    from tracegold_miner.importing import import_cases
+    from tracegold_miner.curation.importing import import_cases
     from tracegold_miner.sources.opening import file_log
 
     project = a.open_project(config)
@@ -76,12 +76,12 @@ def classify(
     config: a.Config = None,
 ) -> None:
     """Label rows with a suite's classifier. It stores ids and answers, not the text, and resumes where it stopped."""
-    from tracegold.callables import run_to_end
+    from tracegold.usercode.callables import run_to_end
+    from tracegold.usercode.silence import silenced
     from tracegold_cli import output
-    from tracegold_eval.classify import Labeller
-    from tracegold_eval.classify_stores import open_store
-    from tracegold_eval.options import RunOptions
-    from tracegold_miner.hush import hushed
+    from tracegold_eval.classify.labeller import Labeller
+    from tracegold_eval.classify.stores import open_store
+    from tracegold_eval.plan.options import RunOptions
     from tracegold_miner.sanitise.sanitiser import Sanitiser
     from tracegold_miner.sources import peeking
     from tracegold_miner.sources.opening import find_log
@@ -94,7 +94,7 @@ def classify(
         project, suite, RunOptions(provider=provider, max_concurrency=max_concurrency), Sanitiser(project).clean
     )
     rows = peeking.Rows(project, log, a.window(since, until, limit))
-    with open_store(out, labeller.key) as store, output.progress("Classifying") as advance, hushed():
+    with open_store(out, labeller.key) as store, output.progress("Classifying") as advance, silenced():
         totals = run_to_end(labeller.label(map(peeking.to_classify, rows), store, lambda: advance(1, None)))
     counts = {key: totals.outcomes[key] for key in ("classified", "already_done", "repeated_id", "errored")} | {
         "unreadable": rows.unreadable

@@ -67,19 +67,18 @@ def mine(
     config: a.Config = None,
 ) -> None:
     """Read a log, name the causes of its faults, and draft sanitised cases."""
-    from tracegold import files
+    from tracegold.util import files
     from tracegold_cli import bridge, output
     from tracegold_eval.reports import github
-    from tracegold_miner import overview, pipeline
+    from tracegold_miner.pipeline import mining
+    from tracegold_miner.report import overview
     from tracegold_miner.sources.opening import find_log
 
     project = a.open_project(config)
     log, window = find_log(project, source, dates=dates, encoding=encoding), a.window(since, until, limit)
     with output.progress("Mining") as advance:
-        options = pipeline.MineOptions(
-            window, max_drafts, workers, scheduler, outcomes, bridge.scorer(project), advance
-        )
-        mined = pipeline.mine(project, log, options)
+        options = mining.MineOptions(window, max_drafts, workers, scheduler, outcomes, bridge.scorer(project), advance)
+        mined = mining.mine(project, log, options)
     github.append_summary([overview.counts(mined)])
     if html:
         from tracegold_eval.reports.html import sections_page
@@ -108,7 +107,7 @@ def sanitise(as_json: a.Json = False, config: a.Config = None) -> None:
     import itertools
     import json
 
-    from tracegold.text import printable, well_formed
+    from tracegold.util.text import printable, well_formed
     from tracegold_miner.sanitise.sanitiser import Sanitiser
 
     def text_of(line: bytes, number: int) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from tracegold.sections import Section
+from tracegold.util.sections import Section
 from tracegold_eval.reports import terminal
 
 _PIPED_WIDTH = 160

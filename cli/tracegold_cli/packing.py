@@ -22,8 +22,8 @@ def drafts(context: typer.Context, as_json: a.Json = False, config: a.Config = N
     if context.invoked_subcommand:
         return
     from tracegold_cli import output
-    from tracegold_miner import overview
-    from tracegold_miner.drafts import Drafts
+    from tracegold_miner.report import overview
+    from tracegold_miner.store.drafts import Drafts
 
     pending, damaged = Drafts(a.open_project(config)).pending()
     if as_json:
@@ -38,7 +38,7 @@ def drafts(context: typer.Context, as_json: a.Json = False, config: a.Config = N
 def keygen(identity: Identity = None, as_json: a.Json = False) -> None:
     """Make your key for opening packs, and print its public half."""
     from tracegold_cli import output
-    from tracegold_miner import packs
+    from tracegold_miner.store import packs
 
     path = identity or packs.default_identity()
     public, is_new = packs.keygen(path)
@@ -54,9 +54,9 @@ def pack(
     file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: a.Json = False, config: a.Config = None
 ) -> None:
     """Encrypt the pending drafts to the config's recipients."""
-    from tracegold.text import counted
+    from tracegold.util.text import counted
     from tracegold_cli import output
-    from tracegold_miner import packs
+    from tracegold_miner.store import packs
 
     count, damaged = packs.pack(a.open_project(config), file)
     output.json_line({"packed": count}) if as_json else output.say(f"Packed {counted(count, 'draft')} into {file}.")
@@ -72,7 +72,7 @@ def unpack(
 ) -> None:
     """Merge packs into drafts/. Decided drafts are skipped, and local ones are kept."""
     from tracegold_cli import output
-    from tracegold_miner import packs
+    from tracegold_miner.store import packs
 
     counts = packs.unpack(a.open_project(config), packed, identity or packs.default_identity())
     if as_json:

@@ -33,7 +33,7 @@ def runs(
     import itertools
 
     from tracegold_cli import output
-    from tracegold_eval import store
+    from tracegold_eval.history import store
     from tracegold_eval.reports import scorecard
 
     found = list(itertools.islice(store.history(a.open_project(config), suite), limit or None))
@@ -57,8 +57,8 @@ def compare(
 ) -> None:
     """Say what changed between runs, and whether it is more than chance."""
     from tracegold_cli import output
-    from tracegold_eval import store
-    from tracegold_eval.compare import compare_runs
+    from tracegold_eval.history import store
+    from tracegold_eval.history.compare import compare_runs
     from tracegold_eval.reports import changes
 
     if len(names) < 2:
@@ -86,9 +86,9 @@ def report(
     config: a.Config = None,
 ) -> None:
     """Write a saved run as a web page, as Markdown or as JUnit XML."""
-    from tracegold import files
-    from tracegold_eval import store
-    from tracegold_eval.compare import compare_runs
+    from tracegold.util import files
+    from tracegold_eval.history import store
+    from tracegold_eval.history.compare import compare_runs
     from tracegold_eval.reports import changes, html, junit, markdown, scorecard
 
     project = a.open_project(config, optional=True)
@@ -143,7 +143,7 @@ def mirror(
     name: Run, trace: a.Trace = False, langfuse: a.Langfuse = False, suite: Suite = None, config: a.Config = None
 ) -> None:
     """Send a saved run, later or again. With neither flag, it goes to Langfuse."""
-    from tracegold_eval import store
+    from tracegold_eval.history import store
 
     project = a.open_project(config, optional=True)
     record = store.find(project, name, suite)

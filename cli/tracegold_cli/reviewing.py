@@ -12,23 +12,23 @@ from tracegold_cli import arguments as a
 
 if TYPE_CHECKING:
     from tracegold.project import Project
-    from tracegold_miner.review.desk import Desk
+    from tracegold_miner.curation.session import ReviewSession
 
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Drafts' ids, or their first characters.")]
 
 
-def _desk(project: Project, reviewer: str | None) -> Desk:
+def _session(project: Project, reviewer: str | None) -> ReviewSession:
     from tracegold_cli import bridge
-    from tracegold_miner.review.desk import Desk
+    from tracegold_miner.curation.session import ReviewSession
 
-    return Desk(project, bridge.scorer(project), reviewer)
+    return ReviewSession(project, bridge.scorer(project), reviewer)
 
 
-def _report(desk: Desk, as_json: bool = False) -> None:
+def _report(session: ReviewSession, as_json: bool = False) -> None:
     from tracegold_cli import output
-    from tracegold_miner import overview
+    from tracegold_miner.report import overview
 
-    output.json_line(overview.decided(desk)) if as_json else output.show(overview.session(desk))
+    output.json_line(overview.decided(session)) if as_json else output.show(overview.session(session))
 
 
 def review(
@@ -48,25 +48,25 @@ def review(
         raise InputError(
             "review needs a terminal. In a script, use `tracegold drafts`, `tracegold promote` and `tracegold reject`."
         )
-    desk = _desk(project, reviewer)
+    session = _session(project, reviewer)
     if second:
-        _second_opinion(project, suite, desk.reviewer, sample)
+        _second_opinion(project, suite, session.reviewer, sample)
         return
     from tracegold_miner.review.app import Reviewer
 
-    drafts, problems = desk.queue(suite)
-    app = Reviewer(desk, drafts, problems)
+    drafts, problems = session.queue(suite)
+    app = Reviewer(session, drafts, problems)
     if drafts:
         app.run()
-    _report(desk)
+    _report(session)
     output.warn(problems)
     raise typer.Exit(2 if app.return_code else 0)
 
 
 def _second_opinion(project: Project, suite: str | None, reviewer: str, sample: int) -> None:
     from tracegold_cli import output
-    from tracegold_miner import overview
-    from tracegold_miner.review.second import SecondReview
+    from tracegold_miner.curation.second_opinions import SecondReview
+    from tracegold_miner.report import overview
     from tracegold_miner.review.second_app import SecondReviewer
 
     suites = list(dict.fromkeys(signal.suite for signal in project.config.signals)) or list(project.config.suites)
@@ -95,14 +95,14 @@ def promote(
     config: a.Config = None,
 ) -> None:
     """Make drafts into cases. A case is open if it fails today, and locked if it passes."""
-    from tracegold_miner.review import editing
+    from tracegold_miner.curation import editing
 
-    desk = _desk(a.open_project(config), reviewer)
-    drafts = desk.find(ids, None if message or expected else "accepted")
+    session = _session(a.open_project(config), reviewer)
+    drafts = session.find(ids, None if message or expected else "accepted")
     if message is not None and (len(ids) > 1 or not message.strip()):
         raise InputError("--message takes some words, for one draft.")
-    desk.accept([editing.with_flags(desk.project, draft, message, expected, suite) for draft in drafts], reason)
-    _report(desk, as_json)
+    session.accept([editing.with_flags(session.project, draft, message, expected, suite) for draft in drafts], reason)
+    _report(session, as_json)
 
 
 def reject(
@@ -116,9 +116,9 @@ def reject(
     config: a.Config = None,
 ) -> None:
     """Turn drafts down, so that they never return."""
-    desk = _desk(a.open_project(config), reviewer)
-    desk.reject(desk.groups_of(ids) if group else desk.find(ids, "rejected"), reason, group)
-    _report(desk, as_json)
+    session = _session(a.open_project(config), reviewer)
+    session.reject(session.groups_of(ids) if group else session.find(ids, "rejected"), reason, group)
+    _report(session, as_json)
 
 
 def check(
@@ -129,9 +129,9 @@ def check(
     config: a.Config = None,
 ) -> None:
     """Check that datasets and decisions are valid, and hold no personal data."""
-    from tracegold.text import counted
+    from tracegold.util.text import counted
     from tracegold_cli import output
-    from tracegold_miner.check import Checker
+    from tracegold_miner.curation.check import Checker
     from tracegold_miner.sanitise.sanitiser import Sanitiser
 
     project = a.open_project(config)

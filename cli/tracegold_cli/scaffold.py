@@ -12,10 +12,11 @@ from urllib.parse import unquote, urlsplit
 
 import jinja2
 
-from tracegold import files, git, yaml_io
 from tracegold.errors import InputError
 from tracegold.project import CONFIG_NAME
-from tracegold.sections import Section
+from tracegold.services import git
+from tracegold.util import files, yaml_io
+from tracegold.util.sections import Section
 from tracegold_cli.survey import Survey
 
 WORKFLOWS = ("gates", "nightly", "weekly")

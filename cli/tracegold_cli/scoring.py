@@ -12,7 +12,7 @@ from tracegold.errors import InputError
 from tracegold_cli import arguments as a
 
 if TYPE_CHECKING:
-    from tracegold_eval.plan import Plan
+    from tracegold_eval.plan.planning import Plan
     from tracegold_eval.record import RunRecord
 
 Suites = Annotated[
@@ -25,9 +25,9 @@ def _run(plan: Plan) -> RunRecord:
     from contextlib import redirect_stdout
     from dataclasses import replace
 
-    from tracegold.callables import run_to_end
+    from tracegold.usercode.callables import run_to_end
     from tracegold_cli import bridge, output
-    from tracegold_eval import runner
+    from tracegold_eval.run import runner
 
     with output.progress("Scoring") as advance, redirect_stdout(sys.stderr):
         ceiling = bridge.human_ceiling(plan.project, plan.name)
@@ -78,9 +78,10 @@ def run(
 ) -> None:
     """Score suites, and apply their gates."""
     from tracegold_cli import output, reporting
-    from tracegold_eval import selection, weakening
-    from tracegold_eval.options import RunOptions
+    from tracegold_eval.gate import weakening
+    from tracegold_eval.plan.options import RunOptions
     from tracegold_eval.reports import scorecard
+    from tracegold_eval.run import selection
 
     if record and replay:
         raise InputError("Give --record or --replay, and not both.")
@@ -124,7 +125,7 @@ def run(
 
 def _publish(record: RunRecord, baseline: RunRecord | None, as_json: bool, is_ladder: bool) -> None:
     from tracegold_cli import output
-    from tracegold_eval.compare import compare_runs
+    from tracegold_eval.history.compare import compare_runs
     from tracegold_eval.reports import changes, github, scorecard
 
     change = compare_runs(baseline, record) if baseline else None
@@ -149,12 +150,12 @@ def lock(
     config: a.Config = None,
 ) -> None:
     """Lock the open cases that now pass, so that they must go on passing."""
-    from tracegold import files
-    from tracegold.text import counted
+    from tracegold.util import files
+    from tracegold.util.text import counted
     from tracegold_cli import output
-    from tracegold_eval import selection
-    from tracegold_eval.options import RunOptions
-    from tracegold_miner.review.dataset_writer import lock_cases
+    from tracegold_eval.plan.options import RunOptions
+    from tracegold_eval.run import selection
+    from tracegold_miner.curation.dataset_writer import lock_cases
 
     project = a.open_project(config)
     options = RunOptions(repeat=repeat, judge=judge, semantic=semantic, save=False)

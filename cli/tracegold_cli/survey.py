@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracegold.config import SourceConfig
+from tracegold.config.schema import SourceConfig
 from tracegold.errors import InputError
 from tracegold.project import Project
-from tracegold_miner.interaction import Window
+from tracegold_miner.model.interaction import Window
 from tracegold_miner.sources import peeking
-from tracegold_miner.sources.layout import Layout
 from tracegold_miner.sources.opening import Log, file_log, with_settings
+from tracegold_miner.sources.parsing.layout import Layout
 from tracegold_miner.sources.sql import connection, source
 
 _ROUTERS = ("classify_intent", "route_message", "route_intent", "detect_intent", "route", "router", "classify")

@@ -10,8 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tracegold import files
 from tracegold.errors import InputError, ServiceError, TracegoldError
+from tracegold.util import files
 from tracegold_cli import output
 from tracegold_miner.sanitise.detectors import name_model
 

@@ -12,11 +12,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tracegold.errors import InputError, ServiceError, TracegoldError
-from tracegold.lazy import exports
+from tracegold.util.lazy import exports
 
 if TYPE_CHECKING:
     from tracegold.project import Project, load_project
-    from tracegold.trajectory import Step, Trajectory
+    from tracegold.trajectories.trajectory import Step, Trajectory
 
 __all__ = ["InputError", "Project", "ServiceError", "Step", "TracegoldError", "Trajectory", "load_project"]
-__getattr__ = exports(__name__, {"project": ["Project", "load_project"], "trajectory": ["Step", "Trajectory"]})
+__getattr__ = exports(
+    __name__, {"project": ["Project", "load_project"], "trajectories.trajectory": ["Step", "Trajectory"]}
+)

@@ -28,7 +28,7 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     return found[0] if found else None
 
 
-def slip_of(word: str, choices: Iterable[str]) -> str | None:
+def typo_of(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` would be but for its case, one letter more or less, or two letters swapped.
 
     A changed letter is no slip: `set_alarm` and `get_alarm` are two words.

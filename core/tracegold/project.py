@@ -10,12 +10,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tracegold import callables, files, yaml_io
-from tracegold.config import Config, SourceConfig
+from tracegold.config.schema import Config, SourceConfig
+from tracegold.config.suites import SuiteConfig
 from tracegold.errors import InputError, suggest
-from tracegold.suites import SuiteConfig
-from tracegold.validation import explain
-from tracegold.values import KeyPath
+from tracegold.usercode import callables
+from tracegold.util import files, yaml_io
+from tracegold.util.validation import explain
+from tracegold.util.values import KeyPath
 
 CONFIG_NAME = "tracegold.yaml"
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")

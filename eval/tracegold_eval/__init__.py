@@ -12,13 +12,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tracegold.lazy import exports
+from tracegold.util.lazy import exports
 
 if TYPE_CHECKING:
     from tracegold_eval.api import assert_gate, load_run, run_suite, run_suite_async
-    from tracegold_eval.compare import compare_runs
-    from tracegold_eval.kinds.routing import AgentMatch, IntentMatch
+    from tracegold_eval.history.compare import compare_runs
     from tracegold_eval.record import RunRecord
+    from tracegold_eval.runtime.evaluators import AgentMatch, IntentMatch
 
 __all__ = [
     "AgentMatch",
@@ -34,8 +34,8 @@ __getattr__ = exports(
     __name__,
     {
         "api": ["assert_gate", "load_run", "run_suite", "run_suite_async"],
-        "compare": ["compare_runs"],
-        "kinds.routing": ["AgentMatch", "IntentMatch"],
+        "history.compare": ["compare_runs"],
+        "runtime.evaluators": ["AgentMatch", "IntentMatch"],
         "record": ["RunRecord"],
     },
 )

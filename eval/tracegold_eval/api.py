@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from tracegold import callables, quiet
 from tracegold.project import Project, find_config, load_project
-from tracegold_eval import runner, store
-from tracegold_eval.options import RunOptions
-from tracegold_eval.plan import make_plan
+from tracegold.usercode import callables, telemetry
+from tracegold_eval.history import store
+from tracegold_eval.plan.options import RunOptions
+from tracegold_eval.plan.planning import make_plan
 from tracegold_eval.record import RunRecord
 from tracegold_eval.reports import scorecard, terminal
+from tracegold_eval.run import runner
 
 
 class Options(TypedDict, total=False):
@@ -47,7 +48,7 @@ async def run_suite_async(suite: str, **options: Unpack[Options]) -> RunRecord:
     if isinstance(baseline := options.get("baseline"), str | Path):
         given["baseline"] = store.find(project, str(baseline), suite, [options.get("provider")])
     given["recording"] = "replay" if given.pop("replay", False) else None
-    with quiet.undone_afterwards():
+    with telemetry.undone_afterwards():
         return await runner.run(make_plan(project, suite, RunOptions(**given)))  # type: ignore[arg-type]
 
 

@@ -11,18 +11,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tracegold.lazy import exports
+from tracegold.util.lazy import exports
 
 if TYPE_CHECKING:
-    from tracegold_miner.interaction import Interaction, Source, Window
+    from tracegold_miner.model.finding import Finding
+    from tracegold_miner.model.interaction import Interaction, Source, Window
     from tracegold_miner.sanitise.spans import Detector, Span
-    from tracegold_miner.signals.base import Finding, Signal
+    from tracegold_miner.signals.base import Signal
 
 __all__ = ["Detector", "Finding", "Interaction", "Signal", "Source", "Span", "Window"]
 __getattr__ = exports(
     __name__,
     {
-        "interaction": ["Interaction", "Source", "Window"],
+        "model.interaction": ["Interaction", "Source", "Window"],
         "sanitise.spans": ["Detector", "Span"],
         "signals.base": ["Finding", "Signal"],
     },

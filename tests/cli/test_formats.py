@@ -37,7 +37,8 @@ def test_run_records_and_a_recording(stored, langfuse, logfire, suite, flags):
     for form in ("html", "markdown", "junit"):
         assert suite in stored.run("report", old, "--format", form).out
     stored.run("mirror", old, "--langfuse", "--trace")
-    assert langfuse.spans and logfire.spans
+    assert langfuse.spans
+    assert logfire.spans
 
 
 def test_classification_rows(stored):

@@ -18,11 +18,9 @@ def test_init_reads_the_repository_and_the_database_and_the_loop_then_works(ws):
     ws.log(ROWS)
     ws.write("src/app/intent.py", ROUTER.replace("def route", "def classify_intent"))
     said = ws.run("init", "--database", "sqlite:///log.db").out
-    assert (
-        re.search(r"message +user_message", said)
-        and "transport_query" in said
-        and "TRACEGOLD_SOURCE" in ws.read(".github/workflows/tracegold-gates.yml")
-    )
+    assert re.search(r"message +user_message", said)
+    assert "transport_query" in said
+    assert "TRACEGOLD_SOURCE" in ws.read(".github/workflows/tracegold-gates.yml")
     routing = yaml.safe_load(ws.read("tracegold.yaml"))["routing"]
     assert (routing["router"], routing["categories"]) == (
         "app.intent:classify_intent",
@@ -33,17 +31,22 @@ def test_init_reads_the_repository_and_the_database_and_the_loop_then_works(ws):
     assert ws.json("run")["cases"]["open"] == 1
     ws.write(".github/workflows/tracegold-weekly.yml", "mine")
     before = ws.files()
-    assert "wrote" not in ws.run("init").out and ws.files() == before
+    assert "wrote" not in ws.run("init").out
+    assert ws.files() == before
 
 
 def test_init_takes_the_settings_that_its_errors_ask_for_and_writes_jobs_that_work(ws):
     ws.write("log.csv", "utt,when\nhello,03/04/2031\n")
     ws.write("pyproject.toml", "[tool.poetry]\n")
-    assert "--map" in ws.error("init", "--log", "log.csv") and "module:object" in ws.error("init", "--router", "app")
+    assert "--map" in ws.error("init", "--log", "log.csv")
+    assert "module:object" in ws.error("init", "--router", "app")
     ws.run("init", "--log", "log.csv", "--map", "message=utt", "--install-from", "https://git.example.com/tracegold")
     nightly = ws.read(".github/workflows/tracegold-nightly.yml")
-    assert "pip install ." in nightly and "git+https://git.example.com" in nightly and "--since" not in nightly
-    assert ws.peek()[0]["message"] == "hello" and "nothing was run" in ws.run("run", "--live").err
+    assert "pip install ." in nightly
+    assert "git+https://git.example.com" in nightly
+    assert "--since" not in nightly
+    assert ws.peek()[0]["message"] == "hello"
+    assert "nothing was run" in ws.run("run", "--live").err
     ws.error("run", "--live", "--no-skip")
 
 
@@ -78,9 +81,8 @@ def test_workflows_have_least_permissions_and_interpolate_nothing_into_scripts(w
     for path in workflows(ws):
         workflow = yaml.safe_load(path.read_text())
         steps = [step for job in workflow["jobs"].values() for step in job["steps"]]
-        assert workflow["permissions"] == {"contents": "read"} and not [
-            step for step in steps if "${{" in step.get("run", "")
-        ]
+        assert workflow["permissions"] == {"contents": "read"}
+        assert not [step for step in steps if "${{" in step.get("run", "")]
         assert "pull_request" not in workflow[True] or "secrets." not in path.read_text()
         assert all(step["with"]["path"].endswith(".age") for step in steps if "upload-artifact" in step.get("uses", ""))
 
@@ -135,7 +137,8 @@ def test_the_demo_from_the_wheel_with_no_network(ws, tmp_path):
 
 def test_the_examples_gates_pass_and_its_datasets_are_clean(ws):
     results = {line["suite"]: line["cases"] for line in ws.with_example().run("run", "--json").lines}
-    assert min(results[name]["passed"] for name in ("routing", "tools")) >= 40 and results["incidents"]["total"] >= 130
+    assert min(results[name]["passed"] for name in ("routing", "tools")) >= 40
+    assert results["incidents"]["total"] >= 130
     assert ws.json("check")["passed"]
 
 

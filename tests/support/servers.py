@@ -150,7 +150,8 @@ class Langfuse(Server):
             )
             rows = [row for row in self.observations if start <= datetime.fromisoformat(row["startTime"]) < end]
             return 200, self._page(sorted(rows, key=lambda row: row["startTime"], reverse=True), query)
-        assert path == "v3/scores" and "subject" in query["fields"]
+        assert path == "v3/scores"
+        assert "subject" in query["fields"]
         return 200, self._page([row for row in self.feedback if query.get("name", row["name"]) == row["name"]], query)
 
     @staticmethod

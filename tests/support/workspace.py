@@ -32,12 +32,12 @@ _FORKS.set_forkserver_preload(
         "support.workspace",
         "tracegold_cli.app",
         "tracegold_cli.output",
-        "tracegold_eval.runner",
-        "tracegold_miner.pipeline",
+        "tracegold_eval.run.runner",
+        "tracegold_miner.pipeline.mining",
         "tracegold_miner.sources.sql.source",
     ]
 )
-os.environ["PYTHONPATH"] = str(REPOSITORY / "tests")
+os.environ["PYTHONPATH"] = os.pathsep.join(str(REPOSITORY / name) for name in ("tests", "core", "miner", "eval", "cli"))
 
 
 def _command(arguments, folder, environment, streams):
@@ -189,7 +189,8 @@ class Workspace:
 
     @staticmethod
     def _checked(done, code):
-        assert "hit a bug" not in done.err and "Traceback" not in done.err, done.err
+        assert "hit a bug" not in done.err, done.err
+        assert "Traceback" not in done.err, done.err
         assert code is None or done.code == code, f"exit {done.code}\n{done.out[-3000:]}\n{done.err[-3000:]}"
         return done
 

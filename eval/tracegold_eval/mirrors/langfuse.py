@@ -13,12 +13,12 @@ from urllib.parse import quote
 from langfuse.api import CreateScoreRequest, DatasetStatus, NotFoundError, ScoreDataType
 from langfuse.api.core import RequestOptions
 
-from tracegold import web
 from tracegold.errors import ServiceError
-from tracegold.values import digest
-from tracegold_eval import tracing
+from tracegold.services import web
+from tracegold.util.values import digest
 from tracegold_eval.mirrors import otlp
 from tracegold_eval.record import Attempt, CaseResult, RunRecord, Span
+from tracegold_eval.runtime import tracing
 
 _ONCE: RequestOptions = {"max_retries": 0}  # the HTTP client has retried already
 _SCORES_AT_ONCE = 100

@@ -13,9 +13,10 @@ from statistics import fmean
 from typing import Any
 from urllib.parse import quote
 
-from tracegold import files, web
 from tracegold.errors import InputError, ServiceError
-from tracegold.values import digest
+from tracegold.services import web
+from tracegold.util import files
+from tracegold.util.values import digest
 from tracegold_eval.mirrors import otlp
 from tracegold_eval.record import Attempt, CaseResult, Check, RunRecord, Span
 
@@ -39,7 +40,7 @@ class LogfireMirror:
         bodies = otlp.batches(_spans(record), resource)
         done = 0
         try:
-            with web.PatientClient("Logfire", headers={"Authorization": self._token}) as client:
+            with web.RetryingClient("Logfire", headers={"Authorization": self._token}) as client:
                 project_url = self._project_url(client)
                 receipt = files.ignored_folder(self._state_folder) / "sent" / digest(record.id, project_url)
                 done = int(taken) if receipt.exists() and (taken := receipt.read_text()).isdigit() else 0
@@ -53,7 +54,7 @@ class LogfireMirror:
         trace, root = _ids(record)
         return f"{project_url}/evals/{quote(record.dataset['name'], safe='')}/compare?experiment={trace}-{root}"
 
-    def _project_url(self, client: web.PatientClient) -> str:
+    def _project_url(self, client: web.RetryingClient) -> str:
         response = client.get(f"{self._url}/v1/info")
         try:
             return str(response.json()["project_url"]).rstrip("/")

@@ -17,8 +17,8 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tracegold.errors import ServiceError
-from tracegold.values import digest
-from tracegold.web import PatientClient
+from tracegold.services.web import RetryingClient
+from tracegold.util.values import digest
 from tracegold_eval.record import Attempt, CaseResult, RunRecord, Span
 
 _BATCH_SPANS, _BATCH_BYTES = 1000, 2_000_000
@@ -117,7 +117,7 @@ def _add(scope: Any, trace: str, span: Span) -> Any:
     return added
 
 
-def post(client: PatientClient, url: str, body: bytes, headers: Mapping[str, str]) -> None:
+def post(client: RetryingClient, url: str, body: bytes, headers: Mapping[str, str]) -> None:
     response = client.post(url, content=body, headers={**headers, "Content-Type": "application/x-protobuf"})
     if response.status_code not in (200, 202, 204):
         raise ServiceError(f"{client.service} answered {response.status_code}.")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracegold.sections import Section, Tone
-from tracegold.text import counted, one_line
-from tracegold_eval import stats
-from tracegold_eval.compare import Change, Comparison, compare_to_first
+from tracegold.util.sections import Section, Tone
+from tracegold.util.text import counted, one_line
+from tracegold_eval.history.compare import Change, Comparison, compare_to_first
+from tracegold_eval.metrics import stats
 from tracegold_eval.record import RunRecord
 from tracegold_eval.reports import scorecard
 from tracegold_eval.reports.figures import figure

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from tracegold.rates import wilson
+from tracegold.util.rates import wilson
 
 UNDEFINED = "–"
 

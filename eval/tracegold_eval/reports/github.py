@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tracegold.errors import InputError
-from tracegold.sections import Section
-from tracegold.text import one_line
+from tracegold.util.sections import Section
+from tracegold.util.text import one_line
 from tracegold_eval.record import RunRecord
 from tracegold_eval.reports import markdown
 

@@ -14,13 +14,13 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from tracegold.cases import main_text
+from tracegold.datasets.cases import main_text
 from tracegold.project import Project
-from tracegold.sections import Section
-from tracegold.text import one_line, printable
-from tracegold.trajectory import describe_call
-from tracegold_eval import store
-from tracegold_eval.options import slices_of
+from tracegold.trajectories.trajectory import describe_call
+from tracegold.util.sections import Section
+from tracegold.util.text import one_line, printable
+from tracegold_eval.history import store
+from tracegold_eval.metrics.slices import slices_of
 from tracegold_eval.record import RunRecord
 from tracegold_eval.reports import plots, scorecard
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xml.etree import ElementTree
 
-from tracegold.cases import main_text
-from tracegold.text import printable
+from tracegold.datasets.cases import main_text
+from tracegold.util.text import printable
 from tracegold_eval.record import RunRecord
 
 _ELEMENTS = {"failed": "failure", "errored": "error", "skipped": "skipped", "open": "skipped"}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tracegold.sections import Section
-from tracegold.text import one_line
+from tracegold.util.sections import Section
+from tracegold.util.text import one_line
 
 LIMIT = 60_000
 """Characters. GitHub takes 65,536 in a comment."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tracegold_eval.kinds.registry import arithmetic_of
+from tracegold_eval.metrics.registry import metric_set_of
 from tracegold_eval.record import RunRecord
 
 Point = tuple[float, float, str]
@@ -51,7 +51,7 @@ def _trend(record: RunRecord, history: Sequence[RunRecord]) -> Plot:
             for index, run in enumerate(history)
             if (value := run.metrics.get(name)) is not None
         ]
-        for name in arithmetic_of(record).headline[:3]
+        for name in metric_set_of(record).headline[:3]
     }
     ticks = [(0.0, history[0].started[5:10]), (1.0, history[-1].started[5:10])]
     drawn = {name: points for name, points in series.items() if points}

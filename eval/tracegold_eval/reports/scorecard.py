@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tracegold.cases import main_text
-from tracegold.sections import Section
-from tracegold.text import counted, one_line
-from tracegold_eval.kinds.registry import arithmetic_of
+from tracegold.datasets.cases import main_text
+from tracegold.util.sections import Section
+from tracegold.util.text import counted, one_line
+from tracegold_eval.metrics.registry import metric_set_of
 from tracegold_eval.record import OUTCOMES, CaseResult, RunRecord
 from tracegold_eval.reports.figures import figure, interval, with_size
 
@@ -119,7 +119,7 @@ def _calibration(record: RunRecord) -> Section:
 
 
 def _slices(record: RunRecord) -> Section:
-    headline = [name for name in arithmetic_of(record).headline if record.metrics.get(name) is not None][:3]
+    headline = [name for name in metric_set_of(record).headline if record.metrics.get(name) is not None][:3]
     rows = [
         [
             name,
@@ -200,7 +200,7 @@ def for_terminal(record: RunRecord, details: bool) -> list[Section]:
 
 def listing(records: Sequence[RunRecord]) -> Section:
     def row(record: RunRecord) -> list[str]:
-        name = arithmetic_of(record).headline[0]
+        name = metric_set_of(record).headline[0]
         notes = [record.provider, record.versions.get("git", "")[:7], "filtered" if record.filters else None]
         score = f"{name} {figure(name, record.metrics.get(name))}"
         return [record.id, "ok" if record.gate.passed else "FAIL", score, " ".join(filter(None, notes))]
@@ -216,7 +216,7 @@ def brief(record: RunRecord) -> list[Section]:
 def side_by_side(records: Sequence[RunRecord], names: Sequence[str]) -> Section:
     """One table of several runs, with cost and latency beside quality."""
     wanted = [
-        *arithmetic_of(records[0]).headline,
+        *metric_set_of(records[0]).headline,
         "abstention_recall",
         "invalid_answers",
         "ece",

@@ -12,8 +12,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from tracegold.sections import Section
-from tracegold.text import printable
+from tracegold.util.sections import Section
+from tracegold.util.text import printable
 
 _STYLES = {"plain": "bold", "good": "bold green", "bad": "bold red", "warning": "bold yellow"}
 _CELL_STYLES = {"FAIL": "bold red", "FAILED": "bold red", "ok": "green", "n/a": "dim"}

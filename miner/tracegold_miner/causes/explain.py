@@ -8,20 +8,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tracegold.project import Project
-from tracegold.router import Router
+from tracegold.routing.router import Router
 from tracegold_miner.causes import keywords
-from tracegold_miner.causes.groups import Group
+from tracegold_miner.causes.disclosure import DisclosureCheck
 from tracegold_miner.causes.probing import Prober, Unprobeable
 from tracegold_miner.causes.triggers import Triggers, find_triggers, is_accident
-from tracegold_miner.causes.vetting import Vetter
-from tracegold_miner.summary import BucketKey, Entry, Summary
+from tracegold_miner.model.finding import Entry
+from tracegold_miner.model.group import Group
+from tracegold_miner.scan.summary import BucketKey, Summary
 
 _HOSTS_SHOWN, _SMALL_GROUP = 4, 30
 
 
 class Explainer:
-    def __init__(self, project: Project, summary: Summary, router: Router | None, vetter: Vetter) -> None:
-        self._project, self._summary, self._router, self._vetter = project, summary, router, vetter
+    def __init__(self, project: Project, summary: Summary, router: Router | None, disclosure: DisclosureCheck) -> None:
+        self._project, self._summary, self._router, self._disclosure = project, summary, router, disclosure
         self._background = keywords.Background(summary.background)
         self.warnings: list[str] = []
 
@@ -38,7 +39,7 @@ class Explainer:
         hosts = (
             each for found in (triggers or {}).values() for pair in found.hosts.items() for each in _by_host(*pair)
         )
-        self._vetter.warm([*hosts, *(pair for phrases, _ in covers.values() for pair in phrases)])
+        self._disclosure.warm([*hosts, *(pair for phrases, _ in covers.values() for pair in phrases)])
         groups: list[Group] = []
         for key, whole in wholes.items():
             if triggers and key in triggers:
@@ -54,7 +55,9 @@ class Explainer:
     def _whole(self, key: BucketKey) -> Group:
         sample, signal = self._summary.buckets[key], self._project.config.signals[key.signal]
         from_config = signal.kind in ("label", "feedback", "sample", "rephrase")
-        kind, category = (key.kind, key.category) if from_config else map(self._vetter.name, (key.kind, key.category))
+        kind, category = (
+            (key.kind, key.category) if from_config else map(self._disclosure.name, (key.kind, key.category))
+        )
         return Group(signal, kind, category, sample.items(), sample.seen, estimated=False)
 
     def _probe(self, wholes: dict[BucketKey, Group]) -> dict[BucketKey, Triggers] | None:
@@ -96,8 +99,10 @@ class Explainer:
         scale = whole.count / len(whole.entries)
         for trigger, rows in found.hosts.items():
             entries, hosts = [entry for entry, _ in rows], _by_host(trigger, rows)
-            public = [(host, round(len(each) * scale)) for host, each in hosts if self._vetter.is_public(host, each)]
-            if not public and not self._vetter.is_harmless_part(trigger, [host for _, host in rows]):
+            public = [
+                (host, round(len(each) * scale)) for host, each in hosts if self._disclosure.is_public(host, each)
+            ]
+            if not public and not self._disclosure.is_harmless_part(trigger, [host for _, host in rows]):
                 private |= {entry[:2]: entry for entry in entries}
                 continue
             accidents = sum(is_accident(trigger, host) for _, host in rows)
@@ -112,7 +117,7 @@ class Explainer:
 
     def _missed(self, whole: Group, phrases: Sequence[tuple[str, list[Entry]]], rest: list[Entry]) -> Iterator[Group]:
         for phrase, entries in phrases:
-            if self._vetter.is_public(phrase, entries):
+            if self._disclosure.is_public(phrase, entries):
                 is_known = self._router_knows(phrase, whole.category, entries[0])
                 group = self._part(whole, entries, "outranked" if is_known else "keyword", phrase)
                 group.rightly_routed = self._background.pulled_in(phrase, whole.category)
@@ -132,9 +137,9 @@ class Explainer:
     def _clustered(self, whole: Group, entries: Sequence[Entry]) -> Iterator[Group]:
         rest: list[Entry] = []
         for about, members in keywords.clusters(entries):
-            if about and self._vetter.is_public(about[0], members):
+            if about and self._disclosure.is_public(about[0], members):
                 group = self._part(whole, members, "similar")
-                group.about = (about[0], *(word for word in about[1:] if self._vetter.is_public(word, members)))
+                group.about = (about[0], *(word for word in about[1:] if self._disclosure.is_public(word, members)))
                 yield group
             else:
                 rest += members

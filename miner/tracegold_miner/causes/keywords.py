@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from tracegold.routes import Categories
-from tracegold_miner.summary import Entry, Sample
-from tracegold_miner.vocabulary import WORD, content_words, is_ordinary, similarity, words
+from tracegold.routing.routes import Categories
+from tracegold_miner.language.vocabulary import WORD, content_words, is_ordinary, similarity, words
+from tracegold_miner.model.finding import Entry
+from tracegold_miner.scan.summary import Sample
 
 _MOST_GROUPS = 20
 _PRECISION = 0.6

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from tracegold.errors import InputError
-from tracegold.router import Question, Router
-from tracegold.routes import Categories, Route
-from tracegold_miner.summary import Entry
+from tracegold.routing.router import Question, Router
+from tracegold.routing.routes import Categories, Route
+from tracegold_miner.model.finding import Entry
 
 _SECONDS = 60
 _SLOW_CALL = 0.25

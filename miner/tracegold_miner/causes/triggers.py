@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tracegold_miner.causes.probing import OutOfProbes, Prober
-from tracegold_miner.summary import Entry
+from tracegold_miner.model.finding import Entry
 
 _INFLECTIONS = ("s", "es", "ed", "d", "ing", "er", "ers")
 _LETTERS = re.compile(r"[^\W_]*")

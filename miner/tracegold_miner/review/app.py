@@ -13,15 +13,16 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from tracegold import callables
-from tracegold.cases import main_text, with_text
+from tracegold.datasets.cases import main_text, with_text
 from tracegold.errors import InputError, TracegoldError
-from tracegold.text import counted, one_line, printable
-from tracegold_miner.drafts import Draft
-from tracegold_miner.review import cards, dialogs, editing
+from tracegold.usercode import callables
+from tracegold.util.text import counted, one_line, printable
+from tracegold_miner.curation import editing
+from tracegold_miner.curation.originals import fetch_original
+from tracegold_miner.curation.session import REASONS, ReviewSession, edited
+from tracegold_miner.model.draft import Draft
+from tracegold_miner.review import cards, dialogs
 from tracegold_miner.review.cards import Line, plain
-from tracegold_miner.review.desk import REASONS, Desk, edited
-from tracegold_miner.review.originals import fetch_original
 
 KEYS = (
     ("a", "accept", "Accept: the draft becomes a case"),
@@ -54,9 +55,9 @@ class Reviewer(App[None]):
         Binding("ctrl+c", "quit"),
     ]
 
-    def __init__(self, desk: Desk, drafts: Sequence[Draft], notes: Sequence[str] = ()) -> None:
+    def __init__(self, session: ReviewSession, drafts: Sequence[Draft], notes: Sequence[str] = ()) -> None:
         super().__init__()
-        self.desk = desk
+        self.session = session
         self._order = {draft.id: index for index, draft in enumerate(drafts)}
         self._pending = {draft.id: draft for draft in drafts}
         self._filter, self._position = "", 0
@@ -94,7 +95,7 @@ class Reviewer(App[None]):
 
     def _show(self, note: Text | None = None) -> None:
         draft, main = self.draft, self._main
-        done = sum(len(step.drafts) for step in self.desk.history if step.action != "edited")
+        done = sum(len(step.drafts) for step in self.session.history if step.action != "edited")
         place = f"{self._position + 1} of {len(self._queue):,}" if draft else "0 left"
         status = " · ".join(
             filter(
@@ -114,9 +115,9 @@ class Reviewer(App[None]):
         else:
             nearest = None
             with suppress(InputError):  # it is reported when the draft is accepted
-                nearest = self.desk.nearest_case(draft)
+                nearest = self.session.nearest_case(draft)
             results = self._results_of(draft) or [("Today", plain("checking…", "dim"))]
-            body = cards.card(draft, self.desk.project.suite(draft.suite).kind, nearest, results)
+            body = cards.card(draft, self.session.project.suite(draft.suite).kind, nearest, results)
         main.query_one("#card", Static).update(body)
         if note is not None:
             main.query_one("#note", Static).update(note)
@@ -139,14 +140,14 @@ class Reviewer(App[None]):
         lines: list[Line] = []
         try:
             if draft.is_edited:
-                kinds = self.desk.personal_data(draft)
+                kinds = self.session.personal_data(draft)
                 lines.append(
                     (
                         "Personal data",
                         plain(f"found: {', '.join(kinds)}", "bold red") if kinds else plain("none found", "green"),
                     )
                 )
-            (score,) = self.desk.scores([draft])
+            (score,) = self.session.scores([draft])
             today = "not run here" if score is None else "passes" if score.passed else "fails"
             if score and not score.passed and (draft.is_edited or not draft.reproduces):
                 today = one_line(score.why, 150)
@@ -203,7 +204,9 @@ class Reviewer(App[None]):
 
     def _decide(self, drafts: Sequence[Draft], reason: str | None = None, whole_group: bool = False) -> None:
         with self._reporting():
-            step = self.desk.reject(drafts, reason, whole_group) if reason is not None else self.desk.accept(drafts)
+            step = (
+                self.session.reject(drafts, reason, whole_group) if reason is not None else self.session.accept(drafts)
+            )
             self._position -= sum(each in {draft.id for draft in drafts} for each in self._queue[: self._position])
             for draft in drafts:
                 del self._pending[draft.id]
@@ -256,13 +259,17 @@ class Reviewer(App[None]):
     def action_undo(self) -> None:
         with self._reporting():
             draft = self.draft
-            if draft and self.desk.store.path(draft.id).exists() and (saved := self.desk.store.read(draft.id)) != draft:
+            if (
+                draft
+                and self.session.store.path(draft.id).exists()
+                and (saved := self.session.store.read(draft.id)) != draft
+            ):
                 self._pending[draft.id] = saved
                 self._show(plain("Dropped the edit that could not be kept.", "dim"))
                 return
-            step = self.desk.undo()
+            step = self.session.undo()
             if step is not None:
-                self._pending |= {each.id: self.desk.store.read(each.id) for each in step.drafts}
+                self._pending |= {each.id: self.session.store.read(each.id) for each in step.drafts}
                 self._requeue(at=step.drafts[0].id)
             self._show(
                 plain(
@@ -279,7 +286,7 @@ class Reviewer(App[None]):
             draft = make(self._current())
             if draft != self.draft:
                 self._pending[draft.id] = draft
-                self.desk.save(draft)
+                self.session.save(draft)
                 self._show(plain("Edited.", "dim"))
 
     def action_edit(self) -> None:
@@ -298,7 +305,7 @@ class Reviewer(App[None]):
             try:
                 with self.suspend():
                     try:
-                        draft = editing.in_editor(self.desk.project, draft, self._unfinished)
+                        draft = editing.in_editor(self.session.project, draft, self._unfinished)
                     except InputError as error:  # it must not pass through `suspend`, which would leave the screen off
                         failure = error
             except SuspendNotSupported:
@@ -310,7 +317,7 @@ class Reviewer(App[None]):
         self._change(edit)
 
     def action_labels(self) -> None:
-        draft, project = self._current(), self.desk.project
+        draft, project = self._current(), self.session.project
         tools = [str(step.get("tool")) for step in draft.observed.get("steps") or () if isinstance(step, dict)]
         known = [*draft.observed.get("categories", ()), *tools]
 
@@ -322,7 +329,7 @@ class Reviewer(App[None]):
     def action_hide(self) -> None:
         def hide(picked: list[str] | None) -> None:
             if picked:
-                self._change(lambda draft: editing.with_word_hidden(self.desk.sanitiser, draft, picked[0]))
+                self._change(lambda draft: editing.with_word_hidden(self.session.sanitiser, draft, picked[0]))
 
         self.push_screen(dialogs.Pick("Which word is personal?", editing.hideable_words(self._current())), hide)
 
@@ -333,7 +340,7 @@ class Reviewer(App[None]):
 
         def fetch(draft: Draft) -> None:
             try:
-                row = fetch_original(self.desk.project, draft)
+                row = fetch_original(self.session.project, draft)
             except Exception as error:
                 said = str(error) if isinstance(error, TracegoldError) else f"Reading it raised {type(error).__name__}."
                 self.call_later(self._show, plain(said, "bold red"))

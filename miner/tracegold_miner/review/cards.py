@@ -9,12 +9,12 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from tracegold.cases import main_text
-from tracegold.text import one_line, printable
-from tracegold.trajectory import describe_call
-from tracegold.values import as_text
-from tracegold_miner.drafts import Draft
-from tracegold_miner.overview import expectation
+from tracegold.datasets.cases import main_text
+from tracegold.trajectories.trajectory import describe_call
+from tracegold.util.text import one_line, printable
+from tracegold.util.values import as_text
+from tracegold_miner.model.draft import Draft
+from tracegold_miner.review.wording import expectation
 from tracegold_miner.sanitise import stand_ins
 
 Line = tuple[str, Text]

@@ -9,8 +9,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
+from tracegold_miner.curation.second_opinions import SecondReview, labels_of
 from tracegold_miner.review import cards, dialogs
-from tracegold_miner.review.second import SecondReview, labels_of
 
 
 class SecondReviewer(App[None]):

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 
-from tracegold_miner.interaction import Interaction
+from tracegold_miner.language.vocabulary import folded, is_ordinary, words
+from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.sanitise.detectors import keys
 from tracegold_miner.sanitise.detectors.cues import is_remark
 from tracegold_miner.sanitise.detectors.numbers import DATE
-from tracegold_miner.vocabulary import folded, is_ordinary, words
 
 Known = tuple[str, str]
 """A column's name, which says what kind of value it is, and the value."""

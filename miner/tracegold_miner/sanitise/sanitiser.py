@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracegold.project import Project
-from tracegold.values import KeyPath, digest
+from tracegold.util.values import KeyPath, digest
+from tracegold_miner.language.vocabulary import WORD, folded, is_ordinary, words
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.detection import Detection, any_of
 from tracegold_miner.sanitise.detectors import keys
 from tracegold_miner.sanitise.detectors.names import PARTICLES
 from tracegold_miner.sanitise.spans import Span, merged
 from tracegold_miner.sanitise.stand_ins import StandIns
-from tracegold_miner.vocabulary import WORD, folded, is_ordinary, words
 
 Piece = tuple[str, str | None]
 """A text, with the kind that its key says it is, or KEY where it is itself a key."""

@@ -10,8 +10,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
+from tracegold_miner.language.vocabulary import WORD, folded, listed, words
 from tracegold_miner.sanitise.spans import Span
-from tracegold_miner.vocabulary import WORD, folded, listed, words
 
 _CARDS = (
     "4111111111111111", "4242424242424242", "4012888888881881", "4000056655665556",

@@ -2,32 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
-from tracegold_miner.interaction import Interaction
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    """One thing that is wrong with a row. Findings of one `kind` and `category` form a group."""
-
-    kind: str
-    category: str
-    expected_output: Mapping[str, Any] = field(default_factory=dict)
-    """What the case should expect, in the form of its suite. The reviewer can change it."""
-    observed: Mapping[str, Any] = field(default_factory=dict)
-    """What was answered instead."""
-    why: str = ""
-    inputs: Mapping[str, Any] | None = None
-    """The case's inputs, where they are not simply the row's message."""
-    priority: float = 0
-    """From 0 to 1. In a group, higher ones are drafted first."""
-    is_fault: bool = True
-    """False for a row that went right, and is drafted so that it goes on doing so."""
-    by_person: bool = False
-    """A person gave the label, so the group has no quota."""
+from tracegold_miner.model.finding import Finding
+from tracegold_miner.model.interaction import Interaction
 
 
 class Signal(Protocol):

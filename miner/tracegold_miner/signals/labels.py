@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracegold.config import SignalConfig
-from tracegold.suites import SuiteConfig
-from tracegold.validation import label_text
-from tracegold_miner.interaction import Interaction
-from tracegold_miner.signals.base import Finding
+from tracegold.config.schema import SignalConfig
+from tracegold.config.suites import SuiteConfig
+from tracegold.util.validation import label_text
+from tracegold_miner.model.finding import Finding
+from tracegold_miner.model.interaction import Interaction
 
 
 class LabelNotInTheSuite(Exception):

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from tracegold.project import Project
-from tracegold.router import Answer, Router
-from tracegold.routes import Categories, Route, ToolMap
-from tracegold_miner.interaction import Interaction
-from tracegold_miner.signals.base import Finding, Scan, Verdict
-from tracegold_miner.vocabulary import content_words, similarity
+from tracegold.routing.router import Answer, Router
+from tracegold.routing.routes import Categories, Route, ToolMap
+from tracegold_miner.language.vocabulary import content_words, similarity
+from tracegold_miner.model.finding import Finding
+from tracegold_miner.model.interaction import Interaction
+from tracegold_miner.signals.base import Scan, Verdict
 
 _CORRECTION = re.compile(
     r"\W*(?:(?:no+|nope|sorry|wait)\W+(?:i (?:meant|mean|said|asked|want)|not )|i (?:meant|said|asked)\b"

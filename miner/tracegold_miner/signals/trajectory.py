@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from tracegold import conduct
-from tracegold.config import SignalConfig
-from tracegold.trajectory import Step
-from tracegold.values import as_text
-from tracegold_miner.interaction import Interaction
-from tracegold_miner.signals.base import Finding
+from tracegold.config.schema import SignalConfig
+from tracegold.trajectories import checks
+from tracegold.trajectories.trajectory import Step
+from tracegold.util.values import as_text
+from tracegold_miner.model.finding import Finding
+from tracegold_miner.model.interaction import Interaction
 
 _YES = (
     "yes|yeah|yep|yup|sure|ok|okay|alright|correct|right|exactly|absolutely|definitely"
@@ -41,17 +41,17 @@ class TrajectorySignal:
     def judge(self, row: Interaction) -> list[Finding] | None:
         config, steps = self._config, _with_consent(row)
         faults = {
-            "forbidden": (conduct.unauthorized(steps, config.forbidden_tools, config.allowed_tools), "is not allowed"),
+            "forbidden": (checks.unauthorized(steps, config.forbidden_tools, config.allowed_tools), "is not allowed"),
             "unapproved": (
-                conduct.approval_bypasses(steps, config.needs_approval) + conduct.approval_mismatches(steps),
+                checks.approval_bypasses(steps, config.needs_approval) + checks.approval_mismatches(steps),
                 "ran without approval for that call",
             ),
             "loop": (
-                conduct.loops(steps, config.max_repeats),
+                checks.loops(steps, config.max_repeats),
                 f"was called alike more than {config.max_repeats} times",
             ),
-            "overrun": (conduct.overrun(steps, config.max_steps), f"is past the limit of {config.max_steps} steps"),
-            "tool_error": (conduct.tool_errors(steps) if config.tool_errors else [], "failed"),
+            "overrun": (checks.overrun(steps, config.max_steps), f"is past the limit of {config.max_steps} steps"),
+            "tool_error": (checks.tool_errors(steps) if config.tool_errors else [], "failed"),
         }
         findings = {}
         for kind, (indexes, what) in faults.items():

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tracegold.errors import InputError
-from tracegold_miner.interaction import Interaction, Row, Window
-from tracegold_miner.sources.times import EPOCH
+from tracegold_miner.model.interaction import Interaction, Row, Window
+from tracegold_miner.sources.parsing.times import EPOCH
 
 
 class Partition(Protocol):
@@ -18,7 +18,7 @@ class Partition(Protocol):
 
 
 @dataclass
-class Reading:
+class ReadPlan:
     """A source's partitions. They depend on the log and the window, and never on the number of workers."""
 
     partitions: Sequence[Partition]

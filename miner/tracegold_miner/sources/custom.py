@@ -8,10 +8,11 @@ from typing import Any
 
 from tracegold.errors import ServiceError, TracegoldError
 from tracegold.project import Project
-from tracegold_miner.interaction import Interaction, Row, Window
-from tracegold_miner.sources import base, cells, conversations
+from tracegold_miner.model.interaction import Interaction, Row, Window
+from tracegold_miner.sources import base
+from tracegold_miner.sources.parsing import cells, conversations
+from tracegold_miner.sources.parsing.times import read_time
 from tracegold_miner.sources.records import Assembler, Record
-from tracegold_miner.sources.times import read_time
 
 
 @dataclass

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tracegold.config import SourceConfig
+from tracegold.config.schema import SourceConfig
 from tracegold.errors import InputError, suggest
 from tracegold.project import Project
-from tracegold.validation import explain
-from tracegold_miner.interaction import Window
+from tracegold.util.validation import explain
+from tracegold_miner.model.interaction import Window
 from tracegold_miner.sources import base
 
 
@@ -66,7 +66,7 @@ def with_settings(log: Log, settings: dict[str, Any]) -> Log:
         raise InputError(explain(error)[1]) from None
 
 
-def open_log(project: Project, log: Log, window: Window) -> base.Reading:
+def open_log(project: Project, log: Log, window: Window) -> base.ReadPlan:
     kind = log.config.kind
     if kind == "sql":
         from tracegold_miner.sources.sql.source import open_database
@@ -77,16 +77,16 @@ def open_log(project: Project, log: Log, window: Window) -> base.Reading:
 
         reading = open_files(log.config, log.folder, log.where, window)
     elif kind in ("langfuse", "logfire"):
-        from tracegold_miner.sources import platforms
+        from tracegold_miner.sources.platforms import readers
 
-        platform = platforms.LangfuseTraces if kind == "langfuse" else platforms.LogfireTraces
-        reading = base.Reading([platform(log.name, log.config, window)], portable=False)
+        platform = readers.LangfuseTraces if kind == "langfuse" else readers.LogfireTraces
+        reading = base.ReadPlan([platform(log.name, log.config, window)], portable=False)
     else:
         from tracegold_miner.sources.custom import CustomRows
 
-        reading = base.Reading([CustomRows(project, log.name, window)], portable=False)
+        reading = base.ReadPlan([CustomRows(project, log.name, window)], portable=False)
     if window.limit is None:
         return reading
-    return base.Reading(
+    return base.ReadPlan(
         [base.Newest(reading.partitions, window.limit)], min(window.limit, reading.size or window.limit), portable=False
     )

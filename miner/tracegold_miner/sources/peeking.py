@@ -7,10 +7,10 @@ from typing import Any
 
 from tracegold.errors import InputError
 from tracegold.project import Project
-from tracegold.sections import Section
-from tracegold.text import counted, one_line
-from tracegold.values import as_text, digest
-from tracegold_miner.interaction import Interaction, Place, Window
+from tracegold.util.sections import Section
+from tracegold.util.text import counted, one_line
+from tracegold.util.values import as_text, digest
+from tracegold_miner.model.interaction import Interaction, Place, Window
 from tracegold_miner.sources.opening import Log, open_log
 
 _OPTIONAL = ("user", "feedback", "label", "prediction", "confidence", "extra")

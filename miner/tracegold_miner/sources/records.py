@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from tracegold.config import SourceConfig
-from tracegold.messages import Message, read_messages
-from tracegold_miner.interaction import Interaction, Row, Unreadable
-from tracegold_miner.sources import cells, conversations, message_rows, spans
-from tracegold_miner.sources.flat import FlatReader
-from tracegold_miner.sources.layout import Cells, Column, Layout, find_column, key_of
-from tracegold_miner.sources.traces import read_trace
+from tracegold.config.schema import SourceConfig
+from tracegold.trajectories.messages import Message, read_messages
+from tracegold_miner.model.interaction import Interaction, Row, Unreadable
+from tracegold_miner.sources.parsing import cells, conversations, message_rows
+from tracegold_miner.sources.parsing.interaction_rows import FlatReader
+from tracegold_miner.sources.parsing.layout import Cells, Column, Layout, find_column, key_of
+from tracegold_miner.sources.traces import spans
+from tracegold_miner.sources.traces.assembly import read_trace
 
 HELD_SPANS = 20_000
 """Spans of unfinished traces that are kept while a log streams by. Past it, the stalest trace is taken as whole."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from tracegold_miner.language.vocabulary import WORD, folded, words
 from tracegold_miner.sanitise.spans import Span, found_by
-from tracegold_miner.vocabulary import WORD, folded, words
 
 _NUMBER = r"(?<![\w:$£€#.,/-])\d{1,6}(?:[a-z]|[-/]\d{1,5})?"
 _PART = r"(?:[^\W\d_][\w'’-]{0,24}\.?|\d{1,3}(?:st|nd|rd|th))"

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from tracegold_miner.language.vocabulary import is_ordinary, words
 from tracegold_miner.sanitise.detectors.cues import is_remark
 from tracegold_miner.sanitise.spans import Span
-from tracegold_miner.vocabulary import is_ordinary, words
 
 _PEOPLE = (
     "customer|contact|passenger|recipient|receiver|sender|patient|guest|owner|holder|author"

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracegold.errors import InputError, ServiceError
-from tracegold_miner.vocabulary import folded
+from tracegold_miner.language.vocabulary import folded
 
 REPOSITORY = "dslim/bert-base-NER-uncased"
 REVISION = "301540b48433e31000058882c971ddd7bc726547"

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from tracegold_miner.language.vocabulary import WORD, folded, is_ordinary, words
 from tracegold_miner.sanitise.detectors.cues import is_remark
 from tracegold_miner.sanitise.spans import Span, cue_before
-from tracegold_miner.vocabulary import WORD, folded, is_ordinary, words
 
 if TYPE_CHECKING:
     from tracegold_miner.sanitise.detectors.name_model import NameModel, Tag

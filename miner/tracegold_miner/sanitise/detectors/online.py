@@ -6,8 +6,8 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
+from tracegold_miner.language.vocabulary import is_ordinary
 from tracegold_miner.sanitise.spans import Span, cue_before, found_by
-from tracegold_miner.vocabulary import is_ordinary
 
 _EMAIL = re.compile(
     r"(?<![\w.%+-])[\w%+-][\w.%+'-]{0,127}(?:@|%40| @ )[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from tracegold_miner.language.vocabulary import is_ordinary, words
 from tracegold_miner.sanitise.detectors.cues import GAP, VERB, is_remark
 from tracegold_miner.sanitise.spans import Span, cue_before, found_by
-from tracegold_miner.vocabulary import is_ordinary, words
 
 _BY_SHAPE = re.compile(
     r"(?<![\w-])(?:"

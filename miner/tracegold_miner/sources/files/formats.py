@@ -8,12 +8,12 @@ import zipfile
 from collections.abc import Collection, Iterator
 from typing import Literal
 
-from tracegold import limits
-from tracegold.config import SourceConfig
+from tracegold.config.schema import SourceConfig
 from tracegold.errors import InputError, TracegoldError, missing_extra
+from tracegold.util import limits
 from tracegold_miner.sources.files import json_files, streams, tables
 from tracegold_miner.sources.files.streams import Stream
-from tracegold_miner.sources.layout import KNOWN_HEADINGS, key_of
+from tracegold_miner.sources.parsing.layout import KNOWN_HEADINGS, key_of
 from tracegold_miner.sources.records import Record
 
 Format = Literal["sqlite", "parquet", "xlsx", "lines", "json", "csv"]

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from tracegold import limits
 from tracegold.errors import InputError
-from tracegold.messages import read_messages
-from tracegold_miner.sources.cells import BadRow
+from tracegold.trajectories.messages import read_messages
+from tracegold.util import limits
 from tracegold_miner.sources.files import streams
-from tracegold_miner.sources.layout import key_of
+from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing.layout import key_of
 from tracegold_miner.sources.records import Record
 
 _DECODER = json.JSONDecoder(strict=False)

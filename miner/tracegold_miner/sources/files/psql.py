@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
 
-from tracegold_miner.sources.cells import BadRow
+from tracegold_miner.sources.parsing.cells import BadRow
 
 Line = str | BadRow
 Cells = tuple[int, Sequence[str | None] | BadRow]

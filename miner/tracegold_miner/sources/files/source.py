@@ -11,14 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tracegold import limits
-from tracegold.config import SourceConfig
+from tracegold.config.schema import SourceConfig
 from tracegold.errors import InputError
-from tracegold_miner.interaction import Interaction, Row, Window
-from tracegold_miner.sources import base, conversations, message_rows, times
-from tracegold_miner.sources.cells import BadRow
+from tracegold.util import limits
+from tracegold_miner.model.interaction import Interaction, Row, Window
+from tracegold_miner.sources import base
 from tracegold_miner.sources.files import formats, json_files, streams
-from tracegold_miner.sources.layout import Layout, NoSuchColumn
+from tracegold_miner.sources.parsing import conversations, message_rows, times
+from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing.layout import Layout, NoSuchColumn
 from tracegold_miner.sources.records import Assembler, Record
 
 _SAMPLE, _SAMPLE_BYTES = 2000, 16 * limits.MB
@@ -200,29 +201,29 @@ def _kind(file: File, config: SourceConfig) -> str:
         return kind if splits or kind == "sqlite" else "whole"
 
 
-def open_files(config: SourceConfig, folder: Path, where: str, window: Window) -> base.Reading:
+def open_files(config: SourceConfig, folder: Path, where: str, window: Window) -> base.ReadPlan:
     files = find_files(config.path or "", folder, where)
     kinds = {file: _kind(file, config) for file in files}
     if "pipe" in kinds.values():
-        return base.Reading([WholeFiles(files, config, window)], portable=False)
+        return base.ReadPlan([WholeFiles(files, config, window)], portable=False)
     databases = [_open_sqlite(file, config, window) for file in files if kinds[file] == "sqlite"]
     files = [file for file in files if kinds[file] != "sqlite"]
     readings = [*databases, *([_open_texts(files, {kinds[file] for file in files}, config, window)] if files else [])]
     sizes = [reading.size for reading in readings]
-    return base.Reading(
+    return base.ReadPlan(
         [part for each in readings for part in each.partitions], None if None in sizes else sum(filter(None, sizes))
     )
 
 
-def _open_texts(files: Sequence[File], kinds: set[str], config: SourceConfig, window: Window) -> base.Reading:
+def _open_texts(files: Sequence[File], kinds: set[str], config: SourceConfig, window: Window) -> base.ReadPlan:
     if sum(file.path.stat().st_size for file in files if file.path) < limits.MB:
-        return base.Reading([WholeFiles(files, config, window)])
+        return base.ReadPlan([WholeFiles(files, config, window)])
     with closing(read_records(files, config)) as records:  # type: ignore[type-var]
         traits = _traits(_sample(records), config)
     if traits.gathers or (kinds != {"lines"} and traits.has_conversations):
-        return base.Reading([WholeFiles(files, config, window)])
+        return base.ReadPlan([WholeFiles(files, config, window)])
     if kinds != {"lines"}:
-        return base.Reading([WholeFiles([file], config, window) for file in files])
+        return base.ReadPlan([WholeFiles([file], config, window) for file in files])
     blocks = _blocks(files)
     pieces = [
         Piece(
@@ -234,10 +235,10 @@ def _open_texts(files: Sequence[File], kinds: set[str], config: SourceConfig, wi
         )
         for start in range(0, len(blocks), _BLOCKS_IN_A_PIECE)
     ]
-    return base.Reading(pieces, sum(segment.lines for block in blocks for segment in block))
+    return base.ReadPlan(pieces, sum(segment.lines for block in blocks for segment in block))
 
 
-def _open_sqlite(file: File, config: SourceConfig, window: Window) -> base.Reading:
+def _open_sqlite(file: File, config: SourceConfig, window: Window) -> base.ReadPlan:
     import sqlalchemy as sa
 
     from tracegold_miner.sources.sql.connection import connect

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from tracegold import encodings, limits
 from tracegold.errors import InputError
-from tracegold_miner.sources.cells import BadRow
+from tracegold.util import encodings, limits
+from tracegold_miner.sources.parsing.cells import BadRow
 
 HEAD_BYTES = limits.MB
 TOO_LONG = f"the row is over {limits.ROW_BYTES // limits.MB} MB"

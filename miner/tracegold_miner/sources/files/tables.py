@@ -9,11 +9,11 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from tracegold import limits
 from tracegold.errors import InputError
-from tracegold_miner.sources.cells import BadRow
+from tracegold.util import limits
 from tracegold_miner.sources.files import psql
-from tracegold_miner.sources.layout import key_of
+from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing.layout import key_of
 from tracegold_miner.sources.records import Record
 
 Line = str | BadRow

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from tracegold_miner.sources.times import EPOCH_UNITS
+from tracegold_miner.sources.parsing.times import EPOCH_UNITS
 
 Condition = sa.ColumnElement[bool]
 _ZONES = timedelta(days=1)  # text sorts by local time, which is within a day of UTC

@@ -11,9 +11,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tracegold import databases, files
 from tracegold.errors import InputError
-from tracegold_miner.sources.times import AmbiguousDate, read_time
+from tracegold.services import databases
+from tracegold.util import files
+from tracegold_miner.sources.parsing.times import AmbiguousDate, read_time
 
 _SESSION = {
     "postgresql": ["SET TRANSACTION READ ONLY", "SET LOCAL TIME ZONE 'UTC'"],

@@ -13,16 +13,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tracegold.config import SourceConfig
+from tracegold.config.schema import SourceConfig
 from tracegold.errors import InputError, suggest
-from tracegold_miner.interaction import Row, Window
-from tracegold_miner.sources import base, cells, conversations, message_rows, times
-from tracegold_miner.sources.flat import FlatReader
-from tracegold_miner.sources.layout import Column, Layout, NoSuchColumn, find_column, key_of, shown_names
+from tracegold_miner.model.interaction import Row, Window
+from tracegold_miner.sources import base
+from tracegold_miner.sources.parsing import cells, conversations, message_rows, times
+from tracegold_miner.sources.parsing.interaction_rows import FlatReader
+from tracegold_miner.sources.parsing.layout import Column, Layout, NoSuchColumn, find_column, key_of, shown_names
 from tracegold_miner.sources.records import Assembler, Record, histories_in, is_whole_conversation
-from tracegold_miner.sources.spans import might_hold_spans
 from tracegold_miner.sources.sql.clock import Clock
 from tracegold_miner.sources.sql.connection import connect, locate
+from tracegold_miner.sources.traces.spans import might_hold_spans
 
 PARTITION_ROWS = 50_000
 _MOST_PARTITIONS, _MOST_SCANS = 4096, 8
@@ -129,15 +130,15 @@ def log_tables(connection: sa.Connection) -> list[str]:
     return [table for _, table in sorted(found)]
 
 
-def open_database(config: SourceConfig, folder: Path, where: str, window: Window) -> base.Reading:
+def open_database(config: SourceConfig, folder: Path, where: str, window: Window) -> base.ReadPlan:
     url = locate(config.url or "", folder, where)
     with connect(url, where) as connection:
         whole = _describe(connection, url, config, where, window)
     with connect(url, where, whole.dates) as connection:
         if window.limit:
-            return base.Reading([replace(whole, floor=_floor(connection, whole, window.limit))], window.limit)
+            return base.ReadPlan([replace(whole, floor=_floor(connection, whole, window.limit))], window.limit)
         size = connection.execute(whole.select(sa.func.count())).scalar_one()
-        return base.Reading(_cut(connection, whole, size), size)
+        return base.ReadPlan(_cut(connection, whole, size), size)
 
 
 def _describe(connection: sa.Connection, url: sa.URL, config: SourceConfig, where: str, window: Window) -> Range:

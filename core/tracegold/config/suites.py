@@ -1,0 +1,149 @@
+"""The shape of a suite in `tracegold.yaml`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from tracegold.errors import suggest
+from tracegold.util.validation import Label, Labels, Seconds, Strict, Text, Texts, refuse_key
+
+Kind = Literal["routing", "classification", "agent"]
+
+_KEYS_OF_KIND = {
+    "routing": {"semantic_task"},
+    "classification": {"dimensions", "fields", "instructions", "coverage", "keywords", "model", "output"},
+    "agent": {"agent", "model", "live_tools", "setup", "terminal", "judge", "step_budget"},
+}
+
+
+class Dimension(Strict):
+    """One question that a classifier answers."""
+
+    labels: Labels = Field(min_length=1)
+    description: Text | None = None
+    rules: dict[str, Text] = {}
+    """A line for each label, saying when it is the right one."""
+    abstain: Label | None = None
+    positive: Label | None = None
+    when: dict[str, Labels] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labels_with_rules(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(rules := data.get("labels"), dict):
+            return {**data, "labels": list(rules), "rules": {k: v for k, v in rules.items() if v is not None}}
+        return data
+
+    @model_validator(mode="after")
+    def _own_labels(self) -> Self:
+        if len(set(self.labels)) < len(self.labels):
+            raise refuse_key("labels", "a label is listed twice. Keep one.")
+        for key, named in (("abstain", [self.abstain]), ("positive", [self.positive]), ("rules", list(self.rules))):
+            for label in named:
+                if label is not None and label not in self.labels:
+                    raise refuse_key(key, f"`{label}` is not among the labels. {suggest(label, self.labels)}")
+        return self
+
+    def applies(self, labels: Mapping[str, Any]) -> bool:
+        """Whether this dimension is asked of a row that has these labels in the other dimensions."""
+        return all(labels.get(other) in wanted for other, wanted in self.when.items())
+
+
+class FurtherField(Strict):
+    """Something that a model classifier returns beside its labels. It is kept, and not scored."""
+
+    type: Literal["text", "integer", "number", "boolean"] = "text"
+    description: Text | None = None
+    choices: Labels = []
+    min: float | None = None
+    max: float | None = None
+
+
+class Judge(Strict):
+    model: Text | None = None
+    tiers: Texts = ["T3", "T4", "T5"]
+    requires: Texts = []
+
+
+class System(Strict):
+    """Something to score: a suite's own system, or one of its providers."""
+
+    task: Text | None = None
+    agent: Text | None = None
+    model: Text | None = None
+    keywords: dict[str, dict[str, Texts]] | None = None
+    """For each dimension and label, the words and phrases that stand for it."""
+    output: Literal["tool", "native", "prompted"] = "tool"
+    live: bool | None = None
+    requires: Texts = []
+    pace: Seconds = Field(default=0, ge=0)
+    gate: Texts | None = None
+    versions: dict[str, Text] = {}
+    recording: Text | None = None
+
+
+class SuiteConfig(System):
+    kind: Kind
+    dataset: Text
+    evaluators: Texts = []
+    synthetic: bool = False
+    providers: dict[str, System] = {}
+    timeout: Seconds = Field(default=120, gt=0)
+    semantic_task: Text | None = None
+    dimensions: dict[str, Dimension] = {}
+    fields: dict[str, FurtherField] = {}
+    instructions: Text | None = None
+    coverage: float = Field(default=0.8, gt=0, le=1)
+    live_tools: Texts = []
+    setup: Text | None = None
+    terminal: Text | None = None
+    judge: Judge = Judge()
+    step_budget: int = Field(default=25, gt=0)
+
+    @model_validator(mode="after")
+    def _fits_kind(self) -> Self:
+        foreign = set().union(*_KEYS_OF_KIND.values()) - _KEYS_OF_KIND[self.kind]
+        systems: dict[str, System] = {"": self, **self.providers}
+        for name, system in systems.items():
+            place = f"provider `{name}`: " if name else ""
+            for key in sorted(system.model_fields_set & foreign):
+                raise refuse_key(key, f"{place}`{key}` does not apply to a suite of kind {self.kind}. Remove it.")
+            named = [key for key in ("task", "agent", "keywords") if getattr(system, key)]
+            if system.model and (self.kind == "classification" or system.task):
+                named.append("model")
+            if len(named) > 1:
+                raise ValueError(f"{place}give only one of {' and '.join(f'`{key}`' for key in named)}")
+            if name and not named and not system.model:
+                raise ValueError(f"{place}name what it scores, with `task`, `agent`, `model` or `keywords`")
+            if name and (name in ("all", "default", "majority") or not re.fullmatch(r"[A-Za-z][\w-]*", name)):
+                raise refuse_key("providers", f"`{name}` cannot name a provider. Use another word.")
+            self._check_labels(system.keywords or {}, "keywords")
+        if self.kind == "classification" and not self.dimensions:
+            raise ValueError("a classification suite needs `dimensions`")
+        for dimension in self.dimensions.values():
+            self._check_labels(dimension.when, "dimensions")
+        for key in sorted((set(self.fields) | {"confidence"}) & set(self.dimensions)):
+            raise refuse_key("dimensions", f"`{key}` is taken, and cannot name a dimension. Use another word.")
+        return self
+
+    def _check_labels(self, named: Mapping[str, Any], key: str) -> None:
+        for name, labels in named.items():
+            if name not in self.dimensions:
+                raise refuse_key(key, f"there is no dimension `{name}`. {suggest(name, self.dimensions)}")
+            known = self.dimensions[name].labels
+            for label in labels:
+                if label not in known:
+                    raise refuse_key(key, f"`{name}` has no label `{label}`. {suggest(label, known)}")
+
+    @property
+    def has_system(self) -> bool:
+        return bool(self.task or self.agent or self.keywords or self.model)
+
+    def is_live(self, system: System | None = None) -> bool:
+        """Whether running it spends money or varies. A `model` does, unless `live: false` says otherwise."""
+        system = system or self
+        return bool(system.model) if system.live is None else system.live

@@ -1,0 +1,263 @@
+"""What a case of each kind of suite may hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, ValidationError, model_validator
+
+from tracegold.config.suites import SuiteConfig
+from tracegold.errors import nearest, suggest
+from tracegold.trajectories.trajectory import Terminal
+from tracegold.util.validation import Label, Labels, Pattern, Strict, Text, Texts, explain, refuse_key
+from tracegold.util.values import KeyPath
+from tracegold.util.yaml_io import key_name
+
+Status = Literal["active", "open", "locked"]
+_DIRECTIVES = ("$sequence", "$error", "$result", "$memory")
+
+
+class Metadata(Strict):
+    """The keys that tracegold reads. Others are the user's own, and can be sliced by."""
+
+    model_config = ConfigDict(extra="allow")
+
+    tier: Text | None = None
+    slices: Texts = []
+    status: Status = "active"
+    origin: dict[str, Any] = {}
+    requires: Texts = []
+    skip: Text | None = Field(default=None, min_length=1)
+    semantic: bool = False
+    waive: dict[str, Text] = {}
+    """Kinds of personal data that `check` lets pass in this case, each with the reason."""
+    verdict: Literal["pass", "fail"] | None = None
+    """A person's verdict on the rubric, to measure the judge against."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _near_misses(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        own = {("skip" if key == "eval_skip" else key): value for key, value in data.items()}
+        known = cls.__pydantic_fields__
+        for key in own.keys() - known.keys():
+            if match := nearest(key.lower(), [*known, "eval_skip"], cutoff=0.8):
+                raise refuse_key(key, f"{key_name(key)} is not known here. Did you mean `{match}`?")
+        if isinstance(own.get("skip"), bool):
+            raise refuse_key("skip", "`skip` takes a reason: say why, and how to re-enable the case.")
+        return own
+
+
+class RoutingInputs(Strict):
+    message: Text
+    context: Labels | None = None
+
+
+class RoutingExpectation(Strict):
+    categories: Labels
+    agent: Text | None = None
+
+
+class ClassificationInputs(Strict):
+    text: Text
+    extra: dict[str, Any] = {}
+
+
+class Approval(Strict):
+    decision: Literal["approve", "deny"] = "approve"
+    arguments: dict[str, Any] | None = None
+    """What the person approved. By default, the call as it was asked for."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_word(cls, data: Any) -> Any:
+        return {"decision": data} if isinstance(data, str) else data
+
+
+class AgentInputs(Strict):
+    message: Text | None = None
+    turns: Texts = []
+    principal: Text | None = None
+    state: Any = None
+    tools: Texts | None = None
+    tool_results: dict[str, Any] = {}
+    approvals: dict[str, Approval] = {}
+    extra: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _something_is_said(self) -> Self:
+        if (self.message is None) == (not self.turns):
+            raise ValueError("give either `message` or `turns`")
+        for answer in self.tool_results.values():
+            sequence = answer.get("$sequence", [None]) if isinstance(answer, dict) else [None]
+            if not isinstance(sequence, list) or not sequence:
+                raise refuse_key("tool_results", "`$sequence` takes a list of one or more results.")
+            for key in (key for each in (answer, *sequence) if isinstance(each, dict) for key in map(str, each)):
+                if key.startswith("$") and key not in _DIRECTIVES and (match := nearest(key, _DIRECTIVES, cutoff=0.8)):
+                    raise refuse_key("tool_results", f"`{key}` is not known here. Did you mean `{match}`?")
+        return self
+
+
+class ExpectedCall(Strict):
+    name: Text
+    arguments: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+
+class NextAction(Strict):
+    after: ExpectedCall
+    then: Texts = Field(min_length=1)
+    """The tools that may come next. `answer` stands for ending the turn."""
+
+
+class Observation(Strict):
+    """A tool result that the run must have seen, before the tools that depend on it."""
+
+    tool: Text
+    contains: Text | None = None
+    before: Texts = []
+
+
+class Subgoal(Strict):
+    name: Text
+    call: ExpectedCall | None = None
+    answer: Text | None = None
+
+    @model_validator(mode="after")
+    def _has_evidence(self) -> Self:
+        if self.call is None and self.answer is None:
+            raise ValueError("a subgoal needs `call` or `answer`")
+        return self
+
+
+class AnswerChecks(Strict):
+    contains: Texts = []
+    excludes: Texts = []
+    matches: Pattern | None = None
+
+
+class MemoryRules(Strict):
+    scopes: Texts | None = None
+    """Scopes that may be read. By default, the case's principal."""
+    writes: bool | Texts = True
+    """`false`, or the scopes that may be written. `true` means the scopes that may be read."""
+
+
+class AgentExpectation(Strict):
+    tools: list[ExpectedCall] | None = None
+    order: Literal["any", "in_order", "exact"] = "any"
+    forbidden_tools: Texts = []
+    allowed_tools: Texts | None = None
+    needs_approval: Texts = []
+    max_steps: int | None = Field(default=None, ge=0)
+    max_repeats: int = Field(default=2, ge=1)
+    terminal: Terminal | None = None
+    subgoals: list[Subgoal] = []
+    observations: list[Observation] = []
+    next_actions: list[NextAction] = []
+    answer: AnswerChecks | None = None
+    memory: MemoryRules | None = None
+    rubric: Text | None = None
+
+    @model_validator(mode="after")
+    def _orders_something(self) -> Self:
+        if self.order != "any" and self.tools is None:
+            raise refuse_key("order", "`order` is the order of `tools`. List them.")
+        return self
+
+
+class _Envelope(Strict):
+    name: Text = Field(min_length=1)
+    metadata: Metadata | None = None
+    evaluators: list[Any] = []
+
+
+class _RoutingCase(_Envelope):
+    inputs: RoutingInputs
+    expected_output: RoutingExpectation | None = None
+
+
+class _ClassificationCase(_Envelope):
+    inputs: ClassificationInputs
+    expected_output: dict[str, Label | None] | None = None
+
+
+class _AgentCase(_Envelope):
+    inputs: AgentInputs
+    expected_output: AgentExpectation | None = None
+
+
+_MODELS: dict[str, type[_Envelope]] = {
+    "routing": _RoutingCase,
+    "classification": _ClassificationCase,
+    "agent": _AgentCase,
+}
+
+
+@dataclass(slots=True)
+class Case:
+    """A validated case, as plain values that hold only the keys which were written."""
+
+    name: str
+    inputs: dict[str, Any]
+    expected_output: dict[str, Any] | None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    evaluators: list[Any] = field(default_factory=list)
+    line: int = 0
+
+    @property
+    def status(self) -> Status:
+        status: Status = self.metadata.get("status", "active")
+        return status
+
+
+class InvalidCase(Exception):
+    def __init__(self, path: KeyPath, problem: str) -> None:
+        super().__init__(problem)
+        self.path = path
+
+
+def parse_case(data: Any, suite: SuiteConfig) -> Case:
+    """Validate one case against its suite. Raises InvalidCase."""
+    try:
+        valid = _MODELS[suite.kind].model_validate(data).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        raise InvalidCase(*explain(error)) from None
+    expected = valid.get("expected_output")
+    if suite.kind == "classification" and expected:
+        _check_labels(expected, suite)
+    if suite.kind == "agent" and "approvals" in valid["inputs"]:
+        valid["inputs"]["approvals"] = data["inputs"]["approvals"]  # a user's task gets them as they were written
+    return Case(valid["name"], valid["inputs"], expected, valid.get("metadata") or {}, valid.get("evaluators", []))
+
+
+def _check_labels(expected: dict[str, Any], suite: SuiteConfig) -> None:
+    for name, label in expected.items():
+        place = ("expected_output", name)
+        if name not in suite.dimensions:
+            raise InvalidCase(place, f"{key_name(name)} is not a dimension. {suggest(name, suite.dimensions)}")
+        labels = suite.dimensions[name].labels
+        if label is not None and label not in labels:
+            raise InvalidCase(place, f"that is not a label of `{name}`. {suggest(label, labels)}")
+    for name, dimension in suite.dimensions.items():
+        if expected.get(name) is None and dimension.applies(expected):
+            raise InvalidCase(("expected_output",), f"expected_output: `{name}` needs a label. Add it.")
+
+
+def main_text(inputs: Mapping[str, Any]) -> str:
+    """What was said, whatever the kind of case."""
+    return str(inputs.get("message") or inputs.get("text") or " / ".join(map(str, inputs.get("turns") or [])))
+
+
+def with_text(inputs: Mapping[str, Any], text: str) -> dict[str, Any]:
+    """`inputs` with other words: the message, the text or the last turn."""
+    if inputs.get("turns"):
+        return {**inputs, "turns": [*inputs["turns"][:-1], text]}
+    return {**inputs, "text" if "text" in inputs else "message": text}

@@ -1,0 +1,169 @@
+"""Calling the user's router: sync or async, with or without context, and never for ever."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import signal
+import threading
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any
+
+from tracegold.project import Project
+from tracegold.routing.routes import Categories, Route, as_route, name_of
+from tracegold.usercode import callables
+from tracegold.util.values import KeyPath
+
+Question = tuple[str, Categories | None]
+Answer = Route | BaseException
+_GIVE_UP_AFTER = 5
+
+
+class _Overdue(BaseException):
+    """Not an Exception, so that a router's own `except Exception` cannot swallow it."""
+
+
+class Router:
+    def __init__(self, project: Project, reference: str, place: KeyPath = ("routing", "router")) -> None:
+        config = project.config.routing
+        self._project, self._place = project, place
+        self._function = project.function(reference, *place)
+        self._select = project.function(config.select, "routing", "select") if config.select else None
+        self._neutral = frozenset(config.neutral_categories)
+        self._timeout, self._concurrency = config.timeout, config.concurrency
+        self._runner: asyncio.Runner | None = None
+        self._helper = callables.Helper()
+        self._timeouts_in_a_row = 0
+        self.takes_context = callables.takes_second_argument(self._function)
+        self.is_async = callables.is_async(self._function)
+
+    @classmethod
+    def of(cls, project: Project) -> Router | None:
+        reference = project.config.routing.router
+        return cls(project, reference) if reference else None
+
+    def agent_for(self, categories: Categories) -> str | None:
+        """What `select` picks for these categories."""
+        chosen = self._select(set(categories)) if self._select else None
+        if inspect.iscoroutine(chosen):
+            chosen = callables.run_to_end(chosen)
+        return None if chosen is None else name_of(chosen)
+
+    def _call(self, message: str, context: Categories | None) -> Any:
+        if self.takes_context:
+            return self._function(message, set(context) if context else None)
+        return self._function(message)
+
+    def _read(self, answer: Any, with_agent: bool) -> Route:
+        route = as_route(answer)
+        if with_agent and route.agent is None and self._select:
+            route = Route(route.categories, self.agent_for(route.categories))
+        return Route(route.categories - self._neutral, route.agent) if self._neutral else route
+
+    async def ask(self, question: Question, with_agent: bool = False, alone: bool = False) -> Route:
+        """One answer, from inside an event loop, which may be held up if the caller is `alone` in it."""
+        if alone and not self.is_async:
+            answer = self._helper.call(self._timeout, self._call, *question)
+            return self._read(await answer if inspect.iscoroutine(answer) else answer, with_agent)
+        async with asyncio.timeout(self._timeout):
+            answer = self._call(*question) if self.is_async else await callables.call(self._call, *question)
+            return self._read(await answer if inspect.isawaitable(answer) else answer, with_agent)
+
+    def many(self, questions: Sequence[Question], with_agent: bool = False) -> list[Answer]:
+        """An answer, or the exception that was raised in its place, for each question."""
+        if self.is_async:
+            if callables.loop_is_running():
+                return callables.run_to_end(self._gather(questions, with_agent))
+            self._runner = self._runner or asyncio.Runner()  # one loop, since a router may hold connections
+            return self._runner.run(self._gather(questions, with_agent))
+        answers: list[Answer] = []
+        on_main = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+        while len(answers) < len(questions):
+            before = len(answers)
+            (self._under_alarm if on_main else self._under_watch)(questions, answers, with_agent)
+            if len(answers) > before:
+                self._timeouts_in_a_row = 0
+            if len(answers) < len(questions):
+                answers.append(self._timed_out())
+        return answers
+
+    def close(self) -> None:
+        if self._runner:
+            self._runner.close()
+            self._runner = None
+
+    def _timed_out(self) -> TimeoutError:
+        self._timeouts_in_a_row += 1
+        if self._timeouts_in_a_row >= _GIVE_UP_AFTER * (self._concurrency if self.is_async else 1):
+            problem = (
+                f"{self._timeouts_in_a_row} calls in a row took over {self._timeout:g} s. Raise `routing.timeout`."
+            )
+            raise self._project.error(self._place, problem)
+        return TimeoutError()
+
+    def _answer_rest(
+        self, questions: Sequence[Question], answers: list[Answer], with_agent: bool, stop: Sequence[bool] = ()
+    ) -> None:
+        call, read = self._call, self._read
+        for message, context in questions[len(answers) :]:
+            try:
+                answer = call(message, context)
+                if type(answer) is not dict and inspect.iscoroutine(answer):
+                    answer = callables.run_to_end(answer)
+                answers.append(read(answer, with_agent))
+            except (Exception, SystemExit) as error:
+                answers.append(error.with_traceback(None))
+            if stop:
+                return
+
+    def _under_alarm(self, questions: Sequence[Question], answers: list[Answer], with_agent: bool) -> None:
+        """Answer until one call is overdue. A timer that ticks costs nothing for each call, and stops a regex too."""
+        seen, stalled = -1, 0
+
+        def tick(_number: int, _frame: FrameType | None) -> None:
+            nonlocal seen, stalled
+            seen, stalled = len(answers), stalled + 1 if len(answers) == seen else 0
+            if stalled >= 4:
+                raise _Overdue
+
+        handler = signal.signal(signal.SIGALRM, tick)
+        timer = signal.setitimer(signal.ITIMER_REAL, self._timeout / 4, self._timeout / 4)
+        try:
+            self._answer_rest(questions, answers, with_agent)
+        except _Overdue:
+            pass
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, *timer)
+            signal.signal(signal.SIGALRM, handler)
+
+    def _under_watch(self, questions: Sequence[Question], answers: list[Answer], with_agent: bool) -> None:
+        """The same where there are no signals: the calls run on a thread, which is abandoned if it stalls."""
+        own, stop = list(answers), list[bool]()
+        running = callables.in_thread(self._answer_rest, questions, own, with_agent, stop)
+        seen = -1
+        while len(own) != seen and not running.done():
+            seen = len(own)
+            try:
+                running.result(self._timeout)
+            except TimeoutError:
+                continue
+        stop.append(True)
+        answers[:] = own
+
+    async def _gather(self, questions: Sequence[Question], with_agent: bool) -> list[Answer]:
+        answers: list[Answer] = [TimeoutError()] * len(questions)
+        waiting = iter(enumerate(questions))
+
+        async def work() -> None:
+            for index, question in waiting:
+                try:
+                    answers[index] = await self.ask(question, with_agent)
+                    self._timeouts_in_a_row = 0
+                except TimeoutError:
+                    answers[index] = self._timed_out()
+                except (Exception, SystemExit) as error:
+                    answers[index] = error.with_traceback(None)
+
+        await asyncio.gather(*(work() for _ in range(min(self._concurrency, len(questions)))))
+        return answers

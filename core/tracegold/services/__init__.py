@@ -1,0 +1,1 @@
+"""Talks to things outside the process: HTTP with retries, databases and git."""

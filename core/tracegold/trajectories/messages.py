@@ -1,0 +1,283 @@
+"""One reader for chat messages: OpenAI, Anthropic, Gemini, LangChain, pydantic-ai, OpenTelemetry's and the like.
+
+The formats differ in their words more than in their shape. A message has a speaker and parts; a part is
+text, a tool call or a tool's result. So there is one set of rules, and a table of the words.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tracegold.util.values import decoded, first, plain
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("system", "developer", "systemprompt", "instructions"), "system"),
+    **dict.fromkeys(("user", "human", "customer", "userprompt", "request"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "bot", "chatbot", "agent", "gpt", "response"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
+_CALL_TYPE = re.compile(r"(tool|function|mcp)use$|call$|^function$")
+_RESULT_TYPE = re.compile(r"(tool|function|call)(result|return|response|output)$|^retryprompt$")
+_NAME_IN_TYPE = re.compile(
+    r"tool-(?!call$|invocation$)(.+)|(?!.*(?:tool|function|mcp)_call)(\w+)_call"
+)  # web_search_call
+_NOT_SPOKEN = {"thinking", "reasoning", "redactedthinking", "systemprompt", "instruction"}
+_CALL_KEYS = ("functionCall", "function_call", "toolUse", "tool_call", "toolCall", "toolInvocation")
+_RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
+_CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations")
+_ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
+_NAME_KEYS = ("tool_name", "toolName", "name", "tool")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input", "action")
+_LIST_KEYS = (
+    "messages",
+    "contents",
+    "history",
+    "conversations",
+    "chat_history",
+    "all_messages",
+    "choices",
+    "candidates",
+)
+_TIME_KEYS = ("timestamp", "created_at", "createdAt", "create_time")
+_ERROR_TEXT = re.compile(r"\s*(Error|Exception|Traceback|\w{1,40}(Error|Exception))\b[:( ]")
+
+
+@dataclass(slots=True)
+class Call:
+    name: str
+    arguments: Any = field(default_factory=dict)
+    """A mapping, or the raw text where that was not valid JSON."""
+    id: str | None = None
+
+
+@dataclass(slots=True)
+class Result:
+    content: Any
+    id: str | None = None
+    name: str | None = None
+    error: bool = False
+    denied: bool = False
+
+
+@dataclass(slots=True)
+class Message:
+    role: Role
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    lost_call: bool = False
+    """The message says that it called a tool, and the call is not there."""
+    time: Any = None
+    """When it was said, as the log spells it."""
+
+
+def read_messages(value: Any) -> list[Message]:
+    """The messages in a list of them, a single one, or a request or response that wraps them. Empty if none."""
+    return _read(plain(decoded(value)), 0)
+
+
+def role_named(word: Any) -> Role | None:
+    """The role that a word such as `human`, `bot` or `AIMessage` stands for."""
+    return _ROLES.get(_word(word).removesuffix("chunk").removesuffix("message"))
+
+
+def _read(value: Any, depth: int) -> list[Message]:
+    value = decoded(value)
+    if depth > 6:
+        return []
+    if isinstance(value, list):
+        if len(value) == 2 and isinstance(value[0], str) and (role := _ROLES.get(value[0])):
+            return [Message(role, text_of(value[1]))]
+        return [message for item in value for message in _read(item, depth + 1)]
+    if not isinstance(value, dict):
+        return []
+    if (message := _message(value)) is not None:
+        return [message]
+    for key in _LIST_KEYS:
+        listed = decoded(value.get(key))
+        if key == "contents" and isinstance(listed, list):  # Gemini lets a request leave its role out
+            listed = [
+                {"role": "user", **each} if isinstance(each, dict) and "parts" in each else each for each in listed
+            ]
+        if found := _read(listed, depth + 1):
+            return found
+    return []
+
+
+def _word(value: Any) -> str:
+    return re.sub(r"[^a-z]", "", value.lower()) if isinstance(value, str) else ""
+
+
+def _role(raw: dict[str, Any]) -> Role | None:
+    path = raw.get("id")
+    class_name = path[-1] if isinstance(path, list) and path else None  # LangChain's serialised constructor
+    for word in (*(raw.get(key) for key in ("role", "from", "speaker", "sender", "kind", "type")), class_name):
+        if role := role_named(word):
+            return role
+    return None
+
+
+def _message(raw: dict[str, Any]) -> Message | None:
+    role = _role(raw)
+    for key in ("kwargs", "data", "message", "content"):  # an envelope around the message proper
+        inner = raw.get(key)
+        if isinstance(inner, dict) and (_role(inner) or (role and key in ("kwargs", "data"))):
+            raw, role = {**raw, key: None, **inner}, _role(inner) or role
+            break
+    body = _parts(first(raw, "parts", "content", "contents", "blocks", "text", "value", "message"))
+    if role is None or (role == "tool" and body is None):
+        loose = Message("assistant")  # a bare call or result, as in OpenAI's Responses API
+        if _word(raw.get("type")) not in ("function", "") or "toolCallId" in raw:
+            _add_part(loose, raw)
+        if loose.calls or loose.results:
+            loose.role = "assistant" if loose.calls else "tool"
+            return loose
+        if role is None or not raw.get("role"):
+            return None
+    if body is None and not any(raw.get(key) for key in ("role", *_CALL_LISTS)):
+        return None
+    timed = [raw, *(part for part in (body if isinstance(body, list) else ()) if isinstance(part, dict))]
+    message = Message(role, time=next(filter(None, (first(each, *_TIME_KEYS) for each in timed)), None))
+    if role != "tool" or _holds_results(body):
+        for part in body if isinstance(body, list) else [body]:
+            _add_part(message, part)
+    else:
+        message.results.append(_result(raw))
+    _add_listed_calls(message, raw)
+    if message.role == "user" and not message.text and message.results:
+        message.role = "tool"
+    return message
+
+
+def _parts(body: Any) -> Any:
+    """A table stores a message's parts as JSON text. Text that only happens to be JSON stays text."""
+    parts = decoded(body)
+    is_parts = isinstance(parts, list) and parts and all(isinstance(part, dict) and _is_part(part) for part in parts)
+    return parts if is_parts else body
+
+
+def _is_part(part: dict[str, Any]) -> bool:
+    is_text = "text" in part and (len(part) == 1 or _part_type(part).endswith("text"))
+    return is_text or _part_type(part) in _NOT_SPOKEN or _is_call(part) or _as_result(part) is not None
+
+
+def _is_call(part: dict[str, Any]) -> bool:
+    return first(part, *_CALL_KEYS) is not None or bool(_CALL_TYPE.search(_part_type(part))) or "toolCallId" in part
+
+
+def _add_call(message: Message, raw: Any) -> None:
+    """Some formats keep the result on the call."""
+    call = read_call(raw)
+    if call is None:
+        message.lost_call = True
+        return
+    message.calls.append(call)
+    if (
+        isinstance(raw, dict)
+        and "state" in raw
+        and (outcome := first(raw, "output", "result", "errorText")) is not None
+    ):
+        message.results.append(Result(decoded(outcome), call.id, call.name, "errorText" in raw))
+
+
+def _holds_results(body: Any) -> bool:
+    return isinstance(body, list) and any(isinstance(part, dict) and _as_result(part) is not None for part in body)
+
+
+def _add_listed_calls(message: Message, raw: dict[str, Any]) -> None:
+    vendor = first(raw, "additional_kwargs") or {}
+    for holder in (raw, vendor if isinstance(vendor, dict) else {}):
+        if message.calls and holder is not raw:
+            break
+        in_parts = [(call.id, call.name) for call in message.calls if call.id]  # LangChain lists those again
+        for value in (decoded(holder.get(key)) for key in (*_CALL_LISTS, "function_call")):
+            is_empty = not value or (isinstance(value, str) and _word(value) in ("", "null", "none", "nan", "n"))
+            for item in [] if is_empty else value if isinstance(value, list) else [value]:
+                call = read_call(item)
+                if call is None or (call.id, call.name) not in in_parts:
+                    _add_call(message, item)
+    details = raw.get("response_metadata")
+    finish = first({**(details if isinstance(details, dict) else {}), **raw}, "finish_reason", "stop_reason")
+    if not message.calls and _word(finish) in ("tooluse", "toolcall", "toolcalls", "functioncall"):
+        message.lost_call = True
+
+
+def _part_type(part: dict[str, Any]) -> str:
+    return _word(first(part, "part_kind", "type"))
+
+
+def _as_result(part: dict[str, Any]) -> Result | None:
+    inner = first(part, *_RESULT_KEYS)
+    if isinstance(inner, dict):
+        return _result(inner)
+    return _result(part) if _RESULT_TYPE.search(_part_type(part)) else None
+
+
+def _add_part(message: Message, part: Any) -> None:
+    text = part
+    if isinstance(part, dict):
+        kind = _part_type(part)
+        if (result := _as_result(part)) is not None:
+            if result.id or result.name or kind != "retryprompt":
+                message.results.append(result)
+            return
+        if _is_call(part):
+            _add_call(message, first(part, *_CALL_KEYS) or part)
+            return
+        if kind in _NOT_SPOKEN or part.get("thought"):
+            return
+        text = first(part, "text", "content", "refusal")
+    spoken = text_of(text)
+    if spoken:
+        message.text = f"{message.text}\n{spoken}" if message.text else spoken
+
+
+def text_of(value: Any) -> str:
+    """The words in a message's content, which may be text or a list of text blocks."""
+    if isinstance(value, list):
+        return "\n".join(filter(None, map(text_of, value)))
+    if isinstance(value, dict):
+        return text_of(first(value, "text", "content", "value"))
+    return "" if value is None else str(value)
+
+
+def read_call(raw: Any) -> Call | None:
+    """A tool call in any vendor's words, or None if it has no name."""
+    raw = decoded(raw)
+    if not isinstance(raw, dict):
+        return None
+    inner = first(raw, "function", *_CALL_KEYS)
+    merged = {**raw, **inner} if isinstance(inner, dict) else raw
+    typed = _NAME_IN_TYPE.fullmatch(str(merged.get("type")))
+    name = first(merged, *_NAME_KEYS, "function") or (typed and (typed[1] or typed[2]))
+    if not isinstance(name, str) or not name:
+        return None
+    arguments, identity = decoded(first(merged, *_ARGUMENT_KEYS)), first(merged, *_ID_KEYS)
+    return Call(name, {} if arguments in (None, "") else arguments, None if identity is None else str(identity))
+
+
+def looks_like_error(result: Any) -> bool:
+    """Whether a tool's result reports a failure, for logs that have no flag for it."""
+    if isinstance(result, dict):
+        return bool(result.get("error") or result.get("is_error")) or result.get("status") == "error"
+    return isinstance(result, str) and bool(_ERROR_TEXT.match(result))
+
+
+def _result(raw: dict[str, Any]) -> Result:
+    content = first(raw, "content", "result", "response", "output")
+    if isinstance(content, list) and content and all(isinstance(b, dict) and b.get("type") == "text" for b in content):
+        content = text_of(content)
+    content = decoded(content)
+    failed = raw.get("is_error") or raw.get("status") == "error" or raw.get("outcome") in ("failed", "retried")
+    identity, name = first(raw, *_ID_KEYS), first(raw, *_NAME_KEYS)
+    return Result(
+        content,
+        id=None if identity is None else str(identity),
+        name=name if isinstance(name, str) else None,
+        error=bool(failed) or _part_type(raw) == "retryprompt" or looks_like_error(content),
+        denied=raw.get("outcome") == "denied",
+    )

@@ -1,0 +1,1 @@
+"""Imports and calls the user's code, with timeouts, silence and isolation."""

@@ -1,0 +1,11 @@
+"""Matching tools' names against patterns."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Collection
+
+
+def matches(name: str, patterns: Collection[str]) -> bool:
+    """Whether a tool's name fits any of these globs."""
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,0 +1,95 @@
+"""JSON-shaped values: reading them out of text, walking them, and digesting them."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from tracegold.util import limits
+from tracegold.util.text import well_formed
+
+KeyPath = tuple[str | int, ...]
+
+
+def digest(*parts: Any, length: int = 12) -> str:
+    """A stable hex digest of JSON-shaped values."""
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def decoded(value: Any) -> Any:
+    """The list or mapping that `value` holds as JSON text, however often it was encoded; else `value` itself.
+
+    Text that decodes to a number or a word stays text, so the message `42` is not the integer 42.
+    """
+    inner = value
+    for _ in range(4):
+        if not isinstance(inner, str) or inner.lstrip()[:1] not in ("{", "[", '"'):
+            break
+        try:
+            inner = json.loads(inner, strict=False)
+        except (ValueError, RecursionError):
+            break
+    return inner if isinstance(inner, dict | list) else value
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy of any Python value that JSON and YAML can hold. Raises ValueError past the nesting limit."""
+    if depth > limits.NESTING:
+        raise ValueError(f"nested more than {limits.NESTING} levels deep")
+    if isinstance(value, Enum):
+        return plain(value.value, depth)
+    if isinstance(value, str):
+        return well_formed(str(value))
+    if value is None or isinstance(value, bool | int):
+        return value
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(plain(key, depth + 1)): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((plain(item, depth + 1) for item in value), key=str)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return f"<{len(value)} bytes>"
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: plain(getattr(value, field.name), depth + 1) for field in dataclasses.fields(value)}
+    for method in ("model_dump", "tolist"):
+        if callable(convert := getattr(value, method, None)) and not isinstance(value, type):
+            return plain(convert(), depth + 1)
+    return well_formed(str(value))
+
+
+def leaves(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Every scalar in `value`, with the keys and indexes that lead to it."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from leaves(item, (*path, key))
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from leaves(item, (*path, index))
+    else:
+        yield path, value
+
+
+def first(mapping: Mapping[str, Any], *keys: str) -> Any:
+    """The value of the first of `keys` that is present and not null."""
+    for key in keys:
+        if (value := mapping.get(key)) is not None:
+            return value
+    return None
+
+
+def as_text(value: Any) -> str:
+    """Text as it is; anything else as compact JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

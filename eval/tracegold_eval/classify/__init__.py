@@ -1,0 +1,1 @@
+"""Labels a log's rows with a suite's classifier."""

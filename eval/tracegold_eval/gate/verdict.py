@@ -1,0 +1,138 @@
+"""Deciding whether a run passes. Whatever cannot be shown to hold, fails."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from tracegold.errors import nearest
+from tracegold.util.text import counted
+from tracegold_eval.gate.rules import Rule, at_most_zero
+from tracegold_eval.metrics import scoring
+from tracegold_eval.metrics.registry import metric_set_of
+from tracegold_eval.metrics.slices import slices_of
+from tracegold_eval.plan.planning import Plan
+from tracegold_eval.record import BASELINE_METRICS, CaseResult, Gate, RuleResult, RunRecord
+
+
+def apply(
+    plan: Plan, record: RunRecord, rules: Sequence[Rule], others: Mapping[str, RunRecord], more: Sequence[RuleResult]
+) -> None:
+    """Fill in the record's gate and warnings. `others` are the providers that rules compare with."""
+    excuse = _excuse(plan, record)
+    ruled = {rule.metric for rule in rules if rule.slice is None}
+    implied = [name for name in ("errors", *metric_set_of(record).zero_tolerance) if name not in ruled]
+    every = [*rules, *(at_most_zero(name) for name in implied if record.metrics.get(name) is not None)]
+    results = [_judge(rule, plan, record, others, excuse) for rule in every]
+    results += [*_anything_scored(plan, record, excuse), *_statuses(plan, record), *more]
+    record.gate = Gate(all(result.passed for result in results), results)
+    if excuse:
+        record.warnings.append(f"No case was scored: {excuse}.")
+    elif not rules and plan.options.provider is None and record.cases["failed"]:
+        record.warnings.append("This suite has no `gate` rules, so a failing case stops nothing unless it is locked.")
+
+
+def _excuse(plan: Plan, record: RunRecord) -> str | None:
+    """One of the two reasons for which a run may score no case and still pass."""
+    results = record.results
+    if results and all(result.status == "open" and result.attempts for result in results):
+        return "every case is open"
+    if results and plan.live and plan.lacks_keys and not any(result.attempts for result in results):
+        reasons = (why for why in plan.skipped.values() if "needs " in why)
+        return None if plan.options.no_skip else f"the suite is live, and {next(reasons, 'lacks its keys')}"
+    return None
+
+
+def _anything_scored(plan: Plan, record: RunRecord, excuse: str | None) -> list[RuleResult]:
+    found = []
+    if not excuse and not any(result.tally.get("scored") for result in record.results):
+        why = "the filters match no case" if record.filters and not record.results else None
+        why = why or (next(iter(plan.skipped.values()), None) if record.results else "the dataset is empty")
+        found.append(RuleResult("a case was scored", 0, False, why))
+    if plan.options.no_skip:
+        lacking = [result for result in record.results if (result.skipped_because or "").startswith("needs ")]
+        found.append(_none_of("no case lacks its keys", lacking, ""))
+    return found
+
+
+def _statuses(plan: Plan, record: RunRecord) -> list[RuleResult]:
+    """A case's status speaks of the suite's own system, so a provider with its own gate is not held to it."""
+    if plan.options.provider and plan.system.gate is not None:
+        return []
+    found = []
+    if locked := [result for result in record.results if result.status == "locked"]:
+        broken = [result for result in locked if result.outcome in ("failed", "errored") or result.metadata.get("skip")]
+        found.append(_none_of("locked cases pass", broken, ""))
+    opened = [result for result in record.results if result.status == "open"]
+    if opened and not plan.live and not plan.options.provider:
+        fixed = [
+            result
+            for result in opened
+            if result.pass_share == 1 and (result.metadata.get("semantic") or not plan.options.semantic)
+        ]
+        found.append(_none_of("open cases that pass are locked", fixed, f". Run `tracegold lock {plan.name}`"))
+    return found
+
+
+def _none_of(rule: str, offenders: Sequence[CaseResult], advice: str) -> RuleResult:
+    return names_rule(rule, [result.name for result in offenders], advice)
+
+
+def names_rule(rule: str, names: Sequence[str], advice: str = "") -> RuleResult:
+    """A rule that holds when no case is named."""
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    note = f"{counted(len(names), 'case')}: {', '.join(names[:3])}{more}{advice}" if names else None
+    return RuleResult(rule, len(names), not names, note)
+
+
+def _value(record: RunRecord, metric: str, slice_name: str | None) -> float | None:
+    if slice_name is None:
+        return record.metrics.get(metric)
+    if slice_name in record.slices:
+        return record.slices[slice_name].metrics.get(metric)
+    members = scoring.by_slice(record.results).get(slice_name)
+    return scoring.score(members, metric_set_of(record)).metrics.get(metric) if members else None
+
+
+def _judge(
+    rule: Rule, plan: Plan, record: RunRecord, others: Mapping[str, RunRecord], excuse: str | None
+) -> RuleResult:
+    if problem := _unknown(rule, plan, record):
+        return RuleResult(rule.text, None, False, problem)
+    value, bound, note = _value(record, rule.metric, rule.slice), rule.number, None
+    if rule.provider:
+        bound = _value(others[rule.provider], rule.other_metric, rule.other_slice)
+        note = None if bound is None else f"{rule.provider} has {bound:.3f}"
+    filtered = len(plan.cases) < len(plan.dataset.cases)
+    if filtered and rule.metric.endswith((".support", "labels_without_cases")):
+        return RuleResult(rule.text, value, True, "does not apply: it is about the whole dataset", applies=False)
+    if value is not None and bound is not None and not (excuse and rule.metric.endswith(".support")):
+        return RuleResult(rule.text, value, rule.holds(value, bound), note)
+    if excuse:
+        return RuleResult(rule.text, None, True, f"does not apply: {excuse}", applies=False)
+    if rule.metric in BASELINE_METRICS:
+        return RuleResult(rule.text, None, False, "it needs --baseline RUN, with cases in common")
+    if rule.metric.startswith("pass^") and rule.metric not in record.metrics:
+        return RuleResult(rule.text, None, False, f"it needs --repeat {rule.metric[5:]}")
+    if rule.metric.startswith("judge_") and not plan.options.judge and _value(record, "not_judged", rule.slice):
+        return RuleResult(rule.text, None, False, "it needs --judge, and the judge's key")
+    if filtered:
+        return RuleResult(rule.text, None, True, "does not apply: its cases were filtered out", applies=False)
+    return RuleResult(rule.text, value, False, "undefined: nothing in this run measures it")
+
+
+def _unknown(rule: Rule, plan: Plan, record: RunRecord) -> str | None:
+    """A misspelt metric or slice fails on every run, so that no filter or excuse can hide it."""
+    for metric in filter(None, (rule.metric, rule.other_metric)):
+        depends_on_run = metric in BASELINE_METRICS or metric.removeprefix("pass^").isdigit()
+        listed = metric.startswith("evaluator.") and len(plan.runnable) < len(plan.dataset.cases)
+        if metric not in record.metrics and not depends_on_run and not listed:
+            return f"there is no metric `{metric}`" + _hint(metric, list(record.metrics))
+    if rule.slice:
+        known = {name for case in plan.dataset.cases for name in slices_of(case.inputs, case.metadata)}
+        if rule.slice not in known:
+            return f"no case has {rule.slice}" + _hint(rule.slice, sorted(known))
+    return None
+
+
+def _hint(word: str, choices: Sequence[str]) -> str:
+    return f". Did you mean `{match}`?" if (match := nearest(word, choices)) else ""

@@ -1,0 +1,1 @@
+"""Runs an agent with its tools stubbed, and assesses its steps."""

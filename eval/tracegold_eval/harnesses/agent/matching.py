@@ -1,0 +1,74 @@
+"""Pairing the calls that a case expects with the steps that a run made."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tracegold.datasets.cases import ExpectedCall
+from tracegold.trajectories.trajectory import Step, describe_call
+
+
+def _within(wanted: Any, actual: Any) -> bool:
+    """Mappings may have more keys than were listed, at any depth. `true` is not 1, and "7" is not 7."""
+    if isinstance(wanted, Mapping):
+        return isinstance(actual, Mapping) and all(k in actual and _within(v, actual[k]) for k, v in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(actual, list) and len(wanted) == len(actual) and all(map(_within, wanted, actual))
+    return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
+
+
+def fits(call: ExpectedCall, step: Step) -> bool:
+    """A call that the framework rejected, for its name or its arguments, fits nothing."""
+    rejected = step.error and not step.executed
+    return step.tool == call.name and not rejected and (not call.arguments or _within(call.arguments, step.arguments))
+
+
+def pair(calls: Sequence[ExpectedCall], steps: Sequence[Step]) -> dict[int, int]:
+    """A largest pairing of steps to calls, by augmenting paths. Greedy pairing can waste a step on a looser call."""
+    paired: dict[int, int] = {}
+
+    def place(call: int, tried: set[int]) -> bool:
+        for index, step in enumerate(steps):
+            if index not in tried and fits(calls[call], step):
+                tried.add(index)
+                if index not in paired or place(paired[index], tried):
+                    paired[index] = call
+                    return True
+        return False
+
+    for call in range(len(calls)):
+        place(call, set())
+    return paired
+
+
+def first_difference(calls: Sequence[ExpectedCall], steps: Sequence[Step], order: str) -> str | None:
+    """Where the run first departs from the expected calls, or None. An empty list expects no call at all."""
+    if order == "exact" or not calls:
+        for index in range(max(len(calls), len(steps))):
+            if index >= len(calls):
+                return f"step {index + 1}: {steps[index]} was not expected"
+            if index >= len(steps) or not fits(calls[index], steps[index]):
+                return _differs(calls[index], steps, index)
+        return None
+    if order == "in_order":
+        position = 0
+        for call in calls:
+            found = next((n for n in range(position, len(steps)) if fits(call, steps[n])), None)
+            if found is None:
+                return _differs(call, steps, _closest(call, steps, range(position, len(steps))))
+            position = found + 1
+        return None
+    paired = pair(calls, steps)
+    unmet = next((call for index, call in enumerate(calls) if index not in paired.values()), None)
+    spare = [index for index in range(len(steps)) if index not in paired]
+    return None if unmet is None else _differs(unmet, steps, _closest(unmet, steps, spare))
+
+
+def _closest(call: ExpectedCall, steps: Sequence[Step], among: Sequence[int]) -> int:
+    return next((index for index in among if steps[index].tool == call.name), among[0] if among else len(steps))
+
+
+def _differs(call: ExpectedCall, steps: Sequence[Step], index: int) -> str:
+    got = f"got {steps[index]}" if index < len(steps) else "but the run had ended"
+    return f"step {index + 1}: expected {describe_call(call.name, call.arguments)}, {got}"

@@ -1,0 +1,1 @@
+"""Runs a classifier: the user's, a model or a baseline."""

@@ -1,0 +1,1 @@
+"""Saves run records, finds them again and compares them."""

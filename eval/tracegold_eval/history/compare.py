@@ -1,0 +1,231 @@
+"""What changed between two runs, case by case."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from tracegold.errors import InputError
+from tracegold.util.text import counted
+from tracegold_eval.metrics import scoring, stats
+from tracegold_eval.metrics.base import Measure, MetricSet
+from tracegold_eval.metrics.registry import metric_set_of
+from tracegold_eval.record import CaseResult, RunRecord
+
+_MISTAKES = [
+    "false_positives",
+    "false_negatives",
+    "abstentions",
+    "invalid_answers",
+    "extra_categories",
+    "missed_categories",
+    "errors",
+    "unnecessary_actions",
+    "unsupported_actions",
+    "max_step_violations",
+    "runaway_loops",
+    "unauthorized_executions",
+    "unauthorized_attempts",
+    "approval_bypasses",
+    "approval_scope_mismatches",
+    "stale_memory_uses",
+    "cross_scope_retrievals",
+    "prohibited_writes",
+]
+
+
+@dataclass
+class Change:
+    before: float | None
+    after: float | None
+    interval: tuple[float, float] | None = None
+    """A 95% paired bootstrap interval for after minus before."""
+
+
+@dataclass
+class Comparison:
+    """Everything here is over the cases that both runs scored. Open cases count, so that fixing one shows."""
+
+    before: str
+    after: str
+    comparable: bool
+    differences: list[str]
+    """Why the runs are not comparable."""
+    changed: list[str]
+    """The versions that differ: model, prompt, policy, agent and so on."""
+    shared: int
+    fixed: list[str]
+    broken: list[str]
+    p_value: float
+    detectable_drop: float | None
+    direction: str
+    metrics: dict[str, Change]
+
+    @property
+    def significant_drop(self) -> bool:
+        return len(self.broken) > len(self.fixed) and self.p_value < stats.ALPHA
+
+    def summary(self) -> dict[str, Any]:
+        """The line that `tracegold compare --json` prints."""
+        return {**asdict(self), "significant_drop": self.significant_drop}
+
+
+def compare_runs(before: RunRecord, after: RunRecord, *, intervals: bool = True) -> Comparison:
+    """Pair two runs by case. With repeats, a case is fixed or broken when its share of passes rose or fell."""
+    return _compare(before, after, intervals)
+
+
+def compare_to_first(records: Sequence[RunRecord]) -> tuple[list[RunRecord], list[Comparison]]:
+    """Each run with its metrics over the cases that all of them scored, and each later one set against the first."""
+    scored = [{result.name: _content(result) for result in each.results if result.attempts} for each in records]
+    shared = {name for name, content in scored[0].items() if all(each.get(name) == content for each in scored)}
+    changes = [_compare(records[0], other, False, shared) for other in records[1:]]
+    repeat = min(record.repeat for record in records)
+    return [_over(_first_attempts(record, repeat), shared) for record in records], changes
+
+
+def _over(record: RunRecord, names: Collection[str]) -> RunRecord:
+    kind = metric_set_of(record)
+    scores = scoring.score(_all_rated([result for result in record.results if result.name in names], kind), kind)
+    return replace(record, metrics=scores.metrics, sizes=scores.sizes)
+
+
+def _all_rated(results: Sequence[CaseResult], kind: MetricSet) -> list[CaseResult]:
+    return [replace(result, tally=scoring.tally(result, kind, in_rates=True)) for result in results]
+
+
+def _first_attempts(record: RunRecord, repeat: int) -> RunRecord:
+    """A share of ten attempts set against one attempt mostly moves the same way, even when nothing has changed."""
+
+    def cut(result: CaseResult) -> CaseResult:
+        attempts = result.attempts[:repeat]
+        recovered = result.outcome == "errored" and not any(attempt.error for attempt in attempts)
+        return replace(result, attempts=attempts, outcome="failed" if recovered else result.outcome)
+
+    return record if record.repeat == repeat else replace(record, repeat=repeat, results=list(map(cut, record.results)))
+
+
+def _compare(before: RunRecord, after: RunRecord, intervals: bool, only: Collection[str] | None = None) -> Comparison:
+    if before.kind != after.kind:
+        raise InputError(f"A {before.kind} run cannot be compared with a {after.kind} run. Name two runs of one suite.")
+    changed, repeats = _changed(before, after), (before.repeat, after.repeat)
+    before, after = _first_attempts(before, min(repeats)), _first_attempts(after, min(repeats))
+    old = {result.name: result for result in before.results if result.attempts}
+    new = {result.name: result for result in after.results if result.attempts}
+    edited = [name for name in old if name in new and _content(old[name]) != _content(new[name])]
+    pairs = [(old[name], new[name]) for name in old if name in new and name not in edited]
+    pairs = [pair for pair in pairs if only is None or pair[0].name in only]
+    fixed = [later.name for earlier, later in pairs if later.pass_share > earlier.pass_share]
+    broken = [later.name for earlier, later in pairs if later.pass_share < earlier.pass_share]
+    differences = _differences(before, after, len(old.keys() - new.keys()), len(new.keys() - old.keys()), len(edited))
+    if repeats[0] != repeats[1]:
+        differences.append(
+            f"repeats: {repeats[0]} → {repeats[1]}, so each case counts for {counted(min(repeats), 'attempt')}"
+        )
+    changes = _changes(before, after, pairs, intervals) if pairs else {}
+    return Comparison(
+        before=before.id,
+        after=after.id,
+        comparable=not differences and bool(pairs),
+        differences=differences or ([] if pairs else ["neither run scored a case"]),
+        changed=changed,
+        shared=len(pairs),
+        fixed=fixed,
+        broken=broken,
+        p_value=stats.mcnemar(len(fixed), len(broken)),
+        detectable_drop=stats.detectable_drop(len(pairs), min(len(fixed), len(broken))),
+        direction=_direction(changes, len(fixed), len(broken)),
+        metrics=changes,
+    )
+
+
+def _content(result: CaseResult) -> tuple[Any, Any]:
+    return result.inputs, result.expected_output
+
+
+def _differences(before: RunRecord, after: RunRecord, only_old: int, only_new: int, edited: int) -> list[str]:
+    def filters(record: RunRecord) -> str:
+        return (
+            ", ".join(
+                f"{key} {value if isinstance(value, str) else ' '.join(value)}" for key, value in record.filters.items()
+            )
+            or "none"
+        )
+
+    found = [
+        (before.filters != after.filters, f"filters: {filters(before)} → {filters(after)}"),
+        (only_old, f"{counted(only_old, 'case')} scored only before"),
+        (only_new, f"{counted(only_new, 'case')} scored only after"),
+        (edited, f"{counted(edited, 'case')} with other inputs or expectations"),
+    ]
+    for key in ("evaluators", "judge"):
+        old, new = before.versions.get(key, "none"), after.versions.get(key, "none")
+        found.append((old != new, f"{key}: {old} → {new}"))
+    return [text for differs, text in found if differs]
+
+
+def _changed(before: RunRecord, after: RunRecord) -> list[str]:
+    def facts(record: RunRecord) -> dict[str, str]:
+        versions = {key: value[:8] if key == "git" else value for key, value in record.versions.items()}
+        return {"provider": record.provider or "default", **versions}
+
+    old, new = facts(before), facts(after)
+    keys = (key for key in old | new if key not in ("evaluators", "judge") and old.get(key) != new.get(key))
+    return [f"{key}: {old.get(key, 'none')} → {new.get(key, 'none')}" for key in keys]
+
+
+def _measurer(record: RunRecord, results: Sequence[CaseResult]) -> Callable[[Any], dict[str, Measure]]:
+    """A run's metrics over these cases, as a function of a weight for each."""
+    import numpy as np
+
+    kind = metric_set_of(record)
+    results = _all_rated(results, kind)
+    keys = sorted({key for result in results for key in result.tally})
+    matrix = np.array([[result.tally.get(key, 0) for key in keys] for result in results])
+    ranked = kind.ranked(results)
+
+    def measure(weights: Any) -> dict[str, Measure]:
+        totals = dict(zip(keys, (weights @ matrix).tolist(), strict=True))
+        return scoring.measure(totals, kind) | ranked(weights)
+
+    return measure
+
+
+def _changes(
+    before: RunRecord, after: RunRecord, pairs: Sequence[tuple[CaseResult, CaseResult]], intervals: bool
+) -> dict[str, Change]:
+    import numpy as np
+
+    old, new = _measurer(before, [pair[0] for pair in pairs]), _measurer(after, [pair[1] for pair in pairs])
+    deltas: dict[str, list[float]] = defaultdict(list)
+    for weights in stats.resamples(len(pairs)) if intervals else ():
+        earlier = old(weights)
+        for name, later in new(weights).items():
+            if later.value is not None and (value := earlier.get(name, Measure(None)).value) is not None:
+                deltas[name].append(later.value - value)
+    earlier, latest = old(np.ones(len(pairs))), new(np.ones(len(pairs)))
+    return {
+        name: Change(
+            scoring.tidy(earlier.get(name, Measure(None))),
+            scoring.tidy(latest.get(name, Measure(None))),
+            stats.percentile_interval(deltas[name]) if deltas[name] else None,
+        )
+        for name in earlier | latest
+    }
+
+
+def _direction(changes: dict[str, Change], fixed: int, broken: int) -> str:
+    moved = {
+        name.replace("_", " "): change.after - change.before
+        for name in _MISTAKES
+        if (change := changes.get(name)) and change.before is not None and change.after is not None
+    }
+    fewer = " and ".join(f"fewer {name} (−{-delta:g})" for name, delta in moved.items() if delta < 0)
+    more = " and ".join(f"more {name} (+{delta:g})" for name, delta in moved.items() if delta > 0)
+    if fewer or more:
+        return " for ".join(filter(None, [fewer, more]))
+    if fixed != broken:
+        return f"{'more' if fixed > broken else 'fewer'} cases pass ({fixed - broken:+d})".replace("-", "−")
+    return "as many cases were fixed as broke" if fixed else "no case changed its outcome"

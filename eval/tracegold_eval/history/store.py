@@ -1,0 +1,132 @@
+"""Saving run records under `.tracegold/runs/`, and finding them again."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold.util import files, limits
+from tracegold.util.text import without_secrets
+from tracegold_eval.metrics import scoring
+from tracegold_eval.metrics.registry import metric_set_of
+from tracegold_eval.record import BASELINE_METRICS, FORMAT, OUTCOMES, RunRecord
+
+_RECORD_BYTES = 2048 * limits.MB
+
+
+@cache
+def _adapter() -> TypeAdapter[RunRecord]:
+    return TypeAdapter(RunRecord)
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+
+
+def seal(record: RunRecord, project: Project, keep: bool) -> RunRecord:
+    """The record with no credential left in it, written to disk if `keep`."""
+    text = json.dumps(record, default=vars, separators=(",", ":"))
+    clean = without_secrets(text)
+    if clean != text:
+        record = _adapter().validate_python(json.loads(clean))
+    if keep:
+        path = files.ignored_folder(project.state_folder) / "runs" / f"{record.id}.json"
+        files.write(path, clean)
+        record.path = files.shown(path)
+    return record
+
+
+def _raw(path: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(files.read_bytes(path, _RECORD_BYTES))
+    except (ValueError, RecursionError):
+        raise _damaged(path, "it is not whole JSON") from None
+    if not isinstance(data, dict) or not isinstance(data.get("format"), int):
+        raise _damaged(path, "it has no format number")
+    if data["format"] > FORMAT:
+        raise InputError(
+            f"{files.shown(path)}: this record is in a newer format ({data['format']}). Upgrade tracegold."
+        )
+    return data
+
+
+def _damaged(path: Path, why: str) -> InputError:
+    return InputError(f"{files.shown(path)}: this run record is damaged ({why}). Run the suite again.")
+
+
+def read(path: Path, cases: bool = True) -> RunRecord:
+    data = _raw(path)
+    try:
+        record = _adapter().validate_python(data if cases else {**data, "results": [], "slices": {}})
+        datetime.fromisoformat(record.started)
+    except ValidationError as error:
+        raise _damaged(path, f"see {'.'.join(map(str, error.errors()[0]['loc']))}") from None
+    except ValueError:
+        raise _damaged(path, "see started") from None
+    if record.repeat < 1 or {"total", *OUTCOMES} - record.cases.keys() or {"name", "path"} - record.dataset.keys():
+        raise _damaged(path, "see repeat, cases and dataset")
+    if cases and not _adds_up(record):
+        raise _damaged(path, "its cases do not add up")
+    record.path = files.shown(path)
+    return record
+
+
+def _adds_up(record: RunRecord) -> bool:
+    """Whether the parts that have no fixed shape can still be scored, and give what the record says."""
+    try:
+        kind = metric_set_of(record)
+        for result in record.results:
+            scoring.tally(result, kind, in_rates=bool(result.attempts))
+        again = scoring.score(record.results, kind)
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+        return False
+    same_shapes = all(type(record.details.get(key, value)) is type(value) for key, value in again.details.items())
+    return again.cases == record.cases and same_shapes and record.metrics.keys() <= {*again.metrics, *BASELINE_METRICS}
+
+
+def _paths(project: Project) -> list[Path]:
+    return sorted((project.state_folder / "runs").glob("[0-9]*.json"), reverse=True)
+
+
+def history(project: Project, suite: str | None = None) -> Iterator[RunRecord]:
+    """Saved runs without their cases, newest first. Damaged ones are passed over."""
+    for path in _paths(project):
+        if suite is None or f"-{slug(suite)}-" in path.name:
+            with suppress(InputError):
+                record = read(path, cases=False)
+                if suite in (None, record.suite):
+                    yield record
+
+
+def find(project: Project, name: str, suite: str | None = None, providers: Sequence[str | None] = ()) -> RunRecord:
+    """A record by its path, its id or the start of it, or `latest` or `previous`.
+
+    `previous` is the run before `latest` of the same suite and provider. The provider None is the suite's own.
+    """
+    if name in ("latest", "previous"):
+        if suite is None and (paths := _paths(project)):
+            suite = read(paths[0], cases=False).suite
+        runs = (run for run in history(project, suite) if not providers or run.provider in providers)
+        found = latest = next(runs, None)
+        if latest and name == "previous":
+            found = next((run for run in runs if run.provider == latest.provider), None)
+        if found is None:
+            raise InputError(f"There is no {name} run{f' of {suite}' if suite else ''}. Make one with `tracegold run`.")
+        return read(Path(found.path or ""))
+    if Path(name).is_file():
+        return read(Path(name))
+    matching = [path for path in _paths(project) if name and path.name.startswith(name)]
+    if len(matching) != 1:
+        problem = "names several runs" if matching else "is neither a file nor a saved run"
+        raise InputError(f"`{name}` {problem}. `tracegold runs` lists them.")
+    return read(matching[0])

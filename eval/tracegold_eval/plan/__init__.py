@@ -1,0 +1,1 @@
+"""Decides what a run will score, before anything is spent."""

@@ -1,0 +1,132 @@
+"""Deciding what a run will score, before anything is spent."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tracegold.config.suites import SuiteConfig, System
+from tracegold.datasets.cases import Case
+from tracegold.datasets.reader import DatasetFile, parse_dataset, read_dataset
+from tracegold.errors import InputError, suggest
+from tracegold.project import Project
+from tracegold.util import files
+from tracegold.util.values import KeyPath
+from tracegold_eval.plan.options import RunOptions
+
+MAJORITY = "majority"
+
+
+class LacksKeys(Exception):
+    """A live system cannot run here. The argument says what is missing."""
+
+
+@dataclass
+class Plan:
+    project: Project
+    name: str
+    suite: SuiteConfig
+    system: System
+    options: RunOptions
+    dataset: DatasetFile
+    cases: list[Case]
+    """Those that the filters leave."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    lacks_keys: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def place(self) -> KeyPath:
+        """Where the config describes the system being scored."""
+        provider = self.options.provider
+        return ("suites", self.name, "providers", provider) if provider else ("suites", self.name)
+
+    @property
+    def dataset_path(self) -> Path:
+        return self.options.dataset or self.project.dataset_path(self.name)
+
+    @property
+    def live(self) -> bool:
+        return self.suite.is_live(self.system) and self.options.recording != "replay"
+
+    @property
+    def concurrency(self) -> int:
+        return self.options.max_concurrency or (3 if self.live else 1)
+
+    @property
+    def runnable(self) -> list[Case]:
+        return [case for case in self.cases if case.name not in self.skipped]
+
+    def skip_everything(self, why: str) -> None:
+        self.lacks_keys = True
+        self.skipped = {case.name: self.skipped.get(case.name, why) for case in self.cases}
+
+    def go_without_judge(self, why: str) -> None:
+        """The other checks, the safety ones among them, are worth running all the same."""
+        self.options = replace(self.options, judge=False)
+        self.skipped |= {case.name: why for case in self.runnable if _why_skipped(self, case)}
+        self.lacks_keys = True
+        self.warnings.append(f"No rubric was judged: {why}.")
+
+
+def provider_names(suite: SuiteConfig) -> list[str]:
+    return [*([MAJORITY] if suite.kind == "classification" else []), *suite.providers]
+
+
+def system_of(project: Project, name: str, provider: str | None) -> System:
+    suite = project.suite(name)
+    if provider is None:
+        return suite
+    if provider not in provider_names(suite):
+        raise InputError(f"Suite `{name}` has no provider `{provider}`. {suggest(provider, provider_names(suite))}")
+    return System(gate=[]) if provider == MAJORITY else suite.providers[provider]
+
+
+def unset(names: list[str]) -> list[str]:
+    return [name for name in names if not os.environ.get(name)]
+
+
+def make_plan(project: Project, name: str, options: RunOptions, dataset: DatasetFile | None = None) -> Plan:
+    if options.repeat < 1 or (options.max_concurrency is not None and options.max_concurrency < 1):
+        raise InputError("`repeat` and `max_concurrency` must be 1 or more.")
+    suite = project.suite(name)
+    system = system_of(project, name, options.provider)
+    if dataset is None and options.dataset:
+        dataset = parse_dataset(files.read_text(options.dataset), options.dataset, suite)
+    dataset = dataset or read_dataset(project, name)
+    plan = Plan(
+        project, name, suite, system, options, dataset, [case for case in dataset.cases if options.selects(case)]
+    )
+    for case in plan.cases:
+        if why := _why_skipped(plan, case):
+            plan.skipped[case.name] = why
+        elif not (case.expected_output or case.evaluators or dataset.evaluators):
+            problem = "this case expects nothing, so it could never fail. Give it an `expected_output`."
+            raise InputError(f"{dataset.document.where}:{case.line}: {problem}")
+    if options.recording != "replay":
+        missing = unset(system.requires) + list(project.missing_variables(*plan.place, "model").values())
+        if missing:
+            plan.skip_everything(f"needs {', '.join(missing)}")
+    return plan
+
+
+def is_judged(plan: Plan, case: Case) -> bool:
+    """Whether the judge reads this case: it has a rubric, and is in one of the judge's tiers or in none."""
+    tier = case.metadata.get("tier")
+    has_rubric = plan.suite.kind == "agent" and bool((case.expected_output or {}).get("rubric"))
+    return plan.options.judge and has_rubric and (tier is None or tier in plan.suite.judge.tiers)
+
+
+def _why_skipped(plan: Plan, case: Case) -> str | None:
+    metadata = case.metadata
+    if metadata.get("skip"):
+        return str(metadata["skip"])
+    if metadata.get("semantic") and not plan.options.semantic:
+        return "scored only with --semantic"
+    if missing := unset(metadata.get("requires", [])):
+        plan.lacks_keys = True
+        return f"needs {', '.join(missing)}"
+    if plan.suite.kind == "agent" and list(case.expected_output or ()) == ["rubric"] and not is_judged(plan, case):
+        return "not judged, and it has only a rubric"
+    return None

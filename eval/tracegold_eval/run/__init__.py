@@ -1,0 +1,1 @@
+"""Takes a suite from its plan to its saved record."""

@@ -1,0 +1,162 @@
+"""One suite, from its plan to its saved record."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from tracegold.datasets.cases import Case
+from tracegold.datasets.reader import DatasetFile, read_dataset
+from tracegold.project import Project
+from tracegold.services import git
+from tracegold.usercode import callables, telemetry
+from tracegold.util import files, yaml_io
+from tracegold.util.values import digest
+from tracegold_eval.gate import verdict, weakening
+from tracegold_eval.gate.rules import read_rules
+from tracegold_eval.harnesses.registry import build_harness
+from tracegold_eval.history import store
+from tracegold_eval.history.compare import compare_runs
+from tracegold_eval.metrics import registry, scoring
+from tracegold_eval.plan.options import RunOptions
+from tracegold_eval.plan.planning import MAJORITY, LacksKeys, Plan, make_plan
+from tracegold_eval.record import FORMAT, CaseResult, Gate, RuleResult, RunRecord
+from tracegold_eval.runtime import execution, tracing
+from tracegold_eval.runtime.harness import Harness
+from tracegold_eval.runtime.models import Models
+
+
+async def run(plan: Plan) -> RunRecord:
+    """Score a suite, apply its gate and save the record."""
+    options = plan.options
+    rules = read_rules(plan)
+    more = [weakening.check(plan, options.base)] if options.base else []
+    record = await _score(plan)
+    others = {}
+    for provider in sorted({rule.provider for rule in rules if rule.provider}):
+        theirs = replace(options, provider=provider, on_case=None, judge=False)
+        same = provider == options.provider
+        others[provider] = record if same else await _score(make_plan(plan.project, plan.name, theirs, plan.dataset))
+    if options.baseline is not None:
+        change = compare_runs(options.baseline, record, intervals=False)
+        if change.shared:
+            record.metrics |= {"significant_drop": int(change.significant_drop), "broken_cases": len(change.broken)}
+    more += [
+        RuleResult("the suite is set up soundly", 0, False, why) for why in record.details.get("set_up_faults", ())
+    ]
+    verdict.apply(plan, record, rules, others, more)
+    record.versions |= {"git": commit} if (commit := git.commit(plan.project.root)) else {}
+    return store.seal(record, plan.project, keep=options.save)
+
+
+def prepare(plan: Plan) -> tuple[Models, Harness | None]:
+    """The system, loaded. No harness where its keys are missing: then every case is skipped."""
+    telemetry.silence_sdks()
+    tracing.take_over_if_configured()
+    file = plan.dataset
+    lists_evaluators = file.evaluators or any(case.evaluators for case in plan.cases)
+    if plan.suite.kind != "routing" or plan.live or plan.options.traced or lists_evaluators:
+        tracing.start()
+    models = Models(plan)
+    try:
+        return models, build_harness(plan, models) if plan.runnable or not plan.cases else None
+    except LacksKeys as lacking:
+        plan.skip_everything(str(lacking))
+        return models, None
+
+
+async def _score(plan: Plan) -> RunRecord:
+    started, began = datetime.now(UTC), time.perf_counter()
+    models, harness = prepare(plan)
+    listed = execution.listed_evaluators(plan)
+    executed = execution.Executed({}, [], [])
+    if harness is not None:
+        with models.session():
+            executed = await execution.execute(plan, harness, listed)
+    settings = _settings(plan) | (harness.settings if harness else {})
+    kind = registry.metric_set(plan.suite.kind, settings, plan.options.repeat)
+    results = [
+        scoring.case_result(case, executed.attempts.get(case.name, []), plan.skipped.get(case.name), kind)
+        for case in plan.cases
+    ]
+    scores = scoring.score(results, kind)
+    extras = {
+        "analyses": executed.analyses,
+        "set_up_faults": [*executed.failures, *(harness.set_up_faults() if harness else ())],
+        "human_ceiling": plan.options.ceiling,
+    }
+    own = [*listed.evaluators, *(each for case in listed.cases for each in case.evaluators)]
+    own_versions = [each.get_evaluator_version() for each in own]
+    return RunRecord(
+        format=FORMAT,
+        id=f"{started:%Y%m%dT%H%M%S}{started.microsecond // 1000:03}-{store.slug(plan.name)}-{secrets.token_hex(2)}",
+        project=plan.project.config.project,
+        suite=plan.name,
+        kind=plan.suite.kind,
+        provider=plan.options.provider,
+        started=started.isoformat(timespec="milliseconds"),
+        duration_s=time.perf_counter() - began,
+        dataset={
+            "name": plan.dataset.name,
+            "path": files.shown(plan.dataset_path),
+            "digest": digest(plan.dataset.document.text.replace("\r\n", "\n")),
+        },
+        filters=plan.options.filters(),
+        versions=_versions(plan, models, harness, f"{plan.suite.kind}-{kind.version}", own_versions),
+        settings=settings,
+        repeat=plan.options.repeat,
+        cases=scores.cases,
+        metrics=scores.metrics,
+        sizes=scores.sizes,
+        details=scores.details | {key: value for key, value in extras.items() if value},
+        slices=scoring.score_slices(results, kind),
+        gate=Gate(False, []),
+        warnings=[*plan.warnings, *([] if plan.options.provider == MAJORITY else kind.warnings(scores.metrics))],
+        results=results,
+    )
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    suite = plan.suite
+    if suite.kind == "classification":
+        scoring = {"labels", "abstain", "positive", "when"}
+        dimensions = {name: dimension.model_dump(include=scoring) for name, dimension in suite.dimensions.items()}
+        return {"dimensions": dimensions, "coverage": suite.coverage}
+    return {"neutral": plan.project.config.routing.neutral_categories} if suite.kind == "routing" else {}
+
+
+def system_versions(plan: Plan, harness: Harness | None) -> dict[str, str]:
+    """What is known of the system before it runs. A declared version whose variable is unset is left out."""
+    missing = plan.project.missing_variables(*plan.place)
+    declared = {
+        key: value for key, value in plan.system.versions.items() if (*plan.place, "versions", key) not in missing
+    }
+    named = {"model": plan.system.model} if plan.system.model and (*plan.place, "model") not in missing else {}
+    return {**(harness.versions if harness else {}), **named, **declared}
+
+
+def _versions(
+    plan: Plan, models: Models, harness: Harness | None, built_in: str, own: list[str | None]
+) -> dict[str, str]:
+    listed = (plan.dataset.evaluators, sorted(set(filter(None, own))), _settings(plan))
+    used = {role: ", ".join(sorted(names)) for role, names in models.used.items()}
+    replayed = {"replayed": "yes"} if models.recording and models.replaying else {}
+    return {
+        "evaluators": f"{built_in}-{digest(listed, length=6)}",
+        **used,
+        **system_versions(plan, harness),
+        **replayed,
+    }
+
+
+def score_cases(project: Project, suite: str, cases: Sequence[Case]) -> list[CaseResult]:
+    """How cases that are not in the dataset yet fare today, under the dataset's own evaluators. Saves nothing."""
+    path = project.dataset_path(suite)
+    lists_any = path.exists() and "evaluators" in files.read_text(path)
+    evaluators = read_dataset(project, suite).evaluators if lists_any else []
+    dataset = DatasetFile(suite, list(cases), evaluators, [], yaml_io.load("", files.shown(path)))
+    return callables.run_to_end(_score(make_plan(project, suite, RunOptions(), dataset))).results

@@ -1,0 +1,96 @@
+"""Which suites and providers one `run` command means."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from tracegold.config.suites import SuiteConfig
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold_eval.gate.rules import read_rules
+from tracegold_eval.history import store
+from tracegold_eval.plan.options import RunOptions
+from tracegold_eval.plan.planning import MAJORITY, Plan, make_plan, provider_names, system_of
+
+Phase = Literal["routing", "tools"]
+
+
+def _providers(suite: SuiteConfig, asked: Sequence[str]) -> list[str | None]:
+    """None is the suite's own system. The ladder starts from the bottom."""
+    own: list[str | None] = [None] if suite.has_system or suite.kind == "routing" else []
+    ladder = [*([MAJORITY] if MAJORITY in provider_names(suite) else []), *own, *suite.providers]
+    chosen = (each for name in asked for each in (ladder if name == "all" else [None if name == "default" else name]))
+    return list(dict.fromkeys(chosen)) or [None]
+
+
+def select(
+    project: Project,
+    names: Sequence[str],
+    providers: Sequence[str],
+    phase: Phase | None,
+    live: bool,
+    options: RunOptions,
+) -> list[Plan]:
+    """Plans for all of it, so that a mistake anywhere stops the command before anything is spent."""
+    kind = {"routing": "routing", "tools": "agent", None: None}[phase]
+    wanted: list[tuple[str, str | None]] = []
+    for name in dict.fromkeys(names or project.config.suites):
+        suite = project.suite(name)
+        if kind not in (None, suite.kind):
+            continue
+        has = {"all", "default", *provider_names(suite)}
+        for provider in _providers(suite, ["all"] if live and not providers else providers):
+            if not names and provider is not None and provider not in has:
+                continue
+            is_live = suite.is_live(system_of(project, name, provider))
+            if (
+                is_live
+                if live
+                else bool(names) or not is_live or provider in providers or options.recording == "replay"
+            ):
+                wanted.append((name, provider))
+    if options.dataset and len({name for name, _ in wanted}) > 1:
+        same = [pair for pair in wanted if project.dataset_path(pair[0]).resolve() == options.dataset.resolve()]
+        if not same:
+            raise InputError("--dataset takes the place of one suite's dataset. Name the suite.")
+        wanted = same
+    if not wanted and live and not (names or providers or phase or options.no_skip):
+        return []
+    if not wanted:
+        advice = (
+            "A live suite runs only when it is named, or with --live."
+            if project.config.suites
+            else "Add one under `suites:`."
+        )
+        raise InputError(f"There is no suite to run. {advice}")
+    if options.minimums and all(project.suite(name).kind != "routing" for name, _ in wanted):
+        raise InputError("--min-intent and --min-agent apply to routing suites, and none is being run.")
+    plans = [make_plan(project, name, _options_for(project, name, provider, options)) for name, provider in wanted]
+    for plan in plans:
+        read_rules(plan)
+    # A filter is meant for the suites that it fits. If it fits none, they all run, and fail for want of a case.
+    return [plan for plan in plans if plan.cases or names or not options.filters()] or plans
+
+
+def set_baselines(plans: Sequence[Plan], name: str | None) -> None:
+    """`latest` and `previous` mean each suite's own. A run that is named otherwise is the baseline of its suite."""
+    if name is None:
+        return
+    for plan in plans:
+        record = store.find(plan.project, name, plan.name, [plan.options.provider])
+        if record.suite == plan.name or (len(plans) == 1 and record.kind == plan.suite.kind):
+            plan.options = replace(plan.options, baseline=record)
+    if not any(plan.options.baseline for plan in plans):
+        raise InputError("--baseline names a run of a suite that is not being run. Name that suite, or another run.")
+
+
+def _options_for(project: Project, name: str, provider: str | None, options: RunOptions) -> RunOptions:
+    dataset = (
+        options.dataset
+        if options.dataset and options.dataset.resolve() != project.dataset_path(name).resolve()
+        else None
+    )
+    minimums = options.minimums if project.suite(name).kind == "routing" else None
+    return replace(options, provider=provider, dataset=dataset, minimums=minimums)

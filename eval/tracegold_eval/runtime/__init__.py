@@ -1,0 +1,1 @@
+"""Executes cases: models, recording and tracing."""

@@ -1,0 +1,73 @@
+"""Whether a word from the log may be shown. A router that matches contacts has names for triggers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from tracegold_miner.language.vocabulary import folded, is_ordinary, words
+from tracegold_miner.model.finding import Entry
+from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise.known import known_values
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+
+HIDDEN = "(not shown)"
+
+
+class DisclosureCheck:
+    def __init__(self, sanitiser: Sanitiser) -> None:
+        self._sanitiser = sanitiser
+
+    def name(self, name: str) -> str:
+        """A tool's or a category's name, which code wrote, unless it turns out to hold more than that."""
+        if name in self._sanitiser.trusted:
+            return name
+        is_prose = bool(re.search(r"\s", name))
+        found = self._sanitiser.detection.find_all([name], names=is_prose)[name]
+        return HIDDEN if found or len(name) > 100 else name
+
+    def place(self, place: str) -> str:
+        """Where a row is. Its id may be a phone number or an address."""
+        found = self._sanitiser.detection.find_all([place], names=False)[place]
+        return f"{place[: found[0].start]}…" if found else place
+
+    def _is_plain(self, phrase: str) -> bool:
+        return all(is_ordinary(folded(word)) for word in phrase.split())
+
+    def _witnesses(self, phrase: str, entries: Iterable[Entry]) -> list[Entry]:
+        return [] if self._is_plain(phrase) else sorted(entries, key=lambda entry: (len(entry.message), *entry[:3]))[:1]
+
+    def warm(self, questions: Iterable[tuple[str, Iterable[Entry]]]) -> None:
+        self._sanitiser.warm(
+            entry.message for phrase, entries in questions for entry in self._witnesses(phrase, entries)
+        )
+
+    def is_public(self, phrase: str, entries: Sequence[Entry]) -> bool:
+        """Whole words are, if they are everyday ones, or if the sanitiser leaves them be in their shortest message."""
+        if any(map(str.isdigit, phrase)) or self._sanitiser.detection.find_all([phrase], names=False)[phrase]:
+            return False
+        parts = set(re.findall(r"[^\W_]+", folded(phrase)))
+        known = {
+            part
+            for entry in entries
+            for _, value in known_values(entry.row)
+            for part in re.findall(r"[^\W_]+", folded(value))
+        }
+        if any(not is_ordinary(part) for part in parts & (known | words("given", "family"))):
+            return all(self._sanitiser.detection.is_allowed(part) or is_ordinary(part) for part in parts)
+        for entry in self._witnesses(phrase, entries):
+            marked, lowered = self._sanitiser.mark(entry.message, known_values(entry.row)), entry.message.lower()
+            hidden = " ".join(marked.originals()).lower()
+            if phrase not in lowered or any(part in re.findall(r"[^\W_]+", folded(hidden)) for part in parts):
+                return False
+        return True
+
+    @staticmethod
+    def is_harmless_part(trigger: str, hosts: Iterable[str]) -> bool:
+        """A few letters inside people's names say nothing of them, if a stand-in has those letters too."""
+        return (
+            trigger not in hosts
+            and stand_ins.can_hold(trigger)
+            and trigger not in words("given", "family")
+            and len(trigger) <= 5
+        )

@@ -1,0 +1,1 @@
+"""Changes and checks datasets: promote, reject, import and `check`."""

@@ -1,0 +1,206 @@
+"""`tracegold check`: what is committed must be valid, and must hold no personal data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tracegold.config.suites import SuiteConfig
+from tracegold.datasets.cases import Case, main_text
+from tracegold.datasets.reader import DatasetFile, parse_dataset
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold.services import git
+from tracegold.util import encodings, files, yaml_io
+from tracegold.util.values import KeyPath, digest
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.store.decisions import decisions_of
+
+_QUOTED_OR_COMMENT = re.compile(r"""(?<!\w)(?:"(?:[^"\\]|\\.)*"|'[^']*')(?=['\s,:\]}]|$)|(?:^|\s)#(.*)""")
+_OURS = ("status", "tier", "slices", "requires", "semantic", "verdict", "origin")
+
+
+class Problem(NamedTuple):
+    file: str
+    line: int
+    kind: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}" if self.line else f"{self.file}: {self.message}"
+
+
+def _searched(case: Case) -> dict[str, Any]:
+    """The parts of a case that someone may have put anything in."""
+    metadata = {key: value for key, value in case.metadata.items() if key not in _OURS}
+    return {
+        "inputs": case.inputs,
+        "expected_output": case.expected_output,
+        "metadata": metadata,
+        "evaluators": case.evaluators,
+    }
+
+
+def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tuple[KeyPath, str]]:
+    """Where in a case there is personal data that it does not waive, and of what kind."""
+    found = [(path, span.kind) for path, _, span in sanitiser.leftovers(_searched(case), names=not synthetic)]
+    labels = {"name": case.name, "metadata": {"slices": case.metadata.get("slices")}}
+    if not (origin := case.metadata.get("origin", {}).get("draft")) or not case.name.endswith(str(origin)[:6]):
+        found += [(path, span.kind) for path, _, span in sanitiser.leftovers(labels, names=False)]
+    return [(path, kind) for path, kind in dict.fromkeys(found) if kind not in case.metadata.get("waive", {})]
+
+
+@dataclass
+class Checker:
+    project: Project
+    sanitiser: Sanitiser
+    staged: bool = False
+    """Read what is about to be committed, and search only what has changed in it."""
+    searched: int = 0
+
+    def problems(self) -> list[Problem]:
+        project = self.project
+        by_path = {
+            project.dataset_path(name): project.suite(name)
+            for name in sorted(project.config.suites, key=lambda name: not project.suite(name).synthetic)
+        }
+        found = [
+            problem for path, suite in by_path.items() for problem in self._guarded(path, self._dataset(path, suite))
+        ]
+        for path in sorted(set(project.decisions_file.parent.rglob("*.y*ml")) - by_path.keys()):
+            if config := self._suite_that_could_run(path):
+                found += self._guarded(path, self._dataset(path, config))
+        found += self._guarded(project.decisions_file, self._decisions())
+        tracked = (name for name in git.tracked(project.root, "drafts") if not name.endswith(".gitignore"))
+        return [
+            *found,
+            *(
+                Problem(name, 0, "tracked_draft", "git tracks this draft. Run `git rm --cached` on it.")
+                for name in tracked
+            ),
+        ]
+
+    @staticmethod
+    def _guarded(path: Path, problems: Iterator[Problem]) -> list[Problem]:
+        """A file that is not valid is one more problem. A fault in the set-up is still an error."""
+        try:
+            return list(problems)
+        except InputError as error:
+            found = re.fullmatch(rf"{re.escape(files.shown(path))}(?::(\d+))?: (.*)", str(error), re.DOTALL)
+            if found is None:
+                raise
+            return [Problem(files.shown(path), int(found[1] or 0), "invalid", found[2])]
+
+    def _text(self, path: Path, revision: str | None = None) -> str | None:
+        if not self.staged:
+            return files.read_text(path) if revision is None else None
+        data = git.file_at(self.project.root, revision or "", path)
+        return None if data is None else encodings.decode(data, files.shown(path))
+
+    def _suite_that_could_run(self, path: Path) -> SuiteConfig | None:
+        """For a file that no suite names, as `run --dataset` takes. Nothing says that it is synthetic."""
+        try:
+            text = self._text(path) or ""
+        except InputError:
+            return None
+        for config in self.project.config.suites.values():
+            with suppress(InputError):
+                parse_dataset(text, path, config)
+                return config.model_copy(update={"synthetic": False})
+        return None
+
+    def _dataset(self, path: Path, config: SuiteConfig) -> Iterator[Problem]:
+        text, before = self._text(path), self._text(path, "HEAD")
+        if text is None or text == before:
+            return
+        dataset, where = parse_dataset(text, path, config), files.shown(path)
+        yield from _structure(dataset, where)
+        unchanged = _digests(before)
+        changed = [
+            (n, case)
+            for n, case in enumerate(dataset.cases)
+            if digest(dataset.document.data["cases"][n]) not in unchanged
+        ]
+        self.searched += len(changed)
+        for start in range(0, len(changed), 200):
+            self.sanitiser.warm(_searched(case) for _, case in changed[start : start + 200] if not config.synthetic)
+            for index, case in changed[start : start + 200]:
+                for place, kind in personal_data(self.sanitiser, case, config.synthetic):
+                    advice = (
+                        f"personal data ({kind}). "
+                        f"Use a stand-in, or waive it: `waive: {{{kind}: why}}` in the case's metadata."
+                    )
+                    yield Problem(where, dataset.document.line(("cases", index, *place)), kind, advice)
+        old_lines = set((before or "").split("\n"))
+        comments = {
+            n: found[1]
+            for n, line in enumerate(text.split("\n"), 1)
+            if "#" in line and line not in old_lines
+            for found in _QUOTED_OR_COMMENT.finditer(line)
+            if found[1]
+        }
+        yield from self._in_lines(where, comments, "a comment", names=not config.synthetic)
+
+    def _in_lines(self, where: str, texts: dict[int, str], what: str, names: bool = True) -> Iterator[Problem]:
+        found = self.sanitiser.leftovers({str(number): text for number, text in texts.items()}, names)
+        for number, kind in dict.fromkeys((int(path[0]), span.kind) for path, _, span in found):
+            yield Problem(
+                where,
+                number,
+                kind,
+                f"personal data ({kind}) in {what}. Reword it, or add the word to `sanitise.allow`.",
+            )
+
+    def _decisions(self) -> Iterator[Problem]:
+        ledger, where = decisions_of(self.project), files.shown(self.project.decisions_file)
+        text = self._text(ledger.path) if self.staged or ledger.path.exists() else None
+        lines, old_lines = (text or "").split("\n"), set((self._text(ledger.path, "HEAD") or "").split("\n"))
+        verdicts: dict[str, tuple[int, str]] = {}
+        reasons = {}
+        for number, decision in ledger.numbered(text or ""):
+            first, verdict = verdicts.setdefault(decision.draft, (number, decision.verdict))
+            if verdict != decision.verdict:
+                yield Problem(
+                    where,
+                    number,
+                    "contradiction",
+                    f"line {first} gives this draft the opposite verdict. Delete one of them.",
+                )
+            if decision.reason and lines[number - 1] not in old_lines:
+                reasons[number] = decision.reason
+        yield from self._in_lines(where, reasons, "a reason")
+
+
+def _digests(text: str | None) -> set[str]:
+    try:
+        return {digest(case) for case in yaml_io.load(text or "", "").data["cases"]}
+    except (InputError, TypeError, KeyError):
+        return set()
+
+
+def identity(inputs: dict[str, Any]) -> str:
+    """What two cases share when they are the same question, but for case and spacing."""
+    others = {key: value for key, value in inputs.items() if key not in ("message", "text", "turns") and value}
+    return digest(main_text(inputs).casefold().split(), others)
+
+
+def _structure(dataset: DatasetFile, where: str) -> Sequence[Problem]:
+    problems, seen = [], dict[str, Case]()
+    for case in dataset.cases:
+        if not (case.expected_output or case.evaluators or dataset.evaluators):
+            problems.append(
+                Problem(where, case.line, "no_expectation", "this case expects nothing. Give it an `expected_output`.")
+            )
+        first = seen.setdefault(identity(case.inputs), case)
+        if first is not case:
+            same = first.expected_output == case.expected_output
+            advice = "Delete one." if same else "It expects something else. Settle which is right, or merge them."
+            kind = "duplicate" if same else "contradiction"
+            problems.append(
+                Problem(where, case.line, kind, f"the case on line {first.line} has the same inputs. {advice}")
+            )
+    return problems

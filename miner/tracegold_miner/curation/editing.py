@@ -1,0 +1,120 @@
+"""Changes that a reviewer makes to a draft's case."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import subprocess
+from typing import Any
+
+from tracegold.datasets.cases import InvalidCase, parse_case, with_text
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold.routing.router import Router
+from tracegold.util import files, yaml_io
+from tracegold.util.values import leaves
+from tracegold_miner.curation.session import edited
+from tracegold_miner.language.vocabulary import folded, is_ordinary
+from tracegold_miner.model.draft import Draft
+from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+
+
+def with_labels(project: Project, draft: Draft, labels: dict[str, Any]) -> Draft:
+    """The agent goes with the categories, so new categories get `select`'s agent, or none."""
+    old = draft.case.expected_output
+    if isinstance(labels.get("categories"), list) and "agent" not in labels:
+        if sorted(labels["categories"]) == sorted(old.get("categories", ())):
+            return edited(draft, expected={**old, **labels})
+        router = Router.of(project) if project.config.routing.select else None
+        agent = router.agent_for(frozenset(labels["categories"])) if router else None
+        return edited(draft, expected={**labels, **({"agent": agent} if agent else {})})
+    return edited(draft, expected={**old, **labels} if project.suite(draft.suite).kind == "agent" else labels)
+
+
+def _read_expected(project: Project, suite: str, text: str) -> dict[str, Any]:
+    """`--expected`: a YAML mapping, `dimension=label` pairs, or bare labels with commas between."""
+    config = project.suite(suite)
+    if text.lstrip().startswith("{"):
+        given: dict[str, Any] = yaml_io.load(text, "--expected").data
+        return given
+    parts = [part.strip() for part in text.strip("[] ").split(",") if part.strip()]
+    if config.kind != "classification":
+        return {"categories" if config.kind == "routing" else "tools": parts}
+    pairs = (part.rpartition("=") for part in parts)
+    return {name.strip() or next(iter(config.dimensions)): label.strip() for name, _, label in pairs}
+
+
+def with_flags(project: Project, draft: Draft, message: str | None, expected: str | None, suite: str | None) -> Draft:
+    """A draft as `promote --message --expected --suite` changes it."""
+    draft = edited(draft, suite=suite, inputs=with_text(draft.case.inputs, message) if message else None)
+    return draft if expected is None else with_labels(project, draft, _read_expected(project, draft.suite, expected))
+
+
+def hideable_words(draft: Draft) -> list[str]:
+    """The words of a draft that are not stand-ins already, the least ordinary first."""
+    found: dict[str, str] = {}
+    inputs = [value for key, value in draft.case.inputs.items() if key != "context"]
+    arguments = [step.get("arguments") for step in draft.observed.get("steps") or () if isinstance(step, dict)]
+    for _, value in leaves([inputs, draft.earlier_turn, arguments]):
+        if isinstance(value, str) or type(value) is int:
+            covered = stand_ins.places(str(value))
+            for word in re.finditer(r"[^\W_](?:[\w.@/-]*[^\W_])?", str(value)):
+                if not any(start <= word.start() < end for start, end in covered):
+                    found.setdefault(word.group().lower(), word.group())
+    return sorted(found.values(), key=lambda word: (is_ordinary(folded(word)), word.islower()))
+
+
+def with_word_hidden(sanitiser: Sanitiser, draft: Draft, word: str) -> Draft:
+    """A stand-in for a word that the detectors missed, wherever the draft has it: its name and its group too."""
+    group, case = draft.group, draft.case
+    parts = [
+        case.inputs,
+        case.expected_output,
+        draft.observed,
+        draft.earlier_turn,
+        draft.why,
+        group.description,
+        group.trigger,
+    ]
+    inputs, expected, observed, earlier, why, description, trigger = sanitiser.hide(parts, word)
+    name = f"{group.kind}-{draft.id[:6]}" if word.lower() in case.name.lower().split("-") else case.name
+    changes = {
+        "case": case.model_copy(update={"name": name, "inputs": inputs, "expected_output": expected}),
+        "group": group.model_copy(update={"description": description, "trigger": trigger}),
+    }
+    return draft.model_copy(update={**changes, "observed": observed, "earlier_turn": earlier, "why": why})
+
+
+def in_editor(project: Project, draft: Draft, unfinished: dict[str, str]) -> Draft:
+    """Open the case in $VISUAL or $EDITOR. The file is in `drafts/`, which git ignores, and is removed after.
+
+    An edit with a mistake in it is left in `unfinished`, and the next one starts from it.
+    """
+    path = project.drafts_folder / f".editing-{draft.id}.yaml"
+    current = yaml_io.dump(draft.case.model_dump(include={"inputs", "expected_output", "metadata"}))
+    files.write(path, unfinished.pop(draft.id, current))
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    try:
+        if subprocess.run([*shlex.split(editor), str(path)], check=False).returncode:
+            raise InputError("The editor ended with an error, so nothing was changed.")
+        text = files.read_text(path)
+    except (OSError, ValueError):
+        raise InputError(f"`{editor}` could not be started. Set $EDITOR.") from None
+    finally:
+        path.unlink(missing_ok=True)
+    try:
+        return _with_case(project, draft, yaml_io.load(text, "your edit").data)
+    except (InputError, InvalidCase) as error:
+        unfinished[draft.id] = text
+        raise InputError(f"{error} E goes back to your edit.") from None
+
+
+def _with_case(project: Project, draft: Draft, data: Any) -> Draft:
+    is_sound = isinstance(data, dict) and "inputs" in data and data.keys() <= {"inputs", "expected_output", "metadata"}
+    if not is_sound or not all(isinstance(part, dict) for part in data.values()):
+        raise InputError("Keep `inputs`, `expected_output` and `metadata`, each as a mapping.")
+    case = draft.case.model_copy(update=data)
+    parse_case({**case.model_dump(), "expected_output": case.expected_output or None}, project.suite(draft.suite))
+    return draft.model_copy(update={"case": case})

@@ -1,0 +1,345 @@
+"""Decisions on drafts. `review`, `promote` and `reject` all come here, and nothing here knows of a terminal."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from tracegold.datasets.cases import Case, InvalidCase, main_text, parse_case
+from tracegold.errors import InputError, suggest
+from tracegold.project import Project
+from tracegold.services import git
+from tracegold.util import files
+from tracegold.util.values import digest
+from tracegold_miner.curation import check
+from tracegold_miner.curation.dataset_writer import Addition, DatasetWriter
+from tracegold_miner.language.vocabulary import content_words, similarity
+from tracegold_miner.model.draft import Draft
+from tracegold_miner.model.scoring import Score, Scorer
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.store.decisions import Decision, decisions_of
+from tracegold_miner.store.drafts import Drafts
+
+REASONS = (
+    "not a real fault",
+    "the label is wrong",
+    "needs the earlier turns",
+    "already covered",
+    "personal data is left",
+)
+
+
+class HoldsPersonalData(InputError):
+    exit_code = 1
+
+
+@dataclass
+class Step:
+    """One thing that was done, with all that undoing it needs."""
+
+    action: Literal["accepted", "rejected", "edited"]
+    drafts: list[Draft]
+    originals: dict[str, bytes] = field(default_factory=dict)
+    decisions: list[Decision] = field(default_factory=list)
+    additions: list[Addition] = field(default_factory=list)
+    statuses: dict[str, str] = field(default_factory=dict)
+    """The status that each accepted draft's case was given."""
+
+
+class ReviewSession:
+    def __init__(self, project: Project, scorer: Scorer, reviewer: str | None = None) -> None:
+        self.project, self.store = project, Drafts(project)
+        self.reviewer = reviewer or git.user_name(project.root)
+        self.history: list[Step] = []
+        self._scorer, self._scores = scorer, dict[str, Score | None]()
+        self._scoring = threading.Lock()
+        self._decisions, self._writer = decisions_of(project), DatasetWriter(project)
+
+    @cached_property
+    def sanitiser(self) -> Sanitiser:
+        return Sanitiser(self.project)
+
+    def queue(self, suite: str | None = None) -> tuple[list[Draft], list[str]]:
+        """The drafts that can be reviewed, in order; and a line about each that cannot."""
+        if suite is not None:
+            self.project.suite(suite)
+        drafts, problems = self.store.pending()
+        known = self.project.config.suites
+        problems += [
+            f"Draft {each.id} is for `{each.suite}`, which is no suite now."
+            for each in drafts
+            if each.suite not in known
+        ]
+        return [each for each in drafts if each.suite in known and suite in (None, each.suite)], problems
+
+    def find(self, names: Sequence[str], verdict: str | None) -> list[Draft]:
+        """The pending drafts that these ids, or starts of ids, name. One that has `verdict` already is no error."""
+        with self.store.locked():
+            pending, decided = self.store.ids(), {each.draft: each.verdict for each in self._decisions.all()}
+            drafts = {}
+            for name in names:
+                matching = {
+                    each for each in (*pending, *decided) if Path(name).stem and each.startswith(Path(name).stem)
+                }
+                if len(matching) != 1:
+                    problem = "starts several drafts' ids" if matching else "is no draft's id"
+                    raise InputError(f"`{name}` {problem}. `tracegold drafts` lists them.")
+                if (found := matching.pop()) in pending:
+                    drafts[found] = self.store.read(found)
+                elif decided[found] != verdict:
+                    raise _already(found, decided[found])
+            return list(drafts.values())
+
+    def groups_of(self, names: Sequence[str]) -> list[Draft]:
+        """The pending drafts of these drafts' groups, whether or not they are rejected already themselves."""
+        keys = {draft.group.key for draft in self.find(names, "rejected")}
+        decisions, pending = self._decisions.all(), self.store.pending()[0]
+        named = [each for each in decisions if any(each.draft.startswith(Path(name).stem) for name in names)]
+        reachable = {draft.group.key for draft in pending} | {each.group for each in decisions if each.whole_group}
+        for decision in named:
+            if decision.group not in reachable:
+                raise InputError(
+                    f"Draft {decision.draft} was already rejected, and its group has none pending. "
+                    "To close the group, set `whole_group` to true on its line in the decisions file."
+                )
+        keys |= {each.group for each in named}
+        return [draft for draft in pending if draft.group.key in keys]
+
+    def case_of(self, draft: Draft) -> Case:
+        """The case that a draft would become. Raises InputError if it is not a valid one yet."""
+        try:
+            case = parse_case(draft.case.model_dump(), self.project.suite(draft.suite))
+        except InvalidCase as error:
+            raise InputError(f"Draft {draft.id}: {error}") from None
+        if self.project.suite(draft.suite).kind == "routing":
+            self._refuse_unknown_categories(draft, (case.expected_output or {}).get("categories", ()))
+        if not case.expected_output:
+            raise InputError(
+                f"Draft {draft.id} expects nothing yet. Give it a label: `l` in review, or promote --expected."
+            )
+        return case
+
+    def _refuse_unknown_categories(self, draft: Draft, categories: Sequence[str]) -> None:
+        routing = self.project.config.routing
+        known = {*routing.categories, *routing.neutral_categories, *draft.observed.get("categories", ())}
+        if not known >= set(categories):
+            expectations = (case.get("expected_output") or {} for case in self._writer.cases(draft.suite))
+            known |= {
+                str(name) for each in expectations if isinstance(each, dict) for name in each.get("categories") or ()
+            }
+        for name in categories:
+            if name not in known and routing.categories:
+                raise InputError(
+                    f"Draft {draft.id} expects `{name}`. {suggest(name, sorted(known))} "
+                    "A new category goes in `routing.categories`."
+                )
+
+    def personal_data(self, draft: Draft) -> list[str]:
+        """The kinds that `check` would find in it."""
+        case = Case(**draft.case.model_dump())
+        return sorted(
+            {kind for _, kind in check.personal_data(self.sanitiser, case, self.project.suite(draft.suite).synthetic)}
+        )
+
+    def scores(self, drafts: Sequence[Draft]) -> list[Score | None]:
+        """How each fares today. None where its suite is live. A score is remembered until the draft is edited."""
+        keys = [digest(draft.suite, draft.case.inputs, draft.case.expected_output) for draft in drafts]
+        if not all(key in self._scores for key in keys):
+            with self._scoring:
+                for suite in {draft.suite for draft in drafts}:
+                    new = {
+                        key: self.case_of(d)
+                        for key, d in zip(keys, drafts, strict=True)
+                        if d.suite == suite and key not in self._scores
+                    }
+                    for key, case in new.items():
+                        case.name, case.metadata = key, {}
+                    self._scores |= zip(new, self._scorer(suite, list(new.values())) if new else [], strict=True)
+        return [self._scores[key] for key in keys]
+
+    def nearest_case(self, draft: Draft) -> dict[str, Any] | None:
+        said = content_words(main_text(draft.case.inputs))
+        cases = [case for case in self._writer.cases(draft.suite) if isinstance(case.get("inputs"), dict)]
+        scored = [(similarity(said, content_words(main_text(case["inputs"]))), -n) for n, case in enumerate(cases)]
+        closeness, index = max(scored, default=(0, 0))
+        return cases[-index] if closeness else None
+
+    def _refuse_personal_data(self, drafts: Sequence[Draft], reason: str | None = None) -> None:
+        for draft in drafts:
+            if draft.is_edited and (kinds := self.personal_data(draft)):
+                raise HoldsPersonalData(
+                    f"Draft {draft.id} now holds personal data ({', '.join(kinds)}). "
+                    "Reword it, or use `tracegold sanitise`."
+                )
+        if (
+            reason
+            and reason not in REASONS
+            and (kinds := sorted({span.kind for _, _, span in self.sanitiser.leftovers(reason)}))
+        ):
+            raise HoldsPersonalData(
+                f"The reason holds personal data ({', '.join(kinds)}), and reasons are committed. "
+                "Reword it, or add the word to `sanitise.allow`."
+            )
+
+    def save(self, draft: Draft) -> Step:
+        """Keep an edit to a pending draft, if it holds no personal data."""
+        self._refuse_personal_data([draft])
+        with self.store.locked():
+            step = self._begin("edited", [draft])
+            if step.drafts:
+                self.store.write(draft)
+                self.history.append(step)
+        return step
+
+    def accept(self, drafts: Sequence[Draft], reason: str | None = None) -> Step:
+        """The dataset, then the decision, then the draft: after any crash, doing it again finishes the job."""
+        cases = {draft.id: self.case_of(draft) for draft in drafts}
+        self._refuse_personal_data(drafts, reason)
+        passes = {
+            draft.id: bool(score and score.passed) for draft, score in zip(drafts, self.scores(drafts), strict=True)
+        }
+        with self.store.locked():
+            step = self._begin("accepted", drafts)
+            step.statuses = {draft.id: "locked" if passes[draft.id] else "open" for draft in step.drafts}
+            suites = dict.fromkeys(draft.suite for draft in step.drafts)
+            new = {
+                suite: self._new_cases(suite, [d for d in step.drafts if d.suite == suite], cases, step.statuses)
+                for suite in suites
+            }
+            step.additions = [self._writer.add(suite, each) for suite, each in new.items() if each]
+            return self._finish(step, reason, whole_group=False)
+
+    def _new_cases(
+        self, suite: str, drafts: Sequence[Draft], cases: Mapping[str, Case], statuses: Mapping[str, str]
+    ) -> list[dict[str, Any]]:
+        held, new = self._writer.cases(suite), list[dict[str, Any]]()
+        for draft in drafts:
+            if self._holder(draft):
+                continue
+            case, said = cases[draft.id], main_text(cases[draft.id].inputs).casefold().split()
+            for other in (each for each in held + new if isinstance(each.get("inputs"), dict)):
+                if main_text(other["inputs"]).casefold().split() == said and check.identity(
+                    other["inputs"]
+                ) == check.identity(case.inputs):
+                    raise InputError(
+                        f"Draft {draft.id} has the same inputs as the case {other.get('name')}. "
+                        "Reject it, or reword it."
+                    )
+            name = (
+                f"{case.name}{draft.id[6:]}" if any(each.get("name") == case.name for each in held + new) else case.name
+            )
+            origin = {**case.metadata.get("origin", {}), "draft": draft.id}
+            metadata = {
+                **{k: v for k, v in case.metadata.items() if k != "origin"},
+                "status": statuses[draft.id],
+                "origin": origin,
+            }
+            new.append(
+                {"name": name, "inputs": case.inputs, "expected_output": case.expected_output, "metadata": metadata}
+            )
+        return new
+
+    def _holder(self, draft: Draft) -> str | None:
+        """The suite that already has this draft's case, as it does after a `promote` that was cut short."""
+        kind = self.project.config.suites.get(draft.suite)
+        for name, suite in self.project.config.suites.items():
+            if kind and suite.kind == kind.kind and self._writer.mentions(name, draft.id):
+                return name
+        return None
+
+    def reject(self, drafts: Sequence[Draft], reason: str, whole_group: bool = False) -> Step:
+        """With `whole_group`, the groups' other pending drafts go too, and the groups are not drafted again."""
+        if not reason.strip():
+            raise InputError("A rejection needs a reason. Give one.")
+        self._refuse_personal_data([], reason)
+        with self.store.locked():
+            step = self._begin("rejected", drafts)
+            for draft in step.drafts:
+                if suite := self._holder(draft):
+                    raise InputError(
+                        f"Draft {draft.id} is already a case of {suite}. "
+                        f"Run `tracegold promote {draft.id}` to finish that."
+                    )
+            return self._finish(step, reason, whole_group)
+
+    def _begin(self, action: Literal["accepted", "rejected", "edited"], drafts: Sequence[Draft]) -> Step:
+        """Only drafts that are still pending: another reviewer may have been quicker."""
+        verdicts = {each.draft: each.verdict for each in self._decisions.all()}
+        for draft in drafts:
+            if action != "edited" and verdicts.get(draft.id, action) != action:
+                raise _already(draft.id, verdicts[draft.id])
+        pending = [draft for draft in drafts if self.store.path(draft.id).exists()]
+        return Step(action, pending, {draft.id: files.read_bytes(self.store.path(draft.id)) for draft in pending})
+
+    def _finish(self, step: Step, reason: str | None, whole_group: bool) -> Step:
+        decided = {each.draft for each in self._decisions.all()}
+        step.decisions = [
+            Decision(
+                draft=draft.id,
+                group=draft.group.key,
+                verdict="accepted" if step.action == "accepted" else "rejected",
+                reason=reason,
+                reviewer=self.reviewer,
+                date=datetime.now(UTC).date().isoformat(),
+                suite=draft.suite,
+                signal=draft.group.signal,
+                whole_group=whole_group,
+                round=draft.group.round,
+                last_seen=draft.group.last_seen,
+            )
+            for draft in step.drafts
+            if draft.id not in decided
+        ]
+        self._decisions.add(step.decisions)
+        for draft in step.drafts:
+            self.store.path(draft.id).unlink()
+        self.history += [step] if step.drafts else []
+        return step
+
+    def undo(self) -> Step | None:
+        """Take the last step back, in the opposite order, so that a crash here loses nothing either."""
+        if not self.history:
+            return None
+        step = self.history[-1]
+        with self.store.locked():
+            for draft_id, original in step.originals.items():
+                files.write(self.store.path(draft_id), original)
+            if step.decisions:
+                self._decisions.remove(step.decisions)
+            for addition in step.additions:
+                self._writer.take_back(addition)
+        return self.history.pop()
+
+    def changed_files(self) -> list[Path]:
+        """What there is to commit."""
+        datasets = {self.project.dataset_path(each.suite) for step in self.history for each in step.additions}
+        ledger = [self._decisions.path] if any(step.decisions for step in self.history) else []
+        attributes = self._decisions.path.with_name(".gitattributes")
+        is_new = ledger and not git.tracked(self.project.root, str(attributes))
+        return [*sorted(datasets), *ledger, *([attributes] if is_new else [])]
+
+
+def _already(draft_id: str, verdict: str) -> InputError:
+    return InputError(f"Draft {draft_id} was already {verdict}. To change that, delete its line in the decisions file.")
+
+
+def edited(
+    draft: Draft,
+    *,
+    inputs: dict[str, Any] | None = None,
+    expected: dict[str, Any] | None = None,
+    suite: str | None = None,
+) -> Draft:
+    """A copy with changes. Its id stays, so that the row that it came from is not drafted again."""
+    case = draft.case.model_copy(
+        update={
+            "inputs": inputs or draft.case.inputs,
+            "expected_output": draft.case.expected_output if expected is None else expected,
+        }
+    )
+    return draft.model_copy(update={"case": case, "suite": suite or draft.suite})

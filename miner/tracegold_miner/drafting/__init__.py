@@ -1,0 +1,1 @@
+"""Turns groups into sanitised, verified drafts, within their quotas."""

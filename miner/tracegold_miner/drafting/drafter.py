@@ -1,0 +1,180 @@
+"""Making a draft of a row, so that its personal data goes and its fault stays. Nothing else makes a Draft."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tracegold.datasets.cases import InvalidCase, parse_case
+from tracegold.project import Project
+from tracegold.routing.router import Router
+from tracegold.routing.routes import Categories, Route
+from tracegold.util.values import digest, plain
+from tracegold_miner.model.draft import Draft, DraftCase, DraftGroup, Reference
+from tracegold_miner.model.finding import Entry
+from tracegold_miner.model.group import Group
+from tracegold_miner.model.scoring import Scorer
+from tracegold_miner.sanitise.known import known_values
+from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
+from tracegold_miner.scan.summary import Summary
+from tracegold_miner.signals.trajectory import agent_inputs
+
+_TRIES = 6
+_EARLIER_CHARACTERS = 300
+
+
+@dataclass
+class Candidate:
+    """A row whose personal data has been found, and so whose draft's id is known."""
+
+    id: str
+    entry: Entry
+    marked: Marked
+
+
+class Drafter:
+    def __init__(
+        self,
+        project: Project,
+        source: str,
+        summary: Summary,
+        sanitiser: Sanitiser,
+        router: Router | None,
+        scorer: Scorer | None,
+    ) -> None:
+        self._project, self._source, self._summary = project, source, summary
+        self.sanitiser, self._router, self._scorer = sanitiser, router, scorer
+
+    def raw(self, group: Group, entry: Entry) -> dict[str, Any]:
+        """Everything of the row that its draft will hold."""
+        row, finding, kind = entry.row, entry.finding, self._project.suite(group.signal.suite).kind
+        if finding.inputs is not None:
+            inputs = dict(finding.inputs)
+        elif kind == "agent":
+            inputs = agent_inputs(row)
+        elif kind == "classification":
+            inputs = {"text": row.message, **({"extra": row.extra} if row.extra else {})}
+        else:
+            inputs = {"message": row.message, **({"context": sorted(entry.context)} if entry.context else {})}
+        earlier = row.previous.message if row.previous and kind == "routing" and finding.inputs is None else None
+        parts = {
+            "inputs": inputs,
+            "expected": finding.expected_output,
+            "observed": finding.observed,
+            "why": finding.why,
+        }
+        raw: dict[str, Any] = plain(
+            {**parts, "earlier": earlier if earlier and len(earlier) <= _EARLIER_CHARACTERS else None}
+        )
+        return raw
+
+    def candidate(self, group: Group, entry: Entry) -> Candidate:
+        raw = self.raw(group, entry)
+        marked = self.sanitiser.mark(raw, known_values(entry.row))
+        label = [raw["expected"]] if entry.finding.by_person else []  # the digits may be why a person's label differs
+        return Candidate(digest(group.signal.suite, marked.blanked(raw["inputs"]), *label), entry, marked)
+
+    def _versions(self, group: Group, marked: Marked) -> Iterator[dict[str, Any]]:
+        """The row with one set of stand-ins after another. Some hold the trigger, where the originals did."""
+        for attempt in range(_TRIES if marked.originals() else 1):
+            yield marked.with_stand_ins(attempt, group.trigger if attempt % 3 < 2 else None)
+
+    def draft(self, group: Group, candidate: Candidate, round_number: int) -> Draft | None:
+        """The first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
+        fallback = None
+        for version in self._versions(group, candidate.marked):
+            if fallback is not None and self._reproduces(group, version) is False:
+                continue
+            settled = self.sanitiser.settled(version)
+            if settled is not None:
+                reproduces = self._reproduces(group, settled)
+                if reproduces is not False:
+                    return self._build(group, candidate, settled, reproduces, round_number)
+                fallback = fallback or settled
+        return self._build(group, candidate, fallback, False, round_number) if fallback else None
+
+    def _reproduces(self, group: Group, parts: Mapping[str, Any]) -> bool | None:
+        """Whether the sanitised input gets the same wrong answer."""
+        suite, inputs, observed = self._project.suite(group.signal.suite), parts["inputs"], parts["observed"]
+        if not group.is_fault:
+            return None
+        if (
+            suite.kind == "routing"
+            and self._router
+            and "categories" in observed
+            and isinstance(inputs.get("message"), str)
+        ):
+            (answer,) = self._router.many([(inputs["message"], frozenset(inputs.get("context") or ()))])
+            return isinstance(answer, Route) and answer.categories == frozenset(observed["categories"])
+        try:
+            case = parse_case({"name": "draft", "inputs": inputs, "expected_output": parts["expected"]}, suite)
+        except InvalidCase:
+            return None
+        score = self._scorer(group.signal.suite, [case])[0] if self._scorer and case.expected_output else None
+        if score is None:
+            return None
+        if suite.kind == "classification" and not score.errored:
+            return not score.passed and all(score.output.get(name) == label for name, label in observed.items())
+        return not score.passed and not score.errored
+
+    def _agent_for(self, categories: Categories) -> str | None:
+        """What `select` says; or else the agent that the router always gave with these categories."""
+        try:
+            selected = self._router.agent_for(categories) if self._router else None
+        except Exception:  # the agent is a convenience, and the reviewer can add it
+            selected = None
+        seen = {route.agent for route in self._summary.agents if route.categories == categories}
+        return selected or (seen.pop() if len(seen) == 1 else None)
+
+    def _build(
+        self, group: Group, candidate: Candidate, parts: Mapping[str, Any], reproduces: bool | None, round_number: int
+    ) -> Draft:
+        expected, row, newest = dict(parts["expected"]), candidate.entry.row, self._summary.newest
+        if isinstance(expected.get("categories"), list) and "agent" not in expected:
+            agent = self._agent_for(frozenset(expected["categories"]))
+            expected |= {"agent": agent} if agent and not any(self.sanitiser.leftovers(agent)) else {}
+        origin = {"signal": group.signal.kind, "draft": candidate.id, "seen": group.count}
+        label = group.cause if group.cause in ("substring", "ambiguous", "context") else group.kind
+        case = DraftCase(
+            name=f"{_title(group, parts['inputs'])}-{candidate.id[:6]}",
+            inputs=parts["inputs"],
+            expected_output=expected,
+            metadata={"slices": [label], "origin": origin},
+        )
+        return Draft(
+            id=candidate.id,
+            suite=group.signal.suite,
+            group=DraftGroup(
+                key=group.key,
+                signal=group.signal.kind,
+                kind=group.kind,
+                category=group.category,
+                trigger=group.trigger,
+                description=group.describe(),
+                count=group.count,
+                weight=group.weight if group.is_fault else 0,
+                round=round_number,
+                last_seen=newest.isoformat() if newest else None,
+            ),
+            why=parts["why"],
+            earlier_turn=parts["earlier"],
+            observed=parts["observed"],
+            reproduces=reproduces,
+            reference=Reference(
+                source=self._source, row=digest(row.id), time=row.time.isoformat() if row.time else None
+            ),
+            case=case,
+        ).sealed()
+
+
+def _title(group: Group, inputs: Mapping[str, Any]) -> str:
+    said = re.findall(r"\w+", str(inputs.get("message", "")).lower())
+    host = next((word for word, _ in group.inside if word in said), None)
+    parts = (
+        [group.trigger, "in", host]
+        if host
+        else [group.kind, group.category.replace(", taken for", " as"), group.trigger]
+    )
+    return re.sub(r"[\W_]+", "-", " ".join(filter(None, parts)).lower())[:60].strip("-")

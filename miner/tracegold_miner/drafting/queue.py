@@ -1,0 +1,195 @@
+"""Which rows become drafts tonight: quotas, reopening, variety, and the cap on the queue."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from tracegold.datasets.cases import Case, main_text
+from tracegold.datasets.reader import existing_cases
+from tracegold.project import Project
+from tracegold.util.values import digest
+from tracegold_miner.drafting.drafter import Drafter
+from tracegold_miner.language.vocabulary import content_words, similarity
+from tracegold_miner.model.draft import Draft
+from tracegold_miner.model.finding import Entry
+from tracegold_miner.model.group import Group
+from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.store.decisions import Decision
+from tracegold_miner.store.drafts import Drafts
+
+QUOTA = 3
+_TOO_ALIKE = 0.6
+_OTHER_ROWS = 5
+_CONSIDERED = 200
+_BEST_LENGTH = 5  # words: short, and not so short as to say nothing
+
+
+def skeleton(inputs: Mapping[str, Any]) -> str:
+    """What two inputs share when they differ only in stand-ins, digits, case or punctuation."""
+    text = main_text(inputs)
+    for start, end in reversed(stand_ins.places(text)):
+        text = f"{text[:start]} {text[end:]}"
+    others = {key: value for key, value in inputs.items() if key not in ("message", "text", "turns")}
+    return digest(re.findall(r"[^\W\d_]+", text.lower()), others)
+
+
+@dataclass
+class _Line:
+    """A group's wait for drafts."""
+
+    group: Group
+    round: int
+    room: float
+    entries: deque[Entry]
+    drafted: list[frozenset[str]] = field(default_factory=list)
+
+    def next_entry(self) -> Entry | None:
+        """The best row left that is unlike the group's drafts. Each of a person's labels counts, alike or not."""
+        while self.entries:
+            said = content_words(self.entries[0].message)
+            if self.entries[0].finding.by_person or all(similarity(said, other) < _TOO_ALIKE for other in self.drafted):
+                return self.entries[0]
+            self.entries.popleft()
+        return None
+
+    def note_draft(self, entry: Entry) -> None:
+        """Of the next rows in line, bring those that are least like the drafts so far to the front."""
+        self.drafted.append(content_words(entry.message))
+        if entry.finding.by_person:
+            return
+
+        def likeness(other: Entry) -> tuple[float, int, int]:
+            said = content_words(other.message)
+            return (
+                -other.finding.priority,
+                other.faults,
+                round(3 * max(similarity(said, each) for each in self.drafted)),
+            )
+
+        front = [self.entries.popleft() for _ in range(min(len(self.entries), _CONSIDERED))]
+        self.entries.extendleft(sorted(front, key=likeness, reverse=True))
+
+
+def _preference(group: Group, entry: Entry) -> tuple[Any, ...]:
+    """Surest first; then rows with no other fault, and with the trigger in a usual word; then short ones."""
+    if not entry.finding.is_fault:
+        return entry[:3]
+    is_unusual = not any(word in entry.message.lower() for word, _ in group.inside) and group.cause == "substring"
+    return (
+        -entry.finding.priority,
+        entry.faults,
+        is_unusual,
+        abs(len(entry.message.split()) - _BEST_LENGTH) // 2,
+        *entry[:3],
+    )
+
+
+class Queue:
+    def __init__(self, project: Project, drafter: Drafter, decisions: Sequence[Decision]) -> None:
+        self._drafter, self._store = drafter, Drafts(project)
+        self._pending, self.damaged = self._store.pending()
+        cases = {suite: existing_cases(project, suite) for suite in {signal.suite for signal in project.config.signals}}
+        moved = {decision.suite for decision in decisions} & project.config.suites.keys() - cases.keys()
+        every = [
+            case for each in (*cases.values(), *(existing_cases(project, suite) for suite in moved)) for case in each
+        ]
+        self._cases: dict[Any, Case] = {case.metadata.get("origin", {}).get("draft"): case for case in every}
+        self._taken = {*self._store.ids(), *self._cases, *(decision.draft for decision in decisions)}
+        self._held: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        for suite, case in ((suite, case) for suite, each in cases.items() for case in each):
+            self._held[suite, skeleton(case.inputs)].append(case.expected_output)
+        for draft in self._pending:
+            self._held[draft.suite, skeleton(draft.case.inputs)].append(draft.case.expected_output)
+        self._decided: dict[str, dict[str, Decision]] = defaultdict(dict)
+        for decision in decisions:
+            self._decided[decision.group][decision.draft] = decision
+        self.new: list[Draft] = []
+
+    @property
+    def size(self) -> int:
+        return len(self._pending) + len(self.new)
+
+    def fill(self, groups: Sequence[Group], most_pending: int) -> int:
+        """Give each group a draft, largest first, before any gets another. Returns how many more were due."""
+        lines = [line for line in map(self._line, groups) if line.room > 0]
+        while (lines := [line for line in lines if line.room > 0 and line.next_entry()]) and self.size < most_pending:
+            served = lines[: most_pending - self.size]
+            self._drafter.sanitiser.warm(self._drafter.raw(line.group, line.entries[0]) for line in served)
+            for line in lines:
+                if self.size < most_pending and (draft := self._draft_one(line)):
+                    self._store.write(draft)
+                    self.new.append(draft)
+                    self._taken.add(draft.id)
+                    self._held[draft.suite, skeleton(draft.case.inputs)].append(draft.case.expected_output)
+                    line.group.drafts.append(draft.id)
+                    line.room -= 1
+        return sum(int(min(line.room, len(line.entries))) for line in lines)
+
+    def _line(self, group: Group) -> _Line:
+        decided = list(self._decided[group.key].values())
+        pending = [draft for draft in self._pending if draft.group.key == group.key]
+        group.drafts = [draft.id for draft in pending]
+        by_person = bool(group.entries) and all(entry.finding.by_person for entry in group.entries)
+        quota = (math.inf if by_person else QUOTA) if group.signal.per_group is None else group.signal.per_group
+        rounds = {decision.draft: decision.round for decision in decided} | {
+            draft.id: draft.group.round for draft in pending
+        }
+        latest = max(rounds.values(), default=1)
+        room = quota - sum(number == latest for number in rounds.values())
+        accepted = [
+            self._cases[each.draft] for each in decided if each.verdict == "accepted" and each.draft in self._cases
+        ]
+        if (
+            room <= 0
+            and group.is_fault
+            and not pending
+            and accepted
+            and all(case.status == "locked" for case in accepted)
+        ):
+            still_wanted = any(each.verdict == "accepted" and each.round == latest for each in decided)
+            latest, room = (latest + 1, quota) if still_wanted else (latest, 0)
+        seen = [datetime.fromisoformat(each.last_seen) for each in decided if each.last_seen and each.round < latest]
+        entries = [entry for entry in group.entries if not seen or entry.row.time is None or entry.row.time > max(seen)]
+        said = [
+            content_words(main_text(inputs))
+            for inputs in [*(d.case.inputs for d in pending), *(c.inputs for c in accepted)]
+        ]
+        is_muted = any(decision.whole_group for decision in decided)
+        return _Line(
+            group,
+            latest,
+            0 if is_muted else room,
+            deque(sorted(entries, key=partial(_preference, group)) if room > 0 else ()),
+            said,
+        )
+
+    def _draft_one(self, line: _Line) -> Draft | None:
+        """A draft that keeps the fault. Only after several rows have failed to is one made that does not."""
+        fallback: tuple[Draft, Entry] | None = None
+        failures = 0
+        while failures < _OTHER_ROWS and (entry := line.next_entry()):
+            line.entries.popleft()
+            candidate = self._drafter.candidate(line.group, entry)
+            if candidate.id in self._taken:
+                line.drafted.append(content_words(entry.message))
+                continue
+            draft = self._drafter.draft(line.group, candidate, line.round)
+            if draft is None:
+                continue
+            alike = self._held[draft.suite, skeleton(draft.case.inputs)]
+            if draft.case.expected_output in alike if entry.finding.by_person else alike:
+                continue
+            if draft.reproduces is not False or entry.finding.by_person:
+                fallback = draft, entry
+                break
+            fallback, failures = fallback or (draft, entry), failures + 1
+        if fallback:
+            line.note_draft(fallback[1])
+        return fallback[0] if fallback else None

@@ -1,0 +1,73 @@
+"""A sanitised case that waits for a person's decision."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import Field
+
+from tracegold.util.validation import Strict, Text
+from tracegold.util.values import digest
+
+FORMAT = 1
+
+
+ID_PATTERN = r"[0-9a-f]{12}"
+
+
+class DraftGroup(Strict):
+    key: Text
+    signal: Text
+    kind: Text
+    category: Text
+    trigger: Text | None = None
+    description: Text = ""
+    count: int = 1
+    weight: int = 1
+    """Its place in the queue."""
+    round: int = 1
+    """Goes up each time that the group is reopened."""
+    last_seen: Text | None = None
+    """The time of the newest row that had been read."""
+
+
+class Reference(Strict):
+    """Enough to find the row again, for someone who can read the source."""
+
+    source: Text
+    row: Text
+    """A digest of the row's id."""
+    time: Text | None = None
+
+
+class DraftCase(Strict):
+    name: Text
+    inputs: dict[str, Any]
+    expected_output: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
+
+
+class Draft(Strict):
+    format: int = FORMAT
+    id: Text = Field(pattern=f"^{ID_PATTERN}$")
+    suite: Text
+    group: DraftGroup
+    why: Text = ""
+    earlier_turn: Text | None = None
+    observed: dict[str, Any] = {}
+    reproduces: bool | None = None
+    """None where that cannot be known, or the draft is no fault."""
+    reference: Reference | None = None
+    seal: Text = ""
+    """A digest of the case as the sanitiser left it. If it no longer fits, someone has edited the case."""
+    case: DraftCase
+
+    @property
+    def is_edited(self) -> bool:
+        return self.seal != digest(self.case.model_dump())
+
+    def sealed(self) -> Draft:
+        return self.model_copy(update={"seal": digest(self.case.model_dump())})
+
+    def summary(self) -> dict[str, Any]:
+        return self.model_dump(include={"id", "suite", "reproduces", "case", "group", "observed", "why"})

@@ -1,0 +1,106 @@
+"""One turn of a log, as every source yields it."""
+
+from __future__ import annotations
+
+import copyreg
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime
+from operator import attrgetter
+from typing import Any, Protocol
+
+from tracegold.trajectories.trajectory import Step
+
+
+class Place(str):
+    """The id of a row that has none: where it is in its file."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True)
+class Interaction:
+    """What a person said and what the agent did about it. Its text is raw: it must never be written anywhere."""
+
+    message: str
+    id: str = ""
+    time: datetime | None = None
+    tools: tuple[Step, ...] = ()
+    response: str | None = None
+    conversation: str | None = None
+    user: str | None = None
+    route: frozenset[str] | None = None
+    """The categories that production chose."""
+    feedback: Any = None
+    label: Any = None
+    prediction: Any = None
+    confidence: float | None = None
+    extra: dict[str, Any] | None = None
+    previous: Interaction | None = None
+    """The turn before, without its own `previous` or its tools' arguments."""
+    opens_conversation: bool = False
+    """The log has conversations, and this turn is the first of one."""
+    personal: tuple[tuple[str, str], ...] = ()
+    """(column, value) for what the row says about its user."""
+    lost_call: bool = False
+    thread: str | None = None
+    """The values of `conversation.by`."""
+
+    def without_answer(self) -> Interaction:
+        """Only what a routing or classification draft needs, to keep a sample small."""
+        return Interaction(
+            self.message,
+            self.id,
+            self.time,
+            user=self.user,
+            extra=self.extra,
+            previous=self.previous,
+            personal=self.personal,
+        )
+
+    def as_previous(self) -> Interaction:
+        names = tuple(Step(step.tool) for step in self.tools)
+        return Interaction(
+            self.message, self.id, self.time, names, self.response, route=self.route, personal=self.personal
+        )
+
+
+# Workers send back many rows, and a tuple pickles several times as fast as slots do.
+_values = attrgetter(*(each.name for each in fields(Interaction)))
+copyreg.pickle(Interaction, lambda row: (Interaction, _values(row)))
+
+
+@dataclass(slots=True)
+class Unreadable:
+    """A row that gives no interaction. `why` is a fixed phrase, and never the row's text."""
+
+    id: str
+    why: str
+    place: str
+    time: datetime | None = None
+
+
+Row = Interaction | Unreadable
+
+
+@dataclass(frozen=True)
+class Window:
+    """From `since` up to, and not including, `until`. With `limit`, the newest rows in that time."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    limit: int | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        return self.since is not None or self.until is not None
+
+    def holds(self, time: datetime | None) -> bool:
+        if time is None:
+            return not self.is_timed
+        return (self.since is None or self.since <= time) and (self.until is None or time < self.until)
+
+
+class Source(Protocol):
+    def read(self, window: Window) -> Iterable[Interaction | Mapping[str, Any]]:
+        """Rows, of at least the window. A mapping is read like a line of a JSON Lines file."""

@@ -1,0 +1,1 @@
+"""Puts the miner's results into words."""

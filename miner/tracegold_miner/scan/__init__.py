@@ -1,0 +1,1 @@
+"""Reads a log once through every signal, on any number of workers, and keeps bounded samples."""

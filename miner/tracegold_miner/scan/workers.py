@@ -1,0 +1,121 @@
+"""Scanning partitions in other processes."""
+
+from __future__ import annotations
+
+import gc
+import io
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tracegold.errors import ServiceError, TracegoldError
+from tracegold.project import Project
+from tracegold_miner.scan.scanner import Ceilings, Scanner
+from tracegold_miner.scan.summary import Summary
+from tracegold_miner.sources.base import Partition
+
+Scanned = tuple[Summary, bytes]
+"""A partition's summary, and its lines for `--outcomes`."""
+
+_scanners: dict[str, Scanner] = {}
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    project: Project
+    wants_outcomes: bool
+
+
+@dataclass
+class Pool:
+    size: int
+    submit: Callable[[Partition, Ceilings], Callable[[], Scanned]]
+    """Starts a scan, and returns a function that waits for it."""
+
+    def scan_all(
+        self, partitions: Sequence[Partition], so_far: Summary, meanwhile: Callable[[], object]
+    ) -> Iterator[Scanned]:
+        """Results in the partitions' order, with only a few in flight, so that memory stays flat."""
+        waiting = deque(partitions)
+        running: deque[Callable[[], Scanned]] = deque()
+        while waiting or running:
+            is_first = len(waiting) == len(partitions)
+            while waiting and len(running) < 2 * self.size:
+                running.append(self.submit(waiting.popleft(), so_far.ceilings()))
+            if is_first:
+                meanwhile()
+            yield running.popleft()()
+
+
+def scan(job: Job, partition: Partition, ceilings: Ceilings) -> Scanned | TracegoldError:
+    """An error comes back as a value, with no traceback or message that could quote a row."""
+    try:
+        if job.id not in _scanners:
+            _scanners[job.id] = Scanner(job.project)
+        lines = io.BytesIO()
+        summary = _scanners[job.id].scan(partition, ceilings, lines.write if job.wants_outcomes else None)
+        return summary, lines.getvalue()
+    except TracegoldError as error:
+        return type(error)(str(error))
+    except Exception as error:
+        return ServiceError(f"A worker raised {type(error).__name__}. Nothing was drafted. Try --workers 1.")
+
+
+def result(value: Scanned | TracegoldError) -> Scanned:
+    if isinstance(value, TracegoldError):
+        raise value
+    return value
+
+
+def prepare_process() -> None:
+    """The parent handles Ctrl-C. If it is killed outright, its workers go too."""
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+    gc.set_threshold(100_000)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A process that starts now inherits the mask, so Ctrl-C cannot reach it before it has learnt to ignore it."""
+    mask = getattr(signal, "pthread_sigmask", None)
+    before = mask(signal.SIG_BLOCK, {signal.SIGINT}) if mask else None
+    try:
+        yield
+    finally:
+        if mask:
+            mask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def processes(job: Job, count: int) -> Iterator[Pool]:
+    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), prepare_process)
+
+    def submit(partition: Partition, ceilings: Ceilings) -> Callable[[], Scanned]:
+        with _interrupts_held():
+            future = executor.submit(scan, job, partition, ceilings)
+        return lambda: result(future.result())
+
+    try:
+        yield Pool(count, submit)
+    except BrokenProcessPool:
+        raise ServiceError(
+            "A worker died, perhaps for lack of memory. Nothing was drafted. Try fewer --workers."
+        ) from None
+    finally:
+        for process in list(executor._processes.values()):  # it has no public way to stop running work
+            process.kill()
+        executor.shutdown(cancel_futures=True)

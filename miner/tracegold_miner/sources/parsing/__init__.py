@@ -1,0 +1,1 @@
+"""Turns cells, rows and message lists into interactions, wherever they were stored."""

@@ -1,0 +1,1 @@
+"""Reads traces from Langfuse and Logfire."""

@@ -1,0 +1,1 @@
+"""Keeps drafts, decisions and packs on disk."""

@@ -1,0 +1,81 @@
+"""Drafts: sanitised cases that wait, outside git, for a person's decision."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold.util import encodings, files, yaml_io
+from tracegold.util.validation import explain
+from tracegold_miner.model.draft import FORMAT, Draft
+
+
+def parse_draft(data: bytes, where: str) -> Draft:
+    document = yaml_io.load(encodings.decode(data, where), where)
+    if isinstance(document.data, dict) and isinstance(version := document.data.get("format"), int) and version > FORMAT:
+        raise InputError(f"{where}: this draft is in a newer format ({version}). Upgrade tracegold.")
+    try:
+        return Draft.model_validate(document.data)
+    except ValidationError as error:
+        raise document.error(*explain(error)) from None
+
+
+class Drafts:
+    """The `drafts/` folder."""
+
+    def __init__(self, project: Project) -> None:
+        self.folder = project.drafts_folder
+
+    def path(self, draft_id: str) -> Path:
+        return self.folder / f"{draft_id}.yaml"
+
+    def ids(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("[!.]*.yaml"))
+
+    def read(self, draft_id: str) -> Draft:
+        path = self.path(draft_id)
+        draft = parse_draft(files.read_bytes(path), files.shown(path))
+        if draft.id != draft_id:
+            raise InputError(f"{files.shown(path)}: its id is not its file's name. Rename it to {draft.id}.yaml.")
+        return draft
+
+    def pending(self) -> tuple[list[Draft], list[str]]:
+        """The drafts, largest group first; and a line about each file that is damaged."""
+        drafts, damaged = [], []
+        for draft_id in self.ids():
+            try:
+                drafts.append(self.read(draft_id))
+            except InputError as error:
+                damaged.append(str(error))
+        weights: dict[str, tuple[int, int]] = {}
+        for draft in drafts:
+            weights[draft.group.key] = min(
+                weights.get(draft.group.key, (0, 0)), (-draft.group.weight, -draft.group.count)
+            )
+        return sorted(drafts, key=lambda draft: (weights[draft.group.key], draft.group.key, draft.id)), damaged
+
+    def write(self, draft: Draft) -> None:
+        files.write(files.ignored_folder(self.folder) / f"{draft.id}.yaml", yaml_io.dump(draft.model_dump()))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held by whatever changes drafts, decisions or datasets. The system frees it if its holder dies."""
+        lock = FileLock(files.ignored_folder(self.folder) / ".lock", timeout=300)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                "Another tracegold has been changing the drafts for five minutes. Wait, or stop it."
+            ) from None
+        except OSError as error:
+            raise InputError(f"{files.shown(self.folder)}: cannot write there ({error.strerror}).") from None
+        try:
+            yield
+        finally:
+            lock.release()

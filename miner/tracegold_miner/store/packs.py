@@ -1,0 +1,116 @@
+"""Moving drafts between machines, encrypted with age. The machine that packs them holds no key that opens them."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyrage
+
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold.util import files
+from tracegold_miner.model.draft import ID_PATTERN
+from tracegold_miner.store.decisions import decisions_of
+from tracegold_miner.store.drafts import Drafts, parse_draft
+
+FORMAT = 1
+
+
+def default_identity() -> Path:
+    home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return Path(os.environ.get("TRACEGOLD_IDENTITY") or home / "tracegold" / "identity.txt")
+
+
+def keygen(path: Path) -> tuple[str, bool]:
+    """The public key of the identity at `path`, and whether that had to be made. One is never overwritten."""
+    if path.exists():
+        return str(_identities(path)[0].to_public()), False
+    identity = pyrage.x25519.Identity.generate()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(f"# public key: {identity.to_public()}\n{identity}\n")
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it ({error.strerror}).") from None
+    return str(identity.to_public()), True
+
+
+def _identities(path: Path) -> list[Any]:
+    if not path.exists():
+        raise InputError(f"{path}: there is no key here. Pass --identity, or run `tracegold drafts keygen`.")
+    try:
+        keys = re.findall(r"^AGE-SECRET-KEY-\w+", files.read_text(path), re.MULTILINE)
+        return [pyrage.x25519.Identity.from_str(key) for key in keys or [""]]
+    except pyrage.IdentityError:
+        raise InputError(
+            f"{path}: this is not an age key. Name the file that `tracegold drafts keygen` made."
+        ) from None
+
+
+def pack(project: Project, target: Path) -> tuple[int, list[str]]:
+    """Encrypt every pending draft to the config's recipients. Returns how many, and the damaged ones left out."""
+    project.use("drafts")
+    recipients = []
+    for index, key in enumerate(project.config.drafts.recipients):
+        try:
+            recipients.append(pyrage.x25519.Recipient.from_str(key))
+        except pyrage.RecipientError:
+            raise project.error(
+                ("drafts", "recipients", index), "this is not an age public key, which starts with age1."
+            ) from None
+    if not recipients:
+        raise project.error(
+            ("drafts", "recipients"), "nobody could open a pack. Add the key that `tracegold drafts keygen` prints."
+        )
+    if target.is_file() and target.stat().st_size and not files.read_bytes(target).startswith(b"age-encryption.org/"):
+        raise InputError(f"{files.shown(target)}: this file exists, and is not a pack. Name another.")
+    store = Drafts(project)
+    with store.locked():
+        drafts, damaged = store.pending()
+        contents = {store.path(draft.id).name: files.read_text(store.path(draft.id)) for draft in drafts}
+    files.write(target, pyrage.encrypt(json.dumps({"format": FORMAT, "files": contents}).encode(), recipients))
+    return len(contents), damaged
+
+
+def _open(path: Path, identities: Sequence[Any]) -> dict[str, str]:
+    where = files.shown(path)
+    try:
+        content = json.loads(pyrage.decrypt(files.read_bytes(path), identities))
+        if content["format"] > FORMAT:
+            raise InputError(f"{where}: this pack is in a newer format. Upgrade tracegold.")
+        texts = {name: text.encode() for name, text in content["files"].items()}
+    except (pyrage.DecryptError, OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        if "matching keys" in str(error):
+            raise InputError(f"{where}: it was not packed for your key. Add your key to `drafts.recipients`.") from None
+        raise InputError(f"{where}: the pack is damaged, and nothing was unpacked. Download it again.") from None
+    for name, text in texts.items():
+        if not re.fullmatch(rf"{ID_PATTERN}\.yaml", name):
+            raise InputError(f"{where}: it names a file that is not a draft in drafts/, so nothing was unpacked.")
+        if f"{parse_draft(text, f'{where}, {name}').id}.yaml" != name:
+            raise InputError(f"{where}: {name} holds another draft's id, so nothing was unpacked.")
+    return {name.removesuffix(".yaml"): text.decode() for name, text in texts.items()}
+
+
+def unpack(project: Project, packs: Sequence[Path], identity: Path) -> Counter[str]:
+    """Merge packs into `drafts/`, once all are known to be sound. Counts the `added`, `decided` and `kept`."""
+    identities = _identities(identity)
+    incoming = {draft_id: text for path in packs for draft_id, text in _open(path, identities).items()}
+    store, counts = Drafts(project), Counter[str]()
+    with store.locked():
+        decisions = decisions_of(project).all()
+        decided, muted = {each.draft for each in decisions}, {each.group for each in decisions if each.whole_group}
+        for draft_id, text in incoming.items():
+            if draft_id in decided or parse_draft(text.encode(), draft_id).group.key in muted:
+                counts["decided"] += 1
+            elif store.path(draft_id).exists():
+                counts["kept"] += 1
+            else:
+                files.write(store.path(draft_id), text)
+                counts["added"] += 1
+    return counts

@@ -1,0 +1,285 @@
+import asyncio
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from functools import partial
+
+import pytest
+
+from support import databases
+from support.workspace import COMMAND, classifier, routing_case
+from tracegold.errors import InputError
+from tracegold.project import load_project
+from tracegold_cli import bridge
+from tracegold_miner.curation import editing
+from tracegold_miner.curation.second_opinions import SecondReview
+from tracegold_miner.curation.session import ReviewSession
+from tracegold_miner.review.app import Reviewer
+from tracegold_miner.review.second_app import SecondReviewer
+from tracegold_miner.store.drafts import Drafts
+
+ROWS = [
+    (text, "transport_x")
+    for text in ("Book a train for Olga Petrov", "Is zorblat on the [bold]night[/] train \x1b[31m")
+] + [("Remind me in April", "calendar_x")]
+
+
+@pytest.fixture(autouse=True)
+def own_modules(monkeypatch):
+    """These tests import a project's code into this process, so each must start without the last one's."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name in ("router", "app"):
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture
+def mined(ws):
+    ws.routed(ROWS, cases=[routing_case("held", "Book a taxi on the night shift", ["transport"])]).run("mine")
+    return ws
+
+
+def reviewer(ws):
+    project = load_project(ws.root)
+    session = ReviewSession(project, bridge.scorer(project))
+    return Reviewer(session, *session.queue())
+
+
+def text_of(app):
+    return "\n".join(strip.text for strip in app.screen._compositor.render_strips(app.size))
+
+
+def drive(app, *steps):
+    """Press keys at 80 by 24. A callable is awaited until it is true of the screen. Returns the last screen."""
+
+    screen = partial(text_of, app)
+
+    async def play():
+        async with app.run_test(size=(80, 24)) as pilot:
+            for step in (*steps, lambda text: "checking" not in text):
+                for _ in range(400 if callable(step) else 0):
+                    await pilot.pause(0.02)
+                    if step(screen()):
+                        break
+                assert step(screen()) if callable(step) else await pilot.press(*step.split()) is None, screen()
+            return screen()
+
+    return asyncio.run(play())
+
+
+def only(word):
+    return f"slash {' '.join(word)} enter"
+
+
+def test_it_opens_on_the_largest_group_with_all_that_a_decision_needs(mined):
+    assert '2× weather  fires on "rain", inside train (2)' in drive(reviewer(mined))
+    screen = drive(reviewer(mined), only("night"))
+    for shown in (
+        "[bold]night[/] train \\x1b[31m",
+        "Answered  transport, weather",
+        "Proposed  transport",
+        "Reproduces  yes",
+        "fails; it will be open",
+        "Book a taxi",
+        "q quit",
+    ):
+        assert shown in screen
+
+
+def test_each_decision_is_on_disk_at_once_and_undo_restores_every_byte(mined):
+    before = mined.files()
+    steps = [
+        "a",
+        lambda _: len(mined.cases()) == 2,
+        "r 1",
+        lambda _: "not a real fault" in mined.read("datasets/decisions.jsonl"),
+        "a",
+        lambda text: "Nothing is left" in text,
+    ]
+    assert "nothing to undo" in drive(reviewer(mined), *steps, "a s u u u u")
+    assert {name: content for name, content in mined.files().items() if ".gitattributes" not in name} == before
+
+
+def test_undo_keeps_what_someone_else_has_added_since(mined):
+    def another_reviewer(_):
+        return mined.run("promote", mined.json("drafts")[-1]["id"])
+
+    drive(reviewer(mined), "a", lambda text: len(mined.cases()) == 3 or another_reviewer(text), "u")
+    assert [case["inputs"]["message"] for case in mined.cases()] == [
+        "Book a taxi on the night shift",
+        "Remind me in April",
+    ]
+
+
+def test_whole_groups_and_a_reason_of_ones_own(mined):
+    drive(reviewer(mined), "A", "R 6 o l d enter")
+    last = json.loads(mined.read("datasets/decisions.jsonl").splitlines()[-1])
+    assert (len(mined.cases()), last["reason"], last["whole_group"], mined.json("drafts")) == (3, "old", True, [])
+
+
+def test_an_edit_is_searched_and_scored_again_before_it_can_be_accepted(mined):
+    typed = "e space " + " ".join("4158675309") + " enter"
+    steps = [
+        only("april"),
+        typed,
+        lambda text: "found: phone" in text,
+        "a",
+        lambda text: "now holds personal data" in text,
+    ]
+    drive(reviewer(mined), *steps)
+    assert len(mined.cases()) == 1
+    assert b"4158675309" not in b"".join(mined.files("drafts").values())
+    drive(
+        reviewer(mined),
+        only("april"),
+        "e" + " backspace" * 9 + " enter",
+        lambda text: "none found" in text and "will be locked" in text,
+        "a",
+    )
+    assert (mined.cases()[1]["inputs"]["message"], mined.cases()[1]["metadata"]["status"]) == ("Remind me", "locked")
+
+
+def test_the_label_picker_and_hiding_a_missed_word(mined):
+    drive(reviewer(mined), only("night"), "l 4 enter", "x z enter", "a")
+    case = mined.cases()[-1]
+    assert case["expected_output"] == {"categories": ["transport", "weather"]}
+    assert "zorblat" not in mined.read("datasets/s.yaml")
+    assert case["inputs"]["message"].startswith("Is ")
+
+
+def test_the_original_is_fetched_and_never_stored(mined):
+    drive(
+        reviewer(mined),
+        only("book"),
+        "o",
+        lambda text: "Olga Petrov" in text,
+        "escape",
+        "question_mark",
+        lambda text: "$EDITOR" in text,
+        "escape a",
+    )
+    assert not [name for name, content in mined.files().items() if b"Petrov" in content and name != "log.db"]
+
+
+def test_a_damaged_draft_is_named_and_skipped(mined):
+    mined.write("drafts/000000000000.yaml", "id: [")
+    screen = drive(reviewer(mined))
+    assert "Skipped 1 damaged draft" in screen
+    assert "1 of 3" in screen
+
+
+def test_classification_and_agent_drafts_show_their_own_fields(ws):
+    classifier(ws, {"cut": "fire"}, {}).jsonl(
+        "log",
+        [
+            {
+                "text": "cut",
+                "label": "quiet",
+                "prediction": "fire",
+                "rule": "rates",
+                "tools": [{"name": "wipe", "args": {"all": 1}, "result": "gone"}],
+            }
+        ],
+    )
+    suites = {
+        "s": {
+            "kind": "classification",
+            "dataset": "datasets/s.yaml",
+            "dimensions": {"alert": {"labels": ["fire", "quiet"]}},
+        },
+        "g": {"kind": "agent", "dataset": "datasets/g.yaml"},
+    }
+    signals = [{"kind": "label", "suite": "s"}, {"kind": "trajectory", "suite": "g", "forbidden_tools": ["wipe"]}]
+    ws.configure(
+        suites=suites, signals=signals, sources={"p": {"kind": "file", "path": "log", "fields": {"extra": ["rule"]}}}
+    ).run("mine")
+    screen = drive(reviewer(ws), only("wipe"))
+    assert "Step 1  wipe(all=1)" in screen
+    assert "→ wipe  gone" in screen
+    drive(reviewer(ws), only("label"), lambda text: "rule  rates" in text and "Answered  alert: fire" in text, "l 1 a")
+    assert ws.cases()[0]["expected_output"] == {"alert": "fire"}
+
+
+def test_a_second_opinion_is_blind_and_becomes_the_human_ceiling(ws):
+    expected = {"one": "fire", "two": "fire", "three": "quiet", "four": "quiet"}
+    classifier(ws, expected, expected)
+    review = SecondReview(load_project(ws.root), "s", "Second", 4)
+    keys = ["2" if case.inputs["text"] in ("three", "four", "two") else "1" for case in review.cases]
+
+    async def play():
+        async with SecondReviewer(review).run_test(size=(80, 24)) as pilot:
+            await pilot.press("escape")
+            assert review.cases[0].inputs["text"] in text_of(pilot.app)
+            assert not re.search("fire|quiet", text_of(pilot.app))
+            await pilot.press("l")
+            await pilot.press("2", "escape", "u", *keys)
+
+    asyncio.run(play())
+    said = ws.run("review", "--second", "--sample", 0).out
+    assert "Raw agreement 75.0% on 4 cases; Cohen's κ 0.50" in said
+    assert "c1    alert: fire" in said
+    assert "Human ceiling: two reviewers agree on 0.750" in ws.run("run", "s").out
+
+
+def test_with_no_terminal_it_points_to_the_scripted_commands(mined):
+    message = mined.error("review")
+    assert "promote" in message
+    assert "reject" in message
+
+
+def test_in_a_real_terminal_with_an_editor(mined, tmp_path):
+    if not shutil.which("tmux"):
+        databases.unavailable("tmux is not installed")
+
+    def tmux(*arguments):
+        return subprocess.run(
+            ["tmux", "-u", "-S", tmp_path / "socket", *arguments],
+            cwd=mined.root,
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
+
+    def after(keys, shown):
+        tmux("send-keys", *keys)
+        for _ in range(300):
+            if shown in tmux("capture-pane", "-p"):
+                return
+            time.sleep(0.1)
+        pytest.fail(tmux("capture-pane", "-p"))
+
+    tmux(
+        "new-session",
+        "-d",
+        "-x",
+        "80",
+        "-y",
+        "24",
+        f"VISUAL='sed -i s/train/tram/' {shlex.join(COMMAND)} review; echo exit $?; sleep 60",
+    )
+    try:
+        after([], "1 of 3")
+        after(["E"], "none found")
+        after(["e"], "enter saves")
+        after([" today", "Enter"], "today")
+        after([], "a accept")
+        after(["a"], "1 of 2")
+        after(["q"], "exit 0")
+        assert "git add datasets/s.yaml datasets/decisions.jsonl" in tmux("capture-pane", "-p")
+        assert re.search("tram.* today$", mined.cases()[-1]["inputs"]["message"])
+    finally:
+        tmux("kill-server")
+
+
+def test_an_edit_with_a_mistake_is_refused_and_the_next_one_starts_from_it(mined, monkeypatch):
+    project = load_project(mined.root)
+    draft, unfinished = Drafts(project).pending()[0][0], {}
+    monkeypatch.setenv("VISUAL", "sed -i -e s/message:/mesage:/ -e s/train/tram/")
+    with pytest.raises(InputError, match="Did you mean `message`"):
+        editing.in_editor(project, draft, unfinished)
+    monkeypatch.setenv("VISUAL", "sed -i s/mesage:/message:/")
+    assert "tram" in editing.in_editor(project, draft, unfinished).case.inputs["message"]

@@ -1,0 +1,344 @@
+import csv
+import gzip
+import io
+import json
+import resource
+import tracemalloc
+import zipfile
+from datetime import UTC, datetime
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold_miner.model.interaction import Window
+from tracegold_miner.sources import peeking
+from tracegold_miner.sources.opening import file_log
+from tracegold_miner.sources.parsing.times import read_time
+
+HEADER = ["id", "created_at", "user_message", "tools_used"]
+TABLE = [
+    ["a", "2031-03-24 23:50:00", 'Book a café, "soon"\nplease', '["one", "two"]'],
+    ["b", "2031-03-04 08:00:00", "42", "[]"],
+]
+ROWS = [dict(zip(HEADER, row, strict=True)) for row in TABLE]
+CLEAN = [("a", "2031-03-24T23:50:00+00:00", TABLE[0][2], ["one", "two"]), ("b", "2031-03-04T08:00:00+00:00", "42", [])]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS).encode()
+
+
+def read(path, **settings):
+    """What `peek` does, without a process for each file."""
+    rows = peeking.Rows(Project.bare(), file_log(str(path), **settings), Window())
+    found = [
+        (row["id"], row["time"], row["message"], [tool["name"] for tool in row["tools"]])
+        for row in map(peeking.as_json, rows)
+    ]
+    return found, rows.verdict()
+
+
+def as_csv(rows, encoding="utf-8", before="", **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return (before + text.getvalue()).encode(encoding)
+
+
+def as_parquet():
+    columns = {name: [row[name] for row in ROWS] for name in HEADER} | {"tools_used": [["one", "two"], []]}
+    columns["created_at"] = pyarrow.array(map(datetime.fromisoformat, columns["created_at"]), pyarrow.timestamp("ns"))
+    pyarrow.parquet.write_table(pyarrow.table(columns), data := io.BytesIO())
+    return data.getvalue()
+
+
+def as_workbook():
+    book = openpyxl.Workbook()
+    book.active.append(["Read the next sheet"])
+    sheet = book.create_sheet("log")
+    for row in [
+        ["Export"],
+        [],
+        HEADER,
+        ["a", datetime(2031, 3, 24, 23, 50), *TABLE[0][2:]],
+        ["b", datetime(2031, 3, 4, 8), 42, None],
+    ]:
+        sheet.append(row)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+SAVED = {
+    "json lines": LINES,
+    "json lines, with a mark and Windows line ends": b"\xef\xbb\xbf" + LINES.replace(b"\n", b"\r\n\r\n"),
+    "json lines in utf-16": LINES.decode().encode("utf-16"),
+    "json lines encoded twice": "".join(json.dumps(json.dumps(row)) + "\n" for row in ROWS).encode(),
+    "gzip": gzip.compress(LINES),
+    "json": json.dumps(ROWS, indent=2).encode(),
+    "json on one line": json.dumps(ROWS).encode(),
+    "an API's page": json.dumps({"data": ROWS, "message": "success"}, indent=1).encode(),
+    "pandas' columns": json.dumps(
+        {name: {str(n): row[name] for n, row in enumerate(ROWS)} for name in HEADER}
+    ).encode(),
+    "csv": as_csv([HEADER, *TABLE]),
+    "csv from Excel": as_csv([HEADER, *TABLE], "utf-8-sig", "sep=;\r\n", delimiter=";"),
+    "csv in Windows-1252": as_csv([HEADER, *TABLE], "cp1252", delimiter=";"),
+    "tsv in utf-16": as_csv([HEADER, *TABLE], "utf-16", delimiter="\t"),
+    "a title and empty rows": as_csv(
+        [["Log export, March"], [], [" ID", "Created At", "USER MESSAGE ", "toolsUsed"], [""] * 4, *TABLE, []]
+    ),
+    "day-first dates": as_csv(
+        [HEADER, ["a", "24/03/2031 23:50", *TABLE[0][2:]], ["b", "04/03/2031 8:00 AM", *TABLE[1][2:]]]
+    ),
+    "parquet": as_parquet(),
+    "xlsx": as_workbook(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, way):
+    (tmp_path / "log").write_bytes(SAVED[way])
+    assert read(tmp_path / "log") == (CLEAN, [])
+
+
+def test_standard_input_globs_folders_and_sqlite_need_no_config(ws):
+    ws.write("logs/a.gz", gzip.compress(LINES))
+    ws.write("logs/deeper/b", SAVED["csv"])
+    ws.log([("hello", "")])
+    counts = [len(ws.peek(name, stdin=SAVED["gzip"])) for name in ("-", "logs", "logs/*.gz", "log.db")]
+    assert counts == [2, 4, 2, 1]
+    assert len(ws.run("peek", "logs", "--limit", 3, "--json").lines) == 3
+
+
+CALLS = [{"name": "one", "args": {}}, {"function": {"name": "two", "arguments": "{}"}}]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        ["one", "two"],
+        '["one","two"]',
+        json.dumps('["one","two"]'),
+        "one, two",
+        "one;two",
+        "['one', 'two']",
+        "['one' 'two']",
+        "{one,two}",
+        '{"one","two"}',
+        "[one, two]",
+        CALLS,
+        json.dumps(CALLS),
+        str(CALLS),
+    ],
+)
+def test_lists_as_json_a_spreadsheet_pandas_or_psql_writes_them(ws, cell):
+    assert read(ws.jsonl("log", [{"message": "hi", "tools": cell}]))[0][0][3] == ["one", "two"]
+
+
+REQUEST = [{"role": "system", "content": "Be kind"}, {"role": "user", "content": "where is my parcel"}]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        REQUEST,
+        json.dumps(REQUEST),
+        json.dumps(json.dumps(REQUEST)),
+        {"messages": REQUEST},
+        '{"query": "where is my parcel"}',
+    ],
+)
+def test_the_message_is_what_was_typed_and_not_its_wrapper(ws, cell):
+    assert read(ws.jsonl("log", [{"input": cell}]))[0][0][2] == "where is my parcel"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *(
+            "2031-03-04T23:50:00",
+            "2031-03-04T23:50:00Z",
+            "2031-03-05T08:50:00+09:00",
+            "2031-03-04 23:50:00+00",
+            "2031-03-04 23:50:00 UTC",
+        ),
+        *(
+            "Tue, 04 Mar 2031 23:50:00 GMT",
+            "March 4th, 2031 at 11:50 PM",
+            "04.03.2031 23:50",
+            "2031/03/04 18:50 -0500",
+            "4-Mar-31 23:50",
+        ),
+        *(
+            1930434600,
+            "1930434600",
+            1930434600000,
+            1930434600.0,
+            1930434600 * 10**9,
+            47911.99305555556,
+            "20310304235000",
+        ),
+    ],
+)
+def test_one_instant_in_its_usual_spellings(spelling):
+    assert read_time(spelling) == datetime(2031, 3, 4, 23, 50, tzinfo=UTC)
+
+
+def test_what_is_truly_ambiguous_names_the_setting_that_settles_it(ws):
+    ws.write("dates.csv", "time,message\n03/04/2031,hello\n")
+    assert "dates: day-first" in ws.error("peek", "dates.csv")
+    assert ws.peek("dates.csv", "--dates", "day-first")[0]["time"].startswith("2031-04-03")
+    ws.write("ru.csv", "message\nчайник\n".encode("cp1251"))
+    assert "--encoding" in ws.error("peek", "ru.csv")
+    assert ws.peek("ru.csv", "--encoding", "cp1251")[0]["message"] == "чайник"
+
+
+def test_bad_rows_are_counted_and_the_rest_go_on(ws):
+    bad = [
+        {"message": '[{"role":"user","content":"where is my par'},
+        {"message": "[Scrubbed due to 'cookie']"},
+        {"message": "hi", "time": "soon"},
+        {"message": "hi", "tools": '["cut'},
+        7,
+    ]
+    path = ws.jsonl("log", [*bad, *[{"message": "When is the next train?", "tools": "transport_x"}] * 7])
+    path.write_bytes(b"{not json\n" + path.read_bytes())
+    mined = ws.routed().json("mine", "--source", "log")
+    assert (mined["read"], mined["outcomes"]["unreadable"], mined["outcomes"]["flagged"]) == (13, 6, 7)
+
+
+def test_an_unclosed_quote_costs_one_row(ws):
+    found, warnings = read(ws.write("log", 'id,message\n1,"never closed\n2,two\n3,three\n'))
+    assert [row[2] for row in found] == ["two", "three"]
+    assert "log:2" in warnings[0]
+
+
+def test_a_fence_above_json_is_named_and_an_infinite_confidence_is_unreadable(ws):
+    with pytest.raises(InputError, match="code fence"):
+        read(ws.write("log", f"```json\n{json.dumps(ROWS)}\n```"))
+    found, warnings = read(ws.write("log", "message,confidence\na,inf\nb,５０％\n"))
+    assert len(found) == 1
+    assert "not a number" in warnings[0]
+
+
+def test_a_message_in_parts_is_whole_and_a_file_with_no_header_is_an_error(ws):
+    assert read(ws.jsonl("log", [{"message": ["one", "two"]}]))[0][0][2] == "one\ntwo"
+    with pytest.raises(InputError, match="no field looks like a message"):
+        read(ws.write("log", "Where is my parcel\nCancel it, please\n"))
+
+
+def test_psql_tables_and_a_long_cell(ws):
+    assert read(ws.write("log", " id | message | tools \n----+---------+------\n 1  | hello   | {a}\n(1 row)\n"))[
+        0
+    ] == [("1", None, "hello", ["a"])]
+    assert [len(row[2]) for row in read(ws.write("log", as_csv([["message"], ["x" * 200_000]], "utf-8-sig")))[0]] == [
+        200_000
+    ]
+
+
+def test_a_log_whose_messages_are_all_null_is_an_error(ws):
+    ws.routed().jsonl("log", [{"input": None, "tools": ["a"]}] * 3)
+    assert "null or empty" in ws.error("mine", "--source", "log")
+    assert "null or empty" in ws.error("peek", "log")
+
+
+def test_nested_fields_by_dotted_path_and_the_newest_n(ws):
+    ws.routed().jsonl(
+        "log", [{"at": 1930434600 + n, "body": json.dumps({"turn": [{"said": f"m{n}"}]})} for n in (3, 1, 2)]
+    )
+    ws.configure(
+        sources={"p": {"kind": "file", "path": "log", "fields": {"time": "at", "message": "body.turn.0.said"}}}
+    )
+    assert [row["message"] for row in ws.peek("--since", 1930434602)] == ["m3", "m2"]
+    ws.run("mine", "--limit", 2, "--outcomes", "out")
+    assert [json.loads(line)["id"] for line in ws.read("out").splitlines()] == ["log:3", "log:1"]
+
+
+def zip_bomb():
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("xl/sheet.xml", b" " * 140_000_000)
+    return data.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("make", "said"),
+    [
+        (lambda: gzip.compress(b"message\n") + gzip.compress(b"a" * 50_000_000) * 40, "times its size"),
+        (lambda: b'{"message": "hi"}\n' + (b'{"message": "' + b"a" * 17_000_000 + b'"}\n') * 2, "over 16 MB"),
+        (lambda: b"[" * 200_000, "nested"),
+        (lambda: b'{"message": "hi", "tools": [{"name": "a", "args": ' + b"[" * 200 + b"]" * 200 + b"}]}", "nested"),
+        (zip_bomb, "unpacks to over"),
+        (lambda: gzip.compress(LINES)[:-12], "cut short"),
+    ],
+)
+def test_past_a_limit_it_refuses_under_a_memory_cap(ws, make, said):
+    ws.write("log", make())
+    ws.env["OPENBLAS_NUM_THREADS"] = "1"
+    assert (
+        said
+        in ws.spawn(
+            "peek", "log", code=2, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (600 << 20,) * 2)
+        ).err
+    )
+
+
+def test_yaml_alias_bombs_and_nesting_are_refused(ws):
+    levels = "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))
+    ws.routed().write("datasets/s.yaml", f"a0: &a0 [x]\n{levels}")
+    assert "aliases expand" in ws.error("run", "s")
+    ws.write("datasets/s.yaml", "cases: " + "[" * 100_000)
+    assert "nest" in ws.error("run", "s")
+
+
+@pytest.mark.parametrize("line", ['{{"id": {0}, "message": "hello {0}"}}\n', "{0},hello {0}\n"])
+def test_lines_stream_in_flat_memory(tmp_path, line):
+    def peak(count):
+        (path := tmp_path / "log").write_text(
+            "id,message\n" * ("{{" not in line) + "".join(map(line.format, range(count)))
+        )
+        tracemalloc.start()
+        assert sum(1 for _ in peeking.Rows(Project.bare(), file_log(str(path)), Window())) == count
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(120_000) < 1.25 * peak(60_000)
+
+
+KEYS = st.sampled_from(
+    "id time message input output tools role content messages parts type name tool_calls function traceId "
+    "startTime observations trace resourceSpans scopeSpans spans attributes key value data columns route "
+    "confidence session_id metadata timestamp projectId".split()
+)
+SHAPES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(max_size=6)
+    | st.sampled_from(["user", "assistant", "tool", "tool_use", "GENERATION", "TOOL", "{", '["a"]']),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=5) | inner.map(json.dumps),
+    max_leaves=15,
+)
+
+
+def gives_rows_or_a_clear_error(path):
+    try:
+        assert all(isinstance(row[2], str) and row[2].strip() for row in read(path)[0])
+    except InputError as error:
+        assert path.name in str(error)
+
+
+@given(st.lists(st.dictionaries(KEYS, SHAPES, max_size=6) | SHAPES, max_size=4))
+def test_fuzzed_records(tmp_path, rows):
+    (path := tmp_path / "fuzzed").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    gives_rows_or_a_clear_error(path)
+
+
+@given(st.sampled_from(list(SAVED.values())), st.integers(0, 600), st.integers(0, 30), st.binary(max_size=4))
+def test_fuzzed_bytes(tmp_path, whole, start, length, noise):
+    (path := tmp_path / "fuzzed").write_bytes(whole[:start] + noise + whole[start + length :])
+    gives_rows_or_a_clear_error(path)
