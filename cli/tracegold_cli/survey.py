@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracegold.config.schema import SourceConfig
+from tracegold.config.sources import SourceConfig
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold_miner.model.interaction import Window

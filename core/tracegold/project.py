@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from tracegold.config.schema import Config, SourceConfig
+from tracegold.config.schema import Config
+from tracegold.config.sources import SourceConfig
 from tracegold.config.suites import SuiteConfig
 from tracegold.errors import InputError, suggest
 from tracegold.usercode import callables
@@ -19,6 +21,7 @@ from tracegold.util.validation import explain
 from tracegold.util.values import KeyPath
 
 CONFIG_NAME = "tracegold.yaml"
+Model = TypeVar("Model", bound=BaseModel)
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
@@ -53,6 +56,10 @@ class Project:
     def error(self, path: KeyPath, problem: str) -> InputError:
         """An error at one place in the config."""
         return self.document.error(path, f"{'.'.join(map(str, path))}: {problem}")
+
+    def validate(self, model: type[Model], data: dict[str, Any], *path: str | int) -> Model:
+        """Check the config's entry at `path` against a model that only its user knows, such as a signal's own keys."""
+        return _validate(model, data, path, self.document, self.unset)
 
     def missing_variables(self, *prefix: str | int) -> dict[KeyPath, str]:
         return {path: name for path, name in self.unset.items() if path[: len(prefix)] == prefix}
@@ -130,13 +137,19 @@ def parse_project(text: str, path: Path) -> Project:
         raise document.error((), "the config should be a mapping that starts with `version: 1`.")
     unset: dict[KeyPath, str] = {}
     data = _substitute(document.data, (), unset)
+    return Project(path.absolute().parent, _validate(Config, data, (), document, unset), document, unset)
+
+
+def _validate(
+    model: type[Model], data: Any, at: KeyPath, document: yaml_io.Document, unset: Container[KeyPath]
+) -> Model:
     while True:
         try:
-            return Project(path.absolute().parent, Config.model_validate(data), document, unset)
+            return model.model_validate(data)
         except ValidationError as error:
-            place, problem = explain(error)
+            place, problem = explain(error, at)
             # An unset variable where a number belongs matters only once that part is used.
-            if place not in unset or not _drop(data, place):
+            if place not in unset or not _drop(data, place[len(at) :]):
                 raise document.error(place, problem) from None
 
 

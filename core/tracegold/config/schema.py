@@ -6,17 +6,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from tracegold.config.sources import SourceConfig
 from tracegold.config.suites import SuiteConfig
 from tracegold.errors import suggest
 from tracegold.util.validation import Labels, Pattern, Seconds, Strict, Text, Texts, refuse_key
 
-_SOURCE_KEYS = {
-    "sql": {"url", "table", "query"},
-    "file": {"path", "encoding", "delimiter", "sheet", "table", "score"},
-    "langfuse": {"url", "public_key", "secret_key", "environments", "score", "page_size"},
-    "logfire": {"url", "token", "environments", "page_size"},
-}
-_SHARED_SOURCE_KEYS = {"kind", "fields", "conversation", "dates"}
 _SIGNALS: dict[str, tuple[set[str], set[str]]] = {  # kind: (the kinds of suite that it drafts for, its own keys)
     "routing": ({"routing"}, set()),
     "rephrase": ({"routing"}, {"within"}),
@@ -33,67 +27,6 @@ _SIGNALS: dict[str, tuple[set[str], set[str]]] = {  # kind: (the kinds of suite 
 def _only_keys(model: Strict, allowed: set[str], owner: str) -> None:
     for key in sorted(model.model_fields_set - allowed):
         raise refuse_key(key, f"`{key}` does not apply to {owner}. Remove it.")
-
-
-class Fields(Strict):
-    """Which column, or dotted path into one, holds each part of an interaction."""
-
-    id: Text | None = None
-    time: Text | None = None
-    message: Text | None = None
-    role: Text | None = None
-    """In a log with a row for each message, who said it."""
-    response: Text | None = None
-    tools: Text | None = None
-    conversation: Text | None = None
-    user: Text | None = None
-    route: Text | None = None
-    feedback: Text | None = None
-    label: Text | dict[str, Text] | None = None
-    prediction: Text | dict[str, Text] | None = None
-    confidence: Text | None = None
-    extra: Texts = []
-    personal: Texts = []
-    """Columns about the user, such as a name or an email. Their values are replaced wherever they turn up."""
-
-
-class Conversation(Strict):
-    """How to find conversations in a log with no session column."""
-
-    by: Texts = Field(min_length=1)
-    gap: Seconds = Field(default=1800, gt=0)
-
-
-class SourceConfig(Strict):
-    kind: Text
-    fields: Fields = Fields()
-    conversation: Conversation | None = None
-    dates: Literal["day-first", "month-first"] | None = None
-    url: Text | None = None
-    table: Text | None = None
-    query: Text | None = None
-    path: Text | None = None
-    encoding: Text | None = None
-    delimiter: Text | None = Field(default=None, min_length=1, max_length=1)
-    sheet: Text | None = None
-    public_key: Text | None = None
-    secret_key: Text | None = None
-    token: Text | None = None
-    environments: Texts = []
-    score: Text | None = None
-    page_size: int | None = Field(default=None, gt=0)
-    options: dict[str, Any] = {}
-
-    @model_validator(mode="after")
-    def _fits_kind(self) -> Self:
-        if ":" not in self.kind and self.kind not in _SOURCE_KEYS:
-            raise refuse_key("kind", f"no such kind of source. {suggest(self.kind, [*_SOURCE_KEYS, 'module:object'])}")
-        _only_keys(self, _SHARED_SOURCE_KEYS | _SOURCE_KEYS.get(self.kind, {"options"}), f"a `{self.kind}` source")
-        if self.kind == "sql" and (self.url is None or (self.table is None) == (self.query is None)):
-            raise ValueError("a `sql` source needs `url`, and either `table` or `query`")
-        if self.kind == "file" and not self.path:
-            raise ValueError("a `file` source needs `path`")
-        return self
 
 
 class RoutingConfig(Strict):

@@ -79,10 +79,10 @@ class Strict(BaseModel):
         return data
 
 
-def explain(error: ValidationError) -> tuple[KeyPath, str]:
-    """The place of the first problem, and a sentence about it that quotes no value."""
+def explain(error: ValidationError, at: KeyPath = ()) -> tuple[KeyPath, str]:
+    """Return the first problem's place, below `at`, and a sentence about it that quotes no value."""
     problem = error.errors(include_input=False, include_url=False)[0]
-    path: KeyPath = problem["loc"]
+    path = (*at, *problem["loc"])
     context = problem.get("ctx", {})
     if problem["type"] == "bad_key":
         return (*path, context["key"]), f"{_within(path)}{context['advice']}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracegold.config.schema import SourceConfig
+from tracegold.config.sources import SourceConfig
 from tracegold.config.suites import SuiteConfig
 from tracegold.datasets.cases import Case, InvalidCase, parse_case
 from tracegold.datasets.reader import existing_cases

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from tracegold.config.schema import SourceConfig
+from tracegold.config.sources import SourceConfig
 from tracegold.trajectories.messages import Message, read_messages
 from tracegold_miner.model.interaction import Interaction, Row, Unreadable
 from tracegold_miner.sources.parsing import cells, conversations, message_rows

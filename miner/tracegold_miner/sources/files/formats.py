@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Collection, Iterator
 from typing import Literal
 
-from tracegold.config.schema import SourceConfig
+from tracegold.config.sources import SourceConfig
 from tracegold.errors import InputError, TracegoldError, missing_extra
 from tracegold.util import limits
 from tracegold_miner.sources.files import json_files, streams, tables

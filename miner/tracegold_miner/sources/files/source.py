@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tracegold.config.schema import SourceConfig
+from tracegold.config.sources import SourceConfig
 from tracegold.errors import InputError
 from tracegold.util import limits
 from tracegold_miner.model.interaction import Interaction, Row, Window

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from tracegold.config.schema import SourceConfig
+from tracegold.config.sources import SourceConfig
 from tracegold.trajectories.messages import Message
 from tracegold.trajectories.trajectory import from_messages
 from tracegold_miner.model.interaction import Interaction, Row, Unreadable

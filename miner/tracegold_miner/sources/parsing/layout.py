@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
 
-from tracegold.config.schema import SourceConfig
+from tracegold.config.sources import SourceConfig
 from tracegold.errors import suggest
 from tracegold_miner.sources.parsing.cells import structured
 

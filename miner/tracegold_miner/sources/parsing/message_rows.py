@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tracegold.config.schema import SourceConfig
+from tracegold.config.sources import SourceConfig
 from tracegold.trajectories.messages import Message, read_messages, role_named
 from tracegold_miner.model.interaction import Interaction, Row
 from tracegold_miner.sources.parsing import cells, conversations
