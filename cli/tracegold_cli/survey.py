@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tracegold.config.sources import SourceConfig
+
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold_miner.model.interaction import Window

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tracegold.config.sources import SourceConfig
+
 from tracegold.config.suites import SuiteConfig
 from tracegold.datasets.cases import Case, InvalidCase, parse_case
 from tracegold.datasets.reader import existing_cases

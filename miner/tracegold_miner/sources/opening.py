@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-
 from tracegold.config.sources import SourceConfig
+
 from tracegold.errors import InputError, suggest
 from tracegold.project import Project
 from tracegold.util.validation import explain

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from tracegold.config.sources import SourceConfig
+
 from tracegold.trajectories.messages import Message, read_messages
 from tracegold_miner.model.interaction import Interaction, Row, Unreadable
 from tracegold_miner.sources.parsing import cells, conversations, message_rows

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import itertools
-import json
-import logging
-import math
-import mmap
 import re
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracegold.errors import InputError, ServiceError
+from tracegold.errors import InputError
+from tracegold_miner.language.hub import HubModel, word_piece_encoder
 from tracegold_miner.language.vocabulary import folded
 
-REPOSITORY = "dslim/bert-base-NER-uncased"
-REVISION = "301540b48433e31000058882c971ddd7bc726547"
-FILES = ("model.safetensors", "vocab.txt")
+MODEL = HubModel(
+    name="name model",
+    repository="dslim/bert-base-NER-uncased",
+    revision="301540b48433e31000058882c971ddd7bc726547",
+    files=("vocab.txt", "model.safetensors"),
+    megabytes=418,
+    alternative="set `sanitise.model_path` to a copy, or accept lower recall with `sanitise: {names: list}`",
+)
 
 _TOKEN = re.compile(r"[^\W_](?:[^\W_]|[\u0300-\u036f])*|\S|(?<=[^\W_])\r?\n")  # a line's end is read as a full stop
 _WINDOW, _OVERLAP, _BATCH_PIECES, _LONGEST_WORD = 120, 20, 1024, 12
-_FLOATS = {"F32": "<f4", "F16": "<f2"}
+_DTYPES = {"F32": "<f4", "F16": "<f2", "I64": "<i8"}
 _LAYERS, _HEADS = 12, 12
 _ATTENTION = ("query", "key", "value")
 _PERSON, _PLACE_OR_BODY = slice(3, 5), slice(5, 9)
@@ -40,23 +41,8 @@ class Tag(NamedTuple):
 
 
 def fetch() -> Path:
-    """The model's folder, downloading it at its pinned revision if it is not in the Hugging Face cache."""
-    from huggingface_hub import constants
-
-    folder = Path(constants.HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}", "snapshots", REVISION)
-    if all((folder / name).is_file() for name in FILES):
-        return folder
-    from huggingface_hub import hf_hub_download
-
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    print(f"Downloading the name model, {REPOSITORY} (418 MB, once).", file=sys.stderr)
-    try:
-        return [Path(hf_hub_download(REPOSITORY, name, revision=REVISION)).parent for name in reversed(FILES)][-1]
-    except Exception as error:
-        raise ServiceError(
-            f"The name model could not be downloaded ({type(error).__name__}). Try again with a network, "
-            "set `sanitise.model_path` to a copy, or accept lower recall with `sanitise: {names: list}`."
-        ) from None
+    """Return the model's folder, downloading it first if it is not in the Hugging Face cache."""
+    return MODEL.fetch()
 
 
 @cache
@@ -65,30 +51,36 @@ def load(folder: Path) -> NameModel:
         return NameModel(folder)
     except Exception as error:
         problem = f"{folder}: the name model cannot be read ({type(error).__name__})."
-        raise InputError(f"{problem} The folder should hold {' and '.join(FILES)} of {REPOSITORY}.") from None
+        raise InputError(
+            f"{problem} The folder should hold {' and '.join(sorted(MODEL.files))} of {MODEL.repository}."
+        ) from None
 
 
-def _tensors(path: Path) -> Iterator[tuple[str, Any]]:
-    """The file's weights, mapped where they lie. The safetensors library would copy all 418 MB on every start."""
-    with path.open("rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    body = 8 + int.from_bytes(data[:8], "little")
-    for name, about in json.loads(data[8:body]).items():
-        if kind := _FLOATS.get(about.get("dtype")):
-            values = np.frombuffer(data, kind, math.prod(about["shape"]), body + about["data_offsets"][0])
-            yield name, np.require(values.reshape(about["shape"]), np.float32, "A")
+def _map_weights(path: Path) -> dict[str, Any]:
+    """Return the file's tensors as read-only views of it, so that processes share them and unused rows stay on disk.
+
+    safetensors checks and describes the file. Its own `get_tensor` would copy all 418 MB on every start.
+    """
+    from safetensors import safe_open
+
+    with safe_open(path, framework="numpy") as file:
+        tensors = {name: file.get_slice(name) for name in file.offset_keys()}
+        layout = np.dtype(
+            [(name, _DTYPES[each.get_dtype()], tuple(each.get_shape())) for name, each in tensors.items()]
+        )
+    # The format allows no gap between tensors, and nothing after the last.
+    data = np.memmap(path, layout, mode="r", offset=path.stat().st_size - layout.itemsize)
+    return {name.removeprefix("bert."): np.require(data[name][0], np.float32, "AE") for name in tensors}
 
 
 class NameModel:
     def __init__(self, folder: Path) -> None:
-        from tokenizers import Tokenizer, models
-
         self.vocabulary = {
             word: n for n, word in enumerate((folder / "vocab.txt").read_text(encoding="utf-8").split("\n"))
         }
-        tokenizer = Tokenizer(models.WordPiece(self.vocabulary, unk_token="[UNK]")).compile()
-        self._pieces = lru_cache(50_000)(lambda word: tuple(tokenizer.encode(word).ids[:_LONGEST_WORD]))
-        self._weights = {name.removeprefix("bert."): each for name, each in _tensors(folder / "model.safetensors")}
+        encode = word_piece_encoder(self.vocabulary)
+        self._pieces = lru_cache(50_000)(lambda word: tuple(encode(word)[:_LONGEST_WORD]))
+        self._weights = _map_weights(folder / "model.safetensors")
         if len(self._weights["classifier.weight"]) != _PLACE_OR_BODY.stop:
             raise ValueError("another model's labels")
 

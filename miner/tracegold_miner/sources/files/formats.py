@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from typing import Literal
 
 from tracegold.config.sources import SourceConfig
+
 from tracegold.errors import InputError, TracegoldError, missing_extra
 from tracegold.util import limits
 from tracegold_miner.sources.files import json_files, streams, tables

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracegold.config.sources import SourceConfig
+
 from tracegold.errors import InputError
 from tracegold.util import limits
 from tracegold_miner.model.interaction import Interaction, Row, Window

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tracegold.config.sources import SourceConfig
+
 from tracegold.trajectories.messages import Message, read_messages, role_named
 from tracegold_miner.model.interaction import Interaction, Row
 from tracegold_miner.sources.parsing import cells, conversations

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tracegold.config.sources import SourceConfig
+
 from tracegold.errors import InputError, ServiceError
 from tracegold.services import web
 from tracegold_miner.model.interaction import Interaction, Row, Window

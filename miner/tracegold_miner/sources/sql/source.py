@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-
 from tracegold.config.sources import SourceConfig
+
 from tracegold.errors import InputError, suggest
 from tracegold_miner.model.interaction import Row, Window
 from tracegold_miner.sources import base
