@@ -48,9 +48,12 @@ chosen = _Chosen()
 
 def open_project(config: Path | None, optional: bool = False) -> Project:
     from tracegold.project import Project, find_config, load_project
+    from tracegold_miner.sources.registry import validate_sources
 
     config = config or chosen.config
-    return Project.bare() if optional and not config and not find_config() else load_project(config)
+    project = Project.bare() if optional and not config and not find_config() else load_project(config)
+    validate_sources(project)
+    return project
 
 
 def window(since: str | None, until: str | None, limit: int | None = None) -> Window:

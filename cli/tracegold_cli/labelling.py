@@ -29,10 +29,10 @@ def import_(
     from tracegold.util.text import counted
     from tracegold_cli import output
     from tracegold_miner.curation.importing import import_cases
-    from tracegold_miner.sources.opening import file_log
+    from tracegold_miner.sources.opening import file_source
 
     project = a.open_project(config)
-    settings = file_log(str(file), **a.file_settings(None, delimiter, encoding=encoding, sheet=sheet)).config
+    settings = file_source(str(file), **a.file_settings(None, delimiter, encoding=encoding, sheet=sheet))
     result = import_cases(project, suite, file, a.pairs(mapping), settings, skip_invalid)
     if as_json:
         output.json_line(vars(result))

@@ -12,15 +12,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracegold.config.sources import SourceConfig
-
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold_miner.model.interaction import Window
 from tracegold_miner.sources import peeking
+from tracegold_miner.sources.base import Source
 from tracegold_miner.sources.opening import Log, file_log, with_settings
 from tracegold_miner.sources.parsing.layout import Layout
 from tracegold_miner.sources.sql import connection, source
+from tracegold_miner.sources.sql.config import SqlSource
 
 _ROUTERS = ("classify_intent", "route_message", "route_intent", "detect_intent", "route", "router", "classify")
 _NOT_THE_APP = {"node_modules", "site-packages", "venv", "env", "build", "dist", "tests", "test", "__pycache__"}
@@ -118,7 +118,7 @@ def survey(root: Path, database: str | None, log: str | None, router: str | None
     return found
 
 
-def _look_in_database(found: Survey, root: Path, database: str, given: dict[str, Any]) -> SourceConfig:
+def _look_in_database(found: Survey, root: Path, database: str, given: dict[str, Any]) -> Source:
     url = connection.locate(database, root, "--database")
     with connection.connect(url, "--database") as opened:
         table = given.get("table") or next(iter(source.log_tables(opened)), None)
@@ -127,8 +127,7 @@ def _look_in_database(found: Survey, root: Path, database: str, given: dict[str,
                 "--database: no table looks like a log. "
                 f"Name one with --table: {', '.join(source.table_names(opened)) or 'there are none'}."
             )
-        log = Log("production", SourceConfig(kind="sql", url=database, table=table), root, "--database")
-        config = with_settings(log, given).config
+        config = with_settings(SqlSource(url=database, table=table), given)
         columns = Layout(source.column_names(opened, config), config, strict=False).columns
     backend = url.get_backend_name()
     found.extra = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}.get(backend)

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from tracegold.config.schema import Config
-from tracegold.config.sources import SourceConfig
 from tracegold.config.suites import SuiteConfig
 from tracegold.errors import InputError, suggest
 from tracegold.usercode import callables
@@ -70,12 +69,6 @@ class Project:
             raise self.error(
                 path, f"the environment variable {name} is not set. Set it, or write ${{{name}:-default}}."
             )
-
-    def source(self, name: str) -> SourceConfig:
-        if name not in self.config.sources:
-            raise InputError(f"{self.document.where} has no source `{name}`. {suggest(name, self.config.sources)}")
-        self.use("sources", name)
-        return self.config.sources[name]
 
     def suite(self, name: str) -> SuiteConfig:
         if name not in self.config.suites:

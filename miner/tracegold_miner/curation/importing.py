@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracegold.config.sources import SourceConfig
-
 from tracegold.config.suites import SuiteConfig
 from tracegold.datasets.cases import Case, InvalidCase, parse_case
 from tracegold.datasets.reader import existing_cases
@@ -22,6 +20,7 @@ from tracegold_miner.curation.check import identity, personal_data
 from tracegold_miner.curation.dataset_writer import DatasetWriter
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sources.files import formats, json_files, streams
+from tracegold_miner.sources.files.config import FileSource
 from tracegold_miner.sources.parsing import cells
 from tracegold_miner.sources.parsing.layout import USUAL_NAMES, find_column, key_of, shown_names
 from tracegold_miner.sources.records import Record
@@ -68,7 +67,7 @@ def _targets(suite: SuiteConfig) -> dict[str, str]:
     }
 
 
-def _records(path: Path, config: SourceConfig, headings: frozenset[str]) -> Iterator[Record]:
+def _records(path: Path, config: FileSource, headings: frozenset[str]) -> Iterator[Record]:
     where = files.shown(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
         with streams.open_stream(None if str(path) == "-" else path, where) as stream:
@@ -173,7 +172,7 @@ def _under(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def import_cases(
-    project: Project, suite_name: str, path: Path, mapping: Mapping[str, str], config: SourceConfig, skip_invalid: bool
+    project: Project, suite_name: str, path: Path, mapping: Mapping[str, str], config: FileSource, skip_invalid: bool
 ) -> Imported:
     """Add a file's rows, sanitised. If any row is invalid, nothing is added unless `skip_invalid` says to go on."""
     suite, result = project.suite(suite_name), Imported()

@@ -1,15 +1,23 @@
-"""What the pipeline asks of a source: pieces of a window that can be read apart from one another."""
+"""The interface of a source: its config, and the partitions of a window that can be read independently."""
 
 from __future__ import annotations
 
 import heapq
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
+from pydantic import ConfigDict
+
+from tracegold.config.sources import SourceConfig
 from tracegold.errors import InputError
 from tracegold_miner.model.interaction import Interaction, Row, Window
 from tracegold_miner.sources.parsing.times import EPOCH
+
+if TYPE_CHECKING:
+    from tracegold.project import Project
 
 
 class Partition(Protocol):
@@ -26,6 +34,27 @@ class ReadPlan:
     """About how many rows there are."""
     portable: bool = True
     """Whether another process can read the partitions."""
+
+
+class Source(SourceConfig):
+    """A kind of source. A subclass declares its config keys as fields, and is listed in `registry.SOURCES`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @abstractmethod
+    def plan(self, project: Project, log: Log, window: Window) -> ReadPlan:
+        """Return the partitions that hold the window's rows. The caller applies `window.limit`."""
+
+
+@dataclass(frozen=True)
+class Log:
+    """A source in the config, or a file that was named on the command line."""
+
+    name: str
+    config: Source
+    folder: Path
+    where: str
+    """How a message names it."""
 
 
 def within(rows: Iterable[Row], window: Window, where: str) -> Iterator[Row]:

@@ -15,20 +15,30 @@ from tracegold_miner.sources.parsing.times import read_time
 from tracegold_miner.sources.records import Assembler, Record
 
 
+class CustomSource(base.Source):
+    """A source whose `kind` is the user's `module:object`."""
+
+    options: dict[str, Any] = {}
+
+    def plan(self, project: Project, log: base.Log, window: Window) -> base.ReadPlan:
+        return base.ReadPlan([CustomRows(project, self, log.name, window)], portable=False)
+
+
 @dataclass
 class CustomRows:
     project: Project
+    config: CustomSource
     name: str
     window: Window
 
     def rows(self) -> Iterator[Row]:
-        config = self.project.source(self.name)
-        rows = Assembler(config, config.dates).rows(self._records())
+        config = self.config
+        rows = Assembler(config).rows(self._records())
         blocks = conversations.linked(conversations.blocks_of(rows), config)
         return base.within((row for block in blocks for row in block), self.window, self.name)
 
     def _records(self) -> Iterator[Record]:
-        config = self.project.source(self.name)
+        config = self.config
         read = self.project.plugin(config.kind, "read", config.options, "sources", self.name, "kind")
         number = 0
         try:

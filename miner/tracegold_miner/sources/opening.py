@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from tracegold.config.sources import SourceConfig
 
 from tracegold.errors import InputError, suggest
 from tracegold.project import Project
 from tracegold.util.validation import explain
 from tracegold_miner.model.interaction import Window
 from tracegold_miner.sources import base
+from tracegold_miner.sources.base import Log as Log
+from tracegold_miner.sources.files.config import FileSource
+from tracegold_miner.sources.registry import load_source
 
-
-@dataclass(frozen=True)
-class Log:
-    """A source in the config, or a file that was named on the command line."""
-
-    name: str
-    config: SourceConfig
-    folder: Path
-    where: str
-    """How a message names it."""
+Kind = TypeVar("Kind", bound=base.Source)
 
 
 def find_log(project: Project, name: str | None, **settings: Any) -> Log:
@@ -37,7 +30,8 @@ def find_log(project: Project, name: str | None, **settings: Any) -> Log:
         name = next(iter(sources))
     if name in sources:
         place = f"{project.document.where}:{project.document.line(('sources', name))}: sources.{name}"
-        log = Log(name, project.source(name), project.root, place)
+        project.use("sources", name)
+        log = Log(name, load_source(project, name), project.root, place)
     elif name == "-" or Path(name).exists() or any(mark in name for mark in "*?["):
         log = file_log(name)
     elif "://" in name:
@@ -46,47 +40,36 @@ def find_log(project: Project, name: str | None, **settings: Any) -> Log:
         raise InputError(
             f"`{name}` is neither a file nor a source. {suggest(name, sources) if sources else 'Check the path.'}"
         )
-    return with_settings(log, settings)
+    return replace(log, config=with_settings(log.config, settings))
 
 
 def file_log(name: str, **settings: Any) -> Log:
-    where = "standard input" if name == "-" else name
-    return with_settings(Log(name, SourceConfig(kind="file", path=name), Path.cwd(), where), settings)
+    """Return the log in a file, folder or glob, or on standard input for `-`."""
+    return Log(name, file_source(name, **settings), Path.cwd(), "standard input" if name == "-" else name)
 
 
-def with_settings(log: Log, settings: dict[str, Any]) -> Log:
+def file_source(name: str, **settings: Any) -> FileSource:
+    """Return the config of a file that was named on the command line."""
+    return with_settings(FileSource(path=name), settings)
+
+
+def with_settings(source: Kind, settings: dict[str, Any]) -> Kind:
+    """Return a source with the settings from flags laid over its own. Empty settings are ignored."""
     given = {key: value for key, value in settings.items() if value}
-    if not given:
-        return log
-    current = log.config.model_dump(exclude_unset=True)
+    for key in sorted(given.keys() - type(source).model_fields.keys()):
+        raise InputError(f"`{key}` does not apply to a `{source.kind}` source. Remove it.")
     try:
-        fields = current.get("fields", {}) | given.pop("fields", {})
-        return replace(log, config=SourceConfig.model_validate({**current, **given, "fields": fields}))
+        fields = dict(source.fields) | given.pop("fields", {})
+        return source.model_validate({**dict(source), **given, "fields": fields})
     except ValidationError as error:
         raise InputError(explain(error)[1]) from None
 
 
 def open_log(project: Project, log: Log, window: Window) -> base.ReadPlan:
-    kind = log.config.kind
-    if kind == "sql":
-        from tracegold_miner.sources.sql.source import open_database
-
-        reading = open_database(log.config, log.folder, log.where, window)
-    elif kind == "file":
-        from tracegold_miner.sources.files.source import open_files
-
-        reading = open_files(log.config, log.folder, log.where, window)
-    elif kind in ("langfuse", "logfire"):
-        from tracegold_miner.sources.platforms import readers
-
-        platform = readers.LangfuseTraces if kind == "langfuse" else readers.LogfireTraces
-        reading = base.ReadPlan([platform(log.name, log.config, window)], portable=False)
-    else:
-        from tracegold_miner.sources.custom import CustomRows
-
-        reading = base.ReadPlan([CustomRows(project, log.name, window)], portable=False)
+    """Return the partitions of a log's window. With a limit there is one, which holds the newest rows."""
+    plan = log.config.plan(project, log, window)
     if window.limit is None:
-        return reading
+        return plan
     return base.ReadPlan(
-        [base.Newest(reading.partitions, window.limit)], min(window.limit, reading.size or window.limit), portable=False
+        [base.Newest(plan.partitions, window.limit)], min(window.limit, plan.size or window.limit), portable=False
     )

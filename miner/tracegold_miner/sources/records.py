@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from tracegold.config.sources import SourceConfig
-
 from tracegold.trajectories.messages import Message, read_messages
 from tracegold_miner.model.interaction import Interaction, Row, Unreadable
 from tracegold_miner.sources.parsing import cells, conversations, message_rows
@@ -53,9 +52,9 @@ class Record(NamedTuple):
 class _Shape:
     """What is worked out once for each set of keys."""
 
-    def __init__(self, names: Sequence[str], where: str, config: SourceConfig, dates: str | None) -> None:
+    def __init__(self, names: Sequence[str], where: str, config: SourceConfig) -> None:
         layout = Layout(names, config, strict=False)
-        self.reader = FlatReader(layout, where, dates)
+        self.reader = FlatReader(layout, where, config.dates)
         keys, mapped = set(map(key_of, names)), bool(config.fields.message)
         self.traced = not mapped and spans.might_hold_spans(keys)
         self.histories, self.said = histories_in(names), layout.columns.get("message")
@@ -76,7 +75,8 @@ class _Shape:
 @dataclass
 class Assembler:
     config: SourceConfig
-    dates: str | None = None
+    score: str | None = None
+    """The name of the score that is a trace's feedback. By default, its latest."""
     gathers: bool = False
     """Set once a record has turned out to be only part of an interaction."""
     _shapes: dict[tuple[Any, ...], _Shape] = field(default_factory=dict)
@@ -108,7 +108,7 @@ class Assembler:
         if key not in self._shapes:
             if len(self._shapes) > 1000:
                 self._shapes.clear()
-            self._shapes[key] = _Shape([str(name) for name in record.value], record.where, self.config, self.dates)
+            self._shapes[key] = _Shape([str(name) for name in record.value], record.where, self.config)
         return self._shapes[key]
 
     def _read(self, record: Record) -> Iterator[Row]:
@@ -202,7 +202,7 @@ class Assembler:
     def _close_trace(self) -> Iterator[Row]:
         trace, (place, members) = self._traces.popitem(last=False)
         self._held -= len(members)
-        row = read_trace(list(members.values()), place, self.config.score)
+        row = read_trace(list(members.values()), place, self.score)
         if any(span.kind != "score" for span in members.values()):
             self._closed[trace] = row is not None
         if len(self._closed) > 10 * HELD_SPANS:

@@ -8,11 +8,10 @@ import zipfile
 from collections.abc import Collection, Iterator
 from typing import Literal
 
-from tracegold.config.sources import SourceConfig
-
 from tracegold.errors import InputError, TracegoldError, missing_extra
 from tracegold.util import limits
 from tracegold_miner.sources.files import json_files, streams, tables
+from tracegold_miner.sources.files.config import FileSource
 from tracegold_miner.sources.files.streams import Stream
 from tracegold_miner.sources.parsing.layout import KNOWN_HEADINGS, key_of
 from tracegold_miner.sources.records import Record
@@ -22,7 +21,7 @@ _MAGIC: dict[bytes, Format] = {b"SQLite format 3\0": "sqlite", b"PAR1": "parquet
 _FORMATS = "Use JSON Lines, JSON, CSV, TSV, SQLite, Parquet or xlsx, gzipped or not."
 
 
-def recognise(stream: Stream, config: SourceConfig) -> Format:
+def recognise(stream: Stream, config: FileSource) -> Format:
     for magic, name in _MAGIC.items():
         if stream.head.startswith(magic):
             return name
@@ -38,7 +37,7 @@ def recognise(stream: Stream, config: SourceConfig) -> Format:
     return "json" if head.startswith(("{", "[")) else "csv"
 
 
-def headings_of(config: SourceConfig) -> frozenset[str]:
+def headings_of(config: FileSource) -> frozenset[str]:
     """The headings by which a header row is known."""
     named = [
         name
@@ -49,7 +48,7 @@ def headings_of(config: SourceConfig) -> frozenset[str]:
     return KNOWN_HEADINGS | {key_of(part) for name in named for part in (name, name.split(".")[0])}
 
 
-def records(stream: Stream, config: SourceConfig, headings: Collection[str]) -> Iterator[Record]:
+def records(stream: Stream, config: FileSource, headings: Collection[str]) -> Iterator[Record]:
     kind = recognise(stream, config)
     if kind == "sqlite":
         raise InputError(

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tracegold.config.sources import SourceConfig
-
 from tracegold.errors import InputError
 from tracegold.util import limits
 from tracegold_miner.model.interaction import Interaction, Row, Window
 from tracegold_miner.sources import base
 from tracegold_miner.sources.files import formats, json_files, streams
+from tracegold_miner.sources.files.config import FileSource
 from tracegold_miner.sources.parsing import conversations, message_rows, times
 from tracegold_miner.sources.parsing.cells import BadRow
 from tracegold_miner.sources.parsing.layout import Layout, NoSuchColumn
 from tracegold_miner.sources.records import Assembler, Record
+from tracegold_miner.sources.sql.config import SqlSource
 
 _SAMPLE, _SAMPLE_BYTES = 2000, 16 * limits.MB
 _BLOCKS_IN_A_PIECE = 5
@@ -57,7 +57,7 @@ def find_files(pattern: str, folder: Path, where: str) -> list[File]:
     ]
 
 
-def read_records(files: Sequence[File], config: SourceConfig) -> Iterator[Record]:
+def read_records(files: Sequence[File], config: FileSource) -> Iterator[Record]:
     for file in files:
         with streams.open_stream(file.path, file.where) as stream:
             yield from formats.records(stream, config, formats.headings_of(config))
@@ -67,7 +67,7 @@ def read_records(files: Sequence[File], config: SourceConfig) -> Iterator[Record
 class Traits:
     """What the first rows of a log say about all of it."""
 
-    config: SourceConfig
+    config: FileSource
     """With the order of its dates and its speakers' column, where the rows showed them."""
     has_conversations: bool
     gathers: bool
@@ -83,7 +83,7 @@ def _sample(records: Iterator[Record]) -> list[Record]:
     return sample
 
 
-def _traits(sample: Sequence[Record], config: SourceConfig) -> Traits:
+def _traits(sample: Sequence[Record], config: FileSource) -> Traits:
     mappings = [record for record in sample if isinstance(record.value, dict)]
     names = list(dict.fromkeys(str(key) for record in mappings for key in record.value))[:1000]
     try:
@@ -97,7 +97,7 @@ def _traits(sample: Sequence[Record], config: SourceConfig) -> Traits:
     table = [[record.value.get(name) for name in names] for record in mappings]
     dates = config.dates or times.date_order(list(map(time.getter(), table)) if time else [])
     config = message_rows.with_speaker(config, names, table).model_copy(update={"dates": dates})
-    assembler = Assembler(config, config.dates)
+    assembler = Assembler(config, config.score)
     rows = [row for row in assembler.rows(sample) if type(row) is Interaction]
     threaded = any(
         (row.conversation or row.thread) and row.previous is None and not row.opens_conversation for row in rows
@@ -108,14 +108,14 @@ def _traits(sample: Sequence[Record], config: SourceConfig) -> Traits:
 @dataclass(frozen=True)
 class WholeFiles:
     files: Sequence[File]
-    config: SourceConfig
+    config: FileSource
     window: Window
 
     def rows(self) -> Iterator[Row]:
         records = read_records(self.files, self.config)
         sample = _sample(records)
         traits = _traits(sample, self.config)
-        rows = Assembler(traits.config, traits.config.dates).rows(itertools.chain(sample, records))
+        rows = Assembler(traits.config, traits.config.score).rows(itertools.chain(sample, records))
         if traits.has_conversations:
             rows = itertools.chain.from_iterable(conversations.linked(conversations.blocks_of(rows), self.config))
         return base.within(rows, self.window, self.files[0].where)
@@ -134,7 +134,7 @@ class Piece:
 
     blocks: Sequence[Sequence[_Segment]]
     own: slice
-    config: SourceConfig
+    config: FileSource
     window: Window
     traits: Traits
 
@@ -144,7 +144,7 @@ class Piece:
             for each in segments
             for record in json_files.line_records(_lines(each), each.file.where, each.first_line)
         )
-        return Assembler(self.traits.config, self.traits.config.dates).rows(records)
+        return Assembler(self.traits.config, self.config.score).rows(records)
 
     def rows(self) -> Iterator[Row]:
         blocks: Iterable[Iterable[Row]] = map(self._block, self.blocks[self.own])
@@ -191,7 +191,7 @@ def _blocks(files: Sequence[File]) -> list[list[_Segment]]:
     return [block for block in blocks if block]
 
 
-def _kind(file: File, config: SourceConfig) -> str:
+def _kind(file: File, config: FileSource) -> str:
     if file.path is None or not file.path.is_file():
         return "pipe"
     with streams.open_stream(file.path, file.where) as stream:
@@ -202,8 +202,8 @@ def _kind(file: File, config: SourceConfig) -> str:
         return kind if splits or kind == "sqlite" else "whole"
 
 
-def open_files(config: SourceConfig, folder: Path, where: str, window: Window) -> base.ReadPlan:
-    files = find_files(config.path or "", folder, where)
+def open_files(config: FileSource, folder: Path, where: str, window: Window) -> base.ReadPlan:
+    files = find_files(config.path, folder, where)
     kinds = {file: _kind(file, config) for file in files}
     if "pipe" in kinds.values():
         return base.ReadPlan([WholeFiles(files, config, window)], portable=False)
@@ -216,7 +216,7 @@ def open_files(config: SourceConfig, folder: Path, where: str, window: Window) -
     )
 
 
-def _open_texts(files: Sequence[File], kinds: set[str], config: SourceConfig, window: Window) -> base.ReadPlan:
+def _open_texts(files: Sequence[File], kinds: set[str], config: FileSource, window: Window) -> base.ReadPlan:
     if sum(file.path.stat().st_size for file in files if file.path) < limits.MB:
         return base.ReadPlan([WholeFiles(files, config, window)])
     with closing(read_records(files, config)) as records:  # type: ignore[type-var]
@@ -239,7 +239,7 @@ def _open_texts(files: Sequence[File], kinds: set[str], config: SourceConfig, wi
     return base.ReadPlan(pieces, sum(segment.lines for block in blocks for segment in block))
 
 
-def _open_sqlite(file: File, config: SourceConfig, window: Window) -> base.ReadPlan:
+def _open_sqlite(file: File, config: FileSource, window: Window) -> base.ReadPlan:
     import sqlalchemy as sa
 
     from tracegold_miner.sources.sql.connection import connect
@@ -254,5 +254,12 @@ def _open_sqlite(file: File, config: SourceConfig, window: Window) -> base.ReadP
             f"{file.where}: say which table to read, with `table:` or "
             f"--table: {', '.join(tables or every) or 'it has none'}."
         )
-    as_sql = config.model_copy(update={"kind": "sql", "url": url.render_as_string(), "table": tables[0]})
+    as_sql = SqlSource(
+        url=url.render_as_string(),
+        table=tables[0],
+        score=config.score,
+        fields=config.fields,
+        conversation=config.conversation,
+        dates=config.dates,
+    )
     return open_database(as_sql, Path(), file.where, window)

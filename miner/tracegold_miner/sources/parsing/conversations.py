@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import timedelta
 
 from tracegold.config.sources import SourceConfig
-
 from tracegold.trajectories.messages import Message
 from tracegold.trajectories.trajectory import from_messages
 from tracegold_miner.model.interaction import Interaction, Row, Unreadable

@@ -9,7 +9,6 @@ from operator import itemgetter
 from typing import Any
 
 from tracegold.config.sources import SourceConfig
-
 from tracegold.errors import suggest
 from tracegold_miner.sources.parsing.cells import structured
 

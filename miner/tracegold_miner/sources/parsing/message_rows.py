@@ -6,20 +6,20 @@ import itertools
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tracegold.config.sources import SourceConfig
-
 from tracegold.trajectories.messages import Message, read_messages, role_named
 from tracegold_miner.model.interaction import Interaction, Row
 from tracegold_miner.sources.parsing import cells, conversations
 from tracegold_miner.sources.parsing.layout import Cells, Layout, find_column
 from tracegold_miner.sources.parsing.times import EPOCH
 
+Config = TypeVar("Config", bound=SourceConfig)
 _SPEAKERS = ("sender", "speaker", "author", "from", "sender_type", "author_type", "message_type", "type", "source")
 
 
-def with_speaker(config: SourceConfig, names: Sequence[str], sample: Sequence[Cells]) -> SourceConfig:
+def with_speaker(config: Config, names: Sequence[str], sample: Sequence[Cells]) -> Config:
     """The config, with `role` set if the sample shows a column that tells the agent's rows from the user's."""
     layout = Layout(names, config, strict=False)
     said = layout.columns.get("message")

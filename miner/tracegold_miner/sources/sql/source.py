@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from tracegold.config.sources import SourceConfig
 
 from tracegold.errors import InputError, suggest
 from tracegold_miner.model.interaction import Row, Window
@@ -22,6 +21,7 @@ from tracegold_miner.sources.parsing.interaction_rows import FlatReader
 from tracegold_miner.sources.parsing.layout import Column, Layout, NoSuchColumn, find_column, key_of, shown_names
 from tracegold_miner.sources.records import Assembler, Record, histories_in, is_whole_conversation
 from tracegold_miner.sources.sql.clock import Clock
+from tracegold_miner.sources.sql.config import SqlSource
 from tracegold_miner.sources.sql.connection import connect, locate
 from tracegold_miner.sources.traces.spans import might_hold_spans
 
@@ -29,7 +29,7 @@ PARTITION_ROWS = 50_000
 _MOST_PARTITIONS, _MOST_SCANS = 4096, 8
 
 
-def _relation(config: SourceConfig) -> Any:
+def _relation(config: SqlSource) -> Any:
     if config.query:
         query = config.query.strip().rstrip(";").replace(":", r"\:")
         return sa.text(f"({query}\n) AS log")
@@ -42,7 +42,7 @@ class Range:
     """The rows whose key is above `low` and at most `high`; or, with `nulls`, has no value."""
 
     url: sa.URL
-    config: SourceConfig
+    config: SqlSource
     where: str
     window: Window
     columns: tuple[str, ...]
@@ -102,7 +102,7 @@ class Range:
                 rows = map(reader.read, values, itertools.repeat(None))
             else:
                 records = (Record(label, None, dict(zip(self.columns, each, strict=True))) for each in values)
-                rows = Assembler(self.config, self.dates).rows(records)
+                rows = Assembler(self.config.model_copy(update={"dates": self.dates}), self.config.score).rows(records)
             if self.threads is not None:
                 rows = itertools.chain.from_iterable(conversations.linked(conversations.blocks_of(rows), self.config))
             yield from base.within(rows, self.window, self.where) if self.window.is_timed else rows
@@ -113,7 +113,7 @@ def table_names(connection: sa.Connection, schema: str | None = None) -> list[st
     return sorted([*inspector.get_table_names(schema), *inspector.get_view_names(schema)])
 
 
-def column_names(connection: sa.Connection, config: SourceConfig) -> list[str]:
+def column_names(connection: sa.Connection, config: SqlSource) -> list[str]:
     everything: Any = sa.literal_column("*")
     return list(connection.execute(sa.select(everything).select_from(_relation(config)).limit(0)).keys())
 
@@ -122,7 +122,7 @@ def log_tables(connection: sa.Connection) -> list[str]:
     """The tables that look like a log, likeliest first."""
     found = []
     for table in table_names(connection):
-        schema_free = SourceConfig(kind="sql", url="", table=table)
+        schema_free = SqlSource(url="", table=table)
         names = [column["name"] for column in sa.inspect(connection).get_columns(table)]
         columns = Layout(names, schema_free, strict=False).columns
         if "message" in columns or find_column(names, "messages"):
@@ -130,7 +130,7 @@ def log_tables(connection: sa.Connection) -> list[str]:
     return [table for _, table in sorted(found)]
 
 
-def open_database(config: SourceConfig, folder: Path, where: str, window: Window) -> base.ReadPlan:
+def open_database(config: SqlSource, folder: Path, where: str, window: Window) -> base.ReadPlan:
     url = locate(config.url or "", folder, where)
     with connect(url, where) as connection:
         whole = _describe(connection, url, config, where, window)
@@ -141,7 +141,7 @@ def open_database(config: SourceConfig, folder: Path, where: str, window: Window
         return base.ReadPlan(_cut(connection, whole, size), size)
 
 
-def _describe(connection: sa.Connection, url: sa.URL, config: SourceConfig, where: str, window: Window) -> Range:
+def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, where: str, window: Window) -> Range:
     if config.table:
         schema, _, table = config.table.rpartition(".")
         if not sa.inspect(connection).has_table(table, schema or None):
@@ -200,7 +200,7 @@ def _plain(column: Column | None) -> str | None:
     return column.name if column and not column.path else None
 
 
-def _has_rowid(connection: sa.Connection, config: SourceConfig) -> bool:
+def _has_rowid(connection: sa.Connection, config: SqlSource) -> bool:
     if connection.dialect.name == "sqlite" and config.table:
         with suppress(sa.exc.OperationalError):
             return (
@@ -252,7 +252,7 @@ def _cut(connection: sa.Connection, whole: Range, size: int) -> list[Range]:
     return ranges if key == "rowid" else [*ranges, replace(whole, key=key, nulls=True)]
 
 
-def _is_indexed(connection: sa.Connection, config: SourceConfig, column: str) -> bool:
+def _is_indexed(connection: sa.Connection, config: SqlSource, column: str) -> bool:
     if not config.table:
         return False
     schema, _, table = config.table.rpartition(".")
