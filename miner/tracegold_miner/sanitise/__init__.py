@@ -1,1 +1,1 @@
-"""Finding personal data, and putting stand-ins in its place."""
+"""Find personal data, and replace it with invented values called stand-ins."""

@@ -1,23 +1,24 @@
-"""All the detectors, and the user's own lists, run over texts."""
+"""Run all the detectors, and the user's own patterns and lists, over texts."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tracegold.project import Project
-from tracegold_miner.sanitise.detectors import addresses, keys, numbers, online, phones, secrets
-from tracegold_miner.sanitise.detectors.names import Names, in_handles
-from tracegold_miner.sanitise.spans import Span, found_by, merged
+from tracegold_miner.sanitise.detectors.names import NameDetector
+from tracegold_miner.sanitise.detectors.registry import BUILT_IN, OPTIONAL, Find
+from tracegold_miner.sanitise.spans import INVISIBLE, Span, merge_spans, pattern_spans
 
-_BY_PATTERN = (online.find, secrets.find, numbers.find, phones.find, addresses.find, keys.find, in_handles)
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
-_REMEMBERED = 20_000
+_CACHE_SIZE = 20_000
 
 
-def any_of(phrases: Iterable[str]) -> re.Pattern[str] | None:
-    """A pattern for whole phrases, in any case and spacing. An underscore is a boundary too."""
+def phrase_pattern(phrases: Iterable[str]) -> re.Pattern[str] | None:
+    """Return a pattern for the whole phrases in any case and spacing, or None if there are none.
+
+    An underscore counts as a space.
+    """
     spelled = [
         r"[\s_]{1,4}".join(map(re.escape, phrase.split()))
         for phrase in sorted(phrases, key=lambda p: (-len(p), p))
@@ -27,29 +28,30 @@ def any_of(phrases: Iterable[str]) -> re.Pattern[str] | None:
 
 
 class Detection:
+    """Runs a project's detectors, with its `allow` and `deny` lists, and caches the result for each text."""
+
     def __init__(self, project: Project) -> None:
         project.use("sanitise")
         self._project, self._config = project, project.config.sanitise
-        self._allow, self._deny = any_of(self._config.allow), any_of(self._config.deny)
+        self._allow, self._deny = phrase_pattern(self._config.allow), phrase_pattern(self._config.deny)
         self._patterns = {kind: re.compile(pattern) for kind, pattern in self._config.patterns.items()}
-        self._own = [self._detector(name, index) for index, name in enumerate(self._config.detectors)]
-        self._remembered: dict[tuple[str, bool], list[Span]] = {}
+        self._configured = [self._load_detector(name, index) for index, name in enumerate(self._config.detectors)]
+        self._cache: dict[tuple[str, bool], list[Span]] = {}
 
     @cached_property
-    def names(self) -> Names:
-        """Loads the model, and downloads it if need be. It never falls back to the list unasked."""
+    def names(self) -> NameDetector:
+        """Return the name detector, downloading its model if needed. A failure raises, and never falls back."""
         if self._config.names == "list":
-            return Names(None)
+            return NameDetector(None)
         from tracegold_miner.sanitise.detectors import name_model
 
         path = self._config.model_path
-        return Names(name_model.load(self._project.path(path) if path else name_model.fetch()))
+        return NameDetector(name_model.load(self._project.path(path) if path else name_model.fetch()))
 
-    def _detector(self, name: str, index: int) -> Callable[[str], Iterable[Span]]:
-        if name == "presidio":
-            from tracegold_miner.sanitise.detectors.presidio import Presidio
-
-            return Presidio().find
+    def _load_detector(self, name: str, index: int) -> Find:
+        """Return the function for one entry of `sanitise.detectors`. A plug-in's failure stops the command."""
+        if name in OPTIONAL:
+            return OPTIONAL[name]().find
         place = ("sanitise", "detectors", index)
         find = self._project.plugin(name, "find", {}, *place)
 
@@ -67,34 +69,35 @@ class Detection:
         return guarded
 
     def find_all(self, texts: Iterable[str], names: bool = True) -> dict[str, list[Span]]:
-        """The spans of each text, in order and not overlapping. The model works best on many texts at once.
+        """Return the spans of each text, in order and without overlaps. Many texts at once are quicker than one.
 
-        Without `names`, only patterns and lists of the user's own are used.
+        With `names=False`, the name detector is skipped.
         """
-        if len(self._remembered) > _REMEMBERED:
-            self._remembered.clear()
+        if len(self._cache) > _CACHE_SIZE:
+            self._cache.clear()
         wanted = list(dict.fromkeys(texts))
-        new = [text for text in wanted if (text, names) not in self._remembered]
-        visible = [_INVISIBLE.sub("", text) for text in new]
+        new = [text for text in wanted if (text, names) not in self._cache]
+        visible = [INVISIBLE.sub("", text) for text in new]
         people: Sequence[list[Span]] = self.names.find_all(visible) if names and new else [[] for _ in new]
         for text, seen, found in zip(new, visible, people, strict=True):
-            spans = merged(self._allowed_out(seen, [*found, *self._by_rule(seen)]))
-            self._remembered[text, names] = spans if seen == text else _around_invisible(text, spans)
-        return {text: self._remembered[text, names] for text in wanted}
+            spans = merge_spans(self._without_allowed(seen, [*found, *self._find_by_rules(seen)]))
+            self._cache[text, names] = spans if seen == text else _restore_offsets(text, spans)
+        return {text: self._cache[text, names] for text in wanted}
 
-    def _by_rule(self, text: str) -> Iterator[Span]:
-        for find in (*_BY_PATTERN, *self._own):
+    def _find_by_rules(self, text: str) -> Iterator[Span]:
+        for find in (*BUILT_IN, *self._configured):
             yield from find(text)
         for kind, pattern in self._patterns.items():
-            yield from found_by(pattern, text, kind)
+            yield from pattern_spans(pattern, text, kind)
         if self._deny:
-            yield from found_by(self._deny, text, "denied")
+            yield from pattern_spans(self._deny, text, "denied")
 
     def is_allowed(self, value: str) -> bool:
+        """Return whether the whole value is a phrase in `sanitise.allow`."""
         return bool(self._allow and self._allow.fullmatch(value))
 
-    def _allowed_out(self, text: str, spans: list[Span]) -> Iterator[Span]:
-        """An allowed phrase frees the spans inside it, and its own words in a longer name. `deny` outranks it."""
+    def _without_allowed(self, text: str, spans: list[Span]) -> Iterator[Span]:
+        """Drop spans inside an allowed phrase, and cut allowed words out of longer names. `deny` spans stay."""
         allowed = bytearray(len(text))
         for found in self._allow.finditer(text) if self._allow else ():
             allowed[found.start() : found.end()] = b"\1" * len(found.group())
@@ -112,7 +115,7 @@ class Detection:
                     )
 
 
-def _around_invisible(text: str, spans: list[Span]) -> list[Span]:
-    """Spans that were found with the zero-width characters taken out, as they stand with them in."""
-    places = [index for index, char in enumerate(text) if not _INVISIBLE.match(char)]
+def _restore_offsets(text: str, spans: list[Span]) -> list[Span]:
+    """Return spans that were found with invisible characters removed, as offsets into the original text."""
+    places = [index for index, char in enumerate(text) if not INVISIBLE.match(char)]
     return [Span(places[span.start], places[span.end - 1] + 1, span.kind) for span in spans]

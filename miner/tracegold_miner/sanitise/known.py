@@ -1,4 +1,4 @@
-"""What a row shows to be personal, besides its own wording: its user's fields, and its answers to the agent."""
+"""Collect the values that a row shows to be personal: its user's fields, and the user's answers to the agent."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from datetime import date
 from tracegold_miner.language.vocabulary import folded, is_ordinary, words
 from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.sanitise.detectors import keys
-from tracegold_miner.sanitise.detectors.cues import is_remark
+from tracegold_miner.sanitise.detectors.cues import is_status_word
 from tracegold_miner.sanitise.detectors.numbers import DATE
 
-Known = tuple[str, str]
+KnownValue = tuple[str, str]
 """A column's name, which says what kind of value it is, and the value."""
 
-_ASKED_FOR = {
+_QUESTION_CUES = {
     column: re.compile(rf"\b(?:{wording})\b", re.IGNORECASE)
     for column, wording in {
         "password": r"pass(?:word|code|phrase)|pin|cvv|cvc|otp|(?:security|verification|one-time|digit) code"
@@ -34,18 +34,25 @@ _DATE = re.compile(DATE, re.IGNORECASE)
 _SHORT_ANSWER = 12
 
 
-def known_values(row: Interaction) -> list[Known]:
+def known_values(row: Interaction) -> list[KnownValue]:
+    """Return (column, value) pairs for `Sanitiser.mark`, from the row's personal fields and its previous turn."""
     given = [*row.personal, *([("user", row.user)] if row.user else [])]
-    known = [(column, form) for column, value in given if not is_remark(value) for form in _forms(column, value)]
-    known += [("username", part) for _, value in given if "@" in value and _is_telling(part := value.split("@")[0])]
+    known = [
+        (column, form) for column, value in given if not is_status_word(value) for form in _written_forms(column, value)
+    ]
+    known += [("username", part) for _, value in given if "@" in value and _is_distinctive(part := value.split("@")[0])]
     if row.previous:
-        known += [*_answers(row.previous.response or "", row.message), *_bare_values(row.previous.message)]
+        known += [
+            *_requested_values(row.previous.response or "", row.message),
+            *_unlabelled_values(row.previous.message),
+        ]
     return known
 
 
-def _forms(column: str, value: str) -> Iterator[str]:
+def _written_forms(column: str, value: str) -> Iterator[str]:
+    """Yield the value, and for an ISO date of birth the other common ways to write it."""
     yield value
-    if keys.kind_under(column) == "birth_date":
+    if keys.kind_of_key(column) == "birth_date":
         with suppress(ValueError):
             born = date.fromisoformat(value[:10])
             for day, month in ((born.day, born.month), (f"{born:%d}", f"{born:%m}")):
@@ -55,8 +62,8 @@ def _forms(column: str, value: str) -> Iterator[str]:
             yield from (f"{born.day} {born:%B %Y}", f"{born:%B} {born.day}, {born.year}", born.isoformat())
 
 
-def _is_telling(word: str) -> bool:
-    return len(word) > 3 and not is_ordinary(folded(word)) and not is_remark(word)
+def _is_distinctive(word: str) -> bool:
+    return len(word) > 3 and not is_ordinary(folded(word)) and not is_status_word(word)
 
 
 def _tokens(text: str) -> list[str]:
@@ -64,7 +71,9 @@ def _tokens(text: str) -> list[str]:
 
 
 def _is_filler(token: str) -> bool:
-    return all(part in words("function") for part in re.split(r"['’]", token.lower().rstrip("!"))) or is_remark(token)
+    return all(part in words("function") for part in re.split(r"['’]", token.lower().rstrip("!"))) or is_status_word(
+        token
+    )
 
 
 def _is_code(token: str, digits: int) -> bool:
@@ -73,10 +82,12 @@ def _is_code(token: str, digits: int) -> bool:
     )
 
 
-def _answers(question: str, answer: str) -> Iterator[Known]:
-    """The agent's question is the cue, so "4471" is a PIN after "What is your PIN?"."""
+def _requested_values(question: str, answer: str) -> Iterator[KnownValue]:
+    """Yield the values that the agent asked for. For example, "4471" is a PIN after "What is your PIN?"."""
     question, answer = question[-400:], answer[:1000]
-    asked = [column for column, cue in _ASKED_FOR.items() if cue.search(question)] if _REQUEST.search(question) else []
+    asked = (
+        [column for column, cue in _QUESTION_CUES.items() if cue.search(question)] if _REQUEST.search(question) else []
+    )
     if "dob" in asked:
         yield from (("dob", found.group()) for found in _DATE.finditer(answer))
         answer = _DATE.sub(" ", answer)
@@ -89,8 +100,8 @@ def _answers(question: str, answer: str) -> Iterator[Known]:
         yield from (("full_name", token) for token in tokens if token.isalpha() and not is_ordinary(folded(token)))
 
 
-def _bare_values(turn: str) -> Iterator[Known]:
-    """A turn that is nothing but codes and dates of long ago answered something, though the question is not at hand."""
+def _unlabelled_values(turn: str) -> Iterator[KnownValue]:
+    """Yield the codes and old dates of a turn that holds nothing else, since it answered an earlier question."""
     tokens = _tokens(_DATE.sub(" ", turn[:200]))
     if len(tokens) <= _SHORT_ANSWER and all(_is_filler(token) or _is_code(token, 1) for token in tokens):
         yield from (("password", token) for token in tokens if _is_code(token, 1) and len(token) > 3)

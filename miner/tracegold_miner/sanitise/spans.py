@@ -1,4 +1,4 @@
-"""Where personal data is in a text."""
+"""Spans, which say where personal data is in a text, and helpers to make and merge them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
+INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")  # the soft hyphen and zero-width characters
 _MOST_SPECIFIC_FIRST = (
     "secret",
     "email",
@@ -33,24 +34,25 @@ class Span(NamedTuple):
 
 class Detector(Protocol):
     def find(self, text: str) -> Iterable[Span]:
-        """The personal data in one text."""
+        """Return the spans of personal data in one text."""
 
 
-def found_by(pattern: re.Pattern[str], text: str, kind: str) -> Iterator[Span]:
-    """A span for each match: of the group called `value`, if the pattern has one."""
+def pattern_spans(pattern: re.Pattern[str], text: str, kind: str) -> Iterator[Span]:
+    """Return a span for each match. If the pattern has a group called `value`, the span covers only that group."""
     group = "value" if "value" in pattern.groupindex else 0
     return (Span(*match.span(group), kind) for match in pattern.finditer(text) if match.group(group))
 
 
-def _weight(span: Span) -> tuple[int, int]:
+def _priority(span: Span) -> tuple[int, int]:
+    """Return a sort key by which longer spans win, and then more specific kinds."""
     rank = _MOST_SPECIFIC_FIRST.index(span.kind) if span.kind in _MOST_SPECIFIC_FIRST else len(_MOST_SPECIFIC_FIRST)
     return span.end - span.start, -rank
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
-    """In order, and not overlapping. A name that runs on into an address such as an email stops short of it."""
+def merge_spans(spans: Iterable[Span]) -> list[Span]:
+    """Return the spans in order, without overlaps. A name that overlaps an email, URL or handle is cut short."""
     spans = list(spans)
-    addresses = _joined(span for span in spans if span.kind in ("email", "url", "handle"))
+    addresses = _join_overlapping(span for span in spans if span.kind in ("email", "url", "handle"))
     ends = [span.end for span in addresses]
 
     def clipped(span: Span) -> Iterator[Span]:
@@ -60,23 +62,24 @@ def merged(spans: Iterable[Span]) -> list[Span]:
             start, index = ends[index] + 1, index + 1
         yield Span(start, span.end, span.kind)
 
-    return _joined(part for span in spans for part in clipped(span) if part.start < part.end)
+    return _join_overlapping(part for span in spans for part in clipped(span) if part.start < part.end)
 
 
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    """In order, with those that overlap made one, which takes the kind of the longest."""
+def _join_overlapping(spans: Iterable[Span]) -> list[Span]:
+    """Return the spans in order. Overlapping spans become one, which takes the kind of the longest."""
     result: list[Span] = []
     strongest = (0, 0)
     for span in sorted(spans):
         if result and span.start < result[-1].end:
-            kind = span.kind if _weight(span) > strongest else result[-1].kind
+            kind = span.kind if _priority(span) > strongest else result[-1].kind
             result[-1] = Span(result[-1].start, max(result[-1].end, span.end), kind)
-            strongest = max(strongest, _weight(span))
+            strongest = max(strongest, _priority(span))
         else:
             result.append(span)
-            strongest = _weight(span)
+            strongest = _priority(span)
     return result
 
 
-def cue_before(cue: re.Pattern[str], text: str, position: int, reach: int = 50) -> bool:
+def has_cue_before(cue: re.Pattern[str], text: str, position: int, reach: int = 50) -> bool:
+    """Return whether `cue` occurs in the `reach` characters before `position`."""
     return bool(cue.search(text, max(0, position - reach), position))

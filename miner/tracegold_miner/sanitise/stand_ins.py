@@ -1,6 +1,6 @@
-"""What takes the place of personal data, and how `check` knows it again.
+"""Make stand-ins, the invented values that replace personal data, and recognise them again for `check`.
 
-A stand-in depends on the text around a value, and on the value's kind and outline, but never on the value itself.
+A stand-in depends on the text around a value, and on the value's kind and shape, but never on the value itself.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from tracegold_miner.language.vocabulary import WORD, folded, listed, words
-from tracegold_miner.sanitise.spans import Span
+from tracegold_miner.sanitise.spans import INVISIBLE, Span
 
 _CARDS = (
     "4111111111111111", "4242424242424242", "4012888888881881", "4000056655665556",
@@ -22,13 +22,16 @@ _STREET_TYPES = ("Street", "Road", "Lane", "Avenue")
 _CODE_WORDS = ("Acornwood", "Basaltine", "Cinderfall", "Driftmere", "Emberlyn", "Flintmoor", "Garnetvale", "Hazelmark")
 
 
-def _like(model: str, word: str) -> str:
-    """`word` in the letter case of `model`."""
-    return word.lower() if model.islower() else word.upper() if model.isupper() and len(model) > 1 else word
+def _match_case(original: str, word: str) -> str:
+    """Return `word` in the letter case of `original`."""
+    if original.islower():
+        return word.lower()
+    return word.upper() if original.isupper() and len(original) > 1 else word
 
 
-def _in_fours(code: str, model: str) -> str:
-    gap = next((char for char in model if not char.isalnum()), "")
+def _group_in_fours(code: str, original: str) -> str:
+    """Return `code` in groups of four, with the separator that `original` uses."""
+    gap = next((char for char in original if not char.isalnum()), "")
     return gap.join(code[start : start + 4] for start in range(0, len(code), 4))
 
 
@@ -39,101 +42,103 @@ class StandIns:
         self._random = random.Random(seed)
         self._containing = containing
         self._chosen: dict[tuple[str, str], str] = {}
-        self._taken = {_bare(each) for value in originals for each in (value, *WORD.findall(value))}
+        self._taken = {_comparable(each) for value in originals for each in (value, *WORD.findall(value))}
 
     def replace(self, value: str, kind: str) -> str:
+        """Return the stand-in for a value. A kind with no form of its own gets a code of the same shape."""
         if kind == "person":
             return self._name(value)
         if kind in ("card", "iban"):
-            specimen = self._keep(kind, value, lambda: self._random.choice(_CARDS if kind == "card" else _IBANS))
-            return _in_fours(specimen, value) if specimen else self._code(value)
+            specimen = self._assign(kind, value, lambda: self._random.choice(_CARDS if kind == "card" else _IBANS))
+            return _group_in_fours(specimen, value) if specimen else self._code(value)
         if kind == "phone":
             return self._phone(value)
         if kind == "birth_day":
-            return "1" if value.isdigit() else _like(value, "January")
+            return "1" if value.isdigit() else _match_case(value, "January")
         has_words = bool(re.search(r"[^\W\d_]{3}", value))
         makers: dict[str, Callable[[], str]] = {
-            "email": lambda: f"{self._word('given', value)}.{self._word('family', value)}@example.com".lower(),
-            "handle": lambda: f"{self._word('given', value)}_{self._word('family', value)}".lower(),
-            "url": lambda: f"https://example.com/{self._word('family', value).lower()}",
+            "email": lambda: (
+                f"{self._pick_name('given', value)}.{self._pick_name('family', value)}@example.com".lower()
+            ),
+            "handle": lambda: f"{self._pick_name('given', value)}_{self._pick_name('family', value)}".lower(),
+            "url": lambda: f"https://example.com/{self._pick_name('family', value).lower()}",
             "ip": lambda: f"{'2001:db8::' if ':' in value else '192.0.2.'}{self._random.randrange(1, 255)}",
             "birth_date": lambda: str(self._random.randrange(1940, 2000)),
             "denied": lambda: self._random.choice(_CODE_WORDS),
         }
         if has_words:
             makers["address"] = lambda: (
-                f"{self._random.randrange(1, 99)} {self._word('family', value)} {self._random.choice(_STREET_TYPES)}"
+                f"{self._random.randrange(1, 99)} {self._pick_name('family', value)} "
+                f"{self._random.choice(_STREET_TYPES)}"
             )
             makers["secret"] = lambda: f"example-secret-{self._random.randrange(100, 999)}"
-        made = self._keep(kind, value, makers[kind]) if kind in makers else None
+        made = self._assign(kind, value, makers[kind]) if kind in makers else None
         if made is None:
             return self._code(value)
         if kind == "birth_date" and value.isdigit():
             return f"{made}0101"
         if kind == "birth_date":
             return f"1 January {made}" if has_words else f"{made}-01-01" if value[:4].isdigit() else f"01/01/{made}"
-        return (
-            f"@{made}"
-            if kind == "handle" and value.startswith("@")
-            else _like(value, made)
-            if kind in ("address", "denied")
-            else made
-        )
+        if kind == "handle" and value.startswith("@"):
+            return f"@{made}"
+        return _match_case(value, made) if kind in ("address", "denied") else made
 
-    def _keep(self, kind: str, value: str, make: Callable[[], str]) -> str | None:
-        """The value's stand-in, made on first use. None once this kind's stand-ins have run out."""
-        key = (kind, _bare(value))
+    def _assign(self, kind: str, value: str, make: Callable[[], str]) -> str | None:
+        """Return the value's stand-in, made on first use, or None if this kind's stand-ins have run out."""
+        key = (kind, _comparable(value))
         for _ in range(0 if key in self._chosen else 200):
-            if _bare(made := make()) not in self._taken:
-                self._taken.add(_bare(made))
+            if _comparable(made := make()) not in self._taken:
+                self._taken.add(_comparable(made))
                 self._chosen[key] = made
                 break
         return self._chosen.get(key)
 
-    def _word(self, which: str, original: str) -> str:
-        """A name from the fixed lists. Where the original holds the trigger, one that holds it too, if any does."""
+    def _pick_name(self, which: str, original: str) -> str:
+        """Return a "given" or "family" name. If the original contains the trigger, prefer a name that does too."""
         if self._containing and self._containing in original.lower():
             for names in (listed(f"stand_in_{which}"), listed("stand_in_given") + listed("stand_in_family")):
                 if fitting := [
-                    name for name in names if self._containing in name.lower() and _bare(name) not in self._taken
+                    name for name in names if self._containing in name.lower() and _comparable(name) not in self._taken
                 ]:
                     return self._random.choice(fitting)
         return self._random.choice(listed(f"stand_in_{which}"))
 
     def _name(self, value: str) -> str:
-        """Word for word, so that `Oolan` alone gets what it got in `Brevik Oolan`."""
-        value = re.sub("[\u00ad\u200b-\u200f\u2060\ufeff]", "", value)
+        """Replace a name word by word, so that `Oolan` alone gets the same stand-in as in `Brevik Oolan`."""
+        value = INVISIBLE.sub("", value)
 
-        def one(found: re.Match[str]) -> str:
+        def replace_word(found: re.Match[str]) -> str:
             word = found.group()
             if word[0].isdigit():
                 return self._code(word)
             if len(word) == 1 and word.isascii():
-                letter = self._keep("initial", word, lambda: self._random.choice("BCDFGHJKLMNPRSTVW")) or "X"
+                letter = self._assign("initial", word, lambda: self._random.choice("BCDFGHJKLMNPRSTVW")) or "X"
                 return letter if word.isupper() else letter.lower()
             is_family = found.start() > 0 or folded(word) in words("family")
-            name = self._keep("person", word, lambda: self._word("family" if is_family else "given", word))
-            return _like(word, name or next(each for each in listed("stand_in_given") if _bare(each) != _bare(word)))
+            name = self._assign("person", word, lambda: self._pick_name("family" if is_family else "given", word))
+            return _match_case(
+                word, name or next(each for each in listed("stand_in_given") if _comparable(each) != _comparable(word))
+            )
 
-        return re.sub(rf"{WORD.pattern}|\d+", one, value)
+        return re.sub(rf"{WORD.pattern}|\d+", replace_word, value)
 
     def _phone(self, value: str) -> str:
-        """555-0100 to 555-0199 are kept for fiction in every North American area."""
+        """Return a number from 555-0100 to 555-0199, which every North American area reserves for fiction."""
         last_digits = re.sub(r"\D", "", value)[-9:]  # with or without its country code, it is one number
         self._taken.add(last_digits[-7:])
         area = self._random.choice(("202", "312", "415", "617"))
-        number = self._keep("phone", last_digits, lambda: f"{area}55501{self._random.randrange(100):02}")
+        number = self._assign("phone", last_digits, lambda: f"{area}55501{self._random.randrange(100):02}")
         if number is None or number[-7:] == last_digits[-7:]:
             return self._code(value)
         gap = "" if value.lstrip("+").isdigit() else "-" if "-" in value else " "
         return gap.join([*(["+1"] if "+" in value else []), number[:3], number[3:6], number[6:]])
 
     def _code(self, value: str) -> str:
-        """The same outline, in X and 0, and ending in a serial number."""
+        """Return a code of the same shape, with X for letters and 0 for digits, that ends in a serial number."""
         length = sum(map(str.isalnum, value))
         digits = 2 if length < 6 else 3
         serial = (
-            self._keep("code", value, lambda: f"0{self._random.randrange(10 ** (digits - 1), 10**digits)}") or "010"
+            self._assign("code", value, lambda: f"0{self._random.randrange(10 ** (digits - 1), 10**digits)}") or "010"
         )
         if length < 3:
             return serial
@@ -144,15 +149,16 @@ class StandIns:
         )
         if length > 3 and re.fullmatch(r"[1-9]\d*", value):  # a number stays one
             made = f"9{made[1:]}"
-        return made if _bare(made) != _bare(value) else f"{made[0]}0{made[1:]}"
+        return made if _comparable(made) != _comparable(value) else f"{made[0]}0{made[1:]}"
 
 
-def _bare(value: str) -> str:
+def _comparable(value: str) -> str:
+    """Return only the letters and digits, folded, so that different spellings of a value are equal."""
     return "".join(filter(str.isalnum, folded(value)))
 
 
 @cache
-def _recogniser() -> re.Pattern[str]:
+def _stand_in_pattern() -> re.Pattern[str]:
     family = "|".join(listed("stand_in_family") + listed("stand_in_given"))
     grouped = "|".join("[ .-]?".join(code[n : n + 4] for n in range(0, len(code), 4)) for code in (*_CARDS, *_IBANS))
     forms = (
@@ -175,12 +181,12 @@ def _recogniser() -> re.Pattern[str]:
 
 
 def places(text: str) -> list[tuple[int, int]]:
-    """Where the stand-ins in a text are."""
-    return [found.span() for found in _recogniser().finditer(text)]
+    """Return the (start, end) of each stand-in in a text."""
+    return [found.span() for found in _stand_in_pattern().finditer(text)]
 
 
 def not_stand_ins(text: str, spans: Iterable[Span]) -> Iterator[Span]:
-    """The spans that hold something other than stand-ins. Of a name, only its other words."""
+    """Yield the spans that hold anything but stand-ins. For a partly replaced name, yield only its other words."""
     spans = list(spans)
     covered = bytearray(len(text))
     for start, end in places(text) if spans else ():
@@ -196,5 +202,5 @@ def not_stand_ins(text: str, spans: Iterable[Span]) -> Iterator[Span]:
 
 
 def can_hold(trigger: str) -> bool:
-    """Whether some stand-in name has the trigger inside it. Such a trigger gives no real name away."""
+    """Return whether some stand-in name contains the trigger. Such a trigger reveals no real name."""
     return any(trigger in name for name in words("stand_in_given", "stand_in_family"))

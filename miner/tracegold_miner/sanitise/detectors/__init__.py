@@ -1,1 +1,1 @@
-"""Detectors. Every repetition in their patterns is bounded or anchored, so time grows linearly with the text."""
+"""Detect each kind of personal data, with patterns whose time grows linearly with the text."""

@@ -1,4 +1,4 @@
-"""Street addresses and postcodes. A town stays, unless it stands inside a whole postal address."""
+"""Find street addresses and postcodes. A town is included only as part of a whole postal address."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from tracegold_miner.language.vocabulary import WORD, folded, words
-from tracegold_miner.sanitise.spans import Span, found_by
+from tracegold_miner.sanitise.spans import Span, pattern_spans
 
 _NUMBER = r"(?<![\w:$£€#.,/-])\d{1,6}(?:[a-z]|[-/]\d{1,5})?"
 _PART = r"(?:[^\W\d_][\w'’-]{0,24}\.?|\d{1,3}(?:st|nd|rd|th))"
@@ -69,12 +69,12 @@ _CORNER = re.compile(
     re.IGNORECASE,
 )
 _POSTCODE = r"(?-i:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d)"
-_REST_OF_IT = re.compile(
+_TOWN_AND_POSTCODE = re.compile(
     rf"\.?(?:[,\s]{{1,6}}{_CAPITAL}(?: {_PART}){{0,3}}?){{1,5}}?[,\s]{{1,6}}(?:\d{{4,6}}(?:-\d{{3,4}})?"
     rf"|\d{{2,3}}[ -]\d{{2,3}}|{_POSTCODE})\b(?!:\d| ?[ap]m)",
     re.IGNORECASE,
 )
-_ALONE = re.compile(
+_BOX_OR_POSTCODE = re.compile(
     rf"\b(?:p\.? ?o\.? box \d{{1,6}}|(?:psc|unit) \d{{3,5}},? box \d{{1,5}}|[adf]po a[aep] \d{{5}}|{_POSTCODE})\b",
     re.IGNORECASE,
 )
@@ -90,7 +90,7 @@ _NOT_IN_A_STREET = re.compile(
 )
 
 
-def _names_a_street(name: str, capitals: bool) -> bool:
+def _is_street_name(name: str, capitals: bool) -> bool:
     parts = WORD.findall(name)
     plain = [part for part in parts if part.islower() or len(part) > 1]
     if any(_NOT_IN_A_STREET.fullmatch(folded(part)) for part in parts) or any(
@@ -105,11 +105,11 @@ def _is_everyday(word: str) -> bool:
 
 
 def _number_first(text: str) -> Iterator[tuple[int, int]]:
-    """14 Orchard Road. The longest reading may run on into the sentence, so shorter ones are tried too."""
+    """Yield addresses like "14 Orchard Road". The longest match may run into the sentence, so try shorter ones too."""
     position = 0
     while found := _ENGLISH.search(text, position):
         street: re.Match[str] | None = found
-        while street and not _names_a_street(street["name"], capitals=not street["sure"]):
+        while street and not _is_street_name(street["name"], capitals=not street["sure"]):
             street = _ENGLISH.match(text, found.start(), street.end("name") - 1)
         if street:
             yield street.span()
@@ -117,12 +117,12 @@ def _number_first(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _type_first(text: str) -> Iterator[tuple[int, int]]:
-    """Via Roma 12, or 8 rue de la Paix. Where no number marks its end, the capitals do."""
+    """Yield addresses like "Via Roma 12" or "8 rue de la Paix". With no final number, end at the last capital word."""
     for found in _TYPE_FIRST.finditer(text):
         capitalised = _CAPITALISED.match(found["name"])
         name = found["name"] if found["after"] else capitalised.group().strip(" .") if capitalised else ""
         has_number = found["before"] or found["after"]
-        if has_number and name and not name.islower() and _names_a_street(name.replace(" do ", " "), capitals=True):
+        if has_number and name and not name.islower() and _is_street_name(name.replace(" do ", " "), capitals=True):
             yield found.start(), found.end() if found["after"] else found.start("name") + len(name)
 
 
@@ -134,19 +134,19 @@ def _streets(text: str) -> Iterator[tuple[int, int]]:
             yield found.span()
     for pattern in (_BEFORE_A_UNIT, _CUED):
         for found in pattern.finditer(text):
-            if _names_a_street(found["value"], capitals=False):
+            if _is_street_name(found["value"], capitals=False):
                 yield found.span("value")
 
 
 def find(text: str) -> Iterator[Span]:
-    yield from found_by(_CORNER, text, "address")
+    yield from pattern_spans(_CORNER, text, "address")
     if not any(map(str.isdigit, text)):
         return
     for start, end in _streets(text):
         before = _NUMBERS_BEFORE.search(text, max(0, start - 30), start)
-        for tail in (_UNIT_AFTER, _UNIT_AFTER, _REST_OF_IT):
+        for tail in (_UNIT_AFTER, _UNIT_AFTER, _TOWN_AND_POSTCODE):
             end = found.end() if (found := tail.match(text, end)) else end
         yield Span(before.start() if before else start, end - (text[end - 1] == "."), "address")
-    yield from found_by(_LOWER_POSTCODE, text, "address")
-    yield from found_by(_ALONE, text, "address")
-    yield from found_by(_CUED_POSTCODE, text, "address")
+    yield from pattern_spans(_LOWER_POSTCODE, text, "address")
+    yield from pattern_spans(_BOX_OR_POSTCODE, text, "address")
+    yield from pattern_spans(_CUED_POSTCODE, text, "address")

@@ -1,4 +1,4 @@
-"""What stands between a word such as "password" and its value, and what follows such a word without being one."""
+"""Patterns for what follows a cue word such as "password": the link to its value, and words that are not values."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 
 VERB = r"(?:['’]s|\s{1,3}(?:is|was|are|to|as|(?:should|will|must) be)\b(?: now| still)?)"
 GAP = r"[ \t,:=#*\u2013\u2014-]{1,5}"
-_REMARKS = re.compile(
+_STATUS_WORDS = re.compile(
     r"(?:in)?(?:valid|correct|active|secure)|\w{3,}(?:ed|ing|ble|less)|true|false|null|none|unknown|n/a|wrong|right|weak"
     r"|strong|old|new|different|same|blank|empty|lost|forgotten|stolen|broken|gone|safe|bad|good|fine|long|short|set"
     r"|reset|sent|hidden|(?:mis)?spelt|help|change|issue|problem|error|success|fail|yes|no|ok|public|private|out"
@@ -15,6 +15,6 @@ _REMARKS = re.compile(
 )
 
 
-def is_remark(word: str) -> bool:
-    """Whether a word says how a value is, as "wrong" or "verified" does, and is not the value."""
-    return word.replace("/", "").isalpha() and bool(_REMARKS.fullmatch(word[:40]))
+def is_status_word(word: str) -> bool:
+    """Return whether a word describes a value, as "wrong" or "verified" does, and so is not the value itself."""
+    return word.replace("/", "").isalpha() and bool(_STATUS_WORDS.fullmatch(word[:40]))

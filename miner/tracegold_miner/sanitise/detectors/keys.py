@@ -1,4 +1,4 @@
-"""Values that are personal because of the key that they stand under."""
+"""Find values that are personal because of their key, such as `first_name`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from tracegold_miner.language.vocabulary import is_ordinary, words
-from tracegold_miner.sanitise.detectors.cues import is_remark
+from tracegold_miner.sanitise.detectors.cues import is_status_word
 from tracegold_miner.sanitise.spans import Span
 
 _PEOPLE = (
@@ -51,22 +51,26 @@ _PARTS = {
     "birth_date": r"value|date",
 }
 AMOUNT, BIRTH_DAY = "(amount)", "birth_day"
-"""An amount stays even if an id has the same digits. A birth day is the day or the month of a date in parts."""
+"""An AMOUNT is kept even if an id has the same digits. BIRTH_DAY is a birth date's separate day or month field."""
 
 
 @lru_cache(maxsize=4096)
-def kind_under(key: str) -> str | None:
-    """The kind of personal data that a key such as `first_name` or `billingAddress1` stands for."""
+def kind_of_key(key: str) -> str | None:
+    """Return the kind of personal data that a key such as `first_name` or `billingAddress1` holds, or None."""
     snake = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[-80:]).lower()).strip("_")
     return next((kind for kind, pattern in _PATTERNS.items() if pattern.search(snake)), None)
 
 
-def kinds_in(mapping: Mapping[str, Any], outer: str | None) -> Iterator[tuple[str, Any, str | None]]:
-    """Each key, item and kind. A part has its whole's kind, and a `value` that of the field named beside it."""
+def items_with_kinds(mapping: Mapping[str, Any], outer: str | None) -> Iterator[tuple[str, Any, str | None]]:
+    """Yield (key, item, kind) for a mapping that is itself under a key of kind `outer`.
+
+    A part inherits its kind, as `line1` does under `address`. In {"field": "email", "value": ...}, the value is
+    an email.
+    """
     names = (mapping.get(key) for key in ("field", "key", "name", "attribute", "label", "type"))
-    named = next(filter(None, (kind_under(name) for name in names if isinstance(name, str))), None)
+    named = next(filter(None, (kind_of_key(name) for name in names if isinstance(name, str))), None)
     for key, item in mapping.items():
-        kind, word = kind_under(key), key.lower()
+        kind, word = kind_of_key(key), key.lower()
         if outer == "birth_date" and word in ("day", "month"):
             kind = BIRTH_DAY
         elif outer and outer != AMOUNT and re.fullmatch(_PARTS.get(outer, "value|number"), word):
@@ -76,18 +80,18 @@ def kinds_in(mapping: Mapping[str, Any], outer: str | None) -> Iterator[tuple[st
         yield key, item, kind or (AMOUNT if _AN_AMOUNT.search(word[-20:]) else None)
 
 
-def spans_of(value: str, kind: str, offset: int = 0) -> list[Span]:
-    """The spans of a value that is known to be of this kind. In `gift_card_8887175`, only the number is."""
+def value_spans(value: str, kind: str, offset: int = 0) -> list[Span]:
+    """Return the spans of a value that is known to be of this kind. In `gift_card_8887175`, that is the number."""
     if not any(map(str.isalnum, value)) or not re.search(_NEEDS.get(kind, ""), value[:200]):
         return []
-    if is_remark(value) and (
+    if is_status_word(value) and (
         kind != "person" or value.lower() in ("none", "null", "unknown", "n/a", "guest", "anonymous")
     ):
         return []
     if kind == BIRTH_DAY and value.lower() in ("1", "01", "january"):
         return []
     if kind == "account":
-        if len(value) < 3 or all(is_ordinary(word) or is_remark(word) for word in value[:200].lower().split()):
+        if len(value) < 3 or all(is_ordinary(word) or is_status_word(word) for word in value[:200].lower().split()):
             return []
         parts = list(re.finditer(r"[^\s_]+", value)) if len(value) < 200 else []
         if len(parts) > 1 and any(map(str.isdigit, value)):
@@ -101,10 +105,10 @@ def spans_of(value: str, kind: str, offset: int = 0) -> list[Span]:
 
 
 def find(text: str) -> Iterator[Span]:
-    """The same, for JSON or code that is quoted inside a text."""
+    """Yield the personal values of key-value pairs, in JSON or code that is quoted inside a text."""
     for found in _PAIR.finditer(text):
-        if kind := kind_under(found[1]):
-            yield from spans_of(found[3], kind, found.start(3))
+        if kind := kind_of_key(found[1]):
+            yield from value_spans(found[3], kind, found.start(3))
     for found in _NUMBER_PAIR.finditer(text):
-        if kind := kind_under(found[1]):
-            yield from spans_of(found[2], kind, found.start(2))
+        if kind := kind_of_key(found[1]):
+            yield from value_spans(found[2], kind, found.start(2))

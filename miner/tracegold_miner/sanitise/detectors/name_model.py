@@ -1,4 +1,4 @@
-"""A BERT tagger for names, run with NumPy so that nothing as large as PyTorch is needed."""
+"""Run a BERT tagger for names with NumPy, so that nothing as large as PyTorch is needed."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _WINDOW, _OVERLAP, _BATCH_PIECES, _LONGEST_WORD = 120, 20, 1024, 12
 _DTYPES = {"F32": "<f4", "F16": "<f2", "I64": "<i8"}
 _LAYERS, _HEADS = 12, 12
 _ATTENTION = ("query", "key", "value")
-_PERSON, _PLACE_OR_BODY = slice(3, 5), slice(5, 9)
+_PERSON, _PLACE_OR_ORGANISATION = slice(3, 5), slice(5, 9)
 
 
 class Tag(NamedTuple):
@@ -47,6 +47,7 @@ def fetch() -> Path:
 
 @cache
 def load(folder: Path) -> NameModel:
+    """Return the model in a folder, read once for each process."""
     try:
         return NameModel(folder)
     except Exception as error:
@@ -81,11 +82,11 @@ class NameModel:
         encode = word_piece_encoder(self.vocabulary)
         self._pieces = lru_cache(50_000)(lambda word: tuple(encode(word)[:_LONGEST_WORD]))
         self._weights = _map_weights(folder / "model.safetensors")
-        if len(self._weights["classifier.weight"]) != _PLACE_OR_BODY.stop:
+        if len(self._weights["classifier.weight"]) != _PLACE_OR_ORGANISATION.stop:
             raise ValueError("another model's labels")
 
     def tag(self, texts: Sequence[str]) -> list[list[Tag]]:
-        """Each word of each text. A long text is read in overlapping windows, and a word keeps its highest score."""
+        """Return a tag for each word of each text. Long texts are read in overlapping windows; the top score wins."""
         spans = [[found.span() for found in _TOKEN.finditer(text)] for text in texts]
         windows = [
             (number, first, pieces)
@@ -101,11 +102,13 @@ class NameModel:
             sizes = itertools.accumulate(sum(map(len, window[2])) + 2 for window in windows[:_BATCH_PIECES])
             count = max(1, sum(size <= _BATCH_PIECES for size in sizes))
             batch, windows = windows[:count], windows[count:]
-            chances = self._forward([[opening, *itertools.chain(*pieces), closing] for _, _, pieces in batch])
+            probabilities = self._forward([[opening, *itertools.chain(*pieces), closing] for _, _, pieces in batch])
             row = 0
             for number, first, pieces in batch:
                 heads = row + 1 + np.cumsum([0, *map(len, pieces[:-1])])  # the tagger labels a word's first piece
-                found = np.stack([chances[heads, _PERSON].sum(1), chances[heads, _PLACE_OR_BODY].sum(1)], 1)
+                found = np.stack(
+                    [probabilities[heads, _PERSON].sum(1), probabilities[heads, _PLACE_OR_ORGANISATION].sum(1)], 1
+                )
                 scores[number][first : first + len(pieces)] = np.maximum(
                     scores[number][first : first + len(pieces)], found
                 )
@@ -128,7 +131,7 @@ class NameModel:
         return values
 
     def _forward(self, sequences: list[list[int]]) -> Any:
-        """Label probabilities for every piece. The sequences, sorted by length, are laid end to end with no padding."""
+        """Return label probabilities for every piece. The sequences, sorted by length, are joined without padding."""
         weights = self._weights
         hidden = weights["embeddings.word_embeddings.weight"][list(itertools.chain(*sequences))]
         hidden += weights["embeddings.position_embeddings.weight"][[n for each in sequences for n in range(len(each))]]
@@ -138,9 +141,9 @@ class NameModel:
         for number in range(_LAYERS):
             layer = f"encoder.layer.{number}"
             query, key, value = (self._dense(hidden, f"{layer}.attention.self.{part}") for part in _ATTENTION)
-            heard = _attend(query, key, value, runs)
+            attended = _attend(query, key, value, runs)
             hidden = self._normalise(
-                self._dense(heard, f"{layer}.attention.output.dense") + hidden, f"{layer}.attention.output"
+                self._dense(attended, f"{layer}.attention.output.dense") + hidden, f"{layer}.attention.output"
             )
             inner = _gelu(self._dense(hidden, f"{layer}.intermediate.dense"))
             hidden = self._normalise(self._dense(inner, f"{layer}.output.dense") + hidden, f"{layer}.output")
@@ -148,6 +151,7 @@ class NameModel:
 
 
 def _windows(words: list[tuple[int, ...]]) -> list[tuple[int, list[tuple[int, ...]]]]:
+    """Split the words into overlapping runs that fit the model, each with the index of its first word."""
     found, first = [], 0
     while first < len(words):
         count = sum(size <= _WINDOW for size in itertools.accumulate(map(len, words[first : first + _WINDOW])))
@@ -172,7 +176,7 @@ def _attend(query: Any, key: Any, value: Any, runs: list[tuple[int, int]]) -> An
 
 
 def _gelu(values: Any) -> Any:
-    """The tanh approximation, in place and a few rows at a time so that the work stays in the processor's cache."""
+    """Apply GELU's tanh approximation in place, a few rows at a time so that they stay in the processor's cache."""
     for start in range(0, len(values), 32):
         rows = values[start : start + 32]
         gate = rows * rows

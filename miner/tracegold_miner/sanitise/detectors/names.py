@@ -1,4 +1,4 @@
-"""People's names: the model, the name lists and cue words together."""
+"""Find people's names, by combining the model, the name lists and cue words."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from tracegold_miner.language.vocabulary import WORD, folded, is_ordinary, words
-from tracegold_miner.sanitise.detectors.cues import is_remark
-from tracegold_miner.sanitise.spans import Span, cue_before
+from tracegold_miner.sanitise.detectors.cues import is_status_word
+from tracegold_miner.sanitise.spans import Span, has_cue_before
 
 if TYPE_CHECKING:
     from tracegold_miner.sanitise.detectors.name_model import NameModel, Tag
@@ -47,7 +47,7 @@ _ASKED_ABOUT = re.compile(r"\b(?:where|when) (?:does|did) $", re.IGNORECASE)
 _NEXT_CAPITAL = re.compile(r" (?:[A-Z]\.? )?([^\W\d_a-z][^\W\d_]{1,30})")
 _PLACE_CUE = re.compile(r"\b(?:san|santa|st\.?|saint|los|las|fort|port|lake|mount|in) $", re.IGNORECASE)
 _THING_CUE = re.compile(r"\b(?:in|at|on|near|around|the|an?) $", re.IGNORECASE)
-_NOBODY = frozenset(
+_NOT_NAMES = frozenset(
     f"{_TITLES.replace('|', ' ')} mom mum dad mommy mummy daddy mama papa grandma grandpa "
     "granny nana boss jr sr ii iii god santa "
     "merci bonjour hola gracias ciao danke namaste "
@@ -73,11 +73,14 @@ class _Word:
     is_name: bool = False
 
 
-class Names:
+class NameDetector:
+    """Finds people's names. Without a model, it uses only the name lists and cue words."""
+
     def __init__(self, model: NameModel | None) -> None:
         self._model = model
 
     def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
+        """Return the name spans of each text, in the order of the texts."""
         split = [
             [_Word(*found.span(), found.group(), folded(found.group())) for found in WORD.finditer(text)]
             for text in texts
@@ -92,7 +95,7 @@ class Names:
         if self._model and asked:
             tagged = self._model.tag([text[start:end] for text, start, end, _ in asked])
             for (_, start, _, each), tags in zip(asked, tagged, strict=True):
-                _attach(each, [tag._replace(start=tag.start + start, end=tag.end + start) for tag in tags])
+                _copy_scores(each, [tag._replace(start=tag.start + start, end=tag.end + start) for tag in tags])
         return [list(self._spans(text, each)) for text, each in zip(texts, split, strict=True)]
 
     def _spans(self, text: str, found: list[_Word]) -> Iterator[Span]:
@@ -100,7 +103,7 @@ class Names:
         possible = [
             word
             for word in found
-            if word.key not in _NOBODY and word.start not in wake_words and not _is_ending(text, word)
+            if word.key not in _NOT_NAMES and word.start not in wake_words and not _is_apostrophe_suffix(text, word)
         ]
         for word in possible:
             word.is_name = self._is_name(text, word)
@@ -109,13 +112,13 @@ class Names:
                 one.is_name = other.is_name = True
         for ordered in (possible, possible[::-1]):
             for last, word, following in zip(ordered, ordered[1:], [*ordered[2:], None], strict=False):
-                if last.is_name and not word.is_name and _touch(text, last, word):
-                    word.is_name = self._continues(
-                        last, word, following if following and _touch(text, word, following) else None
+                if last.is_name and not word.is_name and _are_adjacent(text, last, word):
+                    word.is_name = self._extends_name(
+                        last, word, following if following and _are_adjacent(text, word, following) else None
                     )
         runs: list[list[_Word]] = []
         for word in (word for word in possible if word.is_name):
-            if not runs or not _touch(text, runs[-1][-1], word):
+            if not runs or not _are_adjacent(text, runs[-1][-1], word):
                 runs.append([])
             runs[-1].append(word)
         for run in runs:
@@ -123,7 +126,7 @@ class Names:
                 yield Span(run[0].start, run[-1].end, "person")
 
     def _is_rare(self, word: _Word) -> bool:
-        """Not a word of the language, as far as the lists and the model's vocabulary know."""
+        """Return whether the word is in neither the word lists nor the model's vocabulary."""
         return (
             not is_ordinary(word.key)
             and word.key not in words("ambiguous")
@@ -131,9 +134,9 @@ class Names:
         )
 
     def _is_unfamiliar_name(self, text: str, one: _Word, other: _Word) -> bool:
-        """Two rare words that the model knows to name something. It takes many people's names for organisations."""
+        """Return whether two adjacent rare words name something. The model often takes people for organisations."""
         named = all((word.person or 0) + word.other >= 0.8 and self._is_rare(word) for word in (one, other))
-        return named and _touch(text, one, other) and not cue_before(_THING_CUE, text, one.start, 8)
+        return named and _are_adjacent(text, one, other) and not has_cue_before(_THING_CUE, text, one.start, 8)
 
     def _is_name(self, text: str, word: _Word) -> bool:
         key, chance = word.key, word.person
@@ -143,26 +146,26 @@ class Names:
             return True
         if len(key) < 2:
             return False
-        if cue_before(_SURE_CUE, text, word.start, 25):
-            return word.text.istitle() or key in words("given", "family") or not is_remark(key)
-        cued = cue_before(_LIKELY_CUE, text, word.start, 25) or bool(
+        if has_cue_before(_SURE_CUE, text, word.start, 25):
+            return word.text.istitle() or key in words("given", "family") or not is_status_word(key)
+        cued = has_cue_before(_LIKELY_CUE, text, word.start, 25) or bool(
             chance is not None and _PERSON_DOES.match(text, word.end)
         )
         possessive = text[word.end : word.end + 2].lower() in ("'s", "’s")
         if key in words("given", "family", "stand_in_given", "stand_in_family"):
             has_surname = (following := _NEXT_CAPITAL.match(text, word.end)) and not is_ordinary(folded(following[1]))
             is_place = word.other > 0.5 and not possessive and not has_surname
-            return cued or not (is_place or cue_before(_PLACE_CUE, text, word.start, 8))
+            return cued or not (is_place or has_cue_before(_PLACE_CUE, text, word.start, 8))
         if key in words("ambiguous"):
             return (cued and (word.text.istitle() or key not in ("will", "may"))) or (
                 possessive and word.text.istitle() and word.other < 0.5
             )
-        if chance is None or (cued and cue_before(_ASKED_ABOUT, text, word.start, 12)):
+        if chance is None or (cued and has_cue_before(_ASKED_ABOUT, text, word.start, 12)):
             return cued or (possessive and word.text.istitle())
         return cued and word.other < 0.5 and (self._is_rare(word) or chance >= _WITH_A_CUE)
 
-    def _continues(self, last: _Word, word: _Word, following: _Word | None) -> bool:
-        """Whether a word that touches a name is part of it."""
+    def _extends_name(self, last: _Word, word: _Word, following: _Word | None) -> bool:
+        """Return whether a word next to a name is part of that name."""
         if word.key in PARTICLES or len(word.text) == 1:
             is_initial = word.text.isupper() and word.text not in ("I", "A")
             return (
@@ -186,14 +189,15 @@ class Names:
 
 
 def _passages(text: str, found: list[_Word]) -> Iterator[tuple[int, int, list[_Word]]]:
-    """A short text whole, and a long one by sentences: the model overlooks a name in a long run of other words."""
+    """Yield a short text whole, and a long one by sentences, since the model overlooks names in long passages."""
     ends = [match.end() for match in _SENTENCE_END.finditer(text)] if len(text) > _SHORT_TEXT else []
     starts = [word.start for word in found]
     for start, end in pairwise([0, *ends, len(text)]):
         yield start, end, found[bisect_left(starts, start) : bisect_left(starts, end)]
 
 
-def _attach(found: list[_Word], tags: Sequence[Tag]) -> None:
+def _copy_scores(found: list[_Word], tags: Sequence[Tag]) -> None:
+    """Give each word the scores of the tag that covers it, or zeros if no tag has the same length."""
     waiting = iter(tags)
     tag = next(waiting, None)
     for word in found:
@@ -204,8 +208,8 @@ def _attach(found: list[_Word], tags: Sequence[Tag]) -> None:
         )
 
 
-def _is_ending(text: str, word: _Word) -> bool:
-    """The s of a possessive, or the end of a contraction."""
+def _is_apostrophe_suffix(text: str, word: _Word) -> bool:
+    """Return whether the word is the s of a possessive, or the end of a contraction."""
     return (
         word.start > 1
         and text[word.start - 1] in "'’"
@@ -214,7 +218,7 @@ def _is_ending(text: str, word: _Word) -> bool:
     )
 
 
-def _touch(text: str, one: _Word, other: _Word) -> bool:
+def _are_adjacent(text: str, one: _Word, other: _Word) -> bool:
     first, second = (one, other) if one.start < other.start else (other, one)
     if second.start - first.end > 2:
         return False
@@ -222,8 +226,8 @@ def _touch(text: str, one: _Word, other: _Word) -> bool:
     return gap in (" ", "-", "'", "’", "\u00a0") or (len(first.text) == 1 and gap in (".", ". "))
 
 
-def in_handles(text: str) -> Iterator[Span]:
-    """Names made into an id, such as `sofia_kim_7287`."""
+def find_in_handles(text: str) -> Iterator[Span]:
+    """Yield the names inside ids such as `sofia_kim_7287`, and their numbers."""
     for found in _HANDLE_LIKE.finditer(text):
         keys = [folded(found[1]), folded(found[2])]
         listed = [key in words("given", "family", "stand_in_given") for key in keys]

@@ -1,4 +1,4 @@
-"""Cards, IBANs, national ids, dates of birth, and account and booking numbers."""
+"""Find cards, IBANs, national ids, dates of birth, and account and booking numbers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from stdnum import iban, luhn
 
 from tracegold_miner.sanitise.detectors.cues import GAP, VERB
-from tracegold_miner.sanitise.spans import Span, cue_before, found_by
+from tracegold_miner.sanitise.spans import Span, has_cue_before, pattern_spans
 
 _CARD = re.compile(r"(?<![\w+])(?<!\d\.)(?=(\d{12,19}|\d{4}(?:(?: - |  |[ .-])\d{3,6}){2,4})(?!\d))")
 _CARD_CUE = re.compile(r"\b(?:card|visa|mastercard|amex|cc)\b", re.IGNORECASE)
@@ -76,7 +76,7 @@ def _cards(text: str) -> Iterator[Span]:
         parts, start = list(re.finditer(r"\d+", found[1])), found.start()
         groups = [part.group() for part in parts]
         is_timestamp = len(groups) == 1 and found[1][0] == "1" and len(found[1]) in (13, 16, 19)
-        cued = cue_before(_CARD_CUE, text, start, 30)
+        cued = has_cue_before(_CARD_CUE, text, start, 30)
         for count in range(len(groups), 0, -1):  # an expiry date or a code may follow the number
             digits = "".join(groups[:count])
             in_fours = (
@@ -103,16 +103,16 @@ def _ibans(text: str) -> Iterator[Span]:
 
 
 def find(text: str) -> Iterator[Span]:
-    yield from found_by(_LETTER_CODE, text, "account")
+    yield from pattern_spans(_LETTER_CODE, text, "account")
     if not any(map(str.isdigit, text)):
         return
     yield from _cards(text)
     yield from _ibans(text)
-    yield from found_by(_NATIONAL_ID, text, "national_id")
-    yield from found_by(_CUED_ID, text, "national_id")
-    yield from found_by(_NUMBERED_ID, text, "account")
-    yield from found_by(_LAST_DIGITS, text, "account")
-    yield from found_by(_SORT_CODE, text, "account")
+    yield from pattern_spans(_NATIONAL_ID, text, "national_id")
+    yield from pattern_spans(_CUED_ID, text, "national_id")
+    yield from pattern_spans(_NUMBERED_ID, text, "account")
+    yield from pattern_spans(_LAST_DIGITS, text, "account")
+    yield from pattern_spans(_SORT_CODE, text, "account")
     for found in _CUED_ACCOUNT.finditer(text):
         if not (
             _NO_CODE.fullmatch(found["value"]) or _A_SUM.fullmatch(found.group()) or _UNIT.match(text, found.end())

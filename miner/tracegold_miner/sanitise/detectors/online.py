@@ -1,4 +1,4 @@
-"""Emails, handles, URLs and IP addresses."""
+"""Find emails, handles, URLs and IP addresses."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from tracegold_miner.language.vocabulary import is_ordinary
-from tracegold_miner.sanitise.spans import Span, cue_before, found_by
+from tracegold_miner.sanitise.spans import Span, has_cue_before, pattern_spans
 
 _EMAIL = re.compile(
     r"(?<![\w.%+-])[\w%+-][\w.%+'-]{0,127}(?:@|%40| @ )[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}"
@@ -49,22 +49,24 @@ _VERSION = re.compile(r"\b(?:version|release|build|firmware|ver)\W{0,3}$", re.IG
 
 
 def find(text: str) -> Iterator[Span]:
-    yield from found_by(_EMAIL, text, "email")
-    yield from found_by(_SPELLED_EMAIL, text, "email")
+    yield from pattern_spans(_EMAIL, text, "email")
+    yield from pattern_spans(_SPELLED_EMAIL, text, "email")
     yield from (Span(*found.span(), "handle") for found in _HANDLE.finditer(text) if not is_ordinary(found[1].lower()))
     yield from (
-        span for span in found_by(_CUED_HANDLE, text, "handle") if not is_ordinary(text[span.start : span.end].lower())
+        span
+        for span in pattern_spans(_CUED_HANDLE, text, "handle")
+        if not is_ordinary(text[span.start : span.end].lower())
     )
     for found in _URL.finditer(text):
         url = found.group().rstrip(".,;:!?)]}")
         if _REVEALING.search(url):
             yield Span(found.start(), found.start() + len(url), "url")
-    yield from found_by(_MAC, text, "ip")
+    yield from pattern_spans(_MAC, text, "ip")
     for found in (*_IPV4.finditer(text), *_IPV6.finditer(text)):
         try:
             address = ipaddress.ip_address(found.group())
         except ValueError:
             continue
         is_nobodys = address.is_loopback or address.is_unspecified or len(found.group()) < 7
-        if not is_nobodys and not cue_before(_VERSION, text, found.start(), 15):
+        if not is_nobodys and not has_cue_before(_VERSION, text, found.start(), 15):
             yield Span(*found.span(), "ip")

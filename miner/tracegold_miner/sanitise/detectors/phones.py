@@ -1,4 +1,4 @@
-"""Phone numbers. People write them in too many ways to validate, so this rules out what else a number could be."""
+"""Find phone numbers. They are written in too many ways to validate, so other kinds of number are ruled out."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import phonenumbers
 
-from tracegold_miner.sanitise.spans import Span, cue_before
+from tracegold_miner.sanitise.spans import Span, has_cue_before
 
 _CANDIDATE = re.compile(
     r"(?<![\w$€£¥₹])(?<!\d[.,:/])(?P<number>(?:\(?\+ ?)?(?:\(\d{1,5}\)|\d{1,15}+)(?:(?:\)? ?\(\d{1,5}\)"
@@ -56,8 +56,8 @@ def _is_phone(number: str, text: str, start: int) -> bool:
     if re.fullmatch(
         r"1\d{9}(?:\d{3})?(?:\.\d+)?|(?:19|20)\d\d[01]\d[0-3]\d|\d+0000", number
     ):  # a timestamp, a date, a round sum
-        return cue_before(_CUE, text, start, 12)
-    if cue_before(_CUE, text, start) or _CUE.match(text[start + len(number) :][:20].lstrip(" -(")):
+        return has_cue_before(_CUE, text, start, 12)
+    if has_cue_before(_CUE, text, start) or _CUE.match(text[start + len(number) :][:20].lstrip(" -(")):
         return True
     return number.isdigit() and 10 <= digits <= 12 and any(_is_valid(number, region) for region in _REGIONS)
 
@@ -75,7 +75,7 @@ def find(text: str) -> Iterator[Span]:
 
 
 def _first_of_several(number: str) -> str | None:
-    """Where two numbers, or a date and a number, stand side by side with only a space between."""
+    """Return the first number or date, where several are separated only by spaces. Otherwise return None."""
     heads = [number[:at] for at, char in enumerate(number) if char == " "]
     whole = (
         head

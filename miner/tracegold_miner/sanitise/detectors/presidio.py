@@ -1,4 +1,4 @@
-"""Presidio, as one more detector."""
+"""Use Presidio as an optional detector."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _WINDOW = 20_000
 
 
 class Presidio:
-    """Its English recognisers, limited to kinds that are personal: its dates and places would spoil routing."""
+    """Runs Presidio's English recognisers for personal kinds only. Replacing dates and places would change routes."""
 
     def __init__(self) -> None:
         os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""  # or its email recogniser goes to the network

@@ -1,4 +1,4 @@
-"""Keys, tokens, passwords and PINs."""
+"""Find keys, tokens, passwords and PINs."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from tracegold_miner.language.vocabulary import is_ordinary, words
-from tracegold_miner.sanitise.detectors.cues import GAP, VERB, is_remark
-from tracegold_miner.sanitise.spans import Span, cue_before, found_by
+from tracegold_miner.sanitise.detectors.cues import GAP, VERB, is_status_word
+from tracegold_miner.sanitise.spans import Span, has_cue_before, pattern_spans
 
 _BY_SHAPE = re.compile(
     r"(?<![\w-])(?:"
@@ -40,7 +40,7 @@ _SETTING = re.compile(r"\b(?:(?:re)?set|changed?|updated?)\b", re.IGNORECASE)
 
 def find(text: str) -> Iterator[Span]:
     for pattern in (_BY_SHAPE, _BEARER, _PIN):
-        yield from found_by(pattern, text, "secret")
+        yield from pattern_spans(pattern, text, "secret")
     for found in _RANDOM_LOOKING.finditer(text):
         if all(re.search(kind, found.group()) for kind in ("[a-z]", "[A-Z]", r"\d\D{0,40}\d")):
             yield Span(*found.span(), "secret")
@@ -54,7 +54,7 @@ def find(text: str) -> Iterator[Span]:
 
 
 def _is_the_value(value: str, found: re.Match[str]) -> bool:
-    """A word counts only where the sentence gives it as the value: "is chocolate", and not "is wrong" or "reset"."""
+    """Return whether what follows a cue is the secret: yes for "is chocolate", no for "is wrong" or "reset"."""
     word, link, text = value.rstrip("!").lower(), found["link"].strip(" \t\"'").lower(), found.string
     if not word.replace("-", "").isalpha():
         return True
@@ -62,11 +62,11 @@ def _is_the_value(value: str, found: re.Match[str]) -> bool:
         "secret",
         "is",
     )
-    is_given |= link.endswith("to") and cue_before(_SETTING, text, found.start(), 25)
+    is_given |= link.endswith("to") and has_cue_before(_SETTING, text, found.start(), 25)
     ends_it = not text[found.end() : found.end() + 1].strip(".,!") and found["cue"].lower().startswith("pass")
     is_contraction = text[found.end() : found.end() + 1] in ("'", "’")
     return (
         is_given
-        and not (is_remark(word) or is_contraction or word in words("function"))
+        and not (is_status_word(word) or is_contraction or word in words("function"))
         and (ends_it or not is_ordinary(word))
     )

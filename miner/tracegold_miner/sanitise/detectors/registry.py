@@ -1,0 +1,26 @@
+"""The list of detectors. To add one, write a module in this folder and list it here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from tracegold_miner.sanitise.detectors import addresses, keys, names, numbers, online, phones, presidio, secrets
+from tracegold_miner.sanitise.spans import Detector, Span
+
+Find = Callable[[str], Iterable[Span]]
+
+BUILT_IN: tuple[Find, ...] = (
+    online.find,
+    secrets.find,
+    numbers.find,
+    phones.find,
+    addresses.find,
+    keys.find,
+    names.find_in_handles,
+)
+"""These run on every text. A kind that `stand_ins` does not know is replaced by a code of the same shape."""
+
+OPTIONAL: dict[str, Callable[[], Detector]] = {
+    "presidio": presidio.Presidio,
+}
+"""These run when `sanitise.detectors` names them."""
