@@ -58,7 +58,7 @@ def walk(folder: Path | None) -> None:
 
     def python(*arguments: str, expect: int = 0, capture: bool = False) -> str:
         done = subprocess.run(
-            [sys.executable, "-B", *arguments],
+            [sys.executable, *arguments],
             cwd=folder,
             env=environment,
             stdout=subprocess.PIPE if capture else None,
