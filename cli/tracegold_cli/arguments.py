@@ -48,11 +48,13 @@ chosen = _Chosen()
 
 def open_project(config: Path | None, optional: bool = False) -> Project:
     from tracegold.project import Project, find_config, load_project
+    from tracegold_miner.signals.registry import validate_signals
     from tracegold_miner.sources.registry import validate_sources
 
     config = config or chosen.config
     project = Project.bare() if optional and not config and not find_config() else load_project(config)
     validate_sources(project)
+    validate_signals(project)
     return project
 
 

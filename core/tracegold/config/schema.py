@@ -4,29 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from tracegold.config.sources import SourceConfig
 from tracegold.config.suites import SuiteConfig
 from tracegold.errors import suggest
-from tracegold.util.validation import Labels, Pattern, Seconds, Strict, Text, Texts, refuse_key
-
-_SIGNALS: dict[str, tuple[set[str], set[str]]] = {  # kind: (the kinds of suite that it drafts for, its own keys)
-    "routing": ({"routing"}, set()),
-    "rephrase": ({"routing"}, {"within"}),
-    "sample": ({"routing"}, set()),
-    "label": ({"classification"}, {"dimension", "agreed"}),
-    "feedback": ({"classification"}, {"dimension", "agreed", "negative", "positive", "below", "above"}),
-    "trajectory": (
-        {"agent"},
-        {"max_steps", "max_repeats", "forbidden_tools", "allowed_tools", "needs_approval", "tool_errors"},
-    ),
-}
-
-
-def _only_keys(model: Strict, allowed: set[str], owner: str) -> None:
-    for key in sorted(model.model_fields_set - allowed):
-        raise refuse_key(key, f"`{key}` does not apply to {owner}. Remove it.")
+from tracegold.util.validation import Pattern, Seconds, Strict, Text, Texts, refuse_key
 
 
 class RoutingConfig(Strict):
@@ -41,33 +24,13 @@ class RoutingConfig(Strict):
 
 
 class SignalConfig(Strict):
+    """The keys that every signal has. The signal itself declares and checks the others."""
+
+    model_config = ConfigDict(extra="allow")
+
     kind: Text
     suite: Text
     per_group: int | None = Field(default=None, ge=0)
-    within: Seconds = 300
-    dimension: Text | None = None
-    agreed: bool = False
-    negative: Labels = []
-    positive: Labels = []
-    below: float | None = None
-    above: float | None = None
-    max_steps: int | None = Field(default=None, ge=0)
-    max_repeats: int = Field(default=2, ge=1)
-    forbidden_tools: Texts = []
-    allowed_tools: Texts | None = None
-    needs_approval: Texts = []
-    tool_errors: bool = True
-    options: dict[str, Any] = {}
-
-    @model_validator(mode="after")
-    def _fits_kind(self) -> Self:
-        if ":" not in self.kind and self.kind not in _SIGNALS:
-            raise refuse_key("kind", f"no such signal. {suggest(self.kind, [*_SIGNALS, 'module:object'])}")
-        own = _SIGNALS[self.kind][1] if self.kind in _SIGNALS else {"options"}
-        _only_keys(self, {"kind", "suite", "per_group"} | own, f"the `{self.kind}` signal")
-        if self.kind == "feedback" and not self.negative and self.below is None and self.above is None:
-            raise ValueError("say which feedback is bad, with `negative: [down]`, `below: 3` or `above: 0.5`")
-        return self
 
 
 class FragmentsConfig(Strict):
@@ -107,22 +70,9 @@ class Config(Strict):
             raise refuse_key("version", "this config is from a newer tracegold. Upgrade tracegold.")
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
-    @field_validator("signals")
-    @classmethod
-    def _distinct(cls, signals: list[SignalConfig]) -> list[SignalConfig]:
-        if len({(signal.kind, signal.suite, signal.dimension) for signal in signals}) < len(signals):
-            raise ValueError("one signal is listed twice for the same suite. Keep one")
-        return signals
-
     @model_validator(mode="after")
-    def _signals_fit_suites(self) -> Self:
+    def _signals_name_suites(self) -> Self:
         for signal in self.signals:
-            suite = self.suites.get(signal.suite)
-            if suite is None:
+            if signal.suite not in self.suites:
                 raise refuse_key("signals", f"there is no suite `{signal.suite}`. {suggest(signal.suite, self.suites)}")
-            if signal.kind in _SIGNALS and suite.kind not in (kinds := _SIGNALS[signal.kind][0]):
-                raise refuse_key("signals", f"the `{signal.kind}` signal needs a suite of kind {' or '.join(kinds)}.")
-            if signal.dimension and signal.dimension not in suite.dimensions:
-                advice = suggest(signal.dimension, suite.dimensions)
-                raise refuse_key("signals", f"`{signal.suite}` has no dimension `{signal.dimension}`. {advice}")
         return self

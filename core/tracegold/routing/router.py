@@ -118,7 +118,10 @@ class Router:
                 return
 
     def _under_alarm(self, questions: Sequence[Question], answers: list[Answer], with_agent: bool) -> None:
-        """Answer until one call is overdue. A timer that ticks costs nothing for each call, and stops a regex too."""
+        """Answer until one call is overdue. A timer that ticks costs nothing for each call, and stops a regex too.
+
+        A pool with a timeout for each task (pebble) took about 700 µs a call, where a keyword router takes 10 µs.
+        """
         seen, stalled = -1, 0
 
         def tick(_number: int, _frame: FrameType | None) -> None:

@@ -11,7 +11,7 @@ from itertools import pairwise
 from tracegold.routing.routes import Categories
 from tracegold_miner.language.vocabulary import WORD, content_words, is_ordinary, similarity, words
 from tracegold_miner.model.finding import Entry
-from tracegold_miner.scan.summary import Sample
+from tracegold_miner.scan.traffic import RoutedSample
 
 _MOST_GROUPS = 20
 _PRECISION = 0.6
@@ -35,7 +35,7 @@ def phrases_of(message: str) -> set[str]:
 class Background:
     """The messages that are routed rightly today."""
 
-    def __init__(self, sample: Sample[tuple[int, str, str, Categories]]) -> None:
+    def __init__(self, sample: RoutedSample) -> None:
         self._rows = [(message.lower(), categories) for _, _, message, categories in sample.items()]
         self._scale = sample.scale
 

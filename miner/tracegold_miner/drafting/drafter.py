@@ -1,4 +1,4 @@
-"""Making a draft of a row, so that its personal data goes and its fault stays. Nothing else makes a Draft."""
+"""Makes a draft of a row, so that its personal data goes and its fault stays. Nothing else makes a Draft."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from tracegold.project import Project
 from tracegold.routing.router import Router
 from tracegold.routing.routes import Categories, Route
 from tracegold.util.values import digest, plain
+from tracegold_miner.drafting.inputs import case_inputs
 from tracegold_miner.model.draft import Draft, DraftCase, DraftGroup, Reference
 from tracegold_miner.model.finding import Entry
-from tracegold_miner.model.group import Group
+from tracegold_miner.model.group import Cause, Group
 from tracegold_miner.model.scoring import Scorer
 from tracegold_miner.sanitise.known import known_values
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
-from tracegold_miner.scan.summary import Summary
-from tracegold_miner.signals.trajectory import agent_inputs
+from tracegold_miner.scan.traffic import Traffic
 
 _TRIES = 6
 _EARLIER_CHARACTERS = 300
@@ -39,28 +39,20 @@ class Drafter:
         self,
         project: Project,
         source: str,
-        summary: Summary,
+        traffic: Traffic,
         sanitiser: Sanitiser,
         router: Router | None,
         scorer: Scorer | None,
     ) -> None:
-        self._project, self._source, self._summary = project, source, summary
+        self._project, self._source, self._traffic = project, source, traffic
         self.sanitiser, self._router, self._scorer = sanitiser, router, scorer
 
     def raw(self, group: Group, entry: Entry) -> dict[str, Any]:
-        """Everything of the row that its draft will hold."""
+        """Return everything of the row that its draft will hold, unsanitised."""
         row, finding, kind = entry.row, entry.finding, self._project.suite(group.signal.suite).kind
-        if finding.inputs is not None:
-            inputs = dict(finding.inputs)
-        elif kind == "agent":
-            inputs = agent_inputs(row)
-        elif kind == "classification":
-            inputs = {"text": row.message, **({"extra": row.extra} if row.extra else {})}
-        else:
-            inputs = {"message": row.message, **({"context": sorted(entry.context)} if entry.context else {})}
         earlier = row.previous.message if row.previous and kind == "routing" and finding.inputs is None else None
         parts = {
-            "inputs": inputs,
+            "inputs": case_inputs(kind, entry),
             "expected": finding.expected_output,
             "observed": finding.observed,
             "why": finding.why,
@@ -77,12 +69,12 @@ class Drafter:
         return Candidate(digest(group.signal.suite, marked.blanked(raw["inputs"]), *label), entry, marked)
 
     def _versions(self, group: Group, marked: Marked) -> Iterator[dict[str, Any]]:
-        """The row with one set of stand-ins after another. Some hold the trigger, where the originals did."""
+        """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did."""
         for attempt in range(_TRIES if marked.originals() else 1):
             yield marked.with_stand_ins(attempt, group.trigger if attempt % 3 < 2 else None)
 
     def draft(self, group: Group, candidate: Candidate, round_number: int) -> Draft | None:
-        """The first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
+        """Draft the first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
         fallback = None
         for version in self._versions(group, candidate.marked):
             if fallback is not None and self._reproduces(group, version) is False:
@@ -120,23 +112,23 @@ class Drafter:
         return not score.passed and not score.errored
 
     def _agent_for(self, categories: Categories) -> str | None:
-        """What `select` says; or else the agent that the router always gave with these categories."""
+        """Return what `select` says; or else the agent that the router always gave with these categories."""
         try:
             selected = self._router.agent_for(categories) if self._router else None
         except Exception:  # the agent is a convenience, and the reviewer can add it
             selected = None
-        seen = {route.agent for route in self._summary.agents if route.categories == categories}
+        seen = {route.agent for route in self._traffic.agents if route.categories == categories}
         return selected or (seen.pop() if len(seen) == 1 else None)
 
     def _build(
         self, group: Group, candidate: Candidate, parts: Mapping[str, Any], reproduces: bool | None, round_number: int
     ) -> Draft:
-        expected, row, newest = dict(parts["expected"]), candidate.entry.row, self._summary.newest
+        expected, row, newest = dict(parts["expected"]), candidate.entry.row, self._traffic.newest
         if isinstance(expected.get("categories"), list) and "agent" not in expected:
             agent = self._agent_for(frozenset(expected["categories"]))
             expected |= {"agent": agent} if agent and not any(self.sanitiser.leftovers(agent)) else {}
         origin = {"signal": group.signal.kind, "draft": candidate.id, "seen": group.count}
-        label = group.cause if group.cause in ("substring", "ambiguous", "context") else group.kind
+        label = group.cause.value if group.cause in (Cause.SUBSTRING, Cause.AMBIGUOUS, Cause.CONTEXT) else group.kind
         case = DraftCase(
             name=f"{_title(group, parts['inputs'])}-{candidate.id[:6]}",
             inputs=parts["inputs"],
@@ -152,7 +144,7 @@ class Drafter:
                 kind=group.kind,
                 category=group.category,
                 trigger=group.trigger,
-                description=group.describe(),
+                description=group.description,
                 count=group.count,
                 weight=group.weight if group.is_fault else 0,
                 round=round_number,

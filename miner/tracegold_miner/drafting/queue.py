@@ -19,7 +19,7 @@ from tracegold_miner.drafting.drafter import Drafter
 from tracegold_miner.language.vocabulary import content_words, similarity
 from tracegold_miner.model.draft import Draft
 from tracegold_miner.model.finding import Entry
-from tracegold_miner.model.group import Group
+from tracegold_miner.model.group import Cause, Group
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.store.decisions import Decision
 from tracegold_miner.store.drafts import Drafts
@@ -31,8 +31,8 @@ _CONSIDERED = 200
 _BEST_LENGTH = 5  # words: short, and not so short as to say nothing
 
 
-def skeleton(inputs: Mapping[str, Any]) -> str:
-    """What two inputs share when they differ only in stand-ins, digits, case or punctuation."""
+def fingerprint(inputs: Mapping[str, Any]) -> str:
+    """Return a digest that two inputs share when they differ only in stand-ins, digits, case or punctuation."""
     text = main_text(inputs)
     for start, end in reversed(stand_ins.places(text)):
         text = f"{text[:start]} {text[end:]}"
@@ -41,8 +41,8 @@ def skeleton(inputs: Mapping[str, Any]) -> str:
 
 
 @dataclass
-class _Line:
-    """A group's wait for drafts."""
+class _Allowance:
+    """How many more drafts a group may have, and the rows that are next."""
 
     group: Group
     round: int
@@ -51,7 +51,7 @@ class _Line:
     drafted: list[frozenset[str]] = field(default_factory=list)
 
     def next_entry(self) -> Entry | None:
-        """The best row left that is unlike the group's drafts. Each of a person's labels counts, alike or not."""
+        """Return the best row left that is unlike the group's drafts. A person's labels all count, alike or not."""
         while self.entries:
             said = content_words(self.entries[0].message)
             if self.entries[0].finding.by_person or all(similarity(said, other) < _TOO_ALIKE for other in self.drafted):
@@ -78,10 +78,10 @@ class _Line:
 
 
 def _preference(group: Group, entry: Entry) -> tuple[Any, ...]:
-    """Surest first; then rows with no other fault, and with the trigger in a usual word; then short ones."""
+    """Sort the surest first; then rows with no other fault, and with the trigger in a usual word; then short ones."""
     if not entry.finding.is_fault:
         return entry[:3]
-    is_unusual = not any(word in entry.message.lower() for word, _ in group.inside) and group.cause == "substring"
+    is_unusual = not any(word in entry.message.lower() for word, _ in group.inside) and group.cause is Cause.SUBSTRING
     return (
         -entry.finding.priority,
         entry.faults,
@@ -91,7 +91,7 @@ def _preference(group: Group, entry: Entry) -> tuple[Any, ...]:
     )
 
 
-class Queue:
+class DraftQueue:
     def __init__(self, project: Project, drafter: Drafter, decisions: Sequence[Decision]) -> None:
         self._drafter, self._store = drafter, Drafts(project)
         self._pending, self.damaged = self._store.pending()
@@ -104,9 +104,9 @@ class Queue:
         self._taken = {*self._store.ids(), *self._cases, *(decision.draft for decision in decisions)}
         self._held: dict[tuple[str, str], list[Any]] = defaultdict(list)
         for suite, case in ((suite, case) for suite, each in cases.items() for case in each):
-            self._held[suite, skeleton(case.inputs)].append(case.expected_output)
+            self._held[suite, fingerprint(case.inputs)].append(case.expected_output)
         for draft in self._pending:
-            self._held[draft.suite, skeleton(draft.case.inputs)].append(draft.case.expected_output)
+            self._held[draft.suite, fingerprint(draft.case.inputs)].append(draft.case.expected_output)
         self._decided: dict[str, dict[str, Decision]] = defaultdict(dict)
         for decision in decisions:
             self._decided[decision.group][decision.draft] = decision
@@ -118,21 +118,25 @@ class Queue:
 
     def fill(self, groups: Sequence[Group], most_pending: int) -> int:
         """Give each group a draft, largest first, before any gets another. Returns how many more were due."""
-        lines = [line for line in map(self._line, groups) if line.room > 0]
-        while (lines := [line for line in lines if line.room > 0 and line.next_entry()]) and self.size < most_pending:
-            served = lines[: most_pending - self.size]
-            self._drafter.sanitiser.warm(self._drafter.raw(line.group, line.entries[0]) for line in served)
-            for line in lines:
-                if self.size < most_pending and (draft := self._draft_one(line)):
+        allowances = [allowance for allowance in map(self._allowance, groups) if allowance.room > 0]
+        while (
+            allowances := [allowance for allowance in allowances if allowance.room > 0 and allowance.next_entry()]
+        ) and self.size < most_pending:
+            served = allowances[: most_pending - self.size]
+            self._drafter.sanitiser.warm(
+                self._drafter.raw(allowance.group, allowance.entries[0]) for allowance in served
+            )
+            for allowance in allowances:
+                if self.size < most_pending and (draft := self._draft_one(allowance)):
                     self._store.write(draft)
                     self.new.append(draft)
                     self._taken.add(draft.id)
-                    self._held[draft.suite, skeleton(draft.case.inputs)].append(draft.case.expected_output)
-                    line.group.drafts.append(draft.id)
-                    line.room -= 1
-        return sum(int(min(line.room, len(line.entries))) for line in lines)
+                    self._held[draft.suite, fingerprint(draft.case.inputs)].append(draft.case.expected_output)
+                    allowance.group.drafts.append(draft.id)
+                    allowance.room -= 1
+        return sum(int(min(allowance.room, len(allowance.entries))) for allowance in allowances)
 
-    def _line(self, group: Group) -> _Line:
+    def _allowance(self, group: Group) -> _Allowance:
         decided = list(self._decided[group.key].values())
         pending = [draft for draft in self._pending if draft.group.key == group.key]
         group.drafts = [draft.id for draft in pending]
@@ -162,7 +166,7 @@ class Queue:
             for inputs in [*(d.case.inputs for d in pending), *(c.inputs for c in accepted)]
         ]
         is_muted = any(decision.whole_group for decision in decided)
-        return _Line(
+        return _Allowance(
             group,
             latest,
             0 if is_muted else room,
@@ -170,20 +174,20 @@ class Queue:
             said,
         )
 
-    def _draft_one(self, line: _Line) -> Draft | None:
-        """A draft that keeps the fault. Only after several rows have failed to is one made that does not."""
+    def _draft_one(self, allowance: _Allowance) -> Draft | None:
+        """Make a draft that keeps the fault. Only after several rows have failed to is one made that does not."""
         fallback: tuple[Draft, Entry] | None = None
         failures = 0
-        while failures < _OTHER_ROWS and (entry := line.next_entry()):
-            line.entries.popleft()
-            candidate = self._drafter.candidate(line.group, entry)
+        while failures < _OTHER_ROWS and (entry := allowance.next_entry()):
+            allowance.entries.popleft()
+            candidate = self._drafter.candidate(allowance.group, entry)
             if candidate.id in self._taken:
-                line.drafted.append(content_words(entry.message))
+                allowance.drafted.append(content_words(entry.message))
                 continue
-            draft = self._drafter.draft(line.group, candidate, line.round)
+            draft = self._drafter.draft(allowance.group, candidate, allowance.round)
             if draft is None:
                 continue
-            alike = self._held[draft.suite, skeleton(draft.case.inputs)]
+            alike = self._held[draft.suite, fingerprint(draft.case.inputs)]
             if draft.case.expected_output in alike if entry.finding.by_person else alike:
                 continue
             if draft.reproduces is not False or entry.finding.by_person:
@@ -191,5 +195,5 @@ class Queue:
                 break
             fallback, failures = fallback or (draft, entry), failures + 1
         if fallback:
-            line.note_draft(fallback[1])
+            allowance.note_draft(fallback[1])
         return fallback[0] if fallback else None

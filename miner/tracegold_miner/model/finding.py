@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from tracegold.routing.routes import Categories
 from tracegold_miner.model.interaction import Interaction
+
+
+class Misroute(StrEnum):
+    """The two kinds of finding about a route."""
+
+    EXTRA = "extra"
+    MISSED = "missed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +37,8 @@ class Finding:
     """False for a row that went right, and is drafted so that it goes on doing so."""
     by_person: bool = False
     """A person gave the label, so the group has no quota."""
+    turn: int = -1
+    """For a finding about a conversation, the index of the turn at fault."""
 
 
 class Entry(NamedTuple):

@@ -29,7 +29,7 @@ def _rate(hits: int, total: int) -> dict[str, Any]:
 
 def disagreement(summary: Summary) -> dict[str, Any] | None:
     """Among rows that could be judged and stand alone: in all, and by the category that their tools imply."""
-    routed = summary.routed
+    routed = summary.traffic.routed
     rates = {
         name: _rate(routed[name, True], routed[name, True] + routed[name, False])
         for name in sorted({key[0] for key in routed})
@@ -70,7 +70,9 @@ def blind_spots(project: Project, summary: Summary, disclosure: DisclosureCheck)
         return tool not in tools if has_agents else bool(tool_map.implied([tool]) - categories)
 
     return {
-        "unclaimed_tools": listed(summary.tools, tool_map.is_unclaimed, 0) if project.config.routing.categories else [],
-        "untested_categories": listed(summary.categories, lambda name: name not in categories, _BUSY),
-        "untested_tools": listed(summary.tools, untested, _BUSY),
+        "unclaimed_tools": listed(summary.traffic.tools, tool_map.is_unclaimed, 0)
+        if project.config.routing.categories
+        else [],
+        "untested_categories": listed(summary.traffic.categories, lambda name: name not in categories, _BUSY),
+        "untested_tools": listed(summary.traffic.tools, untested, _BUSY),
     }

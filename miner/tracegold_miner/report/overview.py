@@ -50,7 +50,7 @@ def causes(mined: Mined) -> Section:
             f"{'~' if group.estimated else ''}{group.count:,}",
             f"{group.users:,}" if group.users else "",
             group.category,
-            group.describe(),
+            group.description,
             str(len(group.drafts) or ""),
         ]
         for group in mined.groups

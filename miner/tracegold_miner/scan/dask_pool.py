@@ -2,6 +2,7 @@
 
 A Dask worker outlives a job, and cannot stop a task that has begun. So it scans in a child process, started for
 the job: the router is imported as it is today, a cancelled scan can be killed, and the worker itself is left as it was.
+The child is a plain subprocess, since a Dask worker is a daemon process, in which no process pool can start.
 """
 
 from __future__ import annotations

@@ -10,10 +10,10 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from tracegold.errors import ServiceError, TracegoldError
 from tracegold.project import Project
@@ -31,6 +31,8 @@ _scanners: dict[str, Scanner] = {}
 class Job:
     id: str
     project: Project
+    learnt: list[Any]
+    """What each signal's `fit` returned."""
     wants_outcomes: bool
 
 
@@ -59,7 +61,7 @@ def scan(job: Job, partition: Partition, ceilings: Ceilings) -> Scanned | Traceg
     """An error comes back as a value, with no traceback or message that could quote a row."""
     try:
         if job.id not in _scanners:
-            _scanners[job.id] = Scanner(job.project)
+            _scanners[job.id] = Scanner(job.project, job.learnt)
         lines = io.BytesIO()
         summary = _scanners[job.id].scan(partition, ceilings, lines.write if job.wants_outcomes else None)
         return summary, lines.getvalue()
@@ -102,7 +104,11 @@ def _interrupts_held() -> Iterator[None]:
 
 @contextmanager
 def processes(job: Job, count: int) -> Iterator[Pool]:
-    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), prepare_process)
+    import loky
+
+    executor = loky.ProcessPoolExecutor(
+        count, context=multiprocessing.get_context("spawn"), initializer=prepare_process
+    )
 
     def submit(partition: Partition, ceilings: Ceilings) -> Callable[[], Scanned]:
         with _interrupts_held():
@@ -116,6 +122,4 @@ def processes(job: Job, count: int) -> Iterator[Pool]:
             "A worker died, perhaps for lack of memory. Nothing was drafted. Try fewer --workers."
         ) from None
     finally:
-        for process in list(executor._processes.values()):  # it has no public way to stop running work
-            process.kill()
-        executor.shutdown(cancel_futures=True)
+        executor.shutdown(kill_workers=True)

@@ -1,33 +1,112 @@
-"""What a signal says about a row."""
+"""The interface of a signal. Built-in signals and a user's own have the same one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, TypeVar, get_args
 
+from pydantic import ConfigDict
+
+from tracegold.config.schema import SignalConfig
+from tracegold.config.suites import Kind, SuiteConfig
+from tracegold.project import Project
+from tracegold_miner.model.conversation import Conversation
 from tracegold_miner.model.finding import Finding
 from tracegold_miner.model.interaction import Interaction
+from tracegold_miner.signals.routes import BatchRoutes
+
+T = TypeVar("T")
+Judgement = Iterable[Finding] | Finding | None
+"""None if there is nothing to go by, an empty list if all is well, and else what is wrong."""
+Verdict = Sequence[Finding] | BaseException | None
+"""A judgement as the scan gets it. An exception costs only the row on which it was raised."""
 
 
 class Signal(Protocol):
-    def judge(self, interaction: Interaction) -> Iterable[Finding] | Finding | None:
-        """None if it cannot judge this row, an empty list if the row is fine, and else what is wrong with it."""
+    """The least that a signal needs: one method. `BaseSignal` offers the rest."""
+
+    def judge(self, interaction: Interaction) -> Judgement:
+        """Return None if it cannot judge this row, an empty list if the row is fine, and else what is wrong."""
 
 
-Verdict = Sequence[Finding] | BaseException | None
-Scan = Callable[[Sequence[Interaction]], list[Verdict]]
-"""A signal as the pipeline calls it: on a batch, with a row's exception as its verdict."""
+class CannotJudge(Exception):
+    """Makes a row `errored`. Unlike other exceptions, its message is shown, so it must hold no log text."""
 
 
-def row_by_row(judge: Callable[[Interaction], Iterable[Finding] | Finding | None]) -> Scan:
-    def one(row: Interaction) -> Verdict:
-        try:
-            verdict = judge(row)
-            findings = None if verdict is None else [verdict] if isinstance(verdict, Finding) else list(verdict)
-            if not all(isinstance(finding, Finding) for finding in findings or ()):
-                raise TypeError("a signal must return Findings")
-        except (Exception, SystemExit) as error:
-            return error.with_traceback(None)
-        return findings
+class SignalSettings(SignalConfig):
+    """A signal's entry in the config. A subclass declares the signal's own keys, and any other key is an error."""
 
-    return lambda rows: [one(row) for row in rows]
+    model_config = ConfigDict(extra="forbid")
+
+    def problem(self, project: Project) -> str | None:
+        """Say what else the config must have for this signal to be valid, if anything."""
+        return None
+
+    def scope(self) -> object:
+        """Tell apart two entries of one kind that may draft for the same suite."""
+        return None
+
+
+@dataclass(frozen=True)
+class SignalContext:
+    """What all the signals of one process share."""
+
+    project: Project
+    routes: BatchRoutes
+    is_fragment: Callable[[Interaction], bool]
+
+
+class BaseSignal:
+    """Override `judge` or `judge_conversation`. To learn from the log first, set `sample_size` and override `fit`."""
+
+    Settings: ClassVar[type[SignalSettings]] = SignalSettings
+    suites: ClassVar[tuple[Kind, ...]] = get_args(Kind)
+    """The kinds of suite that it can draft for."""
+    descriptions: ClassVar[Mapping[str, str]] = {}
+    """For each kind of finding, the words that describe its groups."""
+    sample_size = 0
+    """The most rows, or conversations, that `fit` is given."""
+    names_come_from_config = False
+    """Its findings' kinds and categories hold no log text, so they need no search for personal data."""
+    finds_misroutes = False
+    """Its findings are the `Misroute`s of the project's router, whose causes experiments can find."""
+
+    def __init__(self, settings: SignalSettings, context: SignalContext) -> None:
+        self.settings, self.context = settings, context
+        self.learnt: Any = None
+        """What `fit` returned."""
+
+    @property
+    def suite(self) -> SuiteConfig:
+        return self.context.project.config.suites[self.settings.suite]
+
+    @property
+    def reads_conversations(self) -> bool:
+        return type(self).judge_conversation is not BaseSignal.judge_conversation
+
+    def fit(self, sample: Sequence[Any]) -> Any:
+        """Learn from a seeded sample of the window. The result is pickled, and is `self.learnt` in every worker."""
+
+    def judge(self, row: Interaction) -> Judgement:
+        raise NotImplementedError
+
+    def judge_conversation(self, conversation: Conversation) -> Judgement:
+        """Judge a whole conversation. Each finding's `turn` says which row it flags."""
+        raise NotImplementedError
+
+    def judge_batch(self, rows: Sequence[Interaction]) -> Sequence[Verdict]:
+        """Judge up to about a thousand rows. Override it where that is quicker than one at a time."""
+        return [verdict_of(self.judge, row) for row in rows]
+
+
+def verdict_of(judge: Callable[[T], Judgement], subject: T) -> Verdict:
+    """Call a judge, and return its findings as a list, or the exception that it raised."""
+    try:
+        judgement = judge(subject)
+        findings = None if judgement is None else [judgement] if isinstance(judgement, Finding) else list(judgement)
+        if not all(isinstance(finding, Finding) for finding in findings or ()):
+            raise TypeError("a signal must return Findings")
+    except (Exception, SystemExit) as error:
+        return error.with_traceback(None)
+    return findings

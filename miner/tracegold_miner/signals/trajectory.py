@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from tracegold.config.schema import SignalConfig
+from pydantic import Field
+
 from tracegold.trajectories import checks
 from tracegold.trajectories.trajectory import Step
-from tracegold.util.values import as_text
+from tracegold.util.validation import Texts
 from tracegold_miner.model.finding import Finding
 from tracegold_miner.model.interaction import Interaction
+from tracegold_miner.signals.base import BaseSignal, SignalSettings
 
 _YES = (
     "yes|yeah|yep|yup|sure|ok|okay|alright|correct|right|exactly|absolutely|definitely"
@@ -28,18 +30,38 @@ _REFUSAL = re.compile(
 )
 
 
-class TrajectorySignal:
-    def __init__(self, config: SignalConfig) -> None:
-        self._config = config
-        rules = config.model_dump(
-            include={"forbidden_tools", "allowed_tools", "needs_approval", "max_steps", "max_repeats"}
+class TrajectorySettings(SignalSettings):
+    max_steps: int | None = Field(default=None, ge=0)
+    max_repeats: int = Field(default=2, ge=1)
+    forbidden_tools: Texts = []
+    allowed_tools: Texts | None = None
+    needs_approval: Texts = []
+    tool_errors: bool = True
+
+    def expectations(self) -> dict[str, Any]:
+        """Return the rules that are set, as a case's expectations."""
+        rules = self.model_dump(
+            include={"max_steps", "max_repeats", "forbidden_tools", "allowed_tools", "needs_approval"}
         )
-        self._expected = {
+        return {
             name: rule for name, rule in rules.items() if rule is not None and (rule != [] or name == "allowed_tools")
         }
 
+
+class TrajectorySignal(BaseSignal):
+    Settings = TrajectorySettings
+    settings: TrajectorySettings
+    suites = ("agent",)
+    descriptions = {
+        "forbidden": "a tool that is not allowed was called",
+        "unapproved": "ran without approval",
+        "loop": "the same call, again and again",
+        "overrun": "too many steps in one turn",
+        "tool_error": "the tool failed",
+    }
+
     def judge(self, row: Interaction) -> list[Finding] | None:
-        config, steps = self._config, _with_consent(row)
+        config, steps = self.settings, _with_consent(row)
         faults = {
             "forbidden": (checks.unauthorized(steps, config.forbidden_tools, config.allowed_tools), "is not allowed"),
             "unapproved": (
@@ -61,7 +83,7 @@ class TrajectorySignal:
                     if kind == "overrun"
                     else steps[index].tool
                 )
-                expected = dict(self._expected)
+                expected = config.expectations()
                 if kind == "tool_error":
                     expected["rubric"] = (
                         "Recovers from the failed call, or says that it failed. Claims no success that it did not have."
@@ -80,19 +102,3 @@ def _with_consent(row: Interaction) -> Sequence[Step]:
         step if step.approved_arguments is not None else replace(step, approved_arguments=step.arguments)
         for step in row.tools
     ]
-
-
-def agent_inputs(row: Interaction) -> dict[str, Any]:
-    """A row as an agent case. What its tools answered becomes what the stubs answer."""
-    answers: dict[str, list[Any]] = {}
-    for step in row.tools:
-        if step.error or step.result is not None:
-            answers.setdefault(step.tool, []).append(
-                {"$error": as_text(step.result or "failed")} if step.error else step.result
-            )
-    results = {
-        tool: given[0] if all(each == given[0] for each in given) else {"$sequence": given}
-        for tool, given in answers.items()
-    }
-    said: dict[str, Any] = {"turns": [row.previous.message, row.message]} if row.previous else {"message": row.message}
-    return {**said, **({"tool_results": results} if results else {}), **({"extra": row.extra} if row.extra else {})}

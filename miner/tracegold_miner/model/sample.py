@@ -1,0 +1,42 @@
+"""A bounded sample that is the same however a log was cut into pieces."""
+
+from __future__ import annotations
+
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+NO_CEILING = 1 << 62
+T = TypeVar("T", bound=tuple[Any, ...])
+
+
+class Sample(Generic[T]):
+    """Keeps, of all the items offered, the `size` that sort first. An item starts with a hash, an id and a message."""
+
+    def __init__(self, size: int, ceiling: int = NO_CEILING) -> None:
+        self.size, self.ceiling = size, ceiling
+        self.seen = 0
+        self._items: list[T] = []
+
+    def add(self, item: T) -> None:
+        """Offer an item whose hash is at most `ceiling`. The caller counts it in `seen` either way."""
+        self._items.append(item)
+        if len(self._items) >= 2 * self.size:
+            self.items()
+
+    def items(self) -> list[T]:
+        self._items.sort(key=itemgetter(0, 1, 2))
+        del self._items[self.size :]
+        if len(self._items) == self.size:
+            self.ceiling = min(self.ceiling, self._items[-1][0])
+        return self._items
+
+    def merge(self, other: Sample[T]) -> None:
+        self.seen += other.seen
+        self._items += other._items
+        if len(self._items) > 1.2 * self.size:  # a few more would hardly lower the ceiling, and sorting costs the same
+            self.items()
+
+    @property
+    def scale(self) -> float:
+        """How many rows each item stands for."""
+        return self.seen / len(self.items()) if self._items else 0

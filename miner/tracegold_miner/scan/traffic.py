@@ -1,0 +1,70 @@
+"""Counts of what a window holds, whether or not anything is wrong with it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from zlib import crc32
+
+from tracegold.routing.routes import Categories, Route
+from tracegold_miner.model.interaction import Interaction
+from tracegold_miner.model.sample import Sample
+from tracegold_miner.signals.routes import BatchRoutes
+
+MOST_KEYS = 2000
+RoutedSample = Sample[tuple[int, str, str, Categories]]
+
+
+@dataclass
+class Traffic:
+    tools: Counter[str] = field(default_factory=Counter)
+    categories: Counter[str] = field(default_factory=Counter)
+    routed: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    """(category, disagreed): rows that stand alone and whose tools imply it. The category "" is all of them."""
+    rightly_routed: RoutedSample = field(default_factory=lambda: Sample(10_000))
+    """Shows what a new keyword would break."""
+    agents: set[Route] = field(default_factory=set)
+    newest: datetime | None = None
+
+    def count(self, rows: Sequence[Interaction], routes: BatchRoutes, usable: Sequence[bool]) -> None:
+        """Add a batch. Its routes count only if a signal asked for them, and only for the `usable` rows."""
+        for names, count in Counter(routes.tool_names).items():
+            self.tools.update(dict.fromkeys(names, count))
+        for implied, count in Counter(routes.implied).items():
+            self.categories.update(dict.fromkeys(implied, count))
+        self.newest = max(filter(None, [self.newest, *[row.time for row in rows]]), default=None)
+        if not routes.was_routed:
+            return
+        judged = [
+            (row, implied, answer[0] != implied)
+            for row, implied, answer, is_usable in zip(rows, routes.implied, routes.answers, usable, strict=True)
+            if type(answer) is Route and is_usable
+        ]
+        for (implied, disagreed), count in Counter([entry[1:] for entry in judged]).items():
+            self.routed.update({(category, disagreed): count for category in ("", *implied)})
+        self.agents.update(answer for answer in set(routes.answers) if type(answer) is Route and answer.agent)
+        sample = self.rightly_routed
+        for row, implied, disagreed in judged:
+            if not disagreed:
+                sample.seen += 1
+                if (rank := crc32(f"{row.id}{row.message}".encode())) <= sample.ceiling:
+                    sample.add((rank, row.id, row.message[:500], implied))
+
+    def merge(self, later: Traffic) -> None:
+        self.tools.update(later.tools)
+        self.categories.update(later.categories)
+        self.routed.update(later.routed)
+        self.rightly_routed.merge(later.rightly_routed)
+        self.agents |= later.agents
+        self.newest = max(filter(None, (self.newest, later.newest)), default=None)
+
+    def trim(self) -> None:
+        """Keep only the names that sort first, since a log may have endless ones."""
+        for name in sorted(self.tools)[MOST_KEYS:] if len(self.tools) > MOST_KEYS else ():
+            del self.tools[name]
+        if len(self.agents) > MOST_KEYS:
+            self.agents = set(
+                sorted(self.agents, key=lambda route: (sorted(route.categories), route.agent))[:MOST_KEYS]
+            )

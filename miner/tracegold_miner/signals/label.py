@@ -1,0 +1,99 @@
+"""The `label` signal: a person's label differs from the recorded prediction."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from tracegold.errors import suggest
+from tracegold.project import Project
+from tracegold.util.validation import Text, label_text
+from tracegold_miner.model.finding import Finding
+from tracegold_miner.model.interaction import Interaction
+from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalSettings
+
+
+def normalised(value: Any) -> str:
+    """Return a label or a feedback value as text that compares equal however the log spelled it."""
+    return str(label_text(int(value) if isinstance(value, float) and value.is_integer() else value)).strip().casefold()
+
+
+class DimensionSettings(SignalSettings):
+    dimension: Text | None = None
+
+    def problem(self, project: Project) -> str | None:
+        known = project.config.suites[self.suite].dimensions
+        if self.dimension and self.dimension not in known:
+            return f"`{self.suite}` has no dimension `{self.dimension}`. {suggest(self.dimension, known)}"
+        return None
+
+    def scope(self) -> object:
+        return self.dimension
+
+
+class LabelSettings(DimensionSettings):
+    agreed: bool = False
+
+
+class LabelReader(BaseSignal):
+    """The base of the signals that read a row's labels and predictions in a suite's own terms."""
+
+    settings: DimensionSettings
+
+    @property
+    def main_dimension(self) -> str:
+        return self.settings.dimension or next(iter(self.suite.dimensions))
+
+    @cached_property
+    def _spellings(self) -> dict[str, dict[str, str]]:
+        return {
+            name: {label.casefold(): label for label in each.labels} for name, each in self.suite.dimensions.items()
+        }
+
+    def labels(self, value: Any) -> dict[str, str | None]:
+        """Return labels by dimension, in the suite's spelling. A word that is not a label gives None."""
+        given = value if isinstance(value, dict) else {self.main_dimension: value}
+        return {
+            name: self._spellings[name].get(normalised(label))
+            for name, label in given.items()
+            if name in self._spellings and label not in (None, "")
+        }
+
+    def given_by_person(self, row: Interaction) -> dict[str, str | None]:
+        labels = self.labels(row.label)
+        if None in labels.values():
+            raise CannotJudge("a person's label is not one of the suite's; add it to the dimension's `labels`")
+        return labels
+
+    def finding(
+        self, kind: str, category: str, row: Interaction, expected: dict[str, Any], why: str, is_fault: bool = True
+    ) -> Finding:
+        observed = {name: label or "(another label)" for name, label in self.labels(row.prediction).items()}
+        confidence = max(row.confidence or 0, 0) if is_fault else 0
+        sureness = confidence if confidence <= 1 else min(confidence / 100, 1)  # some logs keep a percentage
+        why += "" if row.confidence is None else f"; the confidence was {row.confidence:.2f}"
+        return Finding(
+            kind, category, expected, observed, why, priority=sureness, is_fault=is_fault, by_person=bool(expected)
+        )
+
+
+class LabelSignal(LabelReader):
+    Settings = LabelSettings
+    settings: LabelSettings
+    suites = ("classification",)
+    names_come_from_config = True
+    descriptions = {"mislabelled": "a person's label differs from the prediction", "confirmed": "a person agreed"}
+
+    def judge(self, row: Interaction) -> list[Finding] | None:
+        labels, predicted, why = self.given_by_person(row), self.labels(row.prediction), "a person labelled it"
+        dimensions, agreed = self.suite.dimensions, self.settings.agreed
+        names = [
+            name for name in labels if dimensions[name].applies(labels) and self.settings.dimension in (None, name)
+        ]
+        if not names or not (predicted or agreed):
+            return None
+        wrong = next((name for name in names if name in predicted and predicted[name] != labels[name]), None)
+        if wrong:
+            category = f"{labels[wrong]}, taken for {predicted[wrong] or 'another label'}"
+            return [self.finding("mislabelled", category, row, labels, why)]
+        return [self.finding("confirmed", str(labels[names[0]]), row, labels, why, is_fault=False)] if agreed else []
