@@ -7,18 +7,7 @@
 Every other name in this package is private.
 """
 
-from __future__ import annotations
+import lazy_loader
 
-from typing import TYPE_CHECKING
-
-from tracegold.errors import InputError, ServiceError, TracegoldError
-from tracegold.util.lazy import exports
-
-if TYPE_CHECKING:
-    from tracegold.project import Project, load_project
-    from tracegold.trajectories.trajectory import Step, Trajectory
-
-__all__ = ["InputError", "Project", "ServiceError", "Step", "TracegoldError", "Trajectory", "load_project"]
-__getattr__ = exports(
-    __name__, {"project": ["Project", "load_project"], "trajectories.trajectory": ["Step", "Trajectory"]}
-)
+# The names are listed in __init__.pyi, and each is imported on first use, so that a command starts quickly.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,34 +8,7 @@
 Every other name in this package is private.
 """
 
-from __future__ import annotations
+import lazy_loader
 
-from typing import TYPE_CHECKING
-
-from tracegold.util.lazy import exports
-
-if TYPE_CHECKING:
-    from tracegold_eval.api import assert_gate, load_run, run_suite, run_suite_async
-    from tracegold_eval.history.compare import compare_runs
-    from tracegold_eval.record import RunRecord
-    from tracegold_eval.runtime.evaluators import AgentMatch, IntentMatch
-
-__all__ = [
-    "AgentMatch",
-    "IntentMatch",
-    "RunRecord",
-    "assert_gate",
-    "compare_runs",
-    "load_run",
-    "run_suite",
-    "run_suite_async",
-]
-__getattr__ = exports(
-    __name__,
-    {
-        "api": ["assert_gate", "load_run", "run_suite", "run_suite_async"],
-        "history.compare": ["compare_runs"],
-        "runtime.evaluators": ["AgentMatch", "IntentMatch"],
-        "record": ["RunRecord"],
-    },
-)
+# The names are listed in __init__.pyi, and each is imported on first use, so that a command starts quickly.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,37 +8,7 @@
 Every other name in this package is private.
 """
 
-from __future__ import annotations
+import lazy_loader
 
-from typing import TYPE_CHECKING
-
-from tracegold.util.lazy import exports
-
-if TYPE_CHECKING:
-    from tracegold_miner.model.conversation import Conversation
-    from tracegold_miner.model.finding import Finding
-    from tracegold_miner.model.interaction import Interaction, Source, Window
-    from tracegold_miner.sanitise.spans import Detector, Span
-    from tracegold_miner.signals.base import BaseSignal, Signal, SignalSettings
-
-__all__ = [
-    "BaseSignal",
-    "Conversation",
-    "Detector",
-    "Finding",
-    "Interaction",
-    "Signal",
-    "SignalSettings",
-    "Source",
-    "Span",
-    "Window",
-]
-__getattr__ = exports(
-    __name__,
-    {
-        "model.interaction": ["Interaction", "Source", "Window"],
-        "sanitise.spans": ["Detector", "Span"],
-        "model.conversation": ["Conversation"],
-        "signals.base": ["BaseSignal", "Finding", "Signal", "SignalSettings"],
-    },
-)
+# The names are listed in __init__.pyi, and each is imported on first use, so that a command starts quickly.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

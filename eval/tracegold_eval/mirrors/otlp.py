@@ -1,6 +1,7 @@
 """Spans as OTLP requests, sent so that every refusal is noticed.
 
-OpenTelemetry's own exporters drop spans when their queue is full and report success after a 401.
+OpenTelemetry encodes them. Its exporters are not used: they drop spans when their queue is full, and report success
+after a 401.
 """
 
 from __future__ import annotations
@@ -13,8 +14,12 @@ from typing import Any
 
 import httpx
 from google.protobuf.message import DecodeError
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
-from opentelemetry.proto.trace.v1 import trace_pb2
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from tracegold.errors import ServiceError
 from tracegold.services.web import RetryingClient
@@ -55,66 +60,54 @@ def under(parent: str, spans: Iterable[Span]) -> list[Span]:
     return [replace(span, parent=span.parent if span.parent in own else parent) for span in own.values()]
 
 
-def _fill(target: Any, value: Any) -> None:
-    if isinstance(value, bool):
-        target.bool_value = value
-    elif isinstance(value, int) and abs(value) < 2**63:
-        target.int_value = value
-    elif isinstance(value, float):
-        target.double_value = value
-    elif isinstance(value, list):
-        for item in value:
-            _fill(target.array_value.values.add(), item)
-    else:
-        target.string_value = str(value).encode(errors="replace").decode()
-
-
-def _set(holder: Any, attributes: Mapping[str, Any]) -> None:
-    for key, value in attributes.items():
-        if value is not None:
-            _fill(holder.attributes.add(key=key).value, value)
-
-
 def batches(spans: Iterable[Traced], resource: Mapping[str, Any]) -> list[tuple[int, bytes]]:
-    """Request bodies, each with its number of spans."""
-    bodies: list[tuple[int, bytes]] = []
-    waiting = iter(spans)
-    while True:
-        request, scopes, count, size = service.ExportTraceServiceRequest(), dict[str, Any](), 0, 0
-        holder = request.resource_spans.add()
-        _set(holder.resource, resource)
-        for trace, span in waiting:
-            if span.scope not in scopes:
-                scopes[span.scope] = holder.scope_spans.add(scope={"name": span.scope})
-            size += _add(scopes[span.scope], trace, span).ByteSize()
-            count += 1
-            if count == _BATCH_SPANS or size > _BATCH_BYTES:
-                break
-        if not count:
-            return bodies
-        bodies.append((count, request.SerializeToString()))
+    """Encode spans as request bodies of bounded size, and return each with its number of spans."""
+    origin = Resource(_attributes(resource))
+    groups: list[list[ReadableSpan]] = []
+    size = 0
+    for trace, span in spans:
+        if not groups or len(groups[-1]) == _BATCH_SPANS or size > _BATCH_BYTES:
+            groups.append([])
+            size = 0
+        groups[-1].append(_readable(trace, span, origin))
+        size += len(f"{span.attributes}{span.error}".encode(errors="replace"))
+    return [(len(group), encode_spans(group).SerializeToString()) for group in groups]
 
 
-def _add(scope: Any, trace: str, span: Span) -> Any:
-    added = scope.spans.add(
-        trace_id=bytes.fromhex(trace),
-        span_id=bytes.fromhex(span.id),
-        parent_span_id=bytes.fromhex(span.parent or ""),
-        name=span.name,
-        kind=trace_pb2.Span.SPAN_KIND_INTERNAL,
-        start_time_unix_nano=span.start,
-        end_time_unix_nano=span.end,
-    )
-    _set(added, span.attributes)
+def _readable(trace: str, span: Span, resource: Resource) -> ReadableSpan:
+    def context(span_id: str) -> SpanContext:
+        return SpanContext(int(trace, 16), int(span_id, 16), is_remote=False)
+
+    status, events = Status(), []
     if span.error:
-        said = span.error.encode(errors="replace").decode()
-        added.status.code, added.status.message = trace_pb2.Status.STATUS_CODE_ERROR, said
-        kind, _, message = said.partition(": ")
-        _set(
-            added.events.add(name="exception", time_unix_nano=span.end),
-            {"exception.type": kind, "exception.message": message},
-        )
-    return added
+        status = Status(StatusCode.ERROR, _encodable(span.error))
+        kind, _, message = span.error.partition(": ")
+        events = [Event("exception", _attributes({"exception.type": kind, "exception.message": message}), span.end)]
+    return ReadableSpan(
+        span.name,
+        context(span.id),
+        context(span.parent) if span.parent else None,
+        resource,
+        _attributes(span.attributes),
+        events,
+        status=status,
+        start_time=span.start,
+        end_time=span.end,
+        instrumentation_scope=InstrumentationScope(span.scope),
+    )
+
+
+def _attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _encodable(value) for key, value in attributes.items() if value is not None}
+
+
+def _encodable(value: Any) -> Any:
+    """Return a value that protobuf can hold. The encoder would drop a huge integer, or text with half a character."""
+    if isinstance(value, list):
+        return [_encodable(item) for item in value]
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
+        return value
+    return str(value).encode(errors="replace").decode()
 
 
 def post(client: RetryingClient, url: str, body: bytes, headers: Mapping[str, str]) -> None:

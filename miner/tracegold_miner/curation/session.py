@@ -39,7 +39,7 @@ class HoldsPersonalData(InputError):
 
 
 @dataclass
-class Step:
+class Change:
     """One thing that was done, with all that undoing it needs."""
 
     action: Literal["accepted", "rejected", "edited"]
@@ -55,7 +55,7 @@ class ReviewSession:
     def __init__(self, project: Project, scorer: Scorer, reviewer: str | None = None) -> None:
         self.project, self.store = project, Drafts(project)
         self.reviewer = reviewer or git.user_name(project.root)
-        self.history: list[Step] = []
+        self.history: list[Change] = []
         self._scorer, self._scores = scorer, dict[str, Score | None]()
         self._scoring = threading.Lock()
         self._decisions, self._writer = decisions_of(project), DatasetWriter(project)
@@ -186,17 +186,17 @@ class ReviewSession:
                 "Reword it, or add the word to `sanitise.allow`."
             )
 
-    def save(self, draft: Draft) -> Step:
+    def save(self, draft: Draft) -> Change:
         """Keep an edit to a pending draft, if it holds no personal data."""
         self._refuse_personal_data([draft])
         with self.store.locked():
-            step = self._begin("edited", [draft])
-            if step.drafts:
+            change = self._begin("edited", [draft])
+            if change.drafts:
                 self.store.write(draft)
-                self.history.append(step)
-        return step
+                self.history.append(change)
+        return change
 
-    def accept(self, drafts: Sequence[Draft], reason: str | None = None) -> Step:
+    def accept(self, drafts: Sequence[Draft], reason: str | None = None) -> Change:
         """The dataset, then the decision, then the draft: after any crash, doing it again finishes the job."""
         cases = {draft.id: self.case_of(draft) for draft in drafts}
         self._refuse_personal_data(drafts, reason)
@@ -204,15 +204,15 @@ class ReviewSession:
             draft.id: bool(score and score.passed) for draft, score in zip(drafts, self.scores(drafts), strict=True)
         }
         with self.store.locked():
-            step = self._begin("accepted", drafts)
-            step.statuses = {draft.id: "locked" if passes[draft.id] else "open" for draft in step.drafts}
-            suites = dict.fromkeys(draft.suite for draft in step.drafts)
+            change = self._begin("accepted", drafts)
+            change.statuses = {draft.id: "locked" if passes[draft.id] else "open" for draft in change.drafts}
+            suites = dict.fromkeys(draft.suite for draft in change.drafts)
             new = {
-                suite: self._new_cases(suite, [d for d in step.drafts if d.suite == suite], cases, step.statuses)
+                suite: self._new_cases(suite, [d for d in change.drafts if d.suite == suite], cases, change.statuses)
                 for suite in suites
             }
-            step.additions = [self._writer.add(suite, each) for suite, each in new.items() if each]
-            return self._finish(step, reason, whole_group=False)
+            change.additions = [self._writer.add(suite, each) for suite, each in new.items() if each]
+            return self._finish(change, reason, whole_group=False)
 
     def _new_cases(
         self, suite: str, drafts: Sequence[Draft], cases: Mapping[str, Case], statuses: Mapping[str, str]
@@ -252,37 +252,37 @@ class ReviewSession:
                 return name
         return None
 
-    def reject(self, drafts: Sequence[Draft], reason: str, whole_group: bool = False) -> Step:
+    def reject(self, drafts: Sequence[Draft], reason: str, whole_group: bool = False) -> Change:
         """With `whole_group`, the groups' other pending drafts go too, and the groups are not drafted again."""
         if not reason.strip():
             raise InputError("A rejection needs a reason. Give one.")
         self._refuse_personal_data([], reason)
         with self.store.locked():
-            step = self._begin("rejected", drafts)
-            for draft in step.drafts:
+            change = self._begin("rejected", drafts)
+            for draft in change.drafts:
                 if suite := self._holder(draft):
                     raise InputError(
                         f"Draft {draft.id} is already a case of {suite}. "
                         f"Run `tracegold promote {draft.id}` to finish that."
                     )
-            return self._finish(step, reason, whole_group)
+            return self._finish(change, reason, whole_group)
 
-    def _begin(self, action: Literal["accepted", "rejected", "edited"], drafts: Sequence[Draft]) -> Step:
+    def _begin(self, action: Literal["accepted", "rejected", "edited"], drafts: Sequence[Draft]) -> Change:
         """Only drafts that are still pending: another reviewer may have been quicker."""
         verdicts = {each.draft: each.verdict for each in self._decisions.all()}
         for draft in drafts:
             if action != "edited" and verdicts.get(draft.id, action) != action:
                 raise _already(draft.id, verdicts[draft.id])
         pending = [draft for draft in drafts if self.store.path(draft.id).exists()]
-        return Step(action, pending, {draft.id: files.read_bytes(self.store.path(draft.id)) for draft in pending})
+        return Change(action, pending, {draft.id: files.read_bytes(self.store.path(draft.id)) for draft in pending})
 
-    def _finish(self, step: Step, reason: str | None, whole_group: bool) -> Step:
+    def _finish(self, change: Change, reason: str | None, whole_group: bool) -> Change:
         decided = {each.draft for each in self._decisions.all()}
-        step.decisions = [
+        change.decisions = [
             Decision(
                 draft=draft.id,
                 group=draft.group.key,
-                verdict="accepted" if step.action == "accepted" else "rejected",
+                verdict="accepted" if change.action == "accepted" else "rejected",
                 reason=reason,
                 reviewer=self.reviewer,
                 date=datetime.now(UTC).date().isoformat(),
@@ -292,33 +292,33 @@ class ReviewSession:
                 round=draft.group.round,
                 last_seen=draft.group.last_seen,
             )
-            for draft in step.drafts
+            for draft in change.drafts
             if draft.id not in decided
         ]
-        self._decisions.add(step.decisions)
-        for draft in step.drafts:
+        self._decisions.add(change.decisions)
+        for draft in change.drafts:
             self.store.path(draft.id).unlink()
-        self.history += [step] if step.drafts else []
-        return step
+        self.history += [change] if change.drafts else []
+        return change
 
-    def undo(self) -> Step | None:
-        """Take the last step back, in the opposite order, so that a crash here loses nothing either."""
+    def undo(self) -> Change | None:
+        """Take the last change back, in the opposite order, so that a crash here loses nothing either."""
         if not self.history:
             return None
-        step = self.history[-1]
+        change = self.history[-1]
         with self.store.locked():
-            for draft_id, original in step.originals.items():
+            for draft_id, original in change.originals.items():
                 files.write(self.store.path(draft_id), original)
-            if step.decisions:
-                self._decisions.remove(step.decisions)
-            for addition in step.additions:
+            if change.decisions:
+                self._decisions.remove(change.decisions)
+            for addition in change.additions:
                 self._writer.take_back(addition)
         return self.history.pop()
 
     def changed_files(self) -> list[Path]:
         """What there is to commit."""
-        datasets = {self.project.dataset_path(each.suite) for step in self.history for each in step.additions}
-        ledger = [self._decisions.path] if any(step.decisions for step in self.history) else []
+        datasets = {self.project.dataset_path(each.suite) for change in self.history for each in change.additions}
+        ledger = [self._decisions.path] if any(change.decisions for change in self.history) else []
         attributes = self._decisions.path.with_name(".gitattributes")
         is_new = ledger and not git.tracked(self.project.root, str(attributes))
         return [*sorted(datasets), *ledger, *([attributes] if is_new else [])]

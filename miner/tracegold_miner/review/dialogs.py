@@ -74,10 +74,10 @@ class Ask(Dialog[str]):
         self.dismiss(event.value)
 
 
-class _Area(TextArea):
-    """Takes Enter in its turn. A binding would jump the queue of keys, and lose what was typed just before."""
+class _SubmittingArea(TextArea):
+    """A text area that saves on Enter. A binding would run ahead of queued keys, and lose the last ones typed."""
 
-    async def _on_key(self, event: events.Key) -> None:
+    def on_key(self, event: events.Key) -> None:
         if event.key in ("enter", "ctrl+n"):
             event.stop()
             event.prevent_default()
@@ -90,7 +90,7 @@ class _Area(TextArea):
 class Edit(Dialog[str]):
     def __init__(self, text: str) -> None:
         super().__init__("Edit", "enter saves, ctrl+n breaks the line, esc cancels")
-        self._area = _Area(text, soft_wrap=True, compact=True)
+        self._area = _SubmittingArea(text, soft_wrap=True, compact=True)
 
     def content(self) -> ComposeResult:
         yield self._area

@@ -1,0 +1,10 @@
+from .model.conversation import Conversation as Conversation
+from .model.finding import Finding as Finding
+from .model.interaction import Interaction as Interaction
+from .model.interaction import Source as Source
+from .model.interaction import Window as Window
+from .sanitise.spans import Detector as Detector
+from .sanitise.spans import Span as Span
+from .signals.base import BaseSignal as BaseSignal
+from .signals.base import Signal as Signal
+from .signals.base import SignalSettings as SignalSettings
