@@ -13,7 +13,12 @@ class TracegoldError(Exception):
 
 
 class InputError(TracegoldError):
-    """Bad usage, config or input."""
+    """Bad usage, config or input. Given a `file`, and a `line` counted from 1, the message starts with them."""
+
+    def __init__(self, problem: str, file: str | None = None, line: int = 0) -> None:
+        place = f"{file}:{line}" if line else file
+        super().__init__(problem if file is None else f"{place}: {problem}")
+        self.problem, self.file, self.line = problem, file, line
 
 
 class ServiceError(TracegoldError):

@@ -5,10 +5,14 @@ Only `true`, `false`, `null` and plain decimal numbers are typed. `no`, `9:45`, 
 
 from __future__ import annotations
 
+import gc
+import itertools
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
@@ -16,17 +20,28 @@ from tracegold.errors import InputError
 from tracegold.util import limits
 from tracegold.util.values import KeyPath
 
-Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+if TYPE_CHECKING:
+    _SafeLoader = yaml.SafeLoader
+elif yaml.__with_libyaml__:
 
-_WORDS: dict[str, Any] = {
-    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
-    **dict.fromkeys(("true", "True", "TRUE"), True),
-    **dict.fromkeys(("false", "False", "FALSE"), False),
+    class _SafeLoader(yaml.composer.Composer, yaml.CSafeLoader):
+        """The C parser under the Python composer. The C composer crashes the process on deep nesting."""
+
+        __init__ = yaml.CSafeLoader.__init__
+else:
+    _SafeLoader = yaml.SafeLoader
+
+_TAG = "tag:yaml.org,2002:"
+_TYPED = {
+    "null": "|~|null|Null|NULL",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "0|-?[1-9][0-9]{0,99}",
+    "float": r"-?(?:0|[1-9][0-9]*)\.[0-9]+(?:[eE][-+][0-9]+)?",
 }
-_NUMBER = re.compile(r"(?:0|-?[1-9][0-9]{0,99})|(-?(?:0|[1-9][0-9]*)\.[0-9]+(?:[eE][-+][0-9]+)?)")
+_TYPE_OF = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _TYPED.items()))
+_TOO_DEEP = f"nested more than {limits.NESTING} levels deep. Flatten it."
 _SAFE_PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_./-]*|[0-9a-f]*[acdf][0-9a-f]*(?<![0-9]e)")
 _YAML_1_1_WORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
-_NO_KEY = object()
 
 
 class WrittenFloat(float):
@@ -47,7 +62,9 @@ class Document:
 
     @cached_property
     def root(self) -> Any:
-        return yaml.compose(self.text, Loader)
+        """Return PyYAML's node for the whole document, whose marks give each value's position."""
+        with _collector_paused():
+            return _Loader(self.text).only_document()
 
     def line(self, path: KeyPath) -> int:
         """The line of the value at `path`, or of the nearest parent that exists."""
@@ -63,157 +80,159 @@ class Document:
         return line + 1
 
     def error(self, path: KeyPath, problem: str) -> InputError:
-        return InputError(f"{self.where}:{self.line(path)}: {problem}")
+        return InputError(problem, self.where, self.line(path))
 
 
 class _Refused(Exception):
-    """The event just read is not acceptable; the argument says why."""
+    """Valid YAML that is not accepted. `at` is the event or node that it starts with."""
 
-
-@dataclass(slots=True)
-class _Open:
-    """A list or mapping whose end has not been read yet."""
-
-    value: Any
-    anchor: str | None
-    flow: bool
-    nodes_before: int
-    key: Any = _NO_KEY
-    merged: Any = None
+    def __init__(self, problem: str, at: Any) -> None:
+        self.problem, self.line = problem, at.start_mark.line + 1
 
 
 def load(text: str, where: str) -> Document:
     """Parse one YAML document. Repeated keys, deep nesting and alias bombs are errors."""
-    builder = _Builder()
     try:
-        data = builder.build(Loader(text))
+        with _collector_paused():
+            loader = _Loader(text)
+            return Document(where, text, loader.read(), loader.item_lines)
     except _Refused as refusal:
-        raise InputError(f"{where}:{builder.event.start_mark.line + 1}: {refusal}") from None
+        raise InputError(refusal.problem, where, refusal.line) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = re.sub(r"(, but (found|got)| ') ?.*", "", error.problem or "cannot be parsed")
-        raise InputError(
-            f"{where}:{line}: not valid YAML ({problem}). Check the indentation, and quote text that has : or #."
-        ) from None
+        advice = "Check the indentation, and quote text that has : or #."
+        raise InputError(f"not valid YAML ({problem}). {advice}", where, line) from None
     except (yaml.YAMLError, UnicodeError):
         found = re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff]", text)
         line = text.count("\n", 0, found.start() if found else 0) + 1
-        raise InputError(f"{where}:{line}: a control character is not allowed in YAML. Remove or escape it.") from None
-    return Document(where, text, data, builder.item_lines)
+        raise InputError("a control character is not allowed in YAML. Remove or escape it.", where, line) from None
 
 
-class _Builder:
-    """Builds values straight from the parser's events: quicker than PyYAML's constructor, and never recursive."""
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Pause garbage collection, which finds nothing among PyYAML's nodes and doubles the time for 10,000 cases."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
-    def __init__(self) -> None:
-        self.event: Any = None
+
+class _Loader(_SafeLoader):
+    """PyYAML's safe loader with narrower types, limits on nesting and aliases, and no repeated keys."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.anchors: dict[Any, Any] = {}
         self.item_lines: dict[str, list[int]] = {}
-        self.anchors: dict[str, tuple[Any, int, int]] = {}
-        self.expanded = 0
+        self._depth = self._expanded = 0
+        self._top_key: Any = None
+        self._extents: dict[yaml.Node, tuple[int, int]] = {}
 
-    def build(self, parser: Any) -> Any:
-        stack: list[_Open] = []
-        documents: list[Any] = []
-        nodes = 0
-        while (event := parser.get_event()) is not None:
-            self.event = event
-            kind = type(event)
-            top = stack[-1] if stack else None
-            ends = kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent
-            if len(stack) == 2 and not ends and type(stack[1].value) is list:
-                self.item_lines.setdefault(str(stack[0].key), []).append(event.start_mark.line + 1)
-            if kind is yaml.ScalarEvent:
-                nodes += 1
-                value = self._scalar(event, top)
-                if event.anchor:
-                    self.anchors[event.anchor] = (value, 1, 0)
-            elif ends:
-                closed = stack.pop()
-                value = closed.value if closed.merged is None else _merge(closed.merged, closed.value)
-                if closed.anchor:
-                    self.anchors[closed.anchor] = (value, nodes - closed.nodes_before, _depth(value))
-                top = stack[-1] if stack else None
-            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-                if len(stack) >= limits.NESTING:
-                    raise _Refused(f"nested more than {limits.NESTING} levels deep. Flatten it.")
-                empty: Any = {} if kind is yaml.MappingStartEvent else []
-                stack.append(_Open(empty, event.anchor, bool(event.flow_style), nodes))
-                nodes += 1
+    def read(self) -> Any:
+        root = self.only_document()
+        return root and self.construct_document(root)
+
+    def only_document(self) -> Any:
+        """Return the root node, or None. Empty documents, as after a closing `---`, are ignored."""
+        roots: list[Any] = []
+        while self.check_node():
+            if (node := self.get_node()) and node.tag != f"{_TAG}null":
+                roots.append(node)
+        if len(roots) > 1:
+            raise _Refused("the file holds more than one YAML document. Remove the `---` between them.", roots[1])
+        return roots[0] if roots else None
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is not yaml.ScalarNode:
+            return self.DEFAULT_MAPPING_TAG if kind is yaml.MappingNode else self.DEFAULT_SEQUENCE_TAG
+        typed = implicit[0] and _TYPE_OF.fullmatch(value)
+        return f"{_TAG}{typed.lastgroup}" if typed else self.DEFAULT_SCALAR_TAG
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()
+        if self._depth == 1:
+            self._top_key = index
+        elif self._depth == 2 and type(index) is int and isinstance(self._top_key, yaml.ScalarNode):
+            self.item_lines.setdefault(self._top_key.value, []).append(event.start_mark.line + 1)
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            self._check_alias(event)
+        elif event.anchor:
+            self.anchors.pop(event.anchor, None)  # YAML lets a name be used again, and PyYAML does not
+        if kind is yaml.ScalarEvent:
+            self._check_scalar(event, in_flow=index is not None and parent.flow_style)
+        elif kind is not yaml.AliasEvent:
+            event.tag = None
+            if self._depth >= limits.NESTING:
+                raise _Refused(_TOO_DEEP, event)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+    def _check_scalar(self, event: Any, in_flow: bool) -> None:
+        if event.tag == self.DEFAULT_SCALAR_TAG:
+            return
+        if event.tag:
+            if not event.tag.startswith(_TAG):
+                raise _Refused("YAML tags are not read. Quote text that starts with !.", event)
+            event.tag, event.implicit = None, (not event.style, True)
+        if in_flow and not event.value and not event.style:
+            raise _Refused("a key inside { } has no value. Quote text that has a comma.", event)
+
+    def _check_alias(self, event: Any) -> None:
+        node = self.anchors.get(event.anchor)
+        if node is None or node.end_mark is None:
+            raise _Refused("an alias names no finished anchor. Quote text that starts with *.", event)
+        size, depth = self._extent(node)
+        self._expanded += size
+        if self._expanded > limits.ALIAS_NODES:
+            raise _Refused(f"aliases expand to more than {limits.ALIAS_NODES:,} values. Write them out.", event)
+        if self._depth + depth > limits.NESTING:
+            raise _Refused(_TOO_DEEP, event)
+
+    def _extent(self, node: yaml.Node) -> tuple[int, int]:
+        """Return how many values a node expands to, and how deep they go. 100 characters count as one more value."""
+        if isinstance(node, yaml.ScalarNode):
+            return 1 + len(node.value) // 100, 0
+        if node not in self._extents:
+            children = node.value if isinstance(node, yaml.SequenceNode) else itertools.chain(*node.value)
+            extents = [(0, 0), *map(self._extent, children)]
+            self._extents[node] = 1 + sum(size for size, _ in extents), 1 + max(depth for _, depth in extents)
+        return self._extents[node]
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        """Build a mapping whose keys are text. PyYAML's own would type them, and keep the last of two repeats."""
+        own: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        for key, child in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _Refused("a key must be text. Quote a value that starts with { or [.", key)
+            if key.value in own:
+                raise _Refused(f"{key_name(key.value)} is given twice. Keep one.", key)
+            value = self.construct_object(child)
+            if key.value != "<<" or isinstance(child, yaml.ScalarNode):
+                own[key.value] = value
                 continue
-            elif kind is yaml.AliasEvent:
-                value, size = self._alias(event.anchor, len(stack))
-                nodes += size
-            else:
-                continue
-            if top is not None:
-                _attach(top, value)
-            elif value is not None:
-                if documents:
-                    raise _Refused("the file holds more than one YAML document. Remove the `---` between them.")
-                documents.append(value)
-        return documents[0] if documents else None
+            for mapping in reversed(value) if isinstance(value, list) else [value]:
+                if not isinstance(mapping, dict):
+                    raise _Refused("`<<` merges only mappings.", key)
+                inherited |= mapping
+        return inherited | own
 
-    def _alias(self, name: str, depth: int) -> tuple[Any, int]:
-        if name not in self.anchors:
-            raise _Refused("an alias names no finished anchor. Quote text that starts with *.")
-        value, size, own_depth = self.anchors[name]
-        self.expanded += size + (len(value) // 100 if isinstance(value, str) else 0)
-        if self.expanded > limits.ALIAS_NODES:
-            raise _Refused(f"aliases expand to more than {limits.ALIAS_NODES:,} values. Write them out.")
-        if depth + own_depth > limits.NESTING:
-            raise _Refused(f"nested more than {limits.NESTING} levels deep. Flatten it.")
-        return value, size
-
-    @staticmethod
-    def _scalar(event: Any, parent: _Open | None) -> Any:
-        text: str = event.value
-        if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
-            raise _Refused("YAML tags are not read. Quote text that starts with !.")
-        is_key = parent is not None and parent.key is _NO_KEY and type(parent.value) is dict
-        if is_key or event.style or event.tag == "tag:yaml.org,2002:str":
-            return text
-        if text in _WORDS:
-            if not text and parent is not None and parent.flow:
-                raise _Refused("a key inside { } has no value. Quote text that has a comma.")
-            return _WORDS[text]
-        if text[0] in "-0123456789" and (number := _NUMBER.fullmatch(text)):
-            if not number.group(1):
-                return int(text)
-            written = WrittenFloat(text)
-            written.source = text
-            return written
-        return text
+    def construct_float(self, node: Any) -> WrittenFloat:
+        number = WrittenFloat(node.value)
+        number.source = node.value
+        return number
 
 
-def _attach(parent: _Open, value: Any) -> None:
-    if type(parent.value) is list:
-        parent.value.append(value)
-    elif parent.key is _NO_KEY:
-        if not isinstance(value, str):
-            raise _Refused("a key must be text. Quote a value that starts with { or [.")
-        if value in parent.value:
-            raise _Refused(f"{key_name(value)} is given twice. Keep one.")
-        parent.key = value
-    else:
-        if parent.key == "<<" and isinstance(value, dict | list):
-            parent.merged = value
-        else:
-            parent.value[parent.key] = value
-        parent.key = _NO_KEY
-
-
-def _merge(inherited: Any, own: dict[str, Any]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    for mapping in reversed(inherited) if isinstance(inherited, list) else [inherited]:
-        if not isinstance(mapping, dict):
-            raise _Refused("`<<` merges only mappings.")
-        result.update(mapping)
-    return result | own
-
-
-def _depth(value: Any) -> int:
-    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    return 0 if children is None else 1 + max(map(_depth, children), default=0)
+_Loader.add_constructor(f"{_TAG}float", _Loader.construct_float)
+_Loader.add_constructor(f"{_TAG}map", _Loader.construct_mapping)
+_Loader.add_constructor(f"{_TAG}seq", _Loader.construct_sequence)
 
 
 def key_name(key: object) -> str:
