@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import re
+import inspect
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,13 +22,12 @@ _DRIVERS = {
     "mariadb": "mariadb+pymysql",
     "sqlite+aiosqlite": "sqlite",
 }
-_OUR_MISTAKE = re.compile(
-    r"no such (table|column|function)|does not exist|doesn't exist|unknown (column|database)|syntax|not a database"
-    r"|authentication failed|access denied|permission denied|command denied|read.?only|no password supplied"
-    r"|unable to open|has no column|ambiguous",
-    re.IGNORECASE,
-)
-_UNKNOWN_OPTION = re.compile(r"""(?:unexpected keyword argument|invalid connection option) ['"]([\w.-]+)""")
+# Refusals that the config can mend, and whose messages name only what the config gave. From PostgreSQL's table of
+# SQLSTATE codes: read-only transaction, login, no such database, no such schema, and syntax or access.
+_CONFIG_SQLSTATES = ("25006", "28", "3D", "3F", "42")
+# The same from MySQL's list of server errors, whose drivers give a number in place of a SQLSTATE.
+_CONFIG_MYSQL_ERRORS = {1044, 1045, 1049, 1052, 1054, 1064, 1142, 1143, 1146, 1227, 1290, 1305, 1370, 1630, 1698, 1792}
+_CONFIG_SQLITE_ERRORS = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY}
 
 
 def read_url(text: str, where: str) -> sa.URL:
@@ -45,7 +45,7 @@ def engine(url: sa.URL, **options: Any) -> sa.Engine:
     if backend in ("postgresql", "mysql", "mariadb") and "connect_timeout" not in url.query:
         options["connect_args"] = {"connect_timeout": 10}
     try:
-        return sa.create_engine(url, hide_parameters=True, poolclass=sa.NullPool, **options)
+        created = sa.create_engine(url, hide_parameters=True, poolclass=sa.NullPool, **options)
     except ImportError:
         extra = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}.get(backend)
         if extra and url.drivername in _DRIVERS.values():
@@ -55,6 +55,28 @@ def engine(url: sa.URL, **options: Any) -> sa.Engine:
         raise InputError(
             f"`{url.drivername}://` is not a database URL that works. Try sqlite:///file, postgresql:// or mysql://."
         ) from None
+    if backend == "sqlite":
+        sa.event.listen(created, "handle_error", _mark_bad_statement)
+    return created
+
+
+def _mark_bad_statement(context: sa.engine.ExceptionContext) -> None:
+    """Give the standard SQLSTATE to a statement that SQLite cannot compile.
+
+    SQLite has one code both for that and for a failure on some row, whose message may quote the row.
+    """
+    error: Any = context.original_exception
+    if _sqlite_code(error) == sqlite3.SQLITE_ERROR and context.connection and context.statement:
+        try:
+            with closing(context.connection.connection.cursor()) as cursor:
+                cursor.execute(f"EXPLAIN {context.statement}")
+        except sqlite3.Error as again:
+            if _sqlite_code(again) == sqlite3.SQLITE_ERROR:
+                error.sqlstate = "42000"
+
+
+def _sqlite_code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF  # the higher bits only add detail
 
 
 @contextmanager
@@ -63,17 +85,16 @@ def errors(where: str, url: sa.URL) -> Iterator[None]:
     try:
         yield
     except (exc.SQLAlchemyError, TypeError) as error:
-        unknown = _UNKNOWN_OPTION.search(str(error).split("\n")[0])
-        if unknown and unknown[1] in url.query:
-            is_tls = url.get_backend_name() != "postgresql" and "ssl" in unknown[1].lower()
+        if unknown := _unknown_option(error, url):
+            is_tls = url.get_backend_name() != "postgresql" and "ssl" in unknown.lower()
             advice = "Take it out, and for TLS give ssl_ca=FILE." if is_tls else "Take it out."
-            raise InputError(f"{where}: the driver does not know the URL's option `{unknown[1]}`. {advice}") from None
+            raise InputError(f"{where}: the driver does not know the URL's option `{unknown}`. {advice}") from None
         if isinstance(error, TypeError):
             raise
         cause = getattr(error, "orig", None) or error
         said = str(cause).split("\n")[0]
         # A driver quotes the offending value in other errors, and that value is log text.
-        if _OUR_MISTAKE.search(said) and not isinstance(error, exc.DataError):
+        if isinstance(error, exc.DBAPIError) and _is_config_mistake(error, url):
             said = said.replace(url.password, "***") if url.password else said
             raise InputError(f"{where}: the database refused ({said[-200:]}). Check the URL, table or query.") from None
         name = f"{url.host or 'localhost'}{f':{url.port}' if url.port else ''}" if url.host else url.database
@@ -82,3 +103,37 @@ def errors(where: str, url: sa.URL) -> Iterator[None]:
         raise InputError(
             f"{where}: the database at {name} raised {type(cause).__name__}. Check the table or query."
         ) from None
+
+
+def _unknown_option(error: Exception, url: sa.URL) -> str | None:
+    """Return an option in the URL that the driver does not take, if the error could have come from one."""
+    if not isinstance(error, TypeError | exc.ProgrammingError) or getattr(error, "statement", None) or not url.query:
+        return None
+    dialect = engine(url).dialect
+    if dialect.driver not in ("psycopg", "pymysql"):
+        return None
+    driver = dialect.loaded_dbapi
+    known = set(inspect.signature(driver.connect).parameters)
+    if dialect.driver == "psycopg":
+        known |= {option.keyword.decode() for option in driver.pq.Conninfo.get_defaults()}
+    return next((name for name in dialect.create_connect_args(url)[1] if name in url.query and name not in known), None)
+
+
+def _is_config_mistake(error: exc.DBAPIError, url: sa.URL) -> bool:
+    """Return whether the database refused the login or the statement, as opposed to failing or being down."""
+    cause: Any = error.orig
+    if url.get_backend_name() in ("mysql", "mariadb"):
+        return bool(cause.args) and cause.args[0] in _CONFIG_MYSQL_ERRORS
+    if state := getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None):
+        return str(state).startswith(_CONFIG_SQLSTATES)
+    if url.get_driver_name() == "psycopg" and error.statement is None and getattr(cause, "pgconn", None):
+        return _postgres_is_up(url)  # libpq gives a refused login no code
+    return _sqlite_code(cause) in _CONFIG_SQLITE_ERRORS
+
+
+def _postgres_is_up(url: sa.URL) -> bool:
+    from psycopg import conninfo, pq
+
+    options = {"connect_timeout": 10, **engine(url).dialect.create_connect_args(url)[1]}
+    place = {key: options[key] for key in ("host", "hostaddr", "port", "service", "connect_timeout") if key in options}
+    return pq.PGconn.ping(conninfo.make_conninfo(**place).encode()) == pq.Ping.OK

@@ -35,7 +35,7 @@ def detect(sample: bytes, where: str, remedy: str = "Save it as UTF-8.") -> str:
     if whole >= damaged:
         return "utf-8"
     if _NOT_WESTERN.search(sample.decode("cp1252", "replace")):
-        raise InputError(f"{where}: the text is not UTF-8, and its encoding cannot be told. {remedy}")
+        raise InputError(f"the text is not UTF-8, and its encoding cannot be told. {remedy}", where)
     return "cp1252"
 
 
@@ -45,4 +45,4 @@ def decode(data: bytes, where: str) -> str:
         return data.decode(detect(data + b"\n" if len(data) % 2 else data + b"\n\n", where))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{where}:{line}: some bytes are not text. Save the file as UTF-8.") from None
+        raise InputError("some bytes are not text. Save the file as UTF-8.", where, line) from None

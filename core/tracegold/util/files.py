@@ -26,9 +26,9 @@ def read_bytes(path: Path, limit: int = limits.DOCUMENT_BYTES) -> bytes:
             size = os.fstat(file.fileno()).st_size
             data = file.read(min(size or limit, limit) + 1)
     except OSError as error:
-        raise InputError(f"{shown(path)}: cannot read it ({error.strerror}).") from None
+        raise InputError(f"cannot read it ({error.strerror}).", shown(path)) from None
     if len(data) > limit:
-        raise InputError(f"{shown(path)}: larger than the limit of {limit // limits.MB} MB. Split it.")
+        raise InputError(f"larger than the limit of {limit // limits.MB} MB. Split it.", shown(path))
     return data
 
 
@@ -60,7 +60,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         temporary.replace(target)
         _sync_folder(target.parent)
     except OSError as error:
-        raise InputError(f"{shown(path)}: cannot write it ({error.strerror}). The file is as it was.") from None
+        raise InputError(f"cannot write it ({error.strerror}). The file is as it was.", shown(path)) from None
     finally:
         with suppress(OSError):
             temporary.unlink()
@@ -78,7 +78,7 @@ def ignored_folder(path: Path) -> Path:
             path.mkdir(parents=True, exist_ok=True)
             (path / ".gitignore").write_text("*\n!.gitignore\n" if path.name == "drafts" else "*\n")
         except OSError as error:
-            raise InputError(f"{shown(path)}: cannot create it ({error.strerror}).") from None
+            raise InputError(f"cannot create it ({error.strerror}).", shown(path)) from None
     return path
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 Tone = Literal["plain", "good", "bad", "warning"]
@@ -19,10 +19,17 @@ class Section:
     tone: Tone = "plain"
     omitted: int = 0
     """Rows that were left out to keep the table short."""
+    folded: bool = False
+    """A detail, which starts closed where the format can fold it."""
+    lists_cases: bool = False
+    """Cases of one outcome, which a page with its own list of cases leaves out."""
+    keep_whole: bool = False
+    """Its rows are never left out to save room."""
 
     def shortened(self, limit: int) -> Section:
-        extra = max(0, len(self.rows) - limit)
-        return Section(self.title, self.lines, self.columns, self.rows[:limit], self.tone, self.omitted + extra)
+        """Return a copy with at most `limit` rows, which counts the rest as omitted."""
+        rows = self.rows if self.keep_whole else self.rows[:limit]
+        return replace(self, rows=rows, omitted=self.omitted + len(self.rows) - len(rows))
 
     def numeric_columns(self) -> list[bool]:
         """Which columns hold only figures, and so are set flush right."""

@@ -11,7 +11,7 @@ from pydantic_core import PydanticCustomError
 
 from tracegold.errors import suggest
 from tracegold.util.values import KeyPath
-from tracegold.util.yaml_io import WrittenFloat, key_name
+from tracegold.util.yaml_io import WrittenFloat, is_plain_key, key_name
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -99,5 +99,5 @@ def explain(error: ValidationError, at: KeyPath = ()) -> tuple[KeyPath, str]:
 
 
 def _within(path: KeyPath) -> str:
-    names = [str(step) if isinstance(step, int) or key_name(step) != "a key" else "…" for step in path]
+    names = [str(step) if isinstance(step, int) or is_plain_key(step) else "…" for step in path]
     return f"{'.'.join(names)}: " if names else ""

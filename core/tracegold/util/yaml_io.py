@@ -214,7 +214,7 @@ class _Loader(_SafeLoader):
                 raise _Refused("a key must be text. Quote a value that starts with { or [.", key)
             if key.value in own:
                 raise _Refused(f"{key_name(key.value)} is given twice. Keep one.", key)
-            value = self.construct_object(child)
+            value = child.value if child.tag == self.DEFAULT_SCALAR_TAG else self.construct_object(child)
             if key.value != "<<" or isinstance(child, yaml.ScalarNode):
                 own[key.value] = value
                 continue
@@ -235,9 +235,14 @@ _Loader.add_constructor(f"{_TAG}map", _Loader.construct_mapping)
 _Loader.add_constructor(f"{_TAG}seq", _Loader.construct_sequence)
 
 
+def is_plain_key(key: object) -> bool:
+    """Return whether a key looks like a setting's name. Any other may be stray personal text, and is not shown."""
+    return bool(re.fullmatch(r"[a-z_$][A-Za-z0-9_-]{0,39}", str(key)))
+
+
 def key_name(key: object) -> str:
-    """How a message names a key. One that reads like stray text is not repeated, since it may be personal."""
-    return f"`{key}`" if re.fullmatch(r"[a-z_$][A-Za-z0-9_-]{0,39}", str(key)) else "a key"
+    """Return the key in backticks for a message, or "a key" if it may not be shown."""
+    return f"`{key}`" if is_plain_key(key) else "a key"
 
 
 class _Dumper(yaml.SafeDumper):

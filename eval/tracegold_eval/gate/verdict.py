@@ -18,12 +18,12 @@ def apply(
     plan: Plan, record: RunRecord, rules: Sequence[Rule], others: Mapping[str, RunRecord], more: Sequence[RuleResult]
 ) -> None:
     """Fill in the record's gate and warnings. `others` are the providers that rules compare with."""
-    excuse = _excuse(plan, record)
+    excuse = _why_nothing_ran(plan, record)
     ruled = {rule.metric for rule in rules if rule.slice is None}
     implied = [name for name in ("errors", *metric_set_of(record).zero_tolerance) if name not in ruled]
     every = [*rules, *(at_most_zero(name) for name in implied if record.metrics.get(name) is not None)]
-    results = [_judge(rule, plan, record, others, excuse) for rule in every]
-    results += [*_anything_scored(plan, record, excuse), *_statuses(plan, record), *more]
+    results = [_check_rule(rule, plan, record, others, excuse) for rule in every]
+    results += [*_anything_scored(plan, record, excuse), *_status_rules(plan, record), *more]
     record.gate = Gate(all(result.passed for result in results), results)
     if excuse:
         record.warnings.append(f"No case was scored: {excuse}.")
@@ -31,13 +31,13 @@ def apply(
         record.warnings.append("This suite has no `gate` rules, so a failing case stops nothing unless it is locked.")
 
 
-def _excuse(plan: Plan, record: RunRecord) -> str | None:
+def _why_nothing_ran(plan: Plan, record: RunRecord) -> str | None:
     """One of the two reasons for which a run may score no case and still pass."""
     results = record.results
     if results and all(result.status == "open" and result.attempts for result in results):
         return "every case is open"
     if results and plan.live and plan.lacks_keys and not any(result.attempts for result in results):
-        reasons = (why for why in plan.skipped.values() if "needs " in why)
+        reasons = (why for name, why in plan.skipped.items() if name in plan.skipped_for_keys)
         return None if plan.options.no_skip else f"the suite is live, and {next(reasons, 'lacks its keys')}"
     return None
 
@@ -49,12 +49,12 @@ def _anything_scored(plan: Plan, record: RunRecord, excuse: str | None) -> list[
         why = why or (next(iter(plan.skipped.values()), None) if record.results else "the dataset is empty")
         found.append(RuleResult("a case was scored", 0, False, why))
     if plan.options.no_skip:
-        lacking = [result for result in record.results if (result.skipped_because or "").startswith("needs ")]
+        lacking = [result for result in record.results if result.name in plan.skipped_for_keys]
         found.append(_none_of("no case lacks its keys", lacking, ""))
     return found
 
 
-def _statuses(plan: Plan, record: RunRecord) -> list[RuleResult]:
+def _status_rules(plan: Plan, record: RunRecord) -> list[RuleResult]:
     """A case's status speaks of the suite's own system, so a provider with its own gate is not held to it."""
     if plan.options.provider and plan.system.gate is not None:
         return []
@@ -74,10 +74,10 @@ def _statuses(plan: Plan, record: RunRecord) -> list[RuleResult]:
 
 
 def _none_of(rule: str, offenders: Sequence[CaseResult], advice: str) -> RuleResult:
-    return names_rule(rule, [result.name for result in offenders], advice)
+    return rule_against(rule, [result.name for result in offenders], advice)
 
 
-def names_rule(rule: str, names: Sequence[str], advice: str = "") -> RuleResult:
+def rule_against(rule: str, names: Sequence[str], advice: str = "") -> RuleResult:
     """A rule that holds when no case is named."""
     more = f" and {len(names) - 3} more" if len(names) > 3 else ""
     note = f"{counted(len(names), 'case')}: {', '.join(names[:3])}{more}{advice}" if names else None
@@ -93,10 +93,10 @@ def _value(record: RunRecord, metric: str, slice_name: str | None) -> float | No
     return scoring.score(members, metric_set_of(record)).metrics.get(metric) if members else None
 
 
-def _judge(
+def _check_rule(
     rule: Rule, plan: Plan, record: RunRecord, others: Mapping[str, RunRecord], excuse: str | None
 ) -> RuleResult:
-    if problem := _unknown(rule, plan, record):
+    if problem := _unknown_name(rule, plan, record):
         return RuleResult(rule.text, None, False, problem)
     value, bound, note = _value(record, rule.metric, rule.slice), rule.number, None
     if rule.provider:
@@ -120,7 +120,7 @@ def _judge(
     return RuleResult(rule.text, value, False, "undefined: nothing in this run measures it")
 
 
-def _unknown(rule: Rule, plan: Plan, record: RunRecord) -> str | None:
+def _unknown_name(rule: Rule, plan: Plan, record: RunRecord) -> str | None:
     """A misspelt metric or slice fails on every run, so that no filter or excuse can hide it."""
     for metric in filter(None, (rule.metric, rule.other_metric)):
         depends_on_run = metric in BASELINE_METRICS or metric.removeprefix("pass^").isdigit()

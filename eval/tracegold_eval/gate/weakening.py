@@ -12,19 +12,19 @@ from tracegold.project import Project
 from tracegold.services import git
 from tracegold.util import encodings, yaml_io
 from tracegold.util.validation import as_list
-from tracegold_eval.gate.verdict import names_rule
+from tracegold_eval.gate.verdict import rule_against
 from tracegold_eval.plan.planning import Plan
 from tracegold_eval.record import RuleResult
 
 
-def _at(project: Project, commit: str, path: Path) -> yaml_io.Document | None:
+def _document_at(project: Project, commit: str, path: Path) -> yaml_io.Document | None:
     data = git.file_at(project.root, commit, path)
     where = f"{path.name} at {commit[:8]}"
     return None if data is None else yaml_io.load(encodings.decode(data, where), where)
 
 
 def _section_at(project: Project, ref: str, name: str) -> dict[str, Any]:
-    document = _at(project, git.resolve(project.root, ref), project.root / Path(project.document.where).name)
+    document = _document_at(project, git.resolve(project.root, ref), project.root / Path(project.document.where).name)
     section = document.data.get(name) if document and isinstance(document.data, dict) else None
     return section if isinstance(section, dict) else {}
 
@@ -35,7 +35,7 @@ def _suites_at(project: Project, ref: str) -> dict[str, dict[str, Any]]:
 
 
 def _cases_at(project: Project, ref: str, path: Path) -> list[dict[str, Any]] | None:
-    document = _at(project, git.resolve(project.root, ref), path)
+    document = _document_at(project, git.resolve(project.root, ref), path)
     try:
         return (
             None if document is None else [case for case in check_outline(document)["cases"] if isinstance(case, dict)]
@@ -70,7 +70,7 @@ def check(plan: Plan, ref: str) -> RuleResult:
     weakened = [f"{name} ({how})" for name, how in changes if how]
     if plan.suite.kind == "routing" and before:
         weakened += [f"those with `{name}` (made neutral)" for name in _made_neutral(project, ref, before)]
-    return names_rule(f"no case was deleted, skipped, opened or unlocked since {ref}", weakened)
+    return rule_against(f"no case was deleted, skipped, opened or unlocked since {ref}", weakened)
 
 
 def _names(value: Any) -> set[str]:

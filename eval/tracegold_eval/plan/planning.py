@@ -31,9 +31,13 @@ class Plan:
     options: RunOptions
     dataset: DatasetFile
     cases: list[Case]
-    """Those that the filters leave."""
+    """The cases that the filters leave."""
     skipped: dict[str, str] = field(default_factory=dict)
+    """The reason for each case that will not run, by the case's name."""
+    skipped_for_keys: set[str] = field(default_factory=set)
+    """The names of the skipped cases that would run if their keys were set."""
     lacks_keys: bool = False
+    """Whether the system, the judge or any case lacks a key, even if no case was skipped for it."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -59,15 +63,19 @@ class Plan:
         return [case for case in self.cases if case.name not in self.skipped]
 
     def skip_everything(self, why: str) -> None:
-        self.lacks_keys = True
-        self.skipped = {case.name: self.skipped.get(case.name, why) for case in self.cases}
+        """Skip every case that is left, because the system lacks its keys."""
+        self._skip_for_keys(self.runnable, why)
 
     def go_without_judge(self, why: str) -> None:
         """The other checks, the safety ones among them, are worth running all the same."""
         self.options = replace(self.options, judge=False)
-        self.skipped |= {case.name: why for case in self.runnable if _why_skipped(self, case)}
-        self.lacks_keys = True
+        self._skip_for_keys([case for case in self.runnable if _why_skipped(self, case)], why)
         self.warnings.append(f"No rubric was judged: {why}.")
+
+    def _skip_for_keys(self, cases: list[Case], why: str) -> None:
+        self.skipped |= {case.name: why for case in cases}
+        self.lacks_keys = True
+        self.skipped_for_keys |= {case.name for case in cases}
 
 
 def provider_names(suite: SuiteConfig) -> list[str]:
@@ -126,6 +134,7 @@ def _why_skipped(plan: Plan, case: Case) -> str | None:
         return "scored only with --semantic"
     if missing := unset(metadata.get("requires", [])):
         plan.lacks_keys = True
+        plan.skipped_for_keys.add(case.name)
         return f"needs {', '.join(missing)}"
     if plan.suite.kind == "agent" and list(case.expected_output or ()) == ["rubric"] and not is_judged(plan, case):
         return "not judged, and it has only a rubric"

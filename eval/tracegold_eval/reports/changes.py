@@ -62,7 +62,10 @@ def two_runs(change: Comparison, before: RunRecord, after: RunRecord) -> list[Se
             "Broken", columns=["Case", "Now"], rows=[[name, one_line(new[name].why(), 200)] for name in change.broken]
         ),
         Section(
-            "Fixed", columns=["Case", "Before"], rows=[[name, one_line(old[name].why(), 200)] for name in change.fixed]
+            "Fixed",
+            columns=["Case", "Before"],
+            rows=[[name, one_line(old[name].why(), 200)] for name in change.fixed],
+            folded=True,
         ),
     ]
     return [section for section in sections if section.rows or section.lines]

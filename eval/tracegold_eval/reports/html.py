@@ -25,7 +25,6 @@ from tracegold_eval.record import RunRecord
 from tracegold_eval.reports import plots, scorecard
 
 _ORDER = ("errored", "failed", "open", "skipped", "passed")
-_IN_THE_CASE_LIST = ("Errored", "Failed", "Open", "Skipped")
 
 
 @cache
@@ -72,7 +71,7 @@ def run_page(record: RunRecord, history: Sequence[RunRecord], comparison: Sequen
         .render(
             record=record,
             verdict=verdict,
-            sections=[*(each for each in rest if not each.title.startswith(_IN_THE_CASE_LIST)), *comparison],
+            sections=[*(each for each in rest if not each.lists_cases), *comparison],
             matrices=list(scorecard.confusion(record)),
             plots=plots.plots(record, history),
             results=sorted(record.results, key=lambda result: _ORDER.index(result.outcome)),

@@ -12,7 +12,6 @@ LIMIT = 60_000
 """Characters. GitHub takes 65,536 in a comment."""
 
 _MARKS = {"good": "✅ ", "bad": "❌ ", "warning": "⚠️ ", "plain": ""}
-_FOLDED = ("Classes of", "Confusion in", "Calibration", "Slices", "Most confident", "Open", "Skipped", "Fixed")
 
 
 def escape(text: str) -> str:
@@ -31,7 +30,7 @@ def _section(section: Section, first: bool) -> str:
     if section.omitted:
         body += ["", f"… and {section.omitted:,} more."]
     content = "\n".join(body).strip()
-    if section.title.startswith(_FOLDED) and not first:
+    if section.folded and not first:
         title = one_line(section.title).replace("&", "&amp;").replace("<", "&lt;")
         return f"<details><summary>{title}</summary>\n\n{content}\n\n</details>"
     return f"{'##' if first else '####'} {_MARKS[section.tone]}{escape(section.title)}\n\n{content}"
@@ -40,9 +39,7 @@ def _section(section: Section, first: bool) -> str:
 def render(sections: Sequence[Section]) -> str:
     """Long tables are cut, and say by how much, until the whole fits."""
     for rows in (40, 20, 10, 3, 1):
-        parts = (
-            _section(each if each.title == "Gate" else each.shortened(rows), not n) for n, each in enumerate(sections)
-        )
+        parts = (_section(each.shortened(rows), not n) for n, each in enumerate(sections))
         text = "\n\n".join(parts) + "\n"
         if len(text) <= LIMIT:
             break

@@ -47,7 +47,7 @@ def gate(record: RunRecord) -> Section:
         ]
         for rule in record.gate.rules
     ]
-    return Section("Gate", columns=["", "Rule", "Value", "Note"], rows=rows)
+    return Section("Gate", columns=["", "Rule", "Value", "Note"], rows=rows, keep_whole=True)
 
 
 def is_worth_showing(record: RunRecord, name: str) -> bool:
@@ -84,7 +84,7 @@ def _classes(record: RunRecord) -> Iterator[Section]:
             [label, *(with_size(f"{name}.{label}.{key}", record.metrics, record.sizes) for key in _PER_CLASS[:3])]
             for label in dimension["labels"]
         ]
-        yield Section(f"Classes of {name}", columns=["Label", "Precision", "Recall", "F1"], rows=rows)
+        yield Section(f"Classes of {name}", columns=["Label", "Precision", "Recall", "F1"], rows=rows, folded=True)
 
 
 def confusion(record: RunRecord) -> Iterator[tuple[str, list[str], dict[str, dict[str, int]]]]:
@@ -101,7 +101,9 @@ def _confusion_tables(record: RunRecord) -> Iterator[Section]:
             for label, row in matrix.items()
         ]
         if len(labels) <= 14:
-            yield Section(f"Confusion in {name}", columns=["Expected ↓ answered →", *numbers.values()], rows=rows)
+            yield Section(
+                f"Confusion in {name}", columns=["Expected ↓ answered →", *numbers.values()], rows=rows, folded=True
+            )
 
 
 def _calibration(record: RunRecord) -> Section:
@@ -115,7 +117,9 @@ def _calibration(record: RunRecord) -> Section:
         ]
         for row in record.details.get("calibration", ())
     ]
-    return Section("Calibration", columns=["Confidence", "n", "Mean", "Accuracy", "95% interval"], rows=rows)
+    return Section(
+        "Calibration", columns=["Confidence", "n", "Mean", "Accuracy", "95% interval"], rows=rows, folded=True
+    )
 
 
 def _slices(record: RunRecord) -> Section:
@@ -129,15 +133,15 @@ def _slices(record: RunRecord) -> Section:
         for name, scores in record.slices.items()
         if scores.cases["total"] < record.cases["total"] and scores.sizes
     ]
-    return Section("Slices", columns=["Slice", "Cases", *headline[:2]], rows=rows)
+    return Section("Slices", columns=["Slice", "Cases", *headline[:2]], rows=rows, folded=True)
 
 
-def _cases(title: str, results: Sequence[CaseResult]) -> Section:
+def _cases(title: str, results: Sequence[CaseResult], folded: bool = False) -> Section:
     rows = [
         [result.name, one_line(main_text(result.inputs), 120), one_line(result.why(), 300) or "passes now"]
         for result in results
     ]
-    return Section(title, columns=["Case", "Input", "Why"], rows=rows)
+    return Section(title, columns=["Case", "Input", "Why"], rows=rows, folded=folded, lists_cases=True)
 
 
 def _failures(record: RunRecord) -> Iterator[Section]:
@@ -166,14 +170,15 @@ def _other_cases(record: RunRecord) -> Iterator[Section]:
         [f"{entry['confidence']:.2f}", entry["name"], one_line(by_name[entry["name"]].why(), 200)]
         for entry in record.details.get("confident_failures", ())
     ]
-    yield Section("Most confident failures", columns=["Confidence", "Case", "Why"], rows=rows)
-    yield _cases("Open (known failures, left out of the rates)", [r for r in record.results if r.outcome == "open"])
+    yield Section("Most confident failures", columns=["Confidence", "Case", "Why"], rows=rows, folded=True)
+    opened = [result for result in record.results if result.outcome == "open"]
+    yield _cases("Open (known failures, left out of the rates)", opened, folded=True)
     skipped: dict[str, list[str]] = {}
     for result in record.results:
         if result.skipped_because:
             skipped.setdefault(result.skipped_because, []).append(result.name)
     rows = [[str(len(names)), one_line(why, 200), one_line(", ".join(names), 60)] for why, names in skipped.items()]
-    yield Section("Skipped", columns=["Cases", "Why", "Which"], rows=rows)
+    yield Section("Skipped", columns=["Cases", "Why", "Which"], rows=rows, folded=True, lists_cases=True)
 
 
 def _finished(record: RunRecord, sections: Sequence[Section]) -> list[Section]:

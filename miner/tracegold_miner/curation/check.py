@@ -21,7 +21,7 @@ from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.store.decisions import decisions_of
 
 _QUOTED_OR_COMMENT = re.compile(r"""(?<!\w)(?:"(?:[^"\\]|\\.)*"|'[^']*')(?=['\s,:\]}]|$)|(?:^|\s)#(.*)""")
-_OURS = ("status", "tier", "slices", "requires", "semantic", "verdict", "origin")
+_OWN_METADATA = ("status", "tier", "slices", "requires", "semantic", "verdict", "origin")
 
 
 class Problem(NamedTuple):
@@ -36,7 +36,7 @@ class Problem(NamedTuple):
 
 def _searched(case: Case) -> dict[str, Any]:
     """The parts of a case that someone may have put anything in."""
-    metadata = {key: value for key, value in case.metadata.items() if key not in _OURS}
+    metadata = {key: value for key, value in case.metadata.items() if key not in _OWN_METADATA}
     return {
         "inputs": case.inputs,
         "expected_output": case.expected_output,
@@ -69,12 +69,12 @@ class Checker:
             for name in sorted(project.config.suites, key=lambda name: not project.suite(name).synthetic)
         }
         found = [
-            problem for path, suite in by_path.items() for problem in self._guarded(path, self._dataset(path, suite))
+            problem for path, suite in by_path.items() for problem in self._or_invalid(path, self._dataset(path, suite))
         ]
         for path in sorted(set(project.decisions_file.parent.rglob("*.y*ml")) - by_path.keys()):
             if config := self._suite_that_could_run(path):
-                found += self._guarded(path, self._dataset(path, config))
-        found += self._guarded(project.decisions_file, self._decisions())
+                found += self._or_invalid(path, self._dataset(path, config))
+        found += self._or_invalid(project.decisions_file, self._decisions())
         tracked = (name for name in git.tracked(project.root, "drafts") if not name.endswith(".gitignore"))
         return [
             *found,
@@ -85,15 +85,14 @@ class Checker:
         ]
 
     @staticmethod
-    def _guarded(path: Path, problems: Iterator[Problem]) -> list[Problem]:
+    def _or_invalid(path: Path, problems: Iterator[Problem]) -> list[Problem]:
         """A file that is not valid is one more problem. A fault in the set-up is still an error."""
         try:
             return list(problems)
         except InputError as error:
-            found = re.fullmatch(rf"{re.escape(files.shown(path))}(?::(\d+))?: (.*)", str(error), re.DOTALL)
-            if found is None:
+            if error.file != files.shown(path):
                 raise
-            return [Problem(files.shown(path), int(found[1] or 0), "invalid", found[2])]
+            return [Problem(error.file, error.line, "invalid", error.problem)]
 
     def _text(self, path: Path, revision: str | None = None) -> str | None:
         if not self.staged:
@@ -156,12 +155,12 @@ class Checker:
             )
 
     def _decisions(self) -> Iterator[Problem]:
-        ledger, where = decisions_of(self.project), files.shown(self.project.decisions_file)
-        text = self._text(ledger.path) if self.staged or ledger.path.exists() else None
-        lines, old_lines = (text or "").split("\n"), set((self._text(ledger.path, "HEAD") or "").split("\n"))
+        decisions, where = decisions_of(self.project), files.shown(self.project.decisions_file)
+        text = self._text(decisions.path) if self.staged or decisions.path.exists() else None
+        lines, old_lines = (text or "").split("\n"), set((self._text(decisions.path, "HEAD") or "").split("\n"))
         verdicts: dict[str, tuple[int, str]] = {}
         reasons = {}
-        for number, decision in ledger.numbered(text or ""):
+        for number, decision in decisions.numbered(text or ""):
             first, verdict = verdicts.setdefault(decision.draft, (number, decision.verdict))
             if verdict != decision.verdict:
                 yield Problem(

@@ -53,11 +53,11 @@ class Ledger(Generic[Entry]):
                 yield number, self._parsed[line]
 
     def _parse(self, line: str, number: int) -> Entry:
-        where = f"{files.shown(self.path)}:{number}"
+        where = files.shown(self.path)
         try:
             data = json.loads(line)
             if data.get("format", FORMAT) > FORMAT:
-                raise InputError(f"{where}: this line is in a newer format. Upgrade tracegold.")
+                raise InputError("this line is in a newer format. Upgrade tracegold.", where, number)
             return self._model.model_validate(data)
         except (ValueError, AttributeError, TypeError, RecursionError, ValidationError):
             is_conflict = line.startswith(("<<<<<<<", "=======", ">>>>>>>"))
@@ -66,7 +66,7 @@ class Ledger(Generic[Entry]):
                 if is_conflict
                 else "Restore it from git, or delete it."
             )
-            raise InputError(f"{where}: this line is damaged. {advice}") from None
+            raise InputError(f"this line is damaged. {advice}", where, number) from None
 
     def all(self) -> list[Entry]:
         return [entry for _, entry in self.numbered()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
@@ -20,6 +21,8 @@ from tracegold_miner.store.decisions import decisions_of
 from tracegold_miner.store.drafts import Drafts, parse_draft
 
 FORMAT = 1
+# An age file's start: its version, the lines for its recipients, a checksum, and the 16 bytes that begin the content.
+_WHOLE_HEADER = re.compile(rb"age-encryption\.org/v1\n(?:[ -~]*\n)+?--- [A-Za-z0-9+/]{43}\n.{16}", re.DOTALL)
 
 
 def default_identity() -> Path:
@@ -79,16 +82,18 @@ def pack(project: Project, target: Path) -> tuple[int, list[str]]:
 
 
 def _open(path: Path, identities: Sequence[Any]) -> dict[str, str]:
-    where = files.shown(path)
+    where, sealed, opened = files.shown(path), files.read_bytes(path), io.BytesIO()
     try:
-        content = json.loads(pyrage.decrypt(files.read_bytes(path), identities))
+        # Read as a stream, a header that no key opens raises DecryptError, and damage after it raises OSError.
+        pyrage.decrypt_io(io.BytesIO(sealed), opened, identities)
+        content = json.loads(opened.getvalue())
         if content["format"] > FORMAT:
-            raise InputError(f"{where}: this pack is in a newer format. Upgrade tracegold.")
+            raise InputError("this pack is in a newer format. Upgrade tracegold.", where)
         texts = {name: text.encode() for name, text in content["files"].items()}
     except (pyrage.DecryptError, OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        if "matching keys" in str(error):
-            raise InputError(f"{where}: it was not packed for your key. Add your key to `drafts.recipients`.") from None
-        raise InputError(f"{where}: the pack is damaged, and nothing was unpacked. Download it again.") from None
+        if isinstance(error, pyrage.DecryptError) and _WHOLE_HEADER.match(sealed):
+            raise InputError("it was not packed for your key. Add your key to `drafts.recipients`.", where) from None
+        raise InputError("the pack is damaged, and nothing was unpacked. Download it again.", where) from None
     for name, text in texts.items():
         if not re.fullmatch(rf"{ID_PATTERN}\.yaml", name):
             raise InputError(f"{where}: it names a file that is not a draft in drafts/, so nothing was unpacked.")

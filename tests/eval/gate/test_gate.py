@@ -245,3 +245,8 @@ def test_from_python_inside_a_loop_and_as_a_pytest_test(ws):
     """)
     assert "gate FAILED" in printed
     assert "the next train" in printed
+
+
+def test_no_skip_goes_by_missing_keys_and_not_by_the_words_of_a_reason(ws):
+    ws.routed(cases=[routing_case("a", "hi", []), routing_case("b", "ho", [], skip="needs a rewrite")])
+    assert ws.score("--no-skip")["failed_rules"] == []
