@@ -1,4 +1,4 @@
-"""What the miner and the eval runner both speak.
+"""The project, types and errors that the miner and the eval runner share.
 
 - `load_project(path)` reads `tracegold.yaml` into a `Project`.
 - `Trajectory` and `Step` are an agent's path; an agent task may return them.

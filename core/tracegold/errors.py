@@ -28,15 +28,15 @@ class ServiceError(TracegoldError):
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The choice that `word` is most likely a misspelling of."""
+    """Return the choice that `word` most likely misspells, or None."""
     found = difflib.get_close_matches(word, list(choices), n=1, cutoff=cutoff)
     return found[0] if found else None
 
 
 def typo_of(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` would be but for its case, one letter more or less, or two letters swapped.
+    """Return the choice that differs from `word` only by case, one letter more or less, or two letters swapped.
 
-    A changed letter is no slip: `set_alarm` and `get_alarm` are two words.
+    A changed letter is not taken for a typo: `set_alarm` and `get_alarm` are two words.
     """
 
     def shortened(text: str) -> set[str]:
@@ -50,7 +50,7 @@ def typo_of(word: str, choices: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or else lists them."""
+    """Return a sentence that offers the nearest choice, or else lists the choices."""
     known = list(choices)
     if match := nearest(word, known):
         return f"Did you mean `{match}`?"
@@ -60,5 +60,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:
-    """The error for a feature whose optional dependency is absent."""
+    """Return the error for a feature whose optional dependency is not installed."""
     return InputError(f"{purpose} needs tracegold's `{extra}` extra. Install tracegold again with [{extra}].")

@@ -92,7 +92,7 @@ class CaseResult:
         return 0 < self.pass_share < 1
 
     def why(self) -> str:
-        """Why it did not pass, in a line."""
+        """Return one line that says why the case did not pass."""
         problems = list(dict.fromkeys(problem for attempt in self.attempts for problem in attempt.problems()))
         passes = sum(attempt.passed for attempt in self.attempts)
         flaky = [f"flaky: passed {passes} of {len(self.attempts)}"] if self.flaky else []
@@ -159,7 +159,7 @@ class RunRecord:
         return f"{self.suite} ({self.provider})" if self.provider else self.suite
 
     def summary(self) -> dict[str, Any]:
-        """The line that `tracegold run --json` prints."""
+        """Return the object that `tracegold run --json` prints."""
         return {
             "suite": self.suite,
             "provider": self.provider,

@@ -252,12 +252,12 @@ def _check_labels(expected: dict[str, Any], suite: SuiteConfig) -> None:
 
 
 def main_text(inputs: Mapping[str, Any]) -> str:
-    """What was said, whatever the kind of case."""
+    """Return what the user said in a case of any kind. Several turns are joined with slashes."""
     return str(inputs.get("message") or inputs.get("text") or " / ".join(map(str, inputs.get("turns") or [])))
 
 
 def with_text(inputs: Mapping[str, Any], text: str) -> dict[str, Any]:
-    """`inputs` with other words: the message, the text or the last turn."""
+    """Return a copy of `inputs` in which `text` replaces the message, the text or the last turn."""
     if inputs.get("turns"):
         return {**inputs, "turns": [*inputs["turns"][:-1], text]}
     return {**inputs, "text" if "text" in inputs else "message": text}

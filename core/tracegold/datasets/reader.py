@@ -33,7 +33,7 @@ def read_dataset(project: Project, suite: str) -> DatasetFile:
 
 
 def existing_cases(project: Project, suite: str) -> list[Case]:
-    """A suite's cases; none where its first case has yet to create the file."""
+    """Return a suite's cases, or an empty list if its file does not exist yet."""
     return read_dataset(project, suite).cases if project.dataset_path(suite).exists() else []
 
 
@@ -58,7 +58,7 @@ def parse_dataset(text: str, path: Path, suite: SuiteConfig) -> DatasetFile:
 
 
 def check_outline(document: yaml_io.Document) -> dict[str, Any]:
-    """The file's top-level mapping, once it is known to have pydantic-evals' keys and a list of cases."""
+    """Return the file's top-level mapping. Raises unless it has only pydantic-evals' keys and a list of cases."""
     data = document.data
     if not isinstance(data, dict):
         raise document.error((), "a dataset is a mapping with `name` and `cases`. For an empty one, write `cases: []`.")

@@ -153,7 +153,7 @@ class DatasetText:
         return next((key, value) for key, value in self._document.root.value if key.value == "cases")
 
     def _dash_line(self, index: int) -> int:
-        """The line, from 0, of the dash that starts a case; -1 in a [flow] list."""
+        """Return the line, from 0, of the dash that starts a case; -1 in a [flow] list."""
         lines = self._document.item_lines.get("cases")
         if not lines:
             raise self._unsafe()
@@ -166,7 +166,7 @@ class DatasetText:
         return line if re.match(r"\s*-\s*(#|$)", self._line(line)) else -1
 
     def _after(self, node: Any) -> int:
-        """The start of the first line below a node's own text."""
+        """Return the offset of the first line below a node's own text."""
         while not isinstance(node, yaml.ScalarNode) and not node.flow_style:
             last = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
             if last.start_mark.line < node.start_mark.line:  # an alias, whose marks are its anchor's

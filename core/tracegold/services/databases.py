@@ -81,7 +81,7 @@ def _sqlite_code(error: BaseException) -> int:
 
 @contextmanager
 def errors(where: str, url: sa.URL) -> Iterator[None]:
-    """A mistake in the config exits 2, and a database that is down exits 3."""
+    """Turn a driver's failure into InputError if the config can mend it, or ServiceError if the database is down."""
     try:
         yield
     except (exc.SQLAlchemyError, TypeError) as error:

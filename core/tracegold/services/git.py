@@ -47,12 +47,12 @@ def hooks_folder(folder: Path) -> Path:
 
 
 def tracked(folder: Path, pattern: str) -> list[str]:
-    """Files under `pattern` that are committed or staged."""
+    """Return the files under `pattern` that are committed or staged."""
     return [os.fsdecode(name) for name in (_ask(folder, "ls-files", "-z", "--", pattern) or b"").split(b"\0") if name]
 
 
 def resolve(folder: Path, ref: str) -> str:
-    """The commit that `ref` names."""
+    """Return the commit that `ref` names. Raises InputError if git does not know it."""
     found = _line(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     if found is None:
         raise InputError(
@@ -62,5 +62,5 @@ def resolve(folder: Path, ref: str) -> str:
 
 
 def file_at(folder: Path, revision: str, path: Path) -> bytes | None:
-    """A file as it was at a commit, or as it is staged when `revision` is empty. None if it was not there."""
+    """Return a file as it was at a commit, or as staged if `revision` is empty. None if it was not there."""
     return _ask(folder, "show", f"{revision}:./{Path(os.path.relpath(path, folder)).as_posix()}")

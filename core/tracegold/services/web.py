@@ -28,7 +28,7 @@ def setting(name: str, default: float) -> float:
 
 
 def retry_after(header: str | None, attempt: int) -> float:
-    """Seconds to wait: what a Retry-After header asks for, or else a delay that doubles."""
+    """Return the seconds to wait: what a Retry-After header asks for, or else a delay that doubles."""
     try:
         wait = float(header) if header else 0.5 * 2 ** (attempt - 1)
     except ValueError:
@@ -61,7 +61,7 @@ class RetryingClient(httpx.Client):
 
 
 def with_retries(service: str, send: Any, broken: type[Exception] = httpx.TransportError) -> Any:
-    """The response of `send()`, once it is neither a rate limit nor a server's failure."""
+    """Call `send()` until it gives neither a rate limit nor a server's failure, and return the response."""
     retrying = tenacity.Retrying(
         stop=tenacity.stop_after_attempt(attempts()),
         wait=_wait,
@@ -93,7 +93,7 @@ def checked_url(url: str, name: str) -> str:
 
 
 def logfire_url(token: str, url: str | None = None) -> str:
-    """The URL that was given, or else that of the token's region."""
+    """Return the URL that was given, or else that of the token's region."""
     from logfire.query_client import LogfireQueryClient
 
     if not (token.isascii() and token.isprintable()):

@@ -13,7 +13,7 @@ from tracegold.util import encodings, limits
 
 
 def shown(path: Path) -> str:
-    """The shortest honest way to name a file in a message."""
+    """Return a file's name for a message: relative to the working folder if it is inside it."""
     try:
         return str(path.absolute().relative_to(Path.cwd()))
     except (ValueError, OSError):
@@ -38,7 +38,7 @@ def read_text(path: Path) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` when the block ends well, and vanishes when it does not.
+    """Yield a file that replaces `path` if the block succeeds, and is deleted if it raises.
 
     The temporary name is fixed, so what a killed process left behind is reused and does not pile up.
     Writers that may race hold a lock.

@@ -7,5 +7,5 @@ from collections.abc import Collection
 
 
 def matches(name: str, patterns: Collection[str]) -> bool:
-    """Whether a tool's name fits any of these globs."""
+    """Return whether a tool's name fits any of these globs. Case matters."""
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)

@@ -10,14 +10,14 @@ _Z = 1.959963984540054
 
 
 def wilson(rate: float, n: float) -> tuple[float, float]:
-    """The 95% Wilson score interval (Wilson, 1927), without continuity correction. `n` must be positive."""
+    """Return the 95% Wilson score interval (Wilson, 1927), with no continuity correction. `n` must be positive."""
     spread = _Z * math.sqrt(max(0.0, rate * (1 - rate)) / n + _Z**2 / (4 * n**2))
     centre, scale = rate + _Z**2 / (2 * n), 1 + _Z**2 / n
     return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
 
 
 def cohen_kappa(pairs: Mapping[tuple[Hashable, Hashable], float]) -> float | None:
-    """Cohen's κ (1960) from how often each pair of labels was given. None where chance alone gives full agreement."""
+    """Return Cohen's κ (1960) from the count of each pair of labels; None if chance alone gives full agreement."""
     total = sum(pairs.values())
     if not total:
         return None

@@ -32,7 +32,7 @@ class Section:
         return replace(self, rows=rows, omitted=self.omitted + len(self.rows) - len(rows))
 
     def numeric_columns(self) -> list[bool]:
-        """Which columns hold only figures, and so are set flush right."""
+        """Return, for each column, whether it holds only figures and should be aligned right."""
         width = max(map(len, self.rows), default=0)
         figures = set("0123456789.,%+-−–·~$ ")
         return [all(set(row[column]) <= figures for row in self.rows) for column in range(width)]

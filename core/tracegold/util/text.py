@@ -18,7 +18,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, width: int = 100) -> str:
-    """`text` on one printable line of at most `width` characters."""
+    """Return `text` on one printable line of at most `width` characters."""
     flat = printable(" ".join(text.split()))
     return flat if len(flat) <= width else flat[: width - 1] + "…"
 
@@ -29,12 +29,12 @@ def well_formed(text: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """`1 case`, `2,000 cases`."""
+    """Return a number with its noun, such as `1 case` or `2,000 cases`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def secret_values() -> list[str]:
-    """The values of environment variables that are named like credentials, longest first."""
+    """Return the values of environment variables that are named like credentials, longest first."""
     values = {value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 6}
     # A short word or number, such as `false` or `100000`, is a setting and turns up in ordinary text.
     real = (value for value in values if len(value) >= 16 or not (value.isalpha() or value.isdigit()))

@@ -17,19 +17,19 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def spelled(value: Any) -> Any:
-    """A number that was typed where text belongs, as it was typed."""
+    """Turn a number into the text that it was written as, so `1.10` keeps its zero. Other values are unchanged."""
     if isinstance(value, WrittenFloat):
         return value.source
     return str(value) if type(value) is int else value
 
 
 def label_text(value: Any) -> Any:
-    """Like `spelled`, and `true` and `false` are labels too."""
+    """Turn a number or a boolean into the text of a label. Other values are unchanged."""
     return str(value).lower() if isinstance(value, bool) else spelled(value)
 
 
 def seconds(value: Any) -> Any:
-    """`30m`, `2h` or `14d` as seconds. A number is seconds already."""
+    """Convert `30m`, `2h` or `14d` to seconds. A number is seconds already."""
     if isinstance(value, str):
         found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d|w)?", value.strip())
         if not found:
@@ -59,7 +59,7 @@ Pattern = Annotated[Text, BeforeValidator(_compiles)]
 
 
 def refuse_key(key: object, advice: str) -> PydanticCustomError:
-    """An error that points at one key of the mapping being validated."""
+    """Return a validation error that points at one key of the mapping being validated."""
     return PydanticCustomError("bad_key", "{advice}", {"key": str(key), "advice": advice})
 
 

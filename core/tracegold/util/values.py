@@ -19,13 +19,13 @@ KeyPath = tuple[str | int, ...]
 
 
 def digest(*parts: Any, length: int = 12) -> str:
-    """A stable hex digest of JSON-shaped values."""
+    """Return a hex digest of JSON-shaped values, which does not depend on the order of keys."""
     text = json.dumps(parts, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
 def decoded(value: Any) -> Any:
-    """The list or mapping that `value` holds as JSON text, however often it was encoded; else `value` itself.
+    """Return the list or mapping that `value` holds as JSON text, even if encoded twice; else `value` itself.
 
     Text that decodes to a number or a word stays text, so the message `42` is not the integer 42.
     """
@@ -41,7 +41,7 @@ def decoded(value: Any) -> Any:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """A copy of any Python value that JSON and YAML can hold. Raises ValueError past the nesting limit."""
+    """Copy any Python value into types that JSON and YAML can hold. Raises ValueError past the nesting limit."""
     if depth > limits.NESTING:
         raise ValueError(f"nested more than {limits.NESTING} levels deep")
     if isinstance(value, Enum):
@@ -71,7 +71,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def leaves(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Every scalar in `value`, with the keys and indexes that lead to it."""
+    """Yield every scalar in `value`, with the keys and indexes that lead to it."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from leaves(item, (*path, key))
@@ -83,7 +83,7 @@ def leaves(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def first(mapping: Mapping[str, Any], *keys: str) -> Any:
-    """The value of the first of `keys` that is present and not null."""
+    """Return the value of the first of `keys` that is present and not null."""
     for key in keys:
         if (value := mapping.get(key)) is not None:
             return value
@@ -91,5 +91,5 @@ def first(mapping: Mapping[str, Any], *keys: str) -> Any:
 
 
 def as_text(value: Any) -> str:
-    """Text as it is; anything else as compact JSON."""
+    """Return text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -67,7 +67,7 @@ class Document:
             return _Loader(self.text).only_document()
 
     def line(self, path: KeyPath) -> int:
-        """The line of the value at `path`, or of the nearest parent that exists."""
+        """Return the line of the value at `path`, or of its nearest parent that exists."""
         node, line = self.root, 0
         for step in path:
             if isinstance(node, yaml.MappingNode):
@@ -266,5 +266,5 @@ _Dumper.add_representer(WrittenFloat, lambda dumper, number: dumper.represent_fl
 
 
 def dump(value: Any, flow: bool = False) -> str:
-    """YAML that this module and any other reader load back equal. Lines are never wrapped."""
+    """Return YAML that this module and any other reader load back equal. Lines are never wrapped."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30, default_flow_style=flow)

@@ -43,7 +43,7 @@ def at_most_zero(metric: str) -> Rule:
 
 
 def read_rules(plan: Plan) -> list[Rule]:
-    """The rules for this run. A provider with no `gate` of its own is held to the suite's."""
+    """Return the rules for this run. A provider with no `gate` of its own is held to the suite's."""
     own = plan.system.gate is not None
     place = (*(plan.place if own else plan.place[:2]), "gate")
     plan.project.use(*place)

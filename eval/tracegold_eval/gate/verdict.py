@@ -18,21 +18,21 @@ def apply(
     plan: Plan, record: RunRecord, rules: Sequence[Rule], others: Mapping[str, RunRecord], more: Sequence[RuleResult]
 ) -> None:
     """Fill in the record's gate and warnings. `others` are the providers that rules compare with."""
-    excuse = _why_nothing_ran(plan, record)
+    exemption = _why_nothing_ran(plan, record)
     ruled = {rule.metric for rule in rules if rule.slice is None}
     implied = [name for name in ("errors", *metric_set_of(record).zero_tolerance) if name not in ruled]
     every = [*rules, *(at_most_zero(name) for name in implied if record.metrics.get(name) is not None)]
-    results = [_check_rule(rule, plan, record, others, excuse) for rule in every]
-    results += [*_anything_scored(plan, record, excuse), *_status_rules(plan, record), *more]
+    results = [_check_rule(rule, plan, record, others, exemption) for rule in every]
+    results += [*_anything_scored(plan, record, exemption), *_status_rules(plan, record), *more]
     record.gate = Gate(all(result.passed for result in results), results)
-    if excuse:
-        record.warnings.append(f"No case was scored: {excuse}.")
+    if exemption:
+        record.warnings.append(f"No case was scored: {exemption}.")
     elif not rules and plan.options.provider is None and record.cases["failed"]:
         record.warnings.append("This suite has no `gate` rules, so a failing case stops nothing unless it is locked.")
 
 
 def _why_nothing_ran(plan: Plan, record: RunRecord) -> str | None:
-    """One of the two reasons for which a run may score no case and still pass."""
+    """Return why this run may pass with no case scored: all are open, or it lacks its keys. Else None."""
     results = record.results
     if results and all(result.status == "open" and result.attempts for result in results):
         return "every case is open"
@@ -42,9 +42,9 @@ def _why_nothing_ran(plan: Plan, record: RunRecord) -> str | None:
     return None
 
 
-def _anything_scored(plan: Plan, record: RunRecord, excuse: str | None) -> list[RuleResult]:
+def _anything_scored(plan: Plan, record: RunRecord, exemption: str | None) -> list[RuleResult]:
     found = []
-    if not excuse and not any(result.tally.get("scored") for result in record.results):
+    if not exemption and not any(result.tally.get("scored") for result in record.results):
         why = "the filters match no case" if record.filters and not record.results else None
         why = why or (next(iter(plan.skipped.values()), None) if record.results else "the dataset is empty")
         found.append(RuleResult("a case was scored", 0, False, why))
@@ -55,7 +55,7 @@ def _anything_scored(plan: Plan, record: RunRecord, excuse: str | None) -> list[
 
 
 def _status_rules(plan: Plan, record: RunRecord) -> list[RuleResult]:
-    """A case's status speaks of the suite's own system, so a provider with its own gate is not held to it."""
+    """Check locked and open cases. A status is about the suite's own system, not a provider with its own gate."""
     if plan.options.provider and plan.system.gate is not None:
         return []
     found = []
@@ -78,7 +78,7 @@ def _none_of(rule: str, offenders: Sequence[CaseResult], advice: str) -> RuleRes
 
 
 def rule_against(rule: str, names: Sequence[str], advice: str = "") -> RuleResult:
-    """A rule that holds when no case is named."""
+    """Return a rule that fails if `names` has any case, with the first few in its note."""
     more = f" and {len(names) - 3} more" if len(names) > 3 else ""
     note = f"{counted(len(names), 'case')}: {', '.join(names[:3])}{more}{advice}" if names else None
     return RuleResult(rule, len(names), not names, note)
@@ -94,7 +94,7 @@ def _value(record: RunRecord, metric: str, slice_name: str | None) -> float | No
 
 
 def _check_rule(
-    rule: Rule, plan: Plan, record: RunRecord, others: Mapping[str, RunRecord], excuse: str | None
+    rule: Rule, plan: Plan, record: RunRecord, others: Mapping[str, RunRecord], exemption: str | None
 ) -> RuleResult:
     if problem := _unknown_name(rule, plan, record):
         return RuleResult(rule.text, None, False, problem)
@@ -105,10 +105,10 @@ def _check_rule(
     filtered = len(plan.cases) < len(plan.dataset.cases)
     if filtered and rule.metric.endswith((".support", "labels_without_cases")):
         return RuleResult(rule.text, value, True, "does not apply: it is about the whole dataset", applies=False)
-    if value is not None and bound is not None and not (excuse and rule.metric.endswith(".support")):
+    if value is not None and bound is not None and not (exemption and rule.metric.endswith(".support")):
         return RuleResult(rule.text, value, rule.holds(value, bound), note)
-    if excuse:
-        return RuleResult(rule.text, None, True, f"does not apply: {excuse}", applies=False)
+    if exemption:
+        return RuleResult(rule.text, None, True, f"does not apply: {exemption}", applies=False)
     if rule.metric in BASELINE_METRICS:
         return RuleResult(rule.text, None, False, "it needs --baseline RUN, with cases in common")
     if rule.metric.startswith("pass^") and rule.metric not in record.metrics:
@@ -121,7 +121,7 @@ def _check_rule(
 
 
 def _unknown_name(rule: Rule, plan: Plan, record: RunRecord) -> str | None:
-    """A misspelt metric or slice fails on every run, so that no filter or excuse can hide it."""
+    """Describe a misspelt metric or slice. It fails on every run, so that no filter or skip can hide it."""
     for metric in filter(None, (rule.metric, rule.other_metric)):
         depends_on_run = metric in BASELINE_METRICS or metric.removeprefix("pass^").isdigit()
         listed = metric.startswith("evaluator.") and len(plan.runnable) < len(plan.dataset.cases)

@@ -45,7 +45,7 @@ def _cases_at(project: Project, ref: str, path: Path) -> list[dict[str, Any]] | 
 
 
 def vanished_suites(project: Project, ref: str) -> list[str]:
-    """Free suites that had cases at `ref`, and that have since been removed, or made live so that they do not run."""
+    """Return the free suites that had cases at `ref`, and have since been removed or made live."""
     free = {name: project.path(suite.dataset) for name, suite in project.config.suites.items() if not suite.is_live()}
     return [
         name
@@ -78,7 +78,7 @@ def _names(value: Any) -> set[str]:
 
 
 def _made_neutral(project: Project, ref: str, cases: list[dict[str, Any]]) -> list[str]:
-    """Categories that were scored at `ref`, and that no case can now fail on."""
+    """Return the categories that were scored at `ref`, and that no case can now fail on."""
     then = _section_at(project, ref, "routing")
     expected = (case.get("expected_output") for case in cases)
     scored = {name for each in expected if isinstance(each, dict) for name in _names(each.get("categories"))}

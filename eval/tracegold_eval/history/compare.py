@@ -68,7 +68,7 @@ class Comparison:
         return len(self.broken) > len(self.fixed) and self.p_value < stats.ALPHA
 
     def summary(self) -> dict[str, Any]:
-        """The line that `tracegold compare --json` prints."""
+        """Return the object that `tracegold compare --json` prints."""
         return {**asdict(self), "significant_drop": self.significant_drop}
 
 
@@ -78,7 +78,7 @@ def compare_runs(before: RunRecord, after: RunRecord, *, intervals: bool = True)
 
 
 def compare_to_first(records: Sequence[RunRecord]) -> tuple[list[RunRecord], list[Comparison]]:
-    """Each run with its metrics over the cases that all of them scored, and each later one set against the first."""
+    """Compare each later run with the first, with all metrics taken over the cases that every run scored."""
     scored = [{result.name: _content(result) for result in each.results if result.attempts} for each in records]
     shared = {name for name, content in scored[0].items() if all(each.get(name) == content for each in scored)}
     changes = [_compare(records[0], other, False, shared) for other in records[1:]]
@@ -97,7 +97,7 @@ def _all_rated(results: Sequence[CaseResult], kind: MetricSet) -> list[CaseResul
 
 
 def _first_attempts(record: RunRecord, repeat: int) -> RunRecord:
-    """A share of ten attempts set against one attempt mostly moves the same way, even when nothing has changed."""
+    """Keep only each case's first attempts. Unequal repeats would show a change where there is none."""
 
     def cut(result: CaseResult) -> CaseResult:
         attempts = result.attempts[:repeat]
@@ -176,8 +176,8 @@ def _changed(before: RunRecord, after: RunRecord) -> list[str]:
     return [f"{key}: {old.get(key, 'none')} → {new.get(key, 'none')}" for key in keys]
 
 
-def _measurer(record: RunRecord, results: Sequence[CaseResult]) -> Callable[[Any], dict[str, Measure]]:
-    """A run's metrics over these cases, as a function of a weight for each."""
+def _weighted_metrics(record: RunRecord, results: Sequence[CaseResult]) -> Callable[[Any], dict[str, Measure]]:
+    """Return a function from case weights to the run's metrics over these cases."""
     import numpy as np
 
     kind = metric_set_of(record)
@@ -198,7 +198,10 @@ def _changes(
 ) -> dict[str, Change]:
     import numpy as np
 
-    old, new = _measurer(before, [pair[0] for pair in pairs]), _measurer(after, [pair[1] for pair in pairs])
+    old, new = (
+        _weighted_metrics(before, [pair[0] for pair in pairs]),
+        _weighted_metrics(after, [pair[1] for pair in pairs]),
+    )
     deltas: dict[str, list[float]] = defaultdict(list)
     for weights in stats.resamples(len(pairs)) if intervals else ():
         earlier = old(weights)
@@ -208,8 +211,8 @@ def _changes(
     earlier, latest = old(np.ones(len(pairs))), new(np.ones(len(pairs)))
     return {
         name: Change(
-            scoring.tidy(earlier.get(name, Measure(None))),
-            scoring.tidy(latest.get(name, Measure(None))),
+            scoring.rounded(earlier.get(name, Measure(None))),
+            scoring.rounded(latest.get(name, Measure(None))),
             stats.percentile_interval(deltas[name]) if deltas[name] else None,
         )
         for name in earlier | latest

@@ -34,7 +34,7 @@ def slug(name: str) -> str:
 
 
 def seal(record: RunRecord, project: Project, keep: bool) -> RunRecord:
-    """The record with no credential left in it, written to disk if `keep`."""
+    """Return the record with its credentials blanked, and write it to disk if `keep`."""
     text = json.dumps(record, default=vars, separators=(",", ":"))
     clean = without_secrets(text)
     if clean != text:
@@ -75,14 +75,14 @@ def read(path: Path, cases: bool = True) -> RunRecord:
         raise _damaged(path, "see started") from None
     if record.repeat < 1 or {"total", *OUTCOMES} - record.cases.keys() or {"name", "path"} - record.dataset.keys():
         raise _damaged(path, "see repeat, cases and dataset")
-    if cases and not _adds_up(record):
+    if cases and not _is_consistent(record):
         raise _damaged(path, "its cases do not add up")
     record.path = files.shown(path)
     return record
 
 
-def _adds_up(record: RunRecord) -> bool:
-    """Whether the parts that have no fixed shape can still be scored, and give what the record says."""
+def _is_consistent(record: RunRecord) -> bool:
+    """Return whether the record's free-form parts can still be scored, and agree with its counts."""
     try:
         kind = metric_set_of(record)
         for result in record.results:
@@ -99,7 +99,7 @@ def _paths(project: Project) -> list[Path]:
 
 
 def history(project: Project, suite: str | None = None) -> Iterator[RunRecord]:
-    """Saved runs without their cases, newest first. Damaged ones are passed over."""
+    """Yield saved runs without their cases, newest first. Damaged ones are skipped."""
     for path in _paths(project):
         if suite is None or f"-{slug(suite)}-" in path.name:
             with suppress(InputError):
@@ -109,7 +109,7 @@ def history(project: Project, suite: str | None = None) -> Iterator[RunRecord]:
 
 
 def find(project: Project, name: str, suite: str | None = None, providers: Sequence[str | None] = ()) -> RunRecord:
-    """A record by its path, its id or the start of it, or `latest` or `previous`.
+    """Load a record by its path, its id or the start of its id, or as `latest` or `previous`.
 
     `previous` is the run before `latest` of the same suite and provider. The provider None is the suite's own.
     """

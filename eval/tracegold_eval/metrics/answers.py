@@ -13,7 +13,7 @@ Dimensions = Mapping[str, Dimension]
 
 
 def read_answer(raw: Any, dimensions: Dimensions) -> dict[str, Any]:
-    """A mapping with a label or None for each dimension, and the task's other keys. Raises ValueError."""
+    """Return the answer with a label or None for each dimension, keeping its other keys. Raises ValueError."""
     answer = plain(raw)
     if not isinstance(answer, dict):
         if isinstance(answer, list) or (len(dimensions) > 1 and answer is not None):
@@ -29,12 +29,12 @@ def read_answer(raw: Any, dimensions: Dimensions) -> dict[str, Any]:
 
 
 def gave_up(answer: Mapping[str, Any]) -> bool:
-    """The classifier could not get a valid answer out of its model, and abstained for that reason alone."""
+    """Return whether the classifier abstained only because its model gave no valid answer."""
     return answer.get("invalid") is True
 
 
 def is_invalid(answer: Mapping[str, Any], dimensions: Dimensions) -> bool:
-    """It gave up, or gave a label that a dimension which applies does not have."""
+    """Return whether the classifier gave up, or gave an unknown label for a dimension that applies."""
     return gave_up(answer) or any(
         answer[name] is not None and answer[name] not in dimension.labels and dimension.applies(answer)
         for name, dimension in dimensions.items()
@@ -42,11 +42,11 @@ def is_invalid(answer: Mapping[str, Any], dimensions: Dimensions) -> bool:
 
 
 def abstains(labels: Mapping[str, Any], dimensions: Dimensions) -> bool:
-    """A dimension that applies has its abstain label, or no label."""
+    """Return whether any dimension that applies has its abstain label, or no label."""
     return any(labels.get(name) in (None, each.abstain) and each.applies(labels) for name, each in dimensions.items())
 
 
 def mistakes(answer: Mapping[str, Any], expected: Mapping[str, Any], dimensions: Dimensions) -> list[str]:
-    """The dimensions that apply, judged on the expected labels, and are wrong."""
+    """Return the dimensions that are wrong. The expected labels decide which dimensions apply."""
     applying = (name for name, dimension in dimensions.items() if dimension.applies(expected))
     return [name for name in applying if gave_up(answer) or answer[name] != expected.get(name)]

@@ -1,14 +1,11 @@
-"""What the runner asks of a kind of suite."""
+"""The interface of a kind of suite's metrics, and helpers for making them from totals."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tracegold_eval.record import Attempt, CaseResult
-
-if TYPE_CHECKING:
-    pass
 
 Totals = Mapping[str, float]
 
@@ -32,26 +29,27 @@ class MetricSet:
 
     @property
     def headline(self) -> list[str]:
-        """The few metrics that a table of slices or of runs has room for."""
+        """Return the few metrics that a table of slices or of runs has room for."""
         raise NotImplementedError
 
     def tally(self, result: CaseResult, attempt: Attempt) -> dict[str, float]:
-        """What one attempt adds to the sums."""
+        """Return what one attempt adds to each total."""
         raise NotImplementedError
 
     def measure(self, totals: Totals) -> dict[str, Measure]:
+        """Return each metric by name, from the totals of a run, a slice or a resample."""
         raise NotImplementedError
 
     def succeeded(self, attempt: Attempt) -> bool:
-        """What pass^k counts."""
+        """Return whether an attempt counts as a success for pass^k."""
         return attempt.passed
 
     def ranked(self, results: Sequence[CaseResult]) -> Callable[[Any], dict[str, Measure]]:
-        """Metrics that depend on an ordering and so are not sums, as a function of a weight for each case."""
+        """Return a function from case weights to the metrics that depend on an ordering, and so are not sums."""
         return lambda _weights: {}
 
     def details(self, results: Sequence[CaseResult]) -> dict[str, Any]:
-        """Tables and lists that are not one number."""
+        """Return the tables and lists that go with the metrics."""
         return {}
 
     def warnings(self, metrics: Mapping[str, float | None]) -> list[str]:
@@ -59,13 +57,13 @@ class MetricSet:
 
 
 def rate(totals: Totals, hits: str, out_of: str) -> Measure:
-    """A share, which is undefined and not 0 when there was nothing to count."""
+    """Return one total as a share of another. It is undefined, not 0, when there was nothing to count."""
     n = totals.get(out_of, 0)
     return Measure(totals.get(hits, 0) / n, n) if n else Measure(None)
 
 
 def count(value: float | None, measured: object = True) -> Measure:
-    """A count, as an integer where it is whole. It is undefined, and not 0, where nothing `measured` it."""
+    """Return a count, as an integer if it is whole. It is undefined, not 0, when `measured` is false."""
     if value is None or not measured:
         return Measure(None)
     return Measure(int(value) if value == int(value) else value)
@@ -76,5 +74,5 @@ def mean(totals: Totals, total: str, out_of: str) -> Measure:
 
 
 def held(attempt: Attempt, check: str) -> bool:
-    """Whether an assertion was made and held, in an attempt that did not error."""
+    """Return whether an assertion was made and was true, in an attempt that did not error."""
     return attempt.error is None and check in attempt.checks and attempt.checks[check].value is True

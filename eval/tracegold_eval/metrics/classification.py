@@ -27,7 +27,7 @@ class ClassificationMetrics(MetricSet):
 
     @cached_property
     def decision(self) -> tuple[str, str] | None:
-        """The dimension and label of a yes/no decision."""
+        """Return the dimension and label of a yes/no decision."""
         return next(((name, each.positive) for name, each in self.dimensions.items() if each.positive), None)
 
     @property
@@ -48,7 +48,7 @@ class ClassificationMetrics(MetricSet):
         return answer is not None and not answers.gave_up(answer) and not answers.abstains(answer, self.dimensions)
 
     def _pairs(self, result: CaseResult, attempt: Attempt) -> Iterator[tuple[str, str, str]]:
-        """(dimension, expected, predicted) for each dimension that applies."""
+        """List (dimension, expected, predicted) for each dimension that applies."""
         expected, answer = result.expected_output or {}, self._answer(attempt)
         for name, dimension in self.dimensions.items():
             if expected and dimension.applies(expected):
@@ -134,7 +134,7 @@ class ClassificationMetrics(MetricSet):
         }
 
     def _by_confidence(self, results: Sequence[CaseResult]) -> list[tuple[float, bool, int]]:
-        """(confidence, right, index of the case) for each committed answer that has a confidence, surest first."""
+        """List (confidence, right, case index) for each answer with a confidence, surest first, but no abstention."""
         rows = [
             (attempt.output["confidence"], self._is_right(result, attempt), index)
             for index, result in enumerate(results)
@@ -144,7 +144,7 @@ class ClassificationMetrics(MetricSet):
         return sorted(rows, key=lambda row: -row[0])
 
     def _curve(self, results: Sequence[CaseResult]) -> Callable[[Any], tuple[Any, Any, Any, float]]:
-        """Thresholds, and the answers kept and right at each. Answers of equal confidence go in together."""
+        """Return a function from case weights to thresholds, with the answers kept and right at each."""
         import numpy as np
 
         ranked = np.array(self._by_confidence(results), dtype=float).reshape(-1, 3)
@@ -160,7 +160,7 @@ class ClassificationMetrics(MetricSet):
         return curve
 
     def ranked(self, results: Sequence[CaseResult]) -> Callable[[Any], dict[str, Measure]]:
-        """Accuracy at the highest threshold that answers the suite's `coverage`; undefined if none does."""
+        """Measure accuracy at the highest threshold that reaches the suite's `coverage`; undefined if none does."""
         curve = self._curve(results)
 
         def at_coverage(weights: Any) -> dict[str, Measure]:

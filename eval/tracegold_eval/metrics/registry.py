@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tracegold.config.suites import Kind
 from tracegold_eval.metrics.agent import AgentMetrics
@@ -11,9 +11,6 @@ from tracegold_eval.metrics.base import MetricSet
 from tracegold_eval.metrics.classification import ClassificationMetrics
 from tracegold_eval.metrics.routing import RoutingMetrics
 from tracegold_eval.record import RunRecord
-
-if TYPE_CHECKING:
-    pass
 
 
 def metric_set(kind: Kind, settings: Mapping[str, Any], repeat: int) -> MetricSet:

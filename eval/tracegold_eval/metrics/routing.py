@@ -45,7 +45,7 @@ class RoutingMetrics(MetricSet):
         }
 
     def details(self, results: Sequence[CaseResult]) -> dict[str, Any]:
-        """A confusion matrix by category: a wrong route is charged from what was missed to what came instead."""
+        """Return a confusion matrix. A wrong route pairs each missed category with each that came instead."""
         cells: Counter[tuple[str, str]] = Counter()
         for result in results:
             for attempt in result.attempts if result.expected_output else ():

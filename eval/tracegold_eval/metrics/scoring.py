@@ -33,7 +33,7 @@ def case_result(case: Case, attempts: list[Attempt], skipped: str | None, kind: 
 
 
 def tally(result: CaseResult, kind: MetricSet, in_rates: bool) -> dict[str, float]:
-    """What a case adds to the sums. One that is left out of the rates still adds its errors, cost and violations."""
+    """Return what a case adds to the totals. One left out of the rates still adds errors, cost and violations."""
     sums: dict[str, float] = defaultdict(float)
     sums["errors"] = float(result.outcome == "errored")
     for attempt in result.attempts:
@@ -108,14 +108,14 @@ def score(results: Sequence[CaseResult], kind: MetricSet) -> Scores:
     measures = measure(add_up(results), kind) | kind.ranked(rated)(None)
     return Scores(
         cases={"total": len(results), **{outcome: counts[outcome] for outcome in OUTCOMES}},
-        metrics={name: tidy(each) for name, each in measures.items()},
+        metrics={name: rounded(each) for name, each in measures.items()},
         sizes={name: each.n / kind.repeat for name, each in measures.items() if each.n},
         details=kind.details(rated),
     )
 
 
-def tidy(measure: Measure) -> float | None:
-    """The value, free of the last-digit noise that could tip a rule."""
+def rounded(measure: Measure) -> float | None:
+    """Return the value, rounded so that floating-point noise cannot tip a rule."""
     return None if measure.value is None else round(measure.value, 12)
 
 
@@ -128,7 +128,7 @@ def by_slice(results: Iterable[CaseResult]) -> dict[str, list[CaseResult]]:
 
 
 def score_slices(results: Sequence[CaseResult], kind: MetricSet) -> dict[str, Scores]:
-    """Every slice, but for keys such as an id whose values are too many to read. A rule can still name those."""
+    """Score each slice, skipping keys with too many values to read, such as an id. A rule can still name those."""
     members = by_slice(results)
     values = Counter(name.split("=")[0] for name in members)
     kept = [

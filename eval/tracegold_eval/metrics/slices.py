@@ -11,7 +11,7 @@ _NOT_SLICES = {"slices", "origin", "requires", "skip", "waive", "semantic", "ver
 
 
 def slices_of(inputs: Mapping[str, Any], metadata: Mapping[str, Any]) -> list[str]:
-    """Each `key=value` that a case belongs to: its slices, and the short scalars in its metadata and `extra`."""
+    """Return each `key=value` that a case belongs to: its slices, and short scalars in its metadata and `extra`."""
     if not metadata and "extra" not in inputs:
         return []
     scalars = {**(inputs.get("extra") or {}), **metadata}

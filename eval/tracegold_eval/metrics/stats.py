@@ -10,12 +10,12 @@ ALPHA = 0.05
 
 
 def pass_power(successes: int, attempts: int, k: int) -> float:
-    """The chance that k fresh attempts all succeed: C(c, k) / C(n, k), the unbiased estimate of Yao et al. (2024)."""
+    """Estimate the chance that k fresh attempts all succeed, as C(c, k) / C(n, k) (Yao et al., 2024)."""
     return math.comb(successes, k) / math.comb(attempts, k)
 
 
 def mcnemar(fixed: int, broken: int) -> float:
-    """The two-sided exact McNemar p-value: a sign test on the cases that changed."""
+    """Return the two-sided exact McNemar p-value: a sign test on the cases that changed."""
     n = fixed + broken
     term = tail = 1
     for k in range(min(fixed, broken)):
@@ -25,7 +25,7 @@ def mcnemar(fixed: int, broken: int) -> float:
 
 
 def detectable_drop(cases: int, fixed: int) -> float | None:
-    """The smallest net fall in the pass rate that is significant, with `fixed` cases moving the other way."""
+    """Return the smallest net fall in the pass rate that is significant, if `fixed` cases move the other way."""
     low, high = fixed, cases - fixed
     if high <= low or mcnemar(fixed, high) >= ALPHA:
         return None
@@ -36,7 +36,7 @@ def detectable_drop(cases: int, fixed: int) -> float | None:
 
 
 def resamples(cases: int, count: int = 1000, seed: int = 0) -> Iterator[Any]:
-    """Bootstrap resamples, each as how often every case was drawn."""
+    """Draw bootstrap resamples, each as the number of times that every case was drawn."""
     import numpy as np
 
     generator = np.random.default_rng(seed)

@@ -36,7 +36,7 @@ def experiment_name(record: RunRecord) -> str:
 
 
 def _item_id(record: RunRecord, result: CaseResult) -> str:
-    """Item ids are shared by a whole Langfuse project, so the dataset's name is part of each."""
+    """Return an item's id. It depends on the dataset's name, since ids are shared by a whole Langfuse project."""
     return digest(dataset_name(record), result.name, length=32)
 
 
@@ -93,7 +93,7 @@ class LangfuseMirror:
         return dataset
 
     def _sync_items(self, record: RunRecord, is_latest: bool) -> None:
-        """An old run that is sent late must not turn the dataset back: it only adds the items that it needs."""
+        """Update the dataset's items. An old run only adds those it needs, so that it cannot undo newer changes."""
         api, name = self._client.api, dataset_name(record)
         known: dict[str, Any] = {}
         for page in count(1):
@@ -129,7 +129,7 @@ def _digest_of(item: Any) -> str | None:
 
 
 def _ids(record: RunRecord, result: CaseResult, number: int) -> tuple[str, str]:
-    """The trace of one attempt, and its root span."""
+    """Return the ids of one attempt's trace and root span."""
     return digest(record.id, result.name, number, length=32), otlp.span_id(record.id, result.name, number, "root")
 
 
@@ -159,7 +159,7 @@ def _spans(record: RunRecord, dataset_id: str) -> Iterator[otlp.Traced]:
 
 
 def _cost(amount: float | None) -> dict[str, Any]:
-    """Langfuse does not read `operation.cost`."""
+    """Copy a span's cost to the attributes that Langfuse reads, which do not include `operation.cost`."""
     if amount is None:
         return {}
     return {"langfuse.observation.cost_details": otlp.as_json({"total": amount}), "gen_ai.usage.cost": float(amount)}

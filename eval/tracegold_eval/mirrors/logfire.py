@@ -65,7 +65,7 @@ class LogfireMirror:
 
 
 def _ids(record: RunRecord) -> tuple[str, str]:
-    """Logfire reads the first six bytes of a trace id as its time in milliseconds."""
+    """Make ids for a run's spans. Logfire reads the first six bytes of a trace id as its time in milliseconds."""
     milliseconds = otlp.nanoseconds(record) // 1_000_000
     return f"{milliseconds:012x}{digest(record.id, length=20)}", otlp.span_id(record.id, "experiment")
 
@@ -78,7 +78,7 @@ def _span(
     attributes: dict[str, Any],
     error: str | None = None,
 ) -> Span:
-    """A span as Logfire's SDK would write it: structured values as JSON, with a schema that says so."""
+    """Build a span as Logfire's SDK would: structured values as JSON, with a schema that says so."""
     given = {key: value for key, value in attributes.items() if value is not None}
     shapes = {
         key: {"type": "object" if isinstance(v, dict) else "array"} if isinstance(v, dict | list) else {}
@@ -96,7 +96,7 @@ def _span(
 
 
 def _checks(attempt: Attempt) -> dict[str, dict[str, Check]]:
-    """Checks by pydantic-evals' three types. `passed` is on every case, so that a crash counts against the run."""
+    """Sort checks into pydantic-evals' three types. Every case gets `passed`, so that a crash counts as a failure."""
     grouped: dict[str, dict[str, Check]] = {"assertions": {}, "scores": {}, "labels": {}}
     overall = Check(attempt.passed, "; ".join(attempt.problems()) or None, "tracegold")
     for name, check in {**attempt.checks, "passed": overall}.items():

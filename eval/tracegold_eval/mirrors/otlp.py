@@ -46,7 +46,7 @@ def attempts_of(record: RunRecord) -> Iterator[tuple[CaseResult, int, Attempt]]:
 
 
 def span_id(*parts: Any) -> str:
-    """Ids are digests, so sending a run again sends the same spans."""
+    """Return a span id made from `parts`, so that sending a run again sends the same ids."""
     return digest(*parts, length=16)
 
 
@@ -55,7 +55,7 @@ def end_of(attempt: Attempt) -> int:
 
 
 def under(parent: str, spans: Iterable[Span]) -> list[Span]:
-    """Copies of an attempt's spans, whose topmost ones hang from `parent`."""
+    """Return copies of an attempt's spans, with the topmost ones made children of `parent`."""
     own = {span.id: span for span in spans}
     return [replace(span, parent=span.parent if span.parent in own else parent) for span in own.values()]
 

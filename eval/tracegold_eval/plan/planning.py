@@ -42,7 +42,7 @@ class Plan:
 
     @property
     def place(self) -> KeyPath:
-        """Where the config describes the system being scored."""
+        """Return where the config describes the system being scored."""
         provider = self.options.provider
         return ("suites", self.name, "providers", provider) if provider else ("suites", self.name)
 
@@ -67,7 +67,7 @@ class Plan:
         self._skip_for_keys(self.runnable, why)
 
     def go_without_judge(self, why: str) -> None:
-        """The other checks, the safety ones among them, are worth running all the same."""
+        """Turn the judge off, and skip only the cases that have nothing but a rubric."""
         self.options = replace(self.options, judge=False)
         self._skip_for_keys([case for case in self.runnable if _why_skipped(self, case)], why)
         self.warnings.append(f"No rubric was judged: {why}.")
@@ -120,7 +120,7 @@ def make_plan(project: Project, name: str, options: RunOptions, dataset: Dataset
 
 
 def is_judged(plan: Plan, case: Case) -> bool:
-    """Whether the judge reads this case: it has a rubric, and is in one of the judge's tiers or in none."""
+    """Return whether the judge reads this case: it has a rubric, and has no tier or one of the judge's."""
     tier = case.metadata.get("tier")
     has_rubric = plan.suite.kind == "agent" and bool((case.expected_output or {}).get("rubric"))
     return plan.options.judge and has_rubric and (tier is None or tier in plan.suite.judge.tiers)

@@ -72,7 +72,7 @@ def two_runs(change: Comparison, before: RunRecord, after: RunRecord) -> list[Se
 
 
 def many_runs(records: Sequence[RunRecord]) -> list[Section]:
-    """One table, in which each run is set against the first."""
+    """Build one table that compares each run with the first."""
     records, changes = compare_to_first(records)
     table = scorecard.side_by_side(records, [f"Run {number}" for number in range(1, len(records) + 1)])
     table.rows += [

@@ -25,6 +25,6 @@ def interval(value: float | None, n: float | None) -> str:
 
 
 def with_size(name: str, metrics: Mapping[str, float | None], sizes: Mapping[str, float]) -> str:
-    """A figure in one cell; a rate has its n and its Wilson interval."""
+    """Format a metric for one cell. A rate also gets its n and its Wilson interval."""
     value, n = metrics.get(name), sizes.get(name)
     return f"{figure(name, value)} (n={n:g}, {interval(value, n)})" if value is not None and n else figure(name, value)

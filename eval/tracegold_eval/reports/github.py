@@ -27,7 +27,7 @@ def append_summary(sections: Sequence[Section]) -> None:
 
 
 def failing_lines(record: RunRecord) -> Iterator[str]:
-    """A workflow command for each failing case, where this is a GitHub job."""
+    """Make a workflow command for each failing case, or none outside a GitHub job."""
     if not (os.environ.get("GITHUB_ACTIONS") or os.environ.get("GITHUB_STEP_SUMMARY")):
         return
     file = os.path.relpath(Path(record.dataset["path"]).absolute(), os.environ.get("GITHUB_WORKSPACE") or ".")

@@ -54,7 +54,7 @@ def _data(value: Any) -> str:
 
 
 def earlier_runs(project: Project, record: RunRecord) -> list[RunRecord]:
-    """Up to 30 saved runs of the same suite, provider and filters, oldest first and ending with this one."""
+    """Return up to 30 saved runs of the same suite, provider and filters, oldest first, ending with this one."""
     alike = (
         run
         for run in store.history(project, record.suite)
@@ -81,5 +81,5 @@ def run_page(record: RunRecord, history: Sequence[RunRecord], comparison: Sequen
 
 
 def sections_page(sections: Sequence[Section]) -> str:
-    """A page of sections alone, headed by the first."""
+    """Render a page of sections alone, headed by the first."""
     return _environment().get_template("page.html").render(verdict=sections[0], sections=sections[1:])

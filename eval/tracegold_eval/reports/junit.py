@@ -12,7 +12,7 @@ _ELEMENTS = {"failed": "failure", "errored": "error", "skipped": "skipped", "ope
 
 
 def render(record: RunRecord) -> str:
-    """An open case is a skipped test, as an expected failure is in pytest. The gate's verdict is a property."""
+    """Render JUnit XML. An open case is a skipped test, like pytest's xfail, and the verdict is a property."""
     counts = record.cases
     totals = {
         "name": printable(record.title),

@@ -15,7 +15,7 @@ _MARKS = {"good": "✅ ", "bad": "❌ ", "warning": "⚠️ ", "plain": ""}
 
 
 def escape(text: str) -> str:
-    """Text that stays text: no tag, link, table cell, emphasis, mention or reference can come of it."""
+    """Escape text so that no tag, link, table cell, emphasis, mention or reference can come of it."""
     text = one_line(text, 500).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     text = re.sub(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])", r"\\\g<0>", text)
     return re.sub(r"@|#|:(?=[/\w+-]*[a-z/])|www(?=\.)", r"\g<0>&#8203;", text)
@@ -37,7 +37,7 @@ def _section(section: Section, first: bool) -> str:
 
 
 def render(sections: Sequence[Section]) -> str:
-    """Long tables are cut, and say by how much, until the whole fits."""
+    """Render Markdown. Long tables are cut, and say by how much, until the whole fits in a comment."""
     for rows in (40, 20, 10, 3, 1):
         parts = (_section(each.shortened(rows), not n) for n, each in enumerate(sections))
         text = "\n\n".join(parts) + "\n"

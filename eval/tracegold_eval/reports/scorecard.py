@@ -1,4 +1,4 @@
-"""What is said of one run, and of several side by side."""
+"""The sections of a report on one run, or on several side by side."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def gate(record: RunRecord) -> Section:
 
 
 def is_worth_showing(record: RunRecord, name: str) -> bool:
-    """Per-class figures have their own table, and figures that say nothing about this run are left to the record."""
+    """Return whether a metric goes in the main table. Per-class and uninformative ones do not."""
     value = record.metrics.get(name)
     if value is None or name == "pass_rate" or (name == "pass^1" and record.repeat == 1):
         return False
@@ -88,7 +88,7 @@ def _classes(record: RunRecord) -> Iterator[Section]:
 
 
 def confusion(record: RunRecord) -> Iterator[tuple[str, list[str], dict[str, dict[str, int]]]]:
-    """(dimension, predicted labels, counts by expected label)."""
+    """Yield (dimension, predicted labels, counts by expected label) for each confusion matrix."""
     for name, matrix in record.details.get("confusion", {}).items():
         yield name, list(dict.fromkeys([*matrix, *(label for row in matrix.values() for label in row)])), matrix
 
@@ -187,7 +187,7 @@ def _finished(record: RunRecord, sections: Sequence[Section]) -> list[Section]:
 
 
 def full(record: RunRecord, drawn: bool = False) -> list[Section]:
-    """Everything, with the verdict first. `drawn` leaves out what a page draws as pictures."""
+    """Return every section, with the verdict first. `drawn` leaves out what a page draws as pictures."""
     matrices = [] if drawn else list(_confusion_tables(record))
     body = [_metrics(record), *_classes(record), *matrices, _calibration(record), _slices(record)]
     if not any(result.tally.get("scored") for result in record.results):
@@ -196,7 +196,7 @@ def full(record: RunRecord, drawn: bool = False) -> list[Section]:
 
 
 def for_terminal(record: RunRecord, details: bool) -> list[Section]:
-    """The same, ending with the rules and the verdict, which are then what is left on the screen."""
+    """Return the sections with the rules and the verdict last, so that they stay on the screen."""
     last = verdict(record)
     last.lines += [f"Saved as {record.path}"] if record.path else []
     body = [section for section in full(record)[2:] if details or section.tone == "warning"]
@@ -214,12 +214,12 @@ def listing(records: Sequence[RunRecord]) -> Section:
 
 
 def brief(record: RunRecord) -> list[Section]:
-    """The verdict, the rules and the failures."""
+    """Return only the verdict, the rules and the first failures."""
     return _finished(record, [verdict(record), gate(record), *(each.shortened(20) for each in _failures(record))])
 
 
 def side_by_side(records: Sequence[RunRecord], names: Sequence[str]) -> Section:
-    """One table of several runs, with cost and latency beside quality."""
+    """Build one table of several runs, with cost and latency beside quality."""
     wanted = [
         *metric_set_of(records[0]).headline,
         "abstention_recall",

@@ -35,7 +35,7 @@ class Problem(NamedTuple):
 
 
 def _searched(case: Case) -> dict[str, Any]:
-    """The parts of a case that someone may have put anything in."""
+    """Return the parts of a case that may hold free text."""
     metadata = {key: value for key, value in case.metadata.items() if key not in _OWN_METADATA}
     return {
         "inputs": case.inputs,
@@ -46,7 +46,7 @@ def _searched(case: Case) -> dict[str, Any]:
 
 
 def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tuple[KeyPath, str]]:
-    """Where in a case there is personal data that it does not waive, and of what kind."""
+    """Return the place and kind of each piece of personal data that a case does not waive."""
     found = [(path, span.kind) for path, _, span in sanitiser.leftovers(_searched(case), names=not synthetic)]
     labels = {"name": case.name, "metadata": {"slices": case.metadata.get("slices")}}
     if not (origin := case.metadata.get("origin", {}).get("draft")) or not case.name.endswith(str(origin)[:6]):
@@ -86,7 +86,7 @@ class Checker:
 
     @staticmethod
     def _or_invalid(path: Path, problems: Iterator[Problem]) -> list[Problem]:
-        """A file that is not valid is one more problem. A fault in the set-up is still an error."""
+        """Collect a file's problems, or the one that makes it invalid. An error about anything else is raised."""
         try:
             return list(problems)
         except InputError as error:
@@ -101,7 +101,7 @@ class Checker:
         return None if data is None else encodings.decode(data, files.shown(path))
 
     def _suite_that_could_run(self, path: Path) -> SuiteConfig | None:
-        """For a file that no suite names, as `run --dataset` takes. Nothing says that it is synthetic."""
+        """Find a suite that could run a file which none names. The file is not assumed to be synthetic."""
         try:
             text = self._text(path) or ""
         except InputError:
@@ -182,7 +182,7 @@ def _digests(text: str | None) -> set[str]:
 
 
 def identity(inputs: dict[str, Any]) -> str:
-    """What two cases share when they are the same question, but for case and spacing."""
+    """Return a digest that is equal for inputs which differ only in letter case and spacing."""
     others = {key: value for key, value in inputs.items() if key not in ("message", "text", "turns") and value}
     return digest(main_text(inputs).casefold().split(), others)
 

@@ -33,7 +33,7 @@ class DatasetWriter:
         self._known: dict[Path, tuple[bytes | None, DatasetText]] = {}
 
     def _current(self, suite: str) -> tuple[bytes | None, DatasetText]:
-        """The file as it is on disk now. It is parsed again only if something else has changed it."""
+        """Return the file as it is on disk now. It is parsed again only if something else has changed it."""
         path = self._project.dataset_path(suite)
         data, where = files.read_bytes(path) if path.exists() else None, files.shown(path)
         if path not in self._known or self._known[path][0] != data:
@@ -49,7 +49,7 @@ class DatasetWriter:
         return [case for case in self._current(suite)[1].cases if isinstance(case, dict)]
 
     def mentions(self, suite: str, draft_id: str) -> bool:
-        """Whether a case of this suite came from this draft."""
+        """Return whether a case of this suite came from this draft."""
         path = self._project.dataset_path(suite)
         if not path.exists() or draft_id not in files.read_text(path):
             return False
@@ -68,7 +68,7 @@ class DatasetWriter:
         return Addition(suite, [case["name"] for case in cases], before, text, hash(after))
 
     def take_back(self, addition: Addition) -> None:
-        """Restore the file's very bytes; or, where it has been changed since, remove only these cases."""
+        """Restore the file byte for byte; or, if it has been changed since, remove only these cases."""
         data, text = self._current(addition.suite)
         path = self._project.dataset_path(addition.suite)
         if hash(data) != addition.after:

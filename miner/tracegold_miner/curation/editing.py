@@ -22,7 +22,7 @@ from tracegold_miner.sanitise.sanitiser import Sanitiser
 
 
 def with_labels(project: Project, draft: Draft, labels: dict[str, Any]) -> Draft:
-    """The agent goes with the categories, so new categories get `select`'s agent, or none."""
+    """Return the draft with new labels. New categories also get the agent that `select` gives them, or none."""
     old = draft.case.expected_output
     if isinstance(labels.get("categories"), list) and "agent" not in labels:
         if sorted(labels["categories"]) == sorted(old.get("categories", ())):
@@ -34,7 +34,7 @@ def with_labels(project: Project, draft: Draft, labels: dict[str, Any]) -> Draft
 
 
 def _read_expected(project: Project, suite: str, text: str) -> dict[str, Any]:
-    """`--expected`: a YAML mapping, `dimension=label` pairs, or bare labels with commas between."""
+    """Parse `--expected`: a YAML mapping, `dimension=label` pairs, or bare labels with commas between."""
     config = project.suite(suite)
     if text.lstrip().startswith("{"):
         given: dict[str, Any] = yaml_io.load(text, "--expected").data
@@ -47,13 +47,13 @@ def _read_expected(project: Project, suite: str, text: str) -> dict[str, Any]:
 
 
 def with_flags(project: Project, draft: Draft, message: str | None, expected: str | None, suite: str | None) -> Draft:
-    """A draft as `promote --message --expected --suite` changes it."""
+    """Return the draft as changed by `promote --message --expected --suite`."""
     draft = edited(draft, suite=suite, inputs=with_text(draft.case.inputs, message) if message else None)
     return draft if expected is None else with_labels(project, draft, _read_expected(project, draft.suite, expected))
 
 
 def hideable_words(draft: Draft) -> list[str]:
-    """The words of a draft that are not stand-ins already, the least ordinary first."""
+    """Return the words of a draft that are not stand-ins already, the least ordinary first."""
     found: dict[str, str] = {}
     inputs = [value for key, value in draft.case.inputs.items() if key != "context"]
     arguments = [step.get("arguments") for step in draft.observed.get("steps") or () if isinstance(step, dict)]
@@ -67,7 +67,7 @@ def hideable_words(draft: Draft) -> list[str]:
 
 
 def with_word_hidden(sanitiser: Sanitiser, draft: Draft, word: str) -> Draft:
-    """A stand-in for a word that the detectors missed, wherever the draft has it: its name and its group too."""
+    """Replace a word that the detectors missed with a stand-in, in the draft's name and group too."""
     group, case = draft.group, draft.case
     parts = [
         case.inputs,

@@ -42,7 +42,7 @@ class Imported:
 
 
 def _targets(suite: SuiteConfig) -> dict[str, str]:
-    """What a column can be mapped to, with the usual names for each."""
+    """Return the fields that a column can be mapped to, with the usual column names for each."""
     if suite.kind == "routing":
         return {
             "message": _TEXT,
@@ -158,7 +158,7 @@ class _Mapper:
 
 
 def _label(written: Any, labels: Sequence[str]) -> Any:
-    """The label that is spelled so, but for its case, and for the spaces, hyphens or underscores between its words."""
+    """Find the label that matches, ignoring case and the spaces, hyphens or underscores between words."""
 
     def loosely(text: Any) -> str:
         return re.sub(r"(?<=[^\W\d_])[\s_-]+(?=\w)", "", str(text).strip().casefold())

@@ -47,7 +47,7 @@ def opinions_of(project: Project) -> Ledger[Opinion]:
 
 
 def labels_of(expected: Mapping[str, Any], suite: SuiteConfig) -> dict[str, Any]:
-    """The part of an expectation that a second reviewer is asked for."""
+    """Return the part of an expectation that a second reviewer is asked for."""
     if suite.kind == "routing":
         return {"categories": sorted(expected.get("categories", ()))}
     if suite.kind == "agent":
@@ -114,7 +114,7 @@ class SecondReview:
         return self.given.pop()
 
     def to_settle(self) -> list[Opinion]:
-        """Disputes over cases whose labels are still what they were."""
+        """Return the disputes over cases whose labels have not changed since."""
         config = self.project.suite(self.suite)
         now = {case.name: labels_of(case.expected_output or {}, config) for case in self.every}
         found = agreement(self.project, self.suite)

@@ -65,7 +65,7 @@ class ReviewSession:
         return Sanitiser(self.project)
 
     def queue(self, suite: str | None = None) -> tuple[list[Draft], list[str]]:
-        """The drafts that can be reviewed, in order; and a line about each that cannot."""
+        """Return the drafts that can be reviewed, in order, and a message for each that cannot."""
         if suite is not None:
             self.project.suite(suite)
         drafts, problems = self.store.pending()
@@ -78,7 +78,7 @@ class ReviewSession:
         return [each for each in drafts if each.suite in known and suite in (None, each.suite)], problems
 
     def find(self, names: Sequence[str], verdict: str | None) -> list[Draft]:
-        """The pending drafts that these ids, or starts of ids, name. One that has `verdict` already is no error."""
+        """Return the pending drafts with these ids, or starts of ids. One that has `verdict` already is no error."""
         with self.store.locked():
             pending, decided = self.store.ids(), {each.draft: each.verdict for each in self._decisions.all()}
             drafts = {}
@@ -92,11 +92,11 @@ class ReviewSession:
                 if (found := matching.pop()) in pending:
                     drafts[found] = self.store.read(found)
                 elif decided[found] != verdict:
-                    raise _already(found, decided[found])
+                    raise _already_decided(found, decided[found])
             return list(drafts.values())
 
     def groups_of(self, names: Sequence[str]) -> list[Draft]:
-        """The pending drafts of these drafts' groups, whether or not they are rejected already themselves."""
+        """Return the pending drafts in these drafts' groups. The named drafts may be rejected already."""
         keys = {draft.group.key for draft in self.find(names, "rejected")}
         decisions, pending = self._decisions.all(), self.store.pending()[0]
         named = [each for each in decisions if any(each.draft.startswith(Path(name).stem) for name in names)]
@@ -111,7 +111,7 @@ class ReviewSession:
         return [draft for draft in pending if draft.group.key in keys]
 
     def case_of(self, draft: Draft) -> Case:
-        """The case that a draft would become. Raises InputError if it is not a valid one yet."""
+        """Return the case that a draft would become. Raises InputError if it is not valid yet."""
         try:
             case = parse_case(draft.case.model_dump(), self.project.suite(draft.suite))
         except InvalidCase as error:
@@ -140,14 +140,14 @@ class ReviewSession:
                 )
 
     def personal_data(self, draft: Draft) -> list[str]:
-        """The kinds that `check` would find in it."""
+        """Return the kinds of personal data that `check` would find in a draft."""
         case = Case(**draft.case.model_dump())
         return sorted(
             {kind for _, kind in check.personal_data(self.sanitiser, case, self.project.suite(draft.suite).synthetic)}
         )
 
     def scores(self, drafts: Sequence[Draft]) -> list[Score | None]:
-        """How each fares today. None where its suite is live. A score is remembered until the draft is edited."""
+        """Score each draft against today's code; None for a live suite. A score is kept until the draft is edited."""
         keys = [digest(draft.suite, draft.case.inputs, draft.case.expected_output) for draft in drafts]
         if not all(key in self._scores for key in keys):
             with self._scoring:
@@ -197,7 +197,7 @@ class ReviewSession:
         return change
 
     def accept(self, drafts: Sequence[Draft], reason: str | None = None) -> Change:
-        """The dataset, then the decision, then the draft: after any crash, doing it again finishes the job."""
+        """Turn drafts into cases. The drafts are deleted last, so after a crash, accepting again finishes the job."""
         cases = {draft.id: self.case_of(draft) for draft in drafts}
         self._refuse_personal_data(drafts, reason)
         passes = {
@@ -219,7 +219,7 @@ class ReviewSession:
     ) -> list[dict[str, Any]]:
         held, new = self._writer.cases(suite), list[dict[str, Any]]()
         for draft in drafts:
-            if self._holder(draft):
+            if self._suite_holding(draft):
                 continue
             case, said = cases[draft.id], main_text(cases[draft.id].inputs).casefold().split()
             for other in (each for each in held + new if isinstance(each.get("inputs"), dict)):
@@ -244,8 +244,8 @@ class ReviewSession:
             )
         return new
 
-    def _holder(self, draft: Draft) -> str | None:
-        """The suite that already has this draft's case, as it does after a `promote` that was cut short."""
+    def _suite_holding(self, draft: Draft) -> str | None:
+        """Return the suite that already has this draft's case, as after a `promote` that was cut short."""
         kind = self.project.config.suites.get(draft.suite)
         for name, suite in self.project.config.suites.items():
             if kind and suite.kind == kind.kind and self._writer.mentions(name, draft.id):
@@ -253,14 +253,14 @@ class ReviewSession:
         return None
 
     def reject(self, drafts: Sequence[Draft], reason: str, whole_group: bool = False) -> Change:
-        """With `whole_group`, the groups' other pending drafts go too, and the groups are not drafted again."""
+        """Reject drafts. With `whole_group`, their groups are not drafted again."""
         if not reason.strip():
             raise InputError("A rejection needs a reason. Give one.")
         self._refuse_personal_data([], reason)
         with self.store.locked():
             change = self._begin("rejected", drafts)
             for draft in change.drafts:
-                if suite := self._holder(draft):
+                if suite := self._suite_holding(draft):
                     raise InputError(
                         f"Draft {draft.id} is already a case of {suite}. "
                         f"Run `tracegold promote {draft.id}` to finish that."
@@ -268,11 +268,11 @@ class ReviewSession:
             return self._finish(change, reason, whole_group)
 
     def _begin(self, action: Literal["accepted", "rejected", "edited"], drafts: Sequence[Draft]) -> Change:
-        """Only drafts that are still pending: another reviewer may have been quicker."""
+        """Start a change with the drafts that are still pending, since another reviewer may have been quicker."""
         verdicts = {each.draft: each.verdict for each in self._decisions.all()}
         for draft in drafts:
             if action != "edited" and verdicts.get(draft.id, action) != action:
-                raise _already(draft.id, verdicts[draft.id])
+                raise _already_decided(draft.id, verdicts[draft.id])
         pending = [draft for draft in drafts if self.store.path(draft.id).exists()]
         return Change(action, pending, {draft.id: files.read_bytes(self.store.path(draft.id)) for draft in pending})
 
@@ -316,7 +316,7 @@ class ReviewSession:
         return self.history.pop()
 
     def changed_files(self) -> list[Path]:
-        """What there is to commit."""
+        """Return the files that this session has changed and that should be committed."""
         datasets = {self.project.dataset_path(each.suite) for change in self.history for each in change.additions}
         ledger = [self._decisions.path] if any(change.decisions for change in self.history) else []
         attributes = self._decisions.path.with_name(".gitattributes")
@@ -324,7 +324,7 @@ class ReviewSession:
         return [*sorted(datasets), *ledger, *([attributes] if is_new else [])]
 
 
-def _already(draft_id: str, verdict: str) -> InputError:
+def _already_decided(draft_id: str, verdict: str) -> InputError:
     return InputError(f"Draft {draft_id} was already {verdict}. To change that, delete its line in the decisions file.")
 
 
@@ -335,7 +335,7 @@ def edited(
     expected: dict[str, Any] | None = None,
     suite: str | None = None,
 ) -> Draft:
-    """A copy with changes. Its id stays, so that the row that it came from is not drafted again."""
+    """Return a changed copy of a draft. Its id stays, so that the row it came from is not drafted again."""
     case = draft.case.model_copy(
         update={
             "inputs": inputs or draft.case.inputs,

@@ -26,7 +26,7 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def marked(text: str, trigger: str | None = None) -> Text:
-    """A text with its stand-ins and its trigger picked out."""
+    """Return a text with its stand-ins and its trigger highlighted."""
     shown = plain(text)
     for start, end in stand_ins.places(shown.plain):
         shown.stylize(STAND_IN, start, end)
@@ -67,7 +67,7 @@ _OBSERVED: dict[str, Callable[[Draft], Iterator[Line]]] = {
 
 
 def card(draft: Draft, kind: str, nearest: Mapping[str, Any] | None, results: list[Line]) -> Table:
-    """`results` are what scoring and the search for personal data have said so far."""
+    """Draw a draft. `results` are what scoring and the search for personal data have found so far."""
     reproduces = {
         True: plain("yes", "green"),
         False: plain("no: the fault went with the personal data, or is fixed", "yellow"),

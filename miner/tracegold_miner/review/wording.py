@@ -7,7 +7,7 @@ from typing import Any
 
 
 def expectation(values: Mapping[str, Any]) -> str:
-    """An expected or observed output, in a few words."""
+    """Describe an expected or observed output in a few words."""
     if "categories" in values:
         return (", ".join(map(str, values["categories"] or ())) or "nothing") + (
             f" → {values['agent']}" if values.get("agent") else ""

@@ -46,7 +46,7 @@ class Drafts:
         return draft
 
     def pending(self) -> tuple[list[Draft], list[str]]:
-        """The drafts, largest group first; and a line about each file that is damaged."""
+        """Return the drafts, largest group first, and a message for each damaged file."""
         drafts, damaged = [], []
         for draft_id in self.ids():
             try:
@@ -65,7 +65,7 @@ class Drafts:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held by whatever changes drafts, decisions or datasets. The system frees it if its holder dies."""
+        """Hold the lock for changing drafts, decisions or datasets. The system frees it if its holder dies."""
         lock = FileLock(files.ignored_folder(self.folder) / ".lock", timeout=300)
         try:
             lock.acquire()

@@ -31,7 +31,7 @@ def default_identity() -> Path:
 
 
 def keygen(path: Path) -> tuple[str, bool]:
-    """The public key of the identity at `path`, and whether that had to be made. One is never overwritten."""
+    """Return the public key of the identity at `path`, and whether it was just made. None is ever overwritten."""
     if path.exists():
         return str(_identities(path)[0].to_public()), False
     identity = pyrage.x25519.Identity.generate()

@@ -56,7 +56,8 @@ def test_config_and_dataset_as_an_editor_may_save_them(ws, encoding):
 
 BOMB = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 10}]\n" for n in range(9))
 REFUSED = {
-    "deep": ("a: 1\nb: " + "[" * 200_000, 2, "levels deep"),
+    "deep": ("a: 1\nb:\n" + "- " * 200_000, 3, "levels deep"),
+    "deep in brackets": ("a: 1\nb: " + "[" * 200_000, 2, "levels deep|not valid YAML"),
     "deep by alias": (f"a: &a {'[' * 60}{']' * 60}\nb: {'[' * 60}*a{']' * 60}", 2, "levels deep"),
     "bomb": (BOMB, 7, "aliases expand"),
     "loop": ("a: &a\n- *a", 2, "no finished anchor"),
