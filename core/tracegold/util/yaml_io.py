@@ -153,7 +153,7 @@ class _Loader(_SafeLoader):
         return f"{_TAG}{typed.lastgroup}" if typed else self.DEFAULT_SCALAR_TAG
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.peek_event()
+        event = self.peek_event()  # type: ignore[no-untyped-call]
         if self._depth == 1:
             self._top_key = index
         elif self._depth == 2 and type(index) is int and isinstance(self._top_key, yaml.ScalarNode):
@@ -232,7 +232,7 @@ class _Loader(_SafeLoader):
 
 _Loader.add_constructor(f"{_TAG}float", _Loader.construct_float)
 _Loader.add_constructor(f"{_TAG}map", _Loader.construct_mapping)
-_Loader.add_constructor(f"{_TAG}seq", _Loader.construct_sequence)
+_Loader.add_constructor(f"{_TAG}seq", lambda loader, node: loader.construct_sequence(node))
 
 
 def is_plain_key(key: object) -> bool:

@@ -120,4 +120,5 @@ def test_a_dataset_that_no_suite_names_is_searched_and_other_yaml_is_not(ws, fla
     ],
 )
 def test_a_file_that_cannot_be_read_is_a_problem_and_not_an_error(ws, name, content, line):
-    assert problems(ws.routed().write(name, content)) == [(name, line, "invalid")]
+    ws.routed().write(name, content)
+    assert problems(ws) == [(name, line, "invalid")]
