@@ -1,48 +1,41 @@
-"""Working out how a file's text was saved."""
+"""Turning bytes into text."""
 
 from __future__ import annotations
 
-import codecs
+import logging
 import re
+from functools import cache
+
+import chardet
 
 from tracegold.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# What other single-byte encodings turn into when they are read as Windows-1252: long runs of accents,
-# symbols that prose does not use, a capital or a symbol in the middle of a word.
-_NOT_WESTERN = re.compile(
-    "[^\x00-\x7f]{4}|[\ufffdƒ†‡ˆ‰‹›˜ŽŠ¤¦¨¬¯³¹¸¼¾þÞðÐ]|[a-z][À-Þ‚„]|[A-Za-z][¡-³µ¶¹-¿“][a-z]|(?<![A-Za-z])[À-ÿ]{3}"
-)
+# Unicode, and the code pages in which Windows and Excel save text. With every encoding that it knows as a
+# candidate, chardet takes short Western files for rare ones, such as ISO 8859-4.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949")
+# These read the same in every candidate, and would outvote the rest: 60 English lines hide a Polish one.
+_ASCII_LINES = re.compile(rb"^[\x01-\x09\x0b-\x7f]*+(?:\n|\Z)", re.MULTILINE)
 
 
-def detect(sample: bytes, where: str, remedy: str = "Save it as UTF-8.") -> str:
-    """The encoding of a file that begins with `sample`: Unicode, or Windows-1252 where that reads as Western text."""
-    for mark, name in _MARKS:
-        if sample.startswith(mark):
-            return name
-    head = sample[:400]
-    if head.count(0) > len(head) // 4:
-        return "utf-16-le" if head[1::2].count(0) > head[0::2].count(0) else "utf-16-be"
-    as_utf8 = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
-    damaged = as_utf8.count("\ufffd") - sample.count("\ufffd".encode())
-    whole = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - damaged
-    if whole >= damaged:
-        return "utf-8"
-    if _NOT_WESTERN.search(sample.decode("cp1252", "replace")):
-        raise InputError(f"the text is not UTF-8, and its encoding cannot be told. {remedy}", where)
-    return "cp1252"
+def detect(sample: bytes, where: str, remedy: str = "save it as UTF-8") -> str:
+    """Return the encoding of a file that begins with `sample`. A code page is a guess, so a warning names it."""
+    found = chardet.detect(_ASCII_LINES.sub(b"", sample), include_encodings=_UNICODE + _CODE_PAGES, compat_names=False)
+    encoding = found["encoding"] or "utf-8"  # None means binary, which the caller's parser refuses
+    if encoding in _CODE_PAGES:
+        _warn_once(f"{where}: not UTF-8, so it is read as {encoding}. If its letters look wrong, {remedy}.")
+    return encoding
 
 
 def decode(data: bytes, where: str) -> str:
-    """A whole file's text, without its byte-order mark."""
+    """Return a whole file's text, without its byte-order mark."""
     try:
-        return data.decode(detect(data + b"\n" if len(data) % 2 else data + b"\n\n", where))
+        return data.decode(detect(data, where))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError("some bytes are not text. Save the file as UTF-8.", where, line) from None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("tracegold").warning(message)

@@ -13,7 +13,7 @@ from tracegold_miner.model.interaction import Interaction, Row, Unreadable
 from tracegold_miner.sources.parsing import cells, conversations, message_rows
 from tracegold_miner.sources.parsing.interaction_rows import FlatReader
 from tracegold_miner.sources.parsing.layout import Cells, Column, Layout, find_column, key_of
-from tracegold_miner.sources.traces import spans
+from tracegold_miner.sources.traces import registry, spans
 from tracegold_miner.sources.traces.assembly import read_trace
 
 HELD_SPANS = 20_000
@@ -56,7 +56,7 @@ class _Shape:
         layout = Layout(names, config, strict=False)
         self.reader = FlatReader(layout, where, config.dates)
         keys, mapped = set(map(key_of, names)), bool(config.fields.message)
-        self.traced = not mapped and spans.might_hold_spans(keys)
+        self.dialects = [] if mapped else registry.dialects_for(names)
         self.histories, self.said = histories_in(names), layout.columns.get("message")
         is_a_message = "message" not in layout.columns or layout.may_hold_any_speaker
         self.is_message = bool(layout.role) or (
@@ -64,7 +64,7 @@ class _Shape:
             and not mapped
             and bool(keys & {"parts", "lc", "callid"} or keys >= {"type", "content"} or keys >= {"type", "data"})
         )
-        is_flat = self.said and not (self.traced or self.histories or self.is_message)
+        is_flat = self.said and not (self.dialects or self.histories or self.is_message)
         self._text = self.said.getter() if self.said and is_flat else None
 
     def is_simple(self, values: Cells) -> bool:
@@ -126,7 +126,7 @@ class Assembler:
 
     def _read_mapping(self, record: Record) -> Iterator[Row]:
         shape, values = self._shape(record), list(record.value.values())
-        if shape.traced and (found := spans.spans_in(record.value)) is not None:
+        if shape.dialects and (found := registry.read_spans(record.value, shape.dialects)) is not None:
             yield from self.add_spans(found, record.place)
             return
         reader, layout = shape.reader, shape.reader.layout

@@ -117,6 +117,8 @@ def unwrapped(record: Record) -> Iterator[Record]:
 
 def document_records(text: IO[str], where: str) -> Iterator[Record]:
     """Each item of a top-level list, or each of one or more top-level values, with the line that it starts on."""
+    # Not ijson: 3.6 ends the whole read at a NaN (which Python's `json` writes), a raw line break in a string, a
+    # trailing comma or a 20-digit number, and it gives no line numbers, which are the ids of rows that have none.
     buffer, at, line, ended = text.read(limits.MB), 0, 1, False
     in_list, on_this_line = False, 0
     while True:
@@ -146,8 +148,8 @@ def document_records(text: IO[str], where: str) -> Iterator[Record]:
             buffer, at, ended = buffer[at:] + more, 0, not more
             continue
         source = buffer[at:end]
-        if (whole := streams.mended(source)) is not source:
-            value = whole if isinstance(whole, BadRow) else _DECODER.decode(whole)
+        if isinstance(checked := streams.decoded_or_bad(source), BadRow):
+            value = checked
         on_this_line += 1
         yield from unwrapped(Record(where, line if on_this_line == 1 else f"{line}.{on_this_line}", value))
         if breaks := source.count("\n"):

@@ -171,7 +171,11 @@ def _raw_lines(path: Path, offset: int) -> Iterator[tuple[bytes | None, int]]:
 def _lines(segment: _Segment) -> Iterator[str | BadRow]:
     assert segment.file.path is not None
     for line, _ in itertools.islice(_raw_lines(segment.file.path, segment.offset), segment.lines):
-        yield BadRow(streams.TOO_LONG) if line is None else streams.mended(line.decode("utf-8", "surrogateescape"))
+        yield (
+            BadRow(streams.TOO_LONG)
+            if line is None
+            else streams.decoded_or_bad(line.decode("utf-8", "surrogateescape"))
+        )
 
 
 def _blocks(files: Sequence[File]) -> list[list[_Segment]]:

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +21,8 @@ from tracegold_miner.sources.parsing.cells import BadRow
 
 HEAD_BYTES = limits.MB
 TOO_LONG = f"the row is over {limits.ROW_BYTES // limits.MB} MB"
-_ENCODING_ADVICE = "Set `encoding:` on the source, or pass --encoding, for example cp1251 or shift_jis."
+_SAMPLED_BLOCKS = 64
+_ENCODING_REMEDY = "set `encoding:` on the source, or pass --encoding, for example utf-8 or cp1252"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -55,10 +57,9 @@ class Stream:
     """Set where the bytes are a file's own, so that it can be read from anywhere."""
 
     def encoding(self, given: str | None) -> str:
+        """Return the codec to read with: `given`, or else the detected one."""
         if given is None:
-            return encodings.detect(
-                self.head + b"\n" * (2 if len(self.head) < HEAD_BYTES else 0), self.where, _ENCODING_ADVICE
-            )
+            return self._detected
         try:
             name = codecs.lookup(given).name
             b"".decode(name) if name.startswith("utf") else b"a".decode(name)
@@ -67,6 +68,15 @@ class Stream:
                 f"{self.where}: `{given}` is not an encoding. Use a name such as utf-8 or cp1252."
             ) from None
         return "utf-8-sig" if name == "utf-8" else name
+
+    @cached_property
+    def _detected(self) -> str:
+        sample = self.head
+        if self.path and len(sample) == HEAD_BYTES:  # an English log's first accent may come late
+            with self.path.open("rb") as file:
+                blocks = (file.read(HEAD_BYTES) for _ in range(_SAMPLED_BLOCKS))
+                sample = next((block for block in blocks if not block.isascii() or b"\0" in block), sample)
+        return encodings.detect(sample, self.where, _ENCODING_REMEDY)
 
     def text(self, encoding: str) -> IO[str]:
         return io.TextIOWrapper(self.data, encoding, errors="surrogateescape", newline="")
@@ -99,29 +109,27 @@ def open_stream(path: Path | None, where: str) -> Iterator[Stream]:
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{where}: the gzip file is cut short or damaged. Export it again.") from None
     except UnicodeError:
-        raise InputError(f"{where}: the text is cut short, or is not in one encoding. {_ENCODING_ADVICE}") from None
+        raise InputError(
+            f"{where}: the text is cut short, or is not in one encoding. If it is whole, {_ENCODING_REMEDY}."
+        ) from None
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(f"{where}: cannot read it ({error.strerror}).") from None
 
 
-def mended(line: str) -> str | BadRow:
-    """A line of a UTF-8 file, read as Windows-1252 if its bytes turned out to be that."""
+def decoded_or_bad(line: str) -> str | BadRow:
+    """Return the line, or a BadRow if some of its bytes did not decode."""
     if line.isascii() or not _UNDECODED.search(line):
         return line
-    try:
-        raw = line.encode("utf-8", "surrogateescape")
-        return raw.decode(encodings.detect(raw + b"\n", ""))
-    except (InputError, UnicodeError):
-        return BadRow("the row is not UTF-8; set `encoding:` or --encoding")
+    return BadRow("some bytes are not in the file's encoding; set `encoding:` or --encoding")
 
 
 def lines(text: IO[str]) -> Iterator[str | BadRow]:
     """Each line, with its end. An overlong one is passed over without being held."""
     while line := text.readline(limits.ROW_BYTES):
         if len(line) < limits.ROW_BYTES:
-            yield mended(line)
+            yield decoded_or_bad(line)
             continue
         while line and line[-1] not in "\r\n":
             line = text.readline(limits.MB)

@@ -57,6 +57,7 @@ def csv_records(
         return table_records(unquoted, where, headings)
     if head and isinstance(head[0], str) and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         separator, head[0] = separator or declared[1], "\n"
+    # Neither csv.Sniffer nor clevercsv finds the `;` of a short file with a title such as "Log, March" above it.
     separator = separator or max(_SEPARATORS, key=lambda each: _header_index(list(_split(head, each)), headings)[:2])
     known, _, index = _header_index(found := list(_split(head, separator)), headings)
     header = found[index][1] if known else []

@@ -17,7 +17,7 @@ from tracegold_miner.model.interaction import Interaction, Place, Row, Unreadabl
 from tracegold_miner.sources.parsing import cells, conversations
 from tracegold_miner.sources.parsing.cells import BadRow
 from tracegold_miner.sources.parsing.layout import Cells, Getter, Layout
-from tracegold_miner.sources.parsing.times import AmbiguousDate, read_time
+from tracegold_miner.sources.parsing.times import AmbiguousDate, AmbiguousZone, read_time
 
 Setter = Callable[[Interaction, Cells], None]
 
@@ -159,6 +159,8 @@ class FlatReader:
                 pass
         try:
             return read_time(value, self._dates)
+        except AmbiguousZone as error:
+            raise BadRow(error.advice) from None
         except ValueError:
             raise BadRow("the time cannot be read; `fields: {time: …}` names its column") from None
         except AmbiguousDate:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -42,7 +43,8 @@ class NoSuchColumn(Exception):
     """The arguments are the field that names the column, and advice."""
 
 
-def key_of(name: object) -> str:
+@lru_cache(maxsize=4096, typed=True)
+def key_of(name: Hashable) -> str:
     """A heading without its case, spaces and punctuation: `User Message` and `userMessage` are one."""
     return re.sub(r"[\W_]+", "", str(name).casefold())
 

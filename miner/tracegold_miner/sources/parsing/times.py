@@ -4,45 +4,42 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from tracegold.errors import InputError
 from tracegold.util.validation import seconds
+
+if TYPE_CHECKING:
+    from dateutil.parser import parser
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EPOCH_UNITS = ((0, 10**11, 1), (10**11, 10**14, 10**3), (10**14, 10**17, 10**6), (10**17, 10**20, 10**9))
 """(from, below, units in a second): a number's size tells seconds from milli-, micro- and nanoseconds."""
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
-_ZONES |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
-_CLOCK = re.compile(
-    r"(?:t|\b)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?\s?([ap]\.?m\.?)?\s?"
-    rf"(?:({'|'.join(_ZONES)})\b\s?)?(?:([+-])(\d\d?):?(\d\d)?)?(?: \([a-z ]+\)| utc)?"
-)
-_FILLER = re.compile(
-    r"\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|at|of)\b|(?<=\d)(?:st|nd|rd|th)\b"
-)
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+_ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _SHORT_DATE = re.compile(r"\s*(\d\d?)[/-](\d\d?)[/-](?:\d{4}|\d\d)(?!\d)")
+_YEAR_LAST = re.compile(r"(?<![\d:./+-])(\d\d?)([/. -]) ?(\d\d?)[/. -] ?(\d{4}|\d\d)(?![\d:])")
+# A zone's name beside an offset adds nothing, and dateutil would read JavaScript's GMT+0100 as an hour behind.
+_NAMED_OFFSET = re.compile(r"(:\d\d(?:[.,]\d+)? *(?:[AP]M)?) *[A-Z]{0,5} ?([+-]\d[\d:]*)(?: \(.*\)| UTC| [A-Z]+$)?")
+_HALF_DAY = re.compile(r"(?<![A-Z])([AP])\.?M\.?")  # dateutil takes the M of P.M. for a zone
+# What dateutil does not pass over: brackets, 2031年3月4日, a web server's 2031:23:50:00, TUES, and the TH of 4TH.
+_GAPS = re.compile(r"[^ -~]|[][_\"]|(?<=\d{4}):(?=\d\d:)|\b(?:TUES|THURS?)\b|(?<=\d)(?:ST|ND|RD|TH)\b")
+_DEFAULTS = (datetime(4, 1, 1), datetime(8, 3, 3))
 
 
 class AmbiguousDate(Exception):
     """A date such as 03/04/2026, where nothing says which is the month."""
+
+
+class AmbiguousZone(ValueError):
+    """A zone's name that fixes no offset. CST is used in Chicago and in China, and BST in Britain and Bangladesh."""
+
+    advice = "a zone name such as CST, BST or IST is ambiguous or unknown; write an offset such as -06:00, or UTC"
 
 
 def date_order(values: Iterable[Any]) -> str | None:
@@ -61,9 +58,9 @@ def read_time(value: Any, order: str | None = None) -> datetime | None:
             try:
                 if value[4:5] != "-":
                     raise ValueError
-                value = datetime.fromisoformat(value)
+                value = datetime.fromisoformat(value.removesuffix(" UTC"))  # far quicker than dateutil
             except ValueError:
-                value = _spelled(value.strip().lower(), order)
+                value = _from_text(value.strip().lower(), order)
         if isinstance(value, datetime):
             return (
                 value if value.tzinfo is UTC else value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
@@ -92,7 +89,7 @@ def _from_number(number: int | float | Decimal) -> datetime:
     raise ValueError("not a time")
 
 
-def _spelled(text: str, order: str | None) -> datetime | Decimal | None:
+def _from_text(text: str, order: str | None) -> datetime | Decimal | None:
     if text in ("", "null", "none", "nan", "nat", "n/a", "\\n"):
         return None
     if len(text) > 80:
@@ -101,46 +98,49 @@ def _spelled(text: str, order: str | None) -> datetime | Decimal | None:
         return datetime.strptime(re.sub(r"\D", "", text), "%Y%m%d%H%M%S")
     if re.fullmatch(r"\d+(\.\d+)?", text):
         return Decimal(text)
-    clock = _CLOCK.search(text)
-    day = _day(_FILLER.sub(" ", f"{text[: clock.start()]} {text[clock.end() :]}" if clock else text), order)
-    if clock is None:
-        return day
-    hour, minute, second, fraction, half, zone, sign, zone_hours, zone_minutes = clock.groups()
-    hours = int(hour) % 12 + (12 if half[0] == "p" else 0) if half else int(hour)
-    offset = (
-        timedelta(hours=int(zone_hours), minutes=int(zone_minutes or 0))
-        if sign
-        else timedelta(hours=_ZONES.get(zone, 0))
-    )
-    micro = int((fraction or "").ljust(6, "0")[:6])
-    return day.replace(
-        hour=hours,
-        minute=int(minute),
-        second=int(second or 0),
-        microsecond=micro,
-        tzinfo=timezone(-offset if sign == "-" else offset),
-    )
+    text = _GAPS.sub(" ", _HALF_DAY.sub(r"\1M ", text.upper()))
+    return _parse(_NAMED_OFFSET.sub(r"\1 \2", text), order)
 
 
-def _day(text: str, order: str | None) -> datetime:
-    parts = re.findall(r"[a-z]+|\d+", text)
-    named = [n + 1 for part in parts for n, month in enumerate(_MONTHS) if len(part) >= 3 and month.startswith(part)]
-    numbers = [part for part in parts if part.isdigit()]
-    if len(parts) != 3 or len(numbers) + len(named) != 3 or len(named) > 1:
-        raise ValueError("not a time")
-    year = numbers.pop(0 if len(numbers[0]) == 4 else -1)
-    if named:
-        month, day = named[0], int(numbers[0])
-    else:
-        month, day = map(int, numbers)
-        if not text.strip().startswith(year) or len(year) != 4:
-            order = order or ("day-first" if "." in text else date_order([f"{month}/{day}/00"]))
-            if order is None and month != day:
-                raise AmbiguousDate
-            month, day = (day, month) if order == "day-first" else (month, day)
-    if len(year) not in (2, 4):
-        raise ValueError("not a time")
-    return datetime(int(year) + (2000 if len(year) == 2 else 0), month, day)
+def _parse(text: str, order: str | None) -> datetime:
+    """Parse with dateutil, but refuse what it would guess: the order of day and month, a zone, or a missing part."""
+    if found := _YEAR_LAST.search(text):
+        month, mark, day, year = found.groups()
+        order = order or ("day-first" if mark == "." else date_order([f"{month}/{day}/00"]))
+        if order is None and int(month) != int(day):
+            raise AmbiguousDate
+        month, day = (day, month) if order == "day-first" else (month, day)
+        full_year = _full_year(int(year), len(year) == 4)
+        text = f"{text[: found.start()]} {date(full_year, int(month), int(day))} {text[found.end() :]}"
+        with suppress(ValueError):  # a spreadsheet's usual form, in a sixth of dateutil's time
+            return datetime.fromisoformat(" ".join(text.split()))
+    time = _parser().parse(text, default=_DEFAULTS[0], tzinfos=_zone)
+    may_be_partial = time.year == _DEFAULTS[0].year or 1 in (time.month, time.day)
+    if may_be_partial and time != _parser().parse(text, default=_DEFAULTS[1], tzinfos=_zone):
+        raise ValueError("not a whole date")
+    return time
+
+
+def _full_year(year: int, has_century: bool) -> int:
+    """Read 69 to 99 as the 1900s, as POSIX does. dateutil's own rule moves with today's date."""
+    return year if has_century or year > 99 else year + (1900 if year >= 69 else 2000)
+
+
+@cache
+def _parser() -> parser:
+    from dateutil.parser import parser, parserinfo
+
+    class FixedCentury(parserinfo):
+        def convertyear(self, year: int, century_specified: bool = False) -> int:
+            return _full_year(year, century_specified)
+
+    return parser(FixedCentury())
+
+
+def _zone(name: str | None, offset: int | None) -> timezone:
+    if offset is None and name and name not in _ZONE_HOURS:
+        raise AmbiguousZone
+    return timezone(timedelta(seconds=_ZONE_HOURS[name or "UTC"] * 3600 if offset is None else offset))
 
 
 def read_moment(text: str, flag: str, now: datetime) -> datetime:
@@ -150,6 +150,8 @@ def read_moment(text: str, flag: str, now: datetime) -> datetime:
             return now - timedelta(seconds=seconds(text))
         if (moment := read_time(text)) is not None:
             return moment
+    except AmbiguousZone as error:
+        raise InputError(f"{flag}: {error.advice}.") from None
     except (ValueError, AmbiguousDate, OverflowError):
         pass
     raise InputError(f"{flag}: write a length of time such as 14d or 6h, or a time such as 2031-03-04T09:00:00Z.")

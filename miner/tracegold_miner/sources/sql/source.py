@@ -18,12 +18,12 @@ from tracegold_miner.model.interaction import Row, Window
 from tracegold_miner.sources import base
 from tracegold_miner.sources.parsing import cells, conversations, message_rows, times
 from tracegold_miner.sources.parsing.interaction_rows import FlatReader
-from tracegold_miner.sources.parsing.layout import Column, Layout, NoSuchColumn, find_column, key_of, shown_names
+from tracegold_miner.sources.parsing.layout import Column, Layout, NoSuchColumn, find_column, shown_names
 from tracegold_miner.sources.records import Assembler, Record, histories_in, is_whole_conversation
 from tracegold_miner.sources.sql.clock import Clock
 from tracegold_miner.sources.sql.config import SqlSource
 from tracegold_miner.sources.sql.connection import connect, locate
-from tracegold_miner.sources.traces.spans import might_hold_spans
+from tracegold_miner.sources.traces.registry import dialects_for
 
 PARTITION_ROWS = 50_000
 _MOST_PARTITIONS, _MOST_SCANS = 4096, 8
@@ -154,7 +154,7 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, where: 
         layout = Layout(names, config, strict=True)
     except NoSuchColumn as error:
         raise InputError(f"{where}: for `{error.args[0]}`, {error.args[1]}") from None
-    traced = not config.fields.message and might_hold_spans(set(map(key_of, names)))
+    traced = not config.fields.message and bool(dialects_for(names))
     said, has_history = layout.columns.get("message"), any(find_column(names, name) for name in ("messages", "history"))
     if not (said or traced or histories_in(names)):
         raise InputError(

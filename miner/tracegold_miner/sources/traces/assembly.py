@@ -21,7 +21,7 @@ def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None)
     ordered = sorted(spans, key=lambda span: (span.time or EPOCH, span.id))
     scores = [span for span in ordered if span.kind == "score" and score in (None, span.name)]
     work = [span for span in ordered if span.kind != "score"]
-    if all(span.kind == "aside" for span in work) or any(span.ours for span in work):
+    if all(span.kind == "aside" for span in work) or any(span.is_experiment for span in work):
         return None
     time = next((span.time for span in work if span.time), None)
     try:
@@ -41,7 +41,7 @@ def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None)
 
 def _outermost_first(spans: Sequence[TraceSpan]) -> list[TraceSpan]:
     ids = {span.id for span in spans}
-    return sorted(spans, key=lambda span: (not span.id.startswith("trace "), span.parent in ids))
+    return sorted(spans, key=lambda span: (not span.is_trace, span.parent in ids))
 
 
 def _opening(spans: Sequence[TraceSpan]) -> Interaction:
