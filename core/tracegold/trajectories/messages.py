@@ -76,12 +76,12 @@ class Message:
 
 
 def read_messages(value: Any) -> list[Message]:
-    """The messages in a list of them, a single one, or a request or response that wraps them. Empty if none."""
+    """Return the messages in a list of them, a single one, or a request or response that wraps them. Empty if none."""
     return _read(plain(decoded(value)), 0)
 
 
 def role_named(word: Any) -> Role | None:
-    """The role that a word such as `human`, `bot` or `AIMessage` stands for."""
+    """Return the role that a word such as `human`, `bot` or `AIMessage` stands for."""
     return _ROLES.get(_word(word).removesuffix("chunk").removesuffix("message"))
 
 
@@ -154,7 +154,7 @@ def _message(raw: dict[str, Any]) -> Message | None:
 
 
 def _parts(body: Any) -> Any:
-    """A table stores a message's parts as JSON text. Text that only happens to be JSON stays text."""
+    """Decode a message's parts where a table stored them as JSON. Text that only happens to be JSON stays text."""
     parts = decoded(body)
     is_parts = isinstance(parts, list) and parts and all(isinstance(part, dict) and _is_part(part) for part in parts)
     return parts if is_parts else body
@@ -170,7 +170,7 @@ def _is_call(part: dict[str, Any]) -> bool:
 
 
 def _add_call(message: Message, raw: Any) -> None:
-    """Some formats keep the result on the call."""
+    """Add a call to the message, and its result too in the formats that keep the result on the call."""
     call = read_call(raw)
     if call is None:
         message.lost_call = True
@@ -237,7 +237,7 @@ def _add_part(message: Message, part: Any) -> None:
 
 
 def text_of(value: Any) -> str:
-    """The words in a message's content, which may be text or a list of text blocks."""
+    """Return the words in a message's content, which may be text or a list of text blocks."""
     if isinstance(value, list):
         return "\n".join(filter(None, map(text_of, value)))
     if isinstance(value, dict):
@@ -246,7 +246,7 @@ def text_of(value: Any) -> str:
 
 
 def read_call(raw: Any) -> Call | None:
-    """A tool call in any vendor's words, or None if it has no name."""
+    """Return a tool call in any vendor's words, or None if it has no name."""
     raw = decoded(raw)
     if not isinstance(raw, dict):
         return None
@@ -261,7 +261,7 @@ def read_call(raw: Any) -> Call | None:
 
 
 def looks_like_error(result: Any) -> bool:
-    """Whether a tool's result reports a failure, for logs that have no flag for it."""
+    """Return whether a tool's result reports a failure, for logs that have no flag for it."""
     if isinstance(result, dict):
         return bool(result.get("error") or result.get("is_error")) or result.get("status") == "error"
     return isinstance(result, str) and bool(_ERROR_TEXT.match(result))

@@ -21,7 +21,7 @@ from tracegold_miner.curation.dataset_writer import DatasetWriter
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sources.files import formats, json_files, streams
 from tracegold_miner.sources.files.config import FileSource
-from tracegold_miner.sources.parsing import cells
+from tracegold_miner.sources.parsing import field_values
 from tracegold_miner.sources.parsing.layout import USUAL_NAMES, find_column, key_of, shown_names
 from tracegold_miner.sources.records import Record
 from tracegold_miner.store.drafts import Drafts
@@ -116,27 +116,29 @@ class _Mapper:
                     else label_text(int(value) if type(value) is float and value.is_integer() else value)
                 )
         if self._text not in found:
-            raise cells.BadRow(
+            raise field_values.BadRow(
                 f"no column holds the {self._text}. "
                 f"Use --map {self._text}=COLUMN; there are {', '.join(shown_names(names)) or 'no headings'}"
             )
         return found
 
     def case(self, row: Any) -> dict[str, Any]:
-        if isinstance(row, cells.BadRow):
+        if isinstance(row, field_values.BadRow):
             raise row
         if not isinstance(row, dict):
-            raise cells.BadRow("the row is not a mapping")
+            raise field_values.BadRow("the row is not a mapping")
         if isinstance(row.get("inputs"), dict) and not self._mapping:  # a pydantic-evals case already
             return {key: value for key, value in row.items() if value not in (None, [])}
         every = self._values(row)
         values = {key: plain(value) for key, value in every.items() if value not in (None, "")}
         said = values.get(self._text)
-        inputs: dict[str, Any] = {self._text: cells.checked(said) if isinstance(said, str | None) else said}
-        inputs |= {"context": cells.read_list(values["context"])} if "context" in values else {}
+        inputs: dict[str, Any] = {
+            self._text: field_values.usable_message(said) if isinstance(said, str | None) else said
+        }
+        inputs |= {"context": field_values.read_list(values["context"])} if "context" in values else {}
         inputs |= {"extra": extra} if (extra := _under("extra.", values)) else {}
         metadata = _under("metadata.", values) | ({"tier": values["tier"]} if "tier" in values else {})
-        metadata |= {"slices": cells.read_list(values["slices"])} if "slices" in values else {}
+        metadata |= {"slices": field_values.read_list(values["slices"])} if "slices" in values else {}
         return {
             "name": values.get("name"),
             "inputs": inputs,
@@ -151,10 +153,10 @@ class _Mapper:
             return {
                 name: label
                 for name, label in given.items()
-                if label in dimensions[name].labels or str(label) not in cells.NOTHING
+                if label in dimensions[name].labels or str(label) not in field_values.NOTHING
             }
         expected = {key: values[key] for key in ("categories", "agent", "tools", "terminal", "rubric") if key in values}
-        return expected | {key: cells.read_list(values[key]) for key in ("categories", "tools") if key in values}
+        return expected | {key: field_values.read_list(values[key]) for key in ("categories", "tools") if key in values}
 
 
 def _label(written: Any, labels: Sequence[str]) -> Any:
@@ -182,9 +184,9 @@ def import_cases(
             data = mapper.case(record.value)
             case = parse_case({**data, "name": data.get("name") or "?"}, suite)
             if not case.expected_output:
-                raise cells.BadRow("it has no label. If the column has another name, use --map label=COLUMN")
+                raise field_values.BadRow("it has no label. If the column has another name, use --map label=COLUMN")
             rows.append((record.place, case))
-        except (cells.BadRow, InvalidCase, ValueError) as error:
+        except (field_values.BadRow, InvalidCase, ValueError) as error:
             result.invalid.append(f"{record.place}: {str(error).rstrip('.')}{'' if str(error).endswith('?') else '.'}")
     for key, column in mapper.unseen.items() if rows or result.invalid else ():
         raise InputError(f"--map {key}={column}: {files.shown(path)} has no such column. Check its header.")

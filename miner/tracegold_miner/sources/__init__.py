@@ -1,1 +1,1 @@
-"""Logs in, interactions out."""
+"""Reads a log, wherever it is kept, as a stream of interactions."""

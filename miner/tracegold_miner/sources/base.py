@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 class Partition(Protocol):
     def rows(self) -> Iterator[Row]:
-        """This piece's rows in the window, each with its previous turn."""
+        """Yield this piece's rows in the window, each with its previous turn."""
 
 
 @dataclass
@@ -53,12 +53,19 @@ class Log:
     name: str
     config: Source
     folder: Path
-    where: str
-    """How a message names it."""
+    label: str
+    """How the place of one of its rows names it, such as `sources.production`."""
+    defined_at: str | None = None
+    """The config's file and line."""
+
+    @property
+    def where(self) -> str:
+        """Return how an error names it."""
+        return f"{self.defined_at}: {self.label}" if self.defined_at else self.label
 
 
 def within(rows: Iterable[Row], window: Window, where: str) -> Iterator[Row]:
-    """The rows of a window. One that is unreadable and has no time is kept, so that it is counted."""
+    """Yield the rows of a window. One that is unreadable and has no time is kept, so that it is counted."""
     if not window.is_timed:
         yield from rows
         return
@@ -83,7 +90,7 @@ def no_times(where: str) -> InputError:
 
 
 @dataclass
-class Newest:
+class NewestRows:
     """The newest `limit` rows of some partitions, which are held in memory. Without times, the last rows."""
 
     parts: Sequence[Partition]

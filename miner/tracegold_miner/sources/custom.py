@@ -10,9 +10,9 @@ from tracegold.errors import ServiceError, TracegoldError
 from tracegold.project import Project
 from tracegold_miner.model.interaction import Interaction, Row, Window
 from tracegold_miner.sources import base
-from tracegold_miner.sources.parsing import cells, conversations
+from tracegold_miner.sources.parsing import conversations, field_values
 from tracegold_miner.sources.parsing.times import read_time
-from tracegold_miner.sources.records import Assembler, Record
+from tracegold_miner.sources.records import Record, RowAssembler
 
 
 class CustomSource(base.Source):
@@ -33,7 +33,7 @@ class CustomRows:
 
     def rows(self) -> Iterator[Row]:
         config = self.config
-        rows = Assembler(config).rows(self._records())
+        rows = RowAssembler(config).rows(self._records())
         blocks = conversations.linked(conversations.blocks_of(rows), config)
         return base.within((row for block in blocks for row in block), self.window, self.name)
 
@@ -60,9 +60,9 @@ class CustomRows:
             return replace(
                 row,
                 id=identity,
-                message=cells.checked(row.message),
+                message=field_values.usable_message(row.message),
                 time=read_time(row.time),
-                tools=cells.read_tools(list(row.tools)),
+                tools=field_values.read_tools(list(row.tools)),
             )
-        except cells.BadRow as bad:
+        except field_values.BadRow as bad:
             return bad

@@ -21,7 +21,7 @@ Kind = TypeVar("Kind", bound=base.Source)
 
 
 def find_log(project: Project, name: str | None, **settings: Any) -> Log:
-    """The source or file called `name`; with no name, the only source. `settings` override its config."""
+    """Return the source or file called `name`; with no name, the only source. `settings` override its config."""
     sources = project.config.sources
     if name is None:
         if len(sources) != 1:
@@ -29,9 +29,9 @@ def find_log(project: Project, name: str | None, **settings: Any) -> Log:
             raise InputError(f"There is no single source to read. {advice}")
         name = next(iter(sources))
     if name in sources:
-        place = f"{project.document.where}:{project.document.line(('sources', name))}: sources.{name}"
+        place = f"{project.document.where}:{project.document.line(('sources', name))}"
         project.use("sources", name)
-        log = Log(name, load_source(project, name), project.root, place)
+        log = Log(name, load_source(project, name), project.root, f"sources.{name}", place)
     elif name == "-" or Path(name).exists() or any(mark in name for mark in "*?["):
         log = file_log(name)
     elif "://" in name:
@@ -71,5 +71,5 @@ def open_log(project: Project, log: Log, window: Window) -> base.ReadPlan:
     if window.limit is None:
         return plan
     return base.ReadPlan(
-        [base.Newest(plan.partitions, window.limit)], min(window.limit, plan.size or window.limit), portable=False
+        [base.NewestRows(plan.partitions, window.limit)], min(window.limit, plan.size or window.limit), portable=False
     )

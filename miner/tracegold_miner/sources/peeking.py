@@ -20,12 +20,12 @@ class Rows:
     """A log's first `limit` interactions. Unreadable rows are counted on the way."""
 
     def __init__(self, project: Project, log: Log, window: Window, limit: int | None = None) -> None:
-        self._reading, self._where, self._limit = open_log(project, log, window), log.where, limit
+        self._plan, self._where, self._limit = open_log(project, log, window), log.where, limit
         self._problems: dict[str, tuple[int, str]] = {}
         self.read = self.unreadable = 0
 
     def __iter__(self) -> Iterator[Interaction]:
-        for partition in self._reading.partitions:
+        for partition in self._plan.partitions:
             for row in partition.rows():
                 if isinstance(row, Interaction):
                     self.read += 1
@@ -38,7 +38,7 @@ class Rows:
                     return
 
     def verdict(self) -> list[str]:
-        """Warnings about the rows that were passed over. Raises where they were most of the log."""
+        """Return warnings about the unreadable rows. Raise InputError if they were most of the log."""
         ordered = sorted(self._problems.items(), key=lambda pair: -pair[1][0])
         lines = [f"{counted(count, 'row')} unreadable: {why}. First at {place}." for why, (count, place) in ordered]
         if self.unreadable > self.read and self.read != self._limit:
@@ -71,6 +71,6 @@ def as_section(row: Interaction) -> Section:
 
 
 def to_classify(row: Interaction) -> tuple[str, dict[str, Any]]:
-    """An id that only says where the row is in a file gets a digest too, or an edited file would seem to be done."""
+    """Return a row's id and inputs. An id that is only a line number gets a digest, since files are edited."""
     identity = f"{row.id}:{digest(row.message, length=8)}" if isinstance(row.id, Place) else row.id
     return identity, {"text": row.message, "extra": row.extra or {}}

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from tracegold.config.sources import SourceConfig
 from tracegold.trajectories.messages import Message, read_messages
 from tracegold_miner.model.interaction import Interaction, Row, Unreadable
-from tracegold_miner.sources.parsing import cells, conversations, message_rows
-from tracegold_miner.sources.parsing.interaction_rows import FlatReader
+from tracegold_miner.sources.parsing import conversations, field_values, message_rows
+from tracegold_miner.sources.parsing.interaction_rows import RowReader
 from tracegold_miner.sources.parsing.layout import Cells, Column, Layout, find_column, key_of
 from tracegold_miner.sources.traces import registry, spans
 from tracegold_miner.sources.traces.assembly import read_trace
@@ -34,7 +34,7 @@ _HISTORIES = (
 
 
 def histories_in(names: Sequence[str]) -> list[Column]:
-    """The columns that may hold a conversation."""
+    """Return the columns that may hold a conversation."""
     return [column for name in _HISTORIES if (column := find_column(names, name))]
 
 
@@ -49,12 +49,12 @@ class Record(NamedTuple):
         return self.where if self.line is None else f"{self.where}:{self.line}"
 
 
-class _Shape:
+class _RecordShape:
     """What is worked out once for each set of keys."""
 
     def __init__(self, names: Sequence[str], where: str, config: SourceConfig) -> None:
         layout = Layout(names, config, strict=False)
-        self.reader = FlatReader(layout, where, config.dates)
+        self.reader = RowReader(layout, where, config.dates)
         keys, mapped = set(map(key_of, names)), bool(config.fields.message)
         self.dialects = [] if mapped else registry.dialects_for(names)
         self.histories, self.said = histories_in(names), layout.columns.get("message")
@@ -68,23 +68,23 @@ class _Shape:
         self._text = self.said.getter() if self.said and is_flat else None
 
     def is_simple(self, values: Cells) -> bool:
-        """Whether the row is one interaction, with its message in plain words."""
+        """Return whether the row is one interaction, with its message in plain words."""
         return self._text is not None and type(text := self._text(values)) is str and text[:1] not in "[{"
 
 
 @dataclass
-class Assembler:
+class RowAssembler:
     config: SourceConfig
     score: str | None = None
     """The name of the score that is a trace's feedback. By default, its latest."""
-    gathers: bool = False
+    joins_records: bool = False
     """Set once a record has turned out to be only part of an interaction."""
-    _shapes: dict[tuple[Any, ...], _Shape] = field(default_factory=dict)
+    _shapes: dict[tuple[Any, ...], _RecordShape] = field(default_factory=dict)
     _traces: OrderedDict[str, tuple[str, dict[str, spans.TraceSpan]]] = field(default_factory=OrderedDict)
     _held: int = 0
     _closed: OrderedDict[str, bool] = field(default_factory=OrderedDict)
-    _turns: message_rows.Turns = field(default_factory=message_rows.Turns)
-    _requests: conversations.Requests = field(default_factory=conversations.Requests)
+    _turns: message_rows.TurnBuilder = field(default_factory=message_rows.TurnBuilder)
+    _requests: conversations.RequestMerger = field(default_factory=conversations.RequestMerger)
 
     def rows(self, records: Iterable[Record]) -> Iterator[Row]:
         for record in records:
@@ -94,7 +94,7 @@ class Assembler:
                 continue
             try:
                 yield from self._read(record)
-            except cells.BadRow as bad:
+            except field_values.BadRow as bad:
                 yield Unreadable(record.place, str(bad), record.place)
             except (ValueError, RecursionError):
                 yield Unreadable(record.place, "a value is nested too deeply, or is malformed", record.place)
@@ -103,17 +103,17 @@ class Assembler:
         yield from self._requests.release()
         yield from self._turns.finish()
 
-    def _shape(self, record: Record) -> _Shape:
+    def _shape(self, record: Record) -> _RecordShape:
         key = (record.where, *record.value)
         if key not in self._shapes:
             if len(self._shapes) > 1000:
                 self._shapes.clear()
-            self._shapes[key] = _Shape([str(name) for name in record.value], record.where, self.config)
+            self._shapes[key] = _RecordShape([str(name) for name in record.value], record.where, self.config)
         return self._shapes[key]
 
     def _read(self, record: Record) -> Iterator[Row]:
-        value = cells.structured(record.value)
-        if isinstance(value, cells.BadRow):
+        value = field_values.structured(record.value)
+        if isinstance(value, field_values.BadRow):
             raise value
         if isinstance(value, Interaction):
             yield value
@@ -122,7 +122,7 @@ class Assembler:
         elif isinstance(value, Mapping):
             yield from self._read_mapping(record._replace(value=dict(value)))
         else:
-            raise cells.BadRow("the row is not an object")
+            raise field_values.BadRow("the row is not an object")
 
     def _read_mapping(self, record: Record) -> Iterator[Row]:
         shape, values = self._shape(record), list(record.value.values())
@@ -130,34 +130,34 @@ class Assembler:
             yield from self.add_spans(found, record.place)
             return
         reader, layout = shape.reader, shape.reader.layout
-        history = next(filter(None, (cells.messages_in(values[column.index]) for column in shape.histories)), [])
+        history = next(filter(None, (field_values.messages_in(values[column.index]) for column in shape.histories)), [])
         is_declared = bool(self.config.fields.role)
         if history and not shape.said:
             yield from self._conversation(record, reader, history)
         elif shape.is_message and (messages := message_rows.messages_of(record.value, layout, is_declared)):
-            self.gathers = True
+            self.joins_records = True
             shell = replace(reader.shell(values, record.line), tools=())
             shell.conversation = shell.conversation or shell.thread or record.where
             yield from self._turns.add(shell, record.place, messages)
         elif shape.said or self.config.fields.message:
             yield from self._interaction(record, shape, history)
-        elif any(cells.is_cut_short(values[column.index]) for column in shape.histories):
-            raise cells.BadRow("the messages are cut short")
+        elif any(field_values.is_cut_short(values[column.index]) for column in shape.histories):
+            raise field_values.BadRow("the messages are cut short")
         elif len(named := _named_conversations(record.value)) > 1:
             for name, messages in named.items():
                 yield from conversations.each_turn(Interaction("", name), messages, record.place)
-        elif history := cells.messages_in(record.value):
+        elif history := field_values.messages_in(record.value):
             yield from self._conversation(record, reader, history)
         elif record.value.get("type") != "reasoning":
-            raise cells.BadRow(
+            raise field_values.BadRow(
                 "no field looks like a message; name it with `fields: {message: …}` or --map message=NAME"
             )
 
-    def _interaction(self, record: Record, shape: _Shape, history: list[Message]) -> Iterator[Row]:
-        """A row with a message cell, which may hold a request or a whole conversation, and may have one beside it."""
+    def _interaction(self, record: Record, shape: _RecordShape, history: list[Message]) -> Iterator[Row]:
+        """Read a row with a message cell, which may hold a request or a whole conversation."""
         values, reader = list(record.value.values()), shape.reader
-        cell = cells.structured(shape.said.getter()(values)) if shape.said else None
-        inside = cells.messages_in(cell) if isinstance(cell, dict | list) else []
+        cell = field_values.structured(shape.said.getter()(values)) if shape.said else None
+        inside = field_values.messages_in(cell) if isinstance(cell, dict | list) else []
         if is_whole_conversation(inside, reader.layout):
             yield from self._conversation(record, reader, inside)
             return
@@ -168,7 +168,7 @@ class Assembler:
             row.tools, row.response = row.tools or told.tools, row.response or told.response
         yield from self._requests.add(row, turns[-1]) if inside and turns else [row]
 
-    def _conversation(self, record: Record, reader: FlatReader, history: list[Message]) -> Iterator[Row]:
+    def _conversation(self, record: Record, reader: RowReader, history: list[Message]) -> Iterator[Row]:
         values = list(record.value.values())
         shell = reader.shell(values, record.line)
         if any(message.calls for message in history) and "response" not in reader.layout.columns:
@@ -183,7 +183,7 @@ class Assembler:
         yield from self._requests.add(row, last)
 
     def add_spans(self, found: Iterable[spans.TraceSpan], place: str) -> Iterator[Row]:
-        self.gathers = True
+        self.joins_records = True
         for span in found:
             if span.trace in self._closed:
                 if span.kind != "score" and self._closed[span.trace]:
@@ -211,18 +211,18 @@ class Assembler:
 
 
 def is_whole_conversation(messages: Sequence[Message], layout: Layout) -> bool:
-    """Messages that end with the answer, in a row that has no other place for one."""
+    """Return whether the messages end with the answer, in a row that has no other place for one."""
     ends_answered = len(messages) > 1 and messages[-1].role == "assistant"
     return ends_answered and not layout.columns.keys() & {"response", "tools"}
 
 
 def _reply(layout: Layout, values: Cells) -> list[Message]:
     answer = layout.columns.get("response")
-    return cells.messages_in(answer.getter()(values)) if answer else []
+    return field_values.messages_in(answer.getter()(values)) if answer else []
 
 
 def _named_conversations(value: Mapping[str, Any], depth: int = 0) -> dict[str, list[Message]]:
-    """A store that keeps each conversation under its user's or session's name."""
+    """Return the conversations of a store that keeps each under its user's or session's name."""
     found = {}
     for name, inner in value.items():
         if isinstance(inner, list) and conversations.split_turns(messages := read_messages(inner)):

@@ -170,6 +170,11 @@ def test_the_message_is_what_was_typed_and_not_its_wrapper(ws, cell):
             "04.03.2031 23:50",
             "2031/03/04 18:50 -0500",
             "4-Mar-31 23:50",
+            "Wed Mar 05 2031 00:50:00 GMT+0100 (Central European Standard Time)",
+            "04/Mar/2031:23:50:00 +0000",
+            "Mar 4, 2031, 6:50 p.m. EST",
+            "2031-03-04 17:50:00 -0600 CST",
+            "2031年3月4日 23:50",
         ),
         *(
             1930434600,
@@ -190,9 +195,59 @@ def test_what_is_truly_ambiguous_names_the_setting_that_settles_it(ws):
     ws.write("dates.csv", "time,message\n03/04/2031,hello\n")
     assert "dates: day-first" in ws.error("peek", "dates.csv")
     assert ws.peek("dates.csv", "--dates", "day-first")[0]["time"].startswith("2031-04-03")
-    ws.write("ru.csv", "message\nчайник\n".encode("cp1251"))
-    assert "--encoding" in ws.error("peek", "ru.csv")
-    assert ws.peek("ru.csv", "--encoding", "cp1251")[0]["message"] == "чайник"
+    ws.write("zones.csv", "time,message\n2031-03-04 09:00 CST,hello\n")
+    assert "write an offset" in ws.error("peek", "zones.csv")
+    assert "write an offset" in ws.error("peek", "dates.csv", "--since", "2031-03-04 09:00 BST")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [
+        ("cp1250", "Gdzie jest moja przesyłka? Proszę o zwrot pieniędzy"),
+        ("cp1250", "Kde je můj balíček? Děkuji"),
+        ("cp1252", "I don’t want to pay £5"),
+        ("cp1251", "чайник"),
+        ("cp1253", "Πού είναι το δέμα μου"),
+        ("utf-8", "red \x1b[31m é"),
+    ],
+)
+def test_one_foreign_row_among_english_ones_reads_rightly(tmp_path, encoding, message):
+    (tmp_path / "log").write_bytes(as_csv([["message"], *[["where is my parcel"]] * 60, [message]], encoding))
+    assert read(tmp_path / "log")[0][-1][2] == message
+
+
+def test_the_first_accent_may_come_after_a_megabyte(tmp_path):
+    (tmp_path / "log").write_bytes(as_csv([["message"], *[["hello " * 1000]] * 200, ["Größe ändern"]], "cp1252"))
+    assert read(tmp_path / "log")[0][-1][2] == "Größe ändern"
+
+
+def test_a_guessed_code_page_is_named_and_the_setting_overrides_it(ws):
+    ws.write("ru.csv", "message\nчайник\n".encode("koi8-r"))
+    assert ws.spawn("peek", "ru.csv").err.count("--encoding") == 1
+    assert ws.peek("ru.csv", "--encoding", "koi8-r")[0]["message"] == "чайник"
+
+
+def test_in_a_declared_encoding_a_damaged_line_costs_one_row(ws):
+    found, warnings = read(ws.write("log", "message\ncafé\n".encode() + b"caf\xc3\nhello\n"), encoding="utf-8")
+    assert [row[2] for row in found] == ["café", "hello"]
+    assert "log:3" in warnings[0]
+
+
+@pytest.mark.parametrize("spelling", ["24/03/99", "24 Mar 99", "March 24, 99"])
+def test_the_year_99_is_1999(spelling):
+    assert read_time(spelling) == datetime(1999, 3, 24, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("spelling", ["March 2031", "4 March", "23:50", "Tuesday", "4 March 2031 9:00 IST"])
+def test_no_part_of_a_time_is_made_up(spelling):
+    with pytest.raises(ValueError):
+        read_time(spelling)
+
+
+def test_a_json_list_as_python_or_an_editor_leaves_it_keeps_its_rows_and_lines(ws):
+    text = '[\n{"message": "a", "x": NaN},\n{"message": "b\nc"},\n{"message": "d", "x": 123456789012345678901234},\n]'
+    found = read(ws.write("log", text))[0]
+    assert [(row[0].rpartition(":")[2], row[2]) for row in found] == [("2", "a"), ("3", "b\nc"), ("5", "d")]
 
 
 def test_bad_rows_are_counted_and_the_rest_go_on(ws):

@@ -1,1 +1,1 @@
-"""Logs and labelled sets in files, recognised by what they hold and not by their names."""
+"""Reads logs and labelled sets from files, recognised by what they hold and not by their names."""

@@ -38,7 +38,7 @@ def recognise(stream: Stream, config: FileSource) -> Format:
 
 
 def headings_of(config: FileSource) -> frozenset[str]:
-    """The headings by which a header row is known."""
+    """Return the headings by which a header row is known."""
     named = [
         name
         for value in config.fields.model_dump().values()

@@ -11,7 +11,7 @@ from tracegold.errors import InputError
 from tracegold.trajectories.messages import read_messages
 from tracegold.util import limits
 from tracegold_miner.sources.files import streams
-from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing.field_values import BadRow
 from tracegold_miner.sources.parsing.layout import key_of
 from tracegold_miner.sources.records import Record
 
@@ -44,7 +44,7 @@ def _is_whole(line: str) -> bool:
 
 
 def is_json_lines(head: str) -> bool:
-    """Whether a file that begins so has one value on each line, though some may be damaged."""
+    """Return whether a file that begins so has one value on each line, though some may be damaged."""
     first, *others = [
         line.strip() if not number else line.rstrip() for number, line in enumerate(head.strip().split("\n", 20)[:20])
     ]
@@ -83,12 +83,12 @@ def _has_message(row: Any) -> bool:
 
 
 def _is_a_page(value: dict[str, Any], listed: list[Any]) -> bool:
-    """An API's envelope may have a `message` of its own, such as "success". A row's own list is not called `data`."""
+    """Return whether `listed` is an API's page, whose envelope may have a `message` such as "success"."""
     return listed is value.get("data") and any(map(_has_message, listed[:1]))
 
 
 def _is_one_record(value: dict[str, Any], listed: list[Any]) -> bool:
-    """A span has `events` of its own, and a session's `items` are its conversation."""
+    """Return whether the list belongs to one record, as a span's `events` and a session's `items` do."""
     if "attributes" in value:
         return True
     are_messages = any(isinstance(item, dict) and "messages" not in item and read_messages(item) for item in listed[:2])
@@ -97,7 +97,7 @@ def _is_one_record(value: dict[str, Any], listed: list[Any]) -> bool:
 
 
 def unwrapped(record: Record) -> Iterator[Record]:
-    """The rows inside a wrapper: an API's page, or a table as pandas writes one."""
+    """Yield the rows inside a wrapper: an API's page, or a table as pandas writes one."""
     value, rows = record.value, None
     if isinstance(value, dict) and value:
         columns = value.get("columns")
@@ -116,7 +116,7 @@ def unwrapped(record: Record) -> Iterator[Record]:
 
 
 def document_records(text: IO[str], where: str) -> Iterator[Record]:
-    """Each item of a top-level list, or each of one or more top-level values, with the line that it starts on."""
+    """Yield each item of a top-level list, or each of one or more top-level values, with the line that it starts on."""
     # Not ijson: 3.6 ends the whole read at a NaN (which Python's `json` writes), a raw line break in a string, a
     # trailing comma or a 20-digit number, and it gives no line numbers, which are the ids of rows that have none.
     buffer, at, line, ended = text.read(limits.MB), 0, 1, False

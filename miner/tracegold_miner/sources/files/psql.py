@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
 
-from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing.field_values import BadRow
 
 Line = str | BadRow
 Cells = tuple[int, Sequence[str | None] | BadRow]
@@ -19,7 +19,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\"}
 
 
 def rows_of(head: Sequence[Line], lines: Iterable[Line]) -> Iterator[Cells] | None:
-    """None unless `head`, the first of `lines`, is in one of the two forms."""
+    """Return the rows, or None unless `head`, the first of `lines`, is in one of the two forms."""
     texts = [line if isinstance(line, str) else "" for line in head]
     for above, rule in itertools.pairwise(texts[:4]):
         if _RULE.fullmatch(rule) and above.startswith(" ") and above.count("|") == rule.count("+"):
@@ -37,7 +37,7 @@ def _copied(lines: Iterable[Line]) -> Iterator[Cells]:
 
 
 def _aligned(lines: Iterable[Line], widths: Sequence[int]) -> Iterator[Cells]:
-    """A `+` in a cell's last place says that it goes on in the next line."""
+    """Yield the rows of psql's table. A `+` in a cell's last place means that it goes on in the next line."""
     start, parts = 0, list[list[str]]()
     for number, line in enumerate(lines, 1):
         if isinstance(line, BadRow):
@@ -53,7 +53,7 @@ def _aligned(lines: Iterable[Line], widths: Sequence[int]) -> Iterator[Cells]:
 
 
 def _cut(line: str, widths: Sequence[int]) -> list[str]:
-    """A bar that stands before a column's edge is part of the text."""
+    """Split a line into cells. A bar that stands before a column's edge is part of the text."""
     cells, spare = list[str](), line.count("|") + 1 - len(widths)
     for piece in line.split("|"):
         if cells and spare > 0 and (len(cells) == len(widths) or cell_len(cells[-1]) < widths[len(cells) - 1]):

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,13 +19,13 @@ from tracegold_miner.sources import base
 from tracegold_miner.sources.files import formats, json_files, streams
 from tracegold_miner.sources.files.config import FileSource
 from tracegold_miner.sources.parsing import conversations, message_rows, times
-from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing.field_values import BadRow
 from tracegold_miner.sources.parsing.layout import Layout, NoSuchColumn
-from tracegold_miner.sources.records import Assembler, Record
+from tracegold_miner.sources.records import Record, RowAssembler
 from tracegold_miner.sources.sql.config import SqlSource
 
 _SAMPLE, _SAMPLE_BYTES = 2000, 16 * limits.MB
-_BLOCKS_IN_A_PIECE = 5
+_BLOCKS_IN_A_PARTITION = 5
 _NOT_LOGS = (".md", ".rst", ".log.lock", ".crc", "-wal", "-shm", "-journal", "_SUCCESS")
 
 
@@ -64,13 +65,13 @@ def read_records(files: Sequence[File], config: FileSource) -> Iterator[Record]:
 
 
 @dataclass(frozen=True)
-class Traits:
+class LogProfile:
     """What the first rows of a log say about all of it."""
 
     config: FileSource
     """With the order of its dates and its speakers' column, where the rows showed them."""
     has_conversations: bool
-    gathers: bool
+    joins_records: bool
 
 
 def _sample(records: Iterator[Record]) -> list[Record]:
@@ -83,7 +84,7 @@ def _sample(records: Iterator[Record]) -> list[Record]:
     return sample
 
 
-def _traits(sample: Sequence[Record], config: FileSource) -> Traits:
+def _profile(sample: Sequence[Record], config: FileSource) -> LogProfile:
     mappings = [record for record in sample if isinstance(record.value, dict)]
     names = list(dict.fromkeys(str(key) for record in mappings for key in record.value))[:1000]
     try:
@@ -93,16 +94,16 @@ def _traits(sample: Sequence[Record], config: FileSource) -> Traits:
             strict=(bool(mappings) and len(sample) < _SAMPLE) or len({len(r.value) for r in mappings}) == 1,
         ).columns.get("time")
     except NoSuchColumn as error:
-        raise InputError(f"{sample[0].where}: for `{error.args[0]}`, {error.args[1]}") from None
+        raise InputError(f"{sample[0].where}: {error}") from None
     table = [[record.value.get(name) for name in names] for record in mappings]
     dates = config.dates or times.date_order(list(map(time.getter(), table)) if time else [])
     config = message_rows.with_speaker(config, names, table).model_copy(update={"dates": dates})
-    assembler = Assembler(config, config.score)
+    assembler = RowAssembler(config, config.score)
     rows = [row for row in assembler.rows(sample) if type(row) is Interaction]
     threaded = any(
         (row.conversation or row.thread) and row.previous is None and not row.opens_conversation for row in rows
     )
-    return Traits(config, threaded or bool(config.conversation), assembler.gathers)
+    return LogProfile(config, threaded or bool(config.conversation), assembler.joins_records)
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,9 @@ class WholeFiles:
     def rows(self) -> Iterator[Row]:
         records = read_records(self.files, self.config)
         sample = _sample(records)
-        traits = _traits(sample, self.config)
-        rows = Assembler(traits.config, traits.config.score).rows(itertools.chain(sample, records))
-        if traits.has_conversations:
+        profile = _profile(sample, self.config)
+        rows = RowAssembler(profile.config, profile.config.score).rows(itertools.chain(sample, records))
+        if profile.has_conversations:
             rows = itertools.chain.from_iterable(conversations.linked(conversations.blocks_of(rows), self.config))
         return base.within(rows, self.window, self.files[0].where)
 
@@ -129,14 +130,14 @@ class _Segment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Piece:
+class JsonLinesPartition:
     """Some blocks of JSON Lines. The blocks on either side are read too, for the sake of previous turns."""
 
     blocks: Sequence[Sequence[_Segment]]
     own: slice
     config: FileSource
     window: Window
-    traits: Traits
+    profile: LogProfile
 
     def _block(self, segments: Iterable[_Segment]) -> Iterator[Row]:
         records = (
@@ -144,18 +145,18 @@ class Piece:
             for each in segments
             for record in json_files.line_records(_lines(each), each.file.where, each.first_line)
         )
-        return Assembler(self.traits.config, self.config.score).rows(records)
+        return RowAssembler(self.profile.config, self.config.score).rows(records)
 
     def rows(self) -> Iterator[Row]:
         blocks: Iterable[Iterable[Row]] = map(self._block, self.blocks[self.own])
-        if self.traits.has_conversations:
+        if self.profile.has_conversations:
             every = conversations.linked((list(self._block(block)) for block in self.blocks), self.config)
             blocks = itertools.islice(every, self.own.start, self.own.stop)
         return base.within(itertools.chain.from_iterable(blocks), self.window, self.blocks[0][0].file.where)
 
 
 def _raw_lines(path: Path, offset: int) -> Iterator[tuple[bytes | None, int]]:
-    """Each line and its length. An overlong one is None."""
+    """Yield each line and its length. An overlong one is None."""
     with path.open("rb") as file:
         file.seek(offset)
         while line := file.readline(limits.ROW_BYTES):
@@ -195,50 +196,61 @@ def _blocks(files: Sequence[File]) -> list[list[_Segment]]:
     return [block for block in blocks if block]
 
 
-def _kind(file: File, config: FileSource) -> str:
+class _Access(Enum):
+    """How a file can be read."""
+
+    ONCE = auto()  # a pipe
+    FROM_START = auto()
+    FROM_ANY_LINE = auto()
+    BY_SQL = auto()
+
+
+def _access(file: File, config: FileSource) -> _Access:
     if file.path is None or not file.path.is_file():
-        return "pipe"
+        return _Access.ONCE
     with streams.open_stream(file.path, file.where) as stream:
         kind = formats.recognise(stream, config)
         if stream.path is None:
-            return "packed"
+            return _Access.FROM_START
+        if kind == "sqlite":
+            return _Access.BY_SQL
         splits = kind == "lines" and stream.encoding(config.encoding).startswith("utf-8") and b"\n" in stream.head
-        return kind if splits or kind == "sqlite" else "whole"
+        return _Access.FROM_ANY_LINE if splits else _Access.FROM_START
 
 
 def open_files(config: FileSource, folder: Path, where: str, window: Window) -> base.ReadPlan:
     files = find_files(config.path, folder, where)
-    kinds = {file: _kind(file, config) for file in files}
-    if "pipe" in kinds.values():
+    kinds = {file: _access(file, config) for file in files}
+    if _Access.ONCE in kinds.values():
         return base.ReadPlan([WholeFiles(files, config, window)], portable=False)
-    databases = [_open_sqlite(file, config, window) for file in files if kinds[file] == "sqlite"]
-    files = [file for file in files if kinds[file] != "sqlite"]
-    readings = [*databases, *([_open_texts(files, {kinds[file] for file in files}, config, window)] if files else [])]
-    sizes = [reading.size for reading in readings]
+    databases = [_open_sqlite(file, config, window) for file in files if kinds[file] is _Access.BY_SQL]
+    files = [file for file in files if kinds[file] is not _Access.BY_SQL]
+    plans = [*databases, *([_open_texts(files, {kinds[file] for file in files}, config, window)] if files else [])]
+    sizes = [plan.size for plan in plans]
     return base.ReadPlan(
-        [part for each in readings for part in each.partitions], None if None in sizes else sum(filter(None, sizes))
+        [part for each in plans for part in each.partitions], None if None in sizes else sum(filter(None, sizes))
     )
 
 
-def _open_texts(files: Sequence[File], kinds: set[str], config: FileSource, window: Window) -> base.ReadPlan:
+def _open_texts(files: Sequence[File], kinds: set[_Access], config: FileSource, window: Window) -> base.ReadPlan:
     if sum(file.path.stat().st_size for file in files if file.path) < limits.MB:
         return base.ReadPlan([WholeFiles(files, config, window)])
     with closing(read_records(files, config)) as records:  # type: ignore[type-var]
-        traits = _traits(_sample(records), config)
-    if traits.gathers or (kinds != {"lines"} and traits.has_conversations):
+        profile = _profile(_sample(records), config)
+    if profile.joins_records or (kinds != {_Access.FROM_ANY_LINE} and profile.has_conversations):
         return base.ReadPlan([WholeFiles(files, config, window)])
-    if kinds != {"lines"}:
+    if kinds != {_Access.FROM_ANY_LINE}:
         return base.ReadPlan([WholeFiles([file], config, window) for file in files])
     blocks = _blocks(files)
     pieces = [
-        Piece(
-            blocks[max(0, start - 1) : start + _BLOCKS_IN_A_PIECE + 1],
-            slice(min(start, 1), min(start, 1) + _BLOCKS_IN_A_PIECE),
+        JsonLinesPartition(
+            blocks[max(0, start - 1) : start + _BLOCKS_IN_A_PARTITION + 1],
+            slice(min(start, 1), min(start, 1) + _BLOCKS_IN_A_PARTITION),
             config,
             window,
-            traits,
+            profile,
         )
-        for start in range(0, len(blocks), _BLOCKS_IN_A_PIECE)
+        for start in range(0, len(blocks), _BLOCKS_IN_A_PARTITION)
     ]
     return base.ReadPlan(pieces, sum(segment.lines for block in blocks for segment in block))
 
@@ -266,4 +278,4 @@ def _open_sqlite(file: File, config: FileSource, window: Window) -> base.ReadPla
         conversation=config.conversation,
         dates=config.dates,
     )
-    return open_database(as_sql, Path(), file.where, window)
+    return open_database(as_sql, base.Log(file.where, as_sql, Path(), file.where), window)

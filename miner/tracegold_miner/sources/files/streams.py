@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from tracegold.errors import InputError
 from tracegold.util import encodings, limits
-from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing.field_values import BadRow
 
 HEAD_BYTES = limits.MB
 TOO_LONG = f"the row is over {limits.ROW_BYTES // limits.MB} MB"
@@ -26,10 +26,10 @@ _ENCODING_REMEDY = "set `encoding:` on the source, or pass --encoding, for examp
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class _Replayed(io.RawIOBase):
+class _PeekedStream(io.RawIOBase):
     """A stream whose first bytes have been looked at, and that counts what it gives out."""
 
-    def __init__(self, head: bytes, rest: Any, where: str, packed: _Replayed | None = None) -> None:
+    def __init__(self, head: bytes, rest: Any, where: str, packed: _PeekedStream | None = None) -> None:
         self._head, self._rest, self._where, self._packed = io.BytesIO(head), rest, where, packed
         self.given = 0
 
@@ -82,7 +82,7 @@ class Stream:
         return io.TextIOWrapper(self.data, encoding, errors="surrogateescape", newline="")
 
     def whole(self) -> IO[bytes]:
-        """A seekable copy, for formats that cannot stream."""
+        """Return a seekable copy, for formats that cannot stream."""
         if self.path:
             return self.path.open("rb")
         data = self.data.read(limits.DOCUMENT_BYTES + 1)
@@ -96,15 +96,15 @@ class Stream:
 
 @contextmanager
 def open_stream(path: Path | None, where: str) -> Iterator[Stream]:
-    """`path` is None for standard input."""
+    """Open a file, or standard input for None. A failure while it is read becomes an InputError."""
     try:
         with path.open("rb") if path else open(sys.stdin.fileno(), "rb", closefd=False) as file:
             head = file.read(HEAD_BYTES)
-            raw = _Replayed(head, file, where)
+            raw = _PeekedStream(head, file, where)
             if head.startswith(b"\x1f\x8b"):
                 unpacked = gzip.GzipFile(fileobj=io.BufferedReader(raw))
                 head, path = unpacked.read(HEAD_BYTES), None
-                raw = _Replayed(head, unpacked, where, packed=raw)
+                raw = _PeekedStream(head, unpacked, where, packed=raw)
             yield Stream(where, head, io.BufferedReader(raw, 1 << 16), path if path and path.is_file() else None)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{where}: the gzip file is cut short or damaged. Export it again.") from None
@@ -126,7 +126,7 @@ def decoded_or_bad(line: str) -> str | BadRow:
 
 
 def lines(text: IO[str]) -> Iterator[str | BadRow]:
-    """Each line, with its end. An overlong one is passed over without being held."""
+    """Yield each line, with its end. An overlong one is passed over without being held."""
     while line := text.readline(limits.ROW_BYTES):
         if len(line) < limits.ROW_BYTES:
             yield decoded_or_bad(line)

@@ -12,7 +12,7 @@ from typing import Any
 from tracegold.errors import InputError
 from tracegold.util import limits
 from tracegold_miner.sources.files import psql
-from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing.field_values import BadRow
 from tracegold_miner.sources.parsing.layout import key_of
 from tracegold_miner.sources.records import Record
 
@@ -34,7 +34,7 @@ def _known(cells: Sequence[Any], headings: Collection[str]) -> int:
 
 
 def _header_index(rows: Sequence[Cells], headings: Collection[str]) -> tuple[int, int, int]:
-    """(known headings, cells, index) of the header: the first row with most known headings, else the widest."""
+    """Return the header's (known headings, cells, index): the first row with most known, else the widest."""
     ranked = [
         (_known(cells, headings), _filled(cells), index)
         for index, (_, cells) in enumerate(rows)
@@ -71,7 +71,7 @@ def csv_records(
 
 
 def _split(lines: Iterable[Line], separator: str, spaced: bool = False) -> Iterator[Cells]:
-    """Rows of cells. After a quote that is never closed, reading starts again at the next line, and loses none."""
+    """Yield rows of cells. After a quote that is never closed, reading starts again at the next line."""
     source, again = iter(lines), deque[Line]()
     taken: list[Line] = []
 

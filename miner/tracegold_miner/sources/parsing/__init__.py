@@ -1,1 +1,1 @@
-"""Turns cells, rows and message lists into interactions, wherever they were stored."""
+"""TurnBuilder cells, rows and message lists into interactions, wherever they were stored."""

@@ -11,7 +11,7 @@ from tracegold.config.sources import SourceConfig
 from tracegold.trajectories.messages import Message
 from tracegold.trajectories.trajectory import from_messages
 from tracegold_miner.model.interaction import Interaction, Row, Unreadable
-from tracegold_miner.sources.parsing import cells
+from tracegold_miner.sources.parsing import field_values
 from tracegold_miner.sources.parsing.times import EPOCH, time_or_none
 
 BLOCK_ROWS = 20_000
@@ -20,12 +20,12 @@ _REQUESTS_HELD = 1000
 
 
 def look_back(config: SourceConfig) -> timedelta:
-    """How far before a window its first rows' previous turns are looked for."""
+    """Return how far before a window its first rows' previous turns are looked for."""
     return timedelta(seconds=config.conversation.gap) if config.conversation else timedelta(days=1)
 
 
 def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
-    """Each user message with what follows it. Tool results that share a message with it close the turn before."""
+    """Return each user message with what follows it. Tool results that it carries close the turn before."""
     turns: list[list[Message]] = []
     for message in messages:
         if message.role == "user":
@@ -38,31 +38,33 @@ def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
 
 
 def read_turn(turn: Sequence[Message]) -> Interaction:
-    """Raises BadRow."""
+    """Return one user turn as an interaction. Raise BadRow if its message cannot be mined."""
     run = from_messages(turn)
-    return Interaction(cells.checked(turn[0].text), tools=tuple(run.steps), response=run.answer, lost_call=run.unknown)
+    return Interaction(
+        field_values.usable_message(turn[0].text), tools=tuple(run.steps), response=run.answer, lost_call=run.unknown
+    )
 
 
-def earlier(turn: Sequence[Message]) -> Interaction | None:
+def previous_turn(turn: Sequence[Message]) -> Interaction | None:
     try:
         return read_turn(turn).as_previous()
-    except cells.BadRow:
+    except field_values.BadRow:
         return None
 
 
 def last_turn(history: Sequence[Message], reply: Sequence[Message]) -> Interaction:
-    """The turn that one request is about. The reply may repeat the history. Raises BadRow."""
+    """Return the turn that one request is about. The reply may repeat the history. Raise BadRow."""
     turns = split_turns(history)
     if not turns:
-        raise cells.BadRow("the messages have no user turn")
+        raise field_values.BadRow("the messages have no user turn")
     repeated = split_turns(reply)
     row = read_turn([turns[-1][0], *repeated[-1][1:]] if repeated else [*turns[-1], *reply])
-    row.previous = earlier(turns[-2]) if len(turns) > 1 else None
+    row.previous = previous_turn(turns[-2]) if len(turns) > 1 else None
     return row
 
 
 def each_turn(shell: Interaction, messages: Sequence[Message], place: str) -> Iterator[Row]:
-    """One interaction for each user turn of a conversation. What was said of the whole goes to its last turn."""
+    """Yield one interaction for each user turn of a conversation. What was said of the whole goes to its last turn."""
     turns = split_turns(messages)
     if not turns:
         yield Unreadable(shell.id, "the messages have no user turn", place, shell.time)
@@ -78,7 +80,7 @@ def turn_within(
 ) -> Row:
     try:
         read = read_turn(turn)
-    except cells.BadRow as bad:
+    except field_values.BadRow as bad:
         return Unreadable(identity, str(bad), place, shell.time)
     return replace(
         shell,
@@ -89,12 +91,12 @@ def turn_within(
         response=read.response,
         lost_call=read.lost_call,
         conversation=shell.conversation or shell.id,
-        previous=earlier(before) if before else None,
+        previous=previous_turn(before) if before else None,
         opens_conversation=before is None,
     )
 
 
-class Requests:
+class RequestMerger:
     """A tool loop logs a request for each of its rounds. The last holds the whole turn, so the others are left out."""
 
     def __init__(self) -> None:
@@ -132,7 +134,7 @@ def blocks_of(rows: Iterable[Row]) -> Iterator[list[Row]]:
 
 
 def linked(blocks: Iterable[list[Row]], config: SourceConfig) -> Iterator[list[Row]]:
-    """The same blocks, with each row's previous turn found in its own block or a neighbour, whatever their order."""
+    """Yield the blocks, with each row's previous turn found in its own block or a neighbour, in any order."""
     waiting = iter(blocks)
     before, current = list[Row](), next(waiting, None)
     while current is not None:

@@ -14,8 +14,8 @@ from tracegold.routing.routes import as_route
 from tracegold.util.text import well_formed
 from tracegold.util.values import as_text, digest, plain
 from tracegold_miner.model.interaction import Interaction, Place, Row, Unreadable
-from tracegold_miner.sources.parsing import cells, conversations
-from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing import conversations, field_values
+from tracegold_miner.sources.parsing.field_values import BadRow
 from tracegold_miner.sources.parsing.layout import Cells, Getter, Layout
 from tracegold_miner.sources.parsing.times import AmbiguousDate, AmbiguousZone, read_time
 
@@ -23,12 +23,12 @@ Setter = Callable[[Interaction, Cells], None]
 
 
 def present(value: Any) -> Any:
-    """None for the ways in which a table writes nothing."""
-    return None if value != value or (isinstance(value, str) and value.strip() in cells.NOTHING) else value
+    """Return the value, or None if it is one of the ways in which a table writes nothing."""
+    return None if value != value or (isinstance(value, str) and value.strip() in field_values.NOTHING) else value
 
 
 def identifier(value: Any) -> str | None:
-    value = present(cells.from_binary(value))
+    value = present(field_values.from_binary(value))
     if value is None:
         return None
     if isinstance(value, Decimal):  # as a float, long ids would run together
@@ -50,25 +50,27 @@ def _confidence(value: Any) -> float | None:
 
 
 def _route(value: Any) -> frozenset[str] | None:
-    value = cells.structured(present(value))
+    value = field_values.structured(present(value))
     try:
         return (
             None
             if value is None
-            else as_route(value if isinstance(value, dict) and value else cells.read_list(value or [])).categories
+            else as_route(
+                value if isinstance(value, dict) and value else field_values.read_list(value or [])
+            ).categories
         )
     except TypeError:
         raise BadRow("the route is not a list of categories") from None
 
 
 def _value(value: Any) -> Any:
-    """A label or a score. `None` and `NA` may be labels, so only an empty cell is no label."""
-    value = plain(cells.structured(value))
+    """Return a label or a score. `None` and `NA` may be labels, so only an empty cell is no label."""
+    value = plain(field_values.structured(value))
     return (None if value.strip() in ("", "\\N", "NULL", "NaN") else value.strip()) if isinstance(value, str) else value
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
-    "response": cells.read_response,
+    "response": field_values.read_response,
     "conversation": identifier,
     "user": identifier,
     "route": _route,
@@ -83,7 +85,7 @@ def _nothing(_cells: Cells) -> None:
     return None
 
 
-class FlatReader:
+class RowReader:
     """Made once for a layout, so that a row costs only the fields that the log has."""
 
     def __init__(self, layout: Layout, where: str, dates: str | None) -> None:
@@ -99,7 +101,7 @@ class FlatReader:
     def _set_the_rest(self, row: Interaction, values: Cells) -> None:
         layout = self.layout
         extra = {
-            key.removeprefix("extra."): plain(cells.structured(each.getter()(values)))
+            key.removeprefix("extra."): plain(field_values.structured(each.getter()(values)))
             for key, each in layout.extra.items()
         }
         row.extra = {key: value for key, value in extra.items() if value not in (None, "")} or None
@@ -111,7 +113,7 @@ class FlatReader:
         row.thread = "/".join(part or "" for part in thread) if thread and thread[0] is not None else None
 
     def read(self, values: Cells, line: int | str | None) -> Row:
-        """`line` places the row in its file; a database row has none."""
+        """Return the row as an Interaction or an Unreadable. `line` is None for a database row."""
         identity, time = self._id(values), None
         if not (type(identity) is str and identity.isascii() and identity):
             identity = self._identity(values, line)
@@ -119,14 +121,14 @@ class FlatReader:
             time = self.time_of(values)
             message = self._message(values)
             if type(message) is str and message.isascii() and message[:1].isalnum() and len(message) < 100_000:
-                row = Interaction(message, identity, time, cells.read_tools(self._tools(values)))
+                row = Interaction(message, identity, time, field_values.read_tools(self._tools(values)))
             else:
                 row = self._unwrapped(message, values)
                 row.id, row.time = identity, time
             for setter in self._setters:
                 setter(row, values)
             if not row.tools and (answer := self._response(values)) and (type(answer) is not str or answer[0] in "[{"):
-                row.tools = cells.calls_in(answer)
+                row.tools = field_values.calls_in(answer)
             return row
         except BadRow as bad:
             return self.unreadable(identity, str(bad), line, time)
@@ -134,8 +136,10 @@ class FlatReader:
             return self.unreadable(identity, "a value is nested too deeply, or is malformed", line, time)
 
     def shell(self, values: Cells, line: int | str | None) -> Interaction:
-        """Everything but the message, for a record that holds chat messages. Raises BadRow."""
-        row = Interaction("", self._identity(values, line), self.time_of(values), cells.read_tools(self._tools(values)))
+        """Return everything but the message, for a record that holds chat messages. Raise BadRow."""
+        row = Interaction(
+            "", self._identity(values, line), self.time_of(values), field_values.read_tools(self._tools(values))
+        )
         for setter in self._setters:
             setter(row, values)
         return row
@@ -170,21 +174,25 @@ class FlatReader:
             ) from None
 
     def _unwrapped(self, message: Any, values: Cells) -> Interaction:
-        """A message cell that may hold a request's JSON, and not the words alone."""
+        """Return the interaction in a message cell that may hold a request's JSON, and not the words alone."""
         if isinstance(message, bytes):
             message = message.decode(errors="replace")
-        inner = cells.structured(message)
-        tools = cells.read_tools(self._tools(values))
+        inner = field_values.structured(message)
+        tools = field_values.read_tools(self._tools(values))
         if isinstance(inner, dict | list):
-            if history := cells.messages_in(inner):
-                row = conversations.last_turn(history, cells.messages_in(self._response(values)))
+            if history := field_values.messages_in(inner):
+                row = conversations.last_turn(history, field_values.messages_in(self._response(values)))
                 row.tools = tools or row.tools
                 return row
             if isinstance(message, list) and all(isinstance(part, str) for part in message):
                 inner = message = "\n".join(message)
-            wrapped = cells.wrapped_text(inner) if isinstance(inner, dict) or not isinstance(message, str) else None
+            wrapped = (
+                field_values.wrapped_text(inner) if isinstance(inner, dict) or not isinstance(message, str) else None
+            )
             message = wrapped or (message if isinstance(message, str) and inner else None)
-        return Interaction(cells.checked(None if message is None or message != message else str(message)), tools=tools)
+        return Interaction(
+            field_values.usable_message(None if message is None or message != message else str(message)), tools=tools
+        )
 
 
 def _setter(field: str, getter: Getter) -> Setter:
@@ -192,11 +200,11 @@ def _setter(field: str, getter: Getter) -> Setter:
     read = _READERS[name]
 
     def set_whole(row: Interaction, values: Cells) -> None:
-        if (value := read(cells.from_binary(getter(values)))) is not None:
+        if (value := read(field_values.from_binary(getter(values)))) is not None:
             setattr(row, name, value)
 
     def set_dimension(row: Interaction, values: Cells) -> None:
-        if (value := read(cells.from_binary(getter(values)))) is not None:
+        if (value := read(field_values.from_binary(getter(values)))) is not None:
             setattr(row, name, {**(getattr(row, name) or {}), dimension: value})
 
     return set_dimension if dimension else set_whole

@@ -11,7 +11,7 @@ from typing import Any
 
 from tracegold.config.sources import SourceConfig
 from tracegold.errors import suggest
-from tracegold_miner.sources.parsing.cells import structured
+from tracegold_miner.sources.parsing.field_values import structured
 
 USUAL_NAMES = {
     "id": "id interaction_id request_id uuid message_id event_id trace_id",
@@ -40,12 +40,15 @@ Getter = Callable[[Cells], Any]
 
 
 class NoSuchColumn(Exception):
-    """The arguments are the field that names the column, and advice."""
+    """The config maps a field to a column that the log does not have."""
+
+    def __init__(self, field: str, column: str, names: Iterable[str]) -> None:
+        super().__init__(f"for `{field}`, there is no column `{column}`. {suggest(column, shown_names(names))}")
 
 
 @lru_cache(maxsize=4096, typed=True)
 def key_of(name: Hashable) -> str:
-    """A heading without its case, spaces and punctuation: `User Message` and `userMessage` are one."""
+    """Return a heading without its case, spaces and punctuation: `User Message` and `userMessage` are one."""
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
@@ -98,7 +101,7 @@ def find_column(names: Sequence[str], wanted: str) -> Column | None:
 
 
 def shown_names(names: Iterable[str]) -> list[str]:
-    """Column names that are safe to print. In a file with no header, the first row stands where they should be."""
+    """Return the names that are safe to print. In a file with no header, a row stands where they should be."""
     return [name for name in names if re.fullmatch(r"[a-z_][A-Za-z0-9_]{0,39}", name) or key_of(name) in KNOWN_HEADINGS]
 
 
@@ -133,7 +136,7 @@ class Layout:
 
     @property
     def may_hold_any_speaker(self) -> bool:
-        """Beside `user_message` or a response, a `role` is the account's, and not the speaker's."""
+        """Return whether a `role` could be the speaker's. Beside `user_message` or a response it is the account's."""
         said = self.columns.get("message")
         return "response" not in self.columns and not (said and _THE_USERS_WORDS.search(said.name.lower()))
 
@@ -143,7 +146,7 @@ class Layout:
             if column := find_column(self._names, name):
                 found[field] = column
             elif self._strict:
-                raise NoSuchColumn(field, f"there is no column `{name}`. {suggest(name, shown_names(self._names))}")
+                raise NoSuchColumn(field, name, self._names)
         return found
 
     def used(self) -> list[str]:

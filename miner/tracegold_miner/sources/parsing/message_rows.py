@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from tracegold.config.sources import SourceConfig
 from tracegold.trajectories.messages import Message, read_messages, role_named
 from tracegold_miner.model.interaction import Interaction, Row
-from tracegold_miner.sources.parsing import cells, conversations
+from tracegold_miner.sources.parsing import conversations, field_values
 from tracegold_miner.sources.parsing.layout import Cells, Layout, find_column
 from tracegold_miner.sources.parsing.times import EPOCH
 
@@ -20,12 +20,14 @@ _SPEAKERS = ("sender", "speaker", "author", "from", "sender_type", "author_type"
 
 
 def with_speaker(config: Config, names: Sequence[str], sample: Sequence[Cells]) -> Config:
-    """The config, with `role` set if the sample shows a column that tells the agent's rows from the user's."""
+    """Return the config, with `role` set if the sample shows a column that tells the agent's rows from the user's."""
     layout = Layout(names, config, strict=False)
     said = layout.columns.get("message")
     if layout.role or said is None or not layout.may_hold_any_speaker:
         return config
-    whole = (read_messages(cell) for row in sample if isinstance(cell := cells.structured(said.getter()(row)), dict))
+    whole = (
+        read_messages(cell) for row in sample if isinstance(cell := field_values.structured(said.getter()(row)), dict)
+    )
     found = [said] if any(len(each) == 1 and each[0].role == "assistant" for each in whole) else []
     for column in filter(None, (find_column(names, name) for name in _SPEAKERS)):
         roles = [role_named(column.getter()(row)) for row in sample]
@@ -37,23 +39,23 @@ def with_speaker(config: Config, names: Sequence[str], sample: Sequence[Cells]) 
 
 
 def messages_of(row: Mapping[str, Any], layout: Layout, is_declared: bool) -> list[Message]:
-    """A row as a chat message. In a column that is known to hold speakers, an unknown one is a person."""
+    """Return a row as a chat message. In a column that is known to hold speakers, an unknown one is a person."""
     values = list(row.values())
     raw = {**{key.strip().lower().replace(" ", "_"): value for key, value in row.items()}, **row}
     if layout.role and (said := layout.columns.get("message")):
         cell, role = said.getter()(values), role_named(layout.role.getter()(values))
-        if isinstance(inner := cells.structured(cell), dict) and (whole := read_messages(inner)):
+        if isinstance(inner := field_values.structured(cell), dict) and (whole := read_messages(inner)):
             return whole
         if role is None and not is_declared:
             return []
         tools = layout.columns.get("tools")
-        calls = [] if tools is None or role == "tool" else cells.read_list(tools.getter()(values))
+        calls = [] if tools is None or role == "tool" else field_values.read_list(tools.getter()(values))
         named = [{"name": call} if isinstance(call, str) else call for call in calls]
         raw |= {"role": role or "user", "content": cell, "tool_calls": named, "toolCalls": None}
     return read_messages(raw)
 
 
-class _Said(NamedTuple):
+class _LoggedMessage(NamedTuple):
     shell: Interaction
     place: str
     message: Message
@@ -71,16 +73,16 @@ class _OpenTurn:
         return conversations.turn_within(self.shell, self.messages, self.shell.id, self.place, self.before)
 
 
-class Turns:
+class TurnBuilder:
     """Rows are put in order a block at a time. A turn is whole when its conversation's next user message comes."""
 
     def __init__(self) -> None:
-        self._block: dict[str, list[_Said]] = defaultdict(list)
+        self._block: dict[str, list[_LoggedMessage]] = defaultdict(list)
         self._held = 0
         self._open: OrderedDict[str, _OpenTurn] = OrderedDict()
 
     def add(self, shell: Interaction, place: str, messages: Sequence[Message]) -> Iterator[Row]:
-        self._block[shell.conversation or ""] += [_Said(shell, place, message) for message in messages]
+        self._block[shell.conversation or ""] += [_LoggedMessage(shell, place, message) for message in messages]
         self._held += len(messages)
         if self._held >= conversations.BLOCK_ROWS:
             yield from self._read_block()
@@ -94,20 +96,20 @@ class Turns:
         block, self._block, self._held = self._block, defaultdict(list), 0
         for key, rows in block.items():
             for _, together in itertools.groupby(_by_time(rows), lambda each: each.shell.time or object()):
-                for said in self._untied(key, list(together)):
+                for said in self._order_ties(key, list(together)):
                     yield from self._take(key, said)
         while len(self._open) > conversations.BLOCK_ROWS:
             yield self._open.popitem(last=False)[1].close()
 
-    def _untied(self, key: str, together: list[_Said]) -> list[_Said]:
-        """One transaction gives a whole turn one time, and an id that is random says nothing of the order."""
+    def _order_ties(self, key: str, together: list[_LoggedMessage]) -> list[_LoggedMessage]:
+        """Order messages that share a time. One transaction may stamp a whole turn, and random ids give no order."""
         turn = self._open.get(key)
         is_waiting = turn and not (turn.messages[-1].role == "assistant" and turn.messages[-1].text)
         if is_waiting or sum(each.message.role == "user" for each in together) > 1:
             return together
         return sorted(together, key=lambda each: _place_in_turn(each.message))
 
-    def _take(self, key: str, said: _Said) -> Iterator[Row]:
+    def _take(self, key: str, said: _LoggedMessage) -> Iterator[Row]:
         turn, message, shell = self._open.get(key), said.message, said.shell
         is_later = bool(turn and shell.time and turn.shell.time and shell.time < turn.shell.time)
         if message.role != "user" and (turn is None or is_later):
@@ -123,7 +125,7 @@ class Turns:
             self._open[key] = _OpenTurn(shell, said.place, [replace(message, results=[], time=None)], before)
 
 
-def _by_time(rows: list[_Said]) -> list[_Said]:
+def _by_time(rows: list[_LoggedMessage]) -> list[_LoggedMessage]:
     first, last = rows[0].shell.time, rows[-1].shell.time
     if not all(each.shell.time for each in rows):
         return rows

@@ -43,7 +43,7 @@ class AmbiguousZone(ValueError):
 
 
 def date_order(values: Iterable[Any]) -> str | None:
-    """Day-first or month-first, if some of these dates can be read only one way and none only the other."""
+    """Return day-first or month-first, if some of these dates can be read only one way and none only the other."""
     found = (match for value in values if isinstance(value, str) and (match := _SHORT_DATE.match(value)))
     orders = {
         "day-first" if int(match[1]) > 12 else "month-first" for match in found if max(map(int, match.groups())) > 12
@@ -52,7 +52,7 @@ def date_order(values: Iterable[Any]) -> str | None:
 
 
 def read_time(value: Any, order: str | None = None) -> datetime | None:
-    """Raises ValueError for what is not a time, and AmbiguousDate."""
+    """Return a time in UTC, or None for an empty value. Raise AmbiguousDate, or ValueError for what is no time."""
     try:
         if type(value) is str:
             try:
@@ -144,7 +144,7 @@ def _zone(name: str | None, offset: int | None) -> timezone:
 
 
 def read_moment(text: str, flag: str, now: datetime) -> datetime:
-    """The value of `--since` or `--until`: a time, or a length of time before now."""
+    """Return the value of `--since` or `--until`: a time, or a length of time before now."""
     try:
         if re.fullmatch(r"[\d.]+ ?[smhdw]", text):
             return now - timedelta(seconds=seconds(text))
@@ -158,7 +158,7 @@ def read_moment(text: str, flag: str, now: datetime) -> datetime:
 
 
 def time_or_none(value: Any) -> datetime | None:
-    """For a time that a row can do without."""
+    """Return a time, or None if it cannot be read, for where a row can do without one."""
     try:
         return read_time(value)
     except (ValueError, AmbiguousDate):

@@ -15,7 +15,7 @@ from tracegold.util.validation import Text, Texts
 from tracegold_miner.model.interaction import Interaction, Row, Window
 from tracegold_miner.sources import base
 from tracegold_miner.sources.parsing import conversations
-from tracegold_miner.sources.records import Assembler, Record
+from tracegold_miner.sources.records import Record, RowAssembler
 
 _LONGEST_TRACE = timedelta(hours=1)
 _BEGINNING = datetime(2020, 1, 1, tzinfo=UTC)
@@ -35,7 +35,7 @@ class PlatformSource(base.Source):
 
     def assemble(self, name: str, spans: Iterable[dict[str, Any]]) -> Iterator[Row]:
         """Yield a row for each trace among span records, which may be in any known dialect."""
-        for row in Assembler(self).rows(Record(name, None, span) for span in spans):
+        for row in RowAssembler(self).rows(Record(name, None, span) for span in spans):
             if type(row) is Interaction and self.conversation:
                 row.thread = row.user
             yield row

@@ -1,1 +1,1 @@
-"""Logs in a database."""
+"""Reads a log from a table or a query in a SQL database."""

@@ -28,4 +28,4 @@ class SqlSource(Source):
     def plan(self, project: Project, log: Log, window: Window) -> ReadPlan:
         from tracegold_miner.sources.sql.source import open_database
 
-        return open_database(self, log.folder, log.where, window)
+        return open_database(self, log, window)

@@ -24,7 +24,7 @@ _SESSION["mariadb"] = _SESSION["mysql"]
 
 
 def locate(text: str, folder: Path, where: str) -> sa.URL:
-    """The URL, with a SQLite file's path made absolute. A file that is not there is an error, and is not created."""
+    """Return the URL, with a SQLite path made absolute. A missing file is an error, and is not created."""
     url = databases.read_url(text, f"{where}.url")
     if url.get_backend_name() != "sqlite":
         return url
@@ -49,7 +49,7 @@ def _sqlite(path: str, dates: str | None) -> sqlite3.Connection:
 
 
 def _keep_impossible_times(connection: Any) -> None:
-    """PostgreSQL has times that Python has not, such as `infinity`. One would end the read, so it is read as text."""
+    """Read times that Python lacks, such as PostgreSQL's `infinity`, as text, or one would end the read."""
     import psycopg
 
     for name in ("date", "timestamp", "timestamptz"):
@@ -67,7 +67,7 @@ def _keep_impossible_times(connection: Any) -> None:
 
 @contextmanager
 def connect(url: sa.URL, where: str, dates: str | None = None) -> Iterator[sa.Connection]:
-    """A read-only transaction that works in UTC. On a database with no such mode, it is still never committed."""
+    """Open a read-only transaction in UTC. On a database with no such mode, it is still never committed."""
     backend = url.get_backend_name()
     options = {"creator": lambda: _sqlite(url.database or "", dates)} if backend == "sqlite" else {}
     with databases.errors(where, url), databases.engine(url, **options).connect() as connection:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,13 +15,13 @@ import sqlalchemy as sa
 from tracegold.errors import InputError, suggest
 from tracegold_miner.model.interaction import Row, Window
 from tracegold_miner.sources import base
-from tracegold_miner.sources.parsing import cells, conversations, message_rows, times
-from tracegold_miner.sources.parsing.interaction_rows import FlatReader
+from tracegold_miner.sources.parsing import conversations, field_values, message_rows, times
+from tracegold_miner.sources.parsing.interaction_rows import RowReader
 from tracegold_miner.sources.parsing.layout import Column, Layout, NoSuchColumn, find_column, shown_names
-from tracegold_miner.sources.records import Assembler, Record, histories_in, is_whole_conversation
-from tracegold_miner.sources.sql.clock import Clock
+from tracegold_miner.sources.records import Record, RowAssembler, histories_in, is_whole_conversation
 from tracegold_miner.sources.sql.config import SqlSource
 from tracegold_miner.sources.sql.connection import connect, locate
+from tracegold_miner.sources.sql.time_column import TimeColumn
 from tracegold_miner.sources.traces.registry import dialects_for
 
 PARTITION_ROWS = 50_000
@@ -38,17 +37,18 @@ def _relation(config: SqlSource) -> Any:
 
 
 @dataclass(frozen=True)
-class Range:
+class KeyRange:
     """The rows whose key is above `low` and at most `high`; or, with `nulls`, has no value."""
 
     url: sa.URL
     config: SqlSource
     where: str
+    label: str
     window: Window
     columns: tuple[str, ...]
     is_flat: bool
     dates: str | None
-    clock: Clock | None
+    time_column: TimeColumn | None
     threads: tuple[str, ...] | None
     """The columns that bring a conversation's rows together. None where the log has no conversations."""
     tiebreak: str | None
@@ -70,8 +70,8 @@ class Range:
         until = self.window.until
         if until and self.speaker:  # a turn's answer may come after the window's end
             until += conversations.look_back(self.config)
-        if self.clock and (since or until):
-            query = query.where(self.clock.around(since, until))
+        if self.time_column and (since or until):
+            query = query.where(self.time_column.around(since, until))
         if self.key:
             key: Any = sa.column(self.key)
             query = query.where(key.is_(None) if self.nulls else key.is_not(None))
@@ -84,7 +84,7 @@ class Range:
         last: list[Any] = [sa.column(self.tiebreak)] if self.tiebreak else []
         if self.threads is not None or not self.is_flat:
             return query.order_by(
-                *map(sa.column, self.threads or ()), *([self.clock.order] if self.clock else []), *last
+                *map(sa.column, self.threads or ()), *([self.time_column.order] if self.time_column else []), *last
             )
         if self.window.limit and last and not self.has_time:
             return query.order_by(last[0].desc()).limit(self.window.limit)
@@ -95,14 +95,15 @@ class Range:
             on_a_server = connection.dialect.name != "sqlite"
             result = connection.execution_options(stream_results=on_a_server).execute(self._statement())
             values = itertools.chain.from_iterable(result.partitions(1000))
-            label = self.where.rpartition(": ")[2]
             rows: Iterator[Row]
             if self.is_flat:
-                reader = FlatReader(Layout(self.columns, self.config, strict=True), label, self.dates)
+                reader = RowReader(Layout(self.columns, self.config, strict=True), self.label, self.dates)
                 rows = map(reader.read, values, itertools.repeat(None))
             else:
-                records = (Record(label, None, dict(zip(self.columns, each, strict=True))) for each in values)
-                rows = Assembler(self.config.model_copy(update={"dates": self.dates}), self.config.score).rows(records)
+                records = (Record(self.label, None, dict(zip(self.columns, each, strict=True))) for each in values)
+                rows = RowAssembler(self.config.model_copy(update={"dates": self.dates}), self.config.score).rows(
+                    records
+                )
             if self.threads is not None:
                 rows = itertools.chain.from_iterable(conversations.linked(conversations.blocks_of(rows), self.config))
             yield from base.within(rows, self.window, self.where) if self.window.is_timed else rows
@@ -119,7 +120,7 @@ def column_names(connection: sa.Connection, config: SqlSource) -> list[str]:
 
 
 def log_tables(connection: sa.Connection) -> list[str]:
-    """The tables that look like a log, likeliest first."""
+    """Return the tables that look like a log, likeliest first."""
     found = []
     for table in table_names(connection):
         schema_free = SqlSource(url="", table=table)
@@ -130,18 +131,21 @@ def log_tables(connection: sa.Connection) -> list[str]:
     return [table for _, table in sorted(found)]
 
 
-def open_database(config: SqlSource, folder: Path, where: str, window: Window) -> base.ReadPlan:
-    url = locate(config.url or "", folder, where)
+def open_database(config: SqlSource, log: base.Log, window: Window) -> base.ReadPlan:
+    """Return a table's or a query's window as ranges of a key, each read on its own connection."""
+    where = log.where
+    url = locate(config.url or "", log.folder, where)
     with connect(url, where) as connection:
-        whole = _describe(connection, url, config, where, window)
+        whole = _describe(connection, url, config, log, window)
     with connect(url, where, whole.dates) as connection:
         if window.limit:
             return base.ReadPlan([replace(whole, floor=_floor(connection, whole, window.limit))], window.limit)
         size = connection.execute(whole.select(sa.func.count())).scalar_one()
-        return base.ReadPlan(_cut(connection, whole, size), size)
+        return base.ReadPlan(_partition(connection, whole, size), size)
 
 
-def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, where: str, window: Window) -> Range:
+def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: base.Log, window: Window) -> KeyRange:
+    where = log.where
     if config.table:
         schema, _, table = config.table.rpartition(".")
         if not sa.inspect(connection).has_table(table, schema or None):
@@ -153,7 +157,7 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, where: 
     try:
         layout = Layout(names, config, strict=True)
     except NoSuchColumn as error:
-        raise InputError(f"{where}: for `{error.args[0]}`, {error.args[1]}") from None
+        raise InputError(f"{where}: {error}") from None
     traced = not config.fields.message and bool(dialects_for(names))
     said, has_history = layout.columns.get("message"), any(find_column(names, name) for name in ("messages", "history"))
     if not (said or traced or histories_in(names)):
@@ -165,7 +169,7 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, where: 
     first_rows = connection.execute(sa.select(everything).select_from(_relation(config)).limit(200)).all()
     config = message_rows.with_speaker(config, names, first_rows)
     layout = Layout(names, config, strict=True)
-    inside = (cells.messages_in(said.getter()(row)) for row in first_rows if said)
+    inside = (field_values.messages_in(said.getter()(row)) for row in first_rows if said)
     holds_turns = any(is_whole_conversation(each, layout) for each in inside) or (
         has_history and "tools" not in layout.columns
     )
@@ -180,17 +184,20 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, where: 
         read = replace(time, index=0, day=time.day and replace(time.day, index=1)).getter()
         samples = list(map(read, connection.execute(sampled.limit(2000))))
     together = list(layout.thread.values()) or [column for column in [layout.columns.get("conversation")] if column]
-    return Range(
+    return KeyRange(
         url,
         config,
         where,
+        log.label,
         window,
         columns=tuple(layout.used() if is_flat else names),
         is_flat=is_flat,
         dates=config.dates or times.date_order(samples),
         has_time=time is not None,
         speaker=layout.role,
-        clock=Clock.of(time.name, connection.dialect.name, samples) if time and time.is_plain and not traced else None,
+        time_column=TimeColumn.of(time.name, connection.dialect.name, samples)
+        if time and time.is_plain and not traced
+        else None,
         threads=tuple(filter(None, map(_plain, together))) if together else None,
         tiebreak=_plain(layout.columns.get("id")) or ("rowid" if _has_rowid(connection, config) else None),
     )
@@ -210,25 +217,27 @@ def _has_rowid(connection: sa.Connection, config: SqlSource) -> bool:
     return False
 
 
-def _floor(connection: sa.Connection, whole: Range, limit: int) -> datetime | None:
-    if whole.clock is None:
+def _floor(connection: sa.Connection, whole: KeyRange, limit: int) -> datetime | None:
+    if whole.time_column is None:
         return None
-    newest = whole.select(sa.column(whole.clock.column)).where(whole.clock.surely_before(whole.window.until))
+    newest = whole.select(sa.column(whole.time_column.column)).where(
+        whole.time_column.surely_before(whole.window.until)
+    )
     if whole.speaker:  # a turn for each row that is surely a user's
         spoken: Any = sa.cast(sa.column(whole.speaker.name), sa.String)
         newest = newest.where(sa.func.lower(spoken).in_(["user", "human", "customer"]))
-    value = connection.execute(newest.order_by(whole.clock.order.desc()).offset(limit - 1).limit(1)).scalar()
+    value = connection.execute(newest.order_by(whole.time_column.order.desc()).offset(limit - 1).limit(1)).scalar()
     with suppress(ValueError, times.AmbiguousDate):
         time = times.read_time(value, whole.dates)
-        return time and whole.clock.floor(time)
+        return time and whole.time_column.floor(time)
     return None
 
 
-def _cut(connection: sa.Connection, whole: Range, size: int) -> list[Range]:
-    """Ranges of about equal size. A conversation is never cut, since the key is its column where there is one."""
+def _partition(connection: sa.Connection, whole: KeyRange, size: int) -> list[KeyRange]:
+    """Return ranges of about equal size. Where there are conversations their column is the key, so none is cut."""
     pieces = min(math.ceil(size / PARTITION_ROWS), _MOST_PARTITIONS)
     key = (
-        whole.tiebreak or (whole.clock and whole.clock.column)
+        whole.tiebreak or (whole.time_column and whole.time_column.column)
         if whole.threads is None
         else next(iter(whole.threads), None)
     )

@@ -1,1 +1,1 @@
-"""Turns the spans of a trace into an interaction."""
+"""TurnBuilder the spans of a trace into an interaction."""

@@ -8,8 +8,8 @@ from tracegold.trajectories.messages import Message, looks_like_error
 from tracegold.trajectories.trajectory import Step, from_messages
 from tracegold.util.values import decoded, digest, plain
 from tracegold_miner.model.interaction import Interaction, Row, Unreadable
-from tracegold_miner.sources.parsing import cells, conversations
-from tracegold_miner.sources.parsing.cells import BadRow
+from tracegold_miner.sources.parsing import conversations, field_values
+from tracegold_miner.sources.parsing.field_values import BadRow
 from tracegold_miner.sources.parsing.times import EPOCH
 from tracegold_miner.sources.traces.spans import TraceSpan
 
@@ -17,7 +17,7 @@ _OUTPUT_TOOL = "final_result"  # how pydantic-ai returns a structured answer; no
 
 
 def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None) -> Row | None:
-    """None for a trace that is no interaction: an experiment, scores with no spans, or other traffic."""
+    """Return a trace's row, or None for an experiment, scores with no spans, or traffic that is no agent's."""
     ordered = sorted(spans, key=lambda span: (span.time or EPOCH, span.id))
     scores = [span for span in ordered if span.kind == "score" and score in (None, span.name)]
     work = [span for span in ordered if span.kind != "score"]
@@ -25,7 +25,7 @@ def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None)
         return None
     time = next((span.time for span in work if span.time), None)
     try:
-        row = _opening(work)
+        row = _user_message(work)
         row.tools, row.lost_call = _steps(work)
         row.response = _response(work)
     except BadRow as bad:
@@ -44,8 +44,8 @@ def _outermost_first(spans: Sequence[TraceSpan]) -> list[TraceSpan]:
     return sorted(spans, key=lambda span: (not span.is_trace, span.parent in ids))
 
 
-def _opening(spans: Sequence[TraceSpan]) -> Interaction:
-    """What the person typed.
+def _user_message(spans: Sequence[TraceSpan]) -> Interaction:
+    """Return what the person typed.
 
     The outermost input is the best witness, since a prompt may wrap the words in a template. But a function's
     positional arguments need not be a message at all, so they count only as a sentence that a model was sent.
@@ -54,27 +54,33 @@ def _opening(spans: Sequence[TraceSpan]) -> Interaction:
     with_input = [
         span for span in _outermost_first(spans) if span.kind not in ("tool", "aside") and span.input is not None
     ]
-    histories = ((span, cells.messages_in(span.input)) for span in with_input)
+    histories = ((span, field_values.messages_in(span.input)) for span in with_input)
     chat_span, chat = next(
         ((span, turns) for span, found in histories if (turns := conversations.split_turns(found))), (None, [])
     )
     for span in with_input:
-        value = cells.structured(span.input)
+        value = field_values.structured(span.input)
         if span is chat_span or (chat and span.parent in ids):
             break
         named = value
         if chat and isinstance(value, dict) and "args" in value:
-            words = cells.wrapped_text(value["args"]) or ""
+            words = field_values.wrapped_text(value["args"]) or ""
             if len(words.split()) < 3 or words not in chat[-1][0].text:
                 named = {key: item for key, item in value.items() if key != "args"}
-        typed = None if cells.is_cut_short(value) or cells.messages_in(value) else cells.wrapped_text(named)
+        typed = (
+            None
+            if field_values.is_cut_short(value) or field_values.messages_in(value)
+            else field_values.wrapped_text(named)
+        )
         if typed and not typed.startswith("[Scrubbed due to"):
-            return Interaction(cells.checked(typed), previous=_previous(chat, typed))
+            return Interaction(field_values.usable_message(typed), previous=_previous(chat, typed))
     if chat:
-        return Interaction(cells.checked(chat[-1][0].text.strip()), previous=_previous(chat, chat[-1][0].text))
+        return Interaction(
+            field_values.usable_message(chat[-1][0].text.strip()), previous=_previous(chat, chat[-1][0].text)
+        )
     for span in with_input:
         if isinstance(span.input, str):
-            cells.checked(span.input)
+            field_values.usable_message(span.input)
     raise BadRow(
         "the trace has no user message" if with_input else "the trace's inputs are null; content capture may be off"
     )
@@ -82,7 +88,7 @@ def _opening(spans: Sequence[TraceSpan]) -> Interaction:
 
 def _previous(turns: Sequence[Sequence[Message]], typed: str) -> Interaction | None:
     answered = len(turns) > 1 and len(turns[-2]) > 1 and typed.strip() in turns[-1][0].text
-    return conversations.earlier(turns[-2]) if answered else None
+    return conversations.previous_turn(turns[-2]) if answered else None
 
 
 def _latest_turn(messages: Sequence[Message]) -> list[Message]:
@@ -91,8 +97,8 @@ def _latest_turn(messages: Sequence[Message]) -> list[Message]:
 
 
 def _steps(spans: Sequence[TraceSpan]) -> tuple[tuple[Step, ...], bool]:
-    """The calls that models asked for and the tool spans, with a call that is recorded both ways counted once."""
-    asked, lost = _asked_for(spans)
+    """Return the calls that models asked for and the tool spans. A call recorded both ways counts once."""
+    asked, lost = _requested_calls(spans)
     by_id = {span.id: span for span in spans}
     ran = [
         span
@@ -117,8 +123,8 @@ def _steps(spans: Sequence[TraceSpan]) -> tuple[tuple[Step, ...], bool]:
     return tuple(step for _, step in sorted(steps, key=lambda pair: pair[0])), lost and not ran
 
 
-def _asked_for(spans: Sequence[TraceSpan]) -> tuple[list[tuple[str | None, TraceSpan, Step]], bool]:
-    """(call id, span, step) for each call in a model's output. Results come from later requests."""
+def _requested_calls(spans: Sequence[TraceSpan]) -> tuple[list[tuple[str | None, TraceSpan, Step]], bool]:
+    """Return (call id, span, step) for each call in a model's output. Results come from later requests."""
     models = [span for span in spans if span.kind == "model" and span.output is not None]
     outer = {span.parent for span in models}  # where two layers traced one request, keep the inner
     models = [span for span in models if span.id not in outer] or [
@@ -127,7 +133,7 @@ def _asked_for(spans: Sequence[TraceSpan]) -> tuple[list[tuple[str | None, Trace
     found: dict[str, tuple[str | None, TraceSpan, Step]] = {}
     lost = False
     for span in models:
-        output = _latest_turn(cells.messages_in(span.output))
+        output = _latest_turn(field_values.messages_in(span.output))
         lost |= any(message.lost_call for message in output)
         calls = [call for message in output for call in message.calls]
         for number, (call, step) in enumerate(zip(calls, from_messages(output).steps, strict=False)):
@@ -135,7 +141,7 @@ def _asked_for(spans: Sequence[TraceSpan]) -> tuple[list[tuple[str | None, Trace
                 found.setdefault(digest(call.id or [span.id, number], call.name, call.arguments), (call.id, span, step))
     by_call = {identity: step for identity, _, step in found.values() if identity and step.result is None}
     for span in models if by_call else ():
-        for result in (result for message in cells.messages_in(span.input) for result in message.results):
+        for result in (result for message in field_values.messages_in(span.input) for result in message.results):
             if step := by_call.get(result.id or ""):  # type: ignore[assignment]
                 step.result, step.error = result.content, result.error
     return list(found.values()), lost
@@ -144,13 +150,17 @@ def _asked_for(spans: Sequence[TraceSpan]) -> tuple[list[tuple[str | None, Trace
 def _response(spans: Sequence[TraceSpan]) -> str | None:
     for span in reversed(spans):
         spoken = (
-            [each.text for each in cells.messages_in(span.output) if each.role == "assistant" and each.text]
+            [each.text for each in field_values.messages_in(span.output) if each.role == "assistant" and each.text]
             if span.kind == "model"
             else []
         )
         if spoken:
             return spoken[-1]
     return next(
-        (cells.read_response(span.output) for span in _outermost_first(spans) if span.output and span.kind != "tool"),
+        (
+            field_values.read_response(span.output)
+            for span in _outermost_first(spans)
+            if span.output and span.kind != "tool"
+        ),
         None,
     )

@@ -101,7 +101,7 @@ def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpa
 
 
 def _unflattened(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """Attributes such as `gen_ai.prompt.0.role` as the lists of messages that they spell."""
+    """Return attributes such as `gen_ai.prompt.0.role` as the lists of messages that they spell."""
     trees: dict[str, Any] = {}
     for key, value in attributes.items():
         if found := _INDEXED.fullmatch(key):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracegold.services.web import EXPERIMENT_ENVIRONMENT
-from tracegold_miner.sources.parsing.cells import unquoted
+from tracegold_miner.sources.parsing.field_values import unquoted
 from tracegold_miner.sources.parsing.interaction_rows import identifier, present
 from tracegold_miner.sources.parsing.layout import key_of
 from tracegold_miner.sources.parsing.times import time_or_none

@@ -21,13 +21,13 @@ _ZONES = timedelta(days=1)  # text sorts by local time, which is within a day of
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeColumn:
     column: str
     storage: Literal["sqlite", "aware", "naive", "date", "epoch", "iso"]
 
     @classmethod
-    def of(cls, column: str, dialect: str, samples: Sequence[Any]) -> Clock | None:
-        """None where the database cannot compare these values as times."""
+    def of(cls, column: str, dialect: str, samples: Sequence[Any]) -> TimeColumn | None:
+        """Return how a column stores its times, or None if the database cannot compare them as times."""
         if dialect == "sqlite":
             return cls(column, "sqlite")
         if samples and all(isinstance(each, datetime) for each in samples):
@@ -54,7 +54,7 @@ class Clock:
         return sa.column(self.column)
 
     def around(self, since: datetime | None, until: datetime | None) -> Condition:
-        """At least the rows of the window, and the rows whose time cannot be read, so that they are counted."""
+        """Return a condition for at least the window's rows, and those with unreadable times, so they are counted."""
         column: Any = sa.column(self.column)
         slack = _ZONES if self.storage in ("iso", "date") else timedelta(seconds=1)
         inside = self._between(since and since - slack, until and until + slack * (2 if self.storage == "iso" else 1))
@@ -70,7 +70,7 @@ class Clock:
         )
 
     def floor(self, time: datetime) -> datetime:
-        """A time that no row which sorts after one at `time` is earlier than."""
+        """Return a time that no row which sorts after one at `time` is earlier than."""
         return time - 2 * _ZONES if self.storage == "iso" else time
 
     def _between(self, since: datetime | None, until: datetime | None) -> Condition:

@@ -15,7 +15,7 @@ from tracegold.trajectories.trajectory import Step, from_messages
 from tracegold.util import limits
 from tracegold.util.text import well_formed
 from tracegold.util.values import decoded, first, plain
-from tracegold_miner.sources.parsing import reprs
+from tracegold_miner.sources.parsing import python_repr
 
 NOTHING = frozenset({"", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "NA", "<NA>", "\\N", "-"})
 _WRAPPER_KEYS = [
@@ -51,7 +51,7 @@ class BadRow(Exception):
 
 
 def from_binary(value: Any) -> Any:
-    """What a binary column holds: text, a BIT's 0 or 1, a UUID, or else something to write in hex."""
+    """Return what a binary column holds: text, a BIT's 0 or 1, a UUID, or else something to write in hex."""
     if not isinstance(value, _BINARY):
         return value
     data = bytes(value)
@@ -64,13 +64,13 @@ def from_binary(value: Any) -> Any:
 
 
 def structured(value: Any) -> Any:
-    """The list or mapping that a cell holds as JSON or as Python's repr; else the cell itself."""
+    """Return the list or mapping that a cell holds as JSON or as Python's repr; else the cell itself."""
     value = decoded(value)
-    return reprs.read(value) if isinstance(value, str) else value
+    return python_repr.read(value) if isinstance(value, str) else value
 
 
 def read_list(value: Any) -> list[Any]:
-    """A list as a database, JSON, pandas, psql or a spreadsheet writes it."""
+    """Return a list as a database, JSON, pandas, psql or a spreadsheet writes it."""
     value = structured(value)
     if isinstance(value, list | tuple | set | frozenset):
         return [item for item in value if item is not None]
@@ -111,7 +111,7 @@ def _tools(value: Any) -> tuple[Step, ...]:
 
 
 def _is_definition(tool: Any) -> bool:
-    """A request's `tools` are what was offered, and not what was called."""
+    """Return whether this is a tool that was offered to the model, and not a call of one."""
     inner = tool.get("function", tool) if isinstance(tool, dict) else None
     if not isinstance(inner, dict) or inner.keys() & {"arguments", "args", "input", "result"}:
         return False
@@ -148,7 +148,7 @@ def _step(item: Any) -> Step:
 
 
 def unquoted(value: Any) -> Any:
-    """Text that a platform stored as a JSON string, once or twice, as the text itself."""
+    """Return text that a platform stored as a JSON string, once or twice, as the text itself."""
     while isinstance(value, str) and len(value) > 1 and value[0] == value[-1] == '"':
         try:
             value = json.loads(value, strict=False)
@@ -158,7 +158,7 @@ def unquoted(value: Any) -> Any:
 
 
 def messages_in(value: Any, depth: int = 0) -> list[Message]:
-    """The chat messages in a request or response, looking through whatever wraps them."""
+    """Return the chat messages in a request or response, looking through whatever wraps them."""
     value = structured(value)
     if isinstance(value, str):
         return _transcript(value)
@@ -175,7 +175,7 @@ def messages_in(value: Any, depth: int = 0) -> list[Message]:
 
 
 def _question_after_history(value: dict[str, Any]) -> list[Message]:
-    """A chain is given what was said before apart from what is said now."""
+    """Return the messages of a chain's input, which keeps the history apart from the new question."""
     given = {**value, **value["kwargs"]} if isinstance(value.get("kwargs"), dict) else value
     past = {key: found for key in given if _HISTORY.search(key) and (found := read_messages(given[key]))}
     if not past:
@@ -189,7 +189,7 @@ def _question_after_history(value: dict[str, Any]) -> list[Message]:
 
 
 def _transcript(text: str) -> list[Message]:
-    """Messages that were flattened to lines of `role: words`."""
+    """Return messages that were flattened to lines of `role: words`."""
     if not _TRANSCRIPT.match(text):
         return []
     pieces = _TRANSCRIPT.split(text)[1:]
@@ -199,7 +199,7 @@ def _transcript(text: str) -> list[Message]:
 
 
 def wrapped_text(value: Any, depth: int = 0) -> str | None:
-    """The words inside a wrapper such as {"query": …} or {"args": […]}."""
+    """Return the words inside a wrapper such as {"query": …} or {"args": […]}."""
     value = structured(value)
     if isinstance(value, str | int | float) and not isinstance(value, bool):
         return str(value) if str(value).strip() else None
@@ -213,8 +213,8 @@ def wrapped_text(value: Any, depth: int = 0) -> str | None:
     return next(filter(None, (wrapped_text(inner, depth + 1) for inner in inners)), None)
 
 
-def checked(text: str | None) -> str:
-    """A message that can be mined. Raises BadRow."""
+def usable_message(text: str | None) -> str:
+    """Return a message if it can be mined. Raise BadRow if it is empty, scrubbed, cut short or too long."""
     if not text or text.isspace() or text == "\\N":
         raise BadRow("the message is null or empty")
     if text.startswith(("[Scrubbed due to", "<truncated due to size", "[REDACTED]")) and len(text) < 100:
@@ -242,7 +242,7 @@ def read_response(value: Any) -> str | None:
 
 
 def calls_in(response: Any) -> tuple[Step, ...]:
-    """The calls in a model's whole response, after any history that it repeats."""
+    """Return the calls in a model's whole response, after any history that it repeats."""
     messages = messages_in(response)
     start = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
     return tuple(from_messages(messages[start:]).steps)

@@ -15,7 +15,7 @@ _STRING_OR_GAP = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(\s+(?=[
 
 
 def read(text: str) -> Any:
-    """The list or mapping that `text` is the repr of, or else `text`."""
+    """Return the list or mapping that `text` is the repr of, or else `text`."""
     if len(text) >= limits.MB or not _OPENING.match(text):
         return text
     # NumPy writes no commas between a list's items, and Python would join the strings.
@@ -29,7 +29,7 @@ def read(text: str) -> Any:
 
 
 def _value(node: ast.expr) -> Any:
-    """An object such as `HumanMessage(content='hi')` becomes a mapping, with its class as `type`."""
+    """Return a node's value. `HumanMessage(content='hi')` becomes a mapping, with its class as `type`."""
     if isinstance(node, ast.List | ast.Tuple | ast.Set):
         return list(map(_value, node.elts))
     if isinstance(node, ast.Dict):
