@@ -24,10 +24,11 @@ test: .venv/installed
 	$(BIN)/$(PYTEST) $(ARGS)
 
 # The tests, on the oldest version of each dependency that pyproject.toml allows.
+# docs/commands.md follows the pinned typer's layout of --help, so its test is left out.
 test-floors: | $(LOCAL_UV)
 	@$(UV) venv -q --clear --python 3.11 $(FLOORS)
 	@$(UV) pip install -q --python $(FLOORS) --resolution lowest-direct -e ".[test]"
-	$(FLOORS)/bin/$(PYTEST) $(ARGS)
+	$(FLOORS)/bin/$(PYTEST) --deselect tests/cli/test_docs.py::test_the_commands_page_is_up_to_date $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

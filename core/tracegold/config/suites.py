@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from tracegold.errors import suggest
 from tracegold.util.validation import Label, Labels, Seconds, Strict, Text, Texts, refuse_key
@@ -22,6 +22,9 @@ _KEYS_OF_KIND = {
 
 class Dimension(Strict):
     """One question that a classifier answers."""
+
+    # pydantic-evals serialises this as a field of an evaluator. Before pydantic 2.14, that fails for a deferred model.
+    model_config = ConfigDict(defer_build=False)
 
     labels: Labels = Field(min_length=1)
     description: Text | None = None
