@@ -165,7 +165,8 @@ class _Loader(_SafeLoader):
             self.anchors.pop(event.anchor, None)  # YAML lets a name be used again, and PyYAML does not
         if kind is yaml.ScalarEvent:
             self._check_scalar(event, in_flow=index is not None and parent.flow_style)
-        elif kind is not yaml.AliasEvent:
+            return self.compose_scalar_node(event.anchor)
+        if kind is not yaml.AliasEvent:
             event.tag = None
             if self._depth >= limits.NESTING:
                 raise _Refused(_TOO_DEEP, event)
@@ -224,6 +225,10 @@ class _Loader(_SafeLoader):
                 inherited |= mapping
         return inherited | own
 
+    def construct_list(self, node: Any) -> list[Any]:
+        """Build a list at once, so that `<<` can read it. PyYAML would fill it in later."""
+        return self.construct_sequence(node)
+
     def construct_float(self, node: Any) -> WrittenFloat:
         number = WrittenFloat(node.value)
         number.source = node.value
@@ -232,7 +237,7 @@ class _Loader(_SafeLoader):
 
 _Loader.add_constructor(f"{_TAG}float", _Loader.construct_float)
 _Loader.add_constructor(f"{_TAG}map", _Loader.construct_mapping)
-_Loader.add_constructor(f"{_TAG}seq", lambda loader, node: loader.construct_sequence(node))
+_Loader.add_constructor(f"{_TAG}seq", _Loader.construct_list)
 
 
 def is_plain_key(key: object) -> bool:

@@ -10,6 +10,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import httpx
@@ -26,6 +27,7 @@ from tracegold.services.web import RetryingClient
 from tracegold.util.values import digest
 from tracegold_eval.record import Attempt, CaseResult, RunRecord, Span
 
+_scope = cache(InstrumentationScope)
 _BATCH_SPANS, _BATCH_BYTES = 1000, 2_000_000
 Traced = tuple[str, Span]
 """A trace id, and a span in that trace."""
@@ -93,7 +95,7 @@ def _readable(trace: str, span: Span, resource: Resource) -> ReadableSpan:
         status=status,
         start_time=span.start,
         end_time=span.end,
-        instrumentation_scope=InstrumentationScope(span.scope),
+        instrumentation_scope=_scope(span.scope),
     )
 
 
