@@ -32,7 +32,7 @@ def decode(data: bytes, where: str) -> str:
     try:
         return data.decode(detect(data, where))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError("some bytes are not text. Save the file as UTF-8.", where, line) from None
 
 
