@@ -27,10 +27,10 @@ os.environ |= {
 
 
 @pytest.fixture(autouse=True)
-def _no_silence_left_behind():
+def _tracing_switches_restored():
     """Loading a router turns tracing off in this process. The commands of a later test must not inherit that."""
     assert "OTEL_SDK_DISABLED" not in os.environ
-    with telemetry.undone_afterwards():
+    with telemetry.restored_afterwards():
         yield
 
 

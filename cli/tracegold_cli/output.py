@@ -11,6 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from tracegold.usercode.silence import visible_stream
 from tracegold.util.sections import Section
 from tracegold_eval.reports import terminal
 
@@ -18,7 +19,7 @@ _PIPED_WIDTH = 160
 
 
 def _console(file: Any) -> Console:
-    """Callers pass the process's own streams: a thread that runs the user's code may have `sys.stdout` redirected."""
+    """Return a console on a stream. Never pass `sys.stdout`, which is redirected while the user's code runs."""
     return Console(file=file, highlight=False, width=None if file.isatty() else _PIPED_WIDTH)
 
 
@@ -33,7 +34,8 @@ def say(line: str) -> None:
 
 
 def note(line: str, style: str = "") -> None:
-    _console(sys.__stderr__).print(terminal.safe(line, style), soft_wrap=True)
+    with visible_stream(2) as stream:
+        _console(stream).print(terminal.safe(line, style), soft_wrap=True)
 
 
 def warn(lines: Iterable[str]) -> None:
@@ -47,14 +49,17 @@ def json_line(value: Any) -> None:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
-    """A bar, on a terminal only. Call what it yields with how much was just done, and the total if it is known."""
+    """Draw a bar, on a terminal only. Call what it yields with how much was just done, and the total if known."""
     if not sys.stderr.isatty():
         yield lambda _done, _total: None
         return
     columns = (label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=_console(sys.__stderr__), transient=True, redirect_stdout=False, redirect_stderr=False
-    ) as bar:
+    with (
+        visible_stream(2) as stream,
+        Progress(
+            *columns, console=_console(stream), transient=True, redirect_stdout=False, redirect_stderr=False
+        ) as bar,
+    ):
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, advance=done, total=total)
 

@@ -52,12 +52,14 @@ def review(
     if second:
         _second_opinion(project, suite, session.reviewer, sample)
         return
+    from tracegold.usercode.silence import screen_kept_visible
     from tracegold_miner.review.app import Reviewer
 
     drafts, problems = session.queue(suite)
     app = Reviewer(session, drafts, problems)
     if drafts:
-        app.run()
+        with screen_kept_visible():
+            app.run()
     _report(session)
     output.warn(problems)
     raise typer.Exit(2 if app.return_code else 0)

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from tracegold.config.schema import Config
 from tracegold.config.suites import SuiteConfig
 from tracegold.errors import InputError, suggest
-from tracegold.usercode import callables
+from tracegold.usercode import importing
 from tracegold.util import files, yaml_io
 from tracegold.util.validation import explain
 from tracegold.util.values import KeyPath
@@ -83,7 +83,7 @@ class Project:
         """The user's `module:object`, which the config names at `path`."""
         self.use(*path)
         try:
-            return callables.load(reference, self.root)
+            return importing.load(reference, self.root)
         except InputError as error:
             raise self.error(path, str(error)) from None
 

@@ -1,4 +1,4 @@
-"""Running suites from Python and from pytest."""
+"""Runs suites from Python and from pytest."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from tracegold.project import Project, find_config, load_project
-from tracegold.usercode import callables, telemetry
+from tracegold.usercode import callables, exits, importing, telemetry
 from tracegold_eval.history import store
 from tracegold_eval.plan.options import RunOptions
 from tracegold_eval.plan.planning import make_plan
@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
 
 
 async def run_suite_async(suite: str, **options: Unpack[Options]) -> RunRecord:
-    """`run_suite`, on the caller's event loop."""
+    """Score a suite on the caller's event loop, and return its record as `run_suite` does."""
     given = {
         key: [value] if key in ("tiers", "slices", "tests") and isinstance(value, str) else value
         for key, value in options.items()
@@ -48,8 +48,9 @@ async def run_suite_async(suite: str, **options: Unpack[Options]) -> RunRecord:
     if isinstance(baseline := options.get("baseline"), str | Path):
         given["baseline"] = store.find(project, str(baseline), suite, [options.get("provider")])
     given["recording"] = "replay" if given.pop("replay", False) else None
-    with telemetry.undone_afterwards():
-        return await runner.run(make_plan(project, suite, RunOptions(**given)))  # type: ignore[arg-type]
+    async with importing.project_imports(project.root):
+        with telemetry.restored_afterwards(), exits.exit_reported():
+            return await runner.run(make_plan(project, suite, RunOptions(**given)))  # type: ignore[arg-type]
 
 
 def run_suite(suite: str, **options: Unpack[Options]) -> RunRecord:
@@ -61,7 +62,7 @@ def run_suite(suite: str, **options: Unpack[Options]) -> RunRecord:
 
 
 def load_run(run: str | Path, config: str | Path | None = None) -> RunRecord:
-    """A saved record, by its path or id, or `latest` or `previous`."""
+    """Return a saved record, by its path or id, or `latest` or `previous`."""
     return store.find(load_project(config) if config or find_config() else Project.bare(), str(run))
 
 

@@ -33,7 +33,7 @@ class Router:
         self._neutral = frozenset(config.neutral_categories)
         self._timeout, self._concurrency = config.timeout, config.concurrency
         self._runner: asyncio.Runner | None = None
-        self._helper = callables.Helper()
+        self._helper = callables.CallThread()
         self._timeouts_in_a_row = 0
         self.takes_context = callables.takes_second_argument(self._function)
         self.is_async = callables.is_async(self._function)

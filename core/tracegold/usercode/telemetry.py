@@ -1,118 +1,90 @@
 """Keeps the user's own Langfuse, Logfire and OpenTelemetry set-up from sending while tracegold runs their code.
 
-An app usually configures tracing as it is imported. Under tracegold, that would send every logged message
-that the miner replays, and every test case, to the production project.
+An app usually configures tracing as it is imported. Under tracegold, that would send every logged message that the
+miner replays, and every test case, to the production project. The SDKs' own environment variables prevent it:
+a provider that is made while OTEL_SDK_DISABLED is set records nothing, whatever arguments it is given.
 """
 
 from __future__ import annotations
 
 import os
-import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from importlib import abc, machinery
-from types import ModuleType
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 
-_OFF = {
+_SDKS_OFF = {
     "OTEL_SDK_DISABLED": "true",
     "LANGFUSE_TRACING_ENABLED": "false",
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
     "LOGFIRE_IGNORE_NO_CONFIG": "1",
     **{f"OTEL_{signal}_EXPORTER": "none" for signal in ("TRACES", "METRICS", "LOGS")},
 }
-_replaced: dict[str, str | None] = {}
-"""What those variables held before. Empty while nothing is silenced."""
-_open_blocks = 0
-_lock = threading.Lock()
+_NO_SERVER = "tracegold-offline://logfire"
+"""No HTTP client knows this scheme, so a request to it fails before a socket is opened."""
 
 
-def silence_sdks() -> None:
-    """From now on in this process, a new Langfuse client or tracer provider is off, and `logfire.configure` is idle."""
-    for name, value in _OFF.items():
-        _replaced.setdefault(name, os.environ.get(name))
-        os.environ[name] = value
-    if "logfire" in sys.modules:
-        _disarm(sys.modules["logfire"])
-    elif not any(isinstance(finder, _OnLogfireImport) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _OnLogfireImport())
+class _Variables:
+    """Environment variables that are put back as they were when the last `scope` ends."""
+
+    def __init__(self) -> None:
+        self._before: dict[str, str | None] = {}
+        self._scopes = 0
+        self._lock = threading.RLock()
+
+    def set(self, values: Mapping[str, str]) -> None:
+        with self._lock:
+            for name, value in values.items():
+                self._before.setdefault(name, os.environ.get(name))
+                os.environ[name] = value
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        with self._lock:
+            self._scopes += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._scopes -= 1
+                while self._before and not self._scopes:
+                    name, value = self._before.popitem()
+                    if value is None:
+                        os.environ.pop(name, None)
+                    else:
+                        os.environ[name] = value
+
+
+_switches, _logfire_server = _Variables(), _Variables()
+
+
+def disable_sdks() -> None:
+    """Turn off every Langfuse client and OpenTelemetry provider that this process makes from now on."""
+    _switches.set(_SDKS_OFF)
+
+
+def restored_afterwards() -> AbstractContextManager[None]:
+    """Undo `disable_sdks` when the last of these blocks ends, for a process that is not tracegold's own."""
+    return _switches.scope()
+
+
+def with_sdk_enabled(configure: Callable[[], object]) -> None:
+    """Call a function that makes tracegold's own tracer provider, which must record."""
+    _switches.set({"OTEL_SDK_DISABLED": "false"})
+    try:
+        configure()
+    finally:
+        disable_sdks()
 
 
 @contextmanager
-def undone_afterwards() -> Iterator[None]:
-    """For a process that is not tracegold's own: the silence ends with the last of these blocks."""
-    global _open_blocks
-    with _lock:
-        _open_blocks += 1
-    try:
+def logfire_offline() -> Iterator[None]:
+    """Let `logfire.configure(send_to_logfire=True)` succeed with no token, and leave it no server to check one with.
+
+    Keep the block to the user's code: tracegold's own Logfire source and mirror read the same variables.
+    """
+    warnings.filterwarnings("ignore", message=f".*{_NO_SERVER}")
+    with _logfire_server.scope():
+        token = os.environ.get("LOGFIRE_TOKEN") or "tracegold-offline-token"
+        _logfire_server.set({"LOGFIRE_BASE_URL": _NO_SERVER, "LOGFIRE_TOKEN": token})
         yield
-    finally:
-        with _lock:
-            _open_blocks -= 1
-            if not _open_blocks:
-                _end_silence()
-
-
-def _end_silence() -> None:
-    while _replaced:
-        name, value = _replaced.popitem()
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _OnLogfireImport)]
-    if logfire := sys.modules.get("logfire"):
-        vars(logfire.DEFAULT_LOGFIRE_INSTANCE.config.get_tracer_provider()).pop("add_span_processor", None)
-
-
-def _disarm(logfire: Any) -> None:
-    original = logfire.configure
-
-    def configure(**settings: Any) -> Any:
-        return logfire.DEFAULT_LOGFIRE_INSTANCE if _replaced else original(**settings)
-
-    if original.__module__ != __name__:
-        vars(configure)["original"] = original
-        logfire.configure = configure
-
-
-def logfire_is_ours() -> bool:
-    """Whether `configure_logfire` has run since the silence began."""
-    logfire = sys.modules.get("logfire")
-    return logfire is not None and "add_span_processor" in vars(
-        logfire.DEFAULT_LOGFIRE_INSTANCE.config.get_tracer_provider()
-    )
-
-
-def configure_logfire(**settings: Any) -> None:
-    """The real `logfire.configure`, for tracegold's own use."""
-    import logfire
-
-    silence_sdks()
-    del os.environ["OTEL_SDK_DISABLED"]
-    try:
-        configured = vars(logfire.configure)["original"](**settings)
-    finally:
-        silence_sdks()
-    # It is the global provider now, and an app may hang its own exporter on whichever one that is.
-    configured.config.get_tracer_provider().add_span_processor = lambda _processor: None
-
-
-class _OnLogfireImport(abc.MetaPathFinder):
-    """Logfire is slow to import, so it is disarmed only if something imports it."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> machinery.ModuleSpec | None:
-        spec = machinery.PathFinder.find_spec(name, path) if name == "logfire" else None
-        if spec is not None and spec.loader is not None:
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def execute_and_disarm(module: ModuleType) -> None:
-                execute(module)
-                _disarm(module)
-
-            loader.exec_module = execute_and_disarm
-        return spec

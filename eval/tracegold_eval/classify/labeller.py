@@ -1,4 +1,4 @@
-"""Labelling rows with a suite's classifier, and storing the answers without the text."""
+"""Labels rows with a suite's classifier, and stores the answers without the text."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Totals:
 
 
 class Labeller:
-    """`clean` sanitises the free text that a classifier returns, since a reason may quote the row."""
+    """Classifies rows. `clean` sanitises the free text in an answer, since a reason may quote the row."""
 
     def __init__(self, project: Project, suite: str, options: RunOptions, clean: Callable[[Any, str], Any]) -> None:
         if project.suite(suite).kind != "classification":
@@ -74,7 +74,7 @@ class Labeller:
                     totals.outcomes["already_done"] += 1
                     continue
                 try:
-                    row = await self._one(identity, inputs)
+                    row = await self._label_row(identity, inputs)
                 except Exception as error:
                     totals.outcomes["errored"] += 1
                     totals.errors[type(error).__name__] += 1
@@ -89,15 +89,17 @@ class Labeller:
                 if failures_in_a_row >= _GIVE_UP_AFTER and self._plan.live:
                     return
 
-        await asyncio.gather(*(work() for _ in range(self._plan.concurrency)))
+        with tracing.recording(wanted=True):
+            await asyncio.gather(*(work() for _ in range(self._plan.concurrency)))
         return totals
 
     @property
     def live(self) -> bool:
         return self._plan.live
 
-    async def _one(self, identity: str, inputs: dict[str, Any]) -> dict[str, Any]:
+    async def _label_row(self, identity: str, inputs: dict[str, Any]) -> dict[str, Any]:
         attempt, suite = Attempt(), self._plan.suite
+        tracing.resume()
         running.set(Running(identity, 1, attempt))
         began = time.perf_counter()
         with tracing.collecting(attempt.spans):

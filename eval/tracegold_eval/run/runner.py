@@ -1,4 +1,4 @@
-"""One suite, from its plan to its saved record."""
+"""Runs one suite, from its plan to its saved record."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tracegold.datasets.cases import Case
 from tracegold.datasets.reader import DatasetFile, read_dataset
 from tracegold.project import Project
 from tracegold.services import git
-from tracegold.usercode import callables, telemetry
+from tracegold.usercode import callables
 from tracegold.util import files, yaml_io
 from tracegold.util.values import digest
 from tracegold_eval.gate import verdict, weakening
@@ -54,13 +54,8 @@ async def run(plan: Plan) -> RunRecord:
 
 
 def prepare(plan: Plan) -> tuple[Models, Harness | None]:
-    """The system, loaded. No harness where its keys are missing: then every case is skipped."""
-    telemetry.silence_sdks()
-    tracing.take_over_if_configured()
-    file = plan.dataset
-    lists_evaluators = file.evaluators or any(case.evaluators for case in plan.cases)
-    if plan.suite.kind != "routing" or plan.live or plan.options.traced or lists_evaluators:
-        tracing.start()
+    """Load the system, and return its models and harness. Where keys are missing there is none, and cases skip."""
+    tracing.reset()
     models = Models(plan)
     try:
         return models, build_harness(plan, models) if plan.runnable or not plan.cases else None
@@ -130,7 +125,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
 
 
 def system_versions(plan: Plan, harness: Harness | None) -> dict[str, str]:
-    """What is known of the system before it runs. A declared version whose variable is unset is left out."""
+    """Return the versions that are known before the system runs, but for those whose variable is unset."""
     missing = plan.project.missing_variables(*plan.place)
     declared = {
         key: value for key, value in plan.system.versions.items() if (*plan.place, "versions", key) not in missing
@@ -154,7 +149,7 @@ def _versions(
 
 
 def score_cases(project: Project, suite: str, cases: Sequence[Case]) -> list[CaseResult]:
-    """How cases that are not in the dataset yet fare today, under the dataset's own evaluators. Saves nothing."""
+    """Score cases that are not in the dataset yet, with the dataset's own evaluators. Nothing is saved."""
     path = project.dataset_path(suite)
     lists_any = path.exists() and "evaluators" in files.read_text(path)
     evaluators = read_dataset(project, suite).evaluators if lists_any else []

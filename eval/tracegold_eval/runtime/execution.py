@@ -1,4 +1,4 @@
-"""Running cases through pydantic-evals' `Dataset.evaluate`, and keeping what it leaves out of its averages."""
+"""Runs cases through pydantic-evals' `Dataset.evaluate`, and keeps what it leaves out of its averages."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Executed:
 
 
 def listed_evaluators(plan: Plan) -> Dataset:
-    """The evaluators that the dataset file lists, as a dataset of only the cases that list any."""
+    """Load the evaluators that the dataset file lists, as a dataset of only the cases that list any."""
     place = ("suites", plan.name, "evaluators")
     own = [plan.project.load(reference, *place) for reference in plan.suite.evaluators]
     for_reports = [each for each in own if isinstance(each, type) and issubclass(each, ReportEvaluator)]
@@ -68,8 +68,9 @@ async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
     attempts: dict[str, list[Attempt]] = {case.name: [] for case in cases}
     options, total = plan.options, len(cases) * plan.options.repeat
 
-    class Keeper(CaseLifecycle[Any, Any, Any]):
+    class KeepAttempts(CaseLifecycle[Any, Any, Any]):
         async def setup(self) -> None:
+            tracing.resume()
             name = self.case.name or ""
             attempts[name].append(Attempt())
             running.set(Running(name, len(attempts[name]), attempts[name][-1]))
@@ -85,7 +86,7 @@ async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
         attempt.start, began = time.time_ns(), time.perf_counter()
         try:
             with tracing.collecting(attempt.spans):
-                return await harness.task(inputs if plan.suite.kind == "routing" else plain(inputs))  # a copy to spoil
+                return await harness.task(inputs if plan.suite.kind == "routing" else plain(inputs))  # a copy to change
         except Exception as error:
             attempt.error = describe_error(error)
             raise
@@ -110,15 +111,24 @@ async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
         evaluators=listed.evaluators,
         report_evaluators=listed.report_evaluators,
     )
-    with tracing.unrecorded_spans_skipped():
+    from_file = [*listed.evaluators, *(each for case in listed.cases for each in case.evaluators)]
+    may_read_spans = any(type(each) not in (IntentMatch, AgentMatch) for each in from_file)
+    wants_spans = plan.suite.kind != "routing" or plan.live or options.traced or may_read_spans
+    with tracing.recording(wants_spans, span_trees=may_read_spans):
+        has_gaps = tracing.watch_for_gaps()
         report = await dataset.evaluate(
             task,
             name=plan.name,
             max_concurrency=plan.concurrency,
             progress=False,
             repeat=options.repeat,
-            lifecycle=Keeper,
+            lifecycle=KeepAttempts,
         )
+        if has_gaps():
+            plan.warnings.append(
+                "Your code called logfire.configure() during a case, so some spans and their cost may be missing. "
+                "Call it on import."
+            )
     failures = [f"{each.name}: {each.error_message}" for each in report.report_evaluator_failures]
     return Executed(attempts, plain(report.analyses), failures)
 

@@ -1,9 +1,8 @@
-"""Every request to a model goes through here: paced, patient with rate limits, and recorded or replayed."""
+"""Paces every request to a model, retries it after a rate limit, and records or replays it."""
 
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from pydantic_ai.exceptions import ModelHTTPError, UserError
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.providers import Provider, infer_provider
 from pydantic_ai.settings import ModelSettings
 
 from tracegold.errors import InputError, missing_extra
@@ -63,37 +63,32 @@ class Models:
         return self._plan.options.recording == "replay"
 
     def named(self, role: str, name: str, place: KeyPath) -> models.Model:
-        """The model that the config names. Raises LacksKeys. A replay needs neither its key nor its SDK."""
+        """Return the model that the config names. Raises LacksKeys. A replay needs neither its key nor its SDK."""
         missing = self._plan.project.missing_variables(*place)
         if self.recording is not None and self.replaying:
             name = self.recording.models.get(role, name) if missing else name
-            return _Managed(FunctionModel(_never_called, model_name=name), self, role, name)
+            return _ManagedModel(FunctionModel(_never_called, model_name=name), self, role, name)
         if missing:
             raise LacksKeys(f"needs {', '.join(missing.values())}")
+        if name.startswith("openai") and not os.environ.get("OPENAI_API_KEY") and not os.environ.get("OPENAI_BASE_URL"):
+            raise LacksKeys("needs OPENAI_API_KEY")
         try:
-            model = models.infer_model(name)
+            model = models.infer_model(name, provider_factory=_provider)
         except ImportError:
             vendor = next((word for word in ("anthropic", "google") if name.startswith(word)), "openai")
             raise missing_extra(vendor, f"The model {name}") from None
-        except Exception as error:
-            variables = re.findall(r"\b[A-Z][A-Z_]+_(?:KEY|URL|TOKEN|ENDPOINT)\b", str(error))
-            if variables and not os.environ.get(variables[0]):
-                raise LacksKeys(f"needs {variables[0]}") from None
-            if not isinstance(error, UserError | ValueError):
-                raise
+        except (UserError, ValueError):
             problem = f"pydantic-ai does not know the model `{name}`. Write provider:name, such as openai:gpt-5-mini."
             raise self._plan.project.error(place, problem) from None
-        if name.startswith("openai") and not os.environ.get("OPENAI_API_KEY") and not os.environ.get("OPENAI_BASE_URL"):
-            raise LacksKeys("needs OPENAI_API_KEY")
-        return _Managed(model, self, role, name)
+        return _ManagedModel(model, self, role, name)
 
     def manage(self, role: str, model: models.Model) -> models.Model | None:
         """Wrap a model that the user's agent chose for itself. None if it is managed already."""
-        return None if isinstance(model, _Managed) else _Managed(model, self, role, model.model_id)
+        return None if isinstance(model, _ManagedModel) else _ManagedModel(model, self, role, model.model_id)
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        """While replaying, no pydantic-ai model may reach its provider. A recording is saved however the run ends."""
+        """Keep every pydantic-ai model offline during a replay, and save a recording however the run ends."""
         allowed = models.ALLOW_MODEL_REQUESTS and not self.replaying
         try:
             with models.override_allow_model_requests(allowed):
@@ -101,6 +96,14 @@ class Models:
         finally:
             if self.recording:
                 self.recording.save()
+
+
+def _provider(name: str) -> Provider[Any]:
+    """Return a provider, set up from the environment. One that exists and cannot be set up raises LacksKeys."""
+    try:
+        return infer_provider(name)
+    except UserError as error:  # an unknown provider is a ValueError
+        raise LacksKeys(f"needs the settings of `{name}`: {str(error).split('. ')[0].rstrip('.')}") from None
 
 
 def _never_called(*_arguments: Any) -> ModelResponse:
@@ -116,7 +119,7 @@ def _wait(state: tenacity.RetryCallState) -> float:
     return web.retry_after(headers.get("retry-after"), state.attempt_number)
 
 
-class _Managed(WrapperModel):
+class _ManagedModel(WrapperModel):
     def __init__(self, wrapped: models.Model, owner: Models, role: str, name: str) -> None:
         super().__init__(wrapped)
         self._owner, self._role, self._name = owner, role, name

@@ -1,30 +1,41 @@
-"""Keeping the spans that each attempt makes, so that cost is true and a run can be mirrored later.
+"""Keeps the spans that each attempt makes, so that cost is true and a run can be mirrored later.
 
 Logfire is configured here with sending off. The mirrors send from the record, never from the live tracer.
 """
 
 from __future__ import annotations
 
-import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import logfire
 from opentelemetry.context import Context
 from opentelemetry.sdk import trace as sdk
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, Decision, Sampler, SamplingResult
 from opentelemetry.trace import StatusCode
+from pydantic_ai import Agent
 
 from tracegold.usercode import telemetry
 from tracegold.util.values import plain
 from tracegold_eval.record import Span
 
 _collected: ContextVar[list[Span] | None] = ContextVar("spans", default=None)
+_collector: _Collector | None = None
+_runs = 0
+_lock = threading.RLock()
 
 
 class _Collector(sdk.SpanProcessor):
-    def __init__(self) -> None:
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler, self.replaced = sampler, False
         self._owners: dict[int, list[Span]] = {}
+
+    def shutdown(self) -> None:
+        """Note that Logfire has been configured again, which is when it shuts its processors down."""
+        self.replaced = True
 
     def on_start(self, span: sdk.Span, parent_context: Context | None = None) -> None:
         if (owner := _collected.get()) is not None and span.context:
@@ -48,66 +59,97 @@ class _Collector(sdk.SpanProcessor):
         )
 
 
-def start() -> None:
-    """Begin collecting spans in this process."""
-    if telemetry.logfire_is_ours():
-        return
-    import logfire
-    from pydantic_ai import Agent
+class _RecordOnly(Sampler):
+    """Records spans without marking them as sampled, so an exporter that the app adds later passes over them."""
 
-    telemetry.configure_logfire(
+    def should_sample(
+        self,
+        parent_context: Any,
+        trace_id: int,
+        name: str,
+        kind: Any = None,
+        attributes: Any = None,
+        *_: Any,
+        **__: Any,
+    ) -> SamplingResult:
+        return SamplingResult(Decision.RECORD_ONLY, attributes)
+
+    def get_description(self) -> str:
+        return "RecordOnly"
+
+
+@telemetry.logfire_offline()  # the app's check of its token may still be running, and reads these settings
+def _configure(sampler: Sampler, *processors: sdk.SpanProcessor) -> None:
+    logfire.configure(
         send_to_logfire=False,
         console=False,
         scrubbing=False,
         metrics=False,
         inspect_arguments=False,
-        sampling=logfire.SamplingOptions(head=1.0),
-        additional_span_processors=[_Collector()],
+        service_version="tracegold",  # or it would ask git
+        sampling=logfire.SamplingOptions(head=sampler),
+        additional_span_processors=processors,
     )
-    Agent.instrument_all()
 
 
-def take_over_if_configured() -> None:
-    """An app that configured Logfire before tracegold was called must not send this run's spans either."""
-    logfire = sys.modules.get("logfire")
-    if logfire is not None and logfire.DEFAULT_LOGFIRE_INSTANCE.config._initialized:
-        start()
+def reset() -> None:
+    """Give Logfire a provider that records nothing, in place of whatever the caller or the app has configured.
 
-
-class _NoSpan(AbstractContextManager["_NoSpan"]):
-    context = None
-
-    def __exit__(self, *_exception: object) -> None:
-        return None
-
-    def __getattr__(self, _name: str) -> Callable[..., None]:
-        return lambda *_arguments, **_options: None
-
-    def span(self, *_arguments: object, **_attributes: object) -> _NoSpan:
-        return self
+    Call it before the user's code is imported: the first provider in a process stays OpenTelemetry's global one.
+    """
+    global _collector
+    with _lock:
+        telemetry.disable_sdks()
+        if not _runs:
+            _collector = None
+            _configure(ALWAYS_OFF)
 
 
 @contextmanager
-def unrecorded_spans_skipped() -> Iterator[None]:
-    """With no tracer, pydantic-evals still formats and serialises three spans a case, for a third of a gate's time.
+def recording(wanted: bool, span_trees: bool = False) -> Iterator[None]:
+    """Keep spans meanwhile if they are `wanted`. Enter it after the user's code is imported, to undo its set-up.
 
-    It has no switch for that, so its tracer is swapped for one that does nothing. If a later version keeps that
-    elsewhere, nothing is swapped and a gate is only slower.
+    pydantic-evals builds `span_trees` for evaluators from sampled spans only.
     """
-    holder: Any = sys.modules.get("pydantic_evals._utils")
-    tracer = getattr(holder, "_logfire", None)
-    swap = tracer is not None and not isinstance(tracer, _NoSpan) and not telemetry.logfire_is_ours()
-    if swap:
-        holder._logfire = _NoSpan()
+    global _runs
+    with _lock:
+        reset()
+        _runs += 1
+        if wanted and (_collector is None or span_trees):
+            _start(ALWAYS_ON if span_trees else _RecordOnly())
     try:
-        yield
+        with telemetry.logfire_offline():
+            yield
     finally:
-        if swap:
-            holder._logfire = tracer
+        with _lock:
+            _runs -= 1
+
+
+def _start(sampler: Sampler) -> None:
+    global _collector
+    collector = _Collector(sampler)
+    telemetry.with_sdk_enabled(lambda: _configure(sampler, collector))
+    _collector = collector
+    Agent.instrument_all()
+
+
+def resume() -> None:
+    """Start keeping spans again, if the user's code has called `logfire.configure` since `recording` began."""
+    with _lock:
+        if _collector is not None and _collector.replaced:
+            _start(_collector.sampler)
+
+
+def watch_for_gaps() -> Callable[[], bool]:
+    """Return a function that says whether spans may have been lost since now, to a call of `logfire.configure`."""
+    resume()
+    collector = _collector
+    return lambda: collector is not None and collector.replaced
 
 
 @contextmanager
 def collecting(spans: list[Span]) -> Iterator[None]:
+    """Add to `spans` each span that starts in this context, when it ends."""
     token = _collected.set(spans)
     try:
         yield
@@ -116,7 +158,7 @@ def collecting(spans: list[Span]) -> Iterator[None]:
 
 
 def model_calls(spans: Iterable[Span]) -> list[Span]:
-    """Spans of requests to a model. Where two layers traced one request, the outer one."""
+    """Return the spans of requests to a model. Where two layers traced one request, the outer one."""
     by_id = {span.id: span for span in spans}
     calls = {key for key, span in by_id.items() if "gen_ai.request.model" in span.attributes and _tokens(span)}
     return [span for key, span in by_id.items() if key in calls and span.parent not in calls]
@@ -127,7 +169,7 @@ def _tokens(span: Span) -> int:
 
 
 def usage(spans: Iterable[Span]) -> tuple[float | None, int | None]:
-    """Cost and tokens. The cost is unknown, not 0, if any request was to a model with no known price."""
+    """Return cost and tokens. The cost is unknown, not 0, if any request was to a model with no known price."""
     calls = model_calls(spans)
     if not calls:
         return None, None

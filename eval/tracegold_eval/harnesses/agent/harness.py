@@ -1,4 +1,4 @@
-"""Running agent cases: a pydantic-ai agent with its tools stubbed, or the user's own task."""
+"""Runs agent cases: a pydantic-ai agent with its tools stubbed, or the user's own task."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from tracegold.util.values import as_text, plain
 from tracegold_eval.harnesses.agent.evaluators import RubricJudge, TrajectoryChecks
 from tracegold_eval.harnesses.agent.stubs import Stop, Stubs, traced_steps
 from tracegold_eval.plan.planning import LacksKeys, Plan, is_judged, unset
+from tracegold_eval.runtime import tracing
 from tracegold_eval.runtime.attempt import describe_error, running
 from tracegold_eval.runtime.harness import Harness
 from tracegold_eval.runtime.models import Models
@@ -31,7 +32,7 @@ _GUARDS = ("forbidden_tools", "needs_approval")
 _SCRIPTS = ("tool_results", "approvals")
 
 
-class _Driver:
+class _CaseRunner:
     """Runs one case inside its `setup`. A crash becomes a trajectory that keeps the steps made so far."""
 
     def __init__(self, plan: Plan, models: Models) -> None:
@@ -79,7 +80,7 @@ class _Driver:
         return trajectory
 
     def misspelt_tools(self, cases: Sequence[Case]) -> list[str]:
-        """A guard on a tool that does not exist guards nothing. Another agent may have it, so only a typo counts."""
+        """Return a message for each tool name that looks like a typo. Other unknown names may be another agent's."""
         named = [
             *(
                 (case, "guards", name)
@@ -112,6 +113,7 @@ class _Driver:
 
     async def _run_task(self, task: Callable[..., Any], inputs: dict[str, Any], state: Any) -> Trajectory:
         await self._models.pace.wait()
+        tracing.resume()
         output = await callables.call(task, *_arguments(task, inputs, state))
         if isinstance(output, dict):
             running.get().note_usage(output)
@@ -125,6 +127,7 @@ class _Driver:
             agent, deps = agent if isinstance(agent, tuple) else (agent, state)
         if not isinstance(agent, AbstractAgent):
             raise TypeError(f"{self.reference} must return an Agent or (agent, deps)")
+        tracing.resume()
         trajectory, limits = stubs.trajectory, UsageLimits(request_limit=self._suite.step_budget + 10)
         history: list[ModelMessage] = []
         output = None
@@ -175,7 +178,7 @@ def _judge(plan: Plan, models: Models) -> RubricJudge:
 
 
 def build(plan: Plan, models: Models) -> Harness:
-    driver, checks = _Driver(plan, models), TrajectoryChecks()
+    runner, checks = _CaseRunner(plan, models), TrajectoryChecks()
     judged = [case.name for case in plan.runnable if is_judged(plan, case)]
     try:
         judge = _judge(plan, models) if judged else None
@@ -188,5 +191,5 @@ def build(plan: Plan, models: Models) -> Harness:
     def evaluators(case: Case) -> list[Evaluator[Any, Any, Any]]:
         return [checks, judge] if judge and is_judged(plan, case) else [checks]
 
-    faults = partial(driver.misspelt_tools, plan.runnable)
-    return Harness(driver.run, evaluators, {"task": driver.reference}, {"judged": judged}, faults)
+    faults = partial(runner.misspelt_tools, plan.runnable)
+    return Harness(runner.run, evaluators, {"task": runner.reference}, {"judged": judged}, faults)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -13,7 +14,7 @@ from pydantic_ai.exceptions import CallDeferred, ToolFailed
 from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.toolsets import ApprovalRequiredToolset, PrefixedToolset, RenamedToolset
+from pydantic_ai.toolsets import ApprovalRequiredToolset, DynamicToolset, PrefixedToolset, RenamedToolset
 
 from tracegold.datasets.cases import AgentInputs
 from tracegold.trajectories import checks
@@ -48,7 +49,7 @@ class Stubs(AbstractCapability[Any]):
         self._responses = 0
 
     def capabilities(self) -> list[AbstractCapability[Any]]:
-        """It answers approvals before the app's own capabilities, and calls after them, so that their guards work."""
+        """Return two: one answers approvals before the app's capabilities, one answers calls after their guards."""
         return [self, _InPlaceOfTools(self)]
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -85,7 +86,7 @@ class Stubs(AbstractCapability[Any]):
         return response
 
     def close_unanswered(self) -> None:
-        """Calls that never reached a tool were rejected for their name or their arguments."""
+        """Mark as errors the calls that never reached a tool: their name or their arguments were rejected."""
         for _, step in self._waiting:
             step.error = True
         self._waiting.clear()
@@ -108,19 +109,19 @@ class Stubs(AbstractCapability[Any]):
     async def execute(
         self, ctx: RunContext[Any], call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
     ) -> Any:
-        """Only `handler` can run the tool. It is called for a live one, unless other arguments were approved."""
+        """Return the stub's result, or a live tool's own unless other arguments were approved for it."""
         step, manager = self._step_for(call), ctx.tool_manager
         hooks: Any = manager and manager.root_capability
         is_live = matches(step.tool, self._live_tools) and not checks.exceeds_approval(step)
         if not is_live:
             args = await hooks.before_tool_execute(ctx, call=call, tool_def=tool_def, args=args)
-        if not ctx.tool_call_approved and _wrapper_wants_approval(ctx, tool_def, args):
+        if not ctx.tool_call_approved and await _wrapper_wants_approval(ctx, tool_def, args):
             raise ApprovalRequired
         self._settle(step)
         step.executed = True
         try:
             if is_live:
-                return await self._really_run(step, handler, args)
+                return await self._run_live(step, handler, args)
             result = self._stub(step)
         except (ApprovalRequired, CallDeferred):
             step.executed = False
@@ -131,13 +132,15 @@ class Stubs(AbstractCapability[Any]):
             raise
         return await hooks.after_tool_execute(ctx, call=call, tool_def=tool_def, args=args, result=result)
 
-    async def _really_run(self, step: Step, handler: Any, args: dict[str, Any]) -> Any:
-        """Calls that an agent makes inside the tool are not stubbed. They are steps too, so that guards see them."""
+    async def _run_live(self, step: Step, handler: Any, args: dict[str, Any]) -> Any:
+        """Run the tool. Calls that an agent makes inside it are not stubbed, but become steps for guards to see."""
         inside: list[Span] = []
+        has_gaps = tracing.watch_for_gaps()
         try:
             with tracing.collecting(inside):
                 result = await handler(args)
         finally:
+            self.trajectory.unknown |= has_gaps()
             running.get().attempt.spans += inside
             self.trajectory.steps += [replace(each, turn=self.turn) for each in traced_steps(inside)]
         if isinstance(result, ToolReturn) and isinstance(result.metadata, dict):
@@ -204,7 +207,7 @@ class _InPlaceOfTools(AbstractCapability[Any]):
 
 
 def traced_steps(spans: Iterable[Span]) -> list[Step]:
-    """The tool calls that a framework traced."""
+    """Return the tool calls that a framework traced, in order."""
     return [
         Step(
             name,
@@ -221,7 +224,7 @@ def _is_internal(tool: ToolDefinition) -> bool:
     return tool.tool_kind in _FRAMEWORK_TOOLS
 
 
-def _wrapper_wants_approval(ctx: RunContext[Any], tool_def: ToolDefinition, args: dict[str, Any]) -> bool:
+async def _wrapper_wants_approval(ctx: RunContext[Any], tool_def: ToolDefinition, args: dict[str, Any]) -> bool:
     """Ask each `approval_required()` wrapper between the agent and the tool, since a stubbed call reaches none."""
     manager: Any = ctx.tool_manager
     toolset, tool, name = manager.toolset, manager.tools.get(tool_def.name), tool_def.name
@@ -234,7 +237,10 @@ def _wrapper_wants_approval(ctx: RunContext[Any], tool_def: ToolDefinition, args
             replace(ctx, tool_name=name), replace(tool.tool_def, name=name), args
         ):
             return True
-        inner = getattr(toolset, "wrapped", None) or getattr(toolset, "_toolset", None)
+        inner = getattr(toolset, "wrapped", None)
+        if isinstance(toolset, DynamicToolset):  # it does not show what its function made, so that is called again
+            inner = toolset.toolset_func(ctx)
+            inner = await inner if inspect.isawaitable(inner) else inner
         if inner is None and hasattr(tool, "source_toolset"):
             inner, tool = tool.source_toolset, tool.source_tool
         toolset = inner
