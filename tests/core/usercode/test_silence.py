@@ -1,0 +1,89 @@
+import os
+import pty
+import select
+from contextlib import contextmanager
+
+import pytest
+
+from support.workspace import ROUTER, classifier
+
+ROWS = [("book a train for the brain of Raghunathan", "transport_book")] * 3
+NOISY = """
+import ctypes, os, subprocess, sys
+kept = sys.stderr  # as loguru keeps it
+
+def route(message):
+    os.write(1, message.encode())
+    os.write(2, message.encode())
+    kept.write(message)
+    sys.__stdout__.write(message)
+    ctypes.CDLL(None).printf(b"%s", message.encode())
+    subprocess.run(["echo", message])
+    return "transport"
+"""
+
+
+@contextmanager
+def on_terminal(ws, *arguments):
+    """Start a command, and yield a function that reads its screen until some text is drawn."""
+    screen, terminal = pty.openpty()
+    ws.env["TERM"] = "xterm"
+    process = ws.start(*arguments, **dict.fromkeys(("stdin", "stdout", "stderr"), terminal))
+
+    def wait_for(text, keys=b""):
+        os.write(screen, keys)
+        shown = b""
+        while text not in shown:
+            assert select.select([screen], [], [], 30)[0], shown
+            shown += os.read(screen, 65536)
+        return shown
+
+    try:
+        yield wait_for
+    finally:
+        process.kill()
+        process.wait()
+        os.close(screen)
+        os.close(terminal)
+
+
+@pytest.mark.parametrize("command", [["mine"], ["classify", "s", "--out", "labels.jsonl"]])
+def test_no_way_of_printing_shows_a_raw_row(ws, command):
+    ws.routed(ROWS, NOISY).env["PYTHONUNBUFFERED"] = ""
+    if "classify" in command:
+        classifier(ws, {}, {"smoke": "fire"}, task="router:route").configure(signals=[])
+    done = ws.spawn(*command, "--json")
+    assert "Raghunathan" not in done.out + done.err
+    assert done.lines[0]["read"] == 3
+
+
+def test_our_warnings_are_shown_during_the_silence(ws):
+    assert ws.python("""
+        import os
+        from tracegold.usercode.silence import silenced
+        from tracegold_cli import output
+
+        os.dup2(1, 2)
+        print("before")
+        with silenced():
+            print("hidden")
+            output.warn(["during"])
+        print("after")
+    """).split("\n") == ["before", "warning: during", "after", ""]
+
+
+def test_the_progress_bar_is_drawn_during_the_silence(ws):
+    ws.write("slow.py", "import time\ndef classify(text):\n    time.sleep(100)\n")
+    classifier(ws.routed(ROWS), {}, {"smoke": "fire"}, task="slow:classify").configure(signals=[])
+    with on_terminal(ws, "classify", "s", "--out", "labels.jsonl") as wait_for:
+        assert b"Classifying" in wait_for(b"0:00:01")
+
+
+def test_the_reviewer_is_drawn_while_it_scores_a_draft(ws):
+    ws.routed(ROWS, ROUTER, timeout=100).run("mine")
+    os.mkfifo(ws.root / "called")
+    ws.write("router.py", "import time\ndef route(message):\n    open('called', 'w').close()\n    time.sleep(100)\n")
+    with on_terminal(ws, "review") as wait_for:
+        wait_for(b"transport")
+        ws.read("called")
+        assert b"stand-in" in wait_for(b"stand-in", keys=b"?")
