@@ -44,7 +44,7 @@ def test_a_router_that_ends_the_process_stops_promote(ws):
 def test_a_classifier_that_ends_the_process_stops_classify(ws):
     classifier(ws.routed(ROWS), {}, {"smoke": "fire"}).configure(signals=[])
     ws.write("app.py", WHEN_CALLED.replace("route", "classify"))
-    assert ENDED in ws.error("classify", "s", "--out", "labels.jsonl")
+    assert ENDED in ws.error("classify", "s", "production", "--out", "labels.jsonl")
 
 
 def test_a_plug_in_that_calls_sys_exit_is_an_error(ws):

@@ -1,6 +1,7 @@
 import os
 import pty
 import select
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -25,17 +26,21 @@ def route(message):
 
 @contextmanager
 def on_terminal(ws, *arguments):
-    """Start a command, and yield a function that reads its screen until some text is drawn."""
+    """Start a command, and yield a function that reads its screen until a condition holds."""
     screen, terminal = pty.openpty()
     ws.env["TERM"] = "xterm"
     process = ws.start(*arguments, **dict.fromkeys(("stdin", "stdout", "stderr"), terminal))
 
-    def wait_for(text, keys=b""):
+    give_up = time.monotonic() + 90
+
+    def wait_for(is_ready, keys=b""):
         os.write(screen, keys)
         shown = b""
-        while text not in shown:
-            assert select.select([screen], [], [], 30)[0], shown
-            shown += os.read(screen, 65536)
+        while not is_ready(shown):
+            assert process.poll() is None, shown
+            assert time.monotonic() < give_up, shown
+            if select.select([screen], [], [], 0.1)[0]:
+                shown += os.read(screen, 65536)
         return shown
 
     try:
@@ -47,7 +52,7 @@ def on_terminal(ws, *arguments):
         os.close(terminal)
 
 
-@pytest.mark.parametrize("command", [["mine"], ["classify", "s", "--out", "labels.jsonl"]])
+@pytest.mark.parametrize("command", [["mine"], ["classify", "s", "production", "--out", "labels.jsonl"]])
 def test_no_way_of_printing_shows_a_raw_row(ws, command):
     ws.routed(ROWS, NOISY).env["PYTHONUNBUFFERED"] = ""
     if "classify" in command:
@@ -75,15 +80,13 @@ def test_our_warnings_are_shown_during_the_silence(ws):
 def test_the_progress_bar_is_drawn_during_the_silence(ws):
     ws.write("slow.py", "import time\ndef classify(text):\n    time.sleep(100)\n")
     classifier(ws.routed(ROWS), {}, {"smoke": "fire"}, task="slow:classify").configure(signals=[])
-    with on_terminal(ws, "classify", "s", "--out", "labels.jsonl") as wait_for:
-        assert b"Classifying" in wait_for(b"0:00:01")
+    with on_terminal(ws, "classify", "s", "production", "--out", "labels.jsonl") as wait_for:
+        assert b"Classifying" in wait_for(lambda shown: b"0:00:02" in shown or b"0:00:03" in shown)
 
 
 def test_the_reviewer_is_drawn_while_it_scores_a_draft(ws):
     ws.routed(ROWS, ROUTER, timeout=100).run("mine")
-    os.mkfifo(ws.root / "called")
     ws.write("router.py", "import time\ndef route(message):\n    open('called', 'w').close()\n    time.sleep(100)\n")
     with on_terminal(ws, "review") as wait_for:
-        wait_for(b"transport")
-        ws.read("called")
-        assert b"stand-in" in wait_for(b"stand-in", keys=b"?")
+        wait_for(lambda _: (ws.root / "called").exists())
+        assert b"stand-in" in wait_for(lambda shown: b"stand-in" in shown, keys=b"?")
