@@ -20,8 +20,8 @@ _SDKS_OFF = {
     "LOGFIRE_IGNORE_NO_CONFIG": "1",
     **{f"OTEL_{signal}_EXPORTER": "none" for signal in ("TRACES", "METRICS", "LOGS")},
 }
-_NO_SERVER = "tracegold-offline://logfire"
-"""No HTTP client knows this scheme, so a request to it fails before a socket is opened."""
+_NO_SERVER = "ftp://tracegold-offline.invalid"
+"""HTTP clients refuse this scheme, so a request to it fails before a socket is opened."""
 
 
 class _Variables:

@@ -1,4 +1,4 @@
-"""Where `classify` keeps its rows: a database table, or a JSON Lines file. Each row is durable once added."""
+"""Keeps the rows of `classify` in a database table or a JSON Lines file. Each row is durable once added."""
 
 from __future__ import annotations
 
@@ -36,12 +36,12 @@ _TABLE = sa.Table(
 
 class Store(Protocol):
     def has(self, identity: str) -> bool:
-        """Whether this suite, model and prompt have classified the row already."""
+        """Say whether this suite, model and prompt have classified the row already."""
 
     def add(self, row: Mapping[str, Any]) -> None: ...
 
 
-class _Table:
+class _TableStore:
     def __init__(self, connection: sa.Connection, key: Mapping[str, str]) -> None:
         _TABLE.create(connection, checkfirst=True)
         connection.commit()
@@ -55,7 +55,7 @@ class _Table:
         self._connection.commit()
 
 
-class _Lines:
+class _JsonLinesStore:
     def __init__(self, file: IO[bytes], where: str, key: Mapping[str, str]) -> None:
         self._file, self._done = file, set[str]()
         file.seek(0)
@@ -87,12 +87,12 @@ class _Lines:
 
 @contextmanager
 def open_store(target: str, key: Mapping[str, str]) -> Iterator[Store]:
-    """A database URL, a `.jsonl` file, or any other file as SQLite."""
+    """Open a database URL or a `.jsonl` file as a store. Any other file is taken to be SQLite."""
     if "://" not in target and target.endswith((".jsonl", ".ndjson", ".json")):
         path = Path(target)
         try:
             with path.open("a+b") as file:
-                yield _Lines(file, files.shown(path), key)
+                yield _JsonLinesStore(file, files.shown(path), key)
         except OSError as error:
             raise InputError(f"{files.shown(path)}: cannot write it ({error.strerror}).") from None
         return
@@ -100,4 +100,4 @@ def open_store(target: str, key: Mapping[str, str]) -> Iterator[Store]:
         raise InputError(f"--out: {target} would be a SQLite file. Name a .db or .jsonl file, or a database URL.")
     url = databases.read_url(target, "--out") if "://" in target else sa.URL.create("sqlite", database=target)
     with databases.errors("--out", url), databases.engine(url).connect() as connection:
-        yield _Table(connection, key)
+        yield _TableStore(connection, key)

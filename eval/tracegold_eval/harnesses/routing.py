@@ -1,4 +1,4 @@
-"""Running routing cases, and the evaluators that judge a route."""
+"""Runs routing cases, and chooses the evaluators that judge a route."""
 
 from __future__ import annotations
 

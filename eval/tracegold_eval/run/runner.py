@@ -55,7 +55,7 @@ async def run(plan: Plan) -> RunRecord:
 
 def prepare(plan: Plan) -> tuple[Models, Harness | None]:
     """Load the system, and return its models and harness. Where keys are missing there is none, and cases skip."""
-    tracing.reset()
+    tracing.take_over()
     models = Models(plan)
     try:
         return models, build_harness(plan, models) if plan.runnable or not plan.cases else None

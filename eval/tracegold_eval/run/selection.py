@@ -1,4 +1,4 @@
-"""Which suites and providers one `run` command means."""
+"""Chooses the suites and providers that one `run` command scores."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Phase = Literal["routing", "tools"]
 
 
 def _providers(suite: SuiteConfig, asked: Sequence[str]) -> list[str | None]:
-    """None is the suite's own system. The ladder starts from the bottom."""
+    """Return the providers asked for, with None for the suite's own system. `all` starts with the baseline."""
     own: list[str | None] = [None] if suite.has_system or suite.kind == "routing" else []
     ladder = [*([MAJORITY] if MAJORITY in provider_names(suite) else []), *own, *suite.providers]
     chosen = (each for name in asked for each in (ladder if name == "all" else [None if name == "default" else name]))
@@ -33,7 +33,7 @@ def select(
     live: bool,
     options: RunOptions,
 ) -> list[Plan]:
-    """Plans for all of it, so that a mistake anywhere stops the command before anything is spent."""
+    """Return a plan for each suite and provider. All are checked now, before anything is spent."""
     kind = {"routing": "routing", "tools": "agent", None: None}[phase]
     wanted: list[tuple[str, str | None]] = []
     for name in dict.fromkeys(names or project.config.suites):
@@ -75,7 +75,7 @@ def select(
 
 
 def set_baselines(plans: Sequence[Plan], name: str | None) -> None:
-    """`latest` and `previous` mean each suite's own. A run that is named otherwise is the baseline of its suite."""
+    """Give each plan its baseline. `latest` and `previous` are each suite's own; another run fits only its suite."""
     if name is None:
         return
     for plan in plans:

@@ -20,6 +20,6 @@ class Harness:
     evaluators: Callable[[Case], list[Evaluator[Any, Any, Any]]]
     versions: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
-    """What the arithmetic needs to know of the suite. It is kept in the record."""
+    """What the metrics need to know of the suite. It is kept in the record."""
     set_up_faults: Callable[[], list[str]] = list
     """Mistakes in the cases that show only once they have run. Each fails the gate."""

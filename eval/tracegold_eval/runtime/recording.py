@@ -1,4 +1,4 @@
-"""A live run's model answers, kept so that the run can be replayed offline."""
+"""Keeps a live run's model answers, so that the run can be replayed offline."""
 
 from __future__ import annotations
 
@@ -62,10 +62,11 @@ class Recording:
     def key(
         self, model: str, messages: list[ModelMessage], settings: ModelSettings | None, tools: ModelRequestParameters
     ) -> tuple[str, int, str]:
-        """The case, the repeat, and a digest of everything that the model is shown."""
+        """Return the case, the repeat, and a digest of everything that the model is shown."""
         now = running.get()
         said = [
-            (getattr(message, "instructions", None), [_essence(part) for part in message.parts]) for message in messages
+            (getattr(message, "instructions", None), [_stable_fields(part) for part in message.parts])
+            for message in messages
         ]
         offered = [
             (tool.name, tool.description, tool.parameters_json_schema)
@@ -109,8 +110,8 @@ class Recording:
         files.write(self.path, without_secrets("".join(lines)))
 
 
-def _essence(part: Any) -> list[Any]:
-    """A part without its ids and timestamps, which differ from run to run."""
+def _stable_fields(part: Any) -> list[Any]:
+    """Return a part without its ids and timestamps, which differ from run to run."""
     return [decoded(getattr(part, name, None)) for name in _PART_KEYS]
 
 

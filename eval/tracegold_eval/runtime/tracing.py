@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import logfire
@@ -78,9 +79,14 @@ class _RecordOnly(Sampler):
         return "RecordOnly"
 
 
-@telemetry.logfire_offline()  # the app's check of its token may still be running, and reads these settings
-def _configure(sampler: Sampler, *processors: sdk.SpanProcessor) -> None:
-    logfire.configure(
+_RECORD_ONLY = _RecordOnly()
+
+
+def _configure(sampler: Sampler) -> None:
+    global _collector
+    collector = _Collector(sampler)
+    configure = partial(
+        logfire.configure,
         send_to_logfire=False,
         console=False,
         scrubbing=False,
@@ -88,20 +94,30 @@ def _configure(sampler: Sampler, *processors: sdk.SpanProcessor) -> None:
         inspect_arguments=False,
         service_version="tracegold",  # or it would ask git
         sampling=logfire.SamplingOptions(head=sampler),
-        additional_span_processors=processors,
+        additional_span_processors=[collector],
     )
+    with telemetry.logfire_offline():  # the app's check of its token may still be running, and reads these settings
+        if sampler is ALWAYS_OFF:
+            configure()
+        else:
+            telemetry.with_sdk_enabled(configure)
+            Agent.instrument_all()
+    _collector = collector
 
 
-def reset() -> None:
-    """Give Logfire a provider that records nothing, in place of whatever the caller or the app has configured.
+def _sampler() -> Sampler | None:
+    """Return the sampler that tracegold gave Logfire, or None if Logfire's present set-up is someone else's."""
+    return None if _collector is None or _collector.replaced else _collector.sampler
+
+
+def take_over() -> None:
+    """Replace whatever the caller or the app has configured Logfire with by a set-up that sends nothing.
 
     Call it before the user's code is imported: the first provider in a process stays OpenTelemetry's global one.
     """
-    global _collector
     with _lock:
         telemetry.disable_sdks()
-        if not _runs:
-            _collector = None
+        if not _runs and _sampler() not in (ALWAYS_OFF, _RECORD_ONLY):
             _configure(ALWAYS_OFF)
 
 
@@ -113,10 +129,12 @@ def recording(wanted: bool, span_trees: bool = False) -> Iterator[None]:
     """
     global _runs
     with _lock:
-        reset()
+        take_over()
+        if span_trees and _sampler() is not ALWAYS_ON:
+            _configure(ALWAYS_ON)
+        elif wanted and _sampler() in (None, ALWAYS_OFF):
+            _configure(_RECORD_ONLY)
         _runs += 1
-        if wanted and (_collector is None or span_trees):
-            _start(ALWAYS_ON if span_trees else _RecordOnly())
     try:
         with telemetry.logfire_offline():
             yield
@@ -125,26 +143,18 @@ def recording(wanted: bool, span_trees: bool = False) -> Iterator[None]:
             _runs -= 1
 
 
-def _start(sampler: Sampler) -> None:
-    global _collector
-    collector = _Collector(sampler)
-    telemetry.with_sdk_enabled(lambda: _configure(sampler, collector))
-    _collector = collector
-    Agent.instrument_all()
-
-
 def resume() -> None:
     """Start keeping spans again, if the user's code has called `logfire.configure` since `recording` began."""
     with _lock:
         if _collector is not None and _collector.replaced:
-            _start(_collector.sampler)
+            _configure(_collector.sampler)
 
 
 def watch_for_gaps() -> Callable[[], bool]:
     """Return a function that says whether spans may have been lost since now, to a call of `logfire.configure`."""
     resume()
     collector = _collector
-    return lambda: collector is not None and collector.replaced
+    return lambda: collector is not None and collector.replaced and collector.sampler is not ALWAYS_OFF
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Everything that can be said of one trajectory without a judge."""
+"""Checks one trajectory against its case, without a judge."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ class Assessment:
         return f"step {index + 2}: after {steps[index].tool} came {following}; expected {' or '.join(allowed)}"
 
     def _follows(self, index: int, seen: int | None) -> bool:
-        """Whether a call was made with the result of step `seen` in hand, and not before that step or with it."""
+        """Say whether a call was made after the result of step `seen` had come back."""
         if seen is None or index <= seen:
             return index == seen
         return self._steps[index].batch is None or self._steps[index].batch != self._steps[seen].batch

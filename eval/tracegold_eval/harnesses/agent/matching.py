@@ -1,4 +1,4 @@
-"""Pairing the calls that a case expects with the steps that a run made."""
+"""Pairs the calls that a case expects with the steps that a run made."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tracegold.trajectories.trajectory import Step, describe_call
 
 
 def _within(wanted: Any, actual: Any) -> bool:
-    """Mappings may have more keys than were listed, at any depth. `true` is not 1, and "7" is not 7."""
+    """Say whether a value matches. Mappings may have more keys, at any depth. `true` is not 1, and "7" is not 7."""
     if isinstance(wanted, Mapping):
         return isinstance(actual, Mapping) and all(k in actual and _within(v, actual[k]) for k, v in wanted.items())
     if isinstance(wanted, list):
@@ -19,13 +19,13 @@ def _within(wanted: Any, actual: Any) -> bool:
 
 
 def fits(call: ExpectedCall, step: Step) -> bool:
-    """A call that the framework rejected, for its name or its arguments, fits nothing."""
+    """Say whether a step is the expected call. One that the framework rejected fits nothing."""
     rejected = step.error and not step.executed
     return step.tool == call.name and not rejected and (not call.arguments or _within(call.arguments, step.arguments))
 
 
 def pair(calls: Sequence[ExpectedCall], steps: Sequence[Step]) -> dict[int, int]:
-    """A largest pairing of steps to calls, by augmenting paths. Greedy pairing can waste a step on a looser call."""
+    """Pair as many steps with calls as can be, by augmenting paths. Greedy pairing can waste a step."""
     paired: dict[int, int] = {}
 
     def place(call: int, tried: set[int]) -> bool:
@@ -43,7 +43,7 @@ def pair(calls: Sequence[ExpectedCall], steps: Sequence[Step]) -> dict[int, int]
 
 
 def first_difference(calls: Sequence[ExpectedCall], steps: Sequence[Step], order: str) -> str | None:
-    """Where the run first departs from the expected calls, or None. An empty list expects no call at all."""
+    """Say where the run first departs from the expected calls, or None. An empty list expects no call at all."""
     if order == "exact" or not calls:
         for index in range(max(len(calls), len(steps))):
             if index >= len(calls):

@@ -1,4 +1,4 @@
-"""The two classifiers that anything cleverer has to beat."""
+"""Two baseline classifiers: the majority label, and keywords."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tracegold_eval.metrics.answers import Dimensions
 
 
 def majority_answer(cases: Sequence[Case], dimensions: Dimensions) -> dict[str, Any]:
-    """The commonest expected label of each dimension, among the cases where it applies. Ties go to the first."""
+    """Return the commonest label of each dimension, among the cases where it applies. The first wins a tie."""
     expectations = [case.expected_output for case in cases if case.expected_output and not case.metadata.get("skip")]
     answer = {}
     for name, dimension in dimensions.items():

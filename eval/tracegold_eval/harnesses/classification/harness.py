@@ -1,4 +1,4 @@
-"""Running classification cases through whichever provider was asked for."""
+"""Runs classification cases through whichever provider was asked for."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ def _further(name: str, field: FurtherField) -> tuple[Any, Any]:
 
 
 def _answer_type(suite: SuiteConfig) -> type[BaseModel]:
-    """Fields go by aliases, since a dimension's name need not be a Python name."""
+    """Build the model of an answer. Fields go by aliases, since a dimension's name need not be a Python name."""
     fields: list[tuple[Any, Any]] = [
         (_one_of(each.labels) | None, Field(None, alias=name))
         if each.when
@@ -65,7 +65,7 @@ def prompt_version(suite: SuiteConfig, output: str) -> str:
 
 
 class ModelClassifier:
-    """An invalid answer is sent back once; a second one becomes an abstention marked `invalid`."""
+    """Asks a model. An invalid answer is sent back once; a second one becomes an abstention marked `invalid`."""
 
     def __init__(self, suite: SuiteConfig, model: Model, output: str) -> None:
         self._dimensions = suite.dimensions
