@@ -115,7 +115,7 @@ def test_a_dataset_that_no_suite_names_is_searched_and_other_yaml_is_not(ws, fla
     ("name", "content", "line"),
     [
         ("datasets/s.yaml", b"cases: []\ncases: []\n", 2),
-        ("datasets/s.yaml", b"\xef\xbb\xbfcases: []\n# \xff\n", 2),
+        ("datasets/s.yaml", "cases: []\n# cut short".encode("utf-16")[:-1], 2),
         ("datasets/decisions.jsonl", b"\n\n{", 3),
     ],
 )
