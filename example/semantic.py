@@ -1,6 +1,6 @@
 """An embedding fallback, for messages that have none of the router's keywords.
 
-It needs onnxruntime, and downloads a 23 MB model on first use.
+It downloads a 23 MB model on first use.
 """
 
 from __future__ import annotations
@@ -35,10 +35,13 @@ def _encoder() -> tuple[Any, Any]:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json", revision=REVISION))
-    tokenizer.padding = None
-    return tokenizer.compile(), onnxruntime.InferenceSession(
-        hf_hub_download(MODEL, "onnx/model_quantized.onnx", revision=REVISION)
-    )
+    if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
+        tokenizer.padding = None
+        tokenizer = tokenizer.compile()
+    else:
+        tokenizer.no_padding()
+    model = hf_hub_download(MODEL, "onnx/model_quantized.onnx", revision=REVISION)
+    return tokenizer, onnxruntime.InferenceSession(model)
 
 
 @cache
