@@ -154,7 +154,11 @@ class _ManagedModel(WrapperModel):
 
         stop = tenacity.stop_after_attempt(web.attempts())
         retrying = tenacity.AsyncRetrying(
-            running.get().queue, stop, _wait, tenacity.retry_if_exception(_is_rate_limit), reraise=True
+            sleep=running.get().queue,
+            stop=stop,
+            wait=_wait,
+            retry=tenacity.retry_if_exception(_is_rate_limit),
+            reraise=True,
         )
         response: ModelResponse = await retrying(send)
         return response
