@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ def load_encoder(path: Path, max_tokens: int) -> Encoder:
     return _encoder(Tokenizer.from_str(json.dumps(definition)))
 
 
-def word_piece_encoder(vocabulary: Mapping[str, int]) -> Encoder:
+def word_piece_encoder(vocabulary: dict[str, int]) -> Encoder:
     """Return a function from one word to the ids of its pieces, with no normalising and no special tokens."""
     from tokenizers import Tokenizer, models
 

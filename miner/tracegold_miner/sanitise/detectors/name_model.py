@@ -71,7 +71,7 @@ def _map_weights(path: Path) -> dict[str, Any]:
         )
     # The format allows no gap between tensors, and nothing after the last.
     data = np.memmap(path, layout, mode="r", offset=path.stat().st_size - layout.itemsize)
-    return {name.removeprefix("bert."): np.require(data[name][0], np.float32, "AE") for name in tensors}
+    return {name.removeprefix("bert."): np.require(data[name][0], np.float32, ["A", "E"]) for name in tensors}
 
 
 class NameModel:
