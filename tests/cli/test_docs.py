@@ -34,12 +34,18 @@ def test_links_lead_somewhere_and_configs_can_be_pasted(page):
 
 
 def test_the_python_pages_examples_run(ws):
-    running, gating, evaluators, plugins = blocks(REPOSITORY / "docs/python.md", "python")
-    ws.routed(cases=[routing_case("a", "taxi", ["transport"], tier="T1")]).write("app/mining.py", plugins)
+    running, gating, evaluators, plugins, learner = blocks(REPOSITORY / "docs/python.md", "python")
+    ws.routed(cases=[routing_case("a", "taxi", ["transport"], tier="T1")]).write("app/mining.py", plugins + learner)
     ws.configure(
-        suites={"routing": {"kind": "routing", "dataset": "datasets/s.yaml"}},
+        suites={
+            "routing": {"kind": "routing", "dataset": "datasets/s.yaml"},
+            "tools": {"kind": "agent", "dataset": "t.yaml", "live": True},
+        },
         sources={"queue": {"kind": "app.mining:Queue"}},
-        signals=[{"kind": "app.mining:Apologies", "suite": "routing"}],
+        signals=[
+            {"kind": "app.mining:Apologies", "suite": "routing"},
+            {"kind": "app.mining:LongTalks", "suite": "tools", "times": 4},
+        ],
         sanitise={"names": "list", "detectors": ["app.mining:Badges"]},
     )
     ws.run("run")
