@@ -94,8 +94,8 @@ def classify(
         project, suite, RunOptions(provider=provider, max_concurrency=max_concurrency), Sanitiser(project).clean
     )
     rows = peeking.Rows(project, log, a.window(since, until, limit))
-    with open_store(out, labeller.key) as store, output.progress("Classifying") as advance, silenced():
-        totals = run_to_end(labeller.label(map(peeking.to_classify, rows), store, lambda: advance(1, None)))
+    with open_store(out, labeller.key) as store, output.progress("Classifying") as bar, silenced():
+        totals = run_to_end(labeller.label(map(peeking.to_classify, rows), store, lambda: bar.advance(1, None)))
     counts = {key: totals.outcomes[key] for key in ("classified", "already_done", "repeated_id", "errored")} | {
         "unreadable": rows.unreadable
     }

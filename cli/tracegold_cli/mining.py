@@ -57,6 +57,9 @@ def mine(
     ] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read on this Dask cluster.")] = None,
     outcomes: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each row's id and outcome here.")] = None,
+    findings: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each finding here: its row's id and its group.")
+    ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the summary as a web page too.")] = None,
     counts_only: Annotated[
         bool, typer.Option("--counts-only", help="Print no word from the log, not even a trigger.")
@@ -76,8 +79,10 @@ def mine(
 
     project = a.open_project(config)
     log, window = find_log(project, source, dates=dates, encoding=encoding), a.window(since, until, limit)
-    with output.progress("Mining") as advance:
-        options = mining.MineOptions(window, max_drafts, workers, scheduler, outcomes, bridge.scorer(project), advance)
+    with output.progress("Mining") as bar:
+        options = mining.MineOptions(
+            window, max_drafts, workers, scheduler, outcomes, bridge.scorer(project), bar.advance, findings, bar.rename
+        )
         mined = mining.mine(project, log, options)
     github.append_summary([overview.counts(mined)])
     if html:

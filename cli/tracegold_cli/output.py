@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
@@ -47,13 +47,19 @@ def json_line(value: Any) -> None:
     print(json.dumps(value), flush=True)
 
 
+class Bar(NamedTuple):
+    advance: Callable[[int, int | None], None]
+    """Takes how much was just done, and the total if it is known."""
+    rename: Callable[[str], None]
+
+
 @contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
-    """Draw a bar, on a terminal only. Call what it yields with how much was just done, and the total if known."""
+def progress(label: str) -> Iterator[Bar]:
+    """Draw a bar, on a terminal only."""
     if not sys.stderr.isatty():
-        yield lambda _done, _total: None
+        yield Bar(lambda _done, _total: None, lambda _label: None)
         return
-    columns = (label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with (
         visible_stream(2) as stream,
         Progress(
@@ -61,7 +67,10 @@ def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
         ) as bar,
     ):
         task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, advance=done, total=total)
+        yield Bar(
+            lambda done, total: bar.update(task, advance=done, total=total),
+            lambda name: bar.update(task, description=name),
+        )
 
 
 def heading(line: str) -> None:

@@ -29,9 +29,9 @@ def _run(plan: Plan) -> RunRecord:
     from tracegold_cli import bridge, output
     from tracegold_eval.run import runner
 
-    with output.progress("Scoring") as advance, redirect_stdout(sys.stderr):
+    with output.progress("Scoring") as bar, redirect_stdout(sys.stderr):
         ceiling = bridge.human_ceiling(plan.project, plan.name)
-        plan.options = replace(plan.options, on_case=lambda total: advance(1, total), ceiling=ceiling)
+        plan.options = replace(plan.options, on_case=lambda total: bar.advance(1, total), ceiling=ceiling)
         return run_to_end(runner.run(plan))
 
 

@@ -21,6 +21,7 @@ class RoutingConfig(Strict):
     timeout: Seconds = Field(default=10, gt=0)
     concurrency: int = Field(default=16, gt=0)
     probes: int = Field(default=50_000, ge=0)
+    live: bool = False
 
 
 class SignalConfig(Strict):
@@ -56,6 +57,7 @@ class Config(Strict):
     version: int = 1
     project: Text = "tracegold"
     sources: dict[str, SourceConfig] = {}
+    meaning: Text | None = None
     routing: RoutingConfig = RoutingConfig()
     signals: list[SignalConfig] = []
     fragments: FragmentsConfig = FragmentsConfig()
@@ -76,3 +78,20 @@ class Config(Strict):
             if signal.suite not in self.suites:
                 raise refuse_key("signals", f"there is no suite `{signal.suite}`. {suggest(signal.suite, self.suites)}")
         return self
+
+    @model_validator(mode="after")
+    def _known_meaning(self) -> Self:
+        if self.meaning not in (None, "model", "words") and ":" not in str(self.meaning):
+            advice = suggest(str(self.meaning), ["model", "words", "module:function"])
+            raise refuse_key("meaning", f"`meaning` cannot be that. {advice}")
+        return self
+
+    @property
+    def chosen_meaning(self) -> str:
+        """Return `meaning`. By default, a project that downloads no name model downloads no sentence model either."""
+        return self.meaning or ("words" if self.sanitise.names == "list" or self.sanitise.model_path else "model")
+
+    @property
+    def agent_suite(self) -> str | None:
+        """Return the first agent suite that takes real traffic, to which an agent's slips are sent."""
+        return next((name for name, each in self.suites.items() if each.kind == "agent" and not each.synthetic), None)

@@ -70,9 +70,9 @@ class Router:
             answer = self._call(*question) if self.is_async else await callables.call(self._call, *question)
             return self._read(await answer if inspect.isawaitable(answer) else answer, with_agent)
 
-    def many(self, questions: Sequence[Question], with_agent: bool = False) -> list[Answer]:
+    def many(self, questions: Sequence[Question], with_agent: bool = False, side_by_side: bool = False) -> list[Answer]:
         """An answer, or the exception that was raised in its place, for each question."""
-        if self.is_async:
+        if self.is_async or side_by_side:
             if callables.loop_is_running():
                 return callables.run_to_end(self._gather(questions, with_agent))
             self._runner = self._runner or asyncio.Runner()  # one loop, since a router may hold connections

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 
 from tracegold_miner.language.vocabulary import folded, is_ordinary, words
 from tracegold_miner.model.finding import Entry
+from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.known import known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 
 HIDDEN = "(not shown)"
+_LONGEST_EXAMPLE = 300
 
 
 class DisclosureCheck:
@@ -30,6 +32,20 @@ class DisclosureCheck:
         """Where a row is. Its id may be a phone number or an address."""
         found = self._sanitiser.detection.find_all([place], names=False)[place]
         return f"{place[: found[0].start]}…" if found else place
+
+    def examples(self, entries: Sequence[Entry]) -> list[str | None]:
+        """Return each entry's message with stand-ins, or None where it is long or cannot be made safe."""
+        short = [entry.message if len(entry.message) <= _LONGEST_EXAMPLE else None for entry in entries]
+        self._sanitiser.warm(filter(None, short))
+        return [
+            text and self._sanitiser.settled(self._sanitiser.mark(text, known_values(entry.row)).with_stand_ins())
+            for text, entry in zip(short, entries, strict=True)
+        ]
+
+    def is_public_value(self, column: str, value: str, rows: Sequence[Interaction]) -> bool:
+        """Whether a carried column's value holds nothing personal, by its wording, its column or what its rows say."""
+        known = [pair for row in rows[:20] for pair in known_values(row)]
+        return not self._sanitiser.mark({column: value}, known).originals()
 
     def _is_plain(self, phrase: str) -> bool:
         return all(is_ordinary(folded(word)) for word in phrase.split())

@@ -36,13 +36,13 @@ class Background:
     """The messages that are routed rightly today."""
 
     def __init__(self, sample: RoutedSample) -> None:
-        self._rows = [(message.lower(), categories) for _, _, message, categories in sample.items()]
+        self.rows = [(message.lower(), categories) for _, _, message, categories in sample.items()]
         self._scale = sample.scale
 
     @cached_property
     def _index(self) -> dict[str, list[Categories]]:
         index = defaultdict(list)
-        for message, categories in self._rows:
+        for message, categories in self.rows:
             for phrase in phrases_of(message):
                 index[phrase].append(categories)
         return index
@@ -51,9 +51,13 @@ class Background:
         """How many would go to `category` wrongly, if this whole word or phrase sent them there."""
         return round(self._scale * sum(category not in each for each in self._index.get(phrase, ())))
 
+    def saying(self, word: str, category: str) -> int:
+        """Return how many of the category's have this whole word."""
+        return round(self._scale * sum(category in each for each in self._index.get(word, ())))
+
     def relying_on(self, trigger: str, category: str) -> int:
         return round(
-            self._scale * sum(category in categories and trigger in message for message, categories in self._rows)
+            self._scale * sum(category in categories and trigger in message for message, categories in self.rows)
         )
 
 

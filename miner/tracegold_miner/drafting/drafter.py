@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tracegold.datasets.cases import InvalidCase, parse_case
 from tracegold.project import Project
-from tracegold.routing.router import Router
 from tracegold.routing.routes import Categories, Route
 from tracegold.util.values import digest, plain
 from tracegold_miner.drafting.inputs import case_inputs
-from tracegold_miner.model.draft import Draft, DraftCase, DraftGroup, Reference
+from tracegold_miner.model.draft import Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.model.finding import Entry
 from tracegold_miner.model.group import Cause, Group
 from tracegold_miner.model.scoring import Scorer
 from tracegold_miner.sanitise.known import known_values
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
+from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.traffic import Traffic
 
 _TRIES = 6
@@ -41,11 +41,12 @@ class Drafter:
         source: str,
         traffic: Traffic,
         sanitiser: Sanitiser,
-        router: Router | None,
+        scanner: Scanner,
         scorer: Scorer | None,
     ) -> None:
         self._project, self._source, self._traffic = project, source, traffic
-        self.sanitiser, self._router, self._scorer = sanitiser, router, scorer
+        self.sanitiser, self._router, self._scorer = sanitiser, scanner.routes.router, scorer
+        self._scanner = scanner
 
     def raw(self, group: Group, entry: Entry) -> dict[str, Any]:
         """Return everything of the row that its draft will hold, unsanitised."""
@@ -120,6 +121,19 @@ class Drafter:
         seen = {route.agent for route in self._traffic.agents if route.categories == categories}
         return selected or (seen.pop() if len(seen) == 1 else None)
 
+    def _evidence(self, group: Group, entry: Entry) -> list[Evidence]:
+        like = self._scanner.signals[group.signal_index].evidence(entry)
+        self.sanitiser.warm(row.message for row, _ in like)
+        marked = (self.sanitiser.mark({"message": row.message, "got": got}, known_values(row)) for row, got in like)
+        return [Evidence(**each) for each in (self.sanitiser.settled(each.with_stand_ins()) for each in marked) if each]
+
+    def _tools_of(self, categories: Sequence[str]) -> list[str]:
+        tools = sorted(self._traffic.tools.items(), key=lambda pair: (-pair[1], pair[0])) if categories else []
+        fitting = [
+            name for name, _ in tools if not self._scanner.routes.implied_by_tools((name,)).isdisjoint(categories)
+        ]
+        return [name for name in fitting[:9] if not any(self.sanitiser.leftovers(name, names=False))]
+
     def _build(
         self, group: Group, candidate: Candidate, parts: Mapping[str, Any], reproduces: bool | None, round_number: int
     ) -> Draft:
@@ -144,7 +158,7 @@ class Drafter:
                 kind=group.kind,
                 category=group.category,
                 trigger=group.trigger,
-                description=group.description,
+                description="; ".join([group.description, *group.where_and_when()]),
                 count=group.count,
                 weight=group.weight if group.is_fault else 0,
                 round=round_number,
@@ -153,6 +167,8 @@ class Drafter:
             why=parts["why"],
             earlier_turn=parts["earlier"],
             observed=parts["observed"],
+            evidence=self._evidence(group, candidate.entry),
+            tools_of_route=self._tools_of(parts["observed"].get("categories") or ()),
             reproduces=reproduces,
             reference=Reference(
                 source=self._source, row=digest(row.id), time=row.time.isoformat() if row.time else None

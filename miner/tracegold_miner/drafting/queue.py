@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -18,8 +18,8 @@ from tracegold.util.values import digest
 from tracegold_miner.drafting.drafter import Drafter
 from tracegold_miner.language.vocabulary import content_words, similarity
 from tracegold_miner.model.draft import Draft
-from tracegold_miner.model.finding import Entry
-from tracegold_miner.model.group import Cause, Group
+from tracegold_miner.model.finding import Entry, Misroute
+from tracegold_miner.model.group import Cause, Group, group_key
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.store.decisions import Decision
 from tracegold_miner.store.drafts import Drafts
@@ -91,11 +91,32 @@ def _preference(group: Group, entry: Entry) -> tuple[Any, ...]:
     )
 
 
+def _other_keys(group: Group, entry: Entry) -> Iterator[str]:
+    """Yield the keys of the other groups that a misroute with no trigger could have been in.
+
+    Groups by meaning shift as the log does, and a group that was closed for good must stay so under its new name.
+    """
+    routed, implied = (
+        set(each.get("categories", ())) for each in (entry.finding.observed, entry.finding.expected_output)
+    )
+    buckets = [
+        *((Misroute.EXTRA, name) for name in routed - implied),
+        *((Misroute.MISSED, name) for name in implied - routed),
+    ]
+    words = re.findall(r"[^\W_]+", entry.message[:200].lower())
+    pieces = {word[start:end] for word in words for end in range(len(word) + 1) for start in range(end)}
+    pieces |= {" ".join(words[start : start + length]) for start in range(len(words)) for length in (2, 3, 4)}
+    pieces -= set(Cause)
+    pieces |= {Cause.CONTEXT, *([Cause.OTHER] if group.cause is Cause.OTHER else [])}
+    return (group_key(group.signal, kind, category, piece) for kind, category in buckets for piece in pieces)
+
+
 class DraftQueue:
     def __init__(self, project: Project, drafter: Drafter, decisions: Sequence[Decision]) -> None:
         self._drafter, self._store = drafter, Drafts(project)
         self._pending, self.damaged = self._store.pending()
-        cases = {suite: existing_cases(project, suite) for suite in {signal.suite for signal in project.config.signals}}
+        suites = {*(signal.suite for signal in project.config.signals), *filter(None, [project.config.agent_suite])}
+        cases = {suite: existing_cases(project, suite) for suite in suites}
         moved = {decision.suite for decision in decisions} & project.config.suites.keys() - cases.keys()
         every = [
             case for each in (*cases.values(), *(existing_cases(project, suite) for suite in moved)) for case in each
@@ -110,6 +131,7 @@ class DraftQueue:
         self._decided: dict[str, dict[str, Decision]] = defaultdict(dict)
         for decision in decisions:
             self._decided[decision.group][decision.draft] = decision
+        self._closed = {decision.group for decision in decisions if decision.whole_group}
         self.new: list[Draft] = []
 
     @property
@@ -118,6 +140,7 @@ class DraftQueue:
 
     def fill(self, groups: Sequence[Group], most_pending: int) -> int:
         """Give each group a draft, largest first, before any gets another. Returns how many more were due."""
+        self._closed -= {group.key for group in groups}  # what is left was closed under another grouping
         allowances = [allowance for allowance in map(self._allowance, groups) if allowance.room > 0]
         while (
             allowances := [allowance for allowance in allowances if allowance.room > 0 and allowance.next_entry()]
@@ -161,6 +184,8 @@ class DraftQueue:
             latest, room = (latest + 1, quota) if still_wanted else (latest, 0)
         seen = [datetime.fromisoformat(each.last_seen) for each in decided if each.last_seen and each.round < latest]
         entries = [entry for entry in group.entries if not seen or entry.row.time is None or entry.row.time > max(seen)]
+        if self._closed and room > 0 and group.kind in tuple(Misroute) and not group.trigger:
+            entries = [entry for entry in entries[:_CONSIDERED] if self._closed.isdisjoint(_other_keys(group, entry))]
         said = [
             content_words(main_text(inputs))
             for inputs in [*(d.case.inputs for d in pending), *(c.inputs for c in accepted)]

@@ -9,9 +9,7 @@ from pydantic import Field
 from tracegold.util.validation import Strict, Text
 from tracegold.util.values import digest
 
-FORMAT = 1
-
-
+FORMAT = 2
 ID_PATTERN = r"[0-9a-f]{12}"
 
 
@@ -40,6 +38,13 @@ class Reference(Strict):
     time: Text | None = None
 
 
+class Evidence(Strict):
+    """A request like the draft's, sanitised, and the tool or label that it got."""
+
+    message: Text
+    got: Text
+
+
 class DraftCase(Strict):
     name: Text
     inputs: dict[str, Any]
@@ -55,6 +60,9 @@ class Draft(Strict):
     why: Text = ""
     earlier_turn: Text | None = None
     observed: dict[str, Any] = {}
+    evidence: list[Evidence] = []
+    tools_of_route: list[Text] = []
+    """For a misroute, the usual tools of the router's categories, in case a reviewer finds that it was right."""
     reproduces: bool | None = None
     """None where that cannot be known, or the draft is no fault."""
     reference: Reference | None = None
@@ -70,4 +78,4 @@ class Draft(Strict):
         return self.model_copy(update={"seal": digest(self.case.model_dump())})
 
     def summary(self) -> dict[str, Any]:
-        return self.model_dump(include={"id", "suite", "reproduces", "case", "group", "observed", "why"})
+        return self.model_dump(include={"id", "suite", "reproduces", "case", "group", "observed", "why", "evidence"})

@@ -18,6 +18,11 @@ class Misroute(StrEnum):
     MISSED = "missed"
 
 
+class Blame(StrEnum):
+    ROUTER = "router"
+    AGENT = "agent"
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     """One thing that is wrong with a row. Findings of one `kind` and `category` form a group."""
@@ -39,6 +44,9 @@ class Finding:
     """A person gave the label, so the group has no quota."""
     turn: int = -1
     """For a finding about a conversation, the index of the turn at fault."""
+    score: float | None = None
+    """Higher is surer. Scores are comparable within one signal."""
+    blame: Blame | None = None
 
 
 class Entry(NamedTuple):
@@ -52,3 +60,5 @@ class Entry(NamedTuple):
     context: Categories | None
     faults: int
     """How many findings this signal had for the row."""
+    tools: tuple[str, ...]
+    """The names of the tools that ran."""

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracegold.config.schema import SignalConfig
 from tracegold.util.values import digest
-from tracegold_miner.model.finding import Entry
+from tracegold_miner.model.finding import Blame, Entry
 
 
 class Cause(StrEnum):
@@ -26,32 +27,79 @@ class Cause(StrEnum):
     OTHER = "other"
 
 
+class Concentration(NamedTuple):
+    """A value that `share` of a group's rows have, and only `usual` of comparable rows."""
+
+    column: str
+    value: str
+    share: float
+    usual: float
+
+
+def group_key(signal: SignalConfig, kind: str, category: str, name: str) -> str:
+    """Return the key under which decisions about a group are stored. It must never change."""
+    return digest(signal.kind, signal.suite, kind, category, name)
+
+
 @dataclass
 class Group:
     """Its entries are raw. Every other text in it has passed the disclosure check, and may be shown."""
 
     signal: SignalConfig
+    signal_index: int
     kind: str
     category: str
     entries: list[Entry]
     count: int
-    estimated: bool
-    """The count is scaled up from a sample."""
     description: str
+    estimated: bool = False
+    """The count is scaled up from a sample."""
+    whole_buckets: list[tuple[str, str]] = field(default_factory=list)
+    """Each raw (kind, category) whose findings all belong to it, sampled or not."""
     cause: Cause = Cause.OTHER
     trigger: str | None = None
     inside: list[tuple[str, int]] = field(default_factory=list)
     """The words that the trigger sits in, with their counts."""
     about: tuple[str, ...] = ()
-    """Words that a cluster's messages share."""
+    """Words that set its messages apart."""
+    topic: str | None = None
+    """For a cluster, the word that names it."""
+    typical: Entry | None = None
+    example: str | None = None
+    gathers: list[Concentration] = field(default_factory=list)
+    since: str | None = None
+    """The date on which it began, if that is within the window."""
     rightly_routed: int | None = None
     """Rightly routed messages that depend on the trigger, or that a new keyword would pull in."""
     drafts: list[str] = field(default_factory=list)
 
     @cached_property
     def key(self) -> str:
-        name = self.trigger or (self.about[0] if self.about else self.cause)
-        return digest(self.signal.kind, self.signal.suite, self.kind, self.category, name)
+        return group_key(self.signal, self.kind, self.category, self.trigger or self.topic or self.cause)
+
+    def part(self, entries: Sequence[Entry], cause: Cause, trigger: str | None = None) -> Group:
+        """Return a group of some of these entries, with its share of the count."""
+        return replace(
+            self,
+            entries=list(entries),
+            count=round(self.count * len(entries) / len(self.entries)),
+            estimated=self.count > len(self.entries),
+            cause=cause,
+            trigger=trigger,
+            whole_buckets=[],
+            gathers=[],
+            drafts=[],
+        )
+
+    @property
+    def blame(self) -> Blame | None:
+        return self.entries[0].finding.blame if self.entries else None
+
+    def where_and_when(self) -> list[str]:
+        places = [
+            f"{each.share:.0%} have {each.column} {each.value} (usually {each.usual:.0%})" for each in self.gathers
+        ]
+        return [*places, *([f"began on {self.since}"] if self.since else [])]
 
     @property
     def is_fault(self) -> bool:
@@ -90,4 +138,9 @@ class Group:
             "rightly_routed": self.rightly_routed,
             "users": self.users,
             "estimated": self.estimated,
+            "blame": self.blame,
+            "about": list(self.about),
+            "example": self.example,
+            "gathers": [each._asdict() for each in self.gathers],
+            "since": self.since,
         }

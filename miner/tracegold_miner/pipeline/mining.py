@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -21,15 +23,16 @@ from tracegold_miner.causes.disclosure import DisclosureCheck
 from tracegold_miner.causes.explain import Explainer
 from tracegold_miner.drafting.drafter import Drafter
 from tracegold_miner.drafting.queue import DraftQueue
+from tracegold_miner.language.embedding import SENTENCE_MODEL
 from tracegold_miner.language.vocabulary import seems_foreign
 from tracegold_miner.model.group import Group
 from tracegold_miner.model.interaction import Window
 from tracegold_miner.model.scoring import Scorer
-from tracegold_miner.pipeline import coverage
+from tracegold_miner.pipeline import coverage, problems
 from tracegold_miner.sanitise.sanitiser import Sanitiser
-from tracegold_miner.scan import dask_pool, workers
+from tracegold_miner.scan import dask_pool, finding_lines, workers
 from tracegold_miner.scan.fitting import fit_signals
-from tracegold_miner.scan.scanner import Scanner
+from tracegold_miner.scan.scanner import Outputs, Scanner, Write
 from tracegold_miner.scan.summary import Outcome, Summary
 from tracegold_miner.sources.base import ReadPlan
 from tracegold_miner.sources.opening import Log, open_log
@@ -50,6 +53,8 @@ class MineOptions:
     outcomes: Path | None = None
     scorer: Scorer | None = None
     on_progress: Progress = lambda _rows, _total: None
+    findings: Path | None = None
+    on_stage: Callable[[str], None] = lambda _name: None
 
 
 @dataclass
@@ -66,6 +71,8 @@ class Mined:
     acceptance: dict[str, dict[str, Any]]
     blind_spots: dict[str, list[dict[str, Any]]]
     warnings: list[str]
+    notes: list[str]
+    """What the signals say of how they worked."""
 
     def summary(self, counts_only: bool = False) -> dict[str, Any]:
         """What `tracegold mine --json` prints."""
@@ -76,31 +83,46 @@ class Mined:
 
 def mine(project: Project, log: Log, options: MineOptions) -> Mined:
     if not project.config.signals:
-        raise project.error(
-            ("signals",), "there is nothing to look for. Add one, such as {kind: routing, suite: NAME}."
-        )
+        problem = "there is nothing to look for. Add one, such as {kind: tool_choice, suite: NAME}."
+        raise project.error(("signals",), problem)
     scanner, sanitiser = Scanner(project), Sanitiser(project)
     for signal in project.config.signals:  # a damaged file should stop the job before the long read, and not after
         existing_cases(project, signal.suite)
     decisions_of(project).all()
-    router = scanner.routes.router
-    try:
-        plan = fit_signals(scanner.signals, open_log(project, log, options.window))
-        summary = _read(project, plan, scanner, options, meanwhile=lambda: sanitiser.detection.names)
-        disclosure = DisclosureCheck(sanitiser)
-        warnings = _problems(project, log, summary, disclosure, has_router=router is not None)
+    router, disclosure = scanner.routes.router, DisclosureCheck(sanitiser)
+    with ExitStack() as stack:
+        stack.callback(router.close) if router else None
+        plan = open_log(project, log, options.window)
+        if any(signal.sample_size for signal in scanner.signals):
+            if project.config.chosen_meaning == "model":
+                SENTENCE_MODEL.fetch()  # now, while a download can still be announced
+            options.on_stage("Learning")
+        plan = fit_signals(scanner.signals, plan)
+        options.on_stage("Mining")
+        findings = stack.enter_context(files.replacing(options.findings)) if options.findings else None
+        noted = stack.enter_context(tempfile.TemporaryFile()) if findings else None
+        summary = _scan(
+            plan, scanner, options, noted.write if noted else None, meanwhile=lambda: sanitiser.detection.names
+        )
+        notes = [
+            note
+            for index, signal in enumerate(scanner.signals)
+            for note in signal.notes(Counter({name: n for (own, name), n in summary.counts.items() if own == index}))
+        ]
+        warnings = problems.lost_rows(log, summary, disclosure, lacks_router=router is None)
+        mismatch = problems.mismatched_categories(project, summary.traffic, disclosure)
+        options.on_stage("Drafting")
         with silenced():
             explainer = Explainer(project, summary, scanner, disclosure)
-            groups = explainer.groups()
+            groups = explainer.groups(with_misroutes=mismatch is None)
             with Drafts(project).locked():
                 decisions = decisions_of(project).all()
-                queue = DraftQueue(
-                    project, Drafter(project, log.name, summary.traffic, sanitiser, router, options.scorer), decisions
-                )
+                drafter = Drafter(project, log.name, summary.traffic, sanitiser, scanner, options.scorer)
+                queue = DraftQueue(project, drafter, decisions)
                 withheld = queue.fill(groups, options.max_drafts)
-    finally:
-        if router:
-            router.close()
+        if findings and noted:
+            noted.seek(0)
+            findings.writelines(finding_lines.with_groups(noted, groups, explainer.merged))
     if foreign := sum(seems_foreign(main_text(draft.case.inputs)) for draft in queue.new):
         warnings.append(
             f"{counted(foreign, 'draft')} may not be in English, where the sanitiser misses more. Read them closely."
@@ -112,10 +134,11 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
         withheld=withheld,
         pending=queue.size,
         groups=groups,
-        disagreement=coverage.disagreement(summary),
+        disagreement=None if mismatch else coverage.disagreement(summary),
         acceptance=coverage.acceptance(decisions),
         blind_spots=coverage.blind_spots(project, summary, disclosure),
-        warnings=[*warnings, *explainer.warnings, *queue.damaged],
+        warnings=[*filter(None, [mismatch]), *warnings, *explainer.warnings, *queue.damaged],
+        notes=notes,
     )
 
 
@@ -125,8 +148,8 @@ def _worker_count(plan: ReadPlan, asked: int | None) -> int:
     return min(asked or (cores if is_large else 1), len(plan.partitions)) if plan.portable else 1
 
 
-def _read(
-    project: Project, plan: ReadPlan, scanner: Scanner, options: MineOptions, meanwhile: Callable[[], object]
+def _scan(
+    plan: ReadPlan, scanner: Scanner, options: MineOptions, note_findings: Write | None, meanwhile: Callable[[], object]
 ) -> Summary:
     """`meanwhile` is slow set-up that can be done while the workers start."""
     if options.scheduler and not plan.portable:
@@ -136,51 +159,29 @@ def _read(
     summary, count = Summary(), _worker_count(plan, options.workers)
     with ExitStack() as stack:
         write = stack.enter_context(files.replacing(options.outcomes)).write if options.outcomes else None
+        outputs = Outputs(write, note_findings)
         if count <= 1 and not options.scheduler:
             meanwhile()
             for partition in plan.partitions:
                 summary.merge(
                     scanner.scan(
-                        partition, summary.ceilings(), write, lambda rows: options.on_progress(rows, plan.size)
+                        partition, summary.ceilings(), outputs, lambda rows: options.on_progress(rows, plan.size)
                     )
                 )
             return summary
-        job = workers.Job(uuid.uuid4().hex, project, [each.learnt for each in scanner.signals], write is not None)
+        job = workers.Job(
+            uuid.uuid4().hex,
+            scanner.context.project,
+            [each.learnt for each in scanner.signals],
+            list(map(bool, outputs)),
+        )
         pool = stack.enter_context(
             dask_pool.pool(job, options.scheduler) if options.scheduler else workers.processes(job, count)
         )
         for part, lines in pool.scan_all(plan.partitions, summary, meanwhile):
             summary.merge(part)
             options.on_progress(part.read, plan.size)
-            if write:
-                write(lines)
+            for output, written in zip(outputs, lines, strict=True):
+                if output:
+                    output(written)
     return summary
-
-
-def _problems(project: Project, log: Log, summary: Summary, disclosure: DisclosureCheck, has_router: bool) -> list[str]:
-    """A line for each way in which rows were lost. Raises where so many were that a result would mislead."""
-    ordered = sorted(summary.problems.items(), key=lambda pair: (-pair[1][0], pair[0]))
-    lines = [
-        f"{counted(count, 'row')} {outcome.label}: {why}. First at {disclosure.place(place)}."
-        for (outcome, why), (count, place) in ordered
-    ]
-    outcomes = summary.outcomes
-    judged = summary.read - outcomes[Outcome.NO_SIGNAL] - outcomes[Outcome.UNREADABLE]
-    if (outcomes[Outcome.UNREADABLE] + outcomes[Outcome.ERRORED]) * 2 > summary.read or 0 < judged == outcomes[
-        Outcome.ERRORED
-    ]:
-        raise InputError(
-            f"{log.where}: most of its {counted(summary.read, 'row')} could not be used, so "
-            f"nothing was drafted.\n{lines[0]}"
-        )
-    if not summary.read:
-        lines.append("No row was read. Check the window and the source.")
-    elif not judged:
-        lacks_route = not has_router and summary.traffic.categories
-        advice = (
-            "Set `routing.router`, or map a `route` field."
-            if lacks_route
-            else "See what is read with `tracegold peek`, and check `fields` and `routing.categories`."
-        )
-        lines.append(f"No signal could judge any row. {advice}")
-    return lines

@@ -16,6 +16,7 @@ from tracegold_miner.review.wording import expectation
 
 if TYPE_CHECKING:
     from tracegold_miner.curation.session import ReviewSession
+    from tracegold_miner.model.group import Group
     from tracegold_miner.pipeline.mining import Mined
 
 _BLIND_SPOTS = {
@@ -36,12 +37,18 @@ def counts(mined: Mined) -> Section:
         f"{counted(len(mined.groups), 'group')}: {mined.drafted:,} drafted, {mined.withheld:,} "
         f"withheld, {mined.pending:,} pending in all"
     )
-    lines = [outcomes or "nothing", drafts]
+    lines = [outcomes or "nothing", drafts, *mined.notes]
     if mined.disagreement:
         lines.append(
             "The route disagrees with the tools in {} of rows ({}; 95% interval {})".format(*_rate(mined.disagreement))
         )
     return Section(f"Read {counted(mined.read, 'row')}", lines)
+
+
+def describe(group: Group) -> str:
+    words = [f"about {', '.join(group.about)}"] if group.about and not group.topic else []
+    example = [f'e.g. "{one_line(group.example, 90)}"'] if group.example else []
+    return "; ".join([group.description, *words, *group.where_and_when(), *example])
 
 
 def causes(mined: Mined) -> Section:
@@ -50,7 +57,7 @@ def causes(mined: Mined) -> Section:
             f"{'~' if group.estimated else ''}{group.count:,}",
             f"{group.users:,}" if group.users else "",
             group.category,
-            group.description,
+            describe(group),
             str(len(group.drafts) or ""),
         ]
         for group in mined.groups

@@ -23,7 +23,7 @@ import pyrage
 from tracegold.errors import ServiceError, TracegoldError, missing_extra
 from tracegold.usercode import callables
 from tracegold_miner.scan import workers
-from tracegold_miner.scan.scanner import Ceilings
+from tracegold_miner.scan.summary import Ceilings
 from tracegold_miner.sources.base import Partition
 
 _WAIT_FOR_WORKERS, _IDLE_SECONDS = 30, 10

@@ -64,6 +64,7 @@ def fit_signals(signals: Sequence[BaseSignal], plan: ReadPlan) -> ReadPlan:
             head = list(islice(rows, wanted * _READ_FOR_EACH_KEPT))
             plan = replace(plan, partitions=[_Resumed(chain(head, rows))])
         for signal in learners:
+            signal.expected_rows = plan.size
             signal.learnt = _fit(signal, _sample(signal, head))
     return plan
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from tracegold.project import Project
@@ -12,8 +12,8 @@ from tracegold.usercode.silence import silenced
 from tracegold_miner.model.finding import Entry, Finding
 from tracegold_miner.model.interaction import Interaction, Unreadable
 from tracegold_miner.model.sample import NO_CEILING, Sample
-from tracegold_miner.scan import batches
-from tracegold_miner.scan.summary import BucketKey, Outcome, Summary
+from tracegold_miner.scan import batches, finding_lines
+from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, Verdict, verdict_of
 from tracegold_miner.signals.fragments import fragment_filter
 from tracegold_miner.signals.registry import load_signals
@@ -23,7 +23,14 @@ from tracegold_miner.sources.base import Partition
 LONGEST_DRAFT = 20_000
 """Characters. A longer message is counted in its group, and is not drafted."""
 _SAMPLE_ROWS, _SMALL_SAMPLE_ROWS = 2000, 200
-Ceilings = Mapping[BucketKey | None, int]
+Write = Callable[[bytes], object]
+
+
+class Outputs(NamedTuple):
+    """Where a scan's lines go, if they are wanted."""
+
+    outcomes: Write | None = None
+    findings: Write | None = None
 
 
 class Scanner:
@@ -31,8 +38,8 @@ class Scanner:
 
     def __init__(self, project: Project, learnt: Sequence[Any] = ()) -> None:
         self.routes = BatchRoutes(project)
-        self._is_fragment = fragment_filter(project)
-        self.signals = load_signals(SignalContext(project, self.routes, self._is_fragment))
+        self.context = SignalContext(project, self.routes, fragment_filter(project))
+        self.signals = load_signals(self.context)
         for signal, model in zip(self.signals, learnt, strict=False):
             signal.learnt = model
         self._suite_kinds = [signal.suite.kind for signal in self.signals]
@@ -41,30 +48,32 @@ class Scanner:
         self,
         partition: Partition,
         ceilings: Ceilings,
-        on_outcomes: Callable[[bytes], object] | None = None,
+        outputs: Outputs,
         on_progress: Callable[[int], None] | None = None,
     ) -> Summary:
-        summary = Summary()
-        summary.traffic.rightly_routed.ceiling = ceilings.get(None, NO_CEILING)
+        summary = Summary.below(ceilings)
         cut = batches.of_conversations if any(each.reads_conversations for each in self.signals) else batches.of_rows
         with silenced():
             for batch in cut(partition.rows()):
-                outcomes = self._judge(batch, summary, ceilings)
+                outcomes = self._judge(batch, summary, ceilings, outputs.findings)
                 summary.outcomes.update(outcomes)
                 for row in batch.rows if len(batch.readable) < len(batch.rows) else ():
                     if isinstance(row, Unreadable):
                         summary.outcomes[Outcome.UNREADABLE] += 1
                         place = row.place if row.id.startswith(row.place) else f"{row.place} (id {row.id})"
                         summary.note_problem(Outcome.UNREADABLE, row.why, place)
-                if on_outcomes:
-                    on_outcomes("".join(_outcome_lines(batch, outcomes)).encode())
+                if outputs.outcomes:
+                    outputs.outcomes("".join(_outcome_lines(batch, outcomes)).encode())
                 if on_progress:
                     on_progress(len(batch.rows))
                 summary.trim()
+        for index, signal in enumerate(self.signals):
+            summary.counts.update({(index, name): count for name, count in signal.counts.items()})
+            signal.counts.clear()
         summary.compact()
         return summary
 
-    def _judge(self, batch: batches.Batch, summary: Summary, ceilings: Ceilings) -> list[Outcome]:
+    def _judge(self, batch: batches.Batch, summary: Summary, ceilings: Ceilings, write: Write | None) -> list[Outcome]:
         """Return each row's gravest outcome, and keep its findings unless another signal raised on it."""
         rows = batch.readable
         self.routes.begin(rows)
@@ -72,13 +81,13 @@ class Scanner:
         outcomes = [Outcome.NO_SIGNAL] * len(rows)
         kept: list[tuple[int, int, Sequence[Finding]]] = []
         for number, signal in enumerate(self.signals):
-            is_routing = self._suite_kinds[number] == "routing"
+            is_fragment = signal.is_fragment if self._suite_kinds[number] == "routing" else None
             for index, verdict in enumerate(_verdicts(signal, batch)):
                 if verdict is None:
                     continue
                 outcome = agreed
                 if verdict != ():
-                    outcome, verdict = self._outcome(rows[index], verdict, is_routing)
+                    outcome, verdict = self._outcome(rows[index], verdict, is_fragment)
                     if isinstance(verdict, BaseException):
                         if outcomes[index] is not errored:
                             summary.note_problem(errored, _describe(verdict), f"id {rows[index].id}")
@@ -89,20 +98,25 @@ class Scanner:
         for number, index, findings in kept:
             if outcomes[index] is not errored:
                 self._keep(number, rows[index], findings, summary, ceilings, outcomes[index])
+                if write:
+                    write(finding_lines.notes(self.context.project.config, number, rows[index], findings))
         unusable = (Outcome.FRAGMENT, errored)
         summary.traffic.count(rows, self.routes, [outcome not in unusable for outcome in outcomes])
         return outcomes
 
-    def _outcome(self, row: Interaction, verdict: Verdict, is_routing: bool) -> tuple[Outcome, Verdict]:
+    @staticmethod
+    def _outcome(
+        row: Interaction, verdict: Verdict, is_fragment: Callable[[Interaction], bool] | None
+    ) -> tuple[Outcome, Verdict]:
         if isinstance(verdict, BaseException):
             return Outcome.ERRORED, verdict
         if not verdict or not any(finding.is_fault for finding in verdict):
             return Outcome.AGREED, verdict
         try:
-            is_fragment = is_routing and verdict[0].inputs is None and self._is_fragment(row)
+            cannot_stand = is_fragment and verdict[0].inputs is None and is_fragment(row)
         except Exception as error:
             return Outcome.ERRORED, error
-        return Outcome.FRAGMENT if is_fragment else Outcome.FLAGGED, verdict
+        return Outcome.FRAGMENT if cannot_stand else Outcome.FLAGGED, verdict
 
     def _keep(
         self,
@@ -127,10 +141,15 @@ class Scanner:
             rank = round((1 - finding.priority) * 10**6) << 32 | scatter
             if rank > sample.ceiling or len(row.message) > LONGEST_DRAFT:
                 continue
-            if not finding.is_fault and kind == "routing" and (outcome != Outcome.AGREED or self._is_fragment(row)):
+            if (
+                not finding.is_fault
+                and kind == "routing"
+                and (outcome != Outcome.AGREED or self.signals[signal].is_fragment(row))
+            ):
                 continue
             light = row if kind == "agent" or not (row.response or row.tools) else row.without_answer()
-            sample.add(Entry(rank, row.id, row.message, light, finding, self.routes.context(row), len(findings)))
+            tools = tuple([step.tool for step in row.tools])
+            sample.add(Entry(rank, row.id, row.message, light, finding, self.routes.context(row), len(findings), tools))
 
 
 def _verdicts(signal: BaseSignal, batch: batches.Batch) -> Sequence[Verdict]:

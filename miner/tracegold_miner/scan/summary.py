@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tracegold_miner.model.finding import Entry
 from tracegold_miner.model.sample import Sample
@@ -35,6 +36,9 @@ class BucketKey(NamedTuple):
     category: str
 
 
+Ceilings = Mapping[BucketKey | int, int]
+
+
 @dataclass
 class Summary:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
@@ -42,6 +46,9 @@ class Summary:
     problems: dict[tuple[Outcome, str], tuple[int, str]] = field(default_factory=dict)
     """(outcome, reason): how many rows, and the place of the first."""
     traffic: Traffic = field(default_factory=Traffic)
+    counts: Counter[tuple[int, str]] = field(default_factory=Counter)
+    """What each signal counted for its notes, by its index."""
+    ungrouped: int = 0
 
     @property
     def read(self) -> int:
@@ -57,20 +64,36 @@ class Summary:
             self.buckets.setdefault(key, Sample(sample.size)).merge(sample)
         for (outcome, reason), (count, place) in later.problems.items():
             self.note_problem(outcome, reason, place, count)
+        self.counts.update(later.counts)
+        self.ungrouped += later.ungrouped
         self.traffic.merge(later.traffic)
         self.trim()
 
     def trim(self) -> None:
+        """Bound the memory by dropping the smallest buckets, and count what was in them."""
         self.traffic.trim()
-        for key in sorted(self.buckets)[MOST_KEYS:] if len(self.buckets) > MOST_KEYS else ():
-            del self.buckets[key]
+        if len(self.buckets) > 2 * MOST_KEYS:
+            for key in sorted(self.buckets, key=lambda key: (-self.buckets[key].seen, key))[MOST_KEYS:]:
+                # A full sample has told the workers its ceiling, so dropping it would make the result depend on them.
+                if self.buckets[key].seen < self.buckets[key].size:
+                    self.ungrouped += self.buckets.pop(key).seen
 
     def compact(self) -> None:
         """Cut each sample to its size, so that a worker sends back no more than that."""
-        self.traffic.rightly_routed.items()
-        for sample in self.buckets.values():
+        for sample in self._samples().values():
             sample.items()
 
-    def ceilings(self) -> dict[BucketKey | None, int]:
+    def _samples(self) -> dict[BucketKey | int, Sample[Any]]:
+        return {**dict(enumerate((self.traffic.rightly_routed, self.traffic.profiles))), **self.buckets}  # type: ignore[dict-item]
+
+    def ceilings(self) -> Ceilings:
         """Return the hashes above which no later row can enter a sample. A worker need not send such rows back."""
-        return {None: self.traffic.rightly_routed.ceiling, **{key: each.ceiling for key, each in self.buckets.items()}}
+        return {key: sample.ceiling for key, sample in self._samples().items()}
+
+    @classmethod
+    def below(cls, ceilings: Ceilings) -> Summary:
+        """Return an empty summary whose samples of the traffic keep to these ceilings."""
+        summary = cls()
+        for key, sample in summary._samples().items():
+            sample.ceiling = ceilings.get(key, sample.ceiling)
+        return summary

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
 from zlib import crc32
 
 from tracegold.routing.routes import Categories, Route
@@ -14,7 +15,20 @@ from tracegold_miner.model.sample import Sample
 from tracegold_miner.signals.routes import BatchRoutes
 
 MOST_KEYS = 2000
+T = TypeVar("T")
 RoutedSample = Sample[tuple[int, str, str, Categories]]
+
+
+class Profile(NamedTuple):
+    """What a group's rows are compared by, to see where they gather. The first three fields order a sample."""
+
+    rank: int
+    id: str
+    opening: str
+    time: datetime | None
+    tools: tuple[str, ...]
+    implied: Categories
+    extra: dict[str, Any] | None
 
 
 @dataclass
@@ -23,8 +37,12 @@ class Traffic:
     categories: Counter[str] = field(default_factory=Counter)
     routed: Counter[tuple[str, bool]] = field(default_factory=Counter)
     """(category, disagreed): rows that stand alone and whose tools imply it. The category "" is all of them."""
+    answered: Counter[Categories] = field(default_factory=Counter)
+    """How often the router gave each route."""
     rightly_routed: RoutedSample = field(default_factory=lambda: Sample(10_000))
     """Shows what a new keyword would break."""
+    profiles: Sample[Profile] = field(default_factory=lambda: Sample(5000))
+    """A fair sample of all rows."""
     agents: set[Route] = field(default_factory=set)
     newest: datetime | None = None
 
@@ -35,6 +53,11 @@ class Traffic:
         for implied, count in Counter(routes.implied).items():
             self.categories.update(dict.fromkeys(implied, count))
         self.newest = max(filter(None, [self.newest, *[row.time for row in rows]]), default=None)
+        ceiling = self.profiles.ceiling
+        for index, rank in enumerate([crc32(row.id.encode()) for row in rows]):
+            if rank <= ceiling:
+                row, tools, implied = rows[index], routes.tool_names[index], routes.implied[index]
+                self.profiles.add(Profile(rank, row.id, row.message[:200], row.time, tools, implied, row.extra))
         if not routes.was_routed:
             return
         judged = [
@@ -44,7 +67,10 @@ class Traffic:
         ]
         for (implied, disagreed), count in Counter([entry[1:] for entry in judged]).items():
             self.routed.update({(category, disagreed): count for category in ("", *implied)})
-        self.agents.update(answer for answer in set(routes.answers) if type(answer) is Route and answer.agent)
+        for answer, count in Counter(routes.answers).items():
+            if type(answer) is Route:
+                self.answered[answer.categories] += count
+                self.agents.update([answer] if answer.agent else ())
         sample = self.rightly_routed
         for row, implied, disagreed in judged:
             if not disagreed:
@@ -57,14 +83,21 @@ class Traffic:
         self.categories.update(later.categories)
         self.routed.update(later.routed)
         self.rightly_routed.merge(later.rightly_routed)
+        self.profiles.merge(later.profiles)
+        self.answered.update(later.answered)
         self.agents |= later.agents
         self.newest = max(filter(None, (self.newest, later.newest)), default=None)
 
     def trim(self) -> None:
-        """Keep only the names that sort first, since a log may have endless ones."""
-        for name in sorted(self.tools)[MOST_KEYS:] if len(self.tools) > MOST_KEYS else ():
-            del self.tools[name]
+        """Keep only the commonest names, since a log may have endless ones."""
+        self.tools, self.answered = _commonest(self.tools, str), _commonest(self.answered, sorted)
         if len(self.agents) > MOST_KEYS:
             self.agents = set(
                 sorted(self.agents, key=lambda route: (sorted(route.categories), route.agent))[:MOST_KEYS]
             )
+
+
+def _commonest(counts: Counter[T], order: Callable[[T], Any]) -> Counter[T]:
+    if len(counts) <= 2 * MOST_KEYS:
+        return counts
+    return Counter(dict(sorted(counts.items(), key=lambda pair: (-pair[1], order(pair[0])))[:MOST_KEYS]))

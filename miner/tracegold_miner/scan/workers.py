@@ -17,12 +17,12 @@ from typing import Any
 
 from tracegold.errors import ServiceError, TracegoldError
 from tracegold.project import Project
-from tracegold_miner.scan.scanner import Ceilings, Scanner
-from tracegold_miner.scan.summary import Summary
+from tracegold_miner.scan.scanner import Outputs, Scanner
+from tracegold_miner.scan.summary import Ceilings, Summary
 from tracegold_miner.sources.base import Partition
 
-Scanned = tuple[Summary, bytes]
-"""A partition's summary, and its lines for `--outcomes`."""
+Scanned = tuple[Summary, list[bytes]]
+"""A partition's summary, and its lines for each of the `Outputs`."""
 
 _scanners: dict[str, Scanner] = {}
 
@@ -33,7 +33,8 @@ class Job:
     project: Project
     learnt: list[Any]
     """What each signal's `fit` returned."""
-    wants_outcomes: bool
+    wanted: list[bool]
+    """Which of the `Outputs` are wanted."""
 
 
 @dataclass
@@ -62,9 +63,9 @@ def scan(job: Job, partition: Partition, ceilings: Ceilings) -> Scanned | Traceg
     try:
         if job.id not in _scanners:
             _scanners[job.id] = Scanner(job.project, job.learnt)
-        lines = io.BytesIO()
-        summary = _scanners[job.id].scan(partition, ceilings, lines.write if job.wants_outcomes else None)
-        return summary, lines.getvalue()
+        files = [io.BytesIO() for _ in job.wanted]
+        outputs = Outputs(*(file.write if wanted else None for file, wanted in zip(files, job.wanted, strict=True)))
+        return _scanners[job.id].scan(partition, ceilings, outputs), [file.getvalue() for file in files]
     except TracegoldError as error:
         return type(error)(str(error))
     except Exception as error:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, TypeVar, get_args
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, get_args
 
 from pydantic import ConfigDict
 
@@ -12,9 +14,12 @@ from tracegold.config.schema import SignalConfig
 from tracegold.config.suites import Kind, SuiteConfig
 from tracegold.project import Project
 from tracegold_miner.model.conversation import Conversation
-from tracegold_miner.model.finding import Finding
+from tracegold_miner.model.finding import Entry, Finding
 from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.signals.routes import BatchRoutes
+
+if TYPE_CHECKING:
+    from tracegold_miner.language.embedding import Embed
 
 T = TypeVar("T")
 Judgement = Iterable[Finding] | Finding | None
@@ -56,6 +61,13 @@ class SignalContext:
     routes: BatchRoutes
     is_fragment: Callable[[Interaction], bool]
 
+    @cached_property
+    def embed(self) -> Embed | None:
+        """The embedder that `meaning` names, or None where messages are compared by their words."""
+        from tracegold_miner.language.embedding import load_embedder
+
+        return load_embedder(self.project)
+
 
 class BaseSignal:
     """Override `judge` or `judge_conversation`. To learn from the log first, set `sample_size` and override `fit`."""
@@ -76,6 +88,10 @@ class BaseSignal:
         self.settings, self.context = settings, context
         self.learnt: Any = None
         """What `fit` returned."""
+        self.expected_rows: int | None = None
+        """During `fit`, about how many rows the window has, if the source can tell."""
+        self.counts = Counter[str]()
+        """Whatever it counts here, in any worker, is summed and given to `notes`."""
 
     @property
     def suite(self) -> SuiteConfig:
@@ -98,6 +114,21 @@ class BaseSignal:
     def judge_batch(self, rows: Sequence[Interaction]) -> Sequence[Verdict]:
         """Judge up to about a thousand rows. Override it where that is quicker than one at a time."""
         return [verdict_of(self.judge, row) for row in rows]
+
+    def is_fragment(self, row: Interaction) -> bool:
+        return self.context.is_fragment(row)
+
+    def drafting_settings(self, kind: str) -> SignalConfig:
+        """Return the suite and the quota for one kind of finding."""
+        return self.settings
+
+    def evidence(self, entry: Entry) -> list[tuple[Interaction, str]]:
+        """Return a few like rows for a draft to show, each with what it got."""
+        return []
+
+    def notes(self, counts: Counter[str]) -> list[str]:
+        """Return what the summary should say of how the signal worked. It must hold no log text."""
+        return []
 
 
 def verdict_of(judge: Callable[[T], Judgement], subject: T) -> Verdict:

@@ -16,6 +16,7 @@ BUILT_IN = {
     "sample": "sample:SampleSignal",
     "label": "label:LabelSignal",
     "feedback": "feedback:FeedbackSignal",
+    "tool_choice": "tool_choice:ToolChoiceSignal",
     "trajectory": "trajectory:TrajectorySignal",
 }
 """Each is imported only if the config names it."""

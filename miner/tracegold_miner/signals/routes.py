@@ -17,7 +17,7 @@ class BatchRoutes:
         is_needed = any(suites[signal.suite].kind == "routing" for signal in project.config.signals)
         self.router = Router.of(project) if is_needed else None
         self._neutral = frozenset(project.config.routing.neutral_categories)
-        self._implied = lru_cache(10_000)(ToolMap(project.config.routing).implied)
+        self.implied_by_tools = lru_cache(10_000)(ToolMap(project.config.routing).implied)
         self.tool_names: list[tuple[str, ...]] = []
         self.implied: list[Categories] = []
         self._rows: Sequence[Interaction] = ()
@@ -26,7 +26,7 @@ class BatchRoutes:
     def begin(self, rows: Sequence[Interaction]) -> None:
         self._rows, self._answers = rows, None
         self.tool_names = [tuple([step.tool for step in row.tools]) for row in rows]
-        self.implied = list(map(self._implied, self.tool_names))
+        self.implied = list(map(self.implied_by_tools, self.tool_names))
 
     def context(self, row: Interaction) -> Categories | None:
         """Return what the previous turn's tools implied, for a router that takes it."""
@@ -35,7 +35,7 @@ class BatchRoutes:
         return self.implied_by(row.previous) or None
 
     def implied_by(self, row: Interaction) -> Categories:
-        return self._implied(tuple([step.tool for step in row.tools]))
+        return self.implied_by_tools(tuple([step.tool for step in row.tools]))
 
     def route(self, rows: Sequence[Interaction]) -> list[Answer | None]:
         """Return today's router's answers; with no router, what production recorded."""

@@ -4,11 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
+from tracegold.config.schema import SignalConfig
 from tracegold.routing.routes import Categories, Route
-from tracegold_miner.model.finding import Finding, Misroute
+from tracegold_miner.model.finding import Blame, Entry, Finding, Misroute
 from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.signals.base import BaseSignal, SignalContext, SignalSettings, Verdict
+
+if TYPE_CHECKING:
+    from tracegold_miner.language.witness import Witness
+
+AGENT_SLIP = "agent_slip"
+_MOST_EMBEDDED = 4500
+"""With more rows than this, their words alone tell a category about as well as the embedder does, and far sooner."""
+_SLIP_MARGIN = 0.2
+_TOOL = "tool:"
+"""Marks a tool's name among the witness's labels, which are otherwise categories."""
 
 
 def listed(categories: Categories) -> str:
@@ -33,21 +45,96 @@ class RouteSignal(BaseSignal):
 
 
 class RoutingSignal(RouteSignal):
+    """Blames the router, unless like requests get the tools of the category that it chose. Then the agent slipped."""
+
+    learnt: Witness | None
     finds_misroutes = True
+    sample_size = 8000
     descriptions = {
         Misroute.EXTRA: "routed here wrongly; no trigger found",
         Misroute.MISSED: "missed; these have nothing in common",
+        AGENT_SLIP: "the router was right, and the agent called another category's tool",
     }
 
+    def fit(self, sample: Sequence[Interaction]) -> Witness | None:
+        from tracegold_miner.language.witness import Example, Witness
+
+        routes = self.context.routes
+        examples = [
+            Example(row.message, (*sorted(implied), *(_TOOL + step.tool for step in row.tools)), row)
+            for row in sample
+            if (implied := routes.implied_by(row))
+        ]
+        if len({each.labels[0] for each in examples}) < 2:
+            return None
+        is_small = len({each.message for each in examples}) <= _MOST_EMBEDDED
+        return Witness.learn(examples, self.context.embed if is_small else None)
+
     def judge_batch(self, rows: Sequence[Interaction]) -> list[Verdict]:
-        return self.compare_routes(_misroutes)
+        if self.learnt is None:
+            return self.compare_routes(_misroutes_of_unknown_blame)
+        verdicts, routes = self.compare_routes(_misroutes_of_the_router), self.context.routes
+        apart = [
+            (index, answer[0])
+            for index, (verdict, answer) in enumerate(zip(verdicts, routes.answers, strict=True))
+            if verdict and type(answer) is Route and answer[0] and answer[0].isdisjoint(routes.implied[index])
+        ]
+        scores = self.learnt.scores([rows[index].message for index, _ in apart])
+        for (index, routed), each in zip(apart, scores, strict=True):
+            try:
+                verdicts[index] = self._slip(self.learnt, rows[index], routed, each) or verdicts[index]
+            except Exception as error:  # from the user's own fragment filter
+                verdicts[index] = error
+        return verdicts
+
+    def _slip(self, witness: Witness, row: Interaction, routed: Categories, scores: Any) -> list[Finding] | None:
+        dispute = witness.dispute(scores, self.context.routes.implied_by(row), among=routed)
+        if dispute is None or dispute.margin < _SLIP_MARGIN or self.is_fragment(row):
+            return None
+        names = (label.removeprefix(_TOOL) for label in witness.labels if label.startswith(_TOOL))
+        tools = [name for name in names if dispute.label in self.context.routes.implied_by_tools((name,))]
+        usual = max(tools, key=lambda name: scores[witness.columns[_TOOL + name]], default=None)
+        return [
+            Finding(
+                AGENT_SLIP,
+                dispute.label,
+                expected_output={"tools": [usual]} if usual else {},
+                observed={"steps": [{"tool": step.tool, "arguments": step.arguments} for step in row.tools]},
+                why=f"the router chose {dispute.label}, and like requests get its tools (score {dispute.margin:.2f})",
+                inputs={"message": row.message},
+                priority=min(1, dispute.margin / 2),
+                score=dispute.margin,
+                blame=Blame.AGENT,
+            )
+        ]
+
+    def evidence(self, entry: Entry) -> list[tuple[Interaction, str]]:
+        if self.learnt is None or entry.finding.blame is not Blame.AGENT:
+            return []
+        like = self.learnt.nearest(entry.message, self.context.embed)
+        return [(each.row, "+".join(step.tool for step in each.row.tools)) for each in like]
+
+    def drafting_settings(self, kind: str) -> SignalConfig:
+        """Send the agent's slips to the first agent suite. With none, they are counted and not drafted."""
+        if kind != AGENT_SLIP:
+            return self.settings
+        suite = self.context.project.config.agent_suite
+        return self.settings.model_copy(update={"suite": suite} if suite else {"per_group": 0})
 
 
-@lru_cache(10_000)
-def _misroutes(routed: Categories, implied: Categories) -> tuple[Finding, ...]:
-    expected, observed = {"categories": sorted(implied)}, {"categories": sorted(routed)}
-    why = f"the tools that ran belong to {listed(implied)}"
-    wrong = {Misroute.EXTRA: routed - implied, Misroute.MISSED: implied - routed}
-    return tuple(
-        Finding(kind, name, expected, observed, why) for kind, names in wrong.items() for name in sorted(names)
-    )
+def _misroutes(blame: Blame | None) -> Callable[[Categories, Categories], Verdict]:
+    @lru_cache(10_000)
+    def compare(routed: Categories, implied: Categories) -> Verdict:
+        expected, observed = {"categories": sorted(implied)}, {"categories": sorted(routed)}
+        why = f"the tools that ran belong to {listed(implied)}"
+        wrong = {Misroute.EXTRA: routed - implied, Misroute.MISSED: implied - routed}
+        return tuple(
+            Finding(kind, name, expected, observed, why, blame=blame)
+            for kind, names in wrong.items()
+            for name in sorted(names)
+        )
+
+    return compare
+
+
+_misroutes_of_unknown_blame, _misroutes_of_the_router = _misroutes(None), _misroutes(Blame.ROUTER)

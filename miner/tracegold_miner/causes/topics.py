@@ -1,0 +1,66 @@
+"""Groups messages by what they mean, and finds the words that set a group apart."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tracegold_miner.language.embedding import Embed, Vectors, WordVectors, tokens_of, unit_length
+from tracegold_miner.language.vocabulary import words
+
+_APART, _APART_BY_WORDS = 0.75, 0.9
+"""The mean cosine distance at which two clusters stay apart."""
+_IN_ENOUGH = 0.2
+
+
+def _content(text: str) -> set[str]:
+    return {word for word in tokens_of(text) if len(word) > 2 or not word.isascii()} - words("function")
+
+
+class Topics:
+    def __init__(self, embed: Embed | None, ordinary: Sequence[str]) -> None:
+        """`ordinary` are messages from all over the log, against which a group's words stand out."""
+        self._embed, self._ordinary = embed, ordinary
+
+    @cached_property
+    def _spread(self) -> Counter[str]:
+        return Counter(word for text in self._ordinary for word in _content(text))
+
+    def vectors(self, texts: Sequence[str]) -> Vectors:
+        """Embed texts. Only vectors from one call can be compared."""
+        if self._embed:
+            return self._embed(texts)
+        bare = [" ".join(sorted(_content(text))) for text in texts]
+        return WordVectors([*bare, *[""] * 4 * len(bare)])(bare)  # so that a word which most of them have still counts
+
+    def clusters(self, vectors: Vectors) -> list[list[int]]:
+        """Return the indexes of each average-linkage cluster, largest first."""
+        if len(vectors) < 2:
+            return [list(range(len(vectors)))]
+        from scipy.cluster.hierarchy import fcluster, linkage
+
+        distances = np.maximum(1 - (vectors @ vectors.T).round(4), 0)[np.triu_indices(len(vectors), 1)]
+        numbers = fcluster(linkage(distances, "average"), _APART if self._embed else _APART_BY_WORDS, "distance")
+        members = [np.flatnonzero(numbers == number).tolist() for number in np.unique(numbers)]
+        return sorted(members, key=lambda each: (-len(each), each[0]))
+
+    def distinguishing_words(self, texts: Iterable[str]) -> list[str]:
+        """Return words that many of the texts have and few other messages do, the most telling first."""
+        bags = [_content(text) for text in set(texts)]
+        counts = Counter(word for bag in bags for word in bag)
+        worth = {
+            word: count * math.log((len(self._ordinary) + 10) / (self._spread[word] + 1))
+            for word, count in counts.items()
+            if count >= max(2, _IN_ENOUGH * len(bags))
+        }
+        return sorted(worth, key=lambda word: (-worth[word], word))[:6]
+
+
+def closeness_to(members: Vectors, others: Vectors) -> Vectors:
+    """Return each of `others`' cosine similarity to the centre of `members`."""
+    closeness: Vectors = others @ unit_length(members.mean(axis=0, keepdims=True))[0]
+    return closeness
