@@ -6,6 +6,7 @@ import json
 import re
 import shlex
 import sys
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -17,7 +18,8 @@ from tracegold.project import CONFIG_NAME
 from tracegold.services import git
 from tracegold.util import files, yaml_io
 from tracegold.util.sections import Section
-from tracegold_cli.survey import Survey
+from tracegold.util.validation import as_list
+from tracegold_cli.survey import AGENT_SUITE, CLASSIFICATION_SUITE, ROUTING_SUITE, Survey
 
 WORKFLOWS = ("gates", "nightly", "weekly")
 
@@ -64,18 +66,19 @@ def set_up(root: Path, found: Survey, source: str | None, hook: bool) -> list[Se
     top = git.top_level(root) or root
     folder = root.resolve().relative_to(top.resolve()).as_posix()
     values = {"source": source, "extra": found.extra, "install_app": _install_command(root), "folder": folder}
-    values |= {"window": " --since 14d" if found.has_times else ""}
+    values |= {"window": " --since 14d" if found.census.has_times or not found.census.rows else ""}
+    in_files = found.source["kind"] == "file"
+    names = {"routing": ROUTING_SUITE, "agent": AGENT_SUITE, "classification": CLASSIFICATION_SUITE}
+    datasets = {} if (root / CONFIG_NAME).exists() else found.suites
     wanted = {
-        root / CONFIG_NAME: render("tracegold.yaml.jinja", project=root.name, found=found),
+        root / CONFIG_NAME: render("tracegold.yaml.jinja", project=root.name, found=found, **names),
         root / "drafts" / ".gitignore": "*\n!.gitignore\n",
         root / "datasets" / ".gitattributes": "decisions.jsonl merge=union\n",
-        **(
-            {}
-            if (root / CONFIG_NAME).exists()
-            else {root / "datasets" / "routing_real.yaml": "name: routing_real\ncases: []\n"}
-        ),
+        **{root / path: f"name: {Path(path).stem}\ncases: []\n" for path in datasets.values()},
         **{
-            top / ".github" / "workflows" / f"tracegold-{name}.yml": render(f"{name}.yml.jinja", **values)
+            top / ".github" / "workflows" / f"tracegold-{name}.yml": render(
+                f"{name}.yml.jinja", in_files=in_files, **values
+            )
             for name in WORKFLOWS
         },
     }
@@ -96,43 +99,68 @@ def set_up(root: Path, found: Survey, source: str | None, hook: bool) -> list[Se
         if not path.exists():
             files.write(path, text)
             path.chmod(0o755) if path.name == "pre-commit" else None
-    return [
-        section
-        for section in (Section("Files", lines), *_findings(found), _next_steps(found, source))
-        if section.lines or section.rows
-    ]
+    # What was found describes the config that would have been written, and not one that was kept.
+    advice = [*_findings(found), _next_steps(found, source)] if datasets else _findings(found)[:2]
+    return [section for section in (Section("Files", lines), *advice) if section.lines or section.rows]
 
 
 def _findings(found: Survey) -> list[Section]:
-    fields = found.source.get("fields", {})
+    fields = [[name, ", ".join(as_list(columns))] for name, columns in found.source.get("fields", {}).items()]
+    tools = [[name, f"{n:,}"] for name, n in found.census.tools.most_common()]
+    signals = [[each["kind"], each["suite"]] for each in found.signals]
     return [
-        Section(
-            f"Fields of {found.source.get('table')}",
-            columns=["Field", "Column"],
-            rows=[list(pair) for pair in fields.items()],
-        ),
-        Section(
-            "Tools seen", columns=["Tool", "Calls"], rows=[[name, f"{n:,}"] for name, n in found.tools.most_common()]
-        ).shortened(40),
+        Section(f"Fields of {found.source.get('table') or 'the log'}", columns=["Field", "Column"], rows=fields),
+        Section("Tools seen", columns=["Tool", "Calls"], rows=tools).shortened(40 if found.router else 10),
+        Section("Signals", columns=["Signal", "Drafts for"], rows=signals),
     ]
+
+
+def _config_steps(found: Survey) -> Iterator[str]:
+    census, kinds = found.census, {each["kind"] for each in found.signals}
+    if found.router:
+        yield f"Check that {found.router} is your router. If you have none, remove `routing` and its signal and suite."
+    elif found.doubtful_router:
+        yield f"{found.doubtful_router} was not taken for a router. If it is one, see `routing` in {CONFIG_NAME}."
+    if "routing" in kinds:
+        yield "Check `routing.categories`: each must be named as your router names it."
+    elif found.router:
+        yield "Fill in `routing.categories`, and uncomment the `routing` signal."
+    if not census.rows and found.source["kind"] == "sql":
+        yield "No log was read, so check `sources.production`. `init --log FILE` or `--database URL` fills it in."
+    if not (found.may_have_tools or census.dimensions):
+        yield "No tools or labels were seen, so `mine` can judge nothing. Name their column: `fields: {tools: NAME}`."
+    if census.dimensions:
+        yield f"Check the labels of `{CLASSIFICATION_SUITE}`: a rare one may be missing."
+    elif census.has_labels or census.has_predictions:
+        yield "The log's labels or predictions do not look like a few classes, so no classification suite was written."
+    if census.has_feedback and "feedback" not in kinds:
+        yield "The log's feedback is not used. The `feedback` signal needs a classification suite, and the bad values."
+    elif "feedback" in kinds:
+        yield "Check that the `feedback` signal says which feedback is bad."
+    if census.carried_columns:
+        yield "The columns in `fields.extra` are copied into cases. Remove any that must not be committed."
 
 
 def _next_steps(found: Survey, source: str | None) -> Section:
-    steps = [
-        f"Check that {found.router} is your router."
-        if found.router
-        else "No router was found. Set `routing.router` to yours.",
-        "Check `routing.categories`: each must be named as your router names it."
-        if found.tools
-        else "Fill in `routing.categories`.",
-        "Set DATABASE_URL, to a read-only account." if found.source.get("url") == "${DATABASE_URL}" else None,
-        "Run `tracegold peek`, `tracegold mine` and `tracegold review`. The gate fails until it has a case.",
-        "The nightly job must be able to reach the log: add a step that fetches it."
-        if found.source["kind"] == "file"
-        else None,
-        None
-        if source
-        else "The workflows need to know where to get tracegold: set the repository variable "
-        "TRACEGOLD_SOURCE to git+https://….",
-    ]
-    return Section("Next", [f"{number}. {step}" for number, step in enumerate(filter(None, steps), 1)])
+    steps = list(_config_steps(found))
+    if found.source.get("url") == "${DATABASE_URL}":
+        steps.append("Set DATABASE_URL, to a read-only account.")
+    steps.append("Run `tracegold peek`, `tracegold mine` and `tracegold review`.")
+    lacking = {
+        ROUTING_SUITE: None if found.router else "`routing.router`",
+        AGENT_SUITE: "`agent` or `task`",
+        CLASSIFICATION_SUITE: "`task` or `model`",
+    }
+    needs = "; ".join(f"`{name}` needs {lacking[name]}" for name in found.suites if lacking[name])
+    steps.append(
+        f"Before `tracegold run` can score a suite's cases, name the code to test in {CONFIG_NAME}: {needs}. "
+        "The gate, and so the pull-request job, fails until it has scored a case."
+    )
+    if found.source["kind"] == "file":
+        steps.append("The nightly job must be able to reach the log: add a step that fetches it.")
+    if not source:
+        steps.append(
+            "The workflows need to know where to get tracegold: set the repository variable "
+            "TRACEGOLD_SOURCE to git+https://…."
+        )
+    return Section("Next", [f"{number}. {step}" for number, step in enumerate(steps, 1)])

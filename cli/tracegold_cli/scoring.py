@@ -104,6 +104,7 @@ def run(
     )
     plans = selection.select(project, suites or (), provider or (), phase, live, options)
     output.warn([] if plans else ["No suite or provider is live, so nothing was run."])
+    output.warn([] if suites or live or provider or phase else selection.left_out(project, plans))
     selection.set_baselines(plans, baseline)
     mirrors = reporting.open_mirrors(project, trace, langfuse)
     vanished = weakening.vanished_suites(project, base) if base else []

@@ -1,3 +1,4 @@
+import itertools
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ import pytest
 import yaml
 
 from support import databases
-from support.workspace import REPOSITORY, ROUTER
+from support.workspace import REPOSITORY, ROUTER, routing_case
 
 ROWS = [("When is the next train?", "transport_query"), ("taxi now", "transport_book"), ("Will it rain", "get_weather")]
 
@@ -26,6 +27,7 @@ def test_init_reads_the_repository_and_the_database_and_the_loop_then_works(ws):
         "app.intent:classify_intent",
         {"weather": ["get_weather"], "transport": ["transport_*"]},
     )
+    assert list(yaml.safe_load(ws.read("tracegold.yaml"))["suites"]) == ["routing-real", "tools-real"]
     ws.configure(sanitise={"names": "list"})
     ws.run("promote", *ws.json("mine")["groups"][0]["drafts"])
     assert ws.json("run")["cases"]["open"] == 1
@@ -48,6 +50,136 @@ def test_init_takes_the_settings_that_its_errors_ask_for_and_writes_jobs_that_wo
     assert ws.peek()[0]["message"] == "hello"
     assert "nothing was run" in ws.run("run", "--live").err
     ws.error("run", "--live", "--no-skip")
+
+
+def requests(**columns):
+    """Requests for three tools, a few of which get the wrong one on one channel. Each column is a function of a row."""
+    things = "red green blue black white small large old new quiet loud early late long short warm cold".split()
+    asks = {
+        "weather_query": "forecast for the {} {} coast",
+        "music_play": "play a {} {} song",
+        "taxi_book": "book a {} {} taxi",
+    }
+    rows = [
+        {"user_message": ask.format(one, other), "tools_used": tool, "channel": ("app", "web", "sms")[n % 3]}
+        for tool, ask in asks.items()
+        for n, (one, other) in enumerate(itertools.combinations(things, 2))
+    ]
+    for row in rows[:120:10]:
+        row |= {"tools_used": "music_play", "channel": "voice"}
+    return [row | {name: value(n, row) for name, value in columns.items()} for n, row in enumerate(rows)]
+
+
+def initialised(ws, *arguments):
+    said = ws.run("init", *arguments).out
+    config = yaml.safe_load(ws.read("tracegold.yaml"))
+    ws.write("tracegold.yaml", ws.read("tracegold.yaml").replace("names: model", "names: list"))
+    return said, config
+
+
+def kinds(config):
+    return [signal["kind"] for signal in config["signals"]]
+
+
+def test_with_no_router_the_log_is_mined_and_run_says_what_is_missing_until_there_is_an_agent(ws):
+    ws.jsonl("log.jsonl", requests())
+    said, config = initialised(ws, "--log", "log.jsonl")
+    assert kinds(config) == ["tool_choice", "trajectory"]
+    assert "routing" not in said
+    assert "DATABASE_URL" not in ws.read(".github/workflows/tracegold-nightly.yml")
+    assert "`agent: module:object`" in ws.error("run")
+    (group,) = ws.json("mine")["groups"]
+    assert (group["kind"], group["count"]) == ("wrong_tool", 12)
+    assert [(each["column"], each["value"]) for each in group["gathers"]] == [("channel", "voice")]
+    ws.run("promote", *group["drafts"])
+    assert "`task: module:function`" in ws.error("run")
+    ws.write("app/agents.py", "def answer(inputs):\n    return {'steps': [{'tool': 'weather_query'}]}\n")
+    ws.write("tracegold.yaml", ws.read("tracegold.yaml").replace("# task:", "task:"))
+    ws.run("lock")
+    assert ws.json("run")["cases"]["passed"] == len(group["drafts"])
+
+
+def test_an_unstarted_suite_is_passed_over_only_by_a_plain_run_and_only_while_it_never_had_cases(ws):
+    ws.routed(cases=[routing_case("a", "taxi", ["transport"])]).dataset([], "t")
+    suites = yaml.safe_load(ws.read("tracegold.yaml"))["suites"]
+    ws.configure(suites=suites | {"t": {"kind": "agent", "dataset": "datasets/t.yaml"}})
+    assert "`t` was not run" in ws.run("run").err
+    assert "names no agent" in ws.error("run", "t")
+    assert "names no agent" in ws.error("run", "--phase", "tools")
+    ws.dataset([{"name": "a", "inputs": {"message": "hi"}, "expected_output": {"tools": []}}], "t")
+    assert "names no agent" in ws.error("run")
+    ws.commit()
+    ws.dataset([], "t")
+    assert "`t` had cases" in ws.run("run", "--base", "HEAD", code=1).err
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def route(path):\n    raise KeyError(path)\n",
+        "def route(text):\n    def register(view):\n        return view\n    return register\n",
+        "import flask\n@flask.app.post('/intent')\ndef classify_intent(message):\n    pass\n",
+    ],
+)
+def test_a_web_frameworks_function_is_not_taken_for_the_router(ws, code):
+    ws.write("web.py", code)
+    ws.log(requests(route=lambda n, row: ("/chat", "/voice")[n % 2]))
+    _, config = initialised(ws, "--database", "sqlite:///log.db")
+    assert list(config["suites"]) == ["tools-real"]
+    assert ws.json("mine")["outcomes"]["flagged"] == 12
+
+
+def test_recorded_routes_name_the_categories(ws):
+    routes = {"forecast": "outdoors", "play": "media", "book": "travel"}
+    ws.log(requests(route=lambda n, row: routes[row["user_message"].split()[0]] if n != 300 else "media"))
+    _, config = initialised(ws, "--log", "log.db")
+    assert config["routing"]["categories"] == {
+        "media": ["music_play"],
+        "outdoors": ["weather_query"],
+        "travel": ["taxi_book"],
+    }
+    assert config["sources"]["production"]["fields"] == {"extra": ["channel"]}
+    assert "routing" in {group["signal"] for group in ws.json("mine")["groups"]}
+    assert "routing.router" in ws.error("run")
+
+
+@pytest.mark.parametrize(
+    ("feedback", "settings"),
+    [(("up", "down"), {"negative": ["down"], "positive": ["up"]}), ((5, 1), {"below": 3}), ((1, -1), {"below": 0})],
+)
+def test_predictions_labels_and_feedback_get_a_classification_suite(ws, feedback, settings):
+    rows = requests(
+        prediction=lambda n, row: row["tools_used"].split("_")[0],
+        label=lambda n, row: "Weather" if n < 20 else "jo.bloggs@fastpost.test" if n == 20 else None,
+        feedback=lambda n, row: feedback[row["channel"] == "voice"],
+    )
+    ws.jsonl("log.jsonl", [{name: row[name] for name in row if name != "tools_used"} for row in rows])
+    ws.write("model.py", "def classify(text):\n    return 'music'\n")
+    _, config = initialised(ws, "--log", "log.jsonl")
+    assert list(config["suites"]) == ["labels-real"]
+    assert config["suites"]["labels-real"]["dimensions"] == {"label": {"labels": ["music", "taxi", "weather"]}}
+    assert config["signals"][1] == {"kind": "feedback", "suite": "labels-real", **settings}
+    assert {group["signal"] for group in ws.json("mine")["groups"]} == {"label", "feedback", "tool_choice"}
+    assert "names no classifier" in ws.error("run")
+
+
+def test_init_carries_columns_with_few_values_and_writes_nothing_personal(ws):
+    people = ("Maria Lopez", "John Smith")
+    rows = requests(
+        model=lambda n, row: "small-1",
+        meta=lambda n, row: {"version": f"1.{n % 2}", "ip": f"81.2.69.{n % 2}"},
+        latency=lambda n, row: n,
+        gender=lambda n, row: "fm"[n % 2],
+        handler=lambda n, row: people[n % 2],
+        prediction=lambda n, row: people[n % 2],
+        expected=lambda n, row: f"Here is what you asked for: {row['user_message']}",
+    )
+    ws.jsonl("log.jsonl", rows)
+    said, config = initialised(ws, "--log", "log.jsonl")
+    assert config["sources"]["production"]["fields"] == {"extra": ["channel", "model", "meta.version"]}
+    assert list(config["suites"]) == ["tools-real"]
+    assert not re.search("Maria|Smith|asked for", said + ws.read("tracegold.yaml"))
+    assert ws.peek()[1]["extra"] == {"channel": "web", "model": "small-1", "meta.version": "1.1"}
 
 
 def test_init_never_writes_a_password(ws, postgres):

@@ -13,7 +13,7 @@ from tracegold.services import git
 from tracegold.util import encodings, yaml_io
 from tracegold.util.validation import as_list
 from tracegold_eval.gate.verdict import rule_against
-from tracegold_eval.plan.planning import Plan
+from tracegold_eval.plan.planning import Plan, is_unstarted
 from tracegold_eval.record import RuleResult
 
 
@@ -45,8 +45,12 @@ def _cases_at(project: Project, ref: str, path: Path) -> list[dict[str, Any]] | 
 
 
 def vanished_suites(project: Project, ref: str) -> list[str]:
-    """Return the free suites that had cases at `ref`, and have since been removed or made live."""
-    free = {name: project.path(suite.dataset) for name, suite in project.config.suites.items() if not suite.is_live()}
+    """Return the free suites that had cases at `ref`, and have since been removed, emptied or made live."""
+    free = {
+        name: project.path(suite.dataset)
+        for name, suite in project.config.suites.items()
+        if not suite.is_live() and not (project.path(suite.dataset).exists() and is_unstarted(project, name))
+    }
     return [
         name
         for name, suite in _suites_at(project, ref).items()

@@ -23,7 +23,11 @@ def build(plan: Plan, models: Models) -> Harness:
     elif routing.router:
         reference, place = routing.router, ("routing", "router")
     else:
-        raise plan.project.error(plan.place, "there is nothing to score. Set `routing.router`, or this suite's `task`.")
+        raise plan.project.error(
+            plan.place,
+            "there is nothing to score, since no router is named.\nSet `routing.router`, or this suite's `task`, "
+            "to the `module:function` of an f(message) that returns categories.",
+        )
     router = Router(plan.project, reference, place)
     intent, agent = IntentMatch(tuple(routing.neutral_categories)), AgentMatch()
 

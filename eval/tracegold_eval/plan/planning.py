@@ -91,6 +91,13 @@ def system_of(project: Project, name: str, provider: str | None) -> System:
     return System(gate=[]) if provider == MAJORITY else suite.providers[provider]
 
 
+def is_unstarted(project: Project, name: str) -> bool:
+    """Return whether a suite has neither a system nor a case, as `init` leaves it."""
+    suite = project.suite(name)
+    has_router = suite.kind == "routing" and project.config.routing.router
+    return not (suite.has_system or has_router or read_dataset(project, name).cases)
+
+
 def unset(names: list[str]) -> list[str]:
     return [name for name in names if not os.environ.get(name)]
 

@@ -12,7 +12,7 @@ from tracegold.project import Project
 from tracegold_eval.gate.rules import read_rules
 from tracegold_eval.history import store
 from tracegold_eval.plan.options import RunOptions
-from tracegold_eval.plan.planning import MAJORITY, Plan, make_plan, provider_names, system_of
+from tracegold_eval.plan.planning import MAJORITY, Plan, is_unstarted, make_plan, provider_names, system_of
 
 Phase = Literal["routing", "tools"]
 
@@ -51,6 +51,8 @@ def select(
                 else bool(names) or not is_live or provider in providers or options.recording == "replay"
             ):
                 wanted.append((name, provider))
+    if not names and not options.dataset:  # if every suite is unstarted, the first says what it lacks
+        wanted = [(name, each) for name, each in wanted if each or not is_unstarted(project, name)] or wanted
     if options.dataset and len({name for name, _ in wanted}) > 1:
         same = [pair for pair in wanted if project.dataset_path(pair[0]).resolve() == options.dataset.resolve()]
         if not same:
@@ -72,6 +74,16 @@ def select(
         read_rules(plan)
     # A filter is meant for the suites that it fits. If it fits none, they all run, and fail for want of a case.
     return [plan for plan in plans if plan.cases or names or not options.filters()] or plans
+
+
+def left_out(project: Project, plans: Sequence[Plan]) -> list[str]:
+    """Return a line for each suite that a plain run passes over because it is unstarted."""
+    others = (name for name in project.config.suites if all(plan.name != name for plan in plans))
+    return [
+        f"`{name}` was not run: it has no cases and nothing to score yet. `tracegold run {name}` says what it needs."
+        for name in others
+        if is_unstarted(project, name)
+    ]
 
 
 def set_baselines(plans: Sequence[Plan], name: str | None) -> None:

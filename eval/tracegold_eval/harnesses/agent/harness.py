@@ -45,7 +45,12 @@ class _CaseRunner:
         self._task = project.function(system.task, *plan.place, "task") if system.task else None
         self.reference = system.task or system.agent or suite.agent or ""
         if not self.reference:
-            raise project.error(plan.place, "there is nothing to score. Give it `agent` or `task`.")
+            raise project.error(
+                plan.place,
+                "there is nothing to score, since this suite names no agent.\nAdd `agent: module:object` for a "
+                "pydantic-ai Agent, or `task: module:function` for an f(inputs) that runs any other and returns its "
+                "messages. Add `live: true` if it spends money.",
+            )
         if self._task is None:
             place = (*(plan.place if system.agent else here), "agent")
             self._agent = project.load(self.reference, *place)

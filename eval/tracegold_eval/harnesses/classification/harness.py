@@ -47,7 +47,9 @@ def _classifier(plan: Plan, models: Models) -> tuple[Callable[..., Any], dict[st
     if system.task:
         return plan.project.function(system.task, *plan.place, "task"), {"task": system.task}
     raise plan.project.error(
-        plan.place, "there is nothing to score. Give it `task`, `model` or `keywords`, or use --provider."
+        plan.place,
+        "there is nothing to score, since this suite names no classifier.\nAdd `task: module:function` for an f(text) "
+        "that returns a label, or `model: provider:name`, or `keywords`; or use --provider.",
     )
 
 
