@@ -1,6 +1,6 @@
 """Whole commands, timed in turn with the plain script that they would replace.
 
-    python benchmarks/speed.py DATA [--rows N] [--postgres URL] [--only mine|gate|sanitiser|reviewer]
+    python benchmarks/speed.py DATA [--rows N] [--postgres URL] [--only mine|tool_choice|gate|sanitiser|reviewer]
 
 DATA holds log.jsonl: lines of {user_message, tools_used}, where a tool is named CATEGORY_anything. The router is
 a substring router with one keyword list for each category.
@@ -29,6 +29,7 @@ import sqlalchemy as sa
 
 from tracegold.services import databases
 from tracegold.util import yaml_io
+from tracegold_miner.language.embedding import SENTENCE_MODEL
 
 TRACEGOLD = [sys.executable, "-m", "tracegold_cli"]
 ROUTER = """
@@ -71,6 +72,12 @@ class Bench:
         }
         (folder / "datasets").mkdir()
         (folder / "tracegold.yaml").write_text(yaml_io.dump(config), encoding="utf-8")
+        no_router = {
+            "sources": config["sources"],
+            "signals": [{"kind": "tool_choice", "suite": "tools"}],
+            "suites": {"tools": {"kind": "agent", "dataset": "datasets/tools.yaml"}},
+        }
+        (folder / "no_router.yaml").write_text(yaml_io.dump(no_router), encoding="utf-8")
         (folder / "router.py").write_text(ROUTER.format(keywords=self.keywords), encoding="utf-8")
 
     def _keywords(self) -> dict[str, list[str]]:
@@ -116,9 +123,10 @@ class Bench:
         shutil.rmtree(self.folder / "drafts", ignore_errors=True)
         environment = os.environ | {"LOG_URL": self.url.render_as_string(hide_password=False)}
         began = time.perf_counter()
-        child = subprocess.Popen(
-            command, cwd=self.folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        with (self.folder / "output").open("wb") as output:
+            child = subprocess.Popen(
+                command, cwd=self.folder, env=environment, stdout=output, stderr=subprocess.DEVNULL
+            )
         _, status, usage = os.wait4(child.pid, 0)
         if status:
             sys.exit(f"{command[-1][:40]} failed")
@@ -134,6 +142,15 @@ class Bench:
         self.side_by_side(f"mine, {size:,} rows", ["mine"], PLAIN_LOOP, runs=3 if size <= 1_000_000 else 1)
         if size == 1_000_000 and self.url.get_backend_name() == "sqlite":
             self.side_by_side("the same, --workers 1", ["mine", "--workers", "1"], PLAIN_LOOP, runs=3)
+
+    def tool_choice(self, size: int) -> None:
+        """Time it with the sentence model, and print what it says that it embedded. No plain script does its job."""
+        SENTENCE_MODEL.fetch()
+        self.fill(size)
+        seconds, memory = self.measure(*TRACEGOLD, "mine", "--config", "no_router.yaml", "--json")
+        mined = json.loads((self.folder / "output").read_bytes())
+        print(f"| tool_choice, {mined['read']:,} rows | {seconds:.1f} s | | | {memory:.0f} MB |", flush=True)
+        print(f"{mined['outcomes']['flagged']:,} flagged.", *mined["notes"], file=sys.stderr)
 
     def gate(self) -> None:
         def case(row: dict[str, Any]) -> dict[str, Any]:
@@ -227,7 +244,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--postgres", metavar="URL", help="a scratch database, in which bench_log is made anew")
-    parser.add_argument("--only", choices=["mine", "gate", "sanitiser", "reviewer"])
+    parser.add_argument("--only", choices=["mine", "tool_choice", "gate", "sanitiser", "reviewer"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         url = databases.read_url(arguments.postgres or f"sqlite:///{folder}/log.db", "--postgres")
@@ -235,6 +252,8 @@ def main() -> None:
         print("| | tracegold | plain | ratio | memory |\n|---|--:|--:|--:|--:|")
         for size in arguments.rows if arguments.only in (None, "mine") else ():
             bench.mining(size)
+        for size in arguments.rows if arguments.only in (None, "tool_choice") else ():
+            bench.tool_choice(size)
         for name, part in (("gate", bench.gate), ("sanitiser", sanitiser_growth), ("reviewer", bench.reviewer)):
             if arguments.only in (None, name):
                 part()
