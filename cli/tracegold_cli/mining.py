@@ -81,7 +81,16 @@ def mine(
     log, window = find_log(project, source, dates=dates, encoding=encoding), a.window(since, until, limit)
     with output.progress("Mining") as bar:
         options = mining.MineOptions(
-            window, max_drafts, workers, scheduler, outcomes, bridge.scorer(project), bar.advance, findings, bar.rename
+            window,
+            max_drafts,
+            workers,
+            scheduler,
+            outcomes,
+            bridge.scorer(project),
+            bar.advance,
+            findings,
+            bar.rename,
+            output.note,
         )
         mined = mining.mine(project, log, options)
     github.append_summary([overview.counts(mined)])

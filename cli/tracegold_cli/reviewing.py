@@ -109,7 +109,14 @@ def promote(
 
 def reject(
     ids: Ids,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is committed.")],
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. It is committed.")] = None,
+    router_was_right: Annotated[
+        bool,
+        typer.Option("--router-was-right", help="In place of --reason. It is drafted for the agent suite instead."),
+    ] = False,
+    tool: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --router-was-right: the tool that should have run.")
+    ] = None,
     group: Annotated[
         bool, typer.Option("--group", help="Their whole groups, which are then never drafted again.")
     ] = False,
@@ -118,8 +125,16 @@ def reject(
     config: a.Config = None,
 ) -> None:
     """Turn drafts down, so that they never return."""
+    if router_was_right == (reason is not None):
+        raise InputError("Give either --reason or --router-was-right.")
+    if tool is not None and not router_was_right:
+        raise InputError("--tool goes with --router-was-right.")
     session = _session(a.open_project(config), reviewer)
-    session.reject(session.groups_of(ids) if group else session.find(ids, "rejected"), reason, group)
+    drafts = session.groups_of(ids) if group else session.find(ids, "rejected")
+    if reason is None:
+        session.side_with_router(drafts, tool, group)
+    else:
+        session.reject(drafts, reason, group)
     _report(session, as_json)
 
 

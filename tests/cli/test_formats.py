@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from support.workspace import REPOSITORY
+from tracegold_miner.model.draft import FORMAT
 
 
 @pytest.fixture
@@ -48,9 +49,18 @@ def test_classification_rows(stored):
         assert stored.json("classify", "labels", "log.jsonl", "--out", out)["already_done"] == 3
 
 
+def test_a_draft_with_evidence(ws):
+    shutil.copytree(REPOSITORY / "tests/fixtures/format-2", ws.root, dirs_exist_ok=True)
+    (ws.root / "pending").rename(ws.root / "drafts")
+    (draft,) = ws.json("drafts")
+    assert {each["got"] for each in draft["evidence"]} == {"no tool"}
+    assert ws.json("promote", draft["id"])["accepted"][0]["status"] == "open"
+    assert ws.cases("tools")[0]["expected_output"] == {"tools": []}
+
+
 def test_a_newer_format_is_refused(stored):
     (draft,) = (stored.root / "pending").iterdir()
-    stored.write(f"drafts/{draft.name}", draft.read_text().replace("format: 1", "format: 2"))
+    stored.write(f"drafts/{draft.name}", draft.read_text().replace("format: 1", f"format: {FORMAT + 1}"))
     assert "newer format" in stored.error("promote", draft.stem)
     stored.write("datasets/decisions.jsonl", json.dumps({"format": 2}))
     assert "newer format" in stored.error("mine")

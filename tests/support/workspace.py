@@ -244,3 +244,10 @@ def classifier(ws, answers, expected, dimensions=None, **settings):
     ]
     dimensions = dimensions or {"alert": {"labels": ["fire", "quiet"], "positive": "fire"}}
     return ws.suite("classification", cases, dimensions=dimensions, **{"task": "app:classify", **settings})
+
+
+def add_agent_suite(ws):
+    """Add the agent suite `tools`, which has no system yet."""
+    ws.dataset([], "tools")
+    suites = yaml.safe_load(ws.read("tracegold.yaml")).get("suites", {})
+    return ws.configure(suites=suites | {"tools": {"kind": "agent", "dataset": "datasets/tools.yaml"}})

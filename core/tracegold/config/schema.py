@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import ConfigDict, Field, model_validator
 
 from tracegold.config.sources import SourceConfig
-from tracegold.config.suites import SuiteConfig
+from tracegold.config.suites import SuiteConfig, System
 from tracegold.errors import suggest
 from tracegold.util.validation import Pattern, Seconds, Strict, Text, Texts, refuse_key
+
+AnySystem = TypeVar("AnySystem", bound=System)
 
 
 class RoutingConfig(Strict):
@@ -22,6 +24,12 @@ class RoutingConfig(Strict):
     concurrency: int = Field(default=16, gt=0)
     probes: int = Field(default=50_000, ge=0)
     live: bool = False
+    version: Text | None = Field(default=None, min_length=1)
+    max_calls: int | None = Field(default=None, ge=0)
+
+    def is_scored_by(self, suite: SuiteConfig, system: System | None = None) -> bool:
+        """Return whether running a suite, or one of its providers, calls this router."""
+        return suite.kind == "routing" and self.router is not None and (system or suite).task in (None, self.router)
 
 
 class SignalConfig(Strict):
@@ -84,6 +92,19 @@ class Config(Strict):
         if self.meaning not in (None, "model", "words") and ":" not in str(self.meaning):
             advice = suggest(str(self.meaning), ["model", "words", "module:function"])
             raise refuse_key("meaning", f"`meaning` cannot be that. {advice}")
+        return self
+
+    @model_validator(mode="after")
+    def _live_router_makes_suites_live(self) -> Self:
+        """Mark whatever scores a live router as live, unless it says otherwise, so that nothing free pays for it."""
+
+        def marked(suite: SuiteConfig, system: AnySystem) -> AnySystem:
+            inherits = system.live is None and self.routing.is_scored_by(suite, system)
+            return system.model_copy(update={"live": True}) if inherits else system
+
+        for name, suite in self.suites.items() if self.routing.live else ():
+            providers = {key: marked(suite, each) for key, each in suite.providers.items()}
+            self.suites[name] = marked(suite, suite).model_copy(update={"providers": providers})
         return self
 
     @property

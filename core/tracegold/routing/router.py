@@ -20,6 +20,10 @@ Answer = Route | BaseException
 _GIVE_UP_AFTER = 5
 
 
+class Unasked(Exception):
+    """Stands for the answer to a question that was not put, because the calls allowed had all been made."""
+
+
 class _Overdue(BaseException):
     """Not an Exception, so that a router's own `except Exception` cannot swallow it."""
 
@@ -37,11 +41,18 @@ class Router:
         self._timeouts_in_a_row = 0
         self.takes_context = callables.takes_second_argument(self._function)
         self.is_async = callables.is_async(self._function)
+        self._is_concurrent = self.is_async
+        self.calls_left: int | None = None
+        """None where there is no limit."""
 
     @classmethod
     def of(cls, project: Project) -> Router | None:
         reference = project.config.routing.router
         return cls(project, reference) if reference else None
+
+    @property
+    def calls_at_once(self) -> int:
+        return self._concurrency if self._is_concurrent else 1
 
     def agent_for(self, categories: Categories) -> str | None:
         """What `select` picks for these categories."""
@@ -72,7 +83,7 @@ class Router:
 
     def many(self, questions: Sequence[Question], with_agent: bool = False, side_by_side: bool = False) -> list[Answer]:
         """An answer, or the exception that was raised in its place, for each question."""
-        if self.is_async or side_by_side:
+        if self._is_concurrent or side_by_side:
             if callables.loop_is_running():
                 return callables.run_to_end(self._gather(questions, with_agent))
             self._runner = self._runner or asyncio.Runner()  # one loop, since a router may hold connections
@@ -88,6 +99,10 @@ class Router:
                 answers.append(self._timed_out())
         return answers
 
+    def probe(self, questions: Sequence[Question], side_by_side: bool) -> list[Answer]:
+        """Return the answers to an experiment's questions. Each is a real call, even where answers are cached."""
+        return self.many(questions, side_by_side=side_by_side)
+
     def close(self) -> None:
         if self._runner:
             self._runner.close()
@@ -95,7 +110,7 @@ class Router:
 
     def _timed_out(self) -> TimeoutError:
         self._timeouts_in_a_row += 1
-        if self._timeouts_in_a_row >= _GIVE_UP_AFTER * (self._concurrency if self.is_async else 1):
+        if self._timeouts_in_a_row >= _GIVE_UP_AFTER * self.calls_at_once:
             problem = (
                 f"{self._timeouts_in_a_row} calls in a row took over {self._timeout:g} s. Raise `routing.timeout`."
             )

@@ -49,6 +49,8 @@ class Models:
         self.recording: Recording | None = None
         self.used: dict[str, set[str]] = {}
         mode, system = plan.options.recording, plan.system
+        if mode == "replay" and plan.suite.kind == "routing" and not system.task and plan.suite.is_live(system):
+            raise InputError(f"`{plan.name}` runs a live router, whose calls cannot be replayed. Name other suites.")
         if mode == "replay" and system.task and plan.suite.is_live(system):
             raise InputError(
                 f"`{plan.name}` runs a live `task`, whose calls cannot be replayed. Use `agent` or `model`."

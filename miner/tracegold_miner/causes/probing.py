@@ -11,7 +11,7 @@ from collections.abc import Generator, Iterable, Sequence
 from typing import TypeVar
 
 from tracegold.errors import InputError
-from tracegold.routing.router import Question, Router
+from tracegold.routing.router import Question, Router, Unasked
 from tracegold.routing.routes import Categories, Route
 from tracegold_miner.model.finding import Entry
 
@@ -21,6 +21,8 @@ Experiment = Generator[list[Question], None, T]
 _SECONDS = 90
 _SLOW_CALL, _TOO_SLOW = 0.005, 0.25
 _PROBES_IF_SLOW = 6000
+_KEPT_FOR_CHECKS = 1100
+"""Of `max_calls`, for checking that the router's answers hold, and then the drafts."""
 _NONSENSE = ("zq", "zq xv qj vz jx zq xv qj vz jx")
 
 
@@ -54,6 +56,8 @@ class Prober:
 
     def __init__(self, router: Router, budget: int) -> None:
         self._router, self.budget = router, budget
+        if router.calls_left is not None:
+            self.budget = min(budget, max(0, router.calls_left - _KEPT_FOR_CHECKS))
         self._answers: dict[Question, Categories | None] = {}
         self._deadline = time.monotonic() + _SECONDS
         self._is_slow = False
@@ -61,9 +65,11 @@ class Prober:
 
     def _ask(self, questions: Sequence[Question]) -> list[Categories | None]:
         try:
-            answers = self._router.many(questions, side_by_side=self._is_slow)
+            answers = self._router.probe(questions, self._is_slow)
         except InputError:
             raise CannotProbe("it is too slow") from None
+        if answers and isinstance(answers[-1], Unasked):
+            raise CannotProbe("`routing.max_calls` was reached")
         return [answer.categories if isinstance(answer, Route) else None for answer in answers]
 
     def measure(self, entries: Sequence[Entry]) -> None:

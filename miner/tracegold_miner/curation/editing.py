@@ -16,7 +16,7 @@ from tracegold.util import files, yaml_io
 from tracegold.util.values import leaves
 from tracegold_miner.curation.session import edited
 from tracegold_miner.language.vocabulary import folded, is_ordinary
-from tracegold_miner.model.draft import Draft
+from tracegold_miner.model.draft import NO_TOOL, Draft, Evidence
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 
@@ -31,6 +31,15 @@ def with_labels(project: Project, draft: Draft, labels: dict[str, Any]) -> Draft
         agent = router.agent_for(frozenset(labels["categories"])) if router else None
         return edited(draft, expected={**labels, **({"agent": agent} if agent else {})})
     return edited(draft, expected={**old, **labels} if project.suite(draft.suite).kind == "agent" else labels)
+
+
+def labels_on_card(draft: Draft) -> list[str]:
+    """Return the categories and tools that a draft mentions, which a reviewer may want as its labels."""
+    if "categories" in draft.case.expected_output or "categories" in draft.observed:
+        return list(draft.observed.get("categories") or ())
+    called = [str(step.get("tool")) for step in draft.observed.get("steps") or () if isinstance(step, dict)]
+    got = [tool for each in draft.evidence if each.got != NO_TOOL for tool in each.got.split("+") if tool]
+    return [*called, *got, *draft.tools_of_route]
 
 
 def _read_expected(project: Project, suite: str, text: str) -> dict[str, Any]:
@@ -48,6 +57,9 @@ def _read_expected(project: Project, suite: str, text: str) -> dict[str, Any]:
 
 def with_flags(project: Project, draft: Draft, message: str | None, expected: str | None, suite: str | None) -> Draft:
     """Return the draft as changed by `promote --message --expected --suite`."""
+    before = project.config.suites.get(draft.suite)
+    if suite and before and project.suite(suite).kind != before.kind:
+        raise InputError(f"Draft {draft.id} is for a suite of kind {before.kind}, and `{suite}` is not one.")
     draft = edited(draft, suite=suite, inputs=with_text(draft.case.inputs, message) if message else None)
     return draft if expected is None else with_labels(project, draft, _read_expected(project, draft.suite, expected))
 
@@ -57,7 +69,7 @@ def hideable_words(draft: Draft) -> list[str]:
     found: dict[str, str] = {}
     inputs = [value for key, value in draft.case.inputs.items() if key != "context"]
     arguments = [step.get("arguments") for step in draft.observed.get("steps") or () if isinstance(step, dict)]
-    for _, value in leaves([inputs, draft.earlier_turn, arguments]):
+    for _, value in leaves([inputs, draft.earlier_turn, arguments, [each.message for each in draft.evidence]]):
         if isinstance(value, str) or type(value) is int:
             covered = stand_ins.places(str(value))
             for word in re.finditer(r"[^\W_](?:[\w.@/-]*[^\W_])?", str(value)):
@@ -67,7 +79,7 @@ def hideable_words(draft: Draft) -> list[str]:
 
 
 def with_word_hidden(sanitiser: Sanitiser, draft: Draft, word: str) -> Draft:
-    """Replace a word that the detectors missed with a stand-in, in the draft's name and group too."""
+    """Replace a word that the detectors missed with a stand-in, in the draft's name, group and evidence too."""
     group, case = draft.group, draft.case
     parts = [
         case.inputs,
@@ -77,12 +89,14 @@ def with_word_hidden(sanitiser: Sanitiser, draft: Draft, word: str) -> Draft:
         draft.why,
         group.description,
         group.trigger,
+        [each.model_dump() for each in draft.evidence],
     ]
-    inputs, expected, observed, earlier, why, description, trigger = sanitiser.hide(parts, word)
+    inputs, expected, observed, earlier, why, description, trigger, evidence = sanitiser.hide(parts, word)
     name = f"{group.kind}-{draft.id[:6]}" if word.lower() in case.name.lower().split("-") else case.name
     changes = {
         "case": case.model_copy(update={"name": name, "inputs": inputs, "expected_output": expected}),
         "group": group.model_copy(update={"description": description, "trigger": trigger}),
+        "evidence": [Evidence(**each) for each in evidence],
     }
     return draft.model_copy(update={**changes, "observed": observed, "earlier_turn": earlier, "why": why})
 

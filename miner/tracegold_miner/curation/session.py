@@ -17,6 +17,7 @@ from tracegold.services import git
 from tracegold.util import files
 from tracegold.util.values import digest
 from tracegold_miner.curation import check
+from tracegold_miner.curation.agent_slips import ROUTER_WAS_RIGHT, as_agent_draft
 from tracegold_miner.curation.dataset_writer import Addition, DatasetWriter
 from tracegold_miner.language.vocabulary import content_words, similarity
 from tracegold_miner.model.draft import Draft
@@ -49,6 +50,8 @@ class Change:
     additions: list[Addition] = field(default_factory=list)
     statuses: dict[str, str] = field(default_factory=dict)
     """The status that each accepted draft's case was given."""
+    moved: dict[str, Draft] = field(default_factory=dict)
+    """The agent draft that took each rejected routing draft's place."""
 
 
 class ReviewSession:
@@ -178,7 +181,7 @@ class ReviewSession:
                 )
         if (
             reason
-            and reason not in REASONS
+            and reason not in (*REASONS, ROUTER_WAS_RIGHT)
             and (kinds := sorted({span.kind for _, _, span in self.sanitiser.leftovers(reason)}))
         ):
             raise HoldsPersonalData(
@@ -256,7 +259,15 @@ class ReviewSession:
         """Reject drafts. With `whole_group`, their groups are not drafted again."""
         if not reason.strip():
             raise InputError("A rejection needs a reason. Give one.")
-        self._refuse_personal_data([], reason)
+        return self._reject(drafts, reason, whole_group, {})
+
+    def side_with_router(self, drafts: Sequence[Draft], tool: str | None = None, whole_group: bool = False) -> Change:
+        """Reject routing drafts since the router was right, and draft each for the agent suite if there is one."""
+        moved = {draft.id: new for draft in drafts if (new := as_agent_draft(self.project, draft, tool))}
+        return self._reject(drafts, ROUTER_WAS_RIGHT, whole_group, moved)
+
+    def _reject(self, drafts: Sequence[Draft], reason: str, whole_group: bool, moved: Mapping[str, Draft]) -> Change:
+        self._refuse_personal_data(list(moved.values()), reason)
         with self.store.locked():
             change = self._begin("rejected", drafts)
             for draft in change.drafts:
@@ -265,6 +276,11 @@ class ReviewSession:
                         f"Draft {draft.id} is already a case of {suite}. "
                         f"Run `tracegold promote {draft.id}` to finish that."
                     )
+            decided = {each.draft for each in self._decisions.all()}
+            for draft in change.drafts:  # written first, so that after a crash, doing it again finishes the job
+                if (new := moved.get(draft.id)) and new.id not in decided:
+                    self.store.write(new)
+                    change.moved[draft.id] = new
             return self._finish(change, reason, whole_group)
 
     def _begin(self, action: Literal["accepted", "rejected", "edited"], drafts: Sequence[Draft]) -> Change:
@@ -313,6 +329,8 @@ class ReviewSession:
                 self._decisions.remove(change.decisions)
             for addition in change.additions:
                 self._writer.take_back(addition)
+            for draft in change.moved.values():
+                self.store.path(draft.id).unlink(missing_ok=True)
         return self.history.pop()
 
     def changed_files(self) -> list[Path]:

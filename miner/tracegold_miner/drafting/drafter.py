@@ -9,6 +9,7 @@ from typing import Any
 
 from tracegold.datasets.cases import InvalidCase, parse_case
 from tracegold.project import Project
+from tracegold.routing.router import Unasked
 from tracegold.routing.routes import Categories, Route
 from tracegold.util.values import digest, plain
 from tracegold_miner.drafting.inputs import case_inputs
@@ -100,7 +101,12 @@ class Drafter:
             and isinstance(inputs.get("message"), str)
         ):
             (answer,) = self._router.many([(inputs["message"], frozenset(inputs.get("context") or ()))])
+            if isinstance(answer, Unasked):
+                return None
             return isinstance(answer, Route) and answer.categories == frozenset(observed["categories"])
+        routing = self._project.config.routing
+        if (routing.live or routing.max_calls is not None) and routing.is_scored_by(suite):
+            return None  # the scorer's calls would not be counted
         try:
             case = parse_case({"name": "draft", "inputs": inputs, "expected_output": parts["expected"]}, suite)
         except InvalidCase:

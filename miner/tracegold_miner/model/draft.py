@@ -11,6 +11,8 @@ from tracegold.util.values import digest
 
 FORMAT = 2
 ID_PATTERN = r"[0-9a-f]{12}"
+NO_TOOL = "no tool"
+"""What a request got if the agent called nothing."""
 
 
 class DraftGroup(Strict):

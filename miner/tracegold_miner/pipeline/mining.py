@@ -8,7 +8,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from tracegold.datasets.cases import main_text
 from tracegold.datasets.reader import existing_cases
 from tracegold.errors import InputError
 from tracegold.project import Project
+from tracegold.routing.metered import MeteredRouter
 from tracegold.usercode.silence import silenced
 from tracegold.util import files
 from tracegold.util.text import counted
@@ -29,6 +30,7 @@ from tracegold_miner.model.group import Group
 from tracegold_miner.model.interaction import Window
 from tracegold_miner.model.scoring import Scorer
 from tracegold_miner.pipeline import coverage, problems
+from tracegold_miner.pipeline.spending import SpendingNotices
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.scan import dask_pool, finding_lines, workers
 from tracegold_miner.scan.fitting import fit_signals
@@ -55,6 +57,8 @@ class MineOptions:
     on_progress: Progress = lambda _rows, _total: None
     findings: Path | None = None
     on_stage: Callable[[str], None] = lambda _name: None
+    on_notice: Callable[[str], None] = lambda _line: None
+    """Told at once of what the router will cost."""
 
 
 @dataclass
@@ -93,6 +97,14 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
     with ExitStack() as stack:
         stack.callback(router.close) if router else None
         plan = open_log(project, log, options.window)
+        notices = SpendingNotices(project.config.routing, scanner.routes, options.on_notice)
+        if isinstance(router, MeteredRouter):
+            if options.scheduler or (options.workers or 1) > 1:
+                options.on_notice("The log is read in this one process, so that the router's calls can be counted.")
+            options = replace(options, workers=1, scheduler=None)
+            options.on_stage("Counting")
+            notices.announce(router, plan)
+            stack.callback(notices.check_cache, router)
         if any(signal.sample_size for signal in scanner.signals):
             if project.config.chosen_meaning == "model":
                 SENTENCE_MODEL.fetch()  # now, while a download can still be announced
@@ -102,7 +114,7 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
         findings = stack.enter_context(files.replacing(options.findings)) if options.findings else None
         noted = stack.enter_context(tempfile.TemporaryFile()) if findings else None
         summary = _scan(
-            plan, scanner, options, noted.write if noted else None, meanwhile=lambda: sanitiser.detection.names
+            plan, scanner, options, notices, noted.write if noted else None, meanwhile=lambda: sanitiser.detection.names
         )
         notes = [
             note
@@ -149,7 +161,12 @@ def _worker_count(plan: ReadPlan, asked: int | None) -> int:
 
 
 def _scan(
-    plan: ReadPlan, scanner: Scanner, options: MineOptions, note_findings: Write | None, meanwhile: Callable[[], object]
+    plan: ReadPlan,
+    scanner: Scanner,
+    options: MineOptions,
+    notices: SpendingNotices,
+    note_findings: Write | None,
+    meanwhile: Callable[[], object],
 ) -> Summary:
     """`meanwhile` is slow set-up that can be done while the workers start."""
     if options.scheduler and not plan.portable:
@@ -157,17 +174,18 @@ def _scan(
             "--scheduler needs a database or files that the workers can read, and no --limit. Leave it out."
         )
     summary, count = Summary(), _worker_count(plan, options.workers)
+
+    def advance(rows: int) -> None:
+        options.on_progress(rows, plan.size)
+        notices.suggest_live(max(scanner.routes.slow_repeats, summary.slow_repeats))
+
     with ExitStack() as stack:
         write = stack.enter_context(files.replacing(options.outcomes)).write if options.outcomes else None
         outputs = Outputs(write, note_findings)
         if count <= 1 and not options.scheduler:
             meanwhile()
             for partition in plan.partitions:
-                summary.merge(
-                    scanner.scan(
-                        partition, summary.ceilings(), outputs, lambda rows: options.on_progress(rows, plan.size)
-                    )
-                )
+                summary.merge(scanner.scan(partition, summary.ceilings(), outputs, advance))
             return summary
         job = workers.Job(
             uuid.uuid4().hex,
@@ -180,7 +198,7 @@ def _scan(
         )
         for part, lines in pool.scan_all(plan.partitions, summary, meanwhile):
             summary.merge(part)
-            options.on_progress(part.read, plan.size)
+            advance(part.read)
             for output, written in zip(outputs, lines, strict=True):
                 if output:
                     output(written)

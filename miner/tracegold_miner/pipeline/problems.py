@@ -22,7 +22,7 @@ def lost_rows(log: Log, summary: Summary, disclosure: DisclosureCheck, lacks_rou
     ]
     outcomes = summary.outcomes
     lost = outcomes[Outcome.UNREADABLE] + outcomes[Outcome.ERRORED]
-    judged = summary.read - outcomes[Outcome.NO_SIGNAL] - outcomes[Outcome.UNREADABLE]
+    judged = summary.read - outcomes[Outcome.NO_SIGNAL] - outcomes[Outcome.UNREADABLE] - outcomes[Outcome.UNASKED]
     if lost * 2 > summary.read or 0 < judged == outcomes[Outcome.ERRORED]:
         raise InputError(
             f"{log.where}: most of its {counted(summary.read, 'row')} could not be used, so "
@@ -30,6 +30,11 @@ def lost_rows(log: Log, summary: Summary, disclosure: DisclosureCheck, lacks_rou
         )
     if not summary.read:
         lines.append("No row was read. Check the window and the source.")
+    elif unasked := outcomes[Outcome.UNASKED]:
+        lines.append(
+            f"{counted(unasked, 'row')} unasked: `routing.max_calls` was reached, and the groups leave them out. "
+            "Raise it, or set `routing.version` so that each run goes on from the last."
+        )
     elif not judged:
         lacks_route = lacks_router and summary.traffic.categories
         advice = (

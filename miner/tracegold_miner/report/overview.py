@@ -125,6 +125,7 @@ def decided(session: ReviewSession) -> dict[str, Any]:
             if step.action == "accepted"
         ],
         "rejected": [draft.id for step in steps for draft in step.drafts if step.action == "rejected"],
+        "moved": [{"from": old, "id": new.id, "suite": new.suite} for step in steps for old, new in step.moved.items()],
         "files": [files.shown(path) for path in session.changed_files()],
     }
 
@@ -134,7 +135,13 @@ def session(session: ReviewSession) -> list[Section]:
     title = f"{len(done['accepted'])} accepted, {len(done['rejected'])} rejected, {len(session.store.ids()):,} pending"
     rows = [[each["case"], each["suite"], each["status"]] for each in done["accepted"]]
     commit = [Section("To commit", [f"git add {shlex.join(done['files'])}"])] if done["files"] else []
-    return [Section(title, columns=["Case", "Suite", "Status"], rows=rows), *commit]
+    pending = session.store.ids()
+    moved = [
+        f"{each['from']} is now the draft {each['id']} of {each['suite']}, to be accepted there."
+        for each in done["moved"]
+        if each["id"] in pending
+    ]
+    return [Section(title, moved, columns=["Case", "Suite", "Status"], rows=rows), *commit]
 
 
 def second_opinions(review: SecondReview) -> list[Section]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, ClassVar
 
 from rich.text import Text
@@ -17,9 +18,9 @@ from tracegold.datasets.cases import main_text, with_text
 from tracegold.errors import InputError, TracegoldError
 from tracegold.usercode import callables
 from tracegold.util.text import counted, one_line, printable
-from tracegold_miner.curation import editing
+from tracegold_miner.curation import agent_slips, editing
 from tracegold_miner.curation.originals import fetch_original
-from tracegold_miner.curation.session import REASONS, ReviewSession, edited
+from tracegold_miner.curation.session import REASONS, Change, ReviewSession, edited
 from tracegold_miner.model.draft import Draft
 from tracegold_miner.review import cards, dialogs
 from tracegold_miner.review.cards import Line, plain
@@ -27,6 +28,7 @@ from tracegold_miner.review.cards import Line, plain
 KEYS = (
     ("a", "accept", "Accept: the draft becomes a case"),
     ("r", "reject", "Reject, and pick a reason"),
+    ("w", "router_was_right", "The router was right: send it to the agent suite"),
     ("s", "skip", "Skip to the next draft (also →; ← goes back)"),
     ("u", "undo", "Undo, any number of steps"),
     ("e", "edit", "Edit or trim the text here"),
@@ -117,6 +119,8 @@ class Reviewer(App[None]):
             with suppress(InputError):  # it is reported when the draft is accepted
                 nearest = self.session.nearest_case(draft)
             results = self._results_of(draft) or [("Today", plain("checking…", "dim"))]
+            if agent_slips.is_misroute(self.session.project, draft):
+                results = [*results, ("", plain("If the router was right, press w.", "dim"))]
             body = cards.card(draft, self.session.project.suite(draft.suite).kind, nearest, results)
         main.query_one("#card", Static).update(body)
         if note is not None:
@@ -202,18 +206,20 @@ class Reviewer(App[None]):
     def _group(self) -> list[Draft]:
         return [each for each in self._pending.values() if self.draft and each.group.key == self.draft.group.key]
 
-    def _decide(self, drafts: Sequence[Draft], reason: str | None = None, whole_group: bool = False) -> None:
+    def _decide(self, drafts: Sequence[Draft], decide: Callable[..., Change], *details: Any) -> None:
         with self._reporting():
-            step = (
-                self.session.reject(drafts, reason, whole_group) if reason is not None else self.session.accept(drafts)
-            )
+            step = decide(drafts, *details)
             self._position -= sum(each in {draft.id for draft in drafts} for each in self._queue[: self._position])
             for draft in drafts:
                 del self._pending[draft.id]
-            self._requeue()
+            for old, new in step.moved.items():
+                self._pending[new.id], self._order[new.id] = new, self._order[old]
+            moved = next(iter(step.moved.values()), None)
+            self._requeue(at=moved.id if moved else None)
             statuses = " and ".join(sorted(set(step.statuses.values())))
             said = f"{step.action.capitalize()} {counted(len(step.drafts), 'draft')}"
             said += f", as {statuses}." if statuses else "."
+            said = f"Moved to {moved.suite}, where it waits to be accepted." if moved else said
             self._show(plain(said if step.drafts else "Someone else has decided that already.", "dim"))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -225,19 +231,27 @@ class Reviewer(App[None]):
         }
 
     def action_accept(self) -> None:
-        self._decide([self._current()])
+        self._decide([self._current()], self.session.accept)
 
     def action_accept_group(self) -> None:
-        self._decide(self._group())
+        self._decide(self._group(), self.session.accept)
 
     def action_reject(self) -> None:
-        self._ask_reason("Why reject it?", lambda reason: self._decide([self._current()], reason))
+        self._ask_reason("Why reject it?", lambda reason: self._decide([self._current()], self.session.reject, reason))
 
     def action_reject_group(self) -> None:
         self._ask_reason(
             "Why reject the whole group, for good?",
-            lambda reason: self._decide(self._group(), reason, whole_group=True),
+            lambda reason: self._decide(self._group(), partial(self.session.reject, whole_group=True), reason),
         )
+
+    def action_router_was_right(self) -> None:
+        draft = self._current()
+        decide = partial(self._decide, [draft], self.session.side_with_router)
+        if agent_slips.needs_tool(self.session.project, draft):
+            dialogs.ask_tool(self, draft.tools_of_route, decide)
+        else:
+            decide()
 
     def _ask_reason(self, title: str, then: Callable[[str], None]) -> None:
         def picked(choice: list[str] | None) -> None:
@@ -270,6 +284,8 @@ class Reviewer(App[None]):
             step = self.session.undo()
             if step is not None:
                 self._pending |= {each.id: self.session.store.read(each.id) for each in step.drafts}
+                for moved in step.moved.values():
+                    self._pending.pop(moved.id, None)
                 self._requeue(at=step.drafts[0].id)
             self._show(
                 plain(
@@ -318,8 +334,7 @@ class Reviewer(App[None]):
 
     def action_labels(self) -> None:
         draft, project = self._current(), self.session.project
-        tools = [str(step.get("tool")) for step in draft.observed.get("steps") or () if isinstance(step, dict)]
-        known = [*draft.observed.get("categories", ()), *tools]
+        known = editing.labels_on_card(draft)
 
         def relabel(labels: dict[str, Any]) -> None:
             self._change(lambda draft: editing.with_labels(project, draft, labels))

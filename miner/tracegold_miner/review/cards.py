@@ -13,7 +13,7 @@ from tracegold.datasets.cases import main_text
 from tracegold.trajectories.trajectory import describe_call
 from tracegold.util.text import one_line, printable
 from tracegold.util.values import as_text
-from tracegold_miner.model.draft import Draft
+from tracegold_miner.model.draft import NO_TOOL, Draft
 from tracegold_miner.review.wording import expectation
 from tracegold_miner.sanitise import stand_ins
 
@@ -55,8 +55,16 @@ def _answered(draft: Draft) -> Iterator[Line]:
 
 def _steps(draft: Draft) -> Iterator[Line]:
     steps = [step for step in draft.observed.get("steps") or () if isinstance(step, dict)]
+    if draft.observed.get("steps") == []:
+        yield "Called", plain(NO_TOOL, "red" if draft.group.weight else "")
     for number, step in enumerate(steps, 1):
         yield f"Step {number}", marked(describe_call(str(step.get("tool")), step.get("arguments") or {}))
+
+
+def _evidence(draft: Draft) -> Iterator[Line]:
+    for number, each in enumerate(draft.evidence):
+        got = plain(f"  ⇒ {each.got or NO_TOOL}", "dim")
+        yield "" if number else "Like requests", marked(each.message) + got
 
 
 _OBSERVED: dict[str, Callable[[Draft], Iterator[Line]]] = {
@@ -82,6 +90,7 @@ def card(draft: Draft, kind: str, nearest: Mapping[str, Any] | None, results: li
         ("Why", plain(draft.why)),
         *([] if draft.is_edited else [("Reproduces", reproduces[draft.reproduces])]),
         *results,
+        *([("", Text()), *_evidence(draft)] if draft.evidence else []),
     ]
     if nearest:
         expected = nearest.get("expected_output")

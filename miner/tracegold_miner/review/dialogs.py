@@ -157,6 +157,15 @@ def push(app: App[Any], dialog: Dialog[T], then: Callable[[T], None]) -> None:
     app.push_screen(dialog, answered)
 
 
+def ask_tool(app: App[Any], tools: Sequence[str], done: Callable[[str], None]) -> None:
+    """Ask which tool the agent should have called: one of `tools`, or any name if there are none."""
+    title = "Which tool should the agent have called?"
+    if tools:
+        push(app, Pick(title, tools), lambda picked: done(picked[0]))
+    else:
+        push(app, Ask(title), lambda name: done(name.strip()) if name.strip() else None)
+
+
 def ask_labels(
     app: App[Any],
     project: Project,
@@ -169,9 +178,10 @@ def ask_labels(
     config = project.suite(suite)
     if config.kind != "classification":
         key = "categories" if config.kind == "routing" else "tools"
-        ticked = [each if isinstance(each, str) else each["name"] for each in current.get(key) or ()]
+        ticked = {each if isinstance(each, str) else each["name"]: each for each in current.get(key) or ()}
         choices = sorted({*known, *ticked, *(project.config.routing.categories if key == "categories" else ())})
-        push(app, Pick(f"Expected {key}", choices, ticked, several=True), lambda picked: done({key: picked}))
+        picker = Pick(f"Expected {key}", choices, list(ticked), several=True)
+        push(app, picker, lambda picked: done({key: [ticked.get(name, name) for name in picked]}))
         return
 
     def ask(labels: dict[str, Any]) -> None:

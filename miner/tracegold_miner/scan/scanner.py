@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from tracegold.project import Project
+from tracegold.routing.router import Unasked
 from tracegold.usercode.silence import silenced
 from tracegold_miner.model.finding import Entry, Finding
 from tracegold_miner.model.interaction import Interaction, Unreadable
@@ -51,7 +52,7 @@ class Scanner:
         outputs: Outputs,
         on_progress: Callable[[int], None] | None = None,
     ) -> Summary:
-        summary = Summary.below(ceilings)
+        summary, repeats_before = Summary.below(ceilings), self.routes.slow_repeats
         cut = batches.of_conversations if any(each.reads_conversations for each in self.signals) else batches.of_rows
         with silenced():
             for batch in cut(partition.rows()):
@@ -70,6 +71,7 @@ class Scanner:
         for index, signal in enumerate(self.signals):
             summary.counts.update({(index, name): count for name, count in signal.counts.items()})
             signal.counts.clear()
+        summary.slow_repeats = self.routes.slow_repeats - repeats_before
         summary.compact()
         return summary
 
@@ -89,7 +91,7 @@ class Scanner:
                 if verdict != ():
                     outcome, verdict = self._outcome(rows[index], verdict, is_fragment)
                     if isinstance(verdict, BaseException):
-                        if outcomes[index] is not errored:
+                        if outcome is errored and outcomes[index] is not errored:
                             summary.note_problem(errored, _describe(verdict), f"id {rows[index].id}")
                     elif verdict and (outcome is flagged or outcome is agreed):
                         kept.append((number, index, verdict))
@@ -109,7 +111,7 @@ class Scanner:
         row: Interaction, verdict: Verdict, is_fragment: Callable[[Interaction], bool] | None
     ) -> tuple[Outcome, Verdict]:
         if isinstance(verdict, BaseException):
-            return Outcome.ERRORED, verdict
+            return Outcome.UNASKED if isinstance(verdict, Unasked) else Outcome.ERRORED, verdict
         if not verdict or not any(finding.is_fault for finding in verdict):
             return Outcome.AGREED, verdict
         try:

@@ -19,9 +19,10 @@ class Outcome(IntEnum):
     AGREED = 1
     NO_SIGNAL = 0
     FRAGMENT = 2
-    FLAGGED = 3
-    UNREADABLE = 4
-    ERRORED = 5
+    FLAGGED = 4
+    UNREADABLE = 5
+    ERRORED = 6
+    UNASKED = 3
 
     @property
     def label(self) -> str:
@@ -49,6 +50,8 @@ class Summary:
     counts: Counter[tuple[int, str]] = field(default_factory=Counter)
     """What each signal counted for its notes, by its index."""
     ungrouped: int = 0
+    slow_repeats: int = 0
+    """Slow calls to the router that repeated a question. It depends on timing, so it must reach no result."""
 
     @property
     def read(self) -> int:
@@ -66,6 +69,7 @@ class Summary:
             self.note_problem(outcome, reason, place, count)
         self.counts.update(later.counts)
         self.ungrouped += later.ungrouped
+        self.slow_repeats += later.slow_repeats
         self.traffic.merge(later.traffic)
         self.trim()
 

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from functools import lru_cache
 
 from tracegold.project import Project
-from tracegold.routing.router import Answer, Router
+from tracegold.routing.metered import MeteredRouter, router_for_logs
+from tracegold.routing.router import Answer, Question
 from tracegold.routing.routes import Categories, Route, ToolMap
 from tracegold_miner.model.interaction import Interaction
+
+_SLOW_CALL, _MOST_WATCHED = 0.01, 50_000
 
 
 class BatchRoutes:
     def __init__(self, project: Project) -> None:
         suites = project.config.suites
         is_needed = any(suites[signal.suite].kind == "routing" for signal in project.config.signals)
-        self.router = Router.of(project) if is_needed else None
+        self.router = router_for_logs(project) if is_needed else None
         self._neutral = frozenset(project.config.routing.neutral_categories)
         self.implied_by_tools = lru_cache(10_000)(ToolMap(project.config.routing).implied)
         self.tool_names: list[tuple[str, ...]] = []
         self.implied: list[Categories] = []
         self._rows: Sequence[Interaction] = ()
         self._answers: list[Answer | None] | None = None
+        self.slow_repeats = 0
+        """How many slow calls put a question that this process had put before."""
+        self._asked_slowly: set[int] = set()
 
     def begin(self, rows: Sequence[Interaction]) -> None:
         self._rows, self._answers = rows, None
@@ -42,7 +49,19 @@ class BatchRoutes:
         if self.router is None:
             return [None if row.route is None else Route(row.route - self._neutral) for row in rows]
         context = self.context if self.router.takes_context else None
-        return list(self.router.many([(row.message, context and context(row)) for row in rows]))
+        questions = [(row.message, context and context(row)) for row in rows]
+        began = time.monotonic()
+        answers = self.router.many(questions)
+        is_slow = time.monotonic() - began > _SLOW_CALL * max(1, len(rows) / self.router.calls_at_once)
+        if is_slow and not isinstance(self.router, MeteredRouter):
+            self._count_repeats(questions)
+        return list(answers)
+
+    def _count_repeats(self, questions: Sequence[Question]) -> None:
+        new = set(map(hash, questions)) - self._asked_slowly
+        self.slow_repeats += len(questions) - len(new)
+        if len(self._asked_slowly) < _MOST_WATCHED:
+            self._asked_slowly |= new
 
     @property
     def answers(self) -> list[Answer | None]:

@@ -13,12 +13,12 @@ from pydantic import Field
 from tracegold.util.globs import matches
 from tracegold.util.text import counted
 from tracegold_miner.language.witness import FEWEST_FOR_A_LABEL, FEWEST_MESSAGES, Dispute, Example, Witness
+from tracegold_miner.model.draft import NO_TOOL
 from tracegold_miner.model.finding import Blame, Entry, Finding
 from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.signals.base import Verdict
 from tracegold_miner.signals.label import DimensionSettings, LabelReader
 
-NO_TOOL = "no tool"
 _MOST_SCREENED, _SHARE_OF_AN_ENDLESS_LOG = 0.25, 0.04
 
 

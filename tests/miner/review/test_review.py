@@ -11,7 +11,7 @@ from functools import partial
 import pytest
 
 from support import databases
-from support.workspace import COMMAND, classifier, routing_case
+from support.workspace import COMMAND, REPOSITORY, add_agent_suite, classifier, routing_case
 from tracegold.errors import InputError
 from tracegold.project import load_project
 from tracegold_cli import bridge
@@ -102,6 +102,63 @@ def test_each_decision_is_on_disk_at_once_and_undo_restores_every_byte(mined):
     ]
     assert "nothing to undo" in drive(reviewer(mined), *steps, "a s u u u u")
     assert {name: content for name, content in mined.files().items() if ".gitattributes" not in name} == before
+
+
+SLIP = [("Will it rain on my way to work", "transport_x"), ("How is the weather", "weather_now")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "tool"),
+    [
+        (SLIP, "w", "weather_now"),
+        ([*SLIP, ("Any weather news", "weather_z")], "w 2", "weather_z"),
+        (SLIP[:1], "w f o g enter", "fog"),
+    ],
+)
+def test_one_key_sends_an_agents_slip_to_the_agent_suite(ws, rows, keys, tool):
+    add_agent_suite(ws.routed(rows)).run("mine")
+    drive(reviewer(ws), lambda text: "press w" in text, keys, lambda text: "Moved to tools" in text, "a")
+    assert [case["expected_output"] for case in ws.cases("tools")] == [{"tools": [{"name": tool}]}]
+    assert ws.cases() == []
+
+
+@pytest.mark.parametrize("keys", ["w u", "w a u u"])
+def test_undo_brings_a_moved_draft_back(ws, keys):
+    add_agent_suite(ws.routed(SLIP)).run("mine")
+    before = ws.files()
+    screen = drive(reviewer(ws), keys)
+    assert "1 of 1 · 0 decided · s" in screen
+    assert {name: content for name, content in ws.files().items() if ".gitattributes" not in name} == before
+
+
+@pytest.fixture
+def needless_call(ws):
+    """A draft of the `tool_choice` signal, with evidence."""
+    shutil.copytree(REPOSITORY / "tests/fixtures/format-2", ws.root, dirs_exist_ok=True)
+    (ws.root / "pending").rename(ws.root / "drafts")
+    return ws
+
+
+def test_the_card_shows_like_requests_and_what_they_got(needless_call):
+    screen = drive(reviewer(needless_call))
+    assert "Step 1  weather_now" in screen
+    assert "Proposed  tools: no tool" in screen
+    assert re.search(r"Like requests  Tell me a joke about .*  ⇒ no tool", screen)
+
+
+def test_a_word_in_the_evidence_can_be_hidden(needless_call):
+    (path,) = (needless_call.root / "drafts").iterdir()
+    path.write_text(path.read_text().replace("about dogs", "about zorblat"))
+    screen = drive(reviewer(needless_call), lambda text: "zorblat" in text, "x z o r enter")
+    assert "zorblat" not in screen
+    assert "zorblat" not in path.read_text()
+
+
+def test_a_tool_choice_draft_can_be_given_a_tool_from_its_evidence(needless_call):
+    (path,) = (needless_call.root / "drafts").iterdir()
+    path.write_text(path.read_text().replace('got: "no tool"', "got: jokes_find+jokes_rate", 1))
+    drive(reviewer(needless_call), "l 1 enter a")
+    assert needless_call.cases("tools")[0]["expected_output"] == {"tools": [{"name": "jokes_find"}]}
 
 
 def test_undo_keeps_what_someone_else_has_added_since(mined):
