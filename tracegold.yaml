@@ -7,6 +7,7 @@ sources:
     kind: sql
     url: ${ASSISTANT_DATABASE_URL:-sqlite:///example/log.db}
     table: interactions
+    fields: {extra: [channel]}
 
 routing:
   router: example.router:classify_intent
@@ -25,6 +26,7 @@ routing:
 signals:
 - {kind: routing, suite: routing-mined}
 - {kind: rephrase, suite: routing-mined}
+- {kind: tool_choice, suite: tools-mined}
 
 sanitise:
   names: model
@@ -61,6 +63,15 @@ suites:
       live:
         model: ${MODEL_NAME}
         gate: ["task_success >= 0.8", "task_success[tier=T1] >= 0.9"]
+
+  # The slips in the log are a model's, so this suite is live: it runs only when it is named, or with --live.
+  tools-mined:
+    kind: agent
+    dataset: datasets/tool_selection_mined.yaml
+    agent: example.agents:agent_for
+    setup: example.agents:seeded_database
+    model: ${MODEL_NAME}
+    gate: ["pass_rate >= 0.8"]
 
   alerts:
     kind: classification

@@ -1,4 +1,4 @@
-"""Writes the assistant's log: a month of invented traffic, the same on every run.
+"""Writes the assistant's log: a month of invented traffic, the same on every run, with some slips of the agent's.
 
 python -m example.seed
 """
@@ -129,6 +129,20 @@ FOLLOW_UPS = [
     "And {day}?",
     "thanks, go ahead",
 ]
+SLIPS = {
+    "calendar_create": "calendar_list",  # the wrong tool of the right category
+    "transport_taxi": "calendar_create",  # another category's tool, though the router was right
+    "music_play": "",  # no tool
+    "": "get_time",  # a needless tool
+}
+"""The tool that a request should get, and the one that the agent sometimes calls instead."""
+SLIP_RATE = 0.12
+
+
+def _called(tool: str, channel: str, chance: random.Random) -> str:
+    """The tool that the agent calls. It fails to play music only when it is spoken to."""
+    rate = SLIP_RATE if tool != "music_play" else 3 * SLIP_RATE * (channel == "voice")
+    return SLIPS.get(tool, tool) if chance.random() < rate else tool
 
 
 def _filled(template: str, chance: random.Random) -> str:
@@ -142,8 +156,8 @@ def _filled(template: str, chance: random.Random) -> str:
     return text.lower() if chance.random() < 0.15 else text
 
 
-def rows() -> Iterator[tuple[str, str, str, str, str, str]]:
-    chance = random.Random(7)
+def rows() -> Iterator[tuple[str, ...]]:
+    chance, mishaps = random.Random(7), random.Random(8)
     requests = [(tool, template) for tool, templates in REQUESTS.items() for template in templates]
     for number in range(CONVERSATIONS):
         start = datetime(2026, 3, 1) + timedelta(minutes=18 * number)
@@ -153,12 +167,15 @@ def rows() -> Iterator[tuple[str, str, str, str, str, str]]:
             *(each.format(day="on Friday") for each in chance.sample(FOLLOW_UPS, chance.choice([0, 0, 0, 1]))),
         ]
         user = f"u{chance.randrange(150)}"
+        channel = mishaps.choice(["app", "web", "voice"])
+        tool = _called(tool, channel, mishaps)
         for turn, message in enumerate(turns):
             time = start + timedelta(seconds=20 * turn)
             yield (
                 time.isoformat(),
                 f"s{number}",
                 user,
+                channel,
                 message,
                 "Done." if tool else "Happy to help.",
                 json.dumps([tool] if tool else []),
@@ -167,10 +184,10 @@ def rows() -> Iterator[tuple[str, str, str, str, str, str]]:
 
 def write(path: Path) -> None:
     path.unlink(missing_ok=True)
-    columns = "created_at, session_id, user_id, user_message, agent_response, tools_used"
+    columns = "created_at, session_id, user_id, channel, user_message, agent_response, tools_used"
     with closing(sqlite3.connect(path)) as database, database:
         database.execute(f"create table interactions (id integer primary key, {columns})")
-        database.executemany(f"insert into interactions ({columns}) values (?, ?, ?, ?, ?, ?)", rows())
+        database.executemany(f"insert into interactions ({columns}) values (?, ?, ?, ?, ?, ?, ?)", rows())
 
 
 if __name__ == "__main__":

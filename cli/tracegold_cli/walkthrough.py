@@ -9,15 +9,18 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from tracegold.errors import InputError, ServiceError, TracegoldError
 from tracegold.util import files
+from tracegold.util.sections import Section
 from tracegold_cli import output
+from tracegold_miner.language.embedding import SENTENCE_MODEL
 from tracegold_miner.sanitise.detectors import name_model
 
 _FAULT = "return keyword in text"
 _FIX = 'return re.search(rf"\\b{keyword}(s|ed|ing)?\\b", text) is not None'
-_SUITE = "routing-mined"
+_SUITE, _AGENT_SUITE = "routing-mined", "tools-mined"
 
 
 def _bundled() -> Path:
@@ -44,8 +47,29 @@ def _write_project(folder: Path | None) -> Path:
             ["The name model could not be downloaded, so this demo uses `names: list`, which misses more names."]
         )
         config = config.replace("names: model", "names: list")
+    else:
+        try:
+            SENTENCE_MODEL.fetch()
+        except ServiceError:
+            output.warn(["The sentence model could not be downloaded, so this demo uses `meaning: words`."])
+            config = config.replace("\nsources:", "\nmeaning: words\n\nsources:", 1)
     files.write(folder / "tracegold.yaml", config)
     return folder
+
+
+def _slips(drafts: list[dict[str, Any]]) -> Section:
+    """Return a table of the agent's drafts, from what `drafts --json` printed."""
+    rows = [
+        [
+            str(each["group"]["count"]),
+            each["case"]["inputs"].get("message") or each["case"]["inputs"]["turns"][-1],
+            ", ".join(step["tool"] for step in each["observed"]["steps"]) or "no tool",
+            each["why"],
+        ]
+        for each in drafts
+        if each["suite"] == _AGENT_SUITE
+    ]
+    return Section(f"Drafts for {_AGENT_SUITE}", columns=["Seen", "Input", "Got", "Why it is a slip"], rows=rows)
 
 
 def walk(folder: Path | None) -> None:
@@ -74,8 +98,10 @@ def walk(folder: Path | None) -> None:
 
     output.heading("1. An assistant has a keyword router, and a log of what its users asked. Mine it.")
     python("-m", "example.seed")
-    tracegold("mine", "--max-drafts", "12")
-    output.heading("2. Each cause has drafts, sanitised and checked to fail still. A person promotes the good ones.")
+    tracegold("mine", "--max-drafts", "20")
+    output.heading(
+        "2. Each cause has a sanitised draft; a router's is checked to fail still. A person promotes the good ones."
+    )
     tracegold("drafts")
     drafts = json.loads(python("-m", "tracegold_cli", "drafts", "--json", capture=True))
     chosen = [
@@ -95,6 +121,8 @@ def walk(folder: Path | None) -> None:
     files.write(router, faulty)
     tracegold("run", _SUITE, expect=1)
     files.write(router, faulty.replace(_FAULT, _FIX))
+    output.heading("5. The agent slips too. Step 1 found these by what like requests got, which needs no router.")
+    output.show([_slips(drafts)])
     output.heading(
         f"That is the loop. The fix is back in, and drafts are waiting: cd {folder}, and run `tracegold review`."
     )

@@ -264,6 +264,12 @@ def test_the_demo_from_the_wheel_with_no_network(ws, tmp_path):
     assert re.search(
         r'fires on "rain", inside train.*3 accepted.*locked 3 cases.*gate passed.*gate FAILED', done.out, re.DOTALL
     )
+    slips = " ".join(done.out.partition("The agent slips too")[2].split())
+    assert "calendar_list like requests usually get calendar_create" in slips
+    assert "no tool like requests usually get music_play" in slips
+    assert "get_time like requests usually get no tool" in slips
+    assert "calendar_create the router chose transport" in slips
+    assert "100% have channel voice" in " ".join(done.out.split())
     assert "not an empty folder" in ws.error("demo", "here")
 
 
