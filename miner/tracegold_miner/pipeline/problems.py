@@ -33,7 +33,7 @@ def lost_rows(log: Log, summary: Summary, disclosure: DisclosureCheck, lacks_rou
     elif unasked := outcomes[Outcome.UNASKED]:
         lines.append(
             f"{counted(unasked, 'row')} unasked: `routing.max_calls` was reached, and the groups leave them out. "
-            "Raise it, or set `routing.version` so that each run goes on from the last."
+            "Raise it, or mine again: with a `routing.version`, each run goes on from the last."
         )
     elif not judged:
         lacks_route = lacks_router and summary.traffic.categories
