@@ -57,6 +57,17 @@ def name_model():
 
 
 @pytest.fixture(scope="session")
+def sentence_model():
+    from tracegold.errors import ServiceError
+    from tracegold_miner.language.embedding import SENTENCE_MODEL
+
+    try:
+        return SENTENCE_MODEL.fetch()
+    except ServiceError:
+        databases.unavailable("the sentence model could not be downloaded")
+
+
+@pytest.fixture(scope="session")
 def postgres():
     yield from databases.postgres()
 

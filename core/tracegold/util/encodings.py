@@ -16,11 +16,13 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", 
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949")
 # These read the same in every candidate, and would outvote the rest: 60 English lines hide a Polish one.
 _ASCII_LINES = re.compile(rb"^[\x01-\x09\x0b-\x7f]*+(?:\n|\Z)", re.MULTILINE)
+_BYTES_SHOWN = 2000
+"""Enough to tell. With more, one damaged line far into a UTF-8 log would make the whole file a code page."""
 
 
 def detect(sample: bytes, where: str, remedy: str = "save it as UTF-8") -> str:
     """Return the encoding of a file that begins with `sample`. A code page is a guess, so a warning names it."""
-    found = chardet.detect(_ASCII_LINES.sub(b"", sample), include_encodings=_UNICODE + _CODE_PAGES, compat_names=False)
+    found = chardet.detect(_ASCII_LINES.sub(b"", sample)[:_BYTES_SHOWN], include_encodings=_UNICODE + _CODE_PAGES, compat_names=False)
     encoding = found["encoding"] or "utf-8"  # None means binary, which the caller's parser refuses
     if encoding in _CODE_PAGES:
         _warn_once(f"{where}: not UTF-8, so it is read as {encoding}. If its letters look wrong, {remedy}.")

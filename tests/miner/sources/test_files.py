@@ -227,6 +227,13 @@ def test_a_guessed_code_page_is_named_and_the_setting_overrides_it(ws):
     assert ws.peek("ru.csv", "--encoding", "koi8-r")[0]["message"] == "чайник"
 
 
+def test_a_damaged_line_in_a_long_utf_8_log_costs_one_row(ws):
+    found, warnings = read(ws.write("log", ("message\n" + "où est le café\n" * 300).encode() + b"caf\xc3\nhello\n"))
+    assert len(found) == 301
+    assert found[0]["message"] == "où est le café"
+    assert "1 row unreadable" in warnings[0]
+
+
 def test_in_a_declared_encoding_a_damaged_line_costs_one_row(ws):
     found, warnings = read(ws.write("log", "message\ncafé\n".encode() + b"caf\xc3\nhello\n"), encoding="utf-8")
     assert [row[2] for row in found] == ["café", "hello"]

@@ -1,0 +1,150 @@
+import random
+
+import pytest
+
+from support.requests import WORDS, findings, requests, row
+
+SLIPS = [
+    row("will it be sunny, asks Priyanka Raghunathan", "calendar_add", "wrong"),
+    row("find me a tram", "", "missing"),
+    row("tell me a riddle", "transport_bus", "needless"),
+]
+
+
+def project(ws, rows, kind="agent", suite=None, signal=None, **config):
+    ws.jsonl("log.jsonl", rows)
+    return ws.suite(kind, **suite or {}).configure(
+        sources={"log": {"kind": "file", "path": "log.jsonl"}},
+        signals=[{"kind": "tool_choice", "suite": "s", **(signal or {})}],
+        **config,
+    )
+
+
+def test_a_wrong_tool_a_missing_one_and_a_needless_one(ws):
+    mined, found = findings(project(ws, requests() + SLIPS))
+    assert {each["id"]: each["expected_output"]["tools"] for each in found} == {
+        "wrong": ["weather_forecast"],
+        "missing": ["transport_bus"],
+        "needless": [],
+    }
+    assert {(group["kind"], group["category"]) for group in mined["groups"]} == {
+        ("wrong_tool", "weather_forecast→calendar_add"),
+        ("no_tool", "transport_bus"),
+        ("needless_tool", "transport_bus"),
+    }
+    assert {each["group"] for each in found} == {group["key"] for group in mined["groups"]}
+    assert mined["outcomes"]["agreed"] == 300
+
+
+def test_a_draft_shows_like_requests_and_no_name_is_written(ws):
+    named = row("will it be sunny today, asks Margaret Okonkwo", "weather_forecast", "named")
+    done = project(ws, [*requests(), named, SLIPS[0]]).run("mine", "--findings", "found.jsonl")
+    (draft,) = ws.json("drafts")
+    assert [each["got"] for each in draft["evidence"]] == ["weather_forecast"] * 3
+    assert all("sunny" in each["message"] for each in draft["evidence"])
+    written = done.out + done.err + "".join(body.decode() for name, body in ws.files().items() if name != "log.jsonl")
+    assert "Raghunathan" not in written
+    assert "Okonkwo" not in written
+
+
+def test_a_mistake_that_one_message_gets_every_time_is_not_a_slip(ws):
+    rows = [row("find me a tram", "calendar_add", f"always{n}") for n in range(5)]
+    assert project(ws, requests() + rows).json("mine")["outcomes"]["flagged"] == 0
+
+
+def test_an_agent_that_asks_back_has_not_missed_a_tool(ws):
+    rows = [row("find me a tram", "", "asked", response="From which stop?")]
+    assert project(ws, requests() + rows).json("mine")["outcomes"]["no_signal"] == 1
+
+
+def test_it_says_when_there_are_too_few_rows(ws):
+    mined = project(ws, requests(5) + SLIPS).json("mine")
+    assert mined["outcomes"]["no_signal"] == mined["read"]
+    assert "too few rows" in mined["notes"][0]
+
+
+def test_tools_that_the_text_does_not_decide_give_no_finding(ws):
+    chance = random.Random(2)
+    mined = project(ws, [each | {"tools": [chance.choice("ab")]} for each in requests()]).json("mine")
+    assert mined["groups"] == []
+    assert "do not tell" in mined["notes"][0]
+
+
+def test_predictions_and_labels_that_like_texts_contradict(ws):
+    rows = [
+        {"id": each["id"], "message": each["message"], "prediction": each["tools"][0]}
+        for each in requests(tools=[tool for tool in WORDS if tool])
+    ]
+    rows += [
+        {"id": "guessed", "message": "find me a tram", "prediction": "calendar_add"},
+        {"id": "labelled", "message": "schedule my lunch", "prediction": "calendar_add", "label": "transport_bus"},
+    ]
+    suite = {"dimensions": {"intent": {"labels": [tool for tool in WORDS if tool]}}}
+    mined, found = findings(project(ws, rows, "classification", suite))
+    assert {each["id"]: each["expected_output"] for each in found} == {
+        "guessed": {"intent": "transport_bus"},
+        "labelled": {"intent": "calendar_add"},
+    }
+    assert {group["kind"] for group in mined["groups"]} == {"odd_prediction", "doubtful_label"}
+    assert len(ws.json("promote", *(draft["id"] for draft in ws.json("drafts")))["accepted"]) == 2
+
+
+EMBEDDER = """
+    from zlib import crc32
+
+    def embed(texts):
+        open(__file__ + ".calls", "a").write("." * len(texts))
+        return [[sum(crc32(word.encode()) % 64 == n for word in text.split()) for n in range(64)] for text in texts]
+
+    def broken(texts):
+        raise KeyError(texts[0])
+
+    def flat(texts):
+        return [1.0] * len(texts)
+"""
+
+
+def test_a_large_log_embeds_a_bounded_number_and_any_workers_give_the_same_bytes(ws):
+    letters, sound = str.maketrans("0123456789", "bfgjkqvwxz"), requests()
+    rows = [
+        {**each, "id": n, "message": f"{each['message']} {str(n).translate(letters)}"}
+        for n in range(52_000)
+        for each in [SLIPS[1] if n % 500 == 0 else sound[n % len(sound)]]
+    ]
+    project(ws, [], signal={"max_embedded": 200}, meaning="own:embed").write("own.py", EMBEDDER)
+    ws.log([{"id": each["id"], "user_message": each["message"], "tools_used": "".join(each["tools"])} for each in rows])
+    ws.configure(sources={"log": {"kind": "sql", "url": "sqlite:///log.db", "table": "interactions"}})
+    results = []
+    for workers in (1, 2):
+        ws.write("own.py.calls", "")
+        done = ws.spawn("mine", "--json", "--findings", "found.jsonl", "--max-drafts", 0, "--workers", workers)
+        results.append((done.out, ws.read("found.jsonl")))
+        assert len(ws.read("own.py.calls")) <= 8000 + 200
+    assert results[0] == results[1]
+    assert done.lines[0]["outcomes"]["flagged"] == 104
+    assert "embedded" in done.lines[0]["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("meaning", "said"),
+    [("own:broken", "raised KeyError"), ("own:flat", "one list of numbers for each text"), ("modle", "Did you mean")],
+)
+def test_an_embedder_that_cannot_work_is_named_and_quotes_no_row(ws, meaning, said):
+    project(ws, requests(), meaning=meaning).write("own.py", EMBEDDER)
+    message = ws.error("mine")
+    assert said in message
+    assert not any(each["message"] in message for each in requests())
+
+
+def test_the_model_knows_a_request_that_shares_no_word(ws, sentence_model):
+    rows = [*requests(), row("snow or drizzle forecast?", "calendar_add", "unlike")]
+    assert findings(project(ws, rows, meaning="words"))[1] == []
+    (found,) = findings(project(ws, rows, meaning="model"))[1]
+    assert found["expected_output"] == {"tools": ["weather_forecast"]}
+
+
+def test_names_from_a_list_download_nothing(ws, tmp_path):
+    ws.env |= {"HF_HOME": str(tmp_path / "hub"), "HF_ENDPOINT": "http://127.0.0.1:9"}
+    assert project(ws, requests() + SLIPS).spawn("mine", "--json").lines[0]["outcomes"]["flagged"] == 3
+    ws.env["HF_HUB_OFFLINE"] = "1"
+    assert "meaning: words" in ws.configure(meaning="model").spawn("mine", code=3).err
