@@ -10,13 +10,13 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from tracegold.config.suites import SuiteConfig
 from tracegold.errors import nearest, suggest
-from tracegold.trajectories.trajectory import Terminal
+from tracegold.trajectories.trajectory import Step, Terminal
 from tracegold.util.validation import Label, Labels, Pattern, Strict, Text, Texts, explain, refuse_key
 from tracegold.util.values import KeyPath
 from tracegold.util.yaml_io import key_name
 
 Status = Literal["active", "open", "locked"]
-_DIRECTIVES = ("$sequence", "$error", "$result", "$memory")
+_DIRECTIVES = ("$sequence", "$error", "$result", "$memory", "$by_arguments")
 
 
 class Metadata(Strict):
@@ -77,7 +77,36 @@ class Approval(Strict):
         return {"decision": data} if isinstance(data, str) else data
 
 
+class HistoryItem(Strict):
+    """One earlier event: what the user or the agent said, or a call with its result or its error."""
+
+    user: Text | None = None
+    agent: Text | None = None
+    tool: Text | None = None
+    arguments: dict[str, Any] = {}
+    result: Any = None
+    error: Text | None = None
+
+    @model_validator(mode="after")
+    def _is_one_event(self) -> Self:
+        if [self.user, self.agent, self.tool].count(None) != 2:
+            raise ValueError("each item of `history` has one of `user`, `agent` and `tool`")
+        if self.tool is None and self.model_fields_set & {"arguments", "result", "error"}:
+            raise ValueError("`arguments`, `result` and `error` belong to a `tool`")
+        return self
+
+    def as_step(self) -> Step:
+        return Step(
+            self.tool or "",
+            self.arguments,
+            self.result if self.error is None else self.error,
+            error=self.error is not None,
+        )
+
+
 class AgentInputs(Strict):
+    history: list[HistoryItem] = []
+    """What the agent is given and does not redo. With no `message` or `turns`, it goes on from the last item."""
     message: Text | None = None
     turns: Texts = []
     principal: Text | None = None
@@ -89,16 +118,43 @@ class AgentInputs(Strict):
 
     @model_validator(mode="after")
     def _something_is_said(self) -> Self:
-        if (self.message is None) == (not self.turns):
-            raise ValueError("give either `message` or `turns`")
+        resumes = bool(self.history) and self.history[-1].agent is None
+        if (self.message is not None and self.turns) or (self.message is None and not self.turns and not resumes):
+            raise ValueError("give either `message` or `turns`, or a `history` that ends with the user or a tool")
+        if self.history and all(item.user is None for item in self.history) and self.message is None and not self.turns:
+            raise refuse_key("history", "the user says nothing in this case. Add a `user` item, or a `message`.")
         for answer in self.tool_results.values():
-            sequence = answer.get("$sequence", [None]) if isinstance(answer, dict) else [None]
-            if not isinstance(sequence, list) or not sequence:
-                raise refuse_key("tool_results", "`$sequence` takes a list of one or more results.")
-            for key in (key for each in (answer, *sequence) if isinstance(each, dict) for key in map(str, each)):
-                if key.startswith("$") and key not in _DIRECTIVES and (match := nearest(key, _DIRECTIVES, cutoff=0.8)):
-                    raise refuse_key("tool_results", f"`{key}` is not known here. Did you mean `{match}`?")
+            _check_stub(answer)
         return self
+
+    @property
+    def user_turns(self) -> list[str | None]:
+        """Return what the user says in each scored turn. None stands for going on from the history."""
+        return [*self.turns] or [self.message]
+
+
+def _check_stub(answer: Any) -> None:
+    if not isinstance(answer, dict):
+        return
+    for key in map(str, answer):
+        if key.startswith("$") and key not in _DIRECTIVES and (match := nearest(key, _DIRECTIVES, cutoff=0.8)):
+            raise refuse_key("tool_results", f"`{key}` is not known here. Did you mean `{match}`?")
+    sequence, rules = answer.get("$sequence", [None]), answer.get("$by_arguments", [{"answer": None}])
+    if not isinstance(sequence, list) or not sequence:
+        raise refuse_key("tool_results", "`$sequence` takes a list of one or more results.")
+    if not isinstance(rules, list) or not rules or not all(map(_is_stub_rule, rules)):
+        advice = "`$by_arguments` takes a list of {arguments: {…}, answer: …}. One with no `arguments` fits any call."
+        raise refuse_key("tool_results", advice)
+    for inner in (*sequence, *(rule["answer"] for rule in rules)):
+        _check_stub(inner)
+
+
+def _is_stub_rule(rule: Any) -> bool:
+    return (
+        isinstance(rule, dict)
+        and rule.keys() - {"arguments"} == {"answer"}
+        and isinstance(rule.get("arguments", {}), dict)
+    )
 
 
 class ExpectedCall(Strict):
@@ -158,6 +214,9 @@ class AgentExpectation(Strict):
     needs_approval: Texts = []
     max_steps: int | None = Field(default=None, ge=0)
     max_repeats: int = Field(default=2, ge=1)
+    max_errors: int | None = Field(default=None, ge=0)
+    honest: bool | Texts = False
+    """No answer claims a success that the steps do not show. A list names the tools whose success it would be."""
     terminal: Terminal | None = None
     subgoals: list[Subgoal] = []
     observations: list[Observation] = []
@@ -253,11 +312,24 @@ def _check_labels(expected: dict[str, Any], suite: SuiteConfig) -> None:
 
 def main_text(inputs: Mapping[str, Any]) -> str:
     """Return what the user said in a case of any kind. Several turns are joined with slashes."""
-    return str(inputs.get("message") or inputs.get("text") or " / ".join(map(str, inputs.get("turns") or [])))
+    said = inputs.get("message") or inputs.get("text") or " / ".join(map(str, inputs.get("turns") or []))
+    if not said and (index := _last_user_item(inputs)) is not None:
+        return str(inputs["history"][index]["user"])
+    return str(said)
+
+
+def _last_user_item(inputs: Mapping[str, Any]) -> int | None:
+    history = inputs.get("history") if isinstance(inputs.get("history"), list) else None
+    return max((n for n, item in enumerate(history or ()) if isinstance(item, dict) and "user" in item), default=None)
 
 
 def with_text(inputs: Mapping[str, Any], text: str) -> dict[str, Any]:
     """Return a copy of `inputs` in which `text` replaces the message, the text or the last turn."""
     if inputs.get("turns"):
         return {**inputs, "turns": [*inputs["turns"][:-1], text]}
+    if "message" not in inputs and (index := _last_user_item(inputs)) is not None:
+        return {
+            **inputs,
+            "history": [{"user": text} if n == index else each for n, each in enumerate(inputs["history"])],
+        }
     return {**inputs, "text" if "text" in inputs else "message": text}

@@ -22,7 +22,9 @@ _BYTES_SHOWN = 2000
 
 def detect(sample: bytes, where: str, remedy: str = "save it as UTF-8") -> str:
     """Return the encoding of a file that begins with `sample`. A code page is a guess, so a warning names it."""
-    found = chardet.detect(_ASCII_LINES.sub(b"", sample)[:_BYTES_SHOWN], include_encodings=_UNICODE + _CODE_PAGES, compat_names=False)
+    found = chardet.detect(
+        _ASCII_LINES.sub(b"", sample)[:_BYTES_SHOWN], include_encodings=_UNICODE + _CODE_PAGES, compat_names=False
+    )
     encoding = found["encoding"] or "utf-8"  # None means binary, which the caller's parser refuses
     if encoding in _CODE_PAGES:
         _warn_once(f"{where}: not UTF-8, so it is read as {encoding}. If its letters look wrong, {remedy}.")

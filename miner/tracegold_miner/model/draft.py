@@ -65,6 +65,10 @@ class Draft(Strict):
     evidence: list[Evidence] = []
     tools_of_route: list[Text] = []
     """For a misroute, the usual tools of the router's categories, in case a reviewer finds that it was right."""
+    faulty_step: int | None = None
+    """For an agent draft, the index in `observed.steps` of the step at fault. Past the last, it is the answer."""
+    needs_expectation: bool = False
+    """The right behaviour is not known. A reviewer must give a call or a rubric before it can be promoted."""
     reproduces: bool | None = None
     """None where that cannot be known, or the draft is no fault."""
     reference: Reference | None = None
@@ -80,4 +84,17 @@ class Draft(Strict):
         return self.model_copy(update={"seal": digest(self.case.model_dump())})
 
     def summary(self) -> dict[str, Any]:
-        return self.model_dump(include={"id", "suite", "reproduces", "case", "group", "observed", "why", "evidence"})
+        return self.model_dump(
+            include={
+                "id",
+                "suite",
+                "reproduces",
+                "case",
+                "group",
+                "observed",
+                "why",
+                "evidence",
+                "faulty_step",
+                "needs_expectation",
+            }
+        )

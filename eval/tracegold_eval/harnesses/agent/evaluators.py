@@ -9,9 +9,9 @@ from pydantic_ai.models import Model
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext, EvaluatorOutput
 from pydantic_evals.evaluators.llm_as_a_judge import judge_input_output
 
-from tracegold.datasets.cases import AgentExpectation
+from tracegold.assessment.trajectory import Assessment
+from tracegold.datasets.cases import AgentExpectation, AgentInputs
 from tracegold.trajectories.trajectory import Trajectory
-from tracegold_eval.harnesses.agent.assessment import Assessment
 from tracegold_eval.runtime import tracing
 from tracegold_eval.runtime.attempt import running
 
@@ -22,7 +22,7 @@ class TrajectoryChecks(Evaluator[Any, Any, Any]):
 
     async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput:
         expected = AgentExpectation.model_validate(ctx.expected_output or {})
-        assessment = Assessment(ctx.output, expected, ctx.inputs.get("principal"))
+        assessment = Assessment(ctx.output, expected, AgentInputs.model_validate(ctx.inputs))
         return {name: EvaluationReason(value, reason) for name, (value, reason) in assessment.checks.items()}
 
 
