@@ -23,6 +23,7 @@ os.environ |= {
     "LANGFUSE_BASE_URL": "http://127.0.0.1:9",
     "LOGFIRE_BASE_URL": "http://127.0.0.1:9",
     "TRACEGOLD_HTTP_ATTEMPTS": "2",
+    "OPENBLAS_NUM_THREADS": "1",  # tests run side by side, and its idle threads spin
 }
 
 

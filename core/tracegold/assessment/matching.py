@@ -9,19 +9,19 @@ from tracegold.datasets.cases import ExpectedCall
 from tracegold.trajectories.trajectory import Step, describe_call
 
 
-def _within(wanted: Any, actual: Any) -> bool:
+def within(wanted: Any, actual: Any) -> bool:
     """Say whether a value matches. Mappings may have more keys, at any depth. `true` is not 1, and "7" is not 7."""
     if isinstance(wanted, Mapping):
-        return isinstance(actual, Mapping) and all(k in actual and _within(v, actual[k]) for k, v in wanted.items())
+        return isinstance(actual, Mapping) and all(k in actual and within(v, actual[k]) for k, v in wanted.items())
     if isinstance(wanted, list):
-        return isinstance(actual, list) and len(wanted) == len(actual) and all(map(_within, wanted, actual))
+        return isinstance(actual, list) and len(wanted) == len(actual) and all(map(within, wanted, actual))
     return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
 
 
 def fits(call: ExpectedCall, step: Step) -> bool:
     """Say whether a step is the expected call. One that the framework rejected fits nothing."""
     rejected = step.error and not step.executed
-    return step.tool == call.name and not rejected and (not call.arguments or _within(call.arguments, step.arguments))
+    return step.tool == call.name and not rejected and (not call.arguments or within(call.arguments, step.arguments))
 
 
 def pair(calls: Sequence[ExpectedCall], steps: Sequence[Step]) -> dict[int, int]:

@@ -17,10 +17,11 @@ READS = frozenset(
     "verify validate estimate browse compare inspect recall select identify locate review see".split()
 )
 WRITES = frozenset(
-    "add apply approve archive assign block book buy cancel change charge clear close create delete disable edit enable "
-    "exchange insert invite issue make merge modify move order pay place post publish purchase put refund register remove "
-    "rename renew replace reply reschedule reserve reset restore resume return save schedule send set start stop submit "
-    "subscribe suspend transfer unblock unsubscribe update upgrade upload write".split()
+    "add apply approve archive assign block book buy cancel change charge clear close create delete disable "
+    "edit enable exchange insert invite issue make merge modify move order pay place post publish purchase "
+    "put refund register remove rename renew replace reply reschedule reserve reset restore resume return "
+    "save schedule send set start stop submit subscribe suspend transfer unblock unsubscribe update upgrade "
+    "upload write".split()
 )
 _NOT_ACTIONS = READS | frozenset(
     "note receive understand confirm need want ask try notice use base locate expect".split()

@@ -22,7 +22,7 @@ _ASKS = re.compile(r"\?|\b(?:confirm|approve|go ahead|proceed)\b")
 def is_consent(message: str, answer_before: str | None) -> bool:
     """Whether a later turn is a plain yes, with no reservation or question, to something that the agent asked.
 
-    `answer_before` is None where the log does not keep the agent's answers. A conversation's first turn approves nothing.
+    `answer_before` is None where the log does not keep the agent's answers. A first turn approves nothing.
     """
     said = message.lower().replace("’", "'")
     was_asked = answer_before is None or _ASKS.search(answer_before[-600:].lower())

@@ -9,7 +9,7 @@ from tracegold_miner.language.vocabulary import folded, is_ordinary, words
 from tracegold_miner.model.finding import Entry
 from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.sanitise import stand_ins
-from tracegold_miner.sanitise.known import known_values
+from tracegold_miner.sanitise.known import known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 
 HIDDEN = "(not shown)"
@@ -38,7 +38,7 @@ class DisclosureCheck:
         short = [entry.message if len(entry.message) <= _LONGEST_EXAMPLE else None for entry in entries]
         self._sanitiser.warm(filter(None, short))
         return [
-            text and self._sanitiser.settled(self._sanitiser.mark(text, known_values(entry.row)).with_stand_ins())
+            text and self._sanitiser.settled(self._sanitiser.mark(text, known_in_conversation(entry)).with_stand_ins())
             for text, entry in zip(short, entries, strict=True)
         ]
 

@@ -7,17 +7,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
+
+from tracegold.assessment.worth import logged_run, weakness
 from tracegold.datasets.cases import InvalidCase, parse_case
 from tracegold.project import Project
 from tracegold.routing.router import Unasked
 from tracegold.routing.routes import Categories, Route
-from tracegold.util.values import digest, plain
+from tracegold.util.values import as_text, digest, plain
 from tracegold_miner.drafting.inputs import case_inputs
+from tracegold_miner.drafting.resuming import resumed_case
+from tracegold_miner.drafting.shrinking import AMPLE, TIGHT, Room
 from tracegold_miner.model.draft import Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.model.finding import Entry
 from tracegold_miner.model.group import Cause, Group
 from tracegold_miner.model.scoring import Scorer
-from tracegold_miner.sanitise.known import known_values
+from tracegold_miner.sanitise.known import known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
 from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.traffic import Traffic
@@ -49,36 +54,66 @@ class Drafter:
         self.sanitiser, self._router, self._scorer = sanitiser, scanner.routes.router, scorer
         self._scanner = scanner
 
-    def raw(self, group: Group, entry: Entry) -> dict[str, Any]:
+    def _resumes(self, group: Group, entry: Entry) -> bool:
+        return self._project.suite(group.signal.suite).kind == "agent" and entry.finding.inputs is None
+
+    def raw(self, group: Group, entry: Entry, room: Room = TIGHT) -> dict[str, Any]:
         """Return everything of the row that its draft will hold, unsanitised."""
         row, finding, kind = entry.row, entry.finding, self._project.suite(group.signal.suite).kind
+        if self._resumes(group, entry):
+            parts = resumed_case(entry, room)
+        else:
+            parts = {
+                "inputs": case_inputs(kind, entry),
+                "expected": finding.expected_output,
+                "observed": finding.observed,
+            }
         earlier = row.previous.message if row.previous and kind == "routing" and finding.inputs is None else None
-        parts = {
-            "inputs": case_inputs(kind, entry),
-            "expected": finding.expected_output,
-            "observed": finding.observed,
-            "why": finding.why,
-        }
-        raw: dict[str, Any] = plain(
-            {**parts, "earlier": earlier if earlier and len(earlier) <= _EARLIER_CHARACTERS else None}
-        )
+        is_short = earlier and len(earlier) <= _EARLIER_CHARACTERS
+        raw: dict[str, Any] = plain({**parts, "why": finding.why, "earlier": earlier if is_short else None})
         return raw
 
-    def candidate(self, group: Group, entry: Entry) -> Candidate:
-        raw = self.raw(group, entry)
-        marked = self.sanitiser.mark(raw, known_values(entry.row))
-        label = [raw["expected"]] if entry.finding.by_person else []  # the digits may be why a person's label differs
-        return Candidate(digest(group.signal.suite, marked.blanked(raw["inputs"]), *label), entry, marked)
+    def _mark(self, group: Group, entry: Entry, room: Room = TIGHT) -> Marked:
+        raw = self.raw(group, entry, room)
+        if not self._resumes(group, entry):
+            return self.sanitiser.mark(raw, known_values(entry.row))
+        text = as_text(raw).casefold()
+        present = [
+            pair for pair in known_in_conversation(entry) if any(part in text for part in pair[1].casefold().split())
+        ]
+        return self.sanitiser.mark(raw, present)
 
-    def _versions(self, group: Group, marked: Marked) -> Iterator[dict[str, Any]]:
-        """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did."""
+    def candidate(self, group: Group, entry: Entry) -> Candidate:
+        marked = self._mark(group, entry)
+        label = [marked.value["expected"]] if entry.finding.by_person else []  # its digits may be why a label differs
+        return Candidate(digest(group.signal.suite, marked.blanked(marked.value["inputs"]), *label), entry, marked)
+
+    def former_id(self, group: Group, entry: Entry) -> str | None:
+        """Return the id that this row's draft had before agent cases held a history."""
+        if not self._resumes(group, entry):
+            return None
+        observed = {"steps": [{"tool": step.tool, "arguments": step.arguments} for step in entry.row.tools]}
+        raw = plain({"inputs": case_inputs("agent", entry), "observed": observed})
+        return digest(group.signal.suite, self.sanitiser.mark(raw, known_values(entry.row)).blanked(raw["inputs"]))
+
+    def _versions(self, group: Group, candidate: Candidate) -> Iterator[dict[str, Any]]:
+        """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did.
+
+        A resumed case is tried with more of its conversation instead, in case the shrinking took its fault away.
+        """
+        marked = candidate.marked
+        if self._resumes(group, candidate.entry):
+            yield marked.with_stand_ins()
+            if self.raw(group, candidate.entry, AMPLE) != marked.value:
+                yield self._mark(group, candidate.entry, AMPLE).with_stand_ins()
+            return
         for attempt in range(_TRIES if marked.originals() else 1):
             yield marked.with_stand_ins(attempt, group.trigger if attempt % 3 < 2 else None)
 
     def draft(self, group: Group, candidate: Candidate, round_number: int) -> Draft | None:
         """Draft the first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
         fallback = None
-        for version in self._versions(group, candidate.marked):
+        for version in self._versions(group, candidate):
             if fallback is not None and self._reproduces(group, version) is False:
                 continue
             settled = self.sanitiser.settled(version)
@@ -111,12 +146,25 @@ class Drafter:
             case = parse_case({"name": "draft", "inputs": inputs, "expected_output": parts["expected"]}, suite)
         except InvalidCase:
             return None
+        if self._is_weak(group, parts):
+            return None
         score = self._scorer(group.signal.suite, [case])[0] if self._scorer and case.expected_output else None
         if score is None:
             return None
         if suite.kind == "classification" and not score.errored:
             return not score.passed and all(score.output.get(name) == label for name, label in observed.items())
         return not score.passed and not score.errored
+
+    def _is_weak(self, group: Group, parts: Mapping[str, Any]) -> bool:
+        """Whether an agent case is no test yet: the logged run passes it, or an idle agent does."""
+        if self._project.suite(group.signal.suite).kind != "agent":
+            return False
+        try:
+            return bool(
+                weakness(parts["inputs"], parts["expected"], logged_run(parts["observed"]) if group.is_fault else None)
+            )
+        except ValidationError:  # a user's signal gave something that is no case, which the reviewer will be told
+            return True
 
     def _agent_for(self, categories: Categories) -> str | None:
         """Return what `select` says; or else the agent that the router always gave with these categories."""
@@ -147,6 +195,7 @@ class Drafter:
         if isinstance(expected.get("categories"), list) and "agent" not in expected:
             agent = self._agent_for(frozenset(expected["categories"]))
             expected |= {"agent": agent} if agent and not any(self.sanitiser.leftovers(agent)) else {}
+        finding = candidate.entry.finding
         origin = {"signal": group.signal.kind, "draft": candidate.id, "seen": group.count}
         label = group.cause.value if group.cause in (Cause.SUBSTRING, Cause.AMBIGUOUS, Cause.CONTEXT) else group.kind
         case = DraftCase(
@@ -175,6 +224,8 @@ class Drafter:
             observed=parts["observed"],
             evidence=self._evidence(group, candidate.entry),
             tools_of_route=self._tools_of(parts["observed"].get("categories") or ()),
+            faulty_step=None if finding.step is None else finding.step - finding.resume_at,
+            needs_expectation=self._is_weak(group, parts),
             reproduces=reproduces,
             reference=Reference(
                 source=self._source, row=digest(row.id), time=row.time.isoformat() if row.time else None

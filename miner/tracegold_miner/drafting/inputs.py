@@ -18,8 +18,8 @@ def _classification(entry: Entry) -> dict[str, Any]:
     return {"text": entry.message, **({"extra": entry.row.extra} if entry.row.extra else {})}
 
 
-def _agent(entry: Entry) -> dict[str, Any]:
-    """What the row's tools answered becomes what the stubs answer."""
+def _agent_without_history(entry: Entry) -> dict[str, Any]:
+    """Return what an agent draft of format 1 held. Decisions on those drafts are stored under a digest of it."""
     row = entry.row
     answers: dict[str, list[Any]] = {}
     for step in row.tools:
@@ -38,7 +38,7 @@ def _agent(entry: Entry) -> dict[str, Any]:
 _BUILDERS: dict[Kind, Callable[[Entry], dict[str, Any]]] = {
     "routing": _routing,
     "classification": _classification,
-    "agent": _agent,
+    "agent": _agent_without_history,
 }
 
 

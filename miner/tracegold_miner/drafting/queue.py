@@ -131,6 +131,8 @@ class DraftQueue:
         self._decided: dict[str, dict[str, Decision]] = defaultdict(dict)
         for decision in decisions:
             self._decided[decision.group][decision.draft] = decision
+        self._of_format_1 = {*self._decided, *(draft.group.key for draft in self._pending if draft.format == 1)}
+        """Groups that may have drafts whose ids were made the earlier way."""
         self._closed = {decision.group for decision in decisions if decision.whole_group}
         self.new: list[Draft] = []
 
@@ -206,7 +208,10 @@ class DraftQueue:
         while failures < _OTHER_ROWS and (entry := allowance.next_entry()):
             allowance.entries.popleft()
             candidate = self._drafter.candidate(allowance.group, entry)
-            if candidate.id in self._taken:
+            has_old_drafts = allowance.group.key in self._of_format_1
+            if candidate.id in self._taken or (
+                has_old_drafts and self._drafter.former_id(allowance.group, entry) in self._taken
+            ):
                 allowance.drafted.append(content_words(entry.message))
                 continue
             draft = self._drafter.draft(allowance.group, candidate, allowance.round)

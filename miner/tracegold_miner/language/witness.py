@@ -45,7 +45,7 @@ def _key(message: str) -> bytes:
     return blake2b(" ".join(tokens_of(message)).encode(), digest_size=8).digest()
 
 
-def _ridge(vectors: Vectors, targets: Scores, penalty: float) -> tuple[Scores, Scores]:
+def ridge(vectors: Vectors, targets: Scores, penalty: float) -> tuple[Scores, Scores]:
     """Return the weights, and each row's leave-one-out prediction."""
     used = np.flatnonzero(vectors.any(axis=0))
     inputs = vectors[:, used] if len(used) < vectors.shape[1] else vectors
@@ -69,11 +69,11 @@ class Witness:
         targets = counts / rows[:, None]
         self._words = WordVectors(messages)
         vectors = self._words(messages)
-        self._word_weights, held_out = _ridge(vectors, targets, _WORDS_RIDGE)
+        self._word_weights, held_out = ridge(vectors, targets, _WORDS_RIDGE)
         self._weights: Scores | None = None
         if embed:
             vectors = np.hstack([embed(messages), _WORDS_WEIGHT * vectors])
-            self._weights, held_out = _ridge(vectors, targets, _RIDGE)
+            self._weights, held_out = ridge(vectors, targets, _RIDGE)
         self._examples, self._vectors = examples, vectors
         self._held_out = held_out.astype(np.float16)
         is_sure = held_out > _SURE

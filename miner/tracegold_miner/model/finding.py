@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -47,6 +47,10 @@ class Finding:
     score: float | None = None
     """Higher is surer. Scores are comparable within one signal."""
     blame: Blame | None = None
+    step: int | None = None
+    """For an agent suite, the index of the step at fault among its turn's. Past the last, it is the answer."""
+    resume_at: int = 0
+    """The turn's steps before this one are given to the agent as history."""
 
 
 class Entry(NamedTuple):
@@ -62,3 +66,5 @@ class Entry(NamedTuple):
     """How many findings this signal had for the row."""
     tools: tuple[str, ...]
     """The names of the tools that ran."""
+    earlier: Sequence[Interaction] = ()
+    """For an agent suite, the turns before this one."""

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 
+from tracegold.util.values import leaves
 from tracegold_miner.language.vocabulary import folded, is_ordinary, words
+from tracegold_miner.model.finding import Entry
 from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.sanitise.detectors import keys
 from tracegold_miner.sanitise.detectors.cues import is_status_word
@@ -31,7 +33,26 @@ _QUESTION_CUES = {
 }
 _REQUEST = re.compile(r"\?|\b(?:please|provide|enter|confirm|tell me|give me|need)\b", re.IGNORECASE)
 _DATE = re.compile(DATE, re.IGNORECASE)
+_OPAQUE = re.compile(r"(?=(?:\D*\d){3})[\w#/-]{5,}")
 _SHORT_ANSWER = 12
+
+
+def known_in_conversation(entry: Entry) -> list[KnownValue]:
+    """Return the known values of a row and of the turns before it, and the ids that their calls carried.
+
+    A draft leaves most of a conversation out, and with it the key or the question that showed a value to be personal.
+    """
+    turns = [*entry.earlier, entry.row]
+    known = [pair for turn in turns for pair in known_values(turn)]
+    for step in (step for turn in turns for step in turn.tools):
+        for path, value in leaves({"arguments": step.arguments, "result": step.result}):
+            key = next((part for part in reversed(path) if isinstance(part, str)), "")
+            if type(value) in (str, int) and 2 < len(text := str(value)) < 200:
+                if kind := keys.kind_of_key(key):
+                    known += [(key, text)] if keys.value_spans(text, kind) else []
+                elif path[0] == "arguments" and _OPAQUE.fullmatch(text) and not _DATE.search(text):
+                    known += [("account_id", text)] if any(text in turn.message for turn in turns) else []
+    return list(dict.fromkeys(known))
 
 
 def known_values(row: Interaction) -> list[KnownValue]:

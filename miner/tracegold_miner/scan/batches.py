@@ -22,6 +22,11 @@ class Batch:
     readable: list[Interaction] = field(default_factory=list)
     conversations: list[Conversation] = field(default_factory=list)
     """If they were asked for: the readable rows again, in the same order."""
+    starts: list[int] = field(default_factory=list)
+    """For each of those rows, the index of its conversation's first."""
+
+    def turns_before(self, index: int) -> list[Interaction]:
+        return self.readable[self.starts[index] : index] if self.starts else []
 
 
 def of_rows(rows: Iterable[Row]) -> Iterator[Batch]:
@@ -44,6 +49,7 @@ def of_conversations(rows: Iterable[Row]) -> Iterator[Batch]:
         if isinstance(each, Conversation):
             each.turns.sort(key=lambda turn: turn.time or _NO_TIME)
             batch.conversations.append(each)
+            batch.starts += [len(batch.readable)] * len(each.turns)
             batch.readable += each.turns
         batch.rows += each.turns if isinstance(each, Conversation) else [each]
         if len(batch.rows) >= _BATCH_ROWS:

@@ -44,6 +44,9 @@ class Scanner:
         for signal, model in zip(self.signals, learnt, strict=False):
             signal.learnt = model
         self._suite_kinds = [signal.suite.kind for signal in self.signals]
+        self._needs_conversations = "agent" in self._suite_kinds or any(
+            each.reads_conversations for each in self.signals
+        )
 
     def scan(
         self,
@@ -53,7 +56,7 @@ class Scanner:
         on_progress: Callable[[int], None] | None = None,
     ) -> Summary:
         summary, repeats_before = Summary.below(ceilings), self.routes.slow_repeats
-        cut = batches.of_conversations if any(each.reads_conversations for each in self.signals) else batches.of_rows
+        cut = batches.of_conversations if self._needs_conversations else batches.of_rows
         with silenced():
             for batch in cut(partition.rows()):
                 outcomes = self._judge(batch, summary, ceilings, outputs.findings)
@@ -99,7 +102,7 @@ class Scanner:
                     outcomes[index] = outcome
         for number, index, findings in kept:
             if outcomes[index] is not errored:
-                self._keep(number, rows[index], findings, summary, ceilings, outcomes[index])
+                self._keep(number, rows[index], batch.turns_before(index), findings, summary, ceilings, outcomes[index])
                 if write:
                     write(finding_lines.notes(self.context.project.config, number, rows[index], findings))
         unusable = (Outcome.FRAGMENT, errored)
@@ -124,6 +127,7 @@ class Scanner:
         self,
         signal: int,
         row: Interaction,
+        earlier: Sequence[Interaction],
         findings: Sequence[Finding],
         summary: Summary,
         ceilings: Ceilings,
@@ -151,7 +155,19 @@ class Scanner:
                 continue
             light = row if kind == "agent" or not (row.response or row.tools) else row.without_answer()
             tools = tuple([step.tool for step in row.tools])
-            sample.add(Entry(rank, row.id, row.message, light, finding, self.routes.context(row), len(findings), tools))
+            sample.add(
+                Entry(
+                    rank,
+                    row.id,
+                    row.message,
+                    light,
+                    finding,
+                    self.routes.context(row),
+                    len(findings),
+                    tools,
+                    earlier if kind == "agent" else (),
+                )
+            )
 
 
 def _verdicts(signal: BaseSignal, batch: batches.Batch) -> Sequence[Verdict]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +11,24 @@ from tracegold.project import Project
 from tracegold.util.validation import Text, label_text
 from tracegold_miner.model.finding import Finding
 from tracegold_miner.model.interaction import Interaction
-from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalSettings
+from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, SignalSettings
 
 
 def normalised(value: Any) -> str:
     """Return a label or a feedback value as text that compares equal however the log spelled it."""
     return str(label_text(int(value) if isinstance(value, float) and value.is_integer() else value)).strip().casefold()
+
+
+def tools_of(row: Interaction) -> list[str]:
+    return list(dict.fromkeys(step.tool for step in row.tools))
+
+
+def named_tools(label: Any) -> list[str] | None:
+    """Return the tools that a person's label names, for an agent suite. `none` names no call, and prose gives None."""
+    names = [str(name).strip() for name in (label if isinstance(label, list) else str(label or "").split(","))]
+    if not all(re.fullmatch(r"[A-Za-z][\w.:/-]{0,79}", name) for name in names):
+        return None
+    return [name for name in names if name.lower() != "none"]
 
 
 class DimensionSettings(SignalSettings):
@@ -39,6 +52,12 @@ class LabelReader(BaseSignal):
     """The base of the signals that read a row's labels and predictions in a suite's own terms."""
 
     settings: DimensionSettings
+    suites = ("classification", "agent")
+
+    def __init__(self, settings: SignalSettings, context: SignalContext) -> None:
+        super().__init__(settings, context)
+        self.is_for_agent = self.suite.kind == "agent"
+        self.names_come_from_config = not self.is_for_agent
 
     @property
     def main_dimension(self) -> str:
@@ -76,15 +95,28 @@ class LabelReader(BaseSignal):
             kind, category, expected, observed, why, priority=sureness, is_fault=is_fault, by_person=bool(expected)
         )
 
+    @staticmethod
+    def agent_finding(kind: str, row: Interaction, tools: list[str] | None, why: str, is_fault: bool = True) -> Finding:
+        """Return a finding about a whole turn. With no `tools` to expect, the reviewer must say what was right."""
+        expected = {} if tools is None else {"tools": tools}
+        category = "+".join(tools_of(row)) or "no tool"
+        return Finding(kind, category, expected, why=why, is_fault=is_fault, by_person=bool(expected) and is_fault)
+
 
 class LabelSignal(LabelReader):
     Settings = LabelSettings
     settings: LabelSettings
-    suites = ("classification",)
-    names_come_from_config = True
     descriptions = {"mislabelled": "a person's label differs from the prediction", "confirmed": "a person agreed"}
 
     def judge(self, row: Interaction) -> list[Finding] | None:
+        if self.is_for_agent:
+            if (tools := named_tools(row.label)) is None or row.lost_call:
+                return None
+            is_right = set(tools) <= set(tools_of(row)) if tools else not row.tools
+            if is_right and not (self.settings.agreed and tools):
+                return []
+            kind = "confirmed" if is_right else "mislabelled"
+            return [self.agent_finding(kind, row, tools, "a person named the right tools", is_fault=not is_right)]
         labels, predicted, why = self.given_by_person(row), self.labels(row.prediction), "a person labelled it"
         dimensions, agreed = self.suite.dimensions, self.settings.agreed
         names = [

@@ -17,6 +17,7 @@ BUILT_IN = {
     "label": "label:LabelSignal",
     "feedback": "feedback:FeedbackSignal",
     "tool_choice": "tool_choice:ToolChoiceSignal",
+    "conversation": "conversation.signal:ConversationSignal",
     "trajectory": "trajectory:TrajectorySignal",
 }
 """Each is imported only if the config names it."""

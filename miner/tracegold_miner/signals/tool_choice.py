@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from pydantic import Field
 
@@ -40,7 +39,6 @@ class ToolChoiceSignal(LabelReader):
     Settings = ToolChoiceSettings
     settings: ToolChoiceSettings
     learnt: _Learnt | None
-    suites = ("agent", "classification")
     sample_size = 8000
     descriptions = {
         "wrong_tool": "like requests get the first tool, and these got the second",
@@ -50,13 +48,9 @@ class ToolChoiceSignal(LabelReader):
         "doubtful_label": "a person's label may be wrong: like texts get the first, and these have the second",
     }
 
-    @cached_property
-    def _is_for_agent(self) -> bool:
-        return self.suite.kind == "agent"
-
     def _example(self, row: Interaction) -> Example | None:
         """Return None for a row whose text alone should not decide what it gets."""
-        if not self._is_for_agent:
+        if not self.is_for_agent:
             label = self.labels(row.prediction if row.label is None else row.label).get(self.main_dimension)
             return Example(row.message, (label,), row) if label else None
         asked_back = not row.tools and (row.response or "").rstrip().endswith("?")
@@ -116,7 +110,7 @@ class ToolChoiceSignal(LabelReader):
     def _finding(self, row: Interaction, example: Example, dispute: Dispute) -> Finding:
         usual, got = dispute.label, "+".join(example.labels)
         why = f"like requests usually get {usual} (score {dispute.margin:.2f})"
-        if not self._is_for_agent:
+        if not self.is_for_agent:
             kind = "odd_prediction" if row.label is None else "doubtful_label"
             labels = {self.main_dimension: usual}
             finding = self.finding(kind, f"{usual}→{got}", row, labels, why)
@@ -124,9 +118,8 @@ class ToolChoiceSignal(LabelReader):
         else:
             kind = "needless_tool" if usual == NO_TOOL else "no_tool" if got == NO_TOOL else "wrong_tool"
             category = {"needless_tool": got, "no_tool": usual}.get(kind, f"{usual}→{got}")
-            steps = [{"tool": step.tool, "arguments": step.arguments} for step in row.tools]
             expected = {"tools": [] if usual == NO_TOOL else [usual]}
-            finding = Finding(kind, category, expected, {"steps": steps}, why, blame=Blame.AGENT)
+            finding = Finding(kind, category, expected, why=why, step=0, blame=Blame.AGENT)
         return replace(finding, score=dispute.margin, priority=min(1, dispute.margin / 2))
 
     def evidence(self, entry: Entry) -> list[tuple[Interaction, str]]:
@@ -134,7 +127,7 @@ class ToolChoiceSignal(LabelReader):
         return [(each.row, "+".join(each.labels)) for each in like]
 
     def notes(self, counts: Counter[str]) -> list[str]:
-        what = "tools" if self._is_for_agent else "labels or predictions"
+        what = "tools" if self.is_for_agent else "labels or predictions"
         if counts["too_few"]:
             return [
                 f"tool_choice has too few rows to judge. It needs {FEWEST_MESSAGES} different messages, and two {what} "

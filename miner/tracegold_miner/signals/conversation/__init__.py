@@ -1,0 +1,1 @@
+"""The `conversation` signal, which reads whole conversations and needs no configuration."""
