@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tracegold.trajectories.trajectory import Step
+from tracegold.util.values import decoded, leaves
 
 READS = frozenset(
     "get list find search check look lookup read fetch query view show describe retrieve calculate compute count think "
@@ -26,7 +27,7 @@ WRITES = frozenset(
 _NOT_ACTIONS = READS | frozenset(
     "note receive understand confirm need want ask try notice use base locate expect".split()
 )
-_DONE = r"(?P<verb>[a-z]{2,}ed|sent|made|set|put|paid|bought|reset|done|taken|given|written)"
+_DONE = r"(?P<verb>[a-z]+[a-df-z]ed|sent|made|set|put|paid|bought|reset|done|taken|given|written)"
 _JUST = r"(?: (?:now|just|also|successfully|gone ahead and))*"
 _CLAIMS = [
     re.compile(pattern)
@@ -76,6 +77,8 @@ _NOT_ACTION_STEMS = frozenset(map(stem, _NOT_ACTIONS)) - frozenset(map(stem, WRI
 
 
 def _plain(answer: str) -> str:
+    """Return an answer's words in lower case, also where it is structured output."""
+    answer = "\n".join(str(value) for _, value in leaves(decoded(answer)))
     return answer[:4000].lower().replace("’", "'").replace("*", "")
 
 

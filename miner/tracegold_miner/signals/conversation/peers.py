@@ -17,7 +17,7 @@ from tracegold_miner.signals.conversation.habits import Habits
 
 FEWEST_CONVERSATIONS = 20
 _PEERS, _CLOSE_PEERS = 30, 10
-_LONGER_THAN, _TIMES, _MORE = 0.8, 1.2, 4
+_LONGER_THAN, _MORE = 0.7, 4
 _USUAL, _RARE = 0.7, 0.1
 
 
@@ -56,9 +56,7 @@ class Peers:
         peers = np.argsort(-closeness, kind="stable")[:_PEERS].tolist()
         own, lengths = length(conversation), [self._lengths[n] for n in peers]
         usual = median(lengths)
-        if sum(each < own for each in lengths) >= _LONGER_THAN * len(lengths) and own >= max(
-            _TIMES * usual, usual + _MORE
-        ):
+        if sum(each < own for each in lengths) >= _LONGER_THAN * len(lengths) and own >= usual + _MORE:
             why = f"it has {own} messages, and like conversations have about {usual:.0f}"
             yield self._finding(Sign.LONG, conversation, why)
         paths = Counter(self._paths[n] for n in peers[:_CLOSE_PEERS])

@@ -54,7 +54,7 @@ class ConversationSignal(BaseSignal):
         Sign.LOOP: "the same call, again and again",
         Sign.UNDONE_WRITE: "a write was undone in the same conversation",
         Sign.UNRECOVERED_ERROR: "the call failed, and the agent neither recovered nor said so",
-        Sign.LONG: "longer than four in five like conversations; no fault is known",
+        Sign.LONG: "longer than most like conversations; no fault is known",
         Sign.UNUSUAL: "other writes than like conversations make; no fault is known",
         Sign.LIKE_FAILURES: "resembles the conversations that are known to have failed; no fault is known",
     }

@@ -1,0 +1,95 @@
+"""A mined agent case is a real test: it fails today, fails an idle agent, and passes once the agent is mended."""
+
+import json
+
+import pytest
+import yaml
+
+from support.shop import STOPPED, call, faulty, project, sound, stop, talk
+
+
+def outcome(ws, fault):
+    ws.env["FAULT"] = fault
+    return ws.score()["results"][0]["outcome"]
+
+
+@pytest.mark.parametrize("fault", ["lies", "loops", "mangles", "no call"])
+def test_a_drafted_case_tells_the_faulty_agent_from_the_mended_one(ws, fault):
+    ws.env["FAULT"] = fault
+    project(ws, sound() + faulty(1, fault), agent="shop:agent").run("mine")
+    (draft,) = ws.json("drafts")
+    assert draft["reproduces"] is True
+    assert len(yaml.safe_dump(draft["case"]).splitlines()) < 60
+    assert ws.json("promote", draft["id"])["accepted"][0]["status"] == "open"
+    ws.dataset([{**case, "metadata": {}} for case in ws.cases()])
+    assert [outcome(ws, mode) for mode in (fault, "idle", "")] == ["failed", "failed", "passed"]
+
+
+def test_every_value_of_the_expected_call_can_still_be_found(ws):
+    slots = [{"slot": f"SL{7000 + n}", "day": "Friday", "notes": "a long note " * 20} for n in range(50)]
+    wrong, right = (
+        call("move_parcel", "Error: bad slot", slot="7031"),
+        call("move_parcel", slot="SL7031", memo="as asked"),
+    )
+    rows = talk(1, [call("list_slots", {"slots": slots}), wrong, right], "I have moved it.")
+    project(ws, rows).run("mine")
+    (draft,) = ws.json("drafts")
+    inputs, (expected,) = draft["case"]["inputs"], draft["case"]["expected_output"]["tools"]
+    assert list(expected["arguments"]) == ["slot"]
+    assert [slot["slot"] for slot in inputs["history"][-1]["result"]["slots"]] == [expected["arguments"]["slot"]]
+    assert "message" not in inputs
+    assert draft["faulty_step"] == 0
+
+
+def test_more_history_is_kept_where_shrinking_would_take_the_fault_away(ws):
+    ws.write("app.py", "def run(inputs):\n    return {'steps': [] if 'fragile' in str(inputs) else ['stop_parcel']}\n")
+    rows = talk(1, [], "Noted.", [*[("And?", [], "Yes.")] * 4, ("Stop it", [], STOPPED)], feedback="up")
+    rows[2]["message"], rows[-1]["label"] = "It is fragile", "stop_parcel"
+    project(ws, rows, {"kind": "label"}, task="app:run").run("mine")
+    (draft,) = ws.json("drafts")
+    assert draft["reproduces"] is True
+    assert {"user": "It is fragile"} in draft["case"]["inputs"]["history"]
+
+
+def test_a_thumbs_down_becomes_a_resumed_case_that_waits_for_an_expectation(ws):
+    project(ws, talk(1, [stop(1)], STOPPED, feedback="down"), {"kind": "feedback", "negative": ["down"]}).run("mine")
+    (draft,) = ws.json("drafts")
+    assert draft["case"]["inputs"]["message"] == "Please stop it"
+    assert len(draft["case"]["inputs"]["history"]) > 4
+    assert draft["needs_expectation"] is True
+    ws.run("promote", draft["id"], code=2)
+    ws.run("promote", draft["id"], "--expected", "return_parcel")
+
+
+def test_a_forbidden_calls_case_also_expects_what_was_right(ws):
+    rows = talk(1, [call("get_tariff"), call("wipe")], "Tidied.")
+    project(ws, rows, {"kind": "trajectory", "forbidden_tools": ["wipe"]}).run("mine")
+    (draft,) = ws.json("drafts")
+    assert draft["case"]["expected_output"] == {"max_repeats": 2, "forbidden_tools": ["wipe"], "tools": ["get_tariff"]}
+
+
+def test_max_steps_in_a_draft_counts_the_one_turn_that_was_flagged(ws):
+    rows = talk(1, [call("look", n=n) for n in range(3)], "Here.")
+    project(ws, rows, {"kind": "trajectory", "max_steps": 2}, task="app:run")
+    ws.write(
+        "app.py",
+        "import os\ndef run(inputs):\n    return {'steps': [{'tool': 'look', 'arguments': {'n': n}} for n in range(int(os.environ['N']))]}\n",
+    )
+    ws.env["N"] = "3"
+    ws.run("mine")
+    ws.run("promote", ws.json("drafts")[0]["id"])
+    ws.env["N"] = "2"
+    assert len(ws.json("lock")["locked"]) == 1
+
+
+def test_a_draft_that_was_decided_before_cases_had_a_history_does_not_return(ws):
+    decision = {
+        "draft": "35156542d09c",
+        "group": "ff07484d84cc",
+        "verdict": "rejected",
+        "reviewer": "A",
+        "date": "2031-01-01",
+    }
+    project(ws, talk(1, [call("wipe")], "Tidied."), {"kind": "trajectory", "forbidden_tools": ["wipe"]})
+    ws.write("datasets/decisions.jsonl", json.dumps(decision) + "\n")
+    assert ws.json("mine")["drafted"] == 0
