@@ -8,13 +8,16 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tracegold_miner.language.embedding import Embed, Vectors, WordVectors, tokens_of, unit_length
 from tracegold_miner.language.vocabulary import words
 
-_APART, _APART_BY_WORDS = 0.75, 0.9
+_APART, _APART_BY_WORDS = 0.8, 0.9
 """The mean cosine distance at which two clusters stay apart."""
 _IN_ENOUGH = 0.2
+_SEPARATE = 0.7
+"""Two halves of a cluster are two topics if they are at most this close, relative to how close each is within."""
 
 
 def _content(text: str) -> set[str]:
@@ -45,7 +48,7 @@ class Topics:
 
         distances = np.maximum(1 - (vectors @ vectors.T).round(4), 0)[np.triu_indices(len(vectors), 1)]
         numbers = fcluster(linkage(distances, "average"), _APART if self._embed else _APART_BY_WORDS, "distance")
-        members = [np.flatnonzero(numbers == number).tolist() for number in np.unique(numbers)]
+        members = [each for number in np.unique(numbers) for each in _split(vectors, np.flatnonzero(numbers == number))]
         return sorted(members, key=lambda each: (-len(each), each[0]))
 
     def distinguishing_words(self, texts: Iterable[str]) -> list[str]:
@@ -58,6 +61,24 @@ class Topics:
             if count >= max(2, _IN_ENOUGH * len(bags))
         }
         return sorted(worth, key=lambda word: (-worth[word], word))[:6]
+
+
+def _split(vectors: Vectors, members: NDArray[np.intp]) -> list[list[int]]:
+    """Part two tight topics that one distance for all clusters has joined, such as taxis and traffic."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    if len(members) >= 12:
+        sides = fcluster(linkage(vectors[members], "ward"), 2, "maxclust")
+        halves = [members[sides == 1], members[sides == 2]]
+        if min(map(len, halves)) >= max(5, len(members) / 5):
+            sums = [vectors[half].sum(axis=0) for half in halves]
+            within = [
+                (total @ total - len(half)) / (len(half) * (len(half) - 1))
+                for total, half in zip(sums, halves, strict=True)
+            ]
+            if sums[0] @ sums[1] / (len(halves[0]) * len(halves[1])) < _SEPARATE * min(within):
+                return [each for half in halves for each in _split(vectors, half)]
+    return [members.tolist()]
 
 
 def closeness_to(members: Vectors, others: Vectors) -> Vectors:
