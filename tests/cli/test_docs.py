@@ -48,7 +48,7 @@ def test_the_python_pages_examples_run(ws):
         ],
         sanitise={"names": "list", "detectors": ["app.mining:Badges"]},
     )
-    ws.run("run")
+    ws.run("run", "routing")
     assert ws.python(f"{running}\n{gating}\ntest_routing()\n{evaluators}").startswith("True 1.0 0\n[]")
     assert ws.json("mine")["read"] == 2
     assert "B1234" not in ws.run("sanitise", stdin="badge B1234").out

@@ -174,6 +174,7 @@ def _scan(
             "--scheduler needs a database or files that the workers can read, and no --limit. Leave it out."
         )
     summary, count = Summary(), _worker_count(plan, options.workers)
+    scanner.collect_counts(summary)
 
     def advance(rows: int) -> None:
         options.on_progress(rows, plan.size)

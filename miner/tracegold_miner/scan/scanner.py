@@ -71,12 +71,16 @@ class Scanner:
                 if on_progress:
                     on_progress(len(batch.rows))
                 summary.trim()
-        for index, signal in enumerate(self.signals):
-            summary.counts.update({(index, name): count for name, count in signal.counts.items()})
-            signal.counts.clear()
+        self.collect_counts(summary)
         summary.slow_repeats = self.routes.slow_repeats - repeats_before
         summary.compact()
         return summary
+
+    def collect_counts(self, summary: Summary) -> None:
+        """Move what the signals have counted in this process to the summary."""
+        for index, signal in enumerate(self.signals):
+            summary.counts.update({(index, name): count for name, count in signal.counts.items()})
+            signal.counts.clear()
 
     def _judge(self, batch: batches.Batch, summary: Summary, ceilings: Ceilings, write: Write | None) -> list[Outcome]:
         """Return each row's gravest outcome, and keep its findings unless another signal raised on it."""

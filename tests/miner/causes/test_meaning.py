@@ -9,9 +9,9 @@ from tracegold.util.values import digest
 
 TOOLS = [tool for tool in WORDS if tool]
 KEYWORDS = f"""
-WORDS = {{tool.split("_")[0] + tool[-1:]: each[1].split("|") for tool, each in {WORDS!r}.items() if tool}}
+WORDS = {{tool: each[1].split("|") for tool, each in {WORDS!r}.items() if tool}}
 def route(message):
-    return {{name[:-1] for name, words in WORDS.items() if any(word in message for word in words)}}
+    return {{name.split("_")[0] for name, words in WORDS.items() if any(word in message for word in words)}}
 """
 # Every word has a vote, and it never saw a request about traffic.
 SEEN = [(each["message"], each["tools"][0]) for each in requests(tools=TOOLS) if "traffic" not in each["message"]]
@@ -94,7 +94,7 @@ def test_a_slow_router_is_probed_side_by_side(ws):
                 running -= 1
             return ["transport"] + ["weather"] * ("rain" in message)
     """
-    rows = [row(f"the {word} train", "transport_bus", word) for word in "red slow late next last early".split()]
+    rows = [row(f"find the {word} train", "transport_bus", word) for word in "red slow late next last early".split()]
     assert [group["trigger"] for group in project(ws, rows, slow, concurrency=4).json("mine")["groups"]] == ["rain"]
     assert max(map(int, ws.read("seen").split())) == 4
 
