@@ -28,7 +28,7 @@ class TrajectoryChecks(Evaluator[Any, Any, Any]):
 
 @dataclass(repr=False)
 class RubricJudge(Evaluator[Any, Any, Any]):
-    """A model finds that the run meets the rubric. It is shown the turns and the steps as data, and no expectation."""
+    """A model finds that the run meets the rubric. It is shown the conversation as data, and no expectation."""
 
     model: Model | None = field(default=None, init=False)
 
@@ -36,7 +36,9 @@ class RubricJudge(Evaluator[Any, Any, Any]):
         run: Trajectory = ctx.output
         if run.error:
             return {}
-        said = {"user_turns": ctx.inputs.get("turns") or [ctx.inputs["message"]]}
+        said = {"history": ctx.inputs["history"]} if ctx.inputs.get("history") else {}
+        if turns := [turn for turn in AgentInputs.model_validate(ctx.inputs).user_turns if turn is not None]:
+            said["user_turns"] = turns
         steps = [
             {
                 "turn": step.turn,

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic_ai import UsageLimits
 from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.exceptions import UsageLimitExceeded
-from pydantic_ai.messages import ModelMessage
 from pydantic_evals.evaluators import Evaluator
 
 from tracegold.datasets.cases import AgentInputs, Case
@@ -21,6 +21,7 @@ from tracegold.usercode import callables
 from tracegold.util.globs import matches
 from tracegold.util.values import as_text, plain
 from tracegold_eval.harnesses.agent.evaluators import RubricJudge, TrajectoryChecks
+from tracegold_eval.harnesses.agent.history import as_model_messages
 from tracegold_eval.harnesses.agent.stubs import Stop, Stubs, traced_steps
 from tracegold_eval.plan.planning import LacksKeys, Plan, is_judged, unset
 from tracegold_eval.runtime import tracing
@@ -134,10 +135,12 @@ class _CaseRunner:
             raise TypeError(f"{self.reference} must return an Agent or (agent, deps)")
         tracing.resume()
         trajectory, limits = stubs.trajectory, UsageLimits(request_limit=self._suite.step_budget + 10)
-        history: list[ModelMessage] = []
+        case = AgentInputs.model_validate(inputs)
+        history = as_model_messages(case.history)
+        resuming = [ReinjectSystemPrompt()] if history else []  # given a history, an agent adds no system prompt
         output = None
         try:
-            for turn, said in enumerate(inputs.get("turns") or [inputs["message"]]):
+            for turn, said in enumerate(case.user_turns):
                 stubs.turn, stubs.denied = turn, False
                 with agent.override(native_tools=[]):
                     result = await agent.run(
@@ -146,7 +149,7 @@ class _CaseRunner:
                         deps=deps,
                         model=self._model,
                         usage_limits=limits,
-                        capabilities=stubs.capabilities(),
+                        capabilities=[*stubs.capabilities(), *resuming],
                     )
                 stubs.close_unanswered()
                 history, output = result.all_messages(), result.output

@@ -16,6 +16,7 @@ from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import ApprovalRequiredToolset, DynamicToolset, PrefixedToolset, RenamedToolset
 
+from tracegold.assessment.matching import within
 from tracegold.datasets.cases import AgentInputs
 from tracegold.trajectories import checks
 from tracegold.trajectories.trajectory import Step, Terminal, Trajectory, read_memory
@@ -45,7 +46,7 @@ class Stubs(AbstractCapability[Any]):
         self.tool_names: set[str] = set()
         self._inputs, self._live_tools, self._budget, self._models = inputs, live_tools, budget, models
         self._waiting: list[tuple[str, Step]] = []
-        self._answered: Counter[str] = Counter()
+        self._answered: Counter[tuple[str | int, ...]] = Counter()
         self._responses = 0
 
     def capabilities(self) -> list[AbstractCapability[Any]]:
@@ -150,9 +151,17 @@ class Stubs(AbstractCapability[Any]):
 
     def _stub(self, step: Step) -> Any:
         answer = self._inputs.tool_results.get(step.tool, DEFAULT_RESULT)
-        if isinstance(answer, dict) and "$sequence" in answer:
-            answer = answer["$sequence"][min(self._answered[step.tool], len(answer["$sequence"]) - 1)]
-        self._answered[step.tool] += 1
+        place: tuple[str | int, ...] = (step.tool,)  # each sequence counts the calls that reach it
+        while isinstance(answer, dict) and answer.keys() & {"$by_arguments", "$sequence"}:
+            if rules := answer.get("$by_arguments"):
+                fitting = (n for n, rule in enumerate(rules) if _fits(rule.get("arguments"), step))
+                index = next(fitting, -1)
+                answer = DEFAULT_RESULT if index < 0 else rules[index]["answer"]
+            else:
+                index = min(self._answered[place], len(answer["$sequence"]) - 1)
+                self._answered[place] += 1
+                answer = answer["$sequence"][index]
+            place = (*place, index)
         if isinstance(answer, dict) and "$error" in answer:
             raise ToolFailed(str(answer["$error"]))
         if isinstance(answer, dict) and ("$memory" in answer or "$result" in answer):
@@ -218,6 +227,10 @@ def traced_steps(spans: Iterable[Span]) -> list[Step]:
         for span in sorted(spans, key=lambda span: span.start)
         if (name := span.attributes.get("gen_ai.tool.name"))
     ]
+
+
+def _fits(arguments: Any, step: Step) -> bool:
+    return not arguments or within(arguments, step.arguments)
 
 
 def _is_internal(tool: ToolDefinition) -> bool:
