@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from tracegold.project import Project
@@ -15,10 +16,10 @@ from tracegold_miner.model.finding import Entry, Misroute
 from tracegold_miner.model.group import Group
 from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.summary import BucketKey, Summary
+from tracegold_miner.signals.base import BaseSignal
 
 _DESCRIBED = 20
 """Each example costs a pass of the name model, so only the heaviest groups get one."""
-_SMALL = 3
 
 
 class Explainer:
@@ -37,9 +38,13 @@ class Explainer:
         groups: list[Group] = []
         for index, signal in enumerate(self._scanner.signals):
             own = [each for each in buckets if each.signal_index == index]
-            if signal.finds_misroutes:
-                own = self._misroutes(index, own) if with_misroutes else []
-            groups += own
+            if signal.finds_misroutes and not with_misroutes:
+                continue
+            of_router = [
+                each for each in own if signal.finds_misroutes and each.kind in tuple(Misroute) and each.entries
+            ]
+            groups += self._misroutes(index, of_router) if of_router else []
+            groups += _with_small_ones_shared(signal, [each for each in own if not any(each is it for it in of_router)])
         groups.sort(key=lambda group: (not group.is_fault, -group.weight, -group.count, group.category, group.key))
         faults = [group for group in groups if group.is_fault and group.entries]
         self._illustrate([group for group in faults[:_DESCRIBED] if group.trigger is None])
@@ -58,23 +63,18 @@ class Explainer:
             category=category,
             entries=sample.items(),
             count=sample.seen,
-            description=signal.descriptions.get(kind) or kind.replace("_", " "),
+            description=signal.describe(kind, category),
             whole_buckets=[names],
         )
 
     def _misroutes(self, index: int, buckets: Sequence[Group]) -> list[Group]:
-        """Explain the router's own faults. The signal's other findings keep their buckets, unless those are small."""
-        of_router = [each for each in buckets if each.kind in tuple(Misroute) and each.entries]
-        others = [each for each in buckets if each.kind not in tuple(Misroute) or not each.entries]
-        small = [each for each in others if each.count < _SMALL and each.entries]
         misroutes = Misroutes(
             self._project, self._scanner.routes.router, self._background, self._by_topic, self._disclosure
         )
-        groups = misroutes.groups(of_router) if of_router else []
+        groups = misroutes.groups(buckets)
         self.warnings += misroutes.warnings
         self.merged += [(index, entry) for entry in misroutes.merged]
-        large = [each for each in others if each.count >= _SMALL or not each.entries]
-        return [*groups, *large, *shared(small, small[0].description if small else "")]
+        return groups
 
     def _illustrate(self, groups: Sequence[Group]) -> None:
         """Give each group the words that set it apart, and a sanitised example."""
@@ -93,3 +93,11 @@ class Explainer:
             wanted = {name for entry in group.entries for name in entry.finding.expected_output["categories"]}
             usual = [profile for profile in usual if not wanted.isdisjoint(profile.implied)]
         find_patterns(group, usual, is_misroute, self._disclosure)
+
+
+def _with_small_ones_shared(signal: BaseSignal, buckets: Sequence[Group]) -> list[Group]:
+    groups: list[Group] = []
+    small: dict[str, list[Group]] = defaultdict(list)
+    for bucket in buckets:
+        (small[bucket.kind] if bucket.entries and bucket.count < signal.smallest_group else groups).append(bucket)
+    return [*groups, *(group for kind, each in small.items() for group in shared(each, signal.describe(kind, None)))]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ class Dispute(NamedTuple):
     """That label's score, less the best score of those that the message got."""
 
 
+@lru_cache(4096)
 def _key(message: str) -> bytes:
     """Messages that differ only in case, digits or punctuation count as one."""
     return blake2b(" ".join(tokens_of(message)).encode(), digest_size=8).digest()
@@ -57,6 +59,9 @@ def ridge(vectors: Vectors, targets: Scores, penalty: float) -> tuple[Scores, Sc
 
 
 class Witness:
+    confirms = False
+    """Whether workers will call `confirm`."""
+
     def __init__(
         self, labels: Sequence[str], examples: list[Example], counts: Scores, rows: Scores, embed: Embed | None
     ) -> None:
@@ -83,8 +88,8 @@ class Witness:
         """The labels that it may propose: where it was sure of one, the message had usually got it."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave the messages out of what is sent to workers."""
-        return {**vars(self), "_examples": [], "_vectors": None}
+        """Leave the messages out of what is sent to workers, and their vectors too unless `confirm` needs them."""
+        return {**vars(self), "_examples": [], "_vectors": self._vectors if self.confirms else None}
 
     @classmethod
     def learn(cls, examples: Iterable[Example], embed: Embed | None) -> Witness | None:
@@ -130,6 +135,37 @@ class Witness:
         vector = self._embed([message], embed)[0] if own is None else self._vectors[own]
         closest = np.argsort(-(self._vectors @ vector).round(4), kind="stable")[: 10 * count]
         return [self._examples[n] for n in closest if n != own and len(self._examples[n].message) <= 300][:count]
+
+    def confirm(self, examples: Sequence[Example], embed: Embed | None, margin: float) -> list[Dispute | None]:
+        """Return each example's dispute, if it reaches `margin` and most of the five nearest messages bear it out."""
+        rows = [self._index.get(_key(each.message), -1) for each in examples]
+        vectors, scores = self._vectors[rows], self._held_out[rows].astype(np.float32)
+        if unseen := [n for n, row in enumerate(rows) if row < 0]:
+            vectors[unseen] = self._embed([examples[n].message for n in unseen], embed)
+            scores[unseen] = vectors[unseen] @ (self._word_weights if self._weights is None else self._weights)
+        disputes = [
+            self.dispute(self.with_repeats(own, each), each.labels) for own, each in zip(scores, examples, strict=True)
+        ]
+        strong = {n: each for n, each in enumerate(disputes) if each and each.margin >= margin}
+        confirmed: list[Dispute | None] = [None] * len(examples)
+        for (n, dispute), closeness in zip(
+            strong.items(), (vectors[list(strong)] @ self._vectors.T).round(4), strict=True
+        ):
+            nearest = [row for row in np.argsort(-closeness, kind="stable")[:6] if row != rows[n]][:5]
+            if np.count_nonzero(self._counts[nearest, self.columns[dispute.label]]) >= 3:
+                confirmed[n] = dispute
+        return confirmed
+
+    def screen(self, examples: Sequence[Example]) -> list[float | None]:
+        """Return how far each example's likeliest other label leads, without embedding. None for a label too rare."""
+        scores = self.scores([each.message for each in examples])
+        got = np.zeros(scores.shape, bool)
+        pairs = [(n, self.columns.get(label, -1)) for n, each in enumerate(examples) for label in each.labels]
+        got[[n for n, _ in pairs], [column for _, column in pairs]] = True
+        rare = {n for n, column in pairs if column < 0}
+        others = np.where(~got & np.isin(self.labels, list(self.reliable)), scores, -1)
+        leads = (others.max(axis=1) - np.where(got, scores, -1).max(axis=1)).round(3).tolist()
+        return [None if n in rare else lead for n, lead in enumerate(leads)]
 
     def with_repeats(self, scores: Any, example: Example) -> Any:
         """Mix in what the same message got at other times. Each of those counts as much as all like messages do."""

@@ -97,7 +97,8 @@ class Group:
 
     def where_and_when(self) -> list[str]:
         places = [
-            f"{each.share:.0%} have {each.column} {each.value} (usually {each.usual:.0%})" for each in self.gathers
+            f"{each.share:.0%} of it has {each.column} = {each.value} (other rows: {each.usual:.0%})"
+            for each in self.gathers
         ]
         return [*places, *([f"began on {self.since}"] if self.since else [])]
 

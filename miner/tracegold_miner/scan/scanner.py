@@ -10,7 +10,7 @@ from zlib import crc32
 from tracegold.project import Project
 from tracegold.routing.router import Unasked
 from tracegold.usercode.silence import silenced
-from tracegold_miner.model.finding import Entry, Finding
+from tracegold_miner.model.finding import Blame, Entry, Finding
 from tracegold_miner.model.interaction import Interaction, Unreadable
 from tracegold_miner.model.sample import NO_CEILING, Sample
 from tracegold_miner.scan import batches, finding_lines
@@ -138,7 +138,7 @@ class Scanner:
         outcome: Outcome,
     ) -> None:
         """Count each finding in its bucket, and offer the row to that bucket's sample."""
-        kind = self._suite_kinds[signal]
+        kind = "agent" if findings[0].blame is Blame.AGENT else self._suite_kinds[signal]
         # A sample of good rows goes by the words alone, so that it is the same from one window to the next.
         scatter = crc32(f"{row.id if findings[0].is_fault else ''}{row.message}".encode())
         for finding in findings:

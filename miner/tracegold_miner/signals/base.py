@@ -79,6 +79,8 @@ class BaseSignal:
     """For each kind of finding, the words that describe its groups."""
     sample_size = 0
     """The most rows, or conversations, that `fit` is given."""
+    smallest_group = 1
+    """Groups with fewer findings than this share one group for each kind."""
     names_come_from_config = False
     """Its findings' kinds and categories hold no log text, so they need no search for personal data."""
     finds_misroutes = False
@@ -117,6 +119,10 @@ class BaseSignal:
 
     def is_fragment(self, row: Interaction) -> bool:
         return self.context.is_fragment(row)
+
+    def describe(self, kind: str, category: str | None) -> str:
+        """Return the words for a group. The category is None for the one that small groups share."""
+        return self.descriptions.get(kind) or kind.replace("_", " ")
 
     def drafting_settings(self, kind: str) -> SignalConfig:
         """Return the suite and the quota for one kind of finding."""

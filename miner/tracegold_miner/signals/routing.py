@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from tracegold_miner.language.witness import Witness
 
 AGENT_SLIP = "agent_slip"
-_MOST_EMBEDDED = 4500
+_MOST_EMBEDDED = 2000
 """With more rows than this, their words alone tell a category about as well as the embedder does, and far sooner."""
-_SLIP_MARGIN = 0.2
+_NOTHING = "(no category)"
+_SLIP_MARGIN, _NEEDLESS_MARGIN = 0.15, 0.5
+"""A route to nothing is usually a miss, so it takes more to call it right."""
 _TOOL = "tool:"
 """Marks a tool's name among the witness's labels, which are otherwise categories."""
 
@@ -50,6 +52,7 @@ class RoutingSignal(RouteSignal):
     learnt: Witness | None
     finds_misroutes = True
     sample_size = 8000
+    smallest_group = 3
     descriptions = {
         Misroute.EXTRA: "routed here wrongly; no trigger found",
         Misroute.MISSED: "missed; these have nothing in common",
@@ -61,11 +64,15 @@ class RoutingSignal(RouteSignal):
 
         routes = self.context.routes
         examples = [
-            Example(row.message, (*sorted(implied), *(_TOOL + step.tool for step in row.tools)), row)
+            Example(
+                row.message,
+                (*sorted(routes.implied_by(row) or [_NOTHING]), *(_TOOL + step.tool for step in row.tools)),
+                row,
+            )
             for row in sample
-            if (implied := routes.implied_by(row))
+            if routes.implied_by(row) or not (row.lost_call or self.context.is_fragment(row))
         ]
-        if len({each.labels[0] for each in examples}) < 2:
+        if len({each.labels[0] for each in examples} - {_NOTHING}) < 2:
             return None
         is_small = len({each.message for each in examples}) <= _MOST_EMBEDDED
         return Witness.learn(examples, self.context.embed if is_small else None)
@@ -77,7 +84,7 @@ class RoutingSignal(RouteSignal):
         apart = [
             (index, answer[0])
             for index, (verdict, answer) in enumerate(zip(verdicts, routes.answers, strict=True))
-            if verdict and type(answer) is Route and answer[0] and answer[0].isdisjoint(routes.implied[index])
+            if verdict and type(answer) is Route and answer[0].isdisjoint(routes.implied[index])
         ]
         scores = self.learnt.scores([rows[index].message for index, _ in apart])
         for (index, routed), each in zip(apart, scores, strict=True):
@@ -88,20 +95,23 @@ class RoutingSignal(RouteSignal):
         return verdicts
 
     def _slip(self, witness: Witness, row: Interaction, routed: Categories, scores: Any) -> list[Finding] | None:
-        dispute = witness.dispute(scores, self.context.routes.implied_by(row), among=routed)
-        if dispute is None or dispute.margin < _SLIP_MARGIN or self.is_fragment(row):
+        dispute = witness.dispute(scores, self.context.routes.implied_by(row), among=routed or [_NOTHING])
+        if dispute is None or dispute.margin < (_SLIP_MARGIN if routed else _NEEDLESS_MARGIN) or self.is_fragment(row):
             return None
         names = (label.removeprefix(_TOOL) for label in witness.labels if label.startswith(_TOOL))
-        tools = [name for name in names if dispute.label in self.context.routes.implied_by_tools((name,))]
+        tools = [
+            name for name in names if dispute.label in (self.context.routes.implied_by_tools((name,)) or [_NOTHING])
+        ]
         usual = max(tools, key=lambda name: scores[witness.columns[_TOOL + name]], default=None)
+        if not routed and (usual is None or scores[witness.columns[_TOOL + usual]] < _NEEDLESS_MARGIN):
+            usual = None
         return [
             Finding(
                 AGENT_SLIP,
                 dispute.label,
-                expected_output={"tools": [usual]} if usual else {},
-                observed={"steps": [{"tool": step.tool, "arguments": step.arguments} for step in row.tools]},
-                why=f"the router chose {dispute.label}, and like requests get its tools (score {dispute.margin:.2f})",
-                inputs={"message": row.message},
+                expected_output={"tools": [usual]} if usual else {} if routed else {"tools": []},
+                why=f"the router chose {dispute.label}, as like requests do (score {dispute.margin:.2f})",
+                step=0,
                 priority=min(1, dispute.margin / 2),
                 score=dispute.margin,
                 blame=Blame.AGENT,
@@ -112,7 +122,7 @@ class RoutingSignal(RouteSignal):
         if self.learnt is None or entry.finding.blame is not Blame.AGENT:
             return []
         like = self.learnt.nearest(entry.message, self.context.embed)
-        return [(each.row, "+".join(step.tool for step in each.row.tools)) for each in like]
+        return [(each.row, "+".join(step.tool for step in each.row.tools) or "no tool") for each in like]
 
     def drafting_settings(self, kind: str) -> SignalConfig:
         """Send the agent's slips to the first agent suite. With none, they are counted and not drafted."""

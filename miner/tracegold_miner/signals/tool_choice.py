@@ -18,12 +18,12 @@ from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.signals.base import Verdict
 from tracegold_miner.signals.label import DimensionSettings, LabelReader
 
-_MOST_SCREENED, _SHARE_OF_AN_ENDLESS_LOG = 0.25, 0.04
+_MOST_SCREENED, _SHARE_OF_AN_ENDLESS_LOG = 0.25, 0.02
 
 
 class ToolChoiceSettings(DimensionSettings):
-    threshold: float = Field(default=0.4, gt=0)
-    max_embedded: int = Field(default=30_000, ge=0)
+    threshold: float = Field(default=0.35, gt=0)
+    max_embedded: int = Field(default=15_000, ge=0)
 
 
 @dataclass
@@ -39,14 +39,21 @@ class ToolChoiceSignal(LabelReader):
     Settings = ToolChoiceSettings
     settings: ToolChoiceSettings
     learnt: _Learnt | None
-    sample_size = 8000
+    sample_size = 6000
+    smallest_group = 2
     descriptions = {
-        "wrong_tool": "like requests get the first tool, and these got the second",
-        "no_tool": "like requests get this tool, and these got none",
-        "needless_tool": "like requests get no tool, and these got one",
-        "odd_prediction": "like texts get the first label, and these were given the second",
-        "doubtful_label": "a person's label may be wrong: like texts get the first, and these have the second",
+        "wrong_tool": "got {got}, where like requests get {usual}",
+        "no_tool": "got no tool, where like requests get {usual}",
+        "needless_tool": "got {got}, where like requests get no tool",
+        "odd_prediction": "predicted as {got}, where like texts are {usual}",
+        "doubtful_label": "labelled {got} by a person, where like texts are {usual}",
     }
+
+    def describe(self, kind: str, category: str | None) -> str:
+        if category is None:
+            return f"{kind.replace('_', ' ')}, each seen only once"
+        got, _, usual = category.partition("≠")
+        return self.descriptions[kind].format(got=got, usual=usual or got)
 
     def _example(self, row: Interaction) -> Example | None:
         """Return None for a row whose text alone should not decide what it gets."""
@@ -66,7 +73,7 @@ class ToolChoiceSignal(LabelReader):
         if witness is None or not witness.reliable:
             self.counts["too_few" if witness is None else "unpredictable"] = 1
             return None
-        self.counts["learnt"] = witness.size
+        self.counts["learnt"], witness.confirms = witness.size, True
         share = self.settings.max_embedded / self.expected_rows if self.expected_rows else _SHARE_OF_AN_ENDLESS_LOG
         return _Learnt(witness, min(share, _MOST_SCREENED))
 
@@ -81,31 +88,31 @@ class ToolChoiceSignal(LabelReader):
                     examples[index] = example
             except Exception as error:  # from the user's own fragment filter
                 verdicts[index] = error
-        for index, dispute in self._disputes(self.learnt, examples, len(rows)).items():
-            is_slip = dispute.margin >= self.settings.threshold
-            verdicts[index] = [self._finding(rows[index], examples[index], dispute)] if is_slip else ()
+        witness = self.learnt.witness
+        leads = {
+            n: lead
+            for n, lead in zip(examples, witness.screen(list(examples.values())), strict=True)
+            if lead is not None
+        }
+        chosen = self._worth_a_look(
+            self.learnt, {n: examples[n] for n in sorted(leads, key=lambda n: -leads[n]) if leads[n] > 0}, len(rows)
+        )
+        disputes = witness.confirm(list(chosen.values()), self.context.embed, self.settings.threshold)
+        for index in leads:
+            verdicts[index] = ()
+        for (index, example), dispute in zip(chosen.items(), disputes, strict=True):
+            if dispute:
+                verdicts[index] = [self._finding(rows[index], example, dispute)]
         return verdicts
 
-    def _disputes(self, learnt: _Learnt, examples: dict[int, Example], batch_size: int) -> dict[int, Dispute]:
-        """Screen every example by its words. Then ask the embedder about the most suspect, and let the others pass."""
-        witness, embed = learnt.witness, self.context.embed
-
-        def ask(indexes: Sequence[int], use_embedder: bool) -> dict[int, Dispute]:
-            scores = witness.scores([examples[n].message for n in indexes], embed if use_embedder else None)
-            asked = (
-                (n, witness.dispute(witness.with_repeats(each, examples[n]), examples[n].labels))
-                for n, each in zip(indexes, scores, strict=True)
-            )
-            return {n: dispute for n, dispute in asked if dispute}
-
-        disputes = ask(list(examples), use_embedder=False)
-        if embed is None:
-            return disputes
-        suspects = [n for n, each in disputes.items() if each.margin > 0 and not witness.has_seen(examples[n].message)]
-        suspects.sort(key=lambda n: -disputes[n].margin)
-        chosen = suspects[: math.floor(learnt.share * batch_size + 0.5)]
-        self.counts.update(embedded=len(chosen), passed_over=len(suspects) - len(chosen))
-        return disputes | {n: disputes[n]._replace(margin=0) for n in suspects} | ask(chosen, use_embedder=True)
+    def _worth_a_look(self, learnt: _Learnt, suspects: dict[int, Example], batch_size: int) -> dict[int, Example]:
+        """Keep as many suspects, the likeliest first, as this batch may embed. Those in the sample cost nothing."""
+        if self.context.embed is None:
+            return suspects
+        unseen = [n for n, each in suspects.items() if not learnt.witness.has_seen(each.message)]
+        passed_over = set(unseen[math.floor(learnt.share * batch_size + 0.5) :])
+        self.counts.update(embedded=len(unseen) - len(passed_over), passed_over=len(passed_over))
+        return {n: each for n, each in suspects.items() if n not in passed_over}
 
     def _finding(self, row: Interaction, example: Example, dispute: Dispute) -> Finding:
         usual, got = dispute.label, "+".join(example.labels)
@@ -113,11 +120,11 @@ class ToolChoiceSignal(LabelReader):
         if not self.is_for_agent:
             kind = "odd_prediction" if row.label is None else "doubtful_label"
             labels = {self.main_dimension: usual}
-            finding = self.finding(kind, f"{usual}→{got}", row, labels, why)
+            finding = self.finding(kind, f"{got}≠{usual}", row, labels, why)
             finding = replace(finding, by_person=False, observed={self.main_dimension: got})
         else:
             kind = "needless_tool" if usual == NO_TOOL else "no_tool" if got == NO_TOOL else "wrong_tool"
-            category = {"needless_tool": got, "no_tool": usual}.get(kind, f"{usual}→{got}")
+            category = {"needless_tool": got, "no_tool": usual}.get(kind, f"{got}≠{usual}")
             expected = {"tools": [] if usual == NO_TOOL else [usual]}
             finding = Finding(kind, category, expected, why=why, step=0, blame=Blame.AGENT)
         return replace(finding, score=dispute.margin, priority=min(1, dispute.margin / 2))

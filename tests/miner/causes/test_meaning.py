@@ -53,6 +53,12 @@ def test_the_agents_slip_is_blamed_on_it_and_never_becomes_a_routing_case(ws):
     assert {each["got"] for each in draft["evidence"]} == {"transport_bus"}
 
 
+def test_a_needless_tool_after_an_empty_route_is_the_agents_slip(ws):
+    _, found = findings(project(ws, [*requests(), row("tell me a joke", "weather_forecast", "slip")]))
+    assert [(each["blame"], each["expected_output"]) for each in found] == [("agent", {"tools": []})]
+    assert ws.json("drafts") == []
+
+
 def test_a_learned_routers_misroutes_are_grouped_by_topic_with_one_finding_each(ws):
     mined, found = findings(project(ws, requests(tools=TOOLS), LEARNED))
     assert {group["trigger"] for group in mined["groups"]} == {None}

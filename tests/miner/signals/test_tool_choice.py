@@ -28,7 +28,7 @@ def test_a_wrong_tool_a_missing_one_and_a_needless_one(ws):
         "needless": [],
     }
     assert {(group["kind"], group["category"]) for group in mined["groups"]} == {
-        ("wrong_tool", "weather_forecast→calendar_add"),
+        ("wrong_tool", "calendar_add≠weather_forecast"),
         ("no_tool", "transport_bus"),
         ("needless_tool", "transport_bus"),
     }
@@ -45,6 +45,12 @@ def test_a_draft_shows_like_requests_and_no_name_is_written(ws):
     written = done.out + done.err + "".join(body.decode() for name, body in ws.files().items() if name != "log.jsonl")
     assert "Raghunathan" not in written
     assert "Okonkwo" not in written
+
+
+def test_slips_that_were_each_seen_once_share_a_group(ws):
+    rows = [row("find me a tram", "calendar_add", "a"), row("schedule my lunch", "weather_forecast", "b")]
+    (group,) = project(ws, requests() + rows).json("mine")["groups"]
+    assert (group["count"], group["description"]) == (2, "wrong tool, each seen only once")
 
 
 def test_a_mistake_that_one_message_gets_every_time_is_not_a_slip(ws):
@@ -119,7 +125,7 @@ def test_a_large_log_embeds_a_bounded_number_and_any_workers_give_the_same_bytes
         ws.write("own.py.calls", "")
         done = ws.spawn("mine", "--json", "--findings", "found.jsonl", "--max-drafts", 0, "--workers", workers)
         results.append((done.out, ws.read("found.jsonl")))
-        assert len(ws.read("own.py.calls")) <= 8000 + 200
+        assert len(ws.read("own.py.calls")) <= 6000 + 200
     assert results[0] == results[1]
     assert 90 <= done.lines[0]["outcomes"]["flagged"] <= 104
     assert "embedded" in done.lines[0]["notes"][0]
