@@ -6,7 +6,7 @@ import ast
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -114,8 +114,8 @@ class Survey:
         return found
 
 
-def _functions(root: Path) -> Iterator[tuple[str, Function]]:
-    """Yield each top-level function that takes one or two arguments, with its `module:name`. Nothing is imported."""
+def _functions(root: Path) -> Iterator[tuple[str, Function, str]]:
+    """Yield the `module:name`, tree and file's text of each function of one or two arguments. Nothing is imported."""
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if name.isidentifier() and name not in _NOT_THE_APP)
         for path in (Path(folder, name) for name in sorted(names) if name.endswith(".py") and name[:-3].isidentifier()):
@@ -130,7 +130,7 @@ def _functions(root: Path) -> Iterator[tuple[str, Function]]:
                     ast.parse(text).body if re.search("def (route|classify|detect_intent|select_agent)", text) else ()
                 ):
                     if isinstance(node, Function) and 1 <= len(node.args.args) <= 2 and not _serves_the_web(node):
-                        yield f"{module}:{node.name}", node
+                        yield f"{module}:{node.name}", node, text
 
 
 def _serves_the_web(function: Function) -> bool:
@@ -141,15 +141,22 @@ def _serves_the_web(function: Function) -> bool:
     return bool(decorators & _WEB_DECORATORS or inner & returned)
 
 
+def _is_likely_router(function: Function, text: str, categories: Iterable[str]) -> bool:
+    """A name such as `route` is not enough: it must take a message, in a file that speaks of intents or categories."""
+    words = set(re.findall(r"[a-z]+", text.lower()))
+    is_on_topic = words & {"intent", "intents", "category", "categories"} or len(words.intersection(categories)) > 1
+    return "intent" in function.name or bool(is_on_topic and _A_MESSAGE.search(function.args.args[0].arg))
+
+
 def _guess_router(found: Survey, root: Path) -> None:
-    """Believe a guess only if it speaks of intents or takes a message, and the log is not a classifier's."""
+    """Err towards no router, since a wrong one stops `mine`. A classifier's log has none."""
     functions = list(_functions(root))
-    guesses = [(reference, node) for wanted in _ROUTERS for reference, node in functions if node.name == wanted]
-    likely = (each for each, node in guesses if "intent" in node.name or _A_MESSAGE.search(node.args.args[0].arg))
-    found.router = found.router or (next(likely, None) if found.mines_tools else None)
+    guesses = [each for wanted in _ROUTERS for each in functions if each[1].name == wanted and found.mines_tools]
+    likely = (reference for reference, node, text in guesses if _is_likely_router(node, text, found.categories))
+    found.router = found.router or next(likely, None)
     if found.router:
-        found.select = next((reference for reference, node in functions if node.name == "select_agent"), None)
-    elif guesses and found.mines_tools:
+        found.select = next((reference for reference, node, _ in functions if node.name == "select_agent"), None)
+    elif guesses:
         found.doubtful_router = guesses[0][0]
 
 

@@ -116,6 +116,7 @@ def test_an_unstarted_suite_is_passed_over_only_by_a_plain_run_and_only_while_it
 @pytest.mark.parametrize(
     "code",
     [
+        "def route(message):\n    return message.queue\n",
         "def route(path):\n    raise KeyError(path)\n",
         "def route(text):\n    def register(view):\n        return view\n    return register\n",
         "import flask\n@flask.app.post('/intent')\ndef classify_intent(message):\n    pass\n",
@@ -127,6 +128,15 @@ def test_a_web_frameworks_function_is_not_taken_for_the_router(ws, code):
     _, config = initialised(ws, "--database", "sqlite:///log.db")
     assert list(config["suites"]) == ["tools-real"]
     assert ws.json("mine")["outcomes"]["flagged"] == 12
+
+
+def test_a_function_called_route_is_the_router_if_its_file_names_the_logs_categories(ws):
+    ws.write("router.py", ROUTER)
+    ws.write("bus.py", "def route(message): ...")
+    ws.log(ROWS)
+    _, config = initialised(ws, "--database", "sqlite:///log.db")
+    assert config["routing"]["router"] == "router:route"
+    assert kinds(config) == ["routing", "tool_choice", "trajectory"]
 
 
 def test_recorded_routes_name_the_categories(ws):
