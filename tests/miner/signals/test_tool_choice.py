@@ -115,7 +115,7 @@ def test_a_large_log_embeds_a_bounded_number_and_any_workers_give_the_same_bytes
     rows = [
         {**each, "id": n, "message": f"{each['message']} {str(n).translate(letters)}"}
         for n in range(52_000)
-        for each in [SLIPS[1] if n % 500 == 0 else sound[n % len(sound)]]
+        for each in [sound[n % 300] | ({"tools": []} if n % 401 == 0 else {})]
     ]
     project(ws, [], signal={"max_embedded": 200}, meaning="own:embed").write("own.py", EMBEDDER)
     ws.log([{"id": each["id"], "user_message": each["message"], "tools_used": "".join(each["tools"])} for each in rows])
@@ -127,7 +127,8 @@ def test_a_large_log_embeds_a_bounded_number_and_any_workers_give_the_same_bytes
         results.append((done.out, ws.read("found.jsonl")))
         assert len(ws.read("own.py.calls")) <= 6000 + 200
     assert results[0] == results[1]
-    assert 90 <= done.lines[0]["outcomes"]["flagged"] <= 104
+    slips = sum(bool(sound[n % 300]["tools"]) for n in range(0, 52_000, 401))
+    assert 0.8 * slips <= done.lines[0]["outcomes"]["flagged"] <= slips
     assert "embedded" in done.lines[0]["notes"][0]
 
 
