@@ -12,7 +12,10 @@ from tracegold_miner.model.scoring import Score, Scorer
 
 
 def scorer(project: Project) -> Scorer:
-    """Eval's runner, for the miner's question of whether a case passes today. It never runs a live suite."""
+    """Eval's runner, for the miner's question of whether a case passes today. It never runs a live suite.
+
+    Nor does it ask a judge, so a case with a rubric can fail here, and cannot pass.
+    """
 
     def score(suite: str, cases: Sequence[Case]) -> list[Score | None]:
         config = project.suite(suite)
@@ -24,7 +27,7 @@ def scorer(project: Project) -> Scorer:
             results = score_cases(project, suite, cases)
         return [
             Score(each.pass_share == 1, each.outcome == "errored", each.attempts[0].output, each.why())
-            if each.attempts
+            if each.attempts and not (each.pass_share == 1 and (each.expected_output or {}).get("rubric"))
             else None
             for each in results
         ]

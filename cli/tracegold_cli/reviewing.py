@@ -88,7 +88,11 @@ def promote(
     ids: Ids,
     message: Annotated[str | None, typer.Option(metavar="TEXT", help="Other words for the case.")] = None,
     expected: Annotated[
-        str | None, typer.Option(metavar="LABELS", help="a,b or dimension=label or a {YAML: mapping}.")
+        str | None,
+        typer.Option(metavar="LABELS", help="a,b or tool(key='value') or dimension=label or a {YAML: mapping}."),
+    ] = None,
+    rubric: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="For an agent: what a judge should find that it did.")
     ] = None,
     suite: Annotated[str | None, typer.Option(metavar="NAME", help="Another suite of the same kind.")] = None,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A note for the decisions file.")] = None,
@@ -100,10 +104,13 @@ def promote(
     from tracegold_miner.curation import editing
 
     session = _session(a.open_project(config), reviewer)
-    drafts = session.find(ids, None if message or expected else "accepted")
+    drafts = session.find(ids, None if message or expected or rubric else "accepted")
     if message is not None and (len(ids) > 1 or not message.strip()):
         raise InputError("--message takes some words, for one draft.")
-    session.accept([editing.with_flags(session.project, draft, message, expected, suite) for draft in drafts], reason)
+    if rubric is not None and not rubric.strip():
+        raise InputError("--rubric takes some words.")
+    changed = [editing.with_flags(session.project, draft, message, expected, suite, rubric) for draft in drafts]
+    session.accept(changed, reason)
     _report(session, as_json)
 
 
@@ -156,10 +163,17 @@ def check(
     problems = checker.problems()
     if as_json:
         output.json_line(
-            {"passed": not problems, "cases": checker.searched, "problems": [each._asdict() for each in problems]}
+            {
+                "passed": not problems,
+                "cases": checker.searched,
+                "problems": [each._asdict() for each in problems],
+                "warnings": [each._asdict() for each in checker.warnings],
+            }
         )
     else:
         for problem in problems:
             output.say(str(problem))
-        output.say(f"Checked {counted(checker.searched, 'case')}: {counted(len(problems), 'problem')}.")
+        output.warn([str(each) for each in checker.warnings])
+        warned = f", {counted(len(checker.warnings), 'warning')}" if checker.warnings else ""
+        output.say(f"Checked {counted(checker.searched, 'case')}: {counted(len(problems), 'problem')}{warned}.")
     raise typer.Exit(1 if problems else 0)

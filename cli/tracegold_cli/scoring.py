@@ -155,6 +155,7 @@ def lock(
     from tracegold.util.text import counted
     from tracegold_cli import output
     from tracegold_eval.plan.options import RunOptions
+    from tracegold_eval.plan.planning import awaiting_judge
     from tracegold_eval.run import selection
     from tracegold_miner.curation.dataset_writer import lock_cases
 
@@ -163,12 +164,14 @@ def lock(
     for plan in selection.select(project, suites or (), (), None, False, options):
         plan.cases = [case for case in plan.cases if case.status == "open"]
         results = _run(plan).results if plan.cases else []
-        passing = [result.name for result in results if result.pass_share == 1]
+        unjudged = awaiting_judge(plan)
+        passing = [result.name for result in results if result.pass_share == 1 and result.name not in unjudged]
         lock_cases(project, plan.name, passing)
         if as_json:
             output.json_line({"suite": plan.name, "locked": passing, "open": len(results) - len(passing)})
         elif results or suites:
             commit = f" Commit {files.shown(plan.dataset_path)}." if passing else ""
+            commit += " A case with a rubric is locked only with --judge." if unjudged else ""
             output.say(
                 f"{plan.name}: "
                 f"locked {counted(len(passing), 'case')}; {len(results) - len(passing)} still open.{commit}"

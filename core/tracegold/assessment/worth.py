@@ -36,16 +36,18 @@ def logged_run(observed: Mapping[str, Any]) -> Trajectory | None:
 def weakness(
     inputs: Mapping[str, Any], expected: Mapping[str, Any], logged: Trajectory | None = None
 ) -> Weakness | None:
-    """Return why a case is no test, or None if it is one. Only a judge can say that of a rubric alone.
+    """Return why a case is no test, or None if it is one. Only a judge can say that of a case with a rubric.
 
     An idle agent may pass a case that says that doing nothing is right: one with `tools: []` or a forbidden tool.
     """
-    if logged is not None and expected.keys() != {"rubric"} and passes(logged, inputs, expected):
+    if expected.get("rubric"):
+        return None
+    if logged is not None and passes(logged, inputs, expected):
         return Weakness.LOGGED_RUN_PASSES
     may_idle = (
         expected.get("tools") == [] or expected.get("forbidden_tools") or expected.get("allowed_tools") is not None
     )
-    if may_idle or expected.get("rubric"):
+    if may_idle:
         return None
     is_weak = any(passes(Trajectory(answer=answer), inputs, expected) for answer in _IDLE_ANSWERS)
     return Weakness.IDLE_AGENT_PASSES if is_weak else None

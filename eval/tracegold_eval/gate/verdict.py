@@ -10,7 +10,7 @@ from tracegold_eval.gate.rules import Rule, at_most_zero
 from tracegold_eval.metrics import scoring
 from tracegold_eval.metrics.registry import metric_set_of
 from tracegold_eval.metrics.slices import slices_of
-from tracegold_eval.plan.planning import Plan
+from tracegold_eval.plan.planning import Plan, awaiting_judge
 from tracegold_eval.record import BASELINE_METRICS, CaseResult, Gate, RuleResult, RunRecord
 
 
@@ -34,7 +34,8 @@ def apply(
 def _why_nothing_ran(plan: Plan, record: RunRecord) -> str | None:
     """Return why this run may pass with no case scored: all are open, or it lacks its keys. Else None."""
     results = record.results
-    if results and all(result.status == "open" and result.attempts for result in results):
+    unjudged = awaiting_judge(plan)
+    if results and all(result.status == "open" and (result.attempts or result.name in unjudged) for result in results):
         return "every case is open"
     if results and plan.live and plan.lacks_keys and not any(result.attempts for result in results):
         reasons = (why for name, why in plan.skipped.items() if name in plan.skipped_for_keys)
@@ -62,14 +63,16 @@ def _status_rules(plan: Plan, record: RunRecord) -> list[RuleResult]:
     if locked := [result for result in record.results if result.status == "locked"]:
         broken = [result for result in locked if result.outcome in ("failed", "errored") or result.metadata.get("skip")]
         found.append(_none_of("locked cases pass", broken, ""))
-    opened = [result for result in record.results if result.status == "open"]
+    unjudged = awaiting_judge(plan)
+    opened = [result for result in record.results if result.status == "open" and result.name not in unjudged]
     if opened and not plan.live and not plan.options.provider:
         fixed = [
             result
             for result in opened
             if result.pass_share == 1 and (result.metadata.get("semantic") or not plan.options.semantic)
         ]
-        found.append(_none_of("open cases that pass are locked", fixed, f". Run `tracegold lock {plan.name}`"))
+        advice = f". Run `tracegold lock {plan.name}{' --judge' if plan.options.judge else ''}`"
+        found.append(_none_of("open cases that pass are locked", fixed, advice))
     return found
 
 

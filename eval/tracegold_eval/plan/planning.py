@@ -128,9 +128,18 @@ def make_plan(project: Project, name: str, options: RunOptions, dataset: Dataset
 
 def is_judged(plan: Plan, case: Case) -> bool:
     """Return whether the judge reads this case: it has a rubric, and has no tier or one of the judge's."""
+    return plan.options.judge and _is_for_judge(plan, case)
+
+
+def awaiting_judge(plan: Plan) -> set[str]:
+    """Return the names of the cases whose rubric this run leaves unread, so that it cannot show them to be fixed."""
+    return {case.name for case in plan.cases if _is_for_judge(plan, case) and not plan.options.judge}
+
+
+def _is_for_judge(plan: Plan, case: Case) -> bool:
     tier = case.metadata.get("tier")
     has_rubric = plan.suite.kind == "agent" and bool((case.expected_output or {}).get("rubric"))
-    return plan.options.judge and has_rubric and (tier is None or tier in plan.suite.judge.tiers)
+    return has_rubric and (tier is None or tier in plan.suite.judge.tiers)
 
 
 def _why_skipped(plan: Plan, case: Case) -> str | None:

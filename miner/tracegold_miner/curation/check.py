@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tracegold.assessment.worth import weakness
 from tracegold.config.suites import SuiteConfig
 from tracegold.datasets.cases import Case, main_text
 from tracegold.datasets.reader import DatasetFile, parse_dataset
@@ -61,6 +62,8 @@ class Checker:
     staged: bool = False
     """Read what is about to be committed, and search only what has changed in it."""
     searched: int = 0
+    warnings: list[Problem] = field(default_factory=list)
+    """What `problems` came across that fails nothing."""
 
     def problems(self) -> list[Problem]:
         project = self.project
@@ -125,6 +128,8 @@ class Checker:
             if digest(dataset.document.data["cases"][n]) not in unchanged
         ]
         self.searched += len(changed)
+        if config.kind == "agent" and not dataset.evaluators:
+            self.warnings += _weak_cases([case for _, case in changed], where)
         for start in range(0, len(changed), 200):
             self.sanitiser.warm(_searched(case) for _, case in changed[start : start + 200] if not config.synthetic)
             for index, case in changed[start : start + 200]:
@@ -184,7 +189,25 @@ def _digests(text: str | None) -> set[str]:
 def identity(inputs: dict[str, Any]) -> str:
     """Return a digest that is equal for inputs which differ only in letter case and spacing."""
     others = {key: value for key, value in inputs.items() if key not in ("message", "text", "turns") and value}
+    if isinstance(others.get("history"), list):
+        asked = [{"user": inputs["message"]}] if inputs.get("message") else []  # the same as a last item that says it
+        others["history"] = [_plain_item(item) for item in (*others["history"], *asked)]
     return digest(main_text(inputs).casefold().split(), others)
+
+
+def _plain_item(item: Any) -> Any:
+    if not isinstance(item, dict):
+        return item
+    said = {key: str(item[key]).casefold().split() for key in ("user", "agent") if item.get(key) is not None}
+    return said or {key: value for key, value in item.items() if value not in (None, {})}
+
+
+def _weak_cases(cases: Sequence[Case], where: str) -> Iterator[Problem]:
+    """Yield the cases that an idle agent passes. What an evaluator of the user's would say is not known."""
+    for case in cases:
+        if case.expected_output and not case.evaluators and (found := weakness(case.inputs, case.expected_output)):
+            advice = "Expect a call, an answer or a rubric; or `tools: []`, if no call is right."
+            yield Problem(where, case.line, "idle_agent_passes", f"this case is no test: {found.value}. {advice}")
 
 
 def _structure(dataset: DatasetFile, where: str) -> Sequence[Problem]:

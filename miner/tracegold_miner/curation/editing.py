@@ -14,6 +14,7 @@ from tracegold.project import Project
 from tracegold.routing.router import Router
 from tracegold.util import files, yaml_io
 from tracegold.util.values import leaves
+from tracegold_miner.curation.expectations import read_calls, with_old_arguments
 from tracegold_miner.curation.session import edited
 from tracegold_miner.language.vocabulary import folded, is_ordinary
 from tracegold_miner.model.draft import NO_TOOL, Draft, Evidence
@@ -22,7 +23,10 @@ from tracegold_miner.sanitise.sanitiser import Sanitiser
 
 
 def with_labels(project: Project, draft: Draft, labels: dict[str, Any]) -> Draft:
-    """Return the draft with new labels. New categories also get the agent that `select` gives them, or none."""
+    """Return the draft with new labels. New categories also get the agent that `select` gives them, or none.
+
+    A tool that was expected already, and is given by its name alone, keeps its arguments.
+    """
     old = draft.case.expected_output
     if isinstance(labels.get("categories"), list) and "agent" not in labels:
         if sorted(labels["categories"]) == sorted(old.get("categories", ())):
@@ -30,7 +34,19 @@ def with_labels(project: Project, draft: Draft, labels: dict[str, Any]) -> Draft
         router = Router.of(project) if project.config.routing.select else None
         agent = router.agent_for(frozenset(labels["categories"])) if router else None
         return edited(draft, expected={**labels, **({"agent": agent} if agent else {})})
-    return edited(draft, expected={**old, **labels} if project.suite(draft.suite).kind == "agent" else labels)
+    if project.suite(draft.suite).kind != "agent":
+        return edited(draft, expected=labels)
+    if isinstance(labels.get("tools"), list):
+        labels = {**labels, "tools": with_old_arguments(labels["tools"], old.get("tools") or ())}
+    return edited(draft, expected={**old, **labels})
+
+
+def with_rubric(project: Project, draft: Draft, rubric: str) -> Draft:
+    """Return an agent draft with this rubric beside its other checks. A blank one removes the rubric."""
+    if project.suite(draft.suite).kind != "agent":
+        raise InputError(f"Draft {draft.id} is not for an agent suite, so it takes no rubric.")
+    others = {key: value for key, value in draft.case.expected_output.items() if key != "rubric"}
+    return edited(draft, expected={**others, "rubric": rubric.strip()} if rubric.strip() else others)
 
 
 def labels_on_card(draft: Draft) -> list[str]:
@@ -48,19 +64,29 @@ def _read_expected(project: Project, suite: str, text: str) -> dict[str, Any]:
     if text.lstrip().startswith("{"):
         given: dict[str, Any] = yaml_io.load(text, "--expected").data
         return given
+    if config.kind == "agent":
+        return {"tools": read_calls(text.strip("[] "))}
     parts = [part.strip() for part in text.strip("[] ").split(",") if part.strip()]
-    if config.kind != "classification":
-        return {"categories" if config.kind == "routing" else "tools": parts}
+    if config.kind == "routing":
+        return {"categories": parts}
     pairs = (part.rpartition("=") for part in parts)
     return {name.strip() or next(iter(config.dimensions)): label.strip() for name, _, label in pairs}
 
 
-def with_flags(project: Project, draft: Draft, message: str | None, expected: str | None, suite: str | None) -> Draft:
-    """Return the draft as changed by `promote --message --expected --suite`."""
+def with_flags(
+    project: Project,
+    draft: Draft,
+    message: str | None,
+    expected: str | None,
+    suite: str | None,
+    rubric: str | None = None,
+) -> Draft:
+    """Return the draft as changed by `promote --message --expected --suite --rubric`."""
     before = project.config.suites.get(draft.suite)
     if suite and before and project.suite(suite).kind != before.kind:
         raise InputError(f"Draft {draft.id} is for a suite of kind {before.kind}, and `{suite}` is not one.")
     draft = edited(draft, suite=suite, inputs=with_text(draft.case.inputs, message) if message else None)
+    draft = draft if rubric is None else with_rubric(project, draft, rubric)
     return draft if expected is None else with_labels(project, draft, _read_expected(project, draft.suite, expected))
 
 

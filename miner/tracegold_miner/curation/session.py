@@ -19,6 +19,7 @@ from tracegold.util.values import digest
 from tracegold_miner.curation import check
 from tracegold_miner.curation.agent_slips import ROUTER_WAS_RIGHT, as_agent_draft
 from tracegold_miner.curation.dataset_writer import Addition, DatasetWriter
+from tracegold_miner.curation.expectations import weakness_of
 from tracegold_miner.language.vocabulary import content_words, similarity
 from tracegold_miner.model.draft import Draft
 from tracegold_miner.model.scoring import Score, Scorer
@@ -121,6 +122,11 @@ class ReviewSession:
             raise InputError(f"Draft {draft.id}: {error}") from None
         if self.project.suite(draft.suite).kind == "routing":
             self._refuse_unknown_categories(draft, (case.expected_output or {}).get("categories", ()))
+        if weakness := weakness_of(self.project, draft):
+            raise InputError(
+                f"Draft {draft.id} is no test yet: {weakness.value}. Give it the right call (`l` in review, or "
+                "promote --expected) or a rubric (`b` in review, or promote --rubric)."
+            )
         if not case.expected_output:
             raise InputError(
                 f"Draft {draft.id} expects nothing yet. Give it a label: `l` in review, or promote --expected."
