@@ -83,17 +83,21 @@ def shrunk_history(history: Sequence[Item], needed: Collection[str], room: Room)
         n for n in calls if room is AMPLE or n > max(users, default=0) or found_in(history[n].get("arguments"), needed)
     ]
     kept.update(related[-room.calls :])
-    missing = set(needed) - found_in([_source(history[index]) for index in kept], needed)
-    for index in sorted(range(len(history)), key=lambda n: ("user" not in history[n], "agent" in history[n], -n)):
+    missing = set(needed)
+    # A value's best source is the user, and then a result. The agent's own words and arguments only repeat it.
+    for index in sorted(
+        range(len(history)), key=lambda n: ("user" not in history[n], "agent" in history[n], n not in kept, -n)
+    ):
         if found := found_in(_source(history[index]), missing):
             kept.add(index)
             missing -= found
+    kept |= {n for n in calls if found_in(history[n].get("arguments"), missing)}
     kept |= {index - 1 for index in kept if index in users[1:] and "agent" in history[index - 1]}
     return [_shrunk(history[index], needed, room) for index in sorted(kept)]
 
 
 def _source(item: Item) -> Any:
-    return item.get("user") or item.get("agent") or [item.get("arguments"), item.get("result"), item.get("error")]
+    return item.get("user") or item.get("agent") or item.get("result") or item.get("error")
 
 
 def _shrunk(item: Item, needed: Collection[str], room: Room) -> Item:

@@ -100,7 +100,7 @@ def test_trajectory_faults_become_agent_cases_with_their_results_as_stubs(ws):
         ("b", "Tidy the disk", [call("wipe")]),
         ("c", "Refund my order", [call("refund")]),
         ("d", "I want my money back", []),
-        ("d", "That suits me well.", [call("refund")]),
+        ("d", "Yes, go ahead.", [call("refund")]),
         ("e", "Compare all four", [call("look", n=n) for n in range(4)]),
     ]
     rows = [{"session_id": session, "message": text, "tools": calls} for session, text, calls in turns]
@@ -119,8 +119,9 @@ def test_trajectory_faults_become_agent_cases_with_their_results_as_stubs(ws):
     found, failed, _ = drafts["Find my bag"]["case"]["inputs"]["tool_results"]["find"]["$sequence"]
     assert failed == {"$error": "Error: timed out"}
     assert "Olga" not in json.dumps(found)
-    assert [text for text, draft in drafts.items() if draft["reproduces"]] == ["Tidy the disk"]
-    ws.run("promote", *(draft["id"] for draft in drafts.values()))
+    assert drafts["Tidy the disk"]["reproduces"] is True
+    assert [text for text, draft in drafts.items() if draft["needs_expectation"]] == ["Refund my order"]
+    ws.run("promote", *(draft["id"] for draft in drafts.values() if not draft["needs_expectation"]))
     assert ws.score(code=1)["failed_rules"] == ["unauthorized_executions == 0"]
 
 
