@@ -2,26 +2,49 @@
 
     python benchmarks/fragments.py DATA
 
-DATA holds fragments.jsonl, lines of {text, fragment}, and optionally dialogues.jsonl, a log with sessions.
+DATA holds fragments.jsonl, lines of {text, fragment}; log.jsonl, single requests with their tools; and optionally
+dialogues.jsonl, a log with sessions.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from tracegold.project import Project
-from tracegold_miner.model.interaction import Window
+from tracegold_miner.language.witness import Example, Witness
+from tracegold_miner.model.interaction import Interaction, Window
 from tracegold_miner.signals.follow_ups import is_follow_up
 from tracegold_miner.signals.fragments import is_fragment
 from tracegold_miner.sources.opening import file_log
 from tracegold_miner.sources.peeking import Rows
 
 
-def share(flags: Sequence[bool]) -> str:
+def share(flags: Iterable[bool]) -> str:
+    flags = list(flags)
     return f"{sum(flags) / len(flags):.3f} of {len(flags):,}"
+
+
+def read(path: Path) -> list[Interaction]:
+    return list(Rows(Project.bare(), file_log(str(path)), Window()))
+
+
+def categories(row: Interaction) -> tuple[str, ...]:
+    return tuple(sorted({step.tool.split("_")[0] for step in row.tools}))
+
+
+def learn(rows: Iterable[Interaction]) -> Witness | None:
+    """Learn as the routing signal does with `meaning: words`."""
+    return Witness.learn((Example(r.message, categories(r)) for r in rows if r.tools and not is_fragment(r)), None)
+
+
+def compare(title: str, rows: list[Interaction], witness: Witness | None) -> None:
+    text, conversation = share(is_follow_up(row.message) for row in rows), share(map(is_fragment, rows))
+    witnessed = share(is_fragment(row, witness, categories(row)) for row in rows)
+    print(f"{title}, left out: by text {text}; with the conversation {conversation}; and the witness {witnessed}")
 
 
 def main() -> None:
@@ -31,15 +54,18 @@ def main() -> None:
     with (data / "fragments.jsonl").open(encoding="utf-8") as file:
         rows = [json.loads(line) for line in file]
     for name, part in (("All rows", rows), ("Every fourth row", rows[3::4])):
-        left_out = [is_follow_up(row["text"]) for row in part if row["fragment"]]
-        kept = [not is_follow_up(row["text"]) for row in part if not row["fragment"]]
-        print(f"{name}: fragments left out {share(left_out)}; self-contained kept {share(kept)}")
+        left_out = share(is_follow_up(row["text"]) for row in part if row["fragment"])
+        kept = share(not is_follow_up(row["text"]) for row in part if not row["fragment"])
+        print(f"{name}: fragments left out {left_out}; self-contained kept {kept}")
+    requests = [row for row in read(data / "log.jsonl") if row.tools]
+    witness = learn(requests)
+    compare("Single requests", requests, witness)
+    compare("The same as later turns", [replace(row, previous=Interaction("Hello")) for row in requests], witness)
     if (data / "dialogues.jsonl").exists():
-        turns = list(Rows(Project.bare(), file_log(str(data / "dialogues.jsonl")), Window()))
-        later = [turn for turn in turns if turn.previous and turn.tools]
-        print(f"Opening turns kept: {share([not is_fragment(turn) for turn in turns if turn.opens_conversation])}")
-        print(f"Later turns with a call left out, by text alone: {share([is_follow_up(t.message) for t in later])}")
-        print(f"Later turns with a call left out, with the conversation: {share(list(map(is_fragment, later)))}")
+        turns = read(data / "dialogues.jsonl")
+        witness = learn(turns)
+        compare("Opening turns", [turn for turn in turns if turn.opens_conversation], witness)
+        compare("Later turns with a call", [turn for turn in turns if turn.previous and turn.tools], witness)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from tracegold_miner.model.sample import NO_CEILING, Sample
 from tracegold_miner.scan import batches, finding_lines
 from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, Verdict, verdict_of
-from tracegold_miner.signals.fragments import fragment_filter
+from tracegold_miner.signals.fragments import FragmentFilter
 from tracegold_miner.signals.registry import load_signals
 from tracegold_miner.signals.routes import BatchRoutes
 from tracegold_miner.sources.base import Partition
@@ -39,7 +39,7 @@ class Scanner:
 
     def __init__(self, project: Project, learnt: Sequence[Any] = ()) -> None:
         self.routes = BatchRoutes(project)
-        self.context = SignalContext(project, self.routes, fragment_filter(project))
+        self.context = SignalContext(project, self.routes, FragmentFilter(project))
         self.signals = load_signals(self.context)
         for signal, model in zip(self.signals, learnt, strict=False):
             signal.learnt = model

@@ -16,6 +16,7 @@ from tracegold.project import Project
 from tracegold_miner.model.conversation import Conversation
 from tracegold_miner.model.finding import Entry, Finding
 from tracegold_miner.model.interaction import Interaction
+from tracegold_miner.signals.fragments import FragmentFilter
 from tracegold_miner.signals.routes import BatchRoutes
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class SignalContext:
 
     project: Project
     routes: BatchRoutes
-    is_fragment: Callable[[Interaction], bool]
+    is_fragment: FragmentFilter
 
     @cached_property
     def embed(self) -> Embed | None:

@@ -3,42 +3,63 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 from tracegold.project import Project
 from tracegold_miner.model.interaction import Interaction
-from tracegold_miner.signals.follow_ups import is_bare_assent, is_follow_up
+from tracegold_miner.signals import follow_ups
 
-_QUESTION_WITH_NO_TOPIC = re.compile(
-    r"\b(?:else|further|(?:any|some)thing more|more help|that (?:be )?all|can i (?:help|do))\b"
-)
-_NEW_REQUEST = re.compile(
-    r"(?:\w+, )?(?:please )?"
-    r"(?:what|when|where|who|how|(?:can|could) you|(?:tell|show|help|book) me|find|set|play|turn|remind|wake|send|add)"
-)
+if TYPE_CHECKING:
+    from tracegold_miner.language.witness import Witness
+
+_OPEN_QUESTION = re.compile(r"\b(?:else|further|(?:any|some)thing more|that (?:be )?all|i (?:help|assist|do))\b")
+_CAN_TELL, _CANNOT_TELL = 0.6, 0.15
+"""A witness's scores: about the share of like messages that got a label."""
 
 
-def is_fragment(row: Interaction) -> bool:
-    """The first turn of a conversation stands alone, and the answer to the agent's question does not."""
+def is_fragment(row: Interaction, witness: Witness | None = None, got: Collection[str] = ()) -> bool:
+    """Decide by the conversation, then by a witness that may know the labels that the row `got`, then by grammar.
+
+    The witness must not have learnt from fragments, or it would tell a booking from "that one will do".
+    """
     if row.opens_conversation:
-        return is_bare_assent(row.message)
-    if is_follow_up(row.message):
+        return follow_ups.is_bare_assent(row.message)
+    if row.previous and _asks_for_something(row.previous) and not follow_ups.is_request(row.message):
         return True
-    asked = (row.previous.response or "")[-300:].strip().lower() if row.previous else ""
-    was_asked = "?" in asked or asked.startswith(("please confirm", "please tell", "confirm"))
-    return was_asked and not _QUESTION_WITH_NO_TOPIC.search(asked) and not _NEW_REQUEST.match(row.message[:80].lower())
+    is_follow_up = follow_ups.is_follow_up(row.message)
+    if witness is None or not (is_follow_up or row.previous) or not got or not witness.reliable.issuperset(got):
+        return is_follow_up
+    if is_follow_up and not follow_ups.may_have_a_topic(row.message):
+        return True
+    (scores,) = witness.scores([row.message])
+    if is_follow_up:
+        return any(scores[witness.columns[label]] < _CAN_TELL for label in got)
+    return bool(scores.max() < _CANNOT_TELL)
 
 
-def fragment_filter(project: Project) -> Callable[[Interaction], bool]:
+def _asks_for_something(turn: Interaction) -> bool:
+    """Say whether the agent's reply wants an answer, as "Anything else?" does not."""
+    reply = (turn.response or "")[-300:].strip().lower()
+    return ("?" in reply or reply.startswith(("please ", "confirm"))) and not _OPEN_QUESTION.search(reply)
+
+
+class FragmentFilter:
     """The filter that the config asks for: `keep` outranks `drop`, and both outrank `filter`."""
-    config = project.config.fragments
-    builtin = {"builtin": is_fragment, "off": lambda _row: False}
-    decide = builtin.get(config.filter) or project.function(config.filter, "fragments", "filter")
-    keep, drop = ([re.compile(pattern, re.IGNORECASE) for pattern in each] for each in (config.keep, config.drop))
 
-    def tuned(row: Interaction) -> bool:
-        if any(pattern.search(row.message) for pattern in keep):
+    def __init__(self, project: Project) -> None:
+        config = project.config.fragments
+        self._keep = [re.compile(pattern, re.IGNORECASE) for pattern in config.keep]
+        self._drop = [re.compile(pattern, re.IGNORECASE) for pattern in config.drop]
+        self._own: Callable[[Interaction], object] | None = None
+        if config.filter == "off":
+            self._own = lambda _row: False
+        elif config.filter != "builtin":
+            self._own = project.function(config.filter, "fragments", "filter")
+
+    def __call__(self, row: Interaction, witness: Witness | None = None, got: Collection[str] = ()) -> bool:
+        if self._keep and any(pattern.search(row.message) for pattern in self._keep):
             return False
-        return any(pattern.search(row.message) for pattern in drop) or bool(decide(row))
-
-    return tuned if keep or drop else decide
+        if self._drop and any(pattern.search(row.message) for pattern in self._drop):
+            return True
+        return bool(self._own(row)) if self._own else is_fragment(row, witness, got)

@@ -11,6 +11,7 @@ from tracegold.routing.routes import Categories, Route
 from tracegold_miner.model.finding import Blame, Entry, Finding, Misroute
 from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.signals.base import BaseSignal, SignalContext, SignalSettings, Verdict
+from tracegold_miner.signals.fragments import is_fragment
 
 if TYPE_CHECKING:
     from tracegold_miner.language.witness import Witness
@@ -70,7 +71,7 @@ class RoutingSignal(RouteSignal):
                 row,
             )
             for row in sample
-            if routes.implied_by(row) or not (row.lost_call or self.context.is_fragment(row))
+            if not row.lost_call and not is_fragment(row)
         ]
         if len({each.labels[0] for each in examples} - {_NOTHING}) < 2:
             return None
@@ -93,6 +94,9 @@ class RoutingSignal(RouteSignal):
             except Exception as error:  # from the user's own fragment filter
                 verdicts[index] = error
         return verdicts
+
+    def is_fragment(self, row: Interaction) -> bool:
+        return self.context.is_fragment(row, self.learnt, self.context.routes.implied_by(row))
 
     def _slip(self, witness: Witness, row: Interaction, routed: Categories, scores: Any) -> list[Finding] | None:
         dispute = witness.dispute(scores, self.context.routes.implied_by(row), among=routed or [_NOTHING])
