@@ -23,7 +23,8 @@ def _run_command() -> int:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "logfire-plugin")
     gc.set_threshold(100_000)
     from tracegold.errors import TracegoldError
-    from tracegold.util.text import printable, without_secrets
+    from tracegold.util.secrets import without_secrets
+    from tracegold.util.text import printable
 
     try:
         return _run_app()

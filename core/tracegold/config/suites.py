@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from tracegold.errors import suggest
-from tracegold.util.validation import Label, Labels, Seconds, Strict, Text, Texts, refuse_key
+from tracegold.util.validation import Label, Labels, Patterns, Seconds, Strict, Text, Texts, refuse_key
 
 Kind = Literal["routing", "classification", "agent"]
 
@@ -96,6 +96,8 @@ class SuiteConfig(System):
     synthetic: bool = False
     providers: dict[str, System] = {}
     timeout: Seconds = Field(default=120, gt=0)
+    replay_masks: Patterns = []
+    """Text in a request that a recording takes no notice of, such as the time."""
     semantic_task: Text | None = None
     dimensions: dict[str, Dimension] = {}
     fields: dict[str, FurtherField] = {}

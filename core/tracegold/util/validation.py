@@ -56,6 +56,7 @@ Texts = Annotated[list[Text], BeforeValidator(as_list)]
 Labels = Annotated[list[Label], BeforeValidator(as_list)]
 Seconds = Annotated[float, BeforeValidator(seconds)]
 Pattern = Annotated[Text, BeforeValidator(_compiles)]
+Patterns = Annotated[list[Pattern], BeforeValidator(as_list)]
 
 
 def refuse_key(key: object, advice: str) -> PydanticCustomError:

@@ -6,7 +6,7 @@ import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -80,6 +80,15 @@ def leaves(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
             yield from leaves(item, (*path, index))
     else:
         yield path, value
+
+
+def map_text(value: Any, change: Callable[[str], str], change_key: Callable[[str], str] | None = None) -> Any:
+    """Copy a JSON-shaped value with each text changed. Keys go through `change_key`, or else `change` too."""
+    if isinstance(value, dict):
+        return {(change_key or change)(key): map_text(item, change, change_key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_text(item, change, change_key) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def first(mapping: Mapping[str, Any], *keys: str) -> Any:

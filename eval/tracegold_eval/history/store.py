@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import files, limits
-from tracegold.util.text import without_secrets
+from tracegold.util.secrets import may_hold_secrets, scrubbed
 from tracegold_eval.metrics import scoring
 from tracegold_eval.metrics.registry import metric_set_of
 from tracegold_eval.record import BASELINE_METRICS, FORMAT, OUTCOMES, RunRecord
@@ -36,12 +36,12 @@ def slug(name: str) -> str:
 def seal(record: RunRecord, project: Project, keep: bool) -> RunRecord:
     """Return the record with its credentials blanked, and write it to disk if `keep`."""
     text = json.dumps(record, default=vars, separators=(",", ":"))
-    clean = without_secrets(text)
-    if clean != text:
-        record = _adapter().validate_python(json.loads(clean))
+    if may_hold_secrets(text):
+        data = scrubbed(json.loads(text)) | {"id": record.id, "started": record.started}
+        record, text = _adapter().validate_python(data), json.dumps(data, separators=(",", ":"))
     if keep:
         path = files.ignored_folder(project.state_folder) / "runs" / f"{record.id}.json"
-        files.write(path, clean)
+        files.write(path, text)
         record.path = files.shown(path)
     return record
 

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from tracegold.util.secrets import without_secrets
 from tracegold_eval.record import Attempt
 
 
@@ -27,11 +28,15 @@ class Running:
         finally:
             self.deadline = None
 
-    async def queue(self, seconds: float) -> None:
-        """Wait for a turn or for a rate limit to lift. That time counts towards neither latency nor the time limit."""
+    def discount(self, seconds: float) -> None:
+        """Count this time towards neither latency nor the time limit."""
         self.attempt.queued_ms += seconds * 1000
         if self.deadline and not self.deadline.expired() and (when := self.deadline.when()):
             self.deadline.reschedule(when + seconds)
+
+    async def queue(self, seconds: float) -> None:
+        """Wait for a turn or for a rate limit to lift, and discount that time."""
+        self.discount(seconds)
         await asyncio.sleep(seconds)
 
     def note_usage(self, output: Mapping[str, Any]) -> None:
@@ -49,4 +54,4 @@ def describe_error(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     said = str(error) or ("it took longer than the timeout" if isinstance(error, TimeoutError) else "")
-    return f"{type(error).__name__}: {said[:1000]}".rstrip(": ")
+    return f"{type(error).__name__}: {without_secrets(said)[:1000]}".rstrip(": ")  # a cut secret is not found

@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from itertools import count
+from typing import Any, TypeVar
 
-import tenacity
+from pydantic import ValidationError
 from pydantic_ai import models
-from pydantic_ai.exceptions import ModelHTTPError, UserError
-from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.exceptions import ModelQuotaExceededError, UserError
+from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import Provider, infer_provider
 from pydantic_ai.settings import ModelSettings
 
 from tracegold.errors import InputError, missing_extra
-from tracegold.services import web
-from tracegold.util.values import KeyPath
+from tracegold.util.values import KeyPath, decoded, digest, plain
 from tracegold_eval.history.store import slug
 from tracegold_eval.plan.planning import LacksKeys, Plan
+from tracegold_eval.runtime import retries
 from tracegold_eval.runtime.attempt import running
-from tracegold_eval.runtime.recording import Recording, ReplayMiss
+from tracegold_eval.runtime.recording import Recording, ReplayMiss, Request
+
+T = TypeVar("T")
+_PART_KEYS = ("part_kind", "content", "tool_name", "args")
+_NOT_OF_THE_PROMPT = {"extra_headers", "timeout"}
 
 
 class Pace:
@@ -48,6 +53,8 @@ class Models:
         self.pace = Pace(plan.system.pace)
         self.recording: Recording | None = None
         self.used: dict[str, set[str]] = {}
+        self._out_of_quota: set[str] = set()
+        self._restore = ExitStack()
         mode, system = plan.options.recording, plan.system
         if mode == "replay" and plan.suite.kind == "routing" and not system.task and plan.suite.is_live(system):
             raise InputError(f"`{plan.name}` runs a live router, whose calls cannot be replayed. Name other suites.")
@@ -58,7 +65,7 @@ class Models:
         if mode and (system.model or (plan.suite.kind == "agent" and (plan.options.judge or not system.task))):
             name = slug("-".join(filter(None, [plan.name, plan.options.provider])))
             path = plan.project.path(plan.system.recording or f"datasets/recordings/{name}.jsonl")
-            self.recording = Recording(path, replaying=mode == "replay")
+            self.recording = Recording(path, replaying=mode == "replay", masks=plan.suite.replay_masks)
 
     @property
     def replaying(self) -> bool:
@@ -88,16 +95,68 @@ class Models:
         """Wrap a model that the user's agent chose for itself. None if it is managed already."""
         return None if isinstance(model, _ManagedModel) else _ManagedModel(model, self, role, model.model_id)
 
+    async def ask(
+        self,
+        role: str,
+        name: str,
+        request: Request,
+        call: Callable[[], Awaitable[T]],
+        dump: Callable[[T], Any],
+        load: Callable[[Any], T],
+        format_1_digest: str = "",
+    ) -> T:
+        """Return a model's answer, in any framework: `send` it and record it, or else replay it.
+
+        `dump` turns the answer into plain values for the recording, and `load` turns those back.
+        """
+        if self.recording is None:
+            return await self.send(role, name, call)
+        entry = self.recording.entry_for(role, name, request)
+        if self.replaying:
+            self.used.setdefault(role, set()).add(name)
+            return load(self.recording.answer(entry, format_1_digest))
+        answer = await self.send(role, name, call)
+        self.recording.keep(entry, name, dump(answer))
+        return answer
+
+    async def send(self, role: str, name: str, call: Callable[[], Awaitable[T]]) -> T:
+        """Return what a live `call` gives, paced and retried. Only the last try counts as latency."""
+        self.used.setdefault(role, set()).add(name)
+        tries = count(1)
+        while True:
+            if name not in self._out_of_quota:
+                await self.pace.wait()
+            if name in self._out_of_quota:
+                raise ModelQuotaExceededError(name, f"{name} was not asked, since its quota is spent.")
+            began = time.perf_counter()
+            try:
+                return await call()
+            except Exception as error:
+                if retries.is_quota_spent(error) and name not in self._out_of_quota:
+                    self._out_of_quota.add(name)
+                    self._plan.warnings.append(f"The quota or credit for {name} is spent, so it was asked no more.")
+                if (wait := retries.wait_before_retry(error, next(tries))) is None:
+                    raise
+            running.get().discount(time.perf_counter() - began)
+            await running.get().queue(wait)
+
+    def take_over_retries(self, client: Any) -> None:
+        """Turn an SDK client's own retries off until the run ends, since their waits would count as latency."""
+        if isinstance(tries := getattr(client, "max_retries", None), int) and tries:
+            self._restore.callback(setattr, client, "max_retries", tries)
+            client.max_retries = 0
+
     @contextmanager
     def session(self) -> Iterator[None]:
         """Keep every pydantic-ai model offline during a replay, and save a recording however the run ends."""
-        allowed = models.ALLOW_MODEL_REQUESTS and not self.replaying
+        allowed, finished = models.ALLOW_MODEL_REQUESTS and not self.replaying, False
         try:
-            with models.override_allow_model_requests(allowed):
+            with self._restore, models.override_allow_model_requests(allowed):
                 yield
+            finished = True
         finally:
             if self.recording:
-                self.recording.save()
+                self.recording.save(finished)
 
 
 def _provider(name: str) -> Provider[Any]:
@@ -112,15 +171,6 @@ def _never_called(*_arguments: Any) -> ModelResponse:
     raise ReplayMiss("a replay makes no live call")
 
 
-def _is_rate_limit(error: BaseException) -> bool:
-    return isinstance(error, ModelHTTPError) and error.status_code == 429
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
-    headers = getattr(state.outcome and state.outcome.exception(), "headers", None) or {}
-    return web.retry_after(headers.get("retry-after"), state.attempt_number)
-
-
 class _ManagedModel(WrapperModel):
     def __init__(self, wrapped: models.Model, owner: Models, role: str, name: str) -> None:
         super().__init__(wrapped)
@@ -132,35 +182,56 @@ class _ManagedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: models.ModelRequestParameters,
     ) -> ModelResponse:
-        self._owner.used.setdefault(self._role, set()).add(self._name)
-        recording = self._owner.recording
-        if recording is None:
-            return await self._live(messages, model_settings, model_request_parameters)
-        key = recording.key(self._name, messages, model_settings, model_request_parameters)
-        if recording.replaying:
-            return recording.answer(key, self._name)
-        response = await self._live(messages, model_settings, model_request_parameters)
-        recording.models[self._role] = self._name
-        recording.keep(key, response)
-        return response
+        def call() -> Awaitable[ModelResponse]:
+            self._owner.take_over_retries(getattr(self.wrapped, "client", None))
+            return self.wrapped.request(messages, model_settings, model_request_parameters)
 
-    def request_stream(self, *arguments: Any, **options: Any) -> Any:
+        if self._owner.recording is None:
+            return await self._owner.send(self._role, self._name, call)
+        request, format_1_digest = _describe(self._name, messages, model_settings, model_request_parameters)
+        return await self._owner.ask(self._role, self._name, request, call, _dump, self._load, format_1_digest)
+
+    @asynccontextmanager
+    async def request_stream(self, *arguments: Any, **options: Any) -> AsyncIterator[models.StreamedResponse]:
         if self._owner.recording is not None:
             raise ReplayMiss("a streamed request cannot be recorded. Leave out the agent's event stream handler.")
-        return super().request_stream(*arguments, **options)
+        self._owner.take_over_retries(getattr(self.wrapped, "client", None))
+        open_stream = super().request_stream
+        async with AsyncExitStack() as stack:
+            yield await self._owner.send(
+                self._role, self._name, lambda: stack.enter_async_context(open_stream(*arguments, **options))
+            )
 
-    async def _live(self, *request: Any) -> ModelResponse:
-        async def send() -> ModelResponse:
-            await self._owner.pace.wait()
-            return await self.wrapped.request(*request)
-
-        stop = tenacity.stop_after_attempt(web.attempts())
-        retrying = tenacity.AsyncRetrying(
-            sleep=running.get().queue,
-            stop=stop,
-            wait=_wait,
-            retry=tenacity.retry_if_exception(_is_rate_limit),
-            reraise=True,
-        )
-        response: ModelResponse = await retrying(send)
+    def _load(self, answer: Any) -> ModelResponse:
+        try:
+            said = {**answer, "kind": "response", "model_name": self._name}
+            (response,) = ModelMessagesTypeAdapter.validate_python([said])
+        except (ValidationError, TypeError):
+            raise ReplayMiss("the recorded answer is damaged. Record it again with --record.") from None
+        assert isinstance(response, ModelResponse)
         return response
+
+
+def _describe(
+    model: str, messages: list[ModelMessage], settings: ModelSettings | None, tools: models.ModelRequestParameters
+) -> tuple[Request, str]:
+    """Return a request without its ids and timestamps, and the digest that a format 1 recording knows it by."""
+    told = [getattr(message, "instructions", None) for message in messages]
+    said = [[[decoded(getattr(part, key, None)) for key in _PART_KEYS] for part in each.parts] for each in messages]
+    offered = [
+        (tool.name, tool.description, tool.parameters_json_schema)
+        for tool in (*tools.function_tools, *tools.output_tools)
+    ]
+    chosen = {key: value for key, value in (settings or {}).items() if key not in _NOT_OF_THE_PROMPT}
+    shape = tools.output_object and (tools.output_object, tools.output_mode, tools.prompted_output_template)
+    system = [part for parts in said for part in parts if part[0] == "system-prompt"]
+    spoken = [[part for part in parts if part not in system] for parts in said]
+    latest = next(filter(None, reversed(told)), None)  # the model is not shown earlier instructions
+    format_1 = digest(model, plain([list(zip(told, said, strict=True)), offered, shape, chosen]), length=24)
+    return Request([system, latest], spoken, offered, chosen, shape), format_1
+
+
+def _dump(response: ModelResponse) -> dict[str, Any]:
+    parts = ModelMessagesTypeAdapter.dump_python([response], mode="json")[0]["parts"]
+    kept = [{key: part[key] for key in (*_PART_KEYS, "tool_call_id") if key in part} for part in parts]
+    return {"parts": kept, "finish_reason": response.finish_reason}

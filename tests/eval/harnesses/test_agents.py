@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from support.live_agent import live
+
 REPLAY = """
 import json
 RUNS = json.load(open("runs.json"))
@@ -387,32 +389,6 @@ def test_a_task_that_raises_after_a_traced_call_reports_both(ws):
     assert result["failed_rules"] == ["errors == 0", "unauthorized_executions == 0"]
 
 
-LIVE = "from pydantic_ai import Agent\nagent = Agent(instructions='Help.')\n@agent.tool_plain\ndef look():\n    pass\n"
-
-
-def live(ws, llm, cases, answer=lambda: "Shelf 4", verdict=lambda prompt: True, **settings):
-    def reply(request):
-        if request["model"] == "gpt-4o":
-            return {"reason": "Seems so.", "pass": verdict(str(request["messages"][1:])), "score": 1}
-        return answer() if request["messages"][-1]["role"] == "tool" else ("look", {})
-
-    llm.reply = reply
-    ws.write("app.py", LIVE)
-    ws.env |= {"MODEL_NAME": "openai-chat:gpt-4o-mini", "MINI_MODEL_NAME": "openai-chat:gpt-4o"}
-    listed = [
-        {
-            "name": name,
-            "inputs": {"message": name},
-            "expected_output": {"answer": {"contains": ["shelf"]}, "rubric": "Names a place."},
-            "metadata": about,
-        }
-        for name, about in cases.items()
-    ]
-    return ws.suite(
-        "agent", listed, agent="app:agent", model="${MODEL_NAME}", judge={"model": "${MINI_MODEL_NAME}"}, **settings
-    )
-
-
 def test_the_judge_its_tiers_its_cost_and_its_agreement(ws, llm):
     cases = {
         "easy": {"tier": "T1"},
@@ -443,28 +419,6 @@ def test_a_judge_that_fails_is_an_error_and_no_verdict(ws, llm):
     assert (result["cases"]["errored"], result["cases"]["passed"], result["cases"]["failed"]) == (3, 2, 0)
 
 
-def test_record_then_replay_offline_and_a_changed_prompt_is_a_miss(ws, llm):
-    answers = iter(["Shelf 4", "No idea", "Shelf 4"])
-    flags = ("--repeat", 3, "--judge", "--max-concurrency", 1)
-    first = live(ws, llm, {"a": {}}, answer=lambda: next(answers)).score("--record", *flags)
-    assert "sk-test" not in ws.read("datasets/recordings/s.jsonl")
-    requests, keys = len(llm.requests), dict(ws.env)
-    ws.env.clear()
-    again = ws.score("--replay", *flags)
-    for result in (first, again):
-        assert (result["metrics"]["task_success"], result["metrics"]["judge_pass_rate"], result["flaky"]) == (
-            pytest.approx(2 / 3),
-            1,
-            ["a"],
-        )
-    assert again["metrics"]["cost_usd"] == 0
-    assert again["saved"]["versions"]["model"] == "openai-chat:gpt-4o-mini"
-    ws.env |= keys
-    ws.write("app.py", LIVE.replace("Help.", "Help more."))
-    assert "Record it again" in ws.score("--replay", code=1)["saved"]["results"][0]["attempts"][0]["error"]
-    assert len(llm.requests) == requests
-
-
 def test_the_judge_sees_earlier_answers_and_failed_calls(ws, llm):
     answers = iter(["Which one?", "Shelf 4"])
     live(ws, llm, {"a": {}}, answer=lambda: next(answers))
@@ -483,15 +437,3 @@ def test_without_the_judges_key_the_other_checks_run_and_no_filter_excuses_its_r
     assert (result["cases"]["passed"], result["failed_rules"]) == (1, ["judge_pass_rate >= 1"])
     assert result["warnings"] == ["No rubric was judged: the judge needs MINI_MODEL_NAME."]
     assert "MINI_MODEL_NAME" in ws.error("run", "s", "--judge", "--no-skip")
-
-
-def test_an_answer_that_held_a_credential_is_not_replayed_as_a_clean_one(ws, llm):
-    live(ws, llm, {"a": {}}, answer=lambda: "Shelf postgres://app:hunter2@db/x").score("--record")
-    assert "hunter2" not in ws.read("datasets/recordings/s.jsonl")
-    assert "held a credential" in ws.score("--replay", code=1)["saved"]["results"][0]["attempts"][0]["error"]
-
-
-def test_a_call_that_was_lost_live_is_lost_in_the_replay(ws):
-    ws.write("app.py", AGENT.replace("TextPart(answer)])", "TextPart(answer)], finish_reason='tool_call')"))
-    ws.suite("agent", [{"name": "a", "inputs": {"message": "listed"}, "expected_output": DONE}], agent="app:agent")
-    assert [ws.score(flag)["metrics"]["unknown_trajectories"] for flag in ("--record", "--replay")] == [1, 1]

@@ -125,6 +125,7 @@ def test_an_invalid_answer_is_retried_once_and_is_no_real_abstention(ws, llm, an
 
 def test_a_429_is_waited_out_a_transport_failure_is_an_error_and_no_key_is_a_skip(ws, llm):
     with_model(ws, llm, {"hm": EXPECTED["hm"]})
+    ws.env["TRACEGOLD_HTTP_ATTEMPTS"] = "5"
     llm.fault = lambda method, path, number: (429, {"error": {}}, {"Retry-After": "0.01"}) if number < 5 else None
     assert ws.score(code=0)["cases"]["passed"] == 1
     llm.fault = lambda method, path, number: (400, {"error": {"message": f"bad key {ws.env['OPENAI_API_KEY']}"}})
