@@ -33,6 +33,8 @@ class Metadata(Strict):
     semantic: bool = False
     waive: dict[str, Text] = {}
     """Kinds of personal data that `check` lets pass in this case, each with the reason."""
+    common: Texts = []
+    """Codes and words that many users of the log have, and that `check` therefore lets pass in this case."""
     verdict: Literal["pass", "fail"] | None = None
     """A person's verdict on the rubric, to measure the judge against."""
 

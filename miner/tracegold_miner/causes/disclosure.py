@@ -11,6 +11,7 @@ from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.known import known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.sanitise.spans import Guess
 
 HIDDEN = "(not shown)"
 _LONGEST_EXAMPLE = 300
@@ -26,6 +27,7 @@ class DisclosureCheck:
             return name
         is_prose = bool(re.search(r"\s", name))
         found = self._sanitiser.detection.find_all([name], names=is_prose)[name]
+        found = [span for span in found if is_prose or type(span) is not Guess]
         return HIDDEN if found or len(name) > 100 else name
 
     def place(self, place: str) -> str:

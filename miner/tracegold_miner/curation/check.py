@@ -22,7 +22,7 @@ from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.store.decisions import decisions_of
 
 _QUOTED_OR_COMMENT = re.compile(r"""(?<!\w)(?:"(?:[^"\\]|\\.)*"|'[^']*')(?=['\s,:\]}]|$)|(?:^|\s)#(.*)""")
-_OWN_METADATA = ("status", "tier", "slices", "requires", "semantic", "verdict", "origin")
+_OWN_METADATA = ("status", "tier", "slices", "requires", "semantic", "verdict", "origin", "common")
 
 
 class Problem(NamedTuple):
@@ -48,6 +48,8 @@ def _searched(case: Case) -> dict[str, Any]:
 
 def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tuple[KeyPath, str]]:
     """Return the place and kind of each piece of personal data that a case does not waive."""
+    common = {str(value).casefold() for value in case.metadata.get("common", ())}
+    sanitiser = sanitiser.sparing(lambda value: synthetic or value.casefold() in common)
     found = [(path, span.kind) for path, _, span in sanitiser.leftovers(_searched(case), names=not synthetic)]
     labels = {"name": case.name, "metadata": {"slices": case.metadata.get("slices")}}
     if not (origin := case.metadata.get("origin", {}).get("draft")) or not case.name.endswith(str(origin)[:6]):

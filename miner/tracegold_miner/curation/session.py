@@ -313,6 +313,7 @@ class ReviewSession:
                 whole_group=whole_group,
                 round=draft.group.round,
                 last_seen=draft.group.last_seen,
+                draft_format=draft.format,
             )
             for draft in change.drafts
             if draft.id not in decided

@@ -10,24 +10,29 @@ from typing import Any
 from pydantic import ValidationError
 
 from tracegold.assessment.worth import logged_run, weakness
-from tracegold.datasets.cases import InvalidCase, parse_case
+from tracegold.datasets.cases import InvalidCase, main_text, parse_case
 from tracegold.project import Project
 from tracegold.routing.router import Unasked
 from tracegold.routing.routes import Categories, Route
-from tracegold.util.values import as_text, digest, plain
+from tracegold.util.values import as_text, digest, leaves, plain
+from tracegold_miner.drafting.former_ids import former_ids
 from tracegold_miner.drafting.inputs import case_inputs
 from tracegold_miner.drafting.resuming import resumed_case
 from tracegold_miner.drafting.shrinking import AMPLE, TIGHT, Room
+from tracegold_miner.language.vocabulary import folded, is_ordinary
 from tracegold_miner.model.draft import Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.model.finding import Entry
 from tracegold_miner.model.group import Cause, Group
 from tracegold_miner.model.scoring import Scorer
-from tracegold_miner.sanitise.known import known_in_conversation, known_values
+from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise.evidence import LogEvidence
+from tracegold_miner.sanitise.known import KnownValue, known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
+from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.traffic import Traffic
 
-_TRIES = 6
+_TRIES, _MOST_RARE_WORDS = 6, 20
 _EARLIER_CHARACTERS = 300
 
 
@@ -53,6 +58,9 @@ class Drafter:
         self._project, self._source, self._traffic = project, source, traffic
         self.sanitiser, self._router, self._scorer = sanitiser, scanner.routes.router, scorer
         self._scanner = scanner
+        rows = traffic.profiles.items()
+        self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
+        self._informed = sanitiser.sparing(self._log.is_common)
 
     def _resumes(self, group: Group, entry: Entry) -> bool:
         return self._project.suite(group.signal.suite).kind == "agent" and entry.finding.inputs is None
@@ -73,28 +81,36 @@ class Drafter:
         raw: dict[str, Any] = plain({**parts, "why": finding.why, "earlier": earlier if is_short else None})
         return raw
 
-    def _mark(self, group: Group, entry: Entry, room: Room = TIGHT) -> Marked:
-        raw = self.raw(group, entry, room)
+    def _known(self, group: Group, entry: Entry, raw: Mapping[str, Any]) -> list[KnownValue]:
         if not self._resumes(group, entry):
-            return self.sanitiser.mark(raw, known_values(entry.row))
+            return known_values(entry.row)
         text = as_text(raw).casefold()
-        present = [
+        return [
             pair for pair in known_in_conversation(entry) if any(part in text for part in pair[1].casefold().split())
         ]
-        return self.sanitiser.mark(raw, present)
+
+    def _mark(self, group: Group, entry: Entry, room: Room = TIGHT) -> Marked:
+        """Find the personal data with the log's help. An unknown word that only one person has is theirs."""
+        raw = self.raw(group, entry, room)
+        said = [main_text(raw["inputs"]), *(item.get("user", "") for item in raw["inputs"].get("history") or ())]
+        unknown = [word for text in said for word in self.sanitiser.unknown_words(text)] if self._log.is_enough else []
+        theirs = [("full_name", word) for word in unknown if self._log.is_rare(word)]
+        return self._informed.mark(raw, [*self._known(group, entry, raw), *theirs])
 
     def candidate(self, group: Group, entry: Entry) -> Candidate:
-        marked = self._mark(group, entry)
-        label = [marked.value["expected"]] if entry.finding.by_person else []  # its digits may be why a label differs
-        return Candidate(digest(group.signal.suite, marked.blanked(marked.value["inputs"]), *label), entry, marked)
+        """The id is made without the log's evidence, which changes from night to night."""
+        raw = self.raw(group, entry)
+        blanked = self.sanitiser.mark(raw, self._known(group, entry, raw)).blanked(raw["inputs"])
+        return Candidate(digest(group.signal.suite, blanked, *_label(entry)), entry, self._mark(group, entry))
 
-    def former_id(self, group: Group, entry: Entry) -> str | None:
-        """Return the id that this row's draft had before agent cases held a history."""
-        if not self._resumes(group, entry):
-            return None
-        observed = {"steps": [{"tool": step.tool, "arguments": step.arguments} for step in entry.row.tools]}
-        raw = plain({"inputs": case_inputs("agent", entry), "observed": observed})
-        return digest(group.signal.suite, self.sanitiser.mark(raw, known_values(entry.row)).blanked(raw["inputs"]))
+    def former_ids(self, group: Group, entry: Entry) -> Iterator[str]:
+        """Yield the ids that this row's draft could have had in format 1."""
+        raw = self.raw(group, entry)
+        if self._resumes(group, entry):
+            observed = {"steps": [{"tool": step.tool, "arguments": step.arguments} for step in entry.row.tools]}
+            raw = plain({"inputs": case_inputs("agent", entry), "observed": observed})
+        marked = self.sanitiser.sparing(lambda _value: True).mark(raw, known_values(entry.row))
+        return former_ids(group.signal.suite, marked, _label(entry))
 
     def _versions(self, group: Group, candidate: Candidate) -> Iterator[dict[str, Any]]:
         """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did.
@@ -116,7 +132,7 @@ class Drafter:
         for version in self._versions(group, candidate):
             if fallback is not None and self._reproduces(group, version) is False:
                 continue
-            settled = self.sanitiser.settled(version)
+            settled = self._informed.settled(version)
             if settled is not None:
                 reproduces = self._reproduces(group, settled)
                 if reproduces is not False:
@@ -175,6 +191,17 @@ class Drafter:
         seen = {route.agent for route in self._traffic.agents if route.categories == categories}
         return selected or (seen.pop() if len(seen) == 1 else None)
 
+    def _rare_words(self, inputs: Mapping[str, Any]) -> list[str]:
+        """Return what is left that is no stand-in or everyday word, and that at most one person in the log has."""
+        found: dict[str, str] = {}
+        for text in (value for _, value in leaves(inputs) if isinstance(value, str)):
+            covered = stand_ins.places(text)
+            for word in re.finditer(r"[^\W_]{3,}", text):
+                is_stand_in = any(start <= word.start() < end for start, end in covered)
+                if not is_stand_in and not is_ordinary(folded(word[0])) and self._log.is_rare(word[0]):
+                    found.setdefault(folded(word[0]), word[0])
+        return list(found.values())[:_MOST_RARE_WORDS]
+
     def _evidence(self, group: Group, entry: Entry) -> list[Evidence]:
         like = self._scanner.signals[group.signal_index].evidence(entry)
         self.sanitiser.warm(row.message for row, _ in like)
@@ -196,13 +223,15 @@ class Drafter:
             agent = self._agent_for(frozenset(expected["categories"]))
             expected |= {"agent": agent} if agent and not any(self.sanitiser.leftovers(agent)) else {}
         finding = candidate.entry.finding
+        kept = self.sanitiser.leftovers([parts["inputs"], expected])
+        common = sorted({text[span.start : span.end] for _, (text, _), span in kept if type(span) is Guess})
         origin = {"signal": group.signal.kind, "draft": candidate.id, "seen": group.count}
         label = group.cause.value if group.cause in (Cause.SUBSTRING, Cause.AMBIGUOUS, Cause.CONTEXT) else group.kind
         case = DraftCase(
             name=f"{_title(group, parts['inputs'])}-{candidate.id[:6]}",
             inputs=parts["inputs"],
             expected_output=expected,
-            metadata={"slices": [label], "origin": origin},
+            metadata={"slices": [label], "origin": origin, **({"common": common} if common else {})},
         )
         return Draft(
             id=candidate.id,
@@ -225,6 +254,7 @@ class Drafter:
             evidence=self._evidence(group, candidate.entry),
             tools_of_route=self._tools_of(parts["observed"].get("categories") or ()),
             faulty_step=None if finding.step is None else finding.step - finding.resume_at,
+            rare=self._rare_words(parts["inputs"]),
             needs_expectation=self._is_weak(group, parts),
             reproduces=reproduces,
             reference=Reference(
@@ -232,6 +262,11 @@ class Drafter:
             ),
             case=case,
         ).sealed()
+
+
+def _label(entry: Entry) -> list[Any]:
+    """Return a person's label as part of an id. The digits, which an id leaves out, may be why two labels differ."""
+    return [plain(entry.finding.expected_output)] if entry.finding.by_person else []
 
 
 def _title(group: Group, inputs: Mapping[str, Any]) -> str:

@@ -15,8 +15,9 @@ from tracegold.datasets.cases import Case, main_text
 from tracegold.datasets.reader import existing_cases
 from tracegold.project import Project
 from tracegold.util.values import digest
+from tracegold_miner.causes.disclosure import HIDDEN
 from tracegold_miner.drafting.drafter import Drafter
-from tracegold_miner.language.vocabulary import content_words, similarity
+from tracegold_miner.language.vocabulary import content_words, is_ordinary, similarity
 from tracegold_miner.model.draft import Draft
 from tracegold_miner.model.finding import Entry, Misroute
 from tracegold_miner.model.group import Cause, Group, group_key
@@ -111,6 +112,14 @@ def _other_keys(group: Group, entry: Entry) -> Iterator[str]:
     return (group_key(group.signal, kind, category, piece) for kind, category in buckets for piece in pieces)
 
 
+def _hidden_keys(group: Group) -> Iterator[str]:
+    """Yield the keys that a group had, if detection then hid a name that it now shows, or the reverse."""
+    for kind, category in group.whole_buckets:
+        yield from (group_key(group.signal, kind, name, Cause.OTHER) for name in (category, HIDDEN))
+    if group.trigger and not is_ordinary(group.trigger) and not group.inside:
+        yield group_key(group.signal, group.kind, group.category, Cause.PERSONAL)
+
+
 class DraftQueue:
     def __init__(self, project: Project, drafter: Drafter, decisions: Sequence[Decision]) -> None:
         self._drafter, self._store = drafter, Drafts(project)
@@ -131,8 +140,10 @@ class DraftQueue:
         self._decided: dict[str, dict[str, Decision]] = defaultdict(dict)
         for decision in decisions:
             self._decided[decision.group][decision.draft] = decision
-        self._of_format_1 = {*self._decided, *(draft.group.key for draft in self._pending if draft.format == 1)}
-        """Groups that may have drafts whose ids were made the earlier way."""
+        self._of_format_1 = {each.draft for each in decisions if each.draft_format == 1}
+        self._of_format_1 |= {draft.id for draft in self._pending if draft.format == 1}
+        self.unsafe = 0
+        """Rows that were passed over, because their personal data could not all be replaced."""
         self._closed = {decision.group for decision in decisions if decision.whole_group}
         self.new: list[Draft] = []
 
@@ -192,7 +203,7 @@ class DraftQueue:
             content_words(main_text(inputs))
             for inputs in [*(d.case.inputs for d in pending), *(c.inputs for c in accepted)]
         ]
-        is_muted = any(decision.whole_group for decision in decided)
+        is_muted = any(decision.whole_group for decision in decided) or not self._closed.isdisjoint(_hidden_keys(group))
         return _Allowance(
             group,
             latest,
@@ -201,6 +212,16 @@ class DraftQueue:
             said,
         )
 
+    def _was_drafted_in_format_1(self, group: Group, entry: Entry) -> bool:
+        """A resumed case has too many parts to guess its former id, so a row that was read before is not drafted."""
+        if not self._of_format_1:
+            return False
+        old = (each for each in self._decided[group.key].values() if each.draft_format == 1 and each.last_seen)
+        seen = max((datetime.fromisoformat(each.last_seen or "") for each in old), default=None)
+        if entry.row.tools and not entry.finding.by_person and seen and entry.row.time and entry.row.time <= seen:
+            return True
+        return any(each in self._of_format_1 for each in self._drafter.former_ids(group, entry))
+
     def _draft_one(self, allowance: _Allowance) -> Draft | None:
         """Make a draft that keeps the fault. Only after several rows have failed to is one made that does not."""
         fallback: tuple[Draft, Entry] | None = None
@@ -208,14 +229,12 @@ class DraftQueue:
         while failures < _OTHER_ROWS and (entry := allowance.next_entry()):
             allowance.entries.popleft()
             candidate = self._drafter.candidate(allowance.group, entry)
-            has_old_drafts = allowance.group.key in self._of_format_1
-            if candidate.id in self._taken or (
-                has_old_drafts and self._drafter.former_id(allowance.group, entry) in self._taken
-            ):
+            if candidate.id in self._taken or self._was_drafted_in_format_1(allowance.group, entry):
                 allowance.drafted.append(content_words(entry.message))
                 continue
             draft = self._drafter.draft(allowance.group, candidate, allowance.round)
             if draft is None:
+                self.unsafe += 1
                 continue
             alike = self._held[draft.suite, fingerprint(draft.case.inputs)]
             if draft.case.expected_output in alike if entry.finding.by_person else alike:

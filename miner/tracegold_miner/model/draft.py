@@ -67,6 +67,8 @@ class Draft(Strict):
     """For a misroute, the usual tools of the router's categories, in case a reviewer finds that it was right."""
     faulty_step: int | None = None
     """For an agent draft, the index in `observed.steps` of the step at fault. Past the last, it is the answer."""
+    rare: list[Text] = []
+    """Words and codes that are left in it and that at most one person in the log has, for the reviewer to look at."""
     needs_expectation: bool = False
     """The right behaviour is not known. A reviewer must give a call or a rubric before it can be promoted."""
     reproduces: bool | None = None

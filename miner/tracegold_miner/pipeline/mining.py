@@ -135,6 +135,8 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
         if findings and noted:
             noted.seek(0)
             findings.writelines(finding_lines.with_groups(noted, groups, explainer.merged))
+    if queue.unsafe:
+        warnings.append(f"{counted(queue.unsafe, 'row')} got no draft, since not all personal data could be replaced.")
     if foreign := sum(seems_foreign(main_text(draft.case.inputs)) for draft in queue.new):
         warnings.append(
             f"{counted(foreign, 'draft')} may not be in English, where the sanitiser misses more. Read them closely."

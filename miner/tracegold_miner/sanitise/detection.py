@@ -118,4 +118,4 @@ class Detection:
 def _restore_offsets(text: str, spans: list[Span]) -> list[Span]:
     """Return spans that were found with invisible characters removed, as offsets into the original text."""
     places = [index for index, char in enumerate(text) if not INVISIBLE.match(char)]
-    return [Span(places[span.start], places[span.end - 1] + 1, span.kind) for span in spans]
+    return [type(span)(places[span.start], places[span.end - 1] + 1, span.kind) for span in spans]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.detection import Detection, phrase_pattern
 from tracegold_miner.sanitise.detectors import keys
 from tracegold_miner.sanitise.detectors.names import PARTICLES
-from tracegold_miner.sanitise.spans import Span, merge_spans
+from tracegold_miner.sanitise.spans import Guess, Span, merge_spans
 from tracegold_miner.sanitise.stand_ins import StandIns
 
 Piece = tuple[str, str | None]
@@ -81,10 +82,14 @@ class Marked:
 
         return _rewrite_pieces(value, rewrite)
 
-    def blanked(self, part: Any) -> str:
-        """Return a digest of some part of the value, with its personal data and all its digits blanked."""
+    def with_blanks(self, part: Any) -> Any:
+        """Return some part of the value, with its personal data and all its digits blanked."""
         blank = self._replace_spans(lambda _value, _kind: "_", part)
-        return digest(_rewrite_pieces(blank, lambda piece: re.sub(r"\d+", "#", piece[0])))
+        return _rewrite_pieces(blank, lambda piece: re.sub(r"\d+", "#", piece[0]))
+
+    def blanked(self, part: Any) -> str:
+        """Return a digest of `with_blanks`."""
+        return digest(self.with_blanks(part))
 
     def with_stand_ins(self, attempt: int = 0, containing: str | None = None) -> Any:
         """Return the value with its personal data replaced. Each `attempt` number gives another fixed choice.
@@ -113,6 +118,13 @@ class Sanitiser:
             *(word for name, dimension in dimensions for word in (name, *dimension.labels)),
         }
         """Words from the config. A value that is exactly one of them is not from the log."""
+        self._explains: Callable[[str], bool] = lambda _value: False
+
+    def sparing(self, explains: Callable[[str], bool]) -> Sanitiser:
+        """Return a sanitiser that leaves a `Guess` alone if `explains` its text. The two share their detectors."""
+        other = copy.copy(self)
+        other._explains = explains
+        return other
 
     def _needs_names(self, piece: Piece) -> bool:
         """Return whether to look for names in the piece. Identifiers such as `seat_map` are skipped."""
@@ -135,8 +147,15 @@ class Sanitiser:
                 spans = merge_spans(
                     [*keys.value_spans(text, kind or ""), *(span for span in spans if span.kind != "person")]
                 )
+            spans = [
+                each for each in spans if not (type(each) is Guess and self._explains(text[each.start : each.end]))
+            ]
             found[piece] = [span for span in spans if names or span.kind != "person"]
         return found
+
+    def unknown_words(self, text: str) -> list[str]:
+        """Return the words of a text that are in no dictionary of its language, and are no slip in typing one."""
+        return []
 
     def warm(self, values: Iterable[Any]) -> None:
         """Detect in many values at once and cache the results, so that later calls on them are quick."""

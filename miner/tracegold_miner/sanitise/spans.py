@@ -32,6 +32,12 @@ class Span(NamedTuple):
     kind: str
 
 
+class Guess(Span):
+    """A value that no rule knows, and that goes only because nothing explains it. The log's evidence may yet do so."""
+
+    __slots__ = ()
+
+
 class Detector(Protocol):
     def find(self, text: str) -> Iterable[Span]:
         """Return the spans of personal data in one text."""
@@ -58,9 +64,9 @@ def merge_spans(spans: Iterable[Span]) -> list[Span]:
     def clipped(span: Span) -> Iterator[Span]:
         start, index = span.start, bisect_right(ends, span.start)
         while span.kind == "person" and index < len(ends) and addresses[index].start < span.end:
-            yield Span(start, addresses[index].start - 1, span.kind)
+            yield type(span)(start, addresses[index].start - 1, span.kind)
             start, index = ends[index] + 1, index + 1
-        yield Span(start, span.end, span.kind)
+        yield type(span)(start, span.end, span.kind)
 
     return _join_overlapping(part for span in spans for part in clipped(span) if part.start < part.end)
 

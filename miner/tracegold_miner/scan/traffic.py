@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from zlib import crc32
 
 from tracegold.routing.routes import Categories, Route
+from tracegold.util.values import as_text
 from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.model.sample import Sample
 from tracegold_miner.signals.routes import BatchRoutes
@@ -29,6 +30,10 @@ class Profile(NamedTuple):
     tools: tuple[str, ...]
     implied: Categories
     extra: dict[str, Any] | None
+    user: str | None
+    conversation: str | None
+    calls: str
+    """The start of its calls' arguments and results."""
 
 
 @dataclass
@@ -57,7 +62,11 @@ class Traffic:
         for index, rank in enumerate([crc32(row.id.encode()) for row in rows]):
             if rank <= ceiling:
                 row, tools, implied = rows[index], routes.tool_names[index], routes.implied[index]
-                self.profiles.add(Profile(rank, row.id, row.message[:200], row.time, tools, implied, row.extra))
+                made = [[step.arguments, step.result] for step in row.tools if step.arguments or step.result]
+                people, calls = (row.user, row.conversation), as_text(made)[:1500] if made else ""
+                self.profiles.add(
+                    Profile(rank, row.id, row.message[:300], row.time, tools, implied, row.extra, *people, calls)
+                )
         if not routes.was_routed:
             return
         judged = [

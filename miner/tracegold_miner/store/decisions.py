@@ -33,6 +33,8 @@ class Decision(BaseModel):
     """The group is never drafted again."""
     round: int = 1
     last_seen: str | None = None
+    draft_format: int = 1
+    """The format of the draft, which says how its id was made."""
 
 
 class Ledger(Generic[Entry]):
