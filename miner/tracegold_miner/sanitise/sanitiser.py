@@ -10,6 +10,7 @@ from typing import Any
 
 from tracegold.project import Project
 from tracegold.util.values import KeyPath, digest
+from tracegold_miner.language import lexicon
 from tracegold_miner.language.vocabulary import WORD, folded, is_ordinary, words
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.detection import Detection, phrase_pattern
@@ -155,7 +156,7 @@ class Sanitiser:
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a text that are in no dictionary of its language, and are no slip in typing one."""
-        return []
+        return lexicon.unknown_words(text)
 
     def warm(self, values: Iterable[Any]) -> None:
         """Detect in many values at once and cache the results, so that later calls on them are quick."""
