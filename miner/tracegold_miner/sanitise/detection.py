@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tracegold.project import Project
+from tracegold_miner.sanitise.detectors import codes
 from tracegold_miner.sanitise.detectors.names import NameDetector
 from tracegold_miner.sanitise.detectors.registry import BUILT_IN, OPTIONAL, Find
 from tracegold_miner.sanitise.spans import INVISIBLE, Span, merge_spans, pattern_spans
@@ -80,7 +81,7 @@ class Detection:
         visible = [INVISIBLE.sub("", text) for text in new]
         people: Sequence[list[Span]] = self.names.find_all(visible) if names and new else [[] for _ in new]
         for text, seen, found in zip(new, visible, people, strict=True):
-            spans = merge_spans(self._without_allowed(seen, [*found, *self._find_by_rules(seen)]))
+            spans = merge_spans(self._without_allowed(seen, [*found, *codes.added(seen, self._find_by_rules(seen))]))
             self._cache[text, names] = spans if seen == text else _restore_offsets(text, spans)
         return {text: self._cache[text, names] for text in wanted}
 

@@ -12,8 +12,7 @@ from tracegold_miner.language.vocabulary import folded, is_ordinary, words
 from tracegold_miner.model.finding import Entry
 from tracegold_miner.model.interaction import Interaction
 from tracegold_miner.sanitise.detectors import keys
-from tracegold_miner.sanitise.detectors.cues import is_status_word
-from tracegold_miner.sanitise.detectors.numbers import DATE
+from tracegold_miner.sanitise.detectors.cues import DATE, is_status_word
 
 KnownValue = tuple[str, str]
 """A column's name, which says what kind of value it is, and the value."""

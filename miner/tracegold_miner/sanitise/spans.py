@@ -78,7 +78,8 @@ def _join_overlapping(spans: Iterable[Span]) -> list[Span]:
     for span in sorted(spans):
         if result and span.start < result[-1].end:
             kind = span.kind if _priority(span) > strongest else result[-1].kind
-            result[-1] = Span(result[-1].start, max(result[-1].end, span.end), kind)
+            made = Guess if type(span) is type(result[-1]) is Guess else Span
+            result[-1] = made(result[-1].start, max(result[-1].end, span.end), kind)
             strongest = max(strongest, _priority(span))
         else:
             result.append(span)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from stdnum import iban, luhn
 
-from tracegold_miner.sanitise.detectors.cues import GAP, VERB
+from tracegold_miner.sanitise.detectors.cues import DATE, GAP, VERB
 from tracegold_miner.sanitise.spans import Span, has_cue_before, pattern_spans
 
 _CARD = re.compile(r"(?<![\w+])(?<!\d\.)(?=(\d{12,19}|\d{4}(?:(?: - |  |[ .-])\d{3,6}){2,4})(?!\d))")
@@ -57,12 +57,6 @@ _LAST_DIGITS = re.compile(
 _NUMBERED_ID = re.compile(r"(?<=[^\W\d_]{2}_)\d{5,}+(?![^\W_])")  # voucher_8841220
 _NO_CODE = re.compile(
     r"(?:19|20)\d\d(?:[-/]\d\d[-/]\d\d)?|\d{1,4}-?[a-z]{1,7}|\d\d?[-/]\d\d?(?:[-/]\d{2,4})?|\d\d? \d\d?"
-)
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-DATE = (
-    rf"(?<!\w)(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d? \d\d? (?:19|20)\d\d|(?:{_DAY}(?: of |[ /-]?){_MONTH}"
-    rf"|{_MONTH} (?:the )?{_DAY})(?:(?:,? |[/-])(?:\d{{4}}|'?\d\d(?![:\w])))?)(?!\d)"
 )
 _BIRTH_DATE = re.compile(
     r"\b(?:(?:date of birth|birth ?date|d\.?o\.?b\.?|born)|(?P<weak>birthday|bday))"
