@@ -101,6 +101,7 @@ def promote(
     config: a.Config = None,
 ) -> None:
     """Make drafts into cases. A case is open if it fails today, and locked if it passes."""
+    from tracegold_cli import output
     from tracegold_miner.curation import editing
 
     session = _session(a.open_project(config), reviewer)
@@ -110,8 +111,16 @@ def promote(
     if rubric is not None and not rubric.strip():
         raise InputError("--rubric takes some words.")
     changed = [editing.with_flags(session.project, draft, message, expected, suite, rubric) for draft in drafts]
-    session.accept(changed, reason)
+    change = session.accept(changed, reason)
     _report(session, as_json)
+    output.warn(
+        [
+            f"No detector of names covers the language or script of draft {draft.id} ({', '.join(draft.uncovered)}). "
+            "Read its case before you commit it."
+            for draft in change.drafts
+            if draft.uncovered
+        ]
+    )
 
 
 def reject(

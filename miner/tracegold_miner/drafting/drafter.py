@@ -25,6 +25,7 @@ from tracegold_miner.model.finding import Entry
 from tracegold_miner.model.group import Cause, Group
 from tracegold_miner.model.scoring import Scorer
 from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise.coverage import uncovered
 from tracegold_miner.sanitise.evidence import LogEvidence
 from tracegold_miner.sanitise.known import KnownValue, known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
@@ -255,6 +256,7 @@ class Drafter:
             tools_of_route=self._tools_of(parts["observed"].get("categories") or ()),
             faulty_step=None if finding.step is None else finding.step - finding.resume_at,
             rare=self._rare_words(parts["inputs"]),
+            uncovered=uncovered([parts["inputs"], expected], self.sanitiser.detection.configured),
             needs_expectation=self._is_weak(group, parts),
             reproduces=reproduces,
             reference=Reference(

@@ -38,14 +38,3 @@ def content_words(text: str) -> frozenset[str]:
 
 def similarity(one: frozenset[str], other: frozenset[str]) -> float:
     return len(one & other) / len(one | other) if one or other else 1.0
-
-
-def seems_foreign(text: str) -> bool:
-    """Mostly in another script, or five words and more of which hardly any are everyday English."""
-    found = WORD.findall(text.lower())
-    if found and sum(min(word) > "\u024f" for word in found) * 2 >= len(found):
-        return True
-    return (
-        len(found) >= 5
-        and sum(len(word) > 2 and word in words("function", "common") for word in found) / len(found) < 0.1
-    )

@@ -69,6 +69,8 @@ class Draft(Strict):
     """For an agent draft, the index in `observed.steps` of the step at fault. Past the last, it is the answer."""
     rare: list[Text] = []
     """Words and codes that are left in it and that at most one person in the log has, for the reviewer to look at."""
+    uncovered: list[Text] = []
+    """Its languages (`de`) and scripts (`Cyrillic`) that no detector of names covers. A reviewer must confirm it."""
     needs_expectation: bool = False
     """The right behaviour is not known. A reviewer must give a call or a rubric before it can be promoted."""
     reproduces: bool | None = None
@@ -98,5 +100,6 @@ class Draft(Strict):
                 "evidence",
                 "faulty_step",
                 "needs_expectation",
+                "uncovered",
             }
         )

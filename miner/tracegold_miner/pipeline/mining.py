@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tracegold.datasets.cases import main_text
 from tracegold.datasets.reader import existing_cases
 from tracegold.errors import InputError
 from tracegold.project import Project
@@ -25,7 +24,6 @@ from tracegold_miner.causes.explain import Explainer
 from tracegold_miner.drafting.drafter import Drafter
 from tracegold_miner.drafting.queue import DraftQueue
 from tracegold_miner.language.embedding import SENTENCE_MODEL
-from tracegold_miner.language.vocabulary import seems_foreign
 from tracegold_miner.model.group import Group
 from tracegold_miner.model.interaction import Window
 from tracegold_miner.model.scoring import Scorer
@@ -137,9 +135,10 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
             findings.writelines(finding_lines.with_groups(noted, groups, explainer.merged))
     if queue.unsafe:
         warnings.append(f"{counted(queue.unsafe, 'row')} got no draft, since not all personal data could be replaced.")
-    if foreign := sum(seems_foreign(main_text(draft.case.inputs)) for draft in queue.new):
+    if unread := [draft.uncovered for draft in queue.new if draft.uncovered]:
         warnings.append(
-            f"{counted(foreign, 'draft')} may not be in English, where the sanitiser misses more. Read them closely."
+            f"No detector of names covers the language or script of {counted(len(unread), 'draft')} "
+            f"({', '.join(sorted(set().union(*unread)))}). Read each closely, or add one to `sanitise.detectors`."
         )
     return Mined(
         read=summary.read,

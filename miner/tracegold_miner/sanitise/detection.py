@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tracegold.project import Project
+from tracegold_miner.sanitise.configured import load_detectors
 from tracegold_miner.sanitise.detectors import codes
 from tracegold_miner.sanitise.detectors.names import NameDetector
-from tracegold_miner.sanitise.detectors.registry import BUILT_IN, OPTIONAL, Find
+from tracegold_miner.sanitise.detectors.registry import BUILT_IN
 from tracegold_miner.sanitise.spans import INVISIBLE, Span, merge_spans, pattern_spans
 
 _CACHE_SIZE = 20_000
@@ -36,7 +37,7 @@ class Detection:
         self._project, self._config = project, project.config.sanitise
         self._allow, self._deny = phrase_pattern(self._config.allow), phrase_pattern(self._config.deny)
         self._patterns = {kind: re.compile(pattern) for kind, pattern in self._config.patterns.items()}
-        self._configured = [self._load_detector(name, index) for index, name in enumerate(self._config.detectors)]
+        self.configured = load_detectors(project)
         self._cache: dict[tuple[str, bool], list[Span]] = {}
 
     @cached_property
@@ -48,26 +49,6 @@ class Detection:
 
         path = self._config.model_path
         return NameDetector(name_model.load(self._project.path(path) if path else name_model.fetch()))
-
-    def _load_detector(self, name: str, index: int) -> Find:
-        """Return the function for one entry of `sanitise.detectors`. A plug-in's failure stops the command."""
-        if name in OPTIONAL:
-            return OPTIONAL[name]().find
-        place = ("sanitise", "detectors", index)
-        find = self._project.plugin(name, "find", {}, *place)
-
-        def guarded(text: str) -> list[Span]:
-            try:
-                spans = [Span(int(start), int(end), str(kind)) for start, end, kind in find(text) or ()]
-            except Exception as error:  # going on would leave unsanitised what it was meant to find
-                raise self._project.error(
-                    place, f"`{name}` raised {type(error).__name__}, so the text was not used."
-                ) from None
-            if not all(0 <= span.start < span.end <= len(text) for span in spans):
-                raise self._project.error(place, f"`{name}` gave a span outside the text. Give (start, end, kind).")
-            return spans
-
-        return guarded
 
     def find_all(self, texts: Iterable[str], names: bool = True) -> dict[str, list[Span]]:
         """Return the spans of each text, in order and without overlaps. Many texts at once are quicker than one.
@@ -81,12 +62,13 @@ class Detection:
         visible = [INVISIBLE.sub("", text) for text in new]
         people: Sequence[list[Span]] = self.names.find_all(visible) if names and new else [[] for _ in new]
         for text, seen, found in zip(new, visible, people, strict=True):
-            spans = merge_spans(self._without_allowed(seen, [*found, *codes.added(seen, self._find_by_rules(seen))]))
+            ruled = codes.added(seen, self._find_by_rules(seen, names))
+            spans = merge_spans(self._without_allowed(seen, [*found, *ruled]))
             self._cache[text, names] = spans if seen == text else _restore_offsets(text, spans)
         return {text: self._cache[text, names] for text in wanted}
 
-    def _find_by_rules(self, text: str) -> Iterator[Span]:
-        for find in (*BUILT_IN, *self._configured):
+    def _find_by_rules(self, text: str, is_prose: bool) -> Iterator[Span]:
+        for find in (*BUILT_IN, *(each.find for each in self.configured if is_prose or not each.prose_only)):
             yield from find(text)
         for kind, pattern in self._patterns.items():
             yield from pattern_spans(pattern, text, kind)

@@ -320,7 +320,7 @@ def test_another_row_is_tried_before_giving_up(ws):
 
 
 def test_other_languages_get_a_warning(ws):
-    assert "not be in English" in ws.routed([("Wann fährt der nächste Zug nach Köln", "transport_x")]).run("mine").err
+    assert "of 1 draft (de)" in ws.routed([("Wann fährt der nächste Zug nach Köln", "transport_x")]).run("mine").err
 
 
 @pytest.mark.parametrize("seed", range(4))

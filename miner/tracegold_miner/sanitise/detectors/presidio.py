@@ -23,6 +23,8 @@ _WINDOW = 20_000
 class Presidio:
     """Runs Presidio's English recognisers for personal kinds only. Replacing dates and places would change routes."""
 
+    languages, scripts, prose_only = frozenset({"en"}), frozenset({"Latin"}), False
+
     def __init__(self) -> None:
         os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""  # or its email recogniser goes to the network
         try:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Protocol
 
 from tracegold_miner.sanitise.detectors import addresses, keys, names, numbers, online, phones, presidio, secrets
+from tracegold_miner.sanitise.detectors.multilingual import Multilingual
+from tracegold_miner.sanitise.detectors.privacy_filter import PrivacyFilter
 from tracegold_miner.sanitise.spans import Detector, Span
 
 Find = Callable[[str], Iterable[Span]]
@@ -20,7 +23,18 @@ BUILT_IN: tuple[Find, ...] = (
 )
 """These run on every text. A kind that `stand_ins` does not know is replaced by a code of the same shape."""
 
-OPTIONAL: dict[str, Callable[[], Detector]] = {
+
+class OptionalDetector(Detector, Protocol):
+    """A detector that says what it covers. `configured.Configured` explains the attributes."""
+
+    languages: frozenset[str]
+    scripts: frozenset[str]
+    prose_only: bool
+
+
+OPTIONAL: dict[str, Callable[[], OptionalDetector]] = {
+    "multilingual": Multilingual,
+    "privacy-filter": PrivacyFilter,
     "presidio": presidio.Presidio,
 }
 """These run when `sanitise.detectors` names them."""

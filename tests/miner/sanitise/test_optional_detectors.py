@@ -1,0 +1,106 @@
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from huggingface_hub import try_to_load_from_cache
+
+from tracegold.errors import InputError
+from tracegold.project import parse_project
+from tracegold_miner.sanitise.coverage import uncovered
+from tracegold_miner.sanitise.detectors import privacy_filter
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+
+GERMAN = "Wann fährt der nächste Zug nach Köln"
+OWN = """
+class German:
+    languages = {languages}
+    def find(self, text):
+        return []
+"""
+needs_spacy = pytest.mark.skipif(not find_spec("xx_ent_wiki_sm"), reason="needs the multilingual extra and its model")
+needs_filter = pytest.mark.skipif(
+    not find_spec("transformers")
+    or not try_to_load_from_cache(
+        privacy_filter.MODEL.repository, "model.safetensors", revision=privacy_filter.MODEL.revision
+    ),
+    reason="needs the privacy-filter extra, and its model downloaded already",
+)
+
+
+def sanitiser(detector):
+    return Sanitiser(parse_project(f"sanitise: {{names: list, detectors: [{detector}]}}", Path("tracegold.yaml")))
+
+
+@pytest.mark.parametrize(("detector", "module"), [("multilingual", "spacy"), ("privacy-filter", "transformers")])
+def test_a_missing_extra_is_named(monkeypatch, detector, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=rf"again with \[{detector}\]"):
+        sanitiser(detector)
+
+
+def test_a_misspelt_detector_is_corrected():
+    with pytest.raises(InputError, match="Did you mean `privacy-filter`"):
+        sanitiser("privacy_filter")
+
+
+def test_the_filters_tokens_become_whole_words_and_dates_stay():
+    text = "ask Brevik Oolan, on May 3"
+    tokens = [(0, 3, "O"), (3, 7, "B-private_person"), (7, 13, "E-private_person"), (13, 20, "O")]
+    spans = privacy_filter.labelled_words(text, [*tokens, (20, 26, "S-private_date")])
+    assert [(text[start:end], kind) for start, end, kind in spans] == [("Brevik Oolan", "person")]
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ({"message": "When is the next train to Köln, 5 μm away"}, []),
+        ({"history": [{"tool": "get_order_details", "result": {"status": "ok", "id": "XX0412"}}]}, []),
+        ({"message": GERMAN}, ["de"]),
+        ({"message": "thank you", "history": [{"tool": "read", "result": {"notes": [GERMAN]}}]}, ["de"]),
+        ({"message": "please send all of the money to Святополк today"}, ["Cyrillic"]),
+        ({"message": "明天天气怎么样"}, ["zh", "Han"]),
+        ({"message": "გამარჯობა როგორ ხარ"}, ["Georgian"]),
+    ],
+)
+def test_what_the_built_in_detectors_do_not_cover(value, expected):
+    assert uncovered(value, []) == expected
+
+
+def test_a_draft_says_what_is_uncovered_and_promote_warns(ws):
+    ws.routed([(GERMAN, "transport_x")]).run("mine")
+    (draft,) = ws.json("drafts")
+    assert draft["uncovered"] == ["de"]
+    assert f"script of draft {draft['id']} (de)" in " ".join(ws.run("promote", draft["id"]).err.split())
+
+
+def test_a_users_detector_can_cover_a_language(ws):
+    ws.routed([(GERMAN, "transport_x")]).configure(sanitise={"names": "list", "detectors": ["own:German"]})
+    ws.write("own.py", OWN.format(languages='"de"'))
+    assert "must be a list" in ws.run("mine", code=2).err
+    ws.write("own.py", OWN.format(languages='["de"]'))
+    assert "No detector" not in ws.run("mine").err
+    (draft,) = ws.json("drafts")
+    assert "No detector" not in ws.run("promote", draft["id"]).err
+
+
+@needs_spacy
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("Bitte schicke die Rechnung an Wendelin Oberhuber", "Oberhuber"),
+        ("Позвони мне, когда приедет Святополк Кузнецов", "Кузнецов"),
+    ],
+)
+def test_the_multilingual_detector_replaces_names_and_covers_their_language(text, name):
+    multilingual = sanitiser("multilingual")
+    case = multilingual.settled(multilingual.clean({"message": text}))
+    assert name not in case["message"]
+    assert uncovered(case, multilingual.detection.configured) == []
+
+
+@needs_filter
+def test_the_privacy_filter_replaces_a_name_late_in_a_long_text():
+    text = "The parcel is late again. " * 90 + "It is for Wendelin Oberhuber, who is waiting."
+    (detector,) = sanitiser("privacy-filter").detection.configured
+    assert {text[start:end] for start, end, _ in detector.find(text)} == {"Wendelin Oberhuber"}
