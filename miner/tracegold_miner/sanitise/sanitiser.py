@@ -24,6 +24,8 @@ Piece = tuple[str, str | None]
 
 KEY = "(key)"
 _IDENTIFIER = re.compile(r"\$?[a-z][a-z0-9]*(?:[A-Z_][a-z0-9]*)*")
+_PART_OF_A_WORD = re.compile(r"(?<=\d)|(?<=\w\w['’])|(?<=\b[Ii]['’])|\w+n['’]t\b|\w\w\d")
+"""Matches where a few letters are only part of a word: "23rd", "we'll", "don't" or "ed25519"."""
 _MAX_VALUES = 500
 
 
@@ -248,6 +250,8 @@ class _RepeatFinder:
         text = piece[0]
         last_end = -9
         for found in WORD.finditer(text) if self._any_case or self._exact else ():
+            if len(found.group()) < 4 and _PART_OF_A_WORD.match(text, found.start()):
+                continue
             if folded(found.group()) in self._any_case or (
                 found.group() in self._exact and folded(found.group()) not in words("function")
             ):

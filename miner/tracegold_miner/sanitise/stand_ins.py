@@ -8,9 +8,10 @@ from __future__ import annotations
 import random
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 
 from tracegold_miner.language.vocabulary import WORD, folded, listed, words
+from tracegold_miner.sanitise.detectors.cues import END, START
 from tracegold_miner.sanitise.spans import INVISIBLE, Span
 
 _CARDS = (
@@ -18,6 +19,8 @@ _CARDS = (
     "5555555555554444", "5105105105105100", "5200828282828210", "6011111111111117",
 )  # fmt: skip  # the card networks' test numbers
 _IBANS = ("GB82WEST12345698765432", "DE89370400440532013000", "NL91ABNA0417164300", "BE68539007547034")  # specimens
+_HEXADECIMAL = re.compile(r"[\da-f-]{16,}", re.IGNORECASE)
+_LONGEST_CODE = 200
 _STREET_TYPES = ("Street", "Road", "Lane", "Avenue")
 _CODE_WORDS = ("Acornwood", "Basaltine", "Cinderfall", "Driftmere", "Emberlyn", "Flintmoor", "Garnetvale", "Hazelmark")
 
@@ -53,6 +56,8 @@ class StandIns:
             return _group_in_fours(specimen, value) if specimen else self._code(value)
         if kind == "phone":
             return self._phone(value)
+        if kind == "coordinate":
+            return re.sub(r"^0+(?=\d)", "", self._code(value)) if "°" not in value else self._code(value)
         if kind == "birth_day":
             return "1" if value.isdigit() else _match_case(value, "January")
         has_words = bool(re.search(r"[^\W\d_]{3}", value))
@@ -133,19 +138,25 @@ class StandIns:
         gap = "" if value.lstrip("+").isdigit() else "-" if "-" in value else " "
         return gap.join([*(["+1"] if "+" in value else []), number[:3], number[3:6], number[6:]])
 
+    def _serial(self, outline: str, digits: int) -> str:
+        return f"{outline} {self._random.randrange(10 ** (digits - 1), 10**digits)}"
+
     def _code(self, value: str) -> str:
         """Return a code of the same shape, with X for letters and 0 for digits, that ends in a serial number."""
+        value = value[:_LONGEST_CODE]
         length = sum(map(str.isalnum, value))
-        digits = 2 if length < 6 else 3
-        serial = (
-            self._assign("code", value, lambda: f"0{self._random.randrange(10 ** (digits - 1), 10**digits)}") or "010"
-        )
+        # Each outline has its own serial numbers, and a long one has longer ones when those run out.
+        outline = re.sub(r"\d", "0", re.sub(r"\D", "x", _comparable(value))) if length > 5 else "short"
+        for digits in (2,) if length < 6 else (3,) if length < 7 else (3, 4) if length < 8 else (3, 4, 5):
+            if serial := self._assign("code", value, partial(self._serial, outline, digits)):
+                break
+        serial = serial.partition(" ")[2] if serial else "10"
         if length < 3:
-            return serial
-        filling = iter(["" for _ in range(length - digits)] + list(serial[-digits:]))
+            return f"0{serial}"
+        letter = "0" if _HEXADECIMAL.fullmatch(value) else "X"
+        filling = iter([""] * (length - len(serial)) + list(serial))
         made = "".join(
-            (next(filling) or ("0" if c.isdigit() else "x" if c.islower() else "X")) if c.isalnum() else c
-            for c in value
+            (next(filling) or ("0" if c.isdigit() else _match_case(c, letter))) if c.isalnum() else c for c in value
         )
         if length > 3 and re.fullmatch(r"[1-9]\d*", value):  # a number stays one
             made = f"9{made[1:]}"
@@ -162,7 +173,7 @@ def _stand_in_pattern() -> re.Pattern[str]:
     family = "|".join(listed("stand_in_family") + listed("stand_in_given"))
     grouped = "|".join("[ .-]?".join(code[n : n + 4] for n in range(0, len(code), 4)) for code in (*_CARDS, *_IBANS))
     forms = (
-        r"[\w.+-]{1,64}@example\.(?:com|org|net)",
+        r"(?<![^\W_])[\w.+-]{1,64}@example\.(?:com|org|net)",
         rf"https://example\.com/(?:{family})",
         rf"\d\d? (?:{family}) (?:{'|'.join(_STREET_TYPES)})",
         r"(?:\+?1[ -]?)?(?:\(?\d{3}\)?[ .-]?)?555[ .-]?01\d\d",
@@ -170,12 +181,13 @@ def _stand_in_pattern() -> re.Pattern[str]:
         r"192\.0\.2\.\d{1,3}|2001:db8::\d{1,3}",
         r"1 January 19\d\d|19\d\d-?01-?01|01/01/19\d\d",
         r"example-secret-\d{3}",
-        r"90+\d{2,3}",
+        r"90+\d{2,3}|900+\d{4,5}",
+        r"[X0](?:[\W_]{0,2}[X0]){2,200}(?:[\W_]{0,2}\d){4,5}",
         r"[X0](?:[\W_]{0,2}[X0]){0,400}(?:[\W_]{0,2}\d){2,3}",
         rf"{family}|{'|'.join(_CODE_WORDS)}",
     )
     return re.compile(
-        rf"(?<![^\W_])(?:{'|'.join(forms)})(?![^\W_])|(?<=[a-z])9?0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)",
+        rf"{START}(?:{'|'.join(forms)}){END}|(?<=[a-z])9?0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)",
         re.IGNORECASE,
     )
 

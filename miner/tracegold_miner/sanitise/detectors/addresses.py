@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from tracegold_miner.language.lexicon import frequency
 from tracegold_miner.language.vocabulary import WORD, folded, words
-from tracegold_miner.sanitise.spans import Span, pattern_spans
+from tracegold_miner.sanitise.detectors.cues import UNIT
+from tracegold_miner.sanitise.spans import Guess, Span, has_cue_before, pattern_spans
 
+_A_PLACE = 4.0  # the Zipf frequency below which a word may name a place
 _NUMBER = r"(?<![\w:$£€#.,/-])\d{1,6}(?:[a-z]|[-/]\d{1,5})?"
-_PART = r"(?:[^\W\d_][\w'’-]{0,24}\.?|\d{1,3}(?:st|nd|rd|th))"
-_CAPITAL = r"(?-i:[^\W\d_a-zß-ÿ])[\w'’-]{0,24}\.?"
+_PART = r"(?:[^\W\d_][\w'’-]{0,24}\.?|\d{1,3} ?(?:st|nd|rd|th))"
+_CAPITAL = r"(?-i:[^\W\d_a-zß-ÿ])(?:\w{0,2}\.|[\w'’-]{0,24})"
 _SURE_TYPES = (
     "street|st|avenue|ave|av|road|rd|boulevard|blvd|lane|ln|parkway|pkwy|highway|hwy|expressway|terrace"
     "|crescent|plaza|freeway|turnpike|mews|alley"
@@ -18,7 +21,7 @@ _SURE_TYPES = (
 _OTHER_TYPES = (
     "drive|dr|way|court|ct|place|pl|square|sq|circle|cir|close|commons?|row|walk|trail|loop"
     "|gardens|grove|park|hill|center|centre"
-    "|mall|quay|wharf|parade|crossing|heights|ridge|pike|path|run|point|broadway|real|str|green"
+    "|mall|quay|wharf|parade|crossing|heights|ridge|pike|path|run|point|broadway|green"
     "|view|rise|landing|circuit|esplanade"
 )
 _COMPASS = r"(?: (?:(?:north|south)(?:east|west)?|east|west|(?-i:[NS][EW]?|[EW]))\b)?"
@@ -38,11 +41,11 @@ _TYPE_FIRST = re.compile(
 _CAPITALISED = re.compile(rf"(?:(?:d[aeiou]s?|del|della|l[ae]s?) |{_CAPITAL} ?){{1,5}}", re.IGNORECASE)
 _ENDINGS = (
     r"stra(?:ss|ß)e|str\.|gasse|weg|platz|allee|damm|straat|laan|plein|gracht|vej|gade|gatan?|vägen|veien"
-    r"|vegen|katu|tie|kuja|braut|vegur|stræti"
+    r"|vegen|katu"
 )
 _TYPE_LAST = re.compile(
-    rf"(?<!\w)(?:(?:{_CAPITAL} ){{0,2}}[^\W\d_]{{3,30}}(?:{_ENDINGS})|(?:{_CAPITAL} ){{1,3}}(?:{_ENDINGS}|utca|út"
-    r"|útja|u\.|tér|rkp\.|krt\.|caddesi|sokak))"
+    rf"(?<!\w)(?:(?:{_CAPITAL} ){{0,2}}[^\W\d_]{{3,30}}(?:{_ENDINGS})|(?:{_CAPITAL} ){{1,3}}(?:{_ENDINGS}"
+    r"|utca|út|caddesi|sokak))"
     r" \d{1,4}[a-z]?\b(?!:\d| ?[ap]m)",
     re.IGNORECASE,
 )
@@ -50,7 +53,7 @@ _UNIT = (
     r"(?:(?:apt|apartment|suite|ste|unit|flat|floor|fl|building|bldg)\b\.? ?#? ?|# ?)(?:[a-z]?-?\d{1,5}[a-z]?|[a-z])\b"
 )
 _UNIT_AFTER = re.compile(rf"\.?,?\s{{1,3}}{_UNIT}", re.IGNORECASE)
-_NUMBERS_BEFORE = re.compile(rf"(?:{_UNIT},?\s{{1,3}})?(?:{_NUMBER} )?$", re.IGNORECASE)
+_NUMBERS_BEFORE = re.compile(rf"(?:{_UNIT},?\s{{1,3}})?(?:\bno\.? )?(?:{_NUMBER} )?$", re.IGNORECASE)
 _NAME_AND_NUMBER = (
     rf"(?:{_NUMBER} )?(?:{_CAPITAL} )(?:{_PART} ){{0,4}}\d{{1,5}}[a-z]?\b|{_NUMBER}(?: {_CAPITAL}){{1,5}}"
 )
@@ -63,19 +66,35 @@ _CUED = re.compile(
     rf"[:\s]{{1,4}}(?P<value>{_NAME_AND_NUMBER})(?!:\d| ?[ap]m)",
     re.IGNORECASE,
 )
-_CORNER = re.compile(
-    rf"\b(?:the )?corner of (?:\d{{1,6}} ){{0,2}}{_CAPITAL}(?: (?:{_CAPITAL}|\d{{1,5}})){{0,5}} (?:and"
-    rf"|&) {_CAPITAL}(?: {_CAPITAL}){{0,3}}",
+_POSTCODE = r"(?-i:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d)"
+_LOWER = r"[a-z]{1,2}\d[a-z\d]? \d(?!st|nd|rd|th|hr|gb|tb|lb|ft|yr)[abd-hjlnp-uw-z]{2}"
+_ENDS_IT = (  # what a person says next, and no town is called
+    r"contact|(?:tele)?phone|ph|tel|mob(?:ile)?|e?mail|number|name|address|account|order|today|tomorrow|tonight"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day|asap|instead"
+)
+_GRAMMAR = "|".join(sorted(word for word in words("function") - {"us", "haven"} if len(word) > 1))
+_TOWN = rf"(?!(?:{_ENDS_IT}|{_GRAMMAR}|i)\b)[^\W\d_][\w'’-]{{0,30}}+"
+_TO_POSTCODE = (
+    rf"(?:[,\s]{{1,6}}{_TOWN}){{1,7}}?(?:,? (?:in|me|or|ok|hi|id)(?= \d{{5}}))?"  # some states are words
+    rf"[,\s]{{1,6}}(?:\d{{4,9}}(?:-\d{{3,4}})?|\d{{2,3}}[ -]\d{{2,3}}|{_POSTCODE}|{_LOWER})\b(?!:\d| ?{UNIT})"
+)
+_POSTCODE_FIRST = rf",?\s{{1,3}}\d{{4,5}}(?! ?{UNIT}) {_TOWN}"
+_TOWN_AND_POSTCODE = re.compile(rf"\.?(?:{_TO_POSTCODE}|{_POSTCODE_FIRST})", re.IGNORECASE)
+_LAST = rf"(?=[\s.,]*\Z|,? (?:and|{_ENDS_IT})\b|,? \d{{7}})"
+_LAST_WORDS = re.compile(rf"(?: {_TOWN}){{1,6}}{_LAST}", re.IGNORECASE)
+_CUE = r"(?<!mail )(?<!ip )(?<!web )\baddress(?: is)?:?\s{1,3}"
+_ANSWER = rf"(?:^\W*(?:{_TOWN} ){{0,2}}|\d{{4}} (?:and )?|{_CUE})"
+_AS_AN_ANSWER = re.compile(rf"{_ANSWER}\Z", re.IGNORECASE)
+_WITH_NO_TYPE = re.compile(  # "48 fernleigh glen carlow 40213"
+    rf"{_ANSWER}(?P<value>(?:no\.? )?{_NUMBER}(?! ?{UNIT})(?:(?: {_TOWN}){{1,4}} (?:{_UNIT}|\d\d?))?{_TO_POSTCODE}"
+    rf"(?: {_TOWN}){{0,2}}){_LAST}",
     re.IGNORECASE,
 )
-_POSTCODE = r"(?-i:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d)"
-_TOWN_AND_POSTCODE = re.compile(
-    rf"\.?(?:[,\s]{{1,6}}{_CAPITAL}(?: {_PART}){{0,3}}?){{1,5}}?[,\s]{{1,6}}(?:\d{{4,6}}(?:-\d{{3,4}})?"
-    rf"|\d{{2,3}}[ -]\d{{2,3}}|{_POSTCODE})\b(?!:\d| ?[ap]m)",
-    re.IGNORECASE,
+_AFTER_A_CUE = re.compile(
+    rf"{_CUE}(?P<value>(?:(?:{_TOWN}|no|\d{{1,6}}[a-z]?),? ){{2,12}}(?:{_TOWN}|\d{{1,6}})){_LAST}", re.IGNORECASE
 )
 _BOX_OR_POSTCODE = re.compile(
-    rf"\b(?:p\.? ?o\.? box \d{{1,6}}|(?:psc|unit) \d{{3,5}},? box \d{{1,5}}|[adf]po a[aep] \d{{5}}|{_POSTCODE})\b",
+    rf"\b(?:p\.? ?o\.? box \d{{1,6}}|{_POSTCODE})\b",
     re.IGNORECASE,
 )
 _CUED_POSTCODE = re.compile(
@@ -83,7 +102,7 @@ _CUED_POSTCODE = re.compile(
     r"|[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2})\b",
     re.IGNORECASE,
 )
-_LOWER_POSTCODE = re.compile(r"\b[a-z]{1,2}\d[a-z\d]? \d(?!st|nd|rd|th|hr|gb|tb|lb|ft|yr)[abd-hjlnp-uw-z]{2}\b")
+_LOWER_POSTCODE = re.compile(rf"\b{_LOWER}\b")
 _NOT_IN_A_STREET = re.compile(
     r"[ap]m|(?:min|minute|hour|day|night|week|month|year|mile|ticket|seat|star|time|block|room|bedroom|dollar)s?"
     r"|km|people|person|percent|lane|near|nearby|next|past|opposite|towards?"
@@ -122,16 +141,15 @@ def _type_first(text: str) -> Iterator[tuple[int, int]]:
         capitalised = _CAPITALISED.match(found["name"])
         name = found["name"] if found["after"] else capitalised.group().strip(" .") if capitalised else ""
         has_number = found["before"] or found["after"]
-        if has_number and name and not name.islower() and _is_street_name(name.replace(" do ", " "), capitals=True):
+        is_sure = not name.islower() or (found["after"] and _TOWN_AND_POSTCODE.match(text, found.end()))
+        if has_number and name and is_sure and _is_street_name(name.replace(" do ", " "), capitals=True):
             yield found.start(), found.end() if found["after"] else found.start("name") + len(name)
 
 
 def _streets(text: str) -> Iterator[tuple[int, int]]:
     yield from _number_first(text)
     yield from _type_first(text)
-    for found in _TYPE_LAST.finditer(text):
-        if found.group()[0].isupper() or "tie " not in found.group():  # Finnish for road, and how `auntie` ends
-            yield found.span()
+    yield from (found.span() for found in _TYPE_LAST.finditer(text))
     for pattern in (_BEFORE_A_UNIT, _CUED):
         for found in pattern.finditer(text):
             if _is_street_name(found["value"], capitals=False):
@@ -139,14 +157,20 @@ def _streets(text: str) -> Iterator[tuple[int, int]]:
 
 
 def find(text: str) -> Iterator[Span]:
-    yield from pattern_spans(_CORNER, text, "address")
     if not any(map(str.isdigit, text)):
         return
     for start, end in _streets(text):
         before = _NUMBERS_BEFORE.search(text, max(0, start - 30), start)
-        for tail in (_UNIT_AFTER, _UNIT_AFTER, _TOWN_AND_POSTCODE):
+        start = before.start() if before else start
+        is_terse = text[start:end].islower() and has_cue_before(_AS_AN_ANSWER, text, start)
+        for tail in (_UNIT_AFTER, _UNIT_AFTER, _TOWN_AND_POSTCODE, *([_LAST_WORDS] if is_terse else [])):
             end = found.end() if (found := tail.match(text, end)) else end
-        yield Span(before.start() if before else start, end - (text[end - 1] == "."), "address")
+        yield Span(start, end - (text[end - 1] == "."), "address")
+    for found in (*_WITH_NO_TYPE.finditer(text), *_AFTER_A_CUE.finditer(text)):
+        value = found["value"]
+        is_new = value.islower() or not any(_streets(value))  # in prose, a street's town stays
+        if is_new and re.search(r"\d", value) and any(frequency(word) < _A_PLACE for word in WORD.findall(value)):
+            yield Guess(*found.span("value"), "address")
     yield from pattern_spans(_LOWER_POSTCODE, text, "address")
     yield from pattern_spans(_BOX_OR_POSTCODE, text, "address")
     yield from pattern_spans(_CUED_POSTCODE, text, "address")

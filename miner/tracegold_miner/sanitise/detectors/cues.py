@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+START, END = r"(?<![A-Za-z\u00c0-\u024f\d])", r"(?![A-Za-z\u00c0-\u024f\d])"
+"""The edges of a number or code. Some scripts put no space beside one, so their letters do not count."""
 VERB = r"(?:['’]s|\s{1,3}(?:is|was|are|to|as|(?:should|will|must) be)\b(?: now| still)?)"
 GAP = r"[ \t,:=#*\u2013\u2014-]{1,5}"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -14,6 +16,11 @@ DATE = (
 )
 YEAR = r"(?:19|20)\d\d"
 NUMBER_WORD = r"\b(?:n[uú]m(?:ber|mer|[eé]ro)?|no|nr|n[°º]|id|[ck]ode|c[oó]di(?:go|ce)|ref(?:erence)?)\b"
+LINK = (
+    r"(?:['’]s)?(?:[ _-]?(?:number|num|no|nr|id|code|ref|reference)\b\.?){0,2}(?:['’]s|\s{1,3}(?:is|was))?"
+    rf"[\"']?{GAP}[\"']?"
+)
+"""What stands between a noun such as "booking" and its number."""
 UNIT = (
     r"(?:[$€£¥₹₩₽₺%°円元원年]|(?:usd|eur|gbp|chf|inr|jpy|[sdn][eko]k|pln|kr|zł|euros?|(?:dollar|pound|rupee|buck|cent"
     r"|point|mile|meter|metre|step|unit|item|time|token|byte|row|word|calorie|sec|second|min|minute|hr|hour|day|week"

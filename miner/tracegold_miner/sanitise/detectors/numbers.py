@@ -7,23 +7,20 @@ from collections.abc import Iterator
 
 from stdnum import iban, luhn
 
-from tracegold_miner.sanitise.detectors.cues import DATE, GAP, VERB
+from tracegold_miner.sanitise.detectors.cues import DATE, GAP, LINK, UNIT, VERB
 from tracegold_miner.sanitise.spans import Span, has_cue_before, pattern_spans
 
 _CARD = re.compile(r"(?<![\w+])(?<!\d\.)(?=(\d{12,19}|\d{4}(?:(?: - |  |[ .-])\d{3,6}){2,4})(?!\d))")
 _CARD_CUE = re.compile(r"\b(?:card|visa|mastercard|amex|cc)\b", re.IGNORECASE)
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?:[ -]?[A-Z0-9]){11,30}", re.IGNORECASE)
+_IBAN_SHAPE = re.compile(r"[A-Z]{2}\d\d(?: ?[A-Z]{4})?(?: ?\d){10,26}")
+_WORD_END = re.compile(r"(?<=[^\W_])(?![^\W_])")
 _NATIONAL_ID = re.compile(
     r"(?<![\w-])(?:\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}(?! \d)"  # United States
     r"|[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]"  # United Kingdom
     r"|\d{3}\.\d{3}\.\d{3}-\d\d"  # Brazil
-    r"|[XYZ\d]\d{7}[A-HJ-NP-TV-Z]"  # Spain
-    r"|[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]"  # Italy
-    r"|[A-Z]{5}\d{4}[A-Z]"  # India
     r")(?![\w-])"
 )
-_NUMBER_WORD = r"[ _-]?(?:number|num|no|nr|id|code|ref|reference)\b\.?"
-_LINK = rf"(?:['’]s)?(?:{_NUMBER_WORD}){{0,2}}(?:['’]s|\s{{1,3}}(?:is|was))?[\"']?{GAP}[\"']?"
 _CODE = (
     r"(?P<value>(?=[A-Z/-]{0,12}\d)[A-Z0-9][A-Z0-9-]{2,39}+(?:/[A-Z0-9]{2,12}+){0,4}(?<=[A-Z0-9/-]{4})"
     r"(?: \d{2,8}\b(?![:.]\d| ?[ap]m)){0,5}"
@@ -31,22 +28,21 @@ _CODE = (
 )
 _CUED_ID = re.compile(
     r"\b(?:ssn|social security|national insurance|national id|passport|driver'?s? licen[cs]e"
-    r"|driving licen[cs]e|tax id|nhs|aadhaar|id card|nino|ni(?= n))" + _LINK + _CODE,
+    r"|driving licen[cs]e|tax id|nhs|aadhaar|id card|nino|ni(?= n))" + LINK + _CODE,
     re.IGNORECASE,
 )
 _ACCOUNT_WORDS = (
     r"\b(?:account|acct|acc|a/c|booking|reservation|confirmation|order|reference|ref|policy"
     r"|member(?:ship)?|customer|patient|tracking"
-    r"|invoice|claim|case|ticket|loyalty|frequent flyer|routing|pnr|employee|user|transaction|plate)"
+    r"|invoice|claim|case|ticket|loyalty|frequent flyer|routing|pnr|employee|user|transaction"
+    r"|vin|chassis|mrn|medical record)"
 )
-_CUED_ACCOUNT = re.compile(_ACCOUNT_WORDS + _LINK + _CODE, re.IGNORECASE)
-_SORT_CODE = re.compile(rf"\bsort ?code{_LINK}(?P<value>\d\d[ -]?\d\d[ -]?\d\d)\b", re.IGNORECASE)
-_UNIT = re.compile(
-    r" ?(?:[$€£]|(?:dollars|euros?|pounds|quid|bucks|usd|eur|gbp|points|miles|units|items)\b)", re.IGNORECASE
-)
+_CUED_ACCOUNT = re.compile(_ACCOUNT_WORDS + LINK + _CODE, re.IGNORECASE)
+_SORT_CODE = re.compile(rf"\bsort ?code{LINK}(?P<value>\d\d[ -]?\d\d[ -]?\d\d)\b", re.IGNORECASE)
+_UNIT = re.compile(f" ?{UNIT}", re.IGNORECASE)
 _A_SUM = re.compile(r"(?:order|claim|transaction|invoice|ticket|booking) (?:is|was) \d{4}", re.IGNORECASE)
 _LETTER_CODE = re.compile(
-    r"(?i:\b(?:booking|reservation|confirmation|reference|ref|pnr)" + _LINK + r")(?P<value>[A-Z]{6})\b(?! [A-Z]{2})"
+    r"(?i:\b(?:booking|reservation|confirmation|reference|ref|pnr)" + LINK + r")(?P<value>[A-Z]{6})\b(?! [A-Z]{2})"
 )
 _LAST_DIGITS = re.compile(
     r"\b(?:ending(?: in| with)?|ends (?:in|with)|last (?:four|4)(?: digits)?(?: are| is)?)"
@@ -86,14 +82,16 @@ def _cards(text: str) -> Iterator[Span]:
 
 
 def _ibans(text: str) -> Iterator[Span]:
-    for found in _IBAN.finditer(text):
-        ends = (end for end in range(found.end(), found.start() + 14, -1) if not text[end : end + 1].isalnum())
-        if end := next((end for end in ends if iban.is_valid(text[found.start() : end], check_country=False)), None):
-            yield Span(found.start(), end - (text[end - 1] in " -"), "iban")
-        elif shaped := re.match(
-            r"[A-Z]{2}\d\d(?: ?[A-Z]{4})?(?: ?\d){10,26}", found.group()
-        ):  # mistyped, and still theirs
-            yield Span(found.start(), found.start() + shaped.end(), "iban")
+    position = 0
+    while found := _IBAN.search(text, position):  # a match may run into the next IBAN, so go on from the true end
+        start = found.start()
+        ends = (end for end in range(found.end(), start + 14, -1) if _WORD_END.match(text, end))
+        end = next((end for end in ends if iban.is_valid(text[start:end], check_country=False)), None)
+        if not end and (mistyped := _IBAN_SHAPE.match(found.group())):
+            end = start + mistyped.end()
+        if end:
+            yield Span(start, end, "iban")
+        position = end or start + 4
 
 
 def find(text: str) -> Iterator[Span]:

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 
 import phonenumbers
 
+from tracegold_miner.sanitise.detectors.cues import UNIT
 from tracegold_miner.sanitise.spans import Span, has_cue_before
 
 _CANDIDATE = re.compile(
     r"(?<![\w$€£¥₹])(?<!\d[.,:/])(?P<number>(?:\(?\+ ?)?(?:\(\d{1,5}\)|\d{1,15}+)(?:(?:\)? ?\(\d{1,5}\)"
     r"|(?<=\))\d{1,12}+|\)?[ \u00a0.\u2010-\u2013-]\d{1,12}+)){0,8})"
-    r"(?P<extension>,? ?(?:x|ext\.? ?|extension )\d{1,6})?",
+    r"(?P<extension>,? ?(?:x|ext\.?|extension) ?\d{1,6})?",
     re.IGNORECASE,
 )
 _CUE = re.compile(
     r"\b(?:\w{0,4}phone\w{0,2}|tel|mobile|mob|cell|fax|call\w{0,3}|ring|dial|text|sms|whatsapp|number"
-    r"|contact\w{0,3}|reach\w{0,3}|answer\w{0,3}|messages?)\b",
+    r"|contact\w{0,3}|reach\w{0,3})\b",
     re.IGNORECASE,
 )
 _NOT_A_PHONE = re.compile(
@@ -31,10 +32,10 @@ _NEEDS_A_CUE = re.compile(
     r"\d+|\d+\.\d+|[1-9]\d{0,2}(?:[ .]\d{3}){1,2}|\d*00[ \u2010-\u2013-]\d*00"
     r"|[0-2]\d[0-5][05]-[0-2]\d[0-5][05]|\d\d?(?:\.\d+){2,3}|[1-9]\d(?: \d\d){3}"
 )
-_QUANTITY = re.compile(
-    r"[:/,]\d|\w|%| ?(?:[ap]\.?m\b|[$€£]|o'clock|(?:dollars|euros|pounds|usd|eur|gbp|times"
-    r"|minutes|hours|days|people|km|miles)\b)",
-    re.IGNORECASE,
+_QUANTITY = re.compile(rf"[:/,]\d|\w| ?{UNIT}", re.IGNORECASE)
+_SLASHED = re.compile(
+    r"(?<![\w/.-])(?!\d\d?/\d\d?/(?:\d\d|(?:19|20)\d\d)(?![\d/])|\d\d?/(?:19|20)\d\d\b)"  # not a date
+    r"(?:\+\d{1,3}[ /]?(?:\(0\) ?)?\d{1,5}|\(?0\d{1,4}\)?|\d{3}(?=/\d{3}[/ -]\d{4}))(?: ?/ ?\d{2,8}){1,4}"
 )
 _LAST_GROUP = re.compile(r"[ .-]\d+$")
 _REGIONS = ("US", "GB", "IN", "AU", "DE", "FR")
@@ -62,7 +63,13 @@ def _is_phone(number: str, text: str, start: int) -> bool:
     return number.isdigit() and 10 <= digits <= 12 and any(_is_valid(number, region) for region in _REGIONS)
 
 
+def _as_hyphen(slash: re.Match[str]) -> str:
+    """Return a hyphen, padded with zeros so that offsets into the text still hold."""
+    return "-".ljust(len(slash.group()), "0")
+
+
 def find(text: str) -> Iterator[Span]:
+    text = _SLASHED.sub(lambda found: re.sub(" ?/ ?", _as_hyphen, found.group()), text)
     position = 0
     while found := _CANDIDATE.search(text, position):
         number, start, position = found["number"], found.start(), found.end()

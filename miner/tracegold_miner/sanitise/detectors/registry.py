@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from tracegold_miner.sanitise.detectors import addresses, keys, names, numbers, online, phones, presidio, secrets
+from tracegold_miner.sanitise.detectors import (
+    addresses,
+    devices,
+    keys,
+    names,
+    numbers,
+    online,
+    phones,
+    presidio,
+    secrets,
+)
 from tracegold_miner.sanitise.detectors.multilingual import Multilingual
 from tracegold_miner.sanitise.detectors.privacy_filter import PrivacyFilter
 from tracegold_miner.sanitise.spans import Detector, Span
@@ -18,6 +28,7 @@ BUILT_IN: tuple[Find, ...] = (
     numbers.find,
     phones.find,
     addresses.find,
+    devices.find,
     keys.find,
     names.find_in_handles,
 )
