@@ -61,7 +61,7 @@ def ours(settings: str, texts: Sequence[str]) -> Found:
     found = {}
     for start in range(0, len(texts), 1000):  # few enough to stay in the sanitiser's cache
         sanitiser.warm(batch := texts[start : start + 1000])
-        found |= {text: sanitiser.mark(text).spans.get((text, None), []) for text in batch}
+        found |= {text: sanitiser.mark(text).spans_in(text) for text in batch}
     return found
 
 

@@ -28,7 +28,7 @@ def former_ids(suite: str, marked: Marked, label: Sequence[Any]) -> Iterator[str
     if key is None:
         return
     text, blank = inputs[key], marked.with_blanks(inputs)
-    for spans in islice(_other_markings(text, marked.spans.get((text, None), [])), _MOST_TRIED):
+    for spans in islice(_other_markings(text, marked.spans_in(text)), _MOST_TRIED):
         edges = [0, *chain.from_iterable(spans), len(text)]
         kept = "_".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
         yield digest(suite, digest(blank | {key: re.sub(r"\d+", "#", kept)}), *label)

@@ -8,7 +8,8 @@ from typing import Any
 from tracegold.assessment.matching import within
 from tracegold.trajectories.trajectory import Step
 from tracegold.util.values import as_text, plain
-from tracegold_miner.drafting.shrinking import Item, Room, found_in, needed_values, pruned, shrunk_history
+from tracegold_miner.drafting.pruning import found_in, pruned
+from tracegold_miner.drafting.shrinking import Item, Room, needed_values, shrunk_history
 from tracegold_miner.model.finding import Entry
 
 
@@ -58,7 +59,7 @@ def _item(step: Step) -> Item:
 
 
 def _observed(step: Step, needed: Collection[str], room: Room) -> dict[str, Any]:
-    more = {"result": pruned(step.result, needed, room), "approved_arguments": step.approved_arguments}
+    more = {"result": pruned(step.result, needed, room.characters), "approved_arguments": step.approved_arguments}
     more |= {"error": step.error or None, "executed": step.executed and None, "authorized": step.authorized}
     return {"tool": step.tool, "arguments": step.arguments, **{k: v for k, v in more.items() if v is not None}}
 
@@ -111,5 +112,5 @@ def _arguments(step: Step) -> dict[str, Any]:
 
 
 def _answer(step: Step, needed: Collection[str], room: Room) -> Any:
-    result = pruned(step.result, needed, room)
+    result = pruned(step.result, needed, room.characters)
     return {"$error": as_text(result or "failed")} if step.error else "ok" if result is None else result

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from tracegold.util.values import as_text, leaves
+from tracegold.util.values import leaves
+from tracegold_miner.drafting.pruning import found_in, plain_text, pruned
 
 Item = dict[str, Any]
 """One item of a case's `history`."""
@@ -22,56 +22,12 @@ class Room(NamedTuple):
 
 
 TIGHT, AMPLE = Room(4, 2, 240), Room(50, 50, 4000)
-_FIELDS_KEPT = 6
-
-
-def _plain(value: Any) -> str:
-    return re.sub(r"[\W_]+", "", as_text(value).casefold())
 
 
 def needed_values(arguments: Any) -> set[str]:
     """Return the values that an agent must find somewhere to make a call. A flag or a digit needs no source."""
-    values = (_plain(value) for _, value in leaves(arguments) if value is not None and not isinstance(value, bool))
+    values = (plain_text(value) for _, value in leaves(arguments) if value is not None and not isinstance(value, bool))
     return {value for value in values if len(value) > 2}
-
-
-def found_in(value: Any, needed: Collection[str]) -> set[str]:
-    """Return which of the needed values occur in `value`, whatever their case and punctuation."""
-    text = _plain(value) if needed else ""
-    return {each for each in needed if each in text}
-
-
-def pruned(value: Any, needed: Collection[str], room: Room) -> Any:
-    """Return a result with its needed values, and little besides. A small one is kept whole."""
-    if len(as_text(value)) <= room.characters:
-        return value
-    if isinstance(value, dict):
-        scalars = [key for key, item in value.items() if not isinstance(item, dict | list)][:_FIELDS_KEPT]
-        keys = [key for key, item in value.items() if key in scalars or found_in([key, item], needed)]
-        return {key: pruned(value[key], needed, room) for key in keys or list(value)[:1]}
-    if isinstance(value, list):
-        kept, missing = [], set(needed)
-        for item in value:
-            if found := found_in(item, missing):
-                kept.append(item)
-                missing -= found
-        return [pruned(item, needed, room) for item in kept or value[:1]]
-    return _excerpt(value, needed, room) if isinstance(value, str) else value
-
-
-def _excerpt(text: str, needed: Collection[str], room: Room) -> str:
-    """Keep a text's first and last sentences, and the first to hold each needed value."""
-    sentences = [each for each in re.split(r"(?<=[.!?])\s+|\n+", text) if each.strip()]
-    kept, missing = [], set(needed)
-    for index, sentence in enumerate(sentences):
-        found = found_in(sentence, missing)
-        missing -= found
-        if found:
-            kept.append(sentence)
-        elif index in (0, len(sentences) - 1):
-            is_long = len(sentence) > room.characters
-            kept.append(f"{sentence[: room.characters].rsplit(' ', 1)[0]} …" if is_long else sentence)
-    return " ".join(kept) if found_in(kept, needed) == found_in(text, needed) else text
 
 
 def shrunk_history(history: Sequence[Item], needed: Collection[str], room: Room) -> list[Item]:
@@ -102,6 +58,6 @@ def _source(item: Item) -> Any:
 
 def _shrunk(item: Item, needed: Collection[str], room: Room) -> Item:
     return {
-        key: pruned(value, needed, room) if key in ("agent", "result", "error") else value
+        key: pruned(value, needed, room.characters) if key in ("agent", "result", "error") else value
         for key, value in item.items()
     }

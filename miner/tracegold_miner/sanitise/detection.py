@@ -9,6 +9,7 @@ from functools import cached_property
 from tracegold.project import Project
 from tracegold_miner.sanitise.configured import load_detectors
 from tracegold_miner.sanitise.detectors import codes
+from tracegold_miner.sanitise.detectors.bulk_names import BulkNames
 from tracegold_miner.sanitise.detectors.names import NameDetector
 from tracegold_miner.sanitise.detectors.registry import BUILT_IN
 from tracegold_miner.sanitise.spans import INVISIBLE, Span, merge_spans, pattern_spans
@@ -38,7 +39,7 @@ class Detection:
         self._allow, self._deny = phrase_pattern(self._config.allow), phrase_pattern(self._config.deny)
         self._patterns = {kind: re.compile(pattern) for kind, pattern in self._config.patterns.items()}
         self.configured = load_detectors(project)
-        self._cache: dict[tuple[str, bool], list[Span]] = {}
+        self._cache: dict[tuple[str, bool, bool], list[Span]] = {}
 
     @cached_property
     def names(self) -> NameDetector:
@@ -50,22 +51,25 @@ class Detection:
         path = self._config.model_path
         return NameDetector(name_model.load(self._project.path(path) if path else name_model.fetch()))
 
-    def find_all(self, texts: Iterable[str], names: bool = True) -> dict[str, list[Span]]:
+    def find_all(self, texts: Iterable[str], names: bool = True, bulk: bool = False) -> dict[str, list[Span]]:
         """Return the spans of each text, in order and without overlaps. Many texts at once are quicker than one.
 
-        With `names=False`, the name detector is skipped.
+        With `names=False`, the name detector is skipped. With `bulk`, the model reads only doubtful phrases.
         """
         if len(self._cache) > _CACHE_SIZE:
             self._cache.clear()
         wanted = list(dict.fromkeys(texts))
-        new = [text for text in wanted if (text, names) not in self._cache]
+        new = [text for text in wanted if (text, names, bulk) not in self._cache]
         visible = [INVISIBLE.sub("", text) for text in new]
-        people: Sequence[list[Span]] = self.names.find_all(visible) if names and new else [[] for _ in new]
+        people: Sequence[list[Span]] = self._find_names(visible, bulk) if names and new else [[] for _ in new]
         for text, seen, found in zip(new, visible, people, strict=True):
             ruled = codes.added(seen, self._find_by_rules(seen, names))
             spans = merge_spans(self._without_allowed(seen, [*found, *ruled]))
-            self._cache[text, names] = spans if seen == text else _restore_offsets(text, spans)
-        return {text: self._cache[text, names] for text in wanted}
+            self._cache[text, names, bulk] = spans if seen == text else _restore_offsets(text, spans)
+        return {text: self._cache[text, names, bulk] for text in wanted}
+
+    def _find_names(self, texts: Sequence[str], bulk: bool) -> list[list[Span]]:
+        return (BulkNames(self.names) if bulk and self._config.names != "list" else self.names).find_all(texts)
 
     def _find_by_rules(self, text: str, is_prose: bool) -> Iterator[Span]:
         for find in (*BUILT_IN, *(each.find for each in self.configured if is_prose or not each.prose_only)):

@@ -4,64 +4,36 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tracegold.project import Project
 from tracegold.util.values import KeyPath, digest
 from tracegold_miner.language import lexicon
-from tracegold_miner.language.vocabulary import WORD, folded, is_ordinary, words
-from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise import shapes, stand_ins
 from tracegold_miner.sanitise.detection import Detection, phrase_pattern
 from tracegold_miner.sanitise.detectors import keys
-from tracegold_miner.sanitise.detectors.names import PARTICLES
+from tracegold_miner.sanitise.repeats import RepeatFinder
+from tracegold_miner.sanitise.shapes import KEY, SYNTAX, Piece, Visit
 from tracegold_miner.sanitise.spans import Guess, Span, merge_spans
 from tracegold_miner.sanitise.stand_ins import StandIns
 
-Piece = tuple[str, str | None]
-"""One string of a nested value, with the kind of data that its key implies. A key itself has the kind KEY."""
-
-KEY = "(key)"
 _IDENTIFIER = re.compile(r"\$?[a-z][a-z0-9]*(?:[A-Z_][a-z0-9]*)*")
-_PART_OF_A_WORD = re.compile(r"(?<=\d)|(?<=\w\w['’])|(?<=\b[Ii]['’])|\w+n['’]t\b|\w\w\d")
-"""Matches where a few letters are only part of a word: "23rd", "we'll", "don't" or "ed25519"."""
-_MAX_VALUES = 500
+_RUN_ON = ("url", "phone", "address", "card", "secret")
+"""The rules for these kinds may read past a field's end, into the next."""
 
 
-def _pieces(value: Any, path: KeyPath = (), kind: str | None = None) -> Iterator[tuple[KeyPath, Piece]]:
-    """Yield every key, string and whole number in a nested value, with its path."""
+def _without_digits(value: Any) -> Any:
     if isinstance(value, dict):
-        for key, item, inner in keys.items_with_kinds(value, kind):
-            yield (*path, key), (key, KEY)
-            yield from _pieces(item, (*path, key), inner)
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _pieces(item, (*path, index), kind)
-    elif isinstance(value, str):
-        yield path, (value, None if kind == keys.AMOUNT else kind)
-    elif _is_whole_number(value) and kind != keys.AMOUNT:
-        yield path, (str(int(value)), kind)
-
-
-def _is_whole_number(value: Any) -> bool:
-    """Return whether the value is an int or a whole float: a table stores ids as floats if some are missing."""
-    return type(value) is int or (type(value) is float and value.is_integer())
-
-
-def _rewrite_pieces(value: Any, rewrite: Callable[[Piece], str], kind: str | None = None) -> Any:
-    """Return a copy of the value with each piece rewritten. A number stays a number if its new text is one."""
-    if isinstance(value, dict):
-        return {
-            rewrite((key, KEY)): _rewrite_pieces(item, rewrite, inner)
-            for key, item, inner in keys.items_with_kinds(value, kind)
-        }
+        return {_without_digits(key): _without_digits(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_rewrite_pieces(item, rewrite, kind) for item in value]
-    if _is_whole_number(value):
-        text = rewrite((str(int(value)), kind))
-        return type(value)(text) if re.fullmatch(r"0|-?[1-9]\d*", text) else text
-    return rewrite((value, None if kind == keys.AMOUNT else kind)) if isinstance(value, str) else value
+        return list(map(_without_digits, value))
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        value = str(int(value))
+    return re.sub(r"\d+", "#", value) if isinstance(value, str) else value
 
 
 @dataclass
@@ -75,6 +47,18 @@ class Marked:
         """Return the raw text of every span."""
         return [text[span.start : span.end] for (text, _), spans in self.spans.items() for span in spans]
 
+    def spans_in(self, text: str) -> list[Span]:
+        """Return the spans of one of the value's texts. Inside an encoded field, a span covers the whole field."""
+        found = []
+        for visit in shapes.visits(text):
+            for span in self.spans.get(visit.piece, ()):
+                start, end = span.start, span.end
+                for outer, field in reversed(visit.within):
+                    is_as_written = outer.startswith(field, field.start)
+                    start, end = (field.start + start, field.start + end) if is_as_written else (field.start, field.end)
+                found.append(type(span)(start, end, span.kind))
+        return merge_spans(found)
+
     def _replace_spans(self, replace: Callable[[str, str], str], value: Any) -> Any:
         def rewrite(piece: Piece) -> str:
             text, parts, done = piece[0], [], 0
@@ -83,12 +67,11 @@ class Marked:
                 done = span.end
             return "".join([*parts, text[done:]])
 
-        return _rewrite_pieces(value, rewrite)
+        return shapes.rewritten(value, rewrite)
 
     def with_blanks(self, part: Any) -> Any:
         """Return some part of the value, with its personal data and all its digits blanked."""
-        blank = self._replace_spans(lambda _value, _kind: "_", part)
-        return _rewrite_pieces(blank, lambda piece: re.sub(r"\d+", "#", piece[0]))
+        return _without_digits(self._replace_spans(lambda _value, _kind: "_", part))
 
     def blanked(self, part: Any) -> str:
         """Return a digest of `with_blanks`."""
@@ -132,28 +115,63 @@ class Sanitiser:
     def _needs_names(self, piece: Piece) -> bool:
         """Return whether to look for names in the piece. Identifiers such as `seat_map` are skipped."""
         text, kind = piece
-        return not (
+        return kind != SYNTAX and not (
             _IDENTIFIER.fullmatch(text[:200]) and (kind == KEY or "_" in text) and not any(map(str.isdigit, text))
         )
 
-    def _detect(self, pieces: Collection[Piece], names: bool = True) -> dict[Piece, list[Span]]:
-        wanted = [piece for piece in pieces if piece[0] not in self.trusted]
-        prose = {piece for piece in wanted if names and self._needs_names(piece)}
-        full = self.detection.find_all(piece[0] for piece in wanted if piece in prose)
-        brief = self.detection.find_all((piece[0] for piece in wanted if piece not in prose), names=False)
-        found = {}
+    def _detect(self, visits: Sequence[Visit], names: bool = True) -> dict[Piece, list[Span]]:
+        """Return the spans of each piece. The model does not read whole what occurs only in large values."""
+        wanted = list(dict.fromkeys(visit.piece for visit in visits if visit.piece[0] not in self.trusted))
+        small = {visit.piece for visit in visits if not visit.is_bulk}
+        by_key = {
+            (text, kind): [] if self.detection.is_allowed(text) else keys.value_spans(text, kind)
+            for text, kind in wanted
+        }
+        batches: dict[tuple[bool, bool], list[Piece]] = defaultdict(list)
         for piece in wanted:
-            text, kind = piece
-            spans = full[text] if piece in prose else brief[text]
-            is_explained = any(span.end - span.start == len(text) and span.kind != "person" for span in spans)
-            if kind not in (None, KEY) and not is_explained and not self.detection.is_allowed(text):
-                spans = merge_spans(
-                    [*keys.value_spans(text, kind or ""), *(span for span in spans if span.kind != "person")]
-                )
-            spans = [
-                each for each in spans if not (type(each) is Guess and self._explains(text[each.start : each.end]))
-            ]
-            found[piece] = [span for span in spans if names or span.kind != "person"]
+            is_named_thing = piece[1] == keys.THING and piece not in small and piece[0].count(" ") < 3
+            is_prose = names and self._needs_names(piece) and not (is_named_thing or _covers(by_key[piece], piece[0]))
+            batches[is_prose, is_prose and piece not in small].append(piece)
+        around = self._found_in_whole_texts(visits)
+        found = {}
+        for (is_prose, is_bulk), pieces in batches.items():
+            detected = self.detection.find_all((text for text, _ in pieces), is_prose, is_bulk)
+            for piece in pieces:
+                spans = self._weighed(piece, [*detected[piece[0]], *around.get(piece, ())], by_key[piece])
+                found[piece] = [span for span in spans if names or span.kind != "person"]
+        return {piece: found[piece] for piece in wanted}
+
+    def _weighed(self, piece: Piece, detected: list[Span], by_key: list[Span]) -> list[Span]:
+        """Return what the detectors and the key found together, without the guesses that something explains."""
+        text, kind = piece
+        if any(span.kind != "person" and type(span) is Span and _covers([span], text) for span in detected):
+            by_key = []
+        elif by_key and keys.is_personal(kind):
+            detected = [span for span in detected if span.kind != "person" and type(span) is Span]
+
+        def is_explained(guess: Span) -> bool:
+            value = text[guess.start : guess.end]
+            if kind in (keys.AMOUNT, keys.MEASURE) and re.fullmatch(r"[\d\W]+", text):
+                return True
+            return kind == SYNTAX or (kind == keys.THING and guess.kind == "person") or self._explains(value)
+
+        return merge_spans(span for span in (*by_key, *detected) if not (type(span) is Guess and is_explained(span)))
+
+    def _found_in_whole_texts(self, visits: Sequence[Visit]) -> dict[Piece, list[Span]]:
+        """Return what the rules find in fields when they see the text around them, as a project's pattern may need."""
+        inner = [visit for visit in visits if visit.within and visit.piece[1] not in (SYNTAX, keys.AMOUNT)]
+        whole = self.detection.find_all((visit.within[-1][0] for visit in inner), names=False)
+        found = defaultdict(list)
+        for visit in inner:
+            (outer, field), text = visit.within[-1], visit.piece[0]
+            index = bisect_right(whole[outer], field.start, key=lambda span: span.end)
+            while index < len(whole[outer]) and (span := whole[outer][index]).start < field.end:
+                index += 1
+                start, end = max(span.start, field.start), min(span.end, field.end)
+                if type(span) is Span and (span.kind not in _RUN_ON or (start, end) == span[:2]):
+                    at = start - field.start if outer.startswith(field, field.start) else text.find(outer[start:end])
+                    if 0 <= at < len(text):
+                        found[visit.piece].append(Span(at, min(at + end - start, len(text)), span.kind))
         return found
 
     def unknown_words(self, text: str) -> list[str]:
@@ -162,31 +180,34 @@ class Sanitiser:
 
     def warm(self, values: Iterable[Any]) -> None:
         """Detect in many values at once and cache the results, so that later calls on them are quick."""
-        self._detect(list(dict.fromkeys(piece for value in values for _, piece in _pieces(value))))
+        self._detect([visit for value in values for visit in shapes.visits(value) if not visit.is_bulk])
 
     def mark(self, value: Any, known: Sequence[tuple[str, str]] = (), context: Sequence[str] = ()) -> Marked:
         """Find the personal data in `value`. What is found in one place, or in `context`, is then found everywhere.
 
         `known` are (column, value) pairs that the row gives about its user.
         """
-        pieces = list(dict.fromkeys(piece for _, piece in _pieces(value)))
-        spans = self._detect([*pieces, *((text, None) for text in context)])
+        visits = shapes.visits(value)
+        spans = self._detect([*visits, *(visit for text in context for visit in shapes.visits(text))])
         values = [(text[span.start : span.end], span.kind) for (text, _), found in spans.items() for span in found]
         for column, text in known:
             kind = keys.kind_of_key(column) or ("person" if all(map(str.isalpha, text.split())) else "account")
             if column != "user" or len(text) > 4 or not text.isdigit():
                 values.append((text, "person" if kind == "handle" and " " in text else kind))
-        repeats = _RepeatFinder([(text, kind) for text, kind in values if not self.detection.is_allowed(text)])
-        return Marked(
-            value, {piece: merge_spans([*spans[piece], *repeats.find(piece)]) for piece in pieces if piece in spans}
-        )
+        repeats = RepeatFinder((text, kind) for text, kind in values if not self.detection.is_allowed(text))
+        marked = {}
+        for text, cue in dict.fromkeys(visit.piece for visit in visits if visit.piece in spans):
+            is_fixed = cue == keys.AMOUNT and re.fullmatch(r"[\d\W]+", text)
+            marked[text, cue] = merge_spans([*spans[text, cue], *(() if is_fixed else repeats.find(text))])
+        return Marked(value, marked)
 
     def leftovers(self, value: Any, names: bool = True) -> Iterator[tuple[KeyPath, Piece, Span]]:
         """Yield the personal data in a value that is not a stand-in. This is what `check` reports."""
-        placed = list(_pieces(value))
-        spans = self._detect(list(dict.fromkeys(piece for _, piece in placed)), names)
-        for path, piece in placed:
-            yield from ((path, piece, span) for span in stand_ins.not_stand_ins(piece[0], spans.get(piece, ())))
+        visits = shapes.visits(value)
+        spans = self._detect(visits, names)
+        left = {piece: list(stand_ins.not_stand_ins(piece[0], found)) for piece, found in spans.items() if found}
+        for visit in visits:
+            yield from ((visit.path, visit.piece, span) for span in left.get(visit.piece, ()))
 
     def settled(self, value: Any) -> Any | None:
         """Replace leftovers until `check` would pass, and return the value, or None after three rounds.
@@ -194,12 +215,12 @@ class Sanitiser:
         Rounds are needed because a stand-in can make the model notice a name beside it that it had missed.
         """
         for _ in range(3):
-            spans: dict[Piece, list[Span]] = {}
+            spans: dict[Piece, set[Span]] = defaultdict(set)
             for _, piece, span in self.leftovers(value):
-                spans[piece] = merge_spans([*spans.get(piece, ()), span])
+                spans[piece].add(span)
             if not spans:
                 return value
-            value = Marked(value, spans).with_stand_ins()
+            value = Marked(value, {piece: merge_spans(each) for piece, each in spans.items()}).with_stand_ins()
         return None
 
     def lines(self, texts: Sequence[str]) -> Iterator[tuple[str, list[Span]]]:
@@ -207,13 +228,14 @@ class Sanitiser:
         self.warm(texts)
         for text in texts:
             marked = self.mark(text)
-            yield marked.with_stand_ins(), marked.spans.get((text, None), [])
+            yield marked.with_stand_ins(), marked.spans_in(text)
 
     def hide(self, value: Any, word: str) -> Any:
         """Return the value with one word replaced throughout. Use it when a reviewer says that the word is personal."""
         pattern = phrase_pattern([word]) or re.compile("(?!)")
         kind = "email" if "@" in word else "account" if any(map(str.isdigit, word)) else "person"
-        pieces = [piece for _, piece in _pieces(value) if piece[1] != KEY and piece[0] not in self.trusted]
+        pieces = [each.piece for each in shapes.visits(value) if each.piece[1] not in (KEY, SYNTAX)]
+        pieces = [piece for piece in pieces if piece[0] not in self.trusted]
         marked = Marked(
             value, {piece: [Span(*found.span(), kind) for found in pattern.finditer(piece[0])] for piece in pieces}
         )
@@ -224,44 +246,5 @@ class Sanitiser:
         return self.mark(value, context=[said]).with_stand_ins()
 
 
-class _RepeatFinder:
-    """Finds further occurrences of known personal values, in places where no detector recognised them."""
-
-    def __init__(self, values: Sequence[tuple[str, str]]) -> None:
-        names = [word for text, kind in values if kind == "person" for word in WORD.findall(text) if len(word) > 1]
-        self._exact = {word for word in names if not word.islower()}
-        self._any_case = {
-            key for word in names if not is_ordinary(key := folded(word)) and key not in words("ambiguous") | PARTICLES
-        }
-        self._whole_names = phrase_pattern(
-            list(dict.fromkeys(text for text, kind in values if kind == "person" and " " in text))[:_MAX_VALUES]
-        )
-        others = {
-            text.lower(): kind
-            for text, kind in values
-            if kind not in ("person", keys.BIRTH_DAY)
-            and (2 if kind == "secret" else 3) < len(text) < 300
-            and (kind == "secret" or not is_ordinary(text.lower()))
-        }
-        self._kinds = dict(list(others.items())[:_MAX_VALUES])
-        self._others = phrase_pattern(self._kinds)
-
-    def find(self, piece: Piece) -> Iterator[Span]:
-        text = piece[0]
-        last_end = -9
-        for found in WORD.finditer(text) if self._any_case or self._exact else ():
-            if len(found.group()) < 4 and _PART_OF_A_WORD.match(text, found.start()):
-                continue
-            if folded(found.group()) in self._any_case or (
-                found.group() in self._exact and folded(found.group()) not in words("function")
-            ):
-                joins = text[last_end : found.start()] == " " if found.start() - last_end == 1 else False
-                yield Span(last_end - 1 if joins else found.start(), found.end(), "person")
-                last_end = found.end()
-        if self._whole_names:
-            yield from (Span(*found.span(), "person") for found in self._whole_names.finditer(text))
-        if self._others:
-            yield from (
-                Span(*found.span(), self._kinds.get(found.group().lower(), "account"))
-                for found in self._others.finditer(text)
-            )
+def _covers(spans: Sequence[Span], text: str) -> bool:
+    return any(span.end - span.start == len(text) for span in spans)

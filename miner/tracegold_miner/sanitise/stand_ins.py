@@ -45,6 +45,7 @@ class StandIns:
         self._random = random.Random(seed)
         self._containing = containing
         self._chosen: dict[tuple[str, str], str] = {}
+        self._used_up: set[tuple[str, object]] = set()
         self._taken = {_comparable(each) for value in originals for each in (value, *WORD.findall(value))}
 
     def replace(self, value: str, kind: str) -> str:
@@ -88,15 +89,18 @@ class StandIns:
             return f"@{made}"
         return _match_case(value, made) if kind in ("address", "denied") else made
 
-    def _assign(self, kind: str, value: str, make: Callable[[], str]) -> str | None:
-        """Return the value's stand-in, made on first use, or None if this kind's stand-ins have run out."""
+    def _assign(self, kind: str, value: str, make: Callable[[], str], pool: object = None) -> str | None:
+        """Return the value's stand-in, made on first use, or None if this kind's `pool` of stand-ins has run out."""
         key = (kind, _comparable(value))
-        for _ in range(0 if key in self._chosen else 200):
+        if key in self._chosen or (kind, pool) in self._used_up:
+            return self._chosen.get(key)
+        for _ in range(200):
             if _comparable(made := make()) not in self._taken:
                 self._taken.add(_comparable(made))
                 self._chosen[key] = made
-                break
-        return self._chosen.get(key)
+                return made
+        self._used_up.add((kind, pool))
+        return None
 
     def _pick_name(self, which: str, original: str) -> str:
         """Return a "given" or "family" name. If the original contains the trigger, prefer a name that does too."""
@@ -119,11 +123,9 @@ class StandIns:
             if len(word) == 1 and word.isascii():
                 letter = self._assign("initial", word, lambda: self._random.choice("BCDFGHJKLMNPRSTVW")) or "X"
                 return letter if word.isupper() else letter.lower()
-            is_family = found.start() > 0 or folded(word) in words("family")
-            name = self._assign("person", word, lambda: self._pick_name("family" if is_family else "given", word))
-            return _match_case(
-                word, name or next(each for each in listed("stand_in_given") if _comparable(each) != _comparable(word))
-            )
+            which = "family" if found.start() > 0 or folded(word) in words("family") else "given"
+            name = self._assign("person", word, partial(self._pick_name, which, word), which)
+            return _match_case(word, name) if name else self._code(word)
 
         return re.sub(rf"{WORD.pattern}|\d+", replace_word, value)
 
@@ -132,7 +134,7 @@ class StandIns:
         last_digits = re.sub(r"\D", "", value)[-9:]  # with or without its country code, it is one number
         self._taken.add(last_digits[-7:])
         area = self._random.choice(("202", "312", "415", "617"))
-        number = self._assign("phone", last_digits, lambda: f"{area}55501{self._random.randrange(100):02}")
+        number = self._assign("phone", last_digits, lambda: f"{area}55501{self._random.randrange(100):02}", area)
         if number is None or number[-7:] == last_digits[-7:]:
             return self._code(value)
         gap = "" if value.lstrip("+").isdigit() else "-" if "-" in value else " "
@@ -148,8 +150,10 @@ class StandIns:
         # Each outline has its own serial numbers, and a long one has longer ones when those run out.
         outline = re.sub(r"\d", "0", re.sub(r"\D", "x", _comparable(value))) if length > 5 else "short"
         for digits in (2,) if length < 6 else (3,) if length < 7 else (3, 4) if length < 8 else (3, 4, 5):
-            if serial := self._assign("code", value, partial(self._serial, outline, digits)):
+            if serial := self._assign("code", value, partial(self._serial, outline, digits), (outline, digits)):
                 break
+        if not serial and length < 8:  # two values with one stand-in would be one key of a mapping
+            return self._code(f"{'0' * 8}{value}")
         serial = serial.partition(" ")[2] if serial else "10"
         if length < 3:
             return f"0{serial}"
@@ -187,7 +191,8 @@ def _stand_in_pattern() -> re.Pattern[str]:
         rf"{family}|{'|'.join(_CODE_WORDS)}",
     )
     return re.compile(
-        rf"{START}(?:{'|'.join(forms)}){END}|(?<=[a-z])9?0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)",
+        rf"{START}(?:{'|'.join(forms)}){END}|(?<=[a-z])9?0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)"
+        r"|(?<!\d)19\d\d-01-01(?=T\d)",
         re.IGNORECASE,
     )
 
