@@ -104,3 +104,9 @@ def test_the_privacy_filter_replaces_a_name_late_in_a_long_text():
     text = "The parcel is late again. " * 90 + "It is for Wendelin Oberhuber, who is waiting."
     (detector,) = sanitiser("privacy-filter").detection.configured
     assert {text[start:end] for start, end, _ in detector.find(text)} == {"Wendelin Oberhuber"}
+
+
+@needs_spacy
+def test_the_multilingual_detector_leaves_a_commands_verb():
+    (detector,) = sanitiser("multilingual").detection.configured
+    assert list(detector.find("Cancella il mio ordine di ieri")) == []

@@ -8,11 +8,14 @@ from importlib.util import find_spec
 from typing import Any
 
 from tracegold.errors import InputError, missing_extra
-from tracegold_miner.language.lexicon import ENGLISH, language_of
+from tracegold_miner.language.lexicon import ENGLISH, frequency, language_of
+from tracegold_miner.language.vocabulary import folded
 from tracegold_miner.sanitise.spans import Span
 
 _MODEL = "xx_ent_wiki_sm"
 _WINDOW, _OVERLAP = 20_000, 200
+_NATIVE_GAP = 3
+"""On the Zipf scale: a thousand times as common in its own language as in English."""
 
 
 class Multilingual:
@@ -44,7 +47,24 @@ class Multilingual:
             ) from None
 
     def find(self, text: str) -> Iterator[Span]:
-        for start in range(0, max(1, len(text) - _OVERLAP), _WINDOW) if language_of(text) != ENGLISH else ():
+        language = language_of(text)
+        for start in range(0, max(1, len(text) - _OVERLAP), _WINDOW) if language != ENGLISH else ():
             for found in self._tagger(text[start : start + _WINDOW + _OVERLAP]).ents:
-                if found.label_ == "PER":
-                    yield Span(start + found.start_char, start + found.end_char, "person")
+                if found.label_ != "PER":
+                    continue
+                name = [token for token in found if token.text[0].isalpha() and not _is_plain_word(token, language)]
+                if name:
+                    yield Span(start + name[0].idx, start + name[-1].idx + len(name[-1].text), "person")
+
+
+def _is_plain_word(token: Any, language: str | None) -> bool:
+    """Return whether a token is one of the language's words, with no capital but one that starts the sentence.
+
+    The tagger takes the verb that opens a command for a name. A name is known in English too, and a verb is not. That
+    tells nothing in other scripts, whose words are all kept.
+    """
+    word = token.text
+    starts_sentence = token.i == 0 or token.nbor(-1).text in tuple(".!?")
+    if not folded(word).isascii() or not (word.islower() or starts_sentence):
+        return False
+    return frequency(word, language or ENGLISH) - frequency(word) >= _NATIVE_GAP
