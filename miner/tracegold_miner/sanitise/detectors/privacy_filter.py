@@ -11,6 +11,7 @@ from typing import Any
 
 from tracegold.errors import InputError, missing_extra
 from tracegold_miner.language.hub import HubModel
+from tracegold_miner.language.lexicon import ENGLISH, language_of
 from tracegold_miner.sanitise.spans import Span
 
 MODEL = HubModel(
@@ -63,7 +64,9 @@ class PrivacyFilter:
     def find(self, text: str) -> Iterator[Span]:
         for start in range(0, max(1, len(text) - _OVERLAP), _WINDOW):
             part = text[start : start + _WINDOW + _OVERLAP]
-            for span in labelled_words(part, self._tag(part)) if _WORD.search(part) else ():
+            if not _WORD.search(part) or language_of(part) not in (ENGLISH, None):
+                continue  # it takes another language's words for names
+            for span in labelled_words(part, self._tag(part)):
                 yield Span(start + span.start, start + span.end, span.kind)
 
     def _tag(self, text: str) -> list[tuple[int, int, str]]:
