@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tracegold_miner.language.lexicon import frequency
 from tracegold_miner.language.vocabulary import WORD, folded, words
-from tracegold_miner.sanitise.detectors.cues import UNIT
+from tracegold_miner.sanitise.detectors.cues import UNIT, YEAR
 from tracegold_miner.sanitise.spans import Guess, Span, has_cue_before, pattern_spans
 
 _A_PLACE = 4.0  # the Zipf frequency below which a word may name a place
@@ -73,7 +73,7 @@ _ENDS_IT = (  # what a person says next, and no town is called
     r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day|asap|instead"
 )
 _GRAMMAR = "|".join(sorted(word for word in words("function") - {"us", "haven"} if len(word) > 1))
-_TOWN = rf"(?!(?:{_ENDS_IT}|{_GRAMMAR}|i)\b)[^\W\d_][\w'’-]{{0,30}}+"
+_TOWN = rf"(?!(?:{_ENDS_IT}|{_GRAMMAR}|a|i)\b)[^\W\d_][\w'’-]{{0,30}}+"
 _TO_POSTCODE = (
     rf"(?:[,\s]{{1,6}}{_TOWN}){{1,7}}?(?:,? (?:in|me|or|ok|hi|id)(?= \d{{5}}))?"  # some states are words
     rf"[,\s]{{1,6}}(?:\d{{4,9}}(?:-\d{{3,4}})?|\d{{2,3}}[ -]\d{{2,3}}|{_POSTCODE}|{_LOWER})\b(?!:\d| ?{UNIT})"
@@ -86,7 +86,8 @@ _CUE = r"(?<!mail )(?<!ip )(?<!web )\baddress(?: is)?:?\s{1,3}"
 _ANSWER = rf"(?:^\W*(?:{_TOWN} ){{0,2}}|\d{{4}} (?:and )?|{_CUE})"
 _AS_AN_ANSWER = re.compile(rf"{_ANSWER}\Z", re.IGNORECASE)
 _WITH_NO_TYPE = re.compile(  # "48 fernleigh glen carlow 40213"
-    rf"{_ANSWER}(?P<value>(?:no\.? )?{_NUMBER}(?! ?{UNIT})(?:(?: {_TOWN}){{1,4}} (?:{_UNIT}|\d\d?))?{_TO_POSTCODE}"
+    rf"{_ANSWER}(?P<value>(?:no\.? )?{_NUMBER}(?! ?{UNIT}|(?: \S{{1,12}}){{1,3}} {YEAR}\b)"  # nor a date
+    rf"(?:(?: {_TOWN}){{1,4}} (?:{_UNIT}|\d\d?))?{_TO_POSTCODE}"
     rf"(?: {_TOWN}){{0,2}}){_LAST}",
     re.IGNORECASE,
 )

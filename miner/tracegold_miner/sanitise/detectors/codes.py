@@ -27,16 +27,17 @@ _EXPLAINED = re.compile(
     r"|\d{1,3}(?:[,.'’]\d{2,6}){2,4}|\d{1,9}(?:[.,]\d{1,20}){1,3}(?:e[+-]?\d{1,3})?"
     r"|(?<!\d )[1-9]\d{0,2}(?:[ \u00a0\u202f]\d{3})?[ \u00a0\u202f]\d00(?! \d)"
     r"|(?<!\w-)(?:[1-9]\d{0,2}0{3,9}|[1-9]\d\d00)(?![ -]\d)"  # a round sum
+    rf"|(?:[QH]\d[-/]?|FY){YEAR}"
     r"|\d{1,4}(?:x\d{1,4}){1,2}"
     rf"){END}"
     rf"|(?:[$€£¥₹₩₽₺]|\b(?:usd|eur|gbp|chf|inr|rs)\.?) ?\d[\d.,]{{0,15}}"
     rf"|{START}(?:\d{{1,3}}(?:[ \u00a0\u202f]\d{{3}}){{1,2}}|\d[\d.,]{{0,8}})[ -]?{UNIT}"
-    r"|\b(?:costs?|paid|pay|charged|spent|price|total|amount|balance|worth|limit|salary)"
+    r"|\b(?:costs?|paid|pay|charged|spent|price|total|amount|balance|worth|limit|salary|budget|fee|deposit|withdraw)"
     r"(?: is| was| of| me)?:? \d{1,7}\b",
     re.IGNORECASE,
 )
 _JOINED = re.compile(rf"{START}[A-Za-z\d]++(?:-[A-Za-z\d]++)*+")
-_GROUP = re.compile(rf"{START}(?![aAiI] [^\W\d]{{2}})(?:\d++|[A-Za-z]{{1,4}}){END}")
+_GROUP = re.compile(rf"{START}(?<!\w['’])(?![aAiI] [^\W\d]{{2}})(?:\d++|[A-Za-z]{{1,4}}){END}")
 _SPACED_NUMBER = re.compile(rf"{START}\d{{2,}}+(?:[ /]\d{{2,}}+){{1,7}}{END}")
 _A_NAME = re.compile(r"(?:[A-Za-z]{2,}\d{0,2}|\d{1,4}[A-Za-z]*|[A-Za-z]\d{0,2}|[a-z]{3,}\d{3})")
 _UUID = re.compile(r"\b[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b", re.IGNORECASE)
@@ -44,7 +45,7 @@ _CAPITALS = re.compile(rf"{START}[A-Z]{{5,8}}{END}")
 _SHOUTING = re.compile(r"(?<=[A-Z]{2}[ _])|[A-Z]+[ _][A-Z]{2}")
 _UNSAYABLE = re.compile(r"[^AEIOUY]{5}|Q[^U]|[JVX][^AEIOUYCPT]|[^AEIOUYNR][XJ]|^[^AEIOUYS][^AEIOUYHLRWNS]")
 _CUE = re.compile(rf"(?:{NUMBER_WORD}(?:['’]s| is| was)?[ :=.-]{{0,3}}|# ?)$", re.IGNORECASE)
-_LAST = re.compile(r"[\s.!,]{0,5}(?:(?:please|thanks|thank you)[\s.!]{0,5})?\Z| ?,,| (?:and )?my ", re.IGNORECASE)
+_LAST = re.compile(r"[\s.!,]{0,5}(?:(?:please|thanks|thank you)[\s.!]{0,5})?\Z| ?,,| (?:and |is )?my ", re.IGNORECASE)
 _LEAD = re.compile(r"(?:^\W*(?:[^\W\d]+\W+){0,2}|(?:\b(?i:is|are|it'?s|and)|[:,]) (?:[^\W\d]+ )?)\Z")
 _ROUND = re.compile(rf"\d*[05]0|{YEAR}|(?:[01]?\d|2[0-3])(?:15|30|45)")
 
@@ -121,6 +122,8 @@ def _answers(text: str, rest: str) -> Iterator[tuple[int, int]]:
         for edge in (0, -1):  # "room 1204", "4471 then"
             if len(run) > 1 and len(word := run[edge].group()) > 3 and word.isalpha() and _frequency(word, text) > 3:
                 run.pop(edge)
+        if len(run) > 1 and len(run[-2].group()) > 4:  # a long number is whole: "58201937 may"
+            run.pop()
         groups = [group.group() for group in run]
         numbers, letters = [*filter(str.isdigit, groups)], [*filter(str.isalpha, groups)]
         if not numbers or len("".join(groups)) < (5 if letters else 4):
@@ -128,6 +131,7 @@ def _answers(text: str, rest: str) -> Iterator[tuple[int, int]]:
         start, end = run[0].start(), run[-1].end()
         has_long = any(len(number) > 2 and not _ROUND.fullmatch(number) for number in numbers)
         has_noise = len("".join(groups)) > 5 and any(not re.search("[aeiouAEIOU]", each) for each in letters)
+        is_digit_by_digit = len("".join(groups)) == len(numbers) and numbers != sorted(set(numbers))
         if sum(len(group) == 1 for group in groups) > (4 if has_noise else 6):  # spelled out
             yield start, end
         elif has_cue_before(_CUE, text, start, 20):
@@ -136,5 +140,5 @@ def _answers(text: str, rest: str) -> Iterator[tuple[int, int]]:
         elif _LAST.match(text, end) and has_cue_before(_LEAD, text, start, 60):
             if len(groups) == 2 and groups[0].isalpha() and _frequency(groups[0], text) > _EVERYDAY + 1:
                 yield from [run[1].span()] if has_long and len(groups[1]) > 3 else []  # not "bus 142"
-            elif has_long or (has_noise and max(len(groups), len(letters[0])) > 2):
+            elif has_long or is_digit_by_digit or (has_noise and max(len(groups), len(letters[0])) > 2):
                 yield start, end

@@ -48,7 +48,7 @@ def find(text: str) -> Iterator[Span]:
                 yield Span(*found.span(2), "secret")
     yield from pattern_spans(_SESSION, text, "secret")
     for found in _POSITION.finditer(text):
-        if 1 <= float(found[1]) <= 90:  # two numbers under 1 are more often scores
+        if float(found[1]) <= 90 and int(float(found[1])) != int(float(found[2])):  # like numbers are scores or rates
             yield from (Span(*found.span(part), "coordinate") for part in (1, 2))
     yield from pattern_spans(_COORDINATE, text, "coordinate")
     yield from pattern_spans(_MINUTES, text, "coordinate")
