@@ -12,7 +12,7 @@ from functools import cache, partial
 
 from tracegold_miner.language.vocabulary import WORD, folded, listed, words
 from tracegold_miner.sanitise.detectors.cues import END, START
-from tracegold_miner.sanitise.spans import INVISIBLE, Span
+from tracegold_miner.sanitise.spans import INVISIBLE, Span, merge_spans
 
 _CARDS = (
     "4111111111111111", "4242424242424242", "4012888888881881", "4000056655665556",
@@ -21,6 +21,11 @@ _CARDS = (
 _IBANS = ("GB82WEST12345698765432", "DE89370400440532013000", "NL91ABNA0417164300", "BE68539007547034")  # specimens
 _HEXADECIMAL = re.compile(r"[\da-f-]{16,}", re.IGNORECASE)
 _LONGEST_CODE = 200
+_CODE = re.compile(
+    rf"{START}[X0](?:(?:[\W_]{{0,2}}[X0]){{2,200}}(?:[\W_]{{0,2}}\d){{4,5}}"
+    rf"|(?:[\W_]{{0,2}}[X0]){{0,400}}(?:[\W_]{{0,2}}\d){{2,3}}){END}",
+    re.IGNORECASE,
+)
 _STREET_TYPES = ("Street", "Road", "Lane", "Avenue")
 _CODE_WORDS = ("Acornwood", "Basaltine", "Cinderfall", "Driftmere", "Emberlyn", "Flintmoor", "Garnetvale", "Hazelmark")
 
@@ -186,8 +191,6 @@ def _stand_in_pattern() -> re.Pattern[str]:
         r"1 January 19\d\d|19\d\d-?01-?01|01/01/19\d\d",
         r"example-secret-\d{3}",
         r"90+\d{2,3}|900+\d{4,5}",
-        r"[X0](?:[\W_]{0,2}[X0]){2,200}(?:[\W_]{0,2}\d){4,5}",
-        r"[X0](?:[\W_]{0,2}[X0]){0,400}(?:[\W_]{0,2}\d){2,3}",
         rf"{family}|{'|'.join(_CODE_WORDS)}",
     )
     return re.compile(
@@ -198,8 +201,9 @@ def _stand_in_pattern() -> re.Pattern[str]:
 
 
 def places(text: str) -> list[tuple[int, int]]:
-    """Return the (start, end) of each stand-in in a text."""
-    return [found.span() for found in _stand_in_pattern().finditer(text)]
+    """Return the (start, end) of each stand-in in a text. A code that runs into the next is joined to it."""
+    found = (Span(*each.span(), "") for pattern in (_stand_in_pattern(), _CODE) for each in pattern.finditer(text))
+    return [(span.start, span.end) for span in merge_spans(found)]
 
 
 def not_stand_ins(text: str, spans: Iterable[Span]) -> Iterator[Span]:

@@ -125,3 +125,7 @@ def test_many_codes_keep_apart_and_pass_check():
 def test_a_short_name_is_not_replaced_inside_another_word(name, rest):
     marked = LISTED.mark(f"ask {name} about {rest}", known=[("first_name", name)])
     assert marked.originals() == [name]
+
+
+def test_a_stand_in_is_known_directly_after_one_for_a_code():
+    assert list(LISTED.leftovers("xxx 24 wetherby street")) == []
