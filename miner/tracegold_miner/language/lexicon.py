@@ -6,12 +6,13 @@ dictionaries of `pyspellchecker`. Both work offline, and each list is read when 
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import Counter
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from tracegold_miner.language.vocabulary import WORD, folded, words
+from tracegold_miner.language.vocabulary import WORD, folded, is_ordinary, words
 
 if TYPE_CHECKING:
     from spellchecker import SpellChecker
@@ -34,9 +35,11 @@ _LANGUAGES_OF_SCRIPT = {  # by the first word of a letter's Unicode name
 }
 PARTICLES = frozenset("van von de der den del della di da dos du la le bin al el ben ter".split())
 """The small words inside family names."""
-_CHARACTERS_READ, _LONGEST_WORD = 1000, 30
+_CHARACTERS_READ, _LONG_WORD, _LONGEST_WORD = 1000, 7, 30
 # Frequencies are on the Zipf scale: 3 is once in a million words, and 6 is once in a thousand.
-_UNLISTED, _EVERYDAY, _TELLING_GAP, _CLEAR_LEAD = 2.0, 4.0, 2.7, 1.5
+_UNLISTED, EVERYDAY, _VERY_COMMON = 2.0, 4.0, 5.0
+_TELLING_GAP, _CLEAR_LEAD = 2.4, 1.5
+_NEIGHBOURS = ("de", "es", "fr", "it", "pt")
 
 
 class _Frequencies:
@@ -102,24 +105,37 @@ def _score(found: list[str], language: str) -> float:
 
 
 def _latin_language(found: list[str]) -> str | None:
-    everyday = sum(word.lower() in words("function", "common") for word in found if len(word) > 1)
-    if everyday * 2 > len(found):
+    longer = [word.lower() for word in found if len(word) > 2]
+    if sum(word in words("function", "common") for word in longer) * 2 > len(longer):
         return ENGLISH if len(found) > 1 else None
-    if all(word.istitle() for word in found if word not in PARTICLES) and len(found) < 6:
+    if sum(word.istitle() for word in found) * 4 >= len(found) * 3:  # a name, an address or a title
         return None
-    found = [word for word in found if folded(word) not in words("given", "family")]
-    telling = [word for word in found if word.lower() not in PARTICLES and frequency(word) < _EVERYDAY + 1]
-    if not telling:
-        return ENGLISH if everyday > 1 else None
-    scores = {language: _score(found, language) for language in _LANGUAGES_OF_SCRIPT["LATIN"].split()}
-    best = max(scores, key=scores.__getitem__)
-    if best == ENGLISH:
-        return ENGLISH if everyday > 1 else None
-    # A name is commoner in its own country too, but a word of that language is far commoner.
-    gaps = [frequency(word, best) - frequency(word) for word in telling if len(word) > 2 or not word.isascii()]
-    in_best = sum(frequency(word, best) > 0 for word in found)
-    is_told = max(gaps, default=0) >= _TELLING_GAP and in_best > max(1, len(found) / 2)
-    return best if is_told and scores[best] - scores[ENGLISH] >= _CLEAR_LEAD else None
+    english = ENGLISH if sum(word.lower() in words("function") for word in found) > 1 else None
+    found = [word for word in found if word.lower() not in words("given", "family")]
+    telling = [word for word in found if word.lower() not in PARTICLES]
+    if len(found) < 2 or all(frequency(word) >= _VERY_COMMON for word in telling):
+        return english
+    best = max(_LANGUAGES_OF_SCRIPT["LATIN"].split(), key=lambda language: _score(found, language))
+    lead = _score(telling, best) - _score(telling, ENGLISH)
+    own = [word for word in telling if is_own_word(word, best) and (len(word) > 2 or not word.isascii())]
+    mostly_listed = sum(frequency(word, best) > 0 and len(word) > 1 for word in found) * 2 > len(found)
+    is_told = (own and mostly_listed) or any(map(is_borrowed, own))
+    return best if is_told and lead >= _CLEAR_LEAD else english
+
+
+def is_own_word(word: str, language: str) -> bool:
+    """Return whether a word is far commoner in a language than in English. A name of that country is less so."""
+    return frequency(word, language) >= max(frequency(word) + _TELLING_GAP, _UNLISTED)
+
+
+def is_borrowed(word: str) -> bool:
+    """Return whether a word is a very common one of a neighbouring language, as "merci" is."""
+    return any(frequency(word, each) >= _VERY_COMMON and is_own_word(word, each) for each in _NEIGHBOURS)
+
+
+def is_proper_noun(word: str) -> bool:
+    """Return whether a word is about as common in other languages as in English, as names, places and brands are."""
+    return sum(frequency(word, each) >= max(frequency(word) - 0.7, _UNLISTED) for each in _NEIGHBOURS) > 2
 
 
 @cache
@@ -129,23 +145,47 @@ def _dictionary(language: str) -> SpellChecker | None:
     return SpellChecker(language=language, distance=1) if language in SpellChecker.languages() else None
 
 
-@lru_cache(50_000)
-def is_unknown(word: str, language: str = ENGLISH) -> bool:
-    """Return whether a word is not in the language's dictionary, and is no slip. With no dictionary, it is not."""
+def is_word(word: str, language: str = ENGLISH) -> bool:
+    """Return whether a word is in the language's dictionary, or in everyday use. With no dictionary, every word is."""
     word = word.lower()
-    if len(word) < 3 or len(word) > _LONGEST_WORD or word in words("function", "common"):
-        return False
+    if word in words("function", "common"):
+        return True
     dictionary = _dictionary(language)
-    if dictionary is None or word in dictionary or frequency(word, language) >= _EVERYDAY:
+    return dictionary is None or word in dictionary or frequency(word, language) >= EVERYDAY
+
+
+@lru_cache(50_000)
+def meant_by(word: str, language: str = ENGLISH) -> frozenset[str]:
+    """Return the far commoner words that this one may be a slip for: one keystroke off, or with letters repeated.
+
+    Most short names are one letter from some word, so in a short word a wrong letter does not count as a slip.
+    """
+    word, dictionary = word.lower(), _dictionary(language)
+    if dictionary is None or len(word) > _LONGEST_WORD or is_word(word, language):
+        return frozenset()
+    is_long = len(word) >= _LONG_WORD
+    single = re.sub(r"(.)\1+", r"\1", word)
+    near = {single, *(single[: at + 1] + single[at:] for at in range(len(single)))}
+    near.update(
+        each
+        for each in dictionary.edit_distance_1(word)
+        if is_long or (each[0] == word[0] and (len(each) != len(word) or sorted(each) == sorted(word)))
+    )
+    least = max(frequency(word, language) + 1, EVERYDAY - is_long)
+    return frozenset(
+        each
+        for each in near
+        if each in dictionary and frequency(each, language) >= least and each not in words("given", "family")
+    )
+
+
+def is_unknown(word: str, language: str = ENGLISH) -> bool:
+    """Return whether a word is not in the language's dictionary, is no slip, and is not two words run together."""
+    key = word.lower()
+    if not 2 < len(key) <= _LONGEST_WORD or is_word(key, language):
         return False
-    return not _is_slip(word, language, dictionary)
-
-
-def _is_slip(word: str, language: str, dictionary: SpellChecker) -> bool:
-    """Return whether the word is one keystroke from a far commoner one."""
-    least = max(frequency(word, language) + 2, _EVERYDAY)
-    meant = dictionary.known(dictionary.edit_distance_1(word))
-    return any(frequency(each, language) >= least for each in meant)
+    is_compound = any(is_ordinary(key[:at]) and is_ordinary(key[at:]) for at in range(2, len(key) - 1))
+    return not (len(key) >= _LONG_WORD and is_compound) and not meant_by(key, language)
 
 
 def unknown_words(text: str) -> list[str]:

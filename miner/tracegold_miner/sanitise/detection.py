@@ -95,7 +95,7 @@ class Detection:
                 continue
             for rest in re.finditer(b"\0+", inside):
                 if trimmed := re.search(r"\w(?:.*\w)?", text[span.start + rest.start() : span.start + rest.end()]):
-                    yield Span(
+                    yield type(span)(
                         span.start + rest.start() + trimmed.start(),
                         span.start + rest.start() + trimmed.end(),
                         span.kind,

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from tracegold_miner.language import lexicon
 from tracegold_miner.language.vocabulary import WORD, folded, is_ordinary, words
+from tracegold_miner.sanitise.detectors import answers, foreign_names
 from tracegold_miner.sanitise.detectors.cues import is_status_word
-from tracegold_miner.sanitise.spans import Span, has_cue_before
+from tracegold_miner.sanitise.spans import Guess, Span, has_cue_before
 
 if TYPE_CHECKING:
     from tracegold_miner.sanitise.detectors.name_model import NameModel, Tag
 
-PARTICLES = frozenset(re.findall(r"\w+", "van von de der den del della di da dos du la le bin al el ben ter"))
 _TITLES = "mr|mrs|ms|miss|mx|dr|prof|professor"
 _RELATIONS = (
     "friend|wife|husband|partner|son|daughter|brother|sister|mother|father|mom|mum|dad|boss"
@@ -43,18 +44,12 @@ _PERSON_DOES = re.compile(
     r"|number|e-?mail|address|contact|wedding))\b",
     re.IGNORECASE,
 )
-_ASKED_ABOUT = re.compile(r"\b(?:where|when) (?:does|did) $", re.IGNORECASE)
 _NEXT_CAPITAL = re.compile(r" (?:[A-Z]\.? )?([^\W\d_a-z][^\W\d_]{1,30})")
 _PLACE_CUE = re.compile(r"\b(?:san|santa|st\.?|saint|los|las|fort|port|lake|mount|in) $", re.IGNORECASE)
 _THING_CUE = re.compile(r"\b(?:in|at|on|near|around|the|an?) $", re.IGNORECASE)
-_NOT_NAMES = frozenset(
-    f"{_TITLES.replace('|', ' ')} mom mum dad mommy mummy daddy mama papa grandma grandpa "
-    "granny nana boss jr sr ii iii god santa "
-    "merci bonjour hola gracias ciao danke namaste "
-    "uber lyft google gmail siri cortana facebook twitter instagram whatsapp spotify amazon "
-    "zelle venmo paypal klarna monzo revolut netflix airbnb ebay etsy tesco ikea fedex".split()
-)
-_WAKE_WORD = re.compile(r"(?:^\W{0,3}(?:(?:hey|hi|ok|okay),? )?(alexa)\b|, (alexa)\W{0,3}$)", re.IGNORECASE)
+_FORMS_OF_ADDRESS = frozenset(f"{_TITLES}|mama|papa|granny|nana|jr|sr|ii|iii".split("|"))
+_GREETING = re.compile(r"\W{0,3}(?:(?:hey|hi|hello|ok|okay),? )?", re.IGNORECASE)
+_ENGLISH_OPENING = re.compile(r"\W*(?:\w+\W+)?(?:my name|this is|i am|i['’]m)\b", re.IGNORECASE)
 _HANDLE_LIKE = re.compile(r"(?<![\w.@-])([^\W\d_]{2,25})[_.]([^\W\d_]{2,25})(?:[_.]?(\d{2,8}))?(?![\w@])")
 _SENTENCE_END = re.compile(r"(?<=\w{3}[a-z][.!?])\s|\n\n")
 _SHORT_TEXT = 300
@@ -81,29 +76,34 @@ class NameDetector:
 
     def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
         """Return the name spans of each text, in the order of the texts."""
-        split = [
-            [_Word(*found.span(), found.group(), folded(found.group())) for found in WORD.finditer(text)]
-            for text in texts
-        ]
-        # The model is the slow part, and a passage of only everyday words gives it nothing to find.
-        asked = [
-            (text, start, end, each)
-            for text, found in zip(texts, split, strict=True)
-            for start, end, each in _passages(text, found)
-            if not all(is_ordinary(word.key) for word in each)
-        ]
+        spans: list[list[Span]] = [[] for _ in texts]
+        english: list[list[_Word]] = [[] for _ in texts]
+        asked = []
+        for number, text in enumerate(texts):
+            found = [_Word(*each.span(), each.group(), folded(each.group())) for each in WORD.finditer(text)]
+            for start, end, each in _passages(text, found):
+                if all(is_ordinary(word.key) for word in each):  # the model is slow, and would find nothing
+                    english[number] += each
+                elif language := _other_language(text[start:end]):
+                    spans[number] += (
+                        type(span)(start + span.start, start + span.end, span.kind)
+                        for span in foreign_names.find(text[start:end], language)
+                    )
+                else:
+                    english[number] += each
+                    asked.append((text[start:end], start, each))
         if self._model and asked:
-            tagged = self._model.tag([text[start:end] for text, start, end, _ in asked])
-            for (_, start, _, each), tags in zip(asked, tagged, strict=True):
+            for (_, start, each), tags in zip(
+                asked, self._model.tag([passage for passage, _, _ in asked]), strict=True
+            ):
                 _copy_scores(each, [tag._replace(start=tag.start + start, end=tag.end + start) for tag in tags])
-        return [list(self._spans(text, each)) for text, each in zip(texts, split, strict=True)]
+        for text, found, result in zip(texts, english, spans, strict=True):
+            result += [*self._spans(text, found), *_guesses(text, found)]
+        return spans
 
     def _spans(self, text: str, found: list[_Word]) -> Iterator[Span]:
-        wake_words = {match.start(match.lastindex or 0) for match in _WAKE_WORD.finditer(text)}
         possible = [
-            word
-            for word in found
-            if word.key not in _NOT_NAMES and word.start not in wake_words and not _is_apostrophe_suffix(text, word)
+            word for word in found if word.key not in _FORMS_OF_ADDRESS and not _is_apostrophe_suffix(text, word)
         ]
         for word in possible:
             word.is_name = self._is_name(text, word)
@@ -116,14 +116,9 @@ class NameDetector:
                     word.is_name = self._extends_name(
                         last, word, following if following and _are_adjacent(text, word, following) else None
                     )
-        runs: list[list[_Word]] = []
-        for word in (word for word in possible if word.is_name):
-            if not runs or not _are_adjacent(text, runs[-1][-1], word):
-                runs.append([])
-            runs[-1].append(word)
-        for run in runs:
-            if any(len(word.text) > 1 or word.text > "\u2e7f" for word in run):  # a lone initial is no name
-                yield Span(run[0].start, run[-1].end, "person")
+        for run in _runs(text, (word for word in possible if word.is_name)):
+            kind = Guess if len(run) == 1 and _may_be_the_assistant(text, run[0]) else Span
+            yield kind(run[0].start, run[-1].end, "person")
 
     def _is_rare(self, word: _Word) -> bool:
         """Return whether the word is in neither the word lists nor the model's vocabulary."""
@@ -142,11 +137,12 @@ class NameDetector:
         key, chance = word.key, word.person
         if is_ordinary(key):
             return (chance or 0) >= 0.9 and word.text.istitle() and key not in words("function") and word.start > 0
+        is_introduced = has_cue_before(_SURE_CUE, text, word.start, 25)
         if (chance or 0) >= _SURE:
-            return True
+            return is_introduced or not _is_slip(word)
         if len(key) < 2:
             return False
-        if has_cue_before(_SURE_CUE, text, word.start, 25):
+        if is_introduced:
             return word.text.istitle() or key in words("given", "family") or not is_status_word(key)
         cued = has_cue_before(_LIKELY_CUE, text, word.start, 25) or bool(
             chance is not None and _PERSON_DOES.match(text, word.end)
@@ -160,13 +156,13 @@ class NameDetector:
             return (cued and (word.text.istitle() or key not in ("will", "may"))) or (
                 possessive and word.text.istitle() and word.other < 0.5
             )
-        if chance is None or (cued and has_cue_before(_ASKED_ABOUT, text, word.start, 12)):
-            return cued or (possessive and word.text.istitle())
-        return cued and word.other < 0.5 and (self._is_rare(word) or chance >= _WITH_A_CUE)
+        if not (cued or (chance is None and possessive and word.text.istitle())) or _is_explained(word):
+            return False
+        return chance is None or (word.other < 0.5 and (self._is_rare(word) or chance >= _WITH_A_CUE))
 
     def _extends_name(self, last: _Word, word: _Word, following: _Word | None) -> bool:
         """Return whether a word next to a name is part of that name."""
-        if word.key in PARTICLES or len(word.text) == 1:
+        if word.key in lexicon.PARTICLES or len(word.text) == 1:
             is_initial = word.text.isupper() and word.text not in ("I", "A")
             return (
                 is_initial
@@ -186,6 +182,54 @@ class NameDetector:
         return (
             follows and word.other < 0.5 and self._is_rare(word) and last.key in words("given") and word.person is None
         )
+
+
+def _other_language(passage: str) -> str | None:
+    """Return the passage's language if that is clearly not English."""
+    language = lexicon.language_of(passage)
+    return None if language == lexicon.ENGLISH or _ENGLISH_OPENING.match(passage) else language
+
+
+def _is_slip(word: _Word) -> bool:
+    """Return whether a word is a long everyday one, mistyped. The model takes such words for names."""
+    return (
+        len(word.key) > 6
+        and (word.text.islower() or word.start == 0)
+        and word.key not in words("given", "family")
+        and any(is_ordinary(meant) for meant in lexicon.meant_by(word.key))
+    )
+
+
+def _is_explained(word: _Word) -> bool:
+    """Return whether a cue is too little to make a name of an unlisted word: it is well known, or is a slip."""
+    is_plain_word = word.text.islower() and lexicon.is_word(word.key) and not lexicon.is_proper_noun(word.key)
+    is_known = is_plain_word or lexicon.frequency(word.key) >= 4.3
+    return (is_known and (word.person or 0) < _WITH_A_CUE) or _is_slip(word)
+
+
+def _may_be_the_assistant(text: str, word: _Word) -> bool:
+    """Return whether an unlisted name opens or closes a message, as the assistant's own does. The log can tell."""
+    is_addressed = _GREETING.fullmatch(text, 0, word.start) and text[word.end : word.end + 1] in (",", " ")
+    is_last = text[max(0, word.start - 2) : word.start] == ", " and len(text) - word.end < 3
+    return bool(is_addressed or is_last) and word.key not in words("given", "family")
+
+
+def _guesses(text: str, found: list[_Word]) -> Iterator[Span]:
+    """Yield the guesses among the words that are not names already, with adjacent ones joined."""
+    places = {word.start for word in found if word.other > 0.5}
+    guessed = {guess.start for guess in answers.find(text, places)} if found else set()
+    left = [word for word in found if word.start in guessed and not word.is_name and word.key not in _FORMS_OF_ADDRESS]
+    return (Guess(run[0].start, run[-1].end, "person") for run in _runs(text, left))
+
+
+def _runs(text: str, found: Iterable[_Word]) -> list[list[_Word]]:
+    """Return the words in groups of adjacent ones. An initial on its own is left out."""
+    runs: list[list[_Word]] = []
+    for word in found:
+        if not runs or not _are_adjacent(text, runs[-1][-1], word):
+            runs.append([])
+        runs[-1].append(word)
+    return [run for run in runs if any(len(word.text) > 1 or word.text > "\u2e7f" for word in run)]
 
 
 def _passages(text: str, found: list[_Word]) -> Iterator[tuple[int, int, list[_Word]]]:
