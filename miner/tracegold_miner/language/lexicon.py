@@ -35,9 +35,9 @@ _LANGUAGES_OF_SCRIPT = {  # by the first word of a letter's Unicode name
 }
 PARTICLES = frozenset("van von de der den del della di da dos du la le bin al el ben ter".split())
 """The small words inside family names."""
-_CHARACTERS_READ, _LONG_WORD, _LONGEST_WORD = 1000, 7, 30
+_CHARACTERS_READ, LONG_WORD, _LONGEST_WORD = 1000, 7, 30
 # Frequencies are on the Zipf scale: 3 is once in a million words, and 6 is once in a thousand.
-_UNLISTED, EVERYDAY, _VERY_COMMON = 2.0, 4.0, 5.0
+_UNLISTED, EVERYDAY, WELL_KNOWN, _VERY_COMMON = 2.0, 4.0, 4.3, 5.0
 _TELLING_GAP, _CLEAR_LEAD = 2.4, 1.5
 _NEIGHBOURS = ("de", "es", "fr", "it", "pt")
 
@@ -80,7 +80,7 @@ def _script_of(letter: str) -> str:
 def language_of(text: str) -> str | None:
     """Return the ISO 639 code of a text's language, or None if the text is too short or too mixed to tell.
 
-    Names say nothing about the language, so a name alone in Latin letters gives None. A script that is not listed
+    Names say nothing about the language, so a name alone in Latin letters gives None. A language that is not listed
     here gives `und`. Only the start of a long text is read.
     """
     return _language_of(text[:_CHARACTERS_READ])
@@ -93,7 +93,7 @@ def _language_of(text: str) -> str | None:
     scripts = Counter(_script_of(letter) for word in found if not word.isascii() for letter in word)
     del scripts["LATIN"]
     if scripts.total() <= len(latin) * (1 if scripts["CJK"] or scripts["HANGUL"] else 4):  # letters to a word
-        return _latin_language(latin)
+        return _latin_language(latin, has_digits=any(map(str.isdigit, text)))
     script = "HIRAGANA" if scripts["HIRAGANA"] else scripts.most_common(1)[0][0]
     candidates = _LANGUAGES_OF_SCRIPT.get(script, UNDETERMINED).split()
     return max(candidates, key=lambda language: _score(found, language))
@@ -104,23 +104,29 @@ def _score(found: list[str], language: str) -> float:
     return sum(max(frequency(word, language), _UNLISTED) for word in found)
 
 
-def _latin_language(found: list[str]) -> str | None:
-    longer = [word.lower() for word in found if len(word) > 2]
-    if sum(word in words("function", "common") for word in longer) * 2 > len(longer):
-        return ENGLISH if len(found) > 1 else None
-    if sum(word.istitle() for word in found) * 4 >= len(found) * 3:  # a name, an address or a title
+def _latin_language(every: list[str], has_digits: bool) -> str | None:
+    longer = [word.lower() for word in every if len(word) > 2]
+    everyday = sum(word in words("function", "common") for word in longer)
+    if everyday * 2 > len(longer):
+        return ENGLISH if len(every) > 1 else None
+    uncapitalised = [word for word in every if not word.istitle() and word not in PARTICLES]
+    if len(uncapitalised) * 4 <= len(every) * has_digits:  # a name, a title or an address
         return None
-    english = ENGLISH if sum(word.lower() in words("function") for word in found) > 1 else None
-    found = [word for word in found if word.lower() not in words("given", "family")]
+    english = ENGLISH if everyday and sum(word.lower() in words("function") for word in every) > 1 else None
+    found = [word for word in every if word.lower() not in words("given", "family")]
     telling = [word for word in found if word.lower() not in PARTICLES]
-    if len(found) < 2 or all(frequency(word) >= _VERY_COMMON for word in telling):
+    if len(telling) < 2 or all(frequency(word) >= _VERY_COMMON for word in telling):
         return english
     best = max(_LANGUAGES_OF_SCRIPT["LATIN"].split(), key=lambda language: _score(found, language))
     lead = _score(telling, best) - _score(telling, ENGLISH)
     own = [word for word in telling if is_own_word(word, best) and (len(word) > 2 or not word.isascii())]
     mostly_listed = sum(frequency(word, best) > 0 and len(word) > 1 for word in found) * 2 > len(found)
     is_told = (own and mostly_listed) or any(map(is_borrowed, own))
-    return best if is_told and lead >= _CLEAR_LEAD else english
+    if is_told and lead >= _CLEAR_LEAD:
+        return best
+    is_sentence = len(uncapitalised) > 3 and len(every) > 4 and not has_digits
+    is_strange = sum(frequency(word) < _UNLISTED for word in telling) * 2 >= len(telling)
+    return UNDETERMINED if is_sentence and is_strange and not everyday else english
 
 
 def is_own_word(word: str, language: str) -> bool:
@@ -163,7 +169,7 @@ def meant_by(word: str, language: str = ENGLISH) -> frozenset[str]:
     word, dictionary = word.lower(), _dictionary(language)
     if dictionary is None or len(word) > _LONGEST_WORD or is_word(word, language):
         return frozenset()
-    is_long = len(word) >= _LONG_WORD
+    is_long = len(word) >= LONG_WORD
     single = re.sub(r"(.)\1+", r"\1", word)
     near = {single, *(single[: at + 1] + single[at:] for at in range(len(single)))}
     near.update(
@@ -185,7 +191,7 @@ def is_unknown(word: str, language: str = ENGLISH) -> bool:
     if not 2 < len(key) <= _LONGEST_WORD or is_word(key, language):
         return False
     is_compound = any(is_ordinary(key[:at]) and is_ordinary(key[at:]) for at in range(2, len(key) - 1))
-    return not (len(key) >= _LONG_WORD and is_compound) and not meant_by(key, language)
+    return not (len(key) >= LONG_WORD and is_compound) and not meant_by(key, language)
 
 
 def unknown_words(text: str) -> list[str]:

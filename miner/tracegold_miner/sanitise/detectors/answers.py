@@ -18,7 +18,10 @@ _OPENING = re.compile(rf"{_FILLERS}[\s,.!]{{0,3}}", re.I)
 _AFTER_AN_ID = re.compile(r"\d{4}[\s,.;]{1,3}(?:and )?(?=[^\W\d_]{4})", re.I)
 _ENDS = re.compile(rf"{_FILLERS}[\s.!]{{0,5}}$", re.I)
 _ID_FOLLOWS = re.compile(rf"[\s,.;:/-]{{1,3}}(?P<between>(?:[a-z]{{1,15}}[ :#]{{1,3}}){{0,5}}?)#?(?:{_ID})", re.I)
-_SAYS_WHAT_ID = re.compile(r"(?:and|my|(?:pass|acc|ph|mob|pol)\w*|pin|id|ssn|number|no)\b|\w{1,4} $", re.I)
+_LABEL = re.compile(
+    r"(?:passw|pasw|acco)\w*|acct?|ph|mob|pwd|pin|ssn|otp|ref|id|no|num|number|phone|mobile|policy", re.I
+)
+_SAYS_WHAT_ID = re.compile(rf"(?:and|my|{_LABEL.pattern})\b|\w{{1,4}} $", re.I)
 _PLAIN_WORD = re.compile(r"[^\W\d_]{1,30}(?![\w@'’(=]|[.:/-]\w)")
 _MONTHS = frozenset(("april", "may", "june", "august"))
 _SHORT_TURN, _MOST_WORDS = 200, 3
@@ -74,13 +77,18 @@ def _may_be_name(word: re.Match[str], places: Collection[int], is_expected: bool
     text, key = word[0], folded(word[0])
     if key in words("given", "family", "stand_in_given", "stand_in_family"):
         return True
+    if _LABEL.fullmatch(key):
+        return False
     is_abbreviation = (text.isupper() and len(text) < 5) or not re.search("[aeiouy]", key)
     if len(key) < 3 or is_abbreviation or re.search("[a-z][A-Z]", text) or key in _MONTHS:
         return False
-    if not is_expected and word.start() in places and lexicon.frequency(key) >= 3:
+    if not is_expected and word.start() in places and lexicon.frequency(key) >= (2 if text.istitle() else 3):
         return False
     if key in words("ambiguous"):
-        return is_expected or lexicon.is_proper_noun(key)
+        return lexicon.is_proper_noun(key)
     if lexicon.is_word(key):
-        return lexicon.frequency(key) < 4.3 and lexicon.is_proper_noun(key) and not lexicon.is_borrowed(key)
-    return (is_expected and len(key) < 7) or (lexicon.is_unknown(key) and not lexicon.is_borrowed(key))
+        is_name_like = len(key) > 3 and lexicon.frequency(key) < lexicon.WELL_KNOWN and lexicon.is_proper_noun(key)
+        return is_name_like and not lexicon.is_borrowed(key)
+    if is_expected and len(key) < lexicon.LONG_WORD:
+        return True
+    return lexicon.is_unknown(key) and not lexicon.is_borrowed(key)

@@ -139,7 +139,8 @@ class NameDetector:
             return (chance or 0) >= 0.9 and word.text.istitle() and key not in words("function") and word.start > 0
         is_introduced = has_cue_before(_SURE_CUE, text, word.start, 25)
         if (chance or 0) >= _SURE:
-            return is_introduced or not _is_slip(word)
+            is_courtesy = len(text) < len(key) + 3 and key not in words("given", "family") and lexicon.is_borrowed(key)
+            return is_introduced or not (is_courtesy or _is_slip(word))
         if len(key) < 2:
             return False
         if is_introduced:
@@ -193,7 +194,7 @@ def _other_language(passage: str) -> str | None:
 def _is_slip(word: _Word) -> bool:
     """Return whether a word is a long everyday one, mistyped. The model takes such words for names."""
     return (
-        len(word.key) > 6
+        len(word.key) >= lexicon.LONG_WORD
         and (word.text.islower() or word.start == 0)
         and word.key not in words("given", "family")
         and any(is_ordinary(meant) for meant in lexicon.meant_by(word.key))
@@ -203,7 +204,7 @@ def _is_slip(word: _Word) -> bool:
 def _is_explained(word: _Word) -> bool:
     """Return whether a cue is too little to make a name of an unlisted word: it is well known, or is a slip."""
     is_plain_word = word.text.islower() and lexicon.is_word(word.key) and not lexicon.is_proper_noun(word.key)
-    is_known = is_plain_word or lexicon.frequency(word.key) >= 4.3
+    is_known = is_plain_word or lexicon.frequency(word.key) >= lexicon.WELL_KNOWN
     return (is_known and (word.person or 0) < _WITH_A_CUE) or _is_slip(word)
 
 
