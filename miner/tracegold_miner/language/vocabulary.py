@@ -1,4 +1,4 @@
-"""The word lists that ship with the miner. All are English or Latin-script, and were written for this project."""
+"""The word lists that ship with the miner. `words/README.md` says what each holds, and how it was made."""
 
 from __future__ import annotations
 
