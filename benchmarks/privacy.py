@@ -58,7 +58,7 @@ ROWS = {"all": slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
 
 def ours(settings: str, texts: Sequence[str]) -> Found:
     sanitiser = Sanitiser(parse_project(f"sanitise: {{{settings}}}", Path("tracegold.yaml")))
-    found = {}
+    found: dict[str, list[Span]] = {}
     for start in range(0, len(texts), 1000):  # few enough to stay in the sanitiser's cache
         sanitiser.warm(batch := texts[start : start + 1000])
         found |= {text: sanitiser.mark(text).spans_in(text) for text in batch}
