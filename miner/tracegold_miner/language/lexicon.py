@@ -90,7 +90,9 @@ def language_of(text: str) -> str | None:
 def _language_of(text: str) -> str | None:
     found = WORD.findall(text)
     latin = [word for word in found if _script_of(word[0]) == "LATIN"]
-    scripts = Counter(_script_of(letter) for word in found if not word.isascii() for letter in word)
+    is_latin_sentence = any(word.lower() in words("function") and len(word) > 1 for word in latin)
+    counted = [word for word in found if not word.isascii() and not (is_latin_sentence and word.istitle())]
+    scripts = Counter(_script_of(letter) for word in counted for letter in word)
     del scripts["LATIN"]
     if scripts.total() <= len(latin) * (1 if scripts["CJK"] or scripts["HANGUL"] else 4):  # letters to a word
         return _latin_language(latin, has_digits=any(map(str.isdigit, text)))

@@ -22,6 +22,7 @@ def with_names_marked(text, sanitiser=LISTED):
     [
         ("where is my parcel", "en"),
         ("my name is Þórunn Sigurðardóttir", "en"),
+        ("please call Александр Константинович", "en"),
         ("wo bleibt mein Paket", "de"),
         ("no me llames", "es"),
         ("yarın hava nasıl", "tr"),
@@ -47,6 +48,7 @@ def test_the_language_is_told_by_words_and_script_and_never_by_a_name(text, lang
         "hello, this is «oyelaran» about the boiler",
         "«thiruvel» and 48213",
         "48213 «thiruvel»",
+        "please call «Александр Константинович»",
         "«daisy» password is 48213",
         "tommorrow",
         "thnks",
