@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tracegold.datasets.cases import Case
 from tracegold.project import Project
 from tracegold.usercode.silence import silenced
 from tracegold_miner.model.scoring import Score, Scorer
+
+if TYPE_CHECKING:
+    from tracegold.util.values import KeyPath
+    from tracegold_miner.signals.base import LanguageModel, ModelLoader
 
 
 def scorer(project: Project) -> Scorer:
@@ -33,6 +37,23 @@ def scorer(project: Project) -> Scorer:
         ]
 
     return score
+
+
+def model_loader(project: Project) -> ModelLoader:
+    """Return eval's way to set up and retry a model, for a signal. A missing key is an error here, not a skip."""
+
+    def load(name: str, place: KeyPath) -> LanguageModel:
+        from tracegold_eval.plan.planning import LacksKeys
+        from tracegold_eval.runtime.models import load_model
+        from tracegold_eval.runtime.retries import wait_before_retry
+        from tracegold_miner.signals.base import LanguageModel
+
+        try:
+            return LanguageModel(load_model(project, name, place), wait_before_retry)
+        except LacksKeys as lack:
+            raise project.error(place, f"the model {lack}.") from None
+
+    return load
 
 
 def human_ceiling(project: Project, suite: str) -> dict[str, Any] | None:

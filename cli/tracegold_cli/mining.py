@@ -91,6 +91,7 @@ def mine(
             findings,
             bar.rename,
             output.note,
+            bridge.model_loader(project),
         )
         mined = mining.mine(project, log, options)
     github.append_summary([overview.counts(mined)])

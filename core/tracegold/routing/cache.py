@@ -1,4 +1,4 @@
-"""Keeps a router's answers on disk, where no message can be read from them."""
+"""Keeps a router's or a model's answers on disk, where no message can be read from them."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class AnswerCache:
     none can be written.
     """
 
-    def __init__(self, folder: Path | None, *scope: str) -> None:
+    def __init__(self, folder: Path | None, *scope: str, name: str = "router") -> None:
         self._scope, self._lock = scope, threading.Lock()
         self._key = secrets.token_bytes(_KEY_BYTES)
         self._database: sqlite3.Connection | None = None
@@ -39,8 +39,8 @@ class AnswerCache:
         """The files to try, in turn: the same one twice, since a damaged file is deleted."""
         if folder is not None:
             with suppress(InputError, OSError):
-                self._key = _stored_key(files.ignored_folder(folder) / "router.key", self._key)
-                self._paths = [folder / "router-answers.db"] * 2
+                self._key = _stored_key(files.ignored_folder(folder) / f"{name}.key", self._key)
+                self._paths = [folder / f"{name}-answers.db"] * 2
 
     @property
     def is_kept(self) -> bool:
@@ -52,19 +52,24 @@ class AnswerCache:
         return hmac.digest(self._key, text.encode(), "sha256")
 
     def get(self, question: Question) -> Route | None:
+        answer = self.read(question)
+        return None if answer is None else Route(frozenset(answer[0]), answer[1])
+
+    def put(self, question: Question, route: Route) -> None:
+        self.write(question, [sorted(route.categories), route.agent])
+
+    def read(self, question: Question) -> Any:
+        """Return the JSON value that was written for a question, or None."""
         row = self._execute("select cast(answer as blob) from answers where question = ?", self.digest(question))
         if row is None or row[0] is None:
             return None
         key, tag = self.digest(question, "encrypt"), row[0][:_TAG_BYTES]
         text = _masked(row[0][_TAG_BYTES:], key + tag)
-        if tag != _tag(key, text):
-            return None
-        categories, agent = json.loads(text)
-        return Route(frozenset(categories), agent)
+        return json.loads(text) if tag == _tag(key, text) else None
 
-    def put(self, question: Question, route: Route) -> None:
+    def write(self, question: Question, answer: Any) -> None:
         """Store an answer at once, so that an interruption does not lose it. Any thread may call this."""
-        key, text = self.digest(question, "encrypt"), json.dumps([sorted(route.categories), route.agent]).encode()
+        key, text = self.digest(question, "encrypt"), json.dumps(answer).encode()
         tag = _tag(key, text)
         self._execute("replace into answers values (?, ?)", self.digest(question), tag + _masked(text, key + tag))
 

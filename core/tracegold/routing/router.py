@@ -21,7 +21,10 @@ _GIVE_UP_AFTER = 5
 
 
 class Unasked(Exception):
-    """Stands for the answer to a question that was not put, because the calls allowed had all been made."""
+    """Stands for the answer to a question that was not put, because the calls allowed had all been made.
+
+    A signal may give it a message, which names the limit and is shown. With none, the limit is the router's.
+    """
 
 
 class _Overdue(BaseException):

@@ -19,6 +19,7 @@ from pydantic_ai.providers import Provider, infer_provider
 from pydantic_ai.settings import ModelSettings
 
 from tracegold.errors import InputError, missing_extra
+from tracegold.project import Project
 from tracegold.util.values import KeyPath, decoded, digest, plain
 from tracegold_eval.history.store import slug
 from tracegold_eval.plan.planning import LacksKeys, Plan
@@ -79,17 +80,7 @@ class Models:
             return _ManagedModel(FunctionModel(_never_called, model_name=name), self, role, name)
         if missing:
             raise LacksKeys(f"needs {', '.join(missing.values())}")
-        if name.startswith("openai") and not os.environ.get("OPENAI_API_KEY") and not os.environ.get("OPENAI_BASE_URL"):
-            raise LacksKeys("needs OPENAI_API_KEY")
-        try:
-            model = models.infer_model(name, provider_factory=_provider)
-        except ImportError:
-            vendor = next((word for word in ("anthropic", "google") if name.startswith(word)), "openai")
-            raise missing_extra(vendor, f"The model {name}") from None
-        except (UserError, ValueError):
-            problem = f"pydantic-ai does not know the model `{name}`. Write provider:name, such as openai:gpt-5-mini."
-            raise self._plan.project.error(place, problem) from None
-        return _ManagedModel(model, self, role, name)
+        return _ManagedModel(load_model(self._plan.project, name, place), self, role, name)
 
     def manage(self, role: str, model: models.Model) -> models.Model | None:
         """Wrap a model that the user's agent chose for itself. None if it is managed already."""
@@ -157,6 +148,20 @@ class Models:
         finally:
             if self.recording:
                 self.recording.save(finished)
+
+
+def load_model(project: Project, name: str, place: KeyPath) -> models.Model:
+    """Return a bare model, set up from the environment. Raises LacksKeys."""
+    if name.startswith("openai") and not os.environ.get("OPENAI_API_KEY") and not os.environ.get("OPENAI_BASE_URL"):
+        raise LacksKeys("needs OPENAI_API_KEY")
+    try:
+        return models.infer_model(name, provider_factory=_provider)
+    except ImportError:
+        vendor = next((word for word in ("anthropic", "google") if name.startswith(word)), "openai")
+        raise missing_extra(vendor, f"The model {name}") from None
+    except (UserError, ValueError):
+        problem = f"pydantic-ai does not know the model `{name}`. Write provider:name, such as openai:gpt-5-mini."
+        raise project.error(place, problem) from None
 
 
 def _provider(name: str) -> Provider[Any]:

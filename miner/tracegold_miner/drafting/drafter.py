@@ -17,11 +17,11 @@ from tracegold.routing.routes import Categories, Route
 from tracegold.util.values import as_text, digest, plain
 from tracegold_miner.drafting.inputs import case_inputs
 from tracegold_miner.drafting.resuming import resumed_case
-from tracegold_miner.drafting.shrinking import AMPLE, TIGHT, Room
 from tracegold_miner.model.draft import Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.model.finding import Entry
 from tracegold_miner.model.group import Cause, Group
 from tracegold_miner.model.scoring import Scorer
+from tracegold_miner.model.shrinking import AMPLE, TIGHT, Room
 from tracegold_miner.sanitise.known import known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
 from tracegold_miner.scan.scanner import Scanner

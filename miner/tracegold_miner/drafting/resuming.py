@@ -8,8 +8,8 @@ from typing import Any
 from tracegold.assessment.matching import within
 from tracegold.trajectories.trajectory import Step
 from tracegold.util.values import as_text, plain
-from tracegold_miner.drafting.shrinking import Item, Room, found_in, needed_values, pruned, shrunk_history
 from tracegold_miner.model.finding import Entry
+from tracegold_miner.model.shrinking import Item, Room, found_in, needed_values, pruned, shrunk_history
 
 
 def resumed_case(entry: Entry, room: Room) -> dict[str, Any]:

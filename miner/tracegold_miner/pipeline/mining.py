@@ -36,6 +36,7 @@ from tracegold_miner.scan import dask_pool, finding_lines, workers
 from tracegold_miner.scan.fitting import fit_signals
 from tracegold_miner.scan.scanner import Outputs, Scanner, Write
 from tracegold_miner.scan.summary import Outcome, Summary
+from tracegold_miner.signals.base import Command, ModelLoader
 from tracegold_miner.sources.base import ReadPlan
 from tracegold_miner.sources.opening import Log, open_log
 from tracegold_miner.store.decisions import decisions_of
@@ -58,7 +59,8 @@ class MineOptions:
     findings: Path | None = None
     on_stage: Callable[[str], None] = lambda _name: None
     on_notice: Callable[[str], None] = lambda _line: None
-    """Told at once of what the router will cost."""
+    """Told at once of what the router or a model will cost."""
+    load_model: ModelLoader | None = None
 
 
 @dataclass
@@ -93,15 +95,18 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
     for signal in project.config.signals:  # a damaged file should stop the job before the long read, and not after
         existing_cases(project, signal.suite)
     decisions_of(project).all()
+    for index, each in enumerate(scanner.signals):
+        each.begin(Command(index, sanitiser, options.load_model, options.on_notice))
     router, disclosure = scanner.routes.router, DisclosureCheck(sanitiser)
     with ExitStack() as stack:
         stack.callback(router.close) if router else None
         plan = open_log(project, log, options.window)
         notices = SpendingNotices(project.config.routing, scanner.routes, options.on_notice)
-        if isinstance(router, MeteredRouter):
+        if isinstance(router, MeteredRouter) or any(signal.holds_conversations for signal in scanner.signals):
             if options.scheduler or (options.workers or 1) > 1:
-                options.on_notice("The log is read in this one process, so that the router's calls can be counted.")
+                options.on_notice("The log is read in this one process, so that paid calls can be counted.")
             options = replace(options, workers=1, scheduler=None)
+        if isinstance(router, MeteredRouter):
             options.on_stage("Counting")
             notices.announce(router, plan)
             stack.callback(notices.check_cache, router)

@@ -11,6 +11,10 @@ from tracegold_miner.scan.traffic import Traffic
 from tracegold_miner.sources.opening import Log
 
 _FEWEST_ANSWERS, _LEAST_SHARED = 20, 0.3
+_ROUTER_LIMIT = (
+    "`routing.max_calls` was reached, and the groups leave them out. "
+    "Raise it, or mine again: with a `routing.version`, each run goes on from the last."
+)
 
 
 def lost_rows(log: Log, summary: Summary, disclosure: DisclosureCheck, lacks_router: bool) -> list[str]:
@@ -31,10 +35,8 @@ def lost_rows(log: Log, summary: Summary, disclosure: DisclosureCheck, lacks_rou
     if not summary.read:
         lines.append("No row was read. Check the window and the source.")
     elif unasked := outcomes[Outcome.UNASKED]:
-        lines.append(
-            f"{counted(unasked, 'row')} unasked: `routing.max_calls` was reached, and the groups leave them out. "
-            "Raise it, or mine again: with a `routing.version`, each run goes on from the last."
-        )
+        limits = " ".join(limit or _ROUTER_LIMIT for limit in sorted(summary.limits_reached))
+        lines.append(f"{counted(unasked, 'row')} unasked: {limits}")
     elif not judged:
         lacks_route = lacks_router and summary.traffic.categories
         advice = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 
@@ -38,11 +38,15 @@ _SHORT_ANSWER = 12
 
 
 def known_in_conversation(entry: Entry) -> list[KnownValue]:
-    """Return the known values of a row and of the turns before it, and the ids that their calls carried.
+    """Return the known values of a row and of the turns before it."""
+    return known_in_turns([*entry.earlier, entry.row])
+
+
+def known_in_turns(turns: Sequence[Interaction]) -> list[KnownValue]:
+    """Return the known values of a conversation's turns, and the ids that their calls carried.
 
     A draft leaves most of a conversation out, and with it the key or the question that showed a value to be personal.
     """
-    turns = [*entry.earlier, entry.row]
     known = [pair for turn in turns for pair in known_values(turn)]
     for step in (step for turn in turns for step in turn.tools):
         for path, value in leaves({"arguments": step.arguments, "result": step.result}):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from tracegold_miner.model.conversation import Conversation
 from tracegold_miner.model.interaction import Interaction, Row
+from tracegold_miner.signals.base import BaseSignal
 
 _BATCH_ROWS, _BATCH_CHARACTERS = 1000, 4_000_000
 HELD_ROWS = 20_000
@@ -43,11 +44,13 @@ def of_rows(rows: Iterable[Row]) -> Iterator[Batch]:
         yield batch
 
 
-def of_conversations(rows: Iterable[Row]) -> Iterator[Batch]:
-    batch = Batch()
-    for each in _conversations(rows):
+def of_conversations(rows: Iterable[Row], holders: Sequence[BaseSignal] = ()) -> Iterator[Batch]:
+    """Yield batches of whole conversations. Those that the `holders` hold back come last."""
+    batch, gathered = Batch(), _conversations(rows)
+    for signal in holders:
+        gathered = _held_back(gathered, signal)
+    for each in gathered:
         if isinstance(each, Conversation):
-            each.turns.sort(key=lambda turn: turn.time or _NO_TIME)
             batch.conversations.append(each)
             batch.starts += [len(batch.readable)] * len(each.turns)
             batch.readable += each.turns
@@ -57,6 +60,18 @@ def of_conversations(rows: Iterable[Row]) -> Iterator[Batch]:
             batch = Batch()
     if batch.rows:
         yield batch
+
+
+def _held_back(gathered: Iterable[Conversation | Row], signal: BaseSignal) -> Iterator[Conversation | Row]:
+    for each in gathered:
+        if ready := signal.hold(each) if isinstance(each, Conversation) else each:
+            yield ready
+    yield from signal.release()
+
+
+def _in_order(conversation: Conversation) -> Conversation:
+    conversation.turns.sort(key=lambda turn: turn.time or _NO_TIME)
+    return conversation
 
 
 def _conversations(rows: Iterable[Row]) -> Iterator[Conversation | Row]:
@@ -75,5 +90,5 @@ def _conversations(rows: Iterable[Row]) -> Iterator[Conversation | Row]:
             if held > HELD_ROWS:
                 quietest = waiting.popitem(last=False)[1]
                 held -= len(quietest.turns)
-                yield quietest
-    yield from waiting.values()
+                yield _in_order(quietest)
+    yield from map(_in_order, waiting.values())

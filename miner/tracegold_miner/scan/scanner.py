@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -56,7 +57,8 @@ class Scanner:
         on_progress: Callable[[int], None] | None = None,
     ) -> Summary:
         summary, repeats_before = Summary.below(ceilings), self.routes.slow_repeats
-        cut = batches.of_conversations if self._needs_conversations else batches.of_rows
+        holders = [signal for signal in self.signals if signal.holds_conversations]
+        cut = partial(batches.of_conversations, holders=holders) if self._needs_conversations else batches.of_rows
         with silenced():
             for batch in cut(partition.rows()):
                 outcomes = self._judge(batch, summary, ceilings, outputs.findings)
@@ -100,6 +102,8 @@ class Scanner:
                     if isinstance(verdict, BaseException):
                         if outcome is errored and outcomes[index] is not errored:
                             summary.note_problem(errored, _describe(verdict), f"id {rows[index].id}")
+                        elif isinstance(verdict, Unasked):
+                            summary.limits_reached.add(str(verdict))
                     elif verdict and (outcome is flagged or outcome is agreed):
                         kept.append((number, index, verdict))
                 if outcome > outcomes[index]:

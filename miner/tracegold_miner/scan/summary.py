@@ -49,6 +49,8 @@ class Summary:
     traffic: Traffic = field(default_factory=Traffic)
     counts: Counter[tuple[int, str]] = field(default_factory=Counter)
     """What each signal counted for its notes, by its index."""
+    limits_reached: set[str] = field(default_factory=set)
+    """The message of each `Unasked`."""
     ungrouped: int = 0
     slow_repeats: int = 0
     """Slow calls to the router that repeated a question. It depends on timing, so it must reach no result."""
@@ -68,6 +70,7 @@ class Summary:
         for (outcome, reason), (count, place) in later.problems.items():
             self.note_problem(outcome, reason, place, count)
         self.counts.update(later.counts)
+        self.limits_reached |= later.limits_reached
         self.ungrouped += later.ungrouped
         self.slow_repeats += later.slow_repeats
         self.traffic.merge(later.traffic)

@@ -13,6 +13,7 @@ from pydantic import ConfigDict
 from tracegold.config.schema import SignalConfig
 from tracegold.config.suites import Kind, SuiteConfig
 from tracegold.project import Project
+from tracegold.util.values import KeyPath
 from tracegold_miner.model.conversation import Conversation
 from tracegold_miner.model.finding import Entry, Finding
 from tracegold_miner.model.interaction import Interaction
@@ -20,7 +21,11 @@ from tracegold_miner.signals.fragments import FragmentFilter
 from tracegold_miner.signals.routes import BatchRoutes
 
 if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
     from tracegold_miner.language.embedding import Embed
+    from tracegold_miner.sanitise.sanitiser import Sanitiser
+
 
 T = TypeVar("T")
 Judgement = Iterable[Finding] | Finding | None
@@ -70,13 +75,36 @@ class SignalContext:
         return load_embedder(self.project)
 
 
+@dataclass(frozen=True)
+class LanguageModel:
+    model: Model
+    wait_before_retry: Callable[[BaseException, int], float | None]
+    """Returns the seconds to wait after an error and this many tries, or None to give up."""
+
+
+ModelLoader = Callable[[str, KeyPath], LanguageModel]
+"""Returns the model of that name, which the config gives at that place."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """What only the command's own process has, and its workers do not."""
+
+    index: int
+    """Of the signal's entry in the config."""
+    sanitiser: Sanitiser
+    load_model: ModelLoader | None
+    notify: Callable[[str], None]
+    """Shows a line at once, outside the result."""
+
+
 class BaseSignal:
     """Override `judge` or `judge_conversation`. To learn from the log first, set `sample_size` and override `fit`."""
 
     Settings: ClassVar[type[SignalSettings]] = SignalSettings
     suites: ClassVar[tuple[Kind, ...]] = get_args(Kind)
     """The kinds of suite that it can draft for."""
-    descriptions: ClassVar[Mapping[str, str]] = {}
+    descriptions: Mapping[str, str] = {}
     """For each kind of finding, the words that describe its groups."""
     sample_size = 0
     """The most rows, or conversations, that `fit` is given."""
@@ -103,6 +131,24 @@ class BaseSignal:
     @property
     def reads_conversations(self) -> bool:
         return type(self).judge_conversation is not BaseSignal.judge_conversation
+
+    @property
+    def holds_conversations(self) -> bool:
+        return type(self).hold is not BaseSignal.hold
+
+    def begin(self, command: Command) -> None:
+        """Get ready, before the log is read. A fault in the set-up should be raised here."""
+
+    def hold(self, conversation: Conversation) -> Conversation | None:
+        """Return the conversation to judge now: this one, one that was held back, or none.
+
+        Override it, with `release`, to choose among the whole window. The log is then read in the command's process.
+        """
+        return conversation
+
+    def release(self) -> Iterable[Conversation]:
+        """Return the conversations that are still held, once the whole window has been read."""
+        return ()
 
     def fit(self, sample: Sequence[Any]) -> Any:
         """Learn from a seeded sample of the window. The result is pickled, and is `self.learnt` in every worker."""

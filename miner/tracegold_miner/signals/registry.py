@@ -18,6 +18,7 @@ BUILT_IN = {
     "feedback": "feedback:FeedbackSignal",
     "tool_choice": "tool_choice:ToolChoiceSignal",
     "conversation": "conversation.signal:ConversationSignal",
+    "question": "question.signal:QuestionSignal",
     "trajectory": "trajectory:TrajectorySignal",
 }
 """Each is imported only if the config names it."""

@@ -107,12 +107,20 @@ class ConversationSignal(BaseSignal):
         signs = {finding.kind for finding in (*faults, *outliers)}
         return Judged(conversation, signs, self.learnt.peers.length_rank(conversation)), faults or outliers[-1:]
 
+    def _score(self, judged: Judged) -> float:
+        model = self.learnt.model
+        return model.score(judged) if model else default_score(judged.signs, judged.length_rank)
+
+    def suspicion(self, conversation: Conversation) -> float:
+        """Return the score that a conversation's findings have, also for one that has none."""
+        return self._score(self._judge(conversation, Counter())[0])
+
     def judge_conversation(self, conversation: Conversation) -> list[Finding] | None:
         if not any(turn.tools or turn.response for turn in conversation.turns):
             return None
-        (judged, findings), model = self._judge(conversation, self.counts), self.learnt.model
-        score = model.score(judged) if model else default_score(judged.signs, judged.length_rank)
-        if model and not findings and score >= _LIKELY:
+        judged, findings = self._judge(conversation, self.counts)
+        score = self._score(judged)
+        if self.learnt.model and not findings and score >= _LIKELY:
             findings = [
                 about_whole(Sign.LIKE_FAILURES, conversation, self.learnt.habits, "it is like those that failed")
             ]

@@ -1,0 +1,1 @@
+"""The `question` signal: the user's own model answers a question about each sanitised conversation."""
