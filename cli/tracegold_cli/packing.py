@@ -22,10 +22,13 @@ def drafts(context: typer.Context, as_json: a.Json = False, config: a.Config = N
     if context.invoked_subcommand:
         return
     from tracegold_cli import output
+    from tracegold_miner.curation.expectations import reassessed
     from tracegold_miner.report import overview
     from tracegold_miner.store.drafts import Drafts
 
-    pending, damaged = Drafts(a.open_project(config)).pending()
+    project = a.open_project(config)
+    stored, damaged = Drafts(project).pending()
+    pending = [reassessed(project, draft) for draft in stored]
     if as_json:
         output.json_line([draft.summary() for draft in pending])
     else:

@@ -6,9 +6,10 @@ import os
 import re
 import shlex
 import subprocess
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from tracegold.datasets.cases import InvalidCase, parse_case, with_text
+from tracegold.datasets.cases import InvalidCase, main_text, parse_case, with_text
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.routing.router import Router
@@ -20,6 +21,13 @@ from tracegold_miner.language.vocabulary import folded, is_ordinary
 from tracegold_miner.model.draft import NO_TOOL, Draft, Evidence
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.sanitiser import Sanitiser
+
+
+class Message(NamedTuple):
+    speaker: str
+    text: str
+    place: int | None
+    """Its index in the history, or None for the case's own message."""
 
 
 def with_labels(project: Project, draft: Draft, labels: dict[str, Any]) -> Draft:
@@ -47,6 +55,44 @@ def with_rubric(project: Project, draft: Draft, rubric: str) -> Draft:
         raise InputError(f"Draft {draft.id} is not for an agent suite, so it takes no rubric.")
     others = {key: value for key, value in draft.case.expected_output.items() if key != "rubric"}
     return edited(draft, expected={**others, "rubric": rubric.strip()} if rubric.strip() else others)
+
+
+def with_calls(project: Project, draft: Draft, text: str) -> Draft:
+    """Return an agent draft that expects just these calls, as they are typed. With none typed, it expects no call."""
+    calls = [call if isinstance(call, dict) else {"name": call} for call in read_calls(text)]
+    return with_labels(project, draft, {"tools": calls})
+
+
+def history_of(inputs: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return a case's history, which is empty if the file does not hold a list of mappings there."""
+    history = inputs.get("history")
+    return history if isinstance(history, list) and all(isinstance(item, dict) for item in history) else []
+
+
+def messages_of(inputs: Mapping[str, Any]) -> list[Message]:
+    """Return what a reviewer can reword in place: each message of the history, and then the case's own."""
+    found = [
+        Message(speaker, str(item[speaker]), index)
+        for index, item in enumerate(history_of(inputs))
+        for speaker in ("user", "agent")
+        if item.get(speaker) is not None
+    ]
+    if inputs.get("turns"):
+        return [*found, Message("user", str(inputs["turns"][-1]), None)]
+    return found if found and "message" not in inputs else [*found, Message("user", main_text(inputs), None)]
+
+
+def with_message(project: Project, draft: Draft, message: Message, text: str) -> Draft:
+    """Return the draft with one message reworded. Blank text removes a message of the history, and keeps any other."""
+    inputs, text = draft.case.inputs, text.strip()
+    if message.place is None:
+        return edited(draft, inputs=with_text(inputs, text)) if text else draft
+    history = [*inputs["history"]]
+    history[message.place : message.place + 1] = [{message.speaker: text}] if text else []
+    try:
+        return _with_case(project, draft, {"inputs": {**inputs, "history": history}})
+    except InvalidCase as error:
+        raise InputError(f"Nothing was changed: {error}") from None
 
 
 def labels_on_card(draft: Draft) -> list[str]:
@@ -93,9 +139,13 @@ def with_flags(
 def hideable_words(draft: Draft) -> list[str]:
     """Return the words of a draft that are not stand-ins already, the least ordinary first."""
     found: dict[str, str] = {}
-    inputs = [value for key, value in draft.case.inputs.items() if key != "context"]
-    arguments = [step.get("arguments") for step in draft.observed.get("steps") or () if isinstance(step, dict)]
-    for _, value in leaves([inputs, draft.earlier_turn, arguments, [each.message for each in draft.evidence]]):
+    inputs = [value for key, value in draft.case.inputs.items() if key not in ("context", "history")]
+    steps = [step for step in draft.observed.get("steps") or () if isinstance(step, dict)]
+    events = [
+        value for each in (*history_of(draft.case.inputs), *steps) for key, value in each.items() if key != "tool"
+    ]
+    said = [draft.earlier_turn, draft.observed.get("answer"), *(each.message for each in draft.evidence)]
+    for _, value in leaves([inputs, events, said]):
         if isinstance(value, str) or type(value) is int:
             covered = stand_ins.places(str(value))
             for word in re.finditer(r"[^\W_](?:[\w.@/-]*[^\W_])?", str(value)):

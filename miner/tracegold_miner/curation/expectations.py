@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,18 +12,27 @@ from pydantic import ValidationError
 from tracegold.assessment.worth import Weakness, logged_run, weakness
 from tracegold.errors import InputError
 from tracegold.project import Project
+from tracegold.util.values import plain
 from tracegold_miner.model.draft import Draft
+
+_QUOTED_OR_KEY = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|([\w.$@-]+)\s*=""")
 
 
 def weakness_of(project: Project, draft: Draft) -> Weakness | None:
     """Return why an agent draft, as it stands now, is no test. None also for one that is not valid."""
-    if project.suite(draft.suite).kind != "agent":
+    suite = project.config.suites.get(draft.suite)
+    if suite is None or suite.kind != "agent":
         return None
     logged = logged_run(draft.observed) if draft.group.weight else None
     try:
         return weakness(draft.case.inputs, draft.case.expected_output, logged)
     except ValidationError:
         return None
+
+
+def reassessed(project: Project, draft: Draft) -> Draft:
+    """Return the draft with `needs_expectation` worked out again, since it may be old or edited."""
+    return draft.model_copy(update={"needs_expectation": weakness_of(project, draft) is not None})
 
 
 def name_of(call: Any) -> str:
@@ -54,10 +64,11 @@ def read_calls(text: str) -> list[Any]:
 
 
 def _read_arguments(text: str) -> dict[str, Any] | None:
+    """Read what follows a call's bracket as a mapping, since a key such as `from` could not be in a Python call."""
+    inside, closes, after = text.rpartition(")")
+    mapping = _QUOTED_OR_KEY.sub(lambda found: f"{found[1]!r}:" if found[1] else found[0], inside)
     try:
-        call = ast.parse(f"f({text}", mode="eval").body
-        if isinstance(call, ast.Call) and not call.args:
-            return {each.arg: ast.literal_eval(each.value) for each in call.keywords if each.arg}
+        given = ast.literal_eval(f"{{{mapping}}}")
     except (SyntaxError, ValueError, TypeError):
-        pass
-    return None
+        return None
+    return dict(plain(given)) if closes and not after.strip() and isinstance(given, dict) else None

@@ -124,7 +124,7 @@ class ReviewSession:
             self._refuse_unknown_categories(draft, (case.expected_output or {}).get("categories", ()))
         if weakness := weakness_of(self.project, draft):
             raise InputError(
-                f"Draft {draft.id} is no test yet: {weakness.value}. Give it the right call (`l` in review, or "
+                f"Draft {draft.id} is no test yet: {weakness.value}. Give it the right call (`c` in review, or "
                 "promote --expected) or a rubric (`b` in review, or promote --rubric)."
             )
         if not case.expected_output:

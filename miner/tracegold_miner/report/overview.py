@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tracegold_miner.model.group import Group
     from tracegold_miner.pipeline.mining import Mined
 
+_UNKNOWN = "needs an expectation"
 _BLIND_SPOTS = {
     "unclaimed_tools": "Tools that no category claims",
     "untested_categories": "Busy categories with no case",
@@ -97,13 +98,18 @@ def waiting(drafts: Sequence[Draft]) -> Section:
             draft.id,
             f"{draft.group.count:,}",
             one_line(main_text(draft.case.inputs), 80),
-            one_line(expectation(draft.case.expected_output), 50),
+            _UNKNOWN if draft.needs_expectation else one_line(expectation(draft.case.expected_output), 50),
             {True: "yes", False: "NO", None: "–"}[draft.reproduces],
         ]
         for draft in drafts
     ]
+    lacking = sum(draft.needs_expectation for draft in drafts)
+    advice = f"The right behaviour is not known for {lacking:,}. `promote` takes it as --expected or --rubric."
     return Section(
-        f"{counted(len(drafts), 'draft')} pending", columns=["Id", "Seen", "Input", "Proposed", "Repro"], rows=rows
+        f"{counted(len(drafts), 'draft')} pending",
+        [advice] if lacking else [],
+        columns=["Id", "Seen", "Input", "Proposed", "Repro"],
+        rows=rows,
     )
 
 

@@ -14,15 +14,17 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from tracegold.datasets.cases import main_text, with_text
+from tracegold.datasets.cases import main_text
 from tracegold.errors import InputError, TracegoldError
+from tracegold.project import Project
 from tracegold.usercode import callables
-from tracegold.util.text import counted, one_line, printable
+from tracegold.util.text import counted
 from tracegold_miner.curation import agent_slips, editing
+from tracegold_miner.curation.expectations import weakness_of
 from tracegold_miner.curation.originals import fetch_original
-from tracegold_miner.curation.session import REASONS, Change, ReviewSession, edited
+from tracegold_miner.curation.session import REASONS, Change, ReviewSession
 from tracegold_miner.model.draft import Draft
-from tracegold_miner.review import cards, dialogs
+from tracegold_miner.review import cards, dialogs, wording
 from tracegold_miner.review.cards import Line, plain
 
 KEYS = (
@@ -34,6 +36,9 @@ KEYS = (
     ("e", "edit", "Edit or trim the text here"),
     ("E", "editor", "Edit the whole case in $EDITOR"),
     ("l", "labels", "Change the expected labels"),
+    ("c", "calls", "Type the calls that an agent should make, with their arguments"),
+    ("b", "rubric", "Write a rubric, for a judge to score an agent by"),
+    ("f", "fold", "Unfold long results, or fold them again"),
     ("x", "hide", "Turn a word that was missed into a stand-in"),
     ("o", "original", "Look at the original row, fetched now and not stored"),
     ("A", "accept_group", "Accept the whole group"),
@@ -66,7 +71,7 @@ class Reviewer(App[None]):
         self._queue = list(self._pending)
         self._unfinished: dict[str, str] = {}
         self._results: dict[str, tuple[Draft, list[Line]]] = {}
-        self._examining = False
+        self._examining = self._unfolded = False
         self._first_note = (
             plain(f"Skipped {counted(len(notes), 'damaged draft')}. {notes[0]}", "yellow") if notes else Text()
         )
@@ -118,14 +123,19 @@ class Reviewer(App[None]):
             nearest = None
             with suppress(InputError):  # it is reported when the draft is accepted
                 nearest = self.session.nearest_case(draft)
-            results = self._results_of(draft) or [("Today", plain("checking…", "dim"))]
+            results = self._results_of(draft)
+            results = [("Today", plain("checking…", "dim"))] if results is None else results
             if agent_slips.is_misroute(self.session.project, draft):
                 results = [*results, ("", plain("If the router was right, press w.", "dim"))]
-            body = cards.card(draft, self.session.project.suite(draft.suite).kind, nearest, results)
+            kind, weakness = self.session.project.suite(draft.suite).kind, weakness_of(self.session.project, draft)
+            body = cards.card(draft, kind, nearest, results, weakness, self._unfolded)
         main.query_one("#card", Static).update(body)
         if note is not None:
             main.query_one("#note", Static).update(note)
-            main.query_one("#body", VerticalScroll).scroll_home(animate=False)
+            scroll, resumes = main.query_one("#body", VerticalScroll), draft and editing.history_of(draft.case.inputs)
+            scroll.anchor(bool(resumes))  # the fault is at the end of a conversation
+            if not resumes:
+                scroll.scroll_home(animate=False)
         self._examine_ahead()
 
     def _results_of(self, draft: Draft) -> list[Line] | None:
@@ -151,12 +161,8 @@ class Reviewer(App[None]):
                         plain(f"found: {', '.join(kinds)}", "bold red") if kinds else plain("none found", "green"),
                     )
                 )
-            (score,) = self.session.scores([draft])
-            today = "not run here" if score is None else "passes" if score.passed else "fails"
-            if score and not score.passed and (draft.is_edited or not draft.reproduces):
-                today = one_line(score.why, 150)
-            today += "; it will be locked" if score and score.passed else "; it will be open"
-            lines.append(("Today", plain(today)))
+            if not weakness_of(self.session.project, draft):
+                lines.append(cards.today(draft, self.session.scores([draft])[0]))
         except Exception as error:
             lines.append(
                 (
@@ -306,14 +312,29 @@ class Reviewer(App[None]):
                 self._show(plain("Edited.", "dim"))
 
     def action_edit(self) -> None:
-        inputs = self._current().case.inputs
-        shown = printable(str(inputs["turns"][-1]) if inputs.get("turns") else main_text(inputs))
+        def save(message: editing.Message, text: str) -> None:
+            self._change(lambda draft: editing.with_message(self.session.project, draft, message, text))
 
-        def save(text: str | None) -> None:
-            if text and text.strip() and text != shown:
-                self._change(lambda draft: edited(draft, inputs=with_text(inputs, text.strip())))
+        dialogs.ask_rewording(self, editing.messages_of(self._current().case.inputs), save)
 
-        self.push_screen(dialogs.Edit(shown), save)
+    def action_calls(self) -> None:
+        shown = wording.calls(self._current().case.expected_output.get("tools") or ())
+        self._ask_for_agent(dialogs.Edit(shown, "Calls, as tool(key='value')"), editing.with_calls)
+
+    def action_rubric(self) -> None:
+        shown = str(self._current().case.expected_output.get("rubric") or "")
+        self._ask_for_agent(dialogs.Edit(shown, "Rubric for the judge"), editing.with_rubric)
+
+    def _ask_for_agent(self, dialog: dialogs.Edit, apply: Callable[[Project, Draft, str], Draft]) -> None:
+        project = self.session.project
+        if project.suite(self._current().suite).kind == "agent":
+            dialogs.push(self, dialog, lambda text: self._change(lambda draft: apply(project, draft, text)))
+        else:
+            self._show(plain("That key is for an agent's drafts. Press l to change the labels.", "dim"))
+
+    def action_fold(self) -> None:
+        self._unfolded = not self._unfolded
+        self._show()
 
     def action_editor(self) -> None:
         def edit(draft: Draft) -> Draft:

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
+from tracegold.assessment.worth import Weakness
 from tracegold.datasets.cases import main_text
 from tracegold.trajectories.trajectory import describe_call
 from tracegold.util.text import one_line, printable
 from tracegold.util.values import as_text
+from tracegold_miner.curation.editing import history_of
 from tracegold_miner.model.draft import NO_TOOL, Draft
+from tracegold_miner.model.scoring import Score
 from tracegold_miner.review.wording import expectation
 from tracegold_miner.sanitise import stand_ins
 
 Line = tuple[str, Text]
-STAND_IN, TRIGGER = "underline cyan", "bold black on yellow"
+STAND_IN, TRIGGER, FAULT = "underline cyan", "bold black on yellow", "bold white on red"
+_FOLDED = 40
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -35,15 +39,48 @@ def marked(text: str, trigger: str | None = None) -> Text:
     return shown
 
 
-def input_lines(inputs: Mapping[str, Any], trigger: str | None = None) -> Iterator[Line]:
-    turns = inputs.get("turns") or [main_text(inputs)]
+def _data(value: Any, unfolded: bool, style: str = "") -> Text:
+    """Return a result. Unless `unfolded`, a long one is cut, and says how much more there is."""
+    shown = marked(as_text(value) if unfolded else " ".join(as_text(value).split()))
+    shown.stylize_before(style)
+    if unfolded or len(shown) <= 2 * _FOLDED:
+        return shown
+    return shown[:_FOLDED] + plain(f"… {len(shown) - _FOLDED:,} more (f)", "yellow")
+
+
+def _call(step: Mapping[str, Any], unfolded: bool) -> Text:
+    """Return a call and its outcome. In a history, `error` is the error; in a logged step, it is a flag."""
+    shown = marked(describe_call(str(step.get("tool")), step.get("arguments") or {}))
+    error = step.get("error")
+    result = error if isinstance(error, str) else step.get("result")
+    if step.get("executed") is False:
+        return shown + plain(" → not run", "dim")
+    if error:
+        return shown + plain(" ✗ ", "red") + _data("failed" if result is None else result, unfolded, "red")
+    return shown if result is None else shown + plain(" → ", "dim") + _data(result, unfolded, "dim")
+
+
+def input_lines(inputs: Mapping[str, Any], trigger: str | None = None, unfolded: bool = True) -> Iterator[Line]:
+    """Yield what the system is given, with what was said last at the end. A history is shown as a conversation."""
+    history = history_of(inputs)
+    for item in history:
+        speaker = next((key for key in ("user", "agent") if item.get(key) is not None), None)
+        yield (
+            (speaker.capitalize(), marked(str(item[speaker]), trigger)) if speaker else ("Call", _call(item, unfolded))
+        )
+    turns = inputs.get("turns") or ([] if history and inputs.get("message") is None else [main_text(inputs)])
     for number, turn in enumerate(turns, 1):
-        yield ("Input" if number == len(turns) else f"Turn {number}"), marked(str(turn), trigger)
+        yield "User" if history else "Input" if number == len(turns) else f"Turn {number}", marked(str(turn), trigger)
+
+
+def setting_lines(inputs: Mapping[str, Any], unfolded: bool = True) -> Iterator[Line]:
+    """Yield the inputs that nobody said: the context, the carried columns and the stubs."""
     if inputs.get("context"):
         yield "Context", plain(as_text(inputs["context"]))
-    for key, heading in (("extra", ""), ("tool_results", "→ ")):
-        for name, value in inputs[key].items() if isinstance(inputs.get(key), dict) else ():
-            yield one_line(f"{heading}{name}", 28), marked(as_text(value))
+    for name, value in inputs["extra"].items() if isinstance(inputs.get("extra"), dict) else ():
+        yield one_line(name, 28), marked(as_text(value))
+    for name, value in inputs["tool_results"].items() if isinstance(inputs.get("tool_results"), dict) else ():
+        yield one_line(f"→ {name}", 28), _data(value, unfolded, "dim")
 
 
 def _answered(draft: Draft) -> Iterator[Line]:
@@ -53,12 +90,26 @@ def _answered(draft: Draft) -> Iterator[Line]:
     )
 
 
-def _steps(draft: Draft) -> Iterator[Line]:
+def _logged_run(draft: Draft, unfolded: bool) -> Iterator[Line]:
     steps = [step for step in draft.observed.get("steps") or () if isinstance(step, dict)]
     if draft.observed.get("steps") == []:
         yield "Called", plain(NO_TOOL, "red" if draft.group.weight else "")
-    for number, step in enumerate(steps, 1):
-        yield f"Step {number}", marked(describe_call(str(step.get("tool")), step.get("arguments") or {}))
+    lines = [(f"Step {number}", _call(step, unfolded)) for number, step in enumerate(steps, 1)]
+    lines += [("Answer", marked(as_text(draft.observed["answer"])))] if draft.observed.get("answer") else []
+    for index, (name, text) in enumerate(lines):
+        is_faulty = draft.group.weight and index == draft.faulty_step
+        yield name, Text.assemble(("▶ at fault", FAULT), " ", text) if is_faulty else text
+
+
+def _proposal(draft: Draft, weakness: Weakness | None) -> Iterator[Line]:
+    if draft.case.expected_output or not weakness:
+        proposed = marked(expectation(draft.case.expected_output))
+        proposed.style = "dim" if weakness else "bold green"
+        yield "Proposed", proposed
+    if weakness:
+        so_far = f" As it is, {weakness.value}." if draft.case.expected_output else ""
+        advice = f"The right behaviour is not known.{so_far} Press c to expect a call, or b for a rubric."
+        yield "Needs", plain(advice, "bold yellow")
 
 
 def _evidence(draft: Draft) -> Iterator[Line]:
@@ -67,28 +118,31 @@ def _evidence(draft: Draft) -> Iterator[Line]:
         yield "" if number else "Like requests", marked(each.message) + got
 
 
-_OBSERVED: dict[str, Callable[[Draft], Iterator[Line]]] = {
-    "routing": _answered,
-    "classification": _answered,
-    "agent": _steps,
-}
-
-
-def card(draft: Draft, kind: str, nearest: Mapping[str, Any] | None, results: list[Line]) -> Table:
+def card(
+    draft: Draft,
+    kind: str,
+    nearest: Mapping[str, Any] | None,
+    results: list[Line],
+    weakness: Weakness | None = None,
+    unfolded: bool = False,
+) -> Table:
     """Draw a draft. `results` are what scoring and the search for personal data have found so far."""
     reproduces = {
         True: plain("yes", "green"),
         False: plain("no: the fault went with the personal data, or is fixed", "yellow"),
         None: plain("not known", "dim"),
     }
+    inputs, resumes = draft.case.inputs, bool(history_of(draft.case.inputs))
+    said, setting = input_lines(inputs, draft.group.trigger, unfolded), setting_lines(inputs, unfolded)
     lines: list[Line] = [
         *([("Earlier turn", marked(draft.earlier_turn))] if draft.earlier_turn else []),
-        *input_lines(draft.case.inputs, draft.group.trigger),
-        ("", Text()),
-        *_OBSERVED[kind](draft),
-        ("Proposed", plain(expectation(draft.case.expected_output), "bold green")),
+        *([*setting, *said] if resumes else [*said, *setting]),
+        ("", plain("── the case resumes here; the log went on ──" if resumes else "", "dim")),
+        *(_logged_run(draft, unfolded) if kind == "agent" else _answered(draft)),
+        *([("", Text())] if resumes else []),
+        *_proposal(draft, weakness),
         ("Why", plain(draft.why)),
-        *([] if draft.is_edited else [("Reproduces", reproduces[draft.reproduces])]),
+        *([] if draft.is_edited or weakness else [("Reproduces", reproduces[draft.reproduces])]),
         *results,
         *([("", Text()), *_evidence(draft)] if draft.evidence else []),
     ]
@@ -100,6 +154,16 @@ def card(draft: Draft, kind: str, nearest: Mapping[str, Any] | None, results: li
             ("Nearest case", plain(f"{one_line(main_text(nearest['inputs']), 120)}  ⇒ {summary}", "dim")),
         ]
     return grid(lines)
+
+
+def today(draft: Draft, score: Score | None) -> Line:
+    """Say how the case does against today's code, and so which status it will get."""
+    said = "not run here" if score is None else "passes" if score.passed else "fails"
+    if score is None and draft.case.expected_output.get("rubric"):
+        said = "not judged here"
+    if score and not score.passed and (draft.is_edited or not draft.reproduces):
+        said = one_line(score.why, 150)
+    return "Today", plain(f"{said}; it will be {'locked' if score and score.passed else 'open'}")
 
 
 def grid(lines: list[Line]) -> Table:

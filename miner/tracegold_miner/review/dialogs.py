@@ -15,6 +15,9 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static, TextArea
 
 from tracegold.project import Project
+from tracegold.util.text import one_line, printable
+from tracegold_miner.curation.editing import Message
+from tracegold_miner.curation.expectations import name_of
 from tracegold_miner.review.cards import plain
 
 T = TypeVar("T")
@@ -88,8 +91,8 @@ class _SubmittingArea(TextArea):
 
 
 class Edit(Dialog[str]):
-    def __init__(self, text: str) -> None:
-        super().__init__("Edit", "enter saves, ctrl+n breaks the line, esc cancels")
+    def __init__(self, text: str, title: str = "Edit") -> None:
+        super().__init__(title, "enter saves, ctrl+n breaks the line, esc cancels")
         self._area = _SubmittingArea(text, soft_wrap=True, compact=True)
 
     def content(self) -> ComposeResult:
@@ -157,6 +160,25 @@ def push(app: App[Any], dialog: Dialog[T], then: Callable[[T], None]) -> None:
     app.push_screen(dialog, answered)
 
 
+def ask_rewording(app: App[Any], messages: Sequence[Message], done: Callable[[Message, str], None]) -> None:
+    """Ask for a message's new words, and first which message if there are several."""
+
+    def edit(message: Message) -> None:
+        shown = printable(message.text)
+        dialog = Edit(shown, "Edit" if message.place is None else "Edit, or empty to drop")
+        push(app, dialog, lambda text: done(message, text) if text != shown else None)
+
+    if len(messages) == 1:
+        edit(messages[0])
+        return
+    labelled = {
+        f"{each.speaker}: {one_line(each.text, 50)}".ljust(57) + f"#{n}": each for n, each in enumerate(messages, 1)
+    }
+    push(
+        app, Pick("Edit which message?", list(labelled), list(labelled)[-1:]), lambda picked: edit(labelled[picked[0]])
+    )
+
+
 def ask_tool(app: App[Any], tools: Sequence[str], done: Callable[[str], None]) -> None:
     """Ask which tool the agent should have called: one of `tools`, or any name if there are none."""
     title = "Which tool should the agent have called?"
@@ -178,10 +200,17 @@ def ask_labels(
     config = project.suite(suite)
     if config.kind != "classification":
         key = "categories" if config.kind == "routing" else "tools"
-        ticked = {each if isinstance(each, str) else each["name"]: each for each in current.get(key) or ()}
+        old = current.get(key) or ()
+        ticked = [name_of(each) for each in old]
         choices = sorted({*known, *ticked, *(project.config.routing.categories if key == "categories" else ())})
-        picker = Pick(f"Expected {key}", choices, list(ticked), several=True)
-        push(app, picker, lambda picked: done({key: [ticked.get(name, name) for name in picked]}))
+        picker = Pick(f"Expected {key}", choices, ticked, several=True)
+
+        def chosen(picked: list[str]) -> None:
+            """Calls that stay keep their order and their arguments."""
+            kept = [each for each in old if name_of(each) in picked]
+            done({key: [*kept, *(name for name in picked if name not in ticked)] if key == "tools" else picked})
+
+        push(app, picker, chosen)
         return
 
     def ask(labels: dict[str, Any]) -> None:

@@ -48,7 +48,9 @@ class SecondReviewer(App[None]):
             return
         status = f"Second opinion on {review.suite} · {position + 1} of {len(review.cases)} · esc, then s, u or q"
         self._main.query_one("#top", Static).update(cards.plain(status))
-        self._main.query_one("#card", Static).update(cards.grid(list(cards.input_lines(review.cases[position].inputs))))
+        inputs = review.cases[position].inputs
+        lines = [*cards.input_lines(inputs), *cards.setting_lines(inputs)]
+        self._main.query_one("#card", Static).update(cards.grid(lines))
         self.action_label()
 
     def action_label(self) -> None:

@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tracegold.trajectories.trajectory import describe_call
 from tracegold_miner.model.draft import NO_TOOL
+
+
+def calls(expected: Sequence[Any]) -> str:
+    """Write expected calls as a reviewer would type them: `look, move(to='York')`."""
+    named = (each if isinstance(each, dict) else {"name": each} for each in expected)
+    return ", ".join(
+        describe_call(str(each.get("name")), each["arguments"]) if each.get("arguments") else str(each.get("name"))
+        for each in named
+    )
 
 
 def expectation(values: Mapping[str, Any]) -> str:
@@ -14,8 +24,8 @@ def expectation(values: Mapping[str, Any]) -> str:
         return (", ".join(map(str, values["categories"] or ())) or "nothing") + (
             f" → {values['agent']}" if values.get("agent") else ""
         )
-    if values.get("tools") == []:
-        values = {**values, "tools": NO_TOOL}
+    if isinstance(values.get("tools"), list):
+        values = {**values, "tools": calls(values["tools"]) or NO_TOOL}
     spelled = {
         key: ", ".join(map(str, value)) if isinstance(value, list) else value
         for key, value in values.items()

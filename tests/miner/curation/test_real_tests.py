@@ -77,9 +77,9 @@ def test_each_old_call_is_kept_once():
 
 
 def test_calls_are_read_as_they_are_shown():
-    assert read_calls("get-item, move(to='A, (B)', seats=[1, 2]), end()") == [
+    assert read_calls("get-item, move(from='A, x=(B)', seats=[1, 2]), end()") == [
         "get-item",
-        {"name": "move", "arguments": {"to": "A, (B)", "seats": [1, 2]}},
+        {"name": "move", "arguments": {"from": "A, x=(B)", "seats": [1, 2]}},
         {"name": "end", "arguments": {}},
     ]
     with pytest.raises(InputError, match="Write a call as"):

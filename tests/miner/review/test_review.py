@@ -4,21 +4,17 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import time
-from functools import partial
 
 import pytest
 
 from support import databases
+from support.reviewing import drive, own_modules, reviewer, text_of  # noqa: F401
 from support.workspace import COMMAND, REPOSITORY, add_agent_suite, classifier, routing_case
 from tracegold.errors import InputError
 from tracegold.project import load_project
-from tracegold_cli import bridge
 from tracegold_miner.curation import editing
 from tracegold_miner.curation.second_opinions import SecondReview
-from tracegold_miner.curation.session import ReviewSession
-from tracegold_miner.review.app import Reviewer
 from tracegold_miner.review.second_app import SecondReviewer
 from tracegold_miner.store.drafts import Drafts
 
@@ -28,47 +24,10 @@ ROWS = [
 ] + [("Remind me in April", "calendar_x")]
 
 
-@pytest.fixture(autouse=True)
-def own_modules(monkeypatch):
-    """These tests import a project's code into this process, so each must start without the last one's."""
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    yield
-    for name in ("router", "app"):
-        sys.modules.pop(name, None)
-
-
 @pytest.fixture
 def mined(ws):
     ws.routed(ROWS, cases=[routing_case("held", "Book a taxi on the night shift", ["transport"])]).run("mine")
     return ws
-
-
-def reviewer(ws):
-    project = load_project(ws.root)
-    session = ReviewSession(project, bridge.scorer(project))
-    return Reviewer(session, *session.queue())
-
-
-def text_of(app):
-    return "\n".join(strip.text for strip in app.screen._compositor.render_strips(app.size))
-
-
-def drive(app, *steps):
-    """Press keys at 80 by 24. A callable is awaited until it is true of the screen. Returns the last screen."""
-
-    screen = partial(text_of, app)
-
-    async def play():
-        async with app.run_test(size=(80, 24)) as pilot:
-            for step in (*steps, lambda text: "checking" not in text):
-                for _ in range(400 if callable(step) else 0):
-                    await pilot.pause(0.02)
-                    if step(screen()):
-                        break
-                assert step(screen()) if callable(step) else await pilot.press(*step.split()) is None, screen()
-            return screen()
-
-    return asyncio.run(play())
 
 
 def only(word):
