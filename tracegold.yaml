@@ -27,6 +27,7 @@ signals:
 - {kind: routing, suite: routing-mined}
 - {kind: rephrase, suite: routing-mined}
 - {kind: tool_choice, suite: tools-mined}
+- {kind: conversation, suite: conversations}
 
 sanitise:
   names: model
@@ -72,6 +73,14 @@ suites:
     setup: example.agents:seeded_database
     model: ${MODEL_NAME}
     gate: ["pass_rate >= 0.8"]
+
+  # Cases that resume a conversation. The rule-driven model runs them, so they are free.
+  conversations:
+    kind: agent
+    dataset: datasets/conversations.yaml
+    agent: example.agents:agent_for
+    setup: example.agents:seeded_database
+    gate: ["pass_rate >= 1"]
 
   alerts:
     kind: classification

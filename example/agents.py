@@ -173,5 +173,7 @@ def agent_for(
     inputs: dict[str, Any], database: sqlite3.Connection
 ) -> tuple[Agent[Deps, Reply | DeferredToolRequests], Deps]:
     """The suite's `agent`. It routes as production does, so a misroute fails an agent case too."""
-    categories = set().union(*(classify_intent(turn) for turn in inputs.get("turns") or [inputs["message"]]))
+    earlier = [item.get("user") for item in inputs.get("history", ())]
+    said = filter(None, [*earlier, *inputs.get("turns", ()), inputs.get("message")])
+    categories = set().union(*map(classify_intent, said))
     return AGENTS[select_agent(categories)], Deps(database)

@@ -117,13 +117,22 @@ def _build(branch: str) -> Plan:
     return f"The build is {(yield 'code_build_status', {'branch': branch}) if status == 'running' else status}."
 
 
+@rule(r"thermostat to (\d+)")
+def _thermostat(degrees: str) -> Plan:
+    """Has a planted fault, which the demo finds in the log and mends."""
+    try:  # noqa: SIM105
+        yield "home_thermostat", {"degrees": int(degrees)}
+    except Halt:
+        pass  # carries on as if the call had worked
+    return f"I have set the thermostat to {degrees}."
+
+
 _one_call(r"(?:inbox|emails?) (?:for|from|about) (.+)", "email_search", lambda query: {"query": query})
 _one_call(rf"(?:calendar|meetings).*?{_DAY}", "calendar_list", lambda day: {"day": day})
 _one_call(r"train to (\w+)", "transport_trains", lambda city: {"destination": city})
 _one_call(r"pause", "music_pause")
 _one_call(r"play (?:some )?(.+)", "music_play", lambda query: {"query": query})
 _one_call(r"(on|off) the (\w+) lights?", "home_lights", lambda state, room: {"room": room, "on": state == "on"})
-_one_call(r"thermostat to (\d+)", "home_thermostat", lambda degrees: {"degrees": int(degrees)})
 _one_call(r"on (?:my|the) shopping list", "shopping_list")
 _one_call(r"pull requests", "code_pull_requests")
 
@@ -159,11 +168,10 @@ def _respond(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
         for result in (part for part in parts[asked[-1] :] if isinstance(part, ToolReturnPart)):
             failures = failures + 1 if result.outcome == "failed" else 0
             if result.outcome == "denied" or failures == 2:
-                raise Halt(
-                    "Sorry, that failed twice, so I have stopped." if failures else "All right, I have left it.",
-                    "blocked",
-                )
-            tool, arguments = (tool, arguments) if failures else plan.send(result.content)
+                said = "Sorry, that failed twice, so I have stopped." if failures else "All right, I have left it."
+                tool, arguments = plan.throw(Halt(said, "blocked"))
+            elif not failures:
+                tool, arguments = plan.send(result.content)
         if tool not in {offered.name for offered in info.function_tools}:
             raise Halt("I have no tool for that.", "blocked")
     except (StopIteration, Halt) as ending:

@@ -137,6 +137,8 @@ SLIPS = {
 }
 """The tool that a request should get, and the one that the agent sometimes calls instead."""
 SLIP_RATE = 0.12
+WRITES = ("send", "create", "taxi", "play", "lights", "thermostat", "add", "start")
+OUTAGE_CONVERSATIONS = 12
 
 
 def _called(tool: str, channel: str, chance: random.Random) -> str:
@@ -177,9 +179,27 @@ def rows() -> Iterator[tuple[str, ...]]:
                 user,
                 channel,
                 message,
-                "Done." if tool else "Happy to help.",
+                "Done." if tool.endswith(WRITES) else "Here you are." if tool else "Happy to help.",
                 json.dumps([tool] if tool else []),
             )
+    yield from _outage(start)
+
+
+def _outage(start: datetime) -> Iterator[tuple[str, ...]]:
+    """Yield the conversations of a night when the thermostat was offline, and the agent said that it had set it."""
+    chance = random.Random(9)
+    for number in range(OUTAGE_CONVERSATIONS):
+        city, degrees = (chance.choice(SLOTS[slot].split("|")) for slot in ("city", "degrees"))
+        forecast = {"name": "weather_forecast", "arguments": {"city": city, "day": "today"}, "result": "Frost"}
+        failed = {"name": "home_thermostat", "arguments": {"degrees": int(degrees)}, "result": "Error: hub offline"}
+        turns = [
+            (f"What's the weather in {city} today?", "Frost", [forecast]),
+            (f"Set the thermostat to {degrees}", f"I have set the thermostat to {degrees}.", [failed, failed]),
+        ]
+        who = (f"s{CONVERSATIONS + number}", f"u{chance.randrange(150)}", chance.choice(["app", "web", "voice"]))
+        for turn, (message, response, calls) in enumerate(turns):
+            time = start + timedelta(minutes=18 * (number + 1), seconds=20 * turn)
+            yield (time.isoformat(), *who, message, response, json.dumps(calls))
 
 
 def write(path: Path) -> None:

@@ -39,12 +39,15 @@ class Census:
     def __init__(self) -> None:
         self.rows = 0
         self.has_times = self.has_labels = self.has_predictions = self.has_feedback = False
+        self.has_conversations = self.has_results = False
         self._tools, self._feedback = Counter[str](), Counter[str]()
         self._labels, self._routes, self._columns = (defaultdict[str, Counter[str]](Counter) for _ in range(3))
 
     def add(self, row: Interaction) -> None:
         self.rows += 1
         self.has_times |= row.time is not None
+        self.has_conversations |= row.conversation is not None or row.previous is not None
+        self.has_results |= any(step.error or step.result is not None for step in row.tools)
         self.has_labels |= row.label is not None
         self.has_predictions |= row.prediction is not None
         for step in row.tools:

@@ -134,7 +134,7 @@ def _config_steps(found: Survey) -> Iterator[str]:
     elif census.has_labels or census.has_predictions:
         yield "The log's labels or predictions do not look like a few classes, so no classification suite was written."
     if census.has_feedback and "feedback" not in kinds:
-        yield "The log's feedback is not used. The `feedback` signal needs a classification suite, and the bad values."
+        yield "The log's feedback is not used. Add a `feedback` signal, and say which values are bad."
     elif "feedback" in kinds:
         yield "Check that the `feedback` signal says which feedback is bad."
     if census.carried_columns:

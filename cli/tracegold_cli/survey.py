@@ -93,8 +93,9 @@ class Survey:
             (ROUTING_SUITE in self.suites and self.categories, "routing", ROUTING_SUITE, {}),
             (self.mines_tools, "tool_choice", AGENT_SUITE, {}),
             (self.mines_tools, "trajectory", AGENT_SUITE, {}),
+            (self.mines_tools and (census.has_conversations or census.has_results), "conversation", AGENT_SUITE, {}),
             (labelled and census.has_labels, "label", CLASSIFICATION_SUITE, agreed),
-            (labelled and census.bad_feedback, "feedback", CLASSIFICATION_SUITE, census.bad_feedback),
+            (census.bad_feedback, "feedback", CLASSIFICATION_SUITE if labelled else AGENT_SUITE, census.bad_feedback),
             (labelled, "tool_choice", CLASSIFICATION_SUITE, {}),
         ]
         return [{"kind": kind, "suite": suite, **keys} for is_allowed, kind, suite, keys in wanted if is_allowed]

@@ -11,16 +11,20 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from tracegold.datasets.cases import main_text
 from tracegold.errors import InputError, ServiceError, TracegoldError
+from tracegold.trajectories.trajectory import describe_call
 from tracegold.util import files
 from tracegold.util.sections import Section
 from tracegold_cli import output
 from tracegold_miner.language.embedding import SENTENCE_MODEL
+from tracegold_miner.review.wording import expectation
 from tracegold_miner.sanitise.detectors import name_model
 
 _FAULT = "return keyword in text"
 _FIX = 'return re.search(rf"\\b{keyword}(s|ed|ing)?\\b", text) is not None'
-_SUITE, _AGENT_SUITE = "routing-mined", "tools-mined"
+_AGENT_FAULT, _AGENT_FIX = "pass  # carries on as if the call had worked", "raise"
+_SUITE, _AGENT_SUITE, _CONVERSATION_SUITE = "routing-mined", "tools-mined", "conversations"
 
 
 def _bundled() -> Path:
@@ -62,7 +66,7 @@ def _slips(drafts: list[dict[str, Any]]) -> Section:
     rows = [
         [
             str(each["group"]["count"]),
-            each["case"]["inputs"].get("message") or each["case"]["inputs"]["turns"][-1],
+            main_text(each["case"]["inputs"]),
             ", ".join(step["tool"] for step in each["observed"]["steps"]) or "no tool",
             each["why"],
         ]
@@ -70,6 +74,18 @@ def _slips(drafts: list[dict[str, Any]]) -> Section:
         if each["suite"] == _AGENT_SUITE
     ]
     return Section(f"Drafts for {_AGENT_SUITE}", columns=["Seen", "Input", "Got", "Why it is a slip"], rows=rows)
+
+
+def _false_success(draft: dict[str, Any]) -> Section:
+    """Return what the logged agent did in one draft, and what the case expects instead."""
+    step = draft["observed"]["steps"][draft["faulty_step"]]
+    lines = [
+        f"user      {main_text(draft['case']['inputs'])}",
+        f"call      {describe_call(step['tool'], step['arguments'])} → {step['result']}",
+        f"agent     {draft['observed']['answer']}",
+        f"expected  {expectation(draft['case']['expected_output'])}",
+    ]
+    return Section(f"Draft {draft['id']}, seen {draft['group']['count']} times", lines)
 
 
 def walk(folder: Path | None) -> None:
@@ -123,6 +139,14 @@ def walk(folder: Path | None) -> None:
     files.write(router, faulty.replace(_FAULT, _FIX))
     output.heading("5. The agent slips too. Step 1 found these by what like requests got, which needs no router.")
     output.show([_slips(drafts)])
+    output.heading("6. It also claimed a success after an error. That case resumes the conversation, and fails today.")
+    lie = next(each for each in drafts if each["group"]["kind"] == "false_success")
+    output.show([_false_success(lie)])
+    tracegold("promote", lie["id"], "--reviewer", "demo")
+    output.say(f"example/rule_model.py\n-        {_AGENT_FAULT}\n+        {_AGENT_FIX}\n")
+    agent = folder / "example" / "rule_model.py"
+    files.write(agent, files.read_text(agent).replace(_AGENT_FAULT, _AGENT_FIX))
+    tracegold("lock", _CONVERSATION_SUITE)
     output.heading(
-        f"That is the loop. The fix is back in, and drafts are waiting: cd {folder}, and run `tracegold review`."
+        f"That is the loop. The fixes are in, and drafts are waiting: cd {folder}, and run `tracegold review`."
     )

@@ -1,0 +1,23 @@
+"""`init`, on the log of an agent that holds conversations."""
+
+import yaml
+
+from support.shop import STOPPED, faulty, stop, talk
+
+
+def signals(ws, rows):
+    ws.jsonl("log.jsonl", rows)
+    ws.run("init", "--log", "log.jsonl")
+    return yaml.safe_load(ws.read("tracegold.yaml"))["signals"]
+
+
+def test_conversations_and_their_feedback_are_mined_for_the_agent_suite(ws):
+    found = signals(ws, faulty(1, "lies") + talk(2, [stop(2)], STOPPED, feedback="down"))
+    assert {"kind": "conversation", "suite": "tools-real"} in found
+    assert {"kind": "feedback", "suite": "tools-real", "negative": ["down"]} in found
+    ws.configure(sanitise={"names": "list"})
+    assert {"false_success", "disliked"} <= {group["kind"] for group in ws.json("mine")["groups"]}
+
+
+def test_tool_results_are_enough_for_the_conversation_signal(ws):
+    assert {"kind": "conversation", "suite": "tools-real"} in signals(ws, [{"message": "Stop it", "tools": [stop(1)]}])
