@@ -98,7 +98,7 @@ def _logged_run(draft: Draft, unfolded: bool) -> Iterator[Line]:
     lines += [("Answer", marked(as_text(draft.observed["answer"])))] if draft.observed.get("answer") else []
     for index, (name, text) in enumerate(lines):
         is_faulty = draft.group.weight and index == draft.faulty_step
-        yield name, Text.assemble(("▶ at fault", FAULT), " ", text) if is_faulty else text
+        yield (f"▶ {name}", Text.assemble(text, " ", ("at fault", FAULT))) if is_faulty else (name, text)
 
 
 def _proposal(draft: Draft, weakness: Weakness | None) -> Iterator[Line]:

@@ -17,7 +17,7 @@ def test_the_faulty_step_is_marked_and_the_expected_call_shows_its_arguments(ws)
     project(ws, faulty(1, "mangles")).run("mine")
     screen = drive(reviewer(ws))
     assert "User  Please stop it" in screen
-    assert "Step 1  ▶ at fault stop_parcel(parcel='#" in screen
+    assert "▶ Step 1  stop_parcel(parcel='#" in screen
     assert "Step 2  stop_parcel(" in screen
     assert "Proposed  tools: stop_parcel(parcel='" in screen
 
