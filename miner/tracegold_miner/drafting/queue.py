@@ -122,7 +122,7 @@ class DraftQueue:
             case for each in (*cases.values(), *(existing_cases(project, suite) for suite in moved)) for case in each
         ]
         self._cases: dict[Any, Case] = {case.metadata.get("origin", {}).get("draft"): case for case in every}
-        self._taken = {*self._store.ids(), *self._cases, *(decision.draft for decision in decisions)}
+        self._taken = {*self._store.ids(), *self._cases, *(decision.draft for decision in decisions)} - {None}
         self._held: dict[tuple[str, str], list[Any]] = defaultdict(list)
         for suite, case in ((suite, case) for suite, each in cases.items() for case in each):
             self._held[suite, fingerprint(case.inputs)].append(case.expected_output)
