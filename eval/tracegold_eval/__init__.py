@@ -4,6 +4,7 @@
 - `load_run(path_or_id)` opens a saved record, and `compare_runs(before, after)` says what changed.
 - `assert_gate(name)` makes a suite's gate one pytest test.
 - `IntentMatch` and `AgentMatch` are pydantic-evals evaluators for routes.
+- `Stubs.current()` gives an agent `task` its case's history, stubs and approvals. A stub that fails raises `ToolError`.
 
 Every other name in this package is private.
 """

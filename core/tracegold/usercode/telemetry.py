@@ -16,6 +16,8 @@ from contextlib import AbstractContextManager, contextmanager
 _SDKS_OFF = {
     "OTEL_SDK_DISABLED": "true",
     "LANGFUSE_TRACING_ENABLED": "false",
+    "LANGSMITH_TRACING_V2": "false",  # of LangSmith's four switches, this is read first
+    "OPENAI_AGENTS_DISABLE_TRACING": "true",
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
     "LOGFIRE_IGNORE_NO_CONFIG": "1",
     **{f"OTEL_{signal}_EXPORTER": "none" for signal in ("TRACES", "METRICS", "LOGS")},

@@ -50,8 +50,11 @@ class Running:
 running: ContextVar[Running] = ContextVar("running")
 
 
+def first_error(error: BaseException) -> BaseException:
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def describe_error(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     said = str(error) or ("it took longer than the timeout" if isinstance(error, TimeoutError) else "")
     return f"{type(error).__name__}: {without_secrets(said)[:1000]}".rstrip(": ")  # a cut secret is not found

@@ -1,36 +1,40 @@
-"""Runs agent cases: a pydantic-ai agent with its tools stubbed, or the user's own task."""
+"""Runs agent cases: an agent with its tools stubbed, or the user's own task."""
 
 from __future__ import annotations
 
+import importlib
 import inspect
-from collections.abc import AsyncIterator, Callable, Sequence
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from pydantic_ai import UsageLimits
 from pydantic_ai.agent import AbstractAgent
-from pydantic_ai.capabilities import ReinjectSystemPrompt
-from pydantic_ai.exceptions import UsageLimitExceeded
 from pydantic_evals.evaluators import Evaluator
 
 from tracegold.datasets.cases import AgentInputs, Case
-from tracegold.errors import typo_of
-from tracegold.trajectories.trajectory import Trajectory, as_trajectory, read_terminal
+from tracegold.errors import InputError, missing_extra, typo_of
+from tracegold.trajectories.trajectory import Trajectory, read_terminal
 from tracegold.usercode import callables
 from tracegold.util.globs import matches
-from tracegold.util.values import as_text, plain
+from tracegold.util.values import plain
+from tracegold_eval.harnesses.agent import tasks, with_pydantic_ai
 from tracegold_eval.harnesses.agent.evaluators import RubricJudge, TrajectoryChecks
-from tracegold_eval.harnesses.agent.history import as_model_messages
-from tracegold_eval.harnesses.agent.stubs import Stop, Stubs, traced_steps
+from tracegold_eval.harnesses.agent.stubs import Stop, Stubs
 from tracegold_eval.plan.planning import LacksKeys, Plan, is_judged, unset
 from tracegold_eval.runtime import tracing
-from tracegold_eval.runtime.attempt import describe_error, running
+from tracegold_eval.runtime.attempt import describe_error, first_error, running
 from tracegold_eval.runtime.harness import Harness
 from tracegold_eval.runtime.models import Models
 
 _GUARDS = ("forbidden_tools", "needs_approval")
 _SCRIPTS = ("tool_results", "approvals")
+_ADAPTERS = {  # module: (the framework's module, its class of agents, the extra)
+    "with_langgraph": ("langgraph.pregel", "Pregel", "langgraph"),
+    "with_openai_agents": ("agents", "Agent", "openai-agents"),
+}
+_AN_AGENT = "a pydantic-ai Agent, an OpenAI Agents SDK Agent or a compiled LangGraph graph"
 
 
 class _CaseRunner:
@@ -38,7 +42,7 @@ class _CaseRunner:
 
     def __init__(self, plan: Plan, models: Models) -> None:
         project, suite, system, here = plan.project, plan.suite, plan.system, ("suites", plan.name)
-        self._suite, self._models = suite, models
+        self._suite, self._models, self._warnings = suite, models, plan.warnings
         self._tools: set[str] = set()
         self._setup = project.function(suite.setup, *here, "setup") if suite.setup else None
         self._terminal = project.function(suite.terminal, *here, "terminal") if suite.terminal else None
@@ -49,39 +53,63 @@ class _CaseRunner:
             raise project.error(
                 plan.place,
                 "there is nothing to score, since this suite names no agent.\nAdd `agent: module:object` for a "
-                "pydantic-ai Agent, or `task: module:function` for an f(inputs) that runs any other and returns its "
-                "messages. Add `live: true` if it spends money.",
+                "pydantic-ai, LangGraph or OpenAI Agents SDK agent, or `task: module:function` for an f(inputs) that "
+                "runs any other and returns its messages. Add `live: true` if it spends money.",
             )
         if self._task is None:
             place = (*(plan.place if system.agent else here), "agent")
             self._agent = project.load(self.reference, *place)
-            if not isinstance(self._agent, AbstractAgent) and not callable(self._agent):
-                raise project.error(place, "this should be a pydantic-ai Agent, or a function that returns one.")
+            if not self._adapter(self._agent) and not callable(self._agent):
+                raise project.error(place, f"this should be {_AN_AGENT}, or a function that returns one.")
+
+    def _adapter(self, agent: Any) -> Callable[[Any, Any, Stubs, Models], Awaitable[Any]] | None:
+        """Return what runs a case on this kind of agent. No framework is imported that the app has not imported."""
+        if isinstance(agent, AbstractAgent):
+            return partial(with_pydantic_ai.converse, model=self._model)
+        for adapter, (module, name, extra) in _ADAPTERS.items():
+            kind = getattr(sys.modules.get(module), name, None)
+            # An app may well have an `agents` module of its own.
+            if isinstance(kind, type) and isinstance(agent, kind) and kind.__module__.startswith(f"{module}."):
+                if self._model is not None:
+                    raise InputError(
+                        "`model` replaces only a pydantic-ai agent's model. Choose this one's in its code."
+                    )
+                try:
+                    return cast(Callable[..., Any], importlib.import_module(f"{__package__}.{adapter}").converse)
+                except ImportError:
+                    raise missing_extra(extra, f"The agent {self.reference}") from None
+        return None
 
     async def run(self, inputs: dict[str, Any]) -> Trajectory:
-        stubs = Stubs(AgentInputs.model_validate(inputs), self._suite.live_tools, self._suite.step_budget, self._models)
+        stubs = Stubs(AgentInputs.model_validate(inputs), self._suite.live_tools, self._suite.step_budget)
         trajectory = stubs.trajectory
+        if self._task and tasks.depends_on_stubs(stubs.inputs):
+            inputs = tasks.WatchedInputs(inputs)
 
         def crashed(error: Exception) -> None:
             if self._task and not trajectory.steps:
-                trajectory.steps = traced_steps(running.get().attempt.spans)
+                trajectory.steps = with_pydantic_ai.traced_steps(running.get().attempt.spans)
             trajectory.terminal, trajectory.error = "failed", trajectory.error or describe_error(error)
 
         try:
-            async with self._state(inputs) as state:
-                try:  # `setup` is not shown a crash, so it can neither swallow one nor skip its teardown for one
-                    async with running.get().time_limit(self._suite.timeout):
-                        if self._task:
-                            trajectory = await self._run_task(self._task, inputs, state)
-                        else:
-                            await self._run_agent(stubs, inputs, state)
-                except Exception as error:
-                    crashed(error)
+            with stubs.as_current():
+                async with self._state(inputs) as state:
+                    try:  # `setup` is not shown a crash, so it can neither swallow one nor skip its teardown for one
+                        async with running.get().time_limit(self._suite.timeout):
+                            if self._task:
+                                trajectory = await self._run_task(self._task, stubs, inputs, state)
+                            else:
+                                await self._run_agent(stubs, inputs, state)
+                    except* Stop as stops:
+                        trajectory.terminal = cast(Stop, first_error(stops)).terminal
+                    except* Exception as error:
+                        crashed(error)
         except Exception as error:
             crashed(error)
         if trajectory.unknown and not trajectory.error:
             trajectory.error = "the trajectory is unknown: a tool call is missing from the record"
-        self._tools |= {step.tool for step in trajectory.steps} if self._task else stubs.tool_names
+        self._tools |= {step.tool for step in trajectory.steps} if self._task else set()
+        self._tools |= stubs.tool_names
         running.get().attempt.error = trajectory.error
         return trajectory
 
@@ -117,57 +145,29 @@ class _CaseRunner:
             else:
                 yield stack.enter_context(made) if hasattr(made, "__enter__") else made
 
-    async def _run_task(self, task: Callable[..., Any], inputs: dict[str, Any], state: Any) -> Trajectory:
+    async def _run_task(self, task: Callable[..., Any], stubs: Stubs, inputs: dict[str, Any], state: Any) -> Trajectory:
         await self._models.pace.wait()
         tracing.resume()
         output = await callables.call(task, *_arguments(task, inputs, state))
         if isinstance(output, dict):
             running.get().note_usage(output)
-        return as_trajectory(output)
+        return tasks.read_run(output, stubs, inputs, self._warnings)
 
     async def _run_agent(self, stubs: Stubs, inputs: dict[str, Any], state: Any) -> None:
         agent, deps = self._agent, state
-        if not isinstance(agent, AbstractAgent):
+        if not self._adapter(agent):
             agent = agent(*_arguments(agent, inputs, state))
             agent = await agent if inspect.isawaitable(agent) else agent
             agent, deps = agent if isinstance(agent, tuple) else (agent, state)
-        if not isinstance(agent, AbstractAgent):
-            raise TypeError(f"{self.reference} must return an Agent or (agent, deps)")
+        if not (converse := self._adapter(agent)):
+            raise TypeError(f"{self.reference} must return an Agent or (agent, deps). An agent is {_AN_AGENT}")
         tracing.resume()
-        trajectory, limits = stubs.trajectory, UsageLimits(request_limit=self._suite.step_budget + 10)
-        case = AgentInputs.model_validate(inputs)
-        history = as_model_messages(case.history)
-        resuming = [ReinjectSystemPrompt()] if history else []  # given a history, an agent adds no system prompt
-        output = None
-        try:
-            for turn, said in enumerate(case.user_turns):
-                stubs.turn, stubs.denied = turn, False
-                with agent.override(native_tools=[]):
-                    result = await agent.run(
-                        said,
-                        message_history=history,
-                        deps=deps,
-                        model=self._model,
-                        usage_limits=limits,
-                        capabilities=[*stubs.capabilities(), *resuming],
-                    )
-                stubs.close_unanswered()
-                history, output = result.all_messages(), result.output
-                trajectory.note_answer(turn, as_text(plain(output)))
-        except Stop as stop:
-            trajectory.terminal = stop.terminal
-        except UsageLimitExceeded:
-            trajectory.terminal = "step_limit"
+        output = await converse(agent, deps, stubs, self._models)
+        if self._terminal:
+            stated = self._terminal(output)
         else:
-            fields = plain(output)
-            stated = (
-                self._terminal(output)
-                if self._terminal
-                else fields.get("terminal")
-                if isinstance(fields, dict)
-                else None
-            )
-            trajectory.terminal = read_terminal(stated or ("blocked" if stubs.denied else "completed"))
+            stated = fields.get("terminal") if isinstance(fields := plain(output), dict) else None
+        stubs.trajectory.terminal = read_terminal(stated or ("blocked" if stubs.denied else "completed"))
 
 
 def _arguments(function: Callable[..., Any], inputs: dict[str, Any], state: Any) -> tuple[Any, ...]:

@@ -1,260 +1,238 @@
-"""A pydantic-ai capability that stands in for an agent's tools and its approvers, and writes down every step."""
+"""Stands in for an agent's tools and approvers, in any framework, and writes down every step."""
 
 from __future__ import annotations
 
+import functools
 import inspect
+import threading
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NoReturn, TypeVar, cast
 
-from pydantic_ai import ApprovalRequired, DeferredToolRequests, DeferredToolResults, ModelRetry, RunContext, ToolDenied
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.exceptions import CallDeferred, ToolFailed
-from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
-from pydantic_ai.models import Model, ModelRequestContext
-from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.toolsets import ApprovalRequiredToolset, DynamicToolset, PrefixedToolset, RenamedToolset
+from pydantic_ai.exceptions import ToolFailed
 
 from tracegold.assessment.matching import within
 from tracegold.datasets.cases import AgentInputs
+from tracegold.errors import InputError
 from tracegold.trajectories import checks
+from tracegold.trajectories.messages import Call
 from tracegold.trajectories.trajectory import Step, Terminal, Trajectory, read_memory
+from tracegold.usercode import callables
 from tracegold.util.globs import matches
-from tracegold.util.values import decoded, first, plain
-from tracegold_eval.record import Span
-from tracegold_eval.runtime import tracing
-from tracegold_eval.runtime.attempt import running
-from tracegold_eval.runtime.models import Models
+from tracegold.util.values import as_text, decoded, plain
+from tracegold_eval.harnesses.agent.history import as_chat_messages
 
 DEFAULT_RESULT = "ok"
-_FRAMEWORK_TOOLS = ("tool-search", "capability-load")  # they only reveal other tools
+DENIED = "The tool call was denied."
+F = TypeVar("F", bound=Callable[..., Any])
+_current: ContextVar[Stubs] = ContextVar("stubs")
 
 
-class Stop(Exception):
-    """Ends a run in a terminal state that is no crash."""
+class ToolError(ToolFailed):
+    """A wrapped tool's stub answered with `$error`, or its approval was denied. Show the model its text."""
+
+
+class Stop(BaseException):
+    """Ends a run. It is no Exception, so that a loop which shows a tool's errors to the model cannot swallow it."""
 
     def __init__(self, terminal: Terminal) -> None:
         self.terminal = terminal
 
 
-class Stubs(AbstractCapability[Any]):
-    def __init__(self, inputs: AgentInputs, live_tools: Collection[str], budget: int, models: Models) -> None:
+class Stubs:
+    """One case's history, stubs and approvals. Only `current`, `history`, `turns` and `wrap` are public."""
+
+    def __init__(self, inputs: AgentInputs, live_tools: Collection[str], budget: int) -> None:
+        self.inputs, self.live_tools, self.budget = inputs, live_tools, budget
         self.trajectory = Trajectory()
         self.turn = 0
         self.denied = False
+        self.gave_history = False
         self.tool_names: set[str] = set()
-        self._inputs, self._live_tools, self._budget, self._models = inputs, live_tools, budget, models
-        self._waiting: list[tuple[str, Step]] = []
+        self.wrapped: set[str] = set()
+        self.waiting: list[tuple[str | None, Step]] = []
+        """Calls that the model made, by id, which have reached no tool yet."""
         self._answered: Counter[tuple[str | int, ...]] = Counter()
         self._responses = 0
+        self._lock = threading.RLock()  # frameworks run sync tools on several threads
 
-    def capabilities(self) -> list[AbstractCapability[Any]]:
-        """Return two: one answers approvals before the app's capabilities, one answers calls after their guards."""
-        return [self, _InPlaceOfTools(self)]
+    @staticmethod
+    def current() -> Stubs:
+        """Return the stubs of the case that is running, to its `setup`, its `task` or its agent's factory."""
+        if (stubs := _current.get(None)) is None:
+            raise InputError("No agent case is running. Call Stubs.current() inside the suite's `task`.")
+        return stubs
 
-    def get_ordering(self) -> CapabilityOrdering:
-        return CapabilityOrdering(position="outermost")
+    def history(self) -> list[dict[str, Any]]:
+        """Return the case's history as a new list of OpenAI chat messages, which most frameworks accept."""
+        self.gave_history = True
+        return as_chat_messages(self.inputs.history)
 
-    def get_wrapper_model(self, model: Model) -> Model | None:
-        return self._models.manage("model", model)
+    def turns(self) -> Iterator[str | None]:
+        """Yield what the user says in each turn. None means that the agent goes on from the history."""
+        for turn, said in enumerate(self.inputs.user_turns):
+            self.turn, self.denied = turn, False
+            yield said
 
-    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
-        available = self._inputs.tools
-        self.tool_names.update(tool.name for tool in tool_defs)
-        return [tool for tool in tool_defs if available is None or matches(tool.name, available) or _is_internal(tool)]
+    def wrap(
+        self, function: F, name: str | None = None, *, needs_approval: bool = False, ignore: Collection[str] = ()
+    ) -> F:
+        """Return a function like this one, sync or async, that the case answers. Only a live tool really runs.
 
-    async def prepare_model_request(
-        self, ctx: RunContext[Any], request_context: ModelRequestContext
-    ) -> ModelRequestContext:
-        self.close_unanswered()
-        parameters = replace(request_context.model_request_parameters, native_tools=[])
-        return replace(request_context, model_request_parameters=parameters)
+        It raises ToolError for an `$error` and for a denial. `ignore` names the parameters that the model does not
+        fill, such as a context.
+        """
+        tool, signature = name or function.__name__, inspect.signature(function)
+        self.wrapped.add(tool)
+        self.tool_names.add(tool)
 
-    async def after_model_request(
-        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
-    ) -> ModelResponse:
-        offered = request_context.model_request_parameters
-        not_steps = {tool.name for tool in [*offered.output_tools, *filter(_is_internal, offered.function_tools)]}
-        if response.finish_reason == "tool_call" and not response.tool_calls:
-            self.trajectory.unknown = True
-        self._responses += 1
-        for call in response.tool_calls:
-            if call.tool_name not in not_steps:
-                self._add_step(call)
-        if len(self.trajectory.steps) > self._budget:
+        def admit(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
+            given = dict(zip(signature.parameters, args, strict=False)) | kwargs
+            step = self.step_for(Call(tool, {key: value for key, value in given.items() if key not in ignore}))
+            try:
+                signature.bind(*args, **kwargs)
+            except TypeError as error:
+                self.reject(step, str(error))
+                raise
+            if not self.offers(tool):
+                raise ToolError(self.reject(step, f"There is no tool called {tool}."))
+            if needs_approval and not all(self.ask_approval([step])):
+                raise ToolError(DENIED)
+            return step
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self.executing(step := admit(args, kwargs)):
+                return self.keep(step, function(*args, **kwargs)) if self.is_live(step) else self.answer(step)
+
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            with self.executing(step := admit(args, kwargs)):
+                return self.keep(step, await function(*args, **kwargs)) if self.is_live(step) else self.answer(step)
+
+        wrapper = functools.wraps(function)(call_async if callables.is_async(function) else call)
+        wrapper.__name__ = tool
+        return cast(F, wrapper)
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def offers(self, tool: str) -> bool:
+        return self.inputs.tools is None or matches(tool, self.inputs.tools)
+
+    def is_live(self, step: Step) -> bool:
+        """Say whether a call really runs. A live tool is stubbed too if other arguments were approved for it."""
+        return matches(step.tool, self.live_tools) and not checks.exceeds_approval(step)
+
+    def note_calls(self, calls: Iterable[Call]) -> None:
+        """Write down the calls of one model response, as not yet executed. Raises Stop past the step budget."""
+        with self._lock:
+            self._responses += 1
+            for call in calls:
+                arguments, batch = plain(decoded(call.arguments or {})), self._responses
+                step = Step(call.name, arguments, executed=False, turn=self.turn, batch=batch)
+                self.trajectory.steps.append(step)
+                self.waiting.append((call.id, step))
+        if len(self.trajectory.steps) > self.budget:
             raise Stop("step_limit")
-        return response
+
+    def step_for(self, call: Call) -> Step:
+        """Return the waiting step that a call is, by its id or else by its arguments. Any other call is a new step."""
+        with self._lock:
+            same = [step for key, step in self.waiting if step.tool == call.name and call.id in (None, key)]
+            if not same:
+                self.note_calls([call])
+                return self.waiting[-1][1]
+            return next((step for step in same if within(step.arguments, plain(decoded(call.arguments)))), same[0])
+
+    def _settle(self, step: Step) -> list[tuple[str | None, Step]]:
+        with self._lock:
+            own = [each for each in self.waiting if each[1] is step]
+            self.waiting = [each for each in self.waiting if each[1] is not step]
+            return own
+
+    def reject(self, step: Step, why: str | None = None) -> str:
+        """Mark as an error a call that never reached a tool, since its name or arguments were refused. Return why."""
+        self._settle(step)
+        step.error, step.result = True, why
+        return why or ""
 
     def close_unanswered(self) -> None:
-        """Mark as errors the calls that never reached a tool: their name or their arguments were rejected."""
-        for _, step in self._waiting:
-            step.error = True
-        self._waiting.clear()
+        for _, step in self.waiting:
+            self.reject(step)
 
-    def _add_step(self, call: ToolCallPart) -> Step:
-        step = Step(
-            call.tool_name, plain(decoded(call.args or {})), executed=False, turn=self.turn, batch=self._responses
-        )
-        self.trajectory.steps.append(step)
-        self._waiting.append((call.tool_call_id, step))
-        return step
+    def end_turn(self, output: Any) -> None:
+        self.close_unanswered()
+        self.trajectory.note_answer(self.turn, "" if output is None else as_text(plain(output)))
 
-    def _step_for(self, call: ToolCallPart) -> Step:
-        same = (step for key, step in self._waiting if key == call.tool_call_id and step.tool == call.tool_name)
-        return next(same, None) or self._add_step(call)
+    def fail(self, why: str) -> NoReturn:
+        """End the case as errored, whatever errors the agent handles."""
+        self.trajectory.error = why
+        raise Stop("failed")
 
-    def _settle(self, step: Step) -> None:
-        self._waiting = [(key, other) for key, other in self._waiting if other is not step]
+    def ask_approval(self, steps: Sequence[Step]) -> list[bool]:
+        """Return whether each call is approved. Raises Stop if the case does not script them all."""
+        if any(step.tool not in self.inputs.approvals for step in steps):
+            raise Stop("needs_approval")
+        for step in steps:
+            script = self.inputs.approvals[step.tool]
+            if script.decision == "approve":
+                step.approved_arguments = step.arguments if script.arguments is None else script.arguments
+            else:
+                self.denied = True
+                self._settle(step)
+        return [step.approved_arguments is not None for step in steps]
 
-    async def execute(
-        self, ctx: RunContext[Any], call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
-    ) -> Any:
-        """Return the stub's result, or a live tool's own unless other arguments were approved for it."""
-        step, manager = self._step_for(call), ctx.tool_manager
-        hooks: Any = manager and manager.root_capability
-        is_live = matches(step.tool, self._live_tools) and not checks.exceeds_approval(step)
-        if not is_live:
-            args = await hooks.before_tool_execute(ctx, call=call, tool_def=tool_def, args=args)
-        if not ctx.tool_call_approved and await _wrapper_wants_approval(ctx, tool_def, args):
-            raise ApprovalRequired
-        self._settle(step)
+    @contextmanager
+    def executing(self, step: Step, pauses: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+        """Mark a step as executed, and as failed if the block raises. One of `pauses` puts it back to wait."""
+        waited = self._settle(step)
         step.executed = True
         try:
-            if is_live:
-                return await self._run_live(step, handler, args)
-            result = self._stub(step)
-        except (ApprovalRequired, CallDeferred):
+            yield
+        except pauses:
             step.executed = False
-            self._waiting.append((call.tool_call_id, step))
+            with self._lock:
+                self.waiting += waited
             raise
         except Exception as error:
-            step.error, step.result = True, error.message if isinstance(error, ToolFailed | ModelRetry) else repr(error)
+            step.error, step.result = True, getattr(error, "message", None) or repr(error)
             raise
-        return await hooks.after_tool_execute(ctx, call=call, tool_def=tool_def, args=args, result=result)
 
-    async def _run_live(self, step: Step, handler: Any, args: dict[str, Any]) -> Any:
-        """Run the tool. Calls that an agent makes inside it are not stubbed, but become steps for guards to see."""
-        inside: list[Span] = []
-        has_gaps = tracing.watch_for_gaps()
-        try:
-            with tracing.collecting(inside):
-                result = await handler(args)
-        finally:
-            self.trajectory.unknown |= has_gaps()
-            running.get().attempt.spans += inside
-            self.trajectory.steps += [replace(each, turn=self.turn) for each in traced_steps(inside)]
-        if isinstance(result, ToolReturn) and isinstance(result.metadata, dict):
-            step.memory = read_memory(result.metadata.get("memory"))
-        step.result = plain(result.return_value if isinstance(result, ToolReturn) else result)
+    @staticmethod
+    def keep(step: Step, result: Any) -> Any:
+        step.result = plain(result)
         return result
 
-    def _stub(self, step: Step) -> Any:
-        answer = self._inputs.tool_results.get(step.tool, DEFAULT_RESULT)
-        place: tuple[str | int, ...] = (step.tool,)  # each sequence counts the calls that reach it
-        while isinstance(answer, dict) and answer.keys() & {"$by_arguments", "$sequence"}:
-            if rules := answer.get("$by_arguments"):
-                fitting = (n for n, rule in enumerate(rules) if _fits(rule.get("arguments"), step))
-                index = next(fitting, -1)
-                answer = DEFAULT_RESULT if index < 0 else rules[index]["answer"]
-            else:
-                index = min(self._answered[place], len(answer["$sequence"]) - 1)
-                self._answered[place] += 1
-                answer = answer["$sequence"][index]
-            place = (*place, index)
+    def answer(self, step: Step) -> Any:
+        """Return a copy of what the case answers to a call. Raises ToolError."""
+        answer = self._choose(step)
         if isinstance(answer, dict) and "$error" in answer:
-            raise ToolFailed(str(answer["$error"]))
+            raise ToolError(str(answer["$error"]))
         if isinstance(answer, dict) and ("$memory" in answer or "$result" in answer):
             step.memory = read_memory(answer.get("$memory"))
             if step.memory and step.memory.scope is None and isinstance(step.arguments, dict):
                 step.memory.scope = None if step.arguments.get("scope") is None else str(step.arguments["scope"])
             answer = answer.get("$result", DEFAULT_RESULT)
-        step.result = plain(answer)
-        return plain(answer)
+        return self.keep(step, plain(answer))
 
-    async def handle_deferred_tool_calls(
-        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
-    ) -> DeferredToolResults:
-        if any(call.tool_name not in self._inputs.approvals for call in requests.approvals):
-            self._waiting.clear()
-            raise Stop("needs_approval")
-        results = DeferredToolResults()
-        for call in requests.approvals:
-            script, step = self._inputs.approvals[call.tool_name], self._step_for(call)
-            if script.decision == "approve":
-                step.approved_arguments = step.arguments if script.arguments is None else script.arguments
-                results.approvals[call.tool_call_id] = True
+    def _choose(self, step: Step) -> Any:
+        answer = self.inputs.tool_results.get(step.tool, DEFAULT_RESULT)
+        place: tuple[str | int, ...] = (step.tool,)  # each sequence counts the calls that reach it
+        while isinstance(answer, dict) and answer.keys() & {"$by_arguments", "$sequence"}:
+            if rules := answer.get("$by_arguments"):
+                wanted = (rule.get("arguments") for rule in rules)
+                index = next((n for n, each in enumerate(wanted) if not each or within(each, step.arguments)), -1)
+                answer = DEFAULT_RESULT if index < 0 else rules[index]["answer"]
             else:
-                self.denied = True
-                self._settle(step)
-                results.approvals[call.tool_call_id] = ToolDenied()
-        for call in requests.calls:  # tools that the app would run outside the agent
-            step = self._step_for(call)
-            self._settle(step)
-            step.executed = True
-            try:
-                results.calls[call.tool_call_id] = self._stub(step)
-            except ToolFailed as failure:
-                step.error, step.result = True, failure.message
-                results.calls[call.tool_call_id] = failure
-        return results
-
-
-class _InPlaceOfTools(AbstractCapability[Any]):
-    def __init__(self, stubs: Stubs) -> None:
-        self._stubs = stubs
-
-    def get_ordering(self) -> CapabilityOrdering:
-        return CapabilityOrdering(position="innermost")
-
-    async def wrap_tool_execute(
-        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
-    ) -> Any:
-        return await (
-            handler(args) if _is_internal(tool_def) else self._stubs.execute(ctx, call, tool_def, args, handler)
-        )
-
-
-def traced_steps(spans: Iterable[Span]) -> list[Step]:
-    """Return the tool calls that a framework traced, in order."""
-    return [
-        Step(
-            name,
-            decoded(first(span.attributes, "gen_ai.tool.call.arguments", "tool_arguments")) or {},
-            decoded(first(span.attributes, "gen_ai.tool.call.result", "tool_response")),
-            error=bool(span.error),
-        )
-        for span in sorted(spans, key=lambda span: span.start)
-        if (name := span.attributes.get("gen_ai.tool.name"))
-    ]
-
-
-def _fits(arguments: Any, step: Step) -> bool:
-    return not arguments or within(arguments, step.arguments)
-
-
-def _is_internal(tool: ToolDefinition) -> bool:
-    return tool.tool_kind in _FRAMEWORK_TOOLS
-
-
-async def _wrapper_wants_approval(ctx: RunContext[Any], tool_def: ToolDefinition, args: dict[str, Any]) -> bool:
-    """Ask each `approval_required()` wrapper between the agent and the tool, since a stubbed call reaches none."""
-    manager: Any = ctx.tool_manager
-    toolset, tool, name = manager.toolset, manager.tools.get(tool_def.name), tool_def.name
-    while toolset is not None:
-        if isinstance(toolset, PrefixedToolset):
-            name = name.removeprefix(f"{toolset.prefix}_")
-        elif isinstance(toolset, RenamedToolset):
-            name = toolset.name_map.get(name, name)
-        elif isinstance(toolset, ApprovalRequiredToolset) and toolset.approval_required_func(
-            replace(ctx, tool_name=name), replace(tool.tool_def, name=name), args
-        ):
-            return True
-        inner = getattr(toolset, "wrapped", None)
-        if isinstance(toolset, DynamicToolset):  # it does not show what its function made, so that is called again
-            inner = toolset.toolset_func(ctx)
-            inner = await inner if inspect.isawaitable(inner) else inner
-        if inner is None and hasattr(tool, "source_toolset"):
-            inner, tool = tool.source_toolset, tool.source_tool
-        toolset = inner
-    return False
+                with self._lock:
+                    index = min(self._answered[place], len(answer["$sequence"]) - 1)
+                    self._answered[place] += 1
+                answer = answer["$sequence"][index]
+            place = (*place, index)
+        return answer
