@@ -73,7 +73,7 @@ def test_max_steps_in_a_draft_counts_the_one_turn_that_was_flagged(ws):
     project(ws, rows, {"kind": "trajectory", "max_steps": 2}, task="app:run")
     ws.write(
         "app.py",
-        "import os\ndef run(inputs):\n    assert inputs['history']\n"
+        "import os\ndef run(inputs):\n    assert inputs['history'] and inputs['tool_results']\n"
         "    return {'steps': ['look'] * int(os.environ['N'])}\n",
     )
     ws.env["N"] = "3"
