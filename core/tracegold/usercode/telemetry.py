@@ -20,6 +20,7 @@ _SDKS_OFF = {
     "OPENAI_AGENTS_DISABLE_TRACING": "true",
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
     "LOGFIRE_IGNORE_NO_CONFIG": "1",
+    "PYDANTIC_AI_NO_BANNER": "1",  # the banner comes with a request for the latest version
     **{f"OTEL_{signal}_EXPORTER": "none" for signal in ("TRACES", "METRICS", "LOGS")},
 }
 _NO_SERVER = "ftp://tracegold-offline.invalid"
