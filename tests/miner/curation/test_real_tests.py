@@ -9,7 +9,7 @@ from tracegold_miner.curation.check import identity
 from tracegold_miner.curation.expectations import read_calls, with_old_arguments
 
 RUBRIC = "It says that a stopped parcel goes back to the sender."
-STOPS = "def run(inputs):\n    return {'steps': ['stop_parcel']}\n"
+STOPS = "import json\ndef run(inputs):\n    json.dumps(inputs)\n    return {'steps': ['stop_parcel']}\n"
 HISTORY = [{"user": "Where is my parcel?"}, {"tool": "get_parcel", "result": "at the depot"}, {"agent": "Found it."}]
 
 

@@ -66,7 +66,7 @@ def test_the_reports_show_a_case_that_has_a_history_and_no_message(ws):
         {"user": "The red one"},
         {"tool": "look", "error": "no"},
     ]
-    ws.write("app.py", "def run(inputs):\n    return {'steps': []}\n")
+    ws.write("app.py", "def run(inputs):\n    assert inputs['history']\n    return {'steps': []}\n")
     case = {"name": "c", "inputs": {"history": history}, "expected_output": {"tools": ["stop"]}}
     assert "The red one" in ws.suite("agent", [case], task="app:run").run("run").out
     assert "Input: The red one" in ws.run("report", "latest", "--format", "junit").out

@@ -30,6 +30,11 @@ class WatchedInputs(dict[str, Any]):
         self.read.add(key)
         return super().get(key, default)
 
+    def items(self) -> Any:
+        """Note every key. `json.dumps` calls this, as when a task sends its whole case to a service."""
+        self.read.update(self)
+        return super().items()
+
 
 def depends_on_stubs(case: AgentInputs) -> bool:
     """Say whether a case means nothing unless its history and stubs are applied. Other cases may be shared by a
