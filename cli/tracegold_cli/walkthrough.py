@@ -114,7 +114,7 @@ def walk(folder: Path | None) -> None:
 
     output.heading("1. An assistant has a keyword router, and a log of what its users asked. Mine it.")
     python("-m", "example.seed")
-    tracegold("mine", "--max-drafts", "20")
+    tracegold("mine", "--max-drafts", "24")
     output.heading(
         "2. Each cause has a sanitised draft; a router's is checked to fail still. A person promotes the good ones."
     )
