@@ -280,7 +280,7 @@ def test_the_demo_from_the_wheel_with_no_network(ws, tmp_path):
     assert "get_time like requests usually get no tool" in slips
     assert "calendar_create the router chose transport" in slips
     assert re.search(r"hub offline.*I have set.*conversations open.*conversations: locked 1 case", slips)
-    assert "100% have channel voice" in " ".join(done.out.split())
+    assert "100% of it has channel = voice" in " ".join(done.out.split())
     assert "not an empty folder" in ws.error("demo", "here")
 
 
