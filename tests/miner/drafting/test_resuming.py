@@ -44,7 +44,8 @@ def test_every_value_of_the_expected_call_can_still_be_found(ws):
 def test_more_history_is_kept_where_shrinking_would_take_the_fault_away(ws):
     ws.write(
         "app.py",
-        "import json\ndef run(inputs):\n    return {'steps': [] if 'fragile' in json.dumps(inputs) else ['stop_parcel']}\n",
+        "import json\ndef run(inputs):\n"
+        "    return {'steps': [] if 'fragile' in json.dumps(inputs) else ['stop_parcel']}\n",
     )
     rows = talk(1, [], "Noted.", [*[("And?", [], "Yes.")] * 4, ("Stop it", [], STOPPED)], feedback="up")
     rows[2]["message"], rows[-1]["label"] = "It is fragile", "stop_parcel"
