@@ -154,7 +154,7 @@ class _Hooks(agents.RunHooks[Any]):
 
     async def on_llm_end(self, context: Any, agent: agents.Agent[Any], response: agents.ModelResponse) -> None:
         used = response.usage
-        tokens = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
+        tokens: dict[str, Any] = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
         usage = RequestUsage(**tokens, cache_read_tokens=used.input_tokens_details.cached_tokens)
         self._meter.note(_model_name(agent.model), usage)
         calls = (each for each in response.output if isinstance(each, ResponseFunctionToolCall))
