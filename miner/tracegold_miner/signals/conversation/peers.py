@@ -16,6 +16,8 @@ from tracegold_miner.signals.conversation.faults import Sign
 from tracegold_miner.signals.conversation.habits import Habits
 
 FEWEST_CONVERSATIONS = 20
+_SHORTEST = 12
+"""Messages. In a shorter conversation, one more turn or another call is nothing strange."""
 _PEERS, _CLOSE_PEERS = 30, 10
 _LONGER_THAN, _MORE = 0.7, 4
 _USUAL, _RARE = 0.7, 0.1
@@ -50,7 +52,7 @@ class Peers:
 
     def outliers(self, conversation: Conversation) -> Iterator[Finding]:
         """Yield a finding if it is much longer than its peers, or makes other writes than nearly all of them."""
-        if len(self._lengths) < FEWEST_CONVERSATIONS:
+        if len(self._lengths) < FEWEST_CONVERSATIONS or length(conversation) < _SHORTEST:
             return
         closeness = (self._vectors @ self._words([_request(conversation)])[0]).round(4)
         peers = np.argsort(-closeness, kind="stable")[:_PEERS].tolist()
