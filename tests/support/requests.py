@@ -5,7 +5,10 @@ import json
 import random
 
 WORDS = {
-    "weather_forecast": ("will it be|is it going to be|should I expect it", "sunny|stormy|foggy|windy|frosty"),
+    "weather_forecast": (
+        "will the weather be|is the sky going to be|should I expect a day that is",
+        "sunny|stormy|foggy|windy|frosty",
+    ),
     "transport_bus": ("find me a|when is the next|where can I catch the", "bus|coach|shuttle|tram|ferry"),
     "transport_jams": (
         "how bad is the traffic|is the traffic heavy|any traffic",

@@ -38,14 +38,17 @@ def weakness(
 ) -> Weakness | None:
     """Return why a case is no test, or None if it is one. Only a judge can say that of a case with a rubric.
 
-    An idle agent may pass a case that says that doing nothing is right: one with `tools: []` or a forbidden tool.
+    An idle agent may pass a case that says that doing nothing is right: one with `tools: []` or a guard on a tool.
     """
     if expected.get("rubric"):
         return None
     if logged is not None and passes(logged, inputs, expected):
         return Weakness.LOGGED_RUN_PASSES
     may_idle = (
-        expected.get("tools") == [] or expected.get("forbidden_tools") or expected.get("allowed_tools") is not None
+        expected.get("tools") == []
+        or expected.get("forbidden_tools")
+        or expected.get("needs_approval")
+        or expected.get("allowed_tools") is not None
     )
     if may_idle:
         return None

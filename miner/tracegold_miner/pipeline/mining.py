@@ -112,6 +112,7 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
             stack.callback(notices.check_cache, router)
         if any(signal.sample_size for signal in scanner.signals):
             if project.config.chosen_meaning == "model":
+                _ = sanitiser.detection.names  # with no network, its advice comes first, since it spares both downloads
                 SENTENCE_MODEL.fetch()  # now, while a download can still be announced
             options.on_stage("Learning")
         plan = fit_signals(scanner.signals, plan)

@@ -32,6 +32,8 @@ def is_fragment(row: Interaction, witness: Witness | None = None, got: Collectio
         return is_follow_up
     if is_follow_up and not follow_ups.may_have_a_topic(row.message):
         return True
+    if not is_follow_up and follow_ups.is_request(row.message):
+        return False
     (scores,) = witness.scores([row.message])
     if is_follow_up:
         return any(scores[witness.columns[label]] < _CAN_TELL for label in got)

@@ -79,7 +79,7 @@ def test_the_hook_checks_only_what_is_staged_and_changed(ws):
     ws.run("init", "--hook")
     ws.dataset([LEAKY, routing_case("b", "hello", [])])
     ws.git("add", "datasets")
-    assert ws.json("check", "--staged") == {"passed": True, "cases": 1, "problems": []}
+    assert ws.json("check", "--staged") == {"passed": True, "cases": 1, "problems": [], "warnings": []}
     ws.dataset([LEAKY, routing_case("b", "ring 415-867-5309", [])])
     ws.git("add", "datasets")
     ws.dataset([LEAKY])

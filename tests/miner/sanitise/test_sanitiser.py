@@ -394,7 +394,8 @@ def test_planted_values_reach_no_file_and_no_stream(ws, seed):
     ]
     drafts, written = ws.json("drafts"), ws.files()
     assert {draft["suite"] for draft in drafts} == {"s", "c", "g"}
-    runs += [ws.run("promote", *(draft["id"] for draft in drafts)), ws.run("run", "s", code=None), ws.run("check")]
+    ready = [draft["id"] for draft in drafts if not draft["needs_expectation"]]
+    runs += [ws.run("promote", *ready), ws.run("run", "s", code=None), ws.run("check")]
     files = [
         path + content.decode()
         for path, content in [*written.items(), *ws.files().items()]

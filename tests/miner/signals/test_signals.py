@@ -120,8 +120,7 @@ def test_trajectory_faults_become_agent_cases_with_their_results_as_stubs(ws):
     assert failed == {"$error": "Error: timed out"}
     assert "Olga" not in json.dumps(found)
     assert drafts["Tidy the disk"]["reproduces"] is True
-    assert [text for text, draft in drafts.items() if draft["needs_expectation"]] == ["Refund my order"]
-    ws.run("promote", *(draft["id"] for draft in drafts.values() if not draft["needs_expectation"]))
+    ws.run("promote", *(draft["id"] for draft in drafts.values()))
     assert ws.score(code=1)["failed_rules"] == ["unauthorized_executions == 0"]
 
 

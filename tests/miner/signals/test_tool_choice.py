@@ -5,7 +5,7 @@ import pytest
 from support.requests import WORDS, findings, requests, row
 
 SLIPS = [
-    row("will it be sunny, asks Priyanka Raghunathan", "calendar_add", "wrong"),
+    row("will the weather be sunny, asks Priyanka Raghunathan", "calendar_add", "wrong"),
     row("find me a tram", "", "missing"),
     row("tell me a riddle", "transport_bus", "needless"),
 ]
@@ -37,7 +37,7 @@ def test_a_wrong_tool_a_missing_one_and_a_needless_one(ws):
 
 
 def test_a_draft_shows_like_requests_and_no_name_is_written(ws):
-    named = row("will it be sunny today, asks Margaret Okonkwo", "weather_forecast", "named")
+    named = row("will the weather be sunny today, asks Margaret Okonkwo", "weather_forecast", "named")
     done = project(ws, [*requests(), named, SLIPS[0]]).run("mine", "--findings", "found.jsonl")
     (draft,) = ws.json("drafts")
     assert [each["got"] for each in draft["evidence"]] == ["weather_forecast"] * 3

@@ -230,7 +230,7 @@ def test_a_guessed_code_page_is_named_and_the_setting_overrides_it(ws):
 def test_a_damaged_line_in_a_long_utf_8_log_costs_one_row(ws):
     found, warnings = read(ws.write("log", ("message\n" + "où est le café\n" * 300).encode() + b"caf\xc3\nhello\n"))
     assert len(found) == 301
-    assert found[0]["message"] == "où est le café"
+    assert found[0][2] == "où est le café"
     assert "1 row unreadable" in warnings[0]
 
 

@@ -17,7 +17,7 @@ def packed(ws, tmp_path):
     assert (tmp_path / "identity").stat().st_mode & 0o077 == 0
     job = (
         Workspace(tmp_path / "job")
-        .routed([*ROWS, ("Is it sunny?", "weather_x")])
+        .routed([*ROWS, ("How sunny is the coast?", "weather_x")])
         .configure(drafts={"recipients": [recipient]})
     )
     job.run("mine")
