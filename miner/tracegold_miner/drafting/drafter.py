@@ -18,7 +18,6 @@ from tracegold.util.values import as_text, digest, leaves, plain
 from tracegold_miner.drafting.former_ids import former_ids
 from tracegold_miner.drafting.inputs import case_inputs
 from tracegold_miner.drafting.resuming import resumed_case
-from tracegold_miner.drafting.shrinking import AMPLE, TIGHT, Room
 from tracegold_miner.language.vocabulary import folded, is_ordinary
 from tracegold_miner.model.draft import Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.model.finding import Entry
@@ -32,6 +31,7 @@ from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
 from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.traffic import Traffic
+from tracegold_miner.shrinking.history import AMPLE, TIGHT, Room
 
 _TRIES, _MOST_RARE_WORDS = 6, 20
 _EARLIER_CHARACTERS = 300

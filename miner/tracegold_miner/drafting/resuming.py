@@ -8,9 +8,9 @@ from typing import Any
 from tracegold.assessment.matching import within
 from tracegold.trajectories.trajectory import Step
 from tracegold.util.values import as_text, plain
-from tracegold_miner.drafting.pruning import found_in, pruned
-from tracegold_miner.drafting.shrinking import Item, Room, needed_values, shrunk_history
 from tracegold_miner.model.finding import Entry
+from tracegold_miner.shrinking.history import Item, Room, needed_values, shrunk_history
+from tracegold_miner.shrinking.pruning import found_in, pruned
 
 
 def resumed_case(entry: Entry, room: Room) -> dict[str, Any]:

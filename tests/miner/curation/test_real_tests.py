@@ -9,7 +9,7 @@ from tracegold_miner.curation.check import identity
 from tracegold_miner.curation.expectations import read_calls, with_old_arguments
 
 RUBRIC = "It says that a stopped parcel goes back to the sender."
-STOPS = "def run(inputs):\n    return {'steps': ['stop_parcel']}\n"
+STOPS = "import json\ndef run(inputs):\n    json.dumps(inputs)\n    return {'steps': ['stop_parcel']}\n"
 HISTORY = [{"user": "Where is my parcel?"}, {"tool": "get_parcel", "result": "at the depot"}, {"agent": "Found it."}]
 
 
@@ -77,9 +77,9 @@ def test_each_old_call_is_kept_once():
 
 
 def test_calls_are_read_as_they_are_shown():
-    assert read_calls("get-item, move(to='A, (B)', seats=[1, 2]), end()") == [
+    assert read_calls("get-item, move(from='A, x=(B)', seats=[1, 2]), end()") == [
         "get-item",
-        {"name": "move", "arguments": {"to": "A, (B)", "seats": [1, 2]}},
+        {"name": "move", "arguments": {"from": "A, x=(B)", "seats": [1, 2]}},
         {"name": "end", "arguments": {}},
     ]
     with pytest.raises(InputError, match="Write a call as"):

@@ -42,7 +42,11 @@ def test_every_value_of_the_expected_call_can_still_be_found(ws):
 
 
 def test_more_history_is_kept_where_shrinking_would_take_the_fault_away(ws):
-    ws.write("app.py", "def run(inputs):\n    return {'steps': [] if 'fragile' in str(inputs) else ['stop_parcel']}\n")
+    ws.write(
+        "app.py",
+        "import json\ndef run(inputs):\n"
+        "    return {'steps': [] if 'fragile' in json.dumps(inputs) else ['stop_parcel']}\n",
+    )
     rows = talk(1, [], "Noted.", [*[("And?", [], "Yes.")] * 4, ("Stop it", [], STOPPED)], feedback="up")
     rows[2]["message"], rows[-1]["label"] = "It is fragile", "stop_parcel"
     project(ws, rows, {"kind": "label"}, task="app:run").run("mine")
@@ -73,7 +77,8 @@ def test_max_steps_in_a_draft_counts_the_one_turn_that_was_flagged(ws):
     project(ws, rows, {"kind": "trajectory", "max_steps": 2}, task="app:run")
     ws.write(
         "app.py",
-        "import os\ndef run(inputs):\n    return {'steps': ['look'] * int(os.environ['N'])}\n",
+        "import os\ndef run(inputs):\n    assert inputs['history'] and inputs['tool_results']\n"
+        "    return {'steps': ['look'] * int(os.environ['N'])}\n",
     )
     ws.env["N"] = "3"
     ws.run("mine")

@@ -1,4 +1,4 @@
-"""Cuts a conversation and its tool results down to what one step needs."""
+"""Chooses the part of a conversation that one step needs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from tracegold.util.values import leaves
-from tracegold_miner.drafting.pruning import found_in, plain_text, pruned
+from tracegold_miner.shrinking.pruning import found_in, plain_text, pruned
 
 Item = dict[str, Any]
 """One item of a case's `history`."""

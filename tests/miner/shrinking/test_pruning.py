@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from tracegold.project import parse_project
-from tracegold_miner.drafting.pruning import pruned
 from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.shrinking.pruning import pruned
 
 LISTED = Sanitiser(parse_project("sanitise: {names: list}", Path("tracegold.yaml")))
 HEADER = ["seat", *(f"extra_{letter}" for letter in "abcdefg"), "remark", "surname"]
