@@ -47,7 +47,7 @@ def cells_of(row: Any) -> list[Any] | None:
     """Return the cells of a row, which may be wrapped as in {"f": [...]}, or None if it is no row."""
     if type(row) is list:
         return row
-    inner = (item for key, item in pairs_of(row) or () if key.lower() in ("f", "data", "values", "cells", "row"))
+    inner = (item for key, item in pairs_of(row) or () if key.lower() in ("f", "c", "data", "values", "cells", "row"))
     return next((item for item in inner if type(item) is list), None) if isinstance(row, dict) else None
 
 
@@ -146,7 +146,8 @@ def _delimited_rows(text: str, at: int, mark: str, width: int) -> Iterator[tuple
 def _aligned(text: str, start: int, end: int) -> tuple[list[list[Field]], int] | None:
     """Read columns that spaces keep apart. A single column counts if its label tells what is in it."""
     header = [Field(found[0], *found.span()) for found in _SPACED.finditer(text, start, end)]
-    if any("_" in cell and " " in cell for cell in header):
+    is_close = len(header) == 1 and sum(bool(keys.kind_of_key(word)) for word in header[0].split()) > 1
+    if (is_close and _is_header(header)) or any("_" in cell and " " in cell for cell in header):
         header = [Field(found[0], *found.span()) for found in _WORD.finditer(text, start, end)]
     is_alone = len(header) == 1
     if not _is_header(header) or (is_alone and (start or " " in header[0] or not keys.kind_of_key(header[0]))):

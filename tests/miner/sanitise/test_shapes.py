@@ -63,6 +63,7 @@ TEXTS = {
     "psql": f" surname |    dob     | plan\n---------+------------+-----\n {NAME}  | {BORN} | gold\n(1 row)",
     "MySQL": f"+--+--+--+\n| surname | dob | plan |\n+--+--+--+\n| {NAME} | {BORN} | gold |\n+--+--+--+",
     "aligned": f"LAST NAME   SEAT   DOB          PLAN\n{NAME}             {BORN}   gold",
+    "single spaces": f"surname dob plan\n{NAME} {BORN} gold",
     "a data frame": f"  last_name         dob  plan\n0    {NAME}  {BORN}  gold",
     "XML": f'<?xml version="1.0"?><p:a xmlns:p="x" dob="{BORN}"><p:surname>{NAME}</p:surname><plan>gold</plan></p:a>',
     "named XML": f'<r><f name="surname">{NAME}</f><f name="dob"><![CDATA[{BORN}]]></f><f name="plan">gold</f></r>',
