@@ -134,7 +134,6 @@ def _fields(tree: Any, cue: Cue) -> Iterator[Part]:
             yield from _fields(item, inner)
 
 
-@lru_cache(maxsize=2048)
 def _parts(text: str, cue: Cue) -> tuple[Part, ...]:
     """Return a text's fields and what lies between them, in order. There are none if it has no structure."""
     is_whole = keys.is_personal(cue.kind) or cue.kind == keys.COOKIE
@@ -162,6 +161,10 @@ def _parts(text: str, cue: Cue) -> tuple[Part, ...]:
     if parts:
         fill(len(text), _AROUND)
     return tuple(parts)
+
+
+_parts_of_long_text = lru_cache(maxsize=16)(_parts)
+"""A value is walked several times, and reading its long texts is most of the work."""
 
 
 def _is_frame(value: Any) -> bool:
@@ -202,7 +205,8 @@ def _walk(value: Any, visit: Callable[[Visit], str], path: KeyPath, cue: Cue, is
 
 def _walk_text(here: Visit, visit: Callable[[Visit], str], columns: Columns = ()) -> str:
     text, kind = here.piece
-    parts = _parts(text, Cue(kind, columns)) if len(text) > 4 and len(here.within) < _MOST_ENCODINGS else ()
+    read = _parts_of_long_text if len(text) > BULK else _parts
+    parts = read(text, Cue(kind, columns)) if len(text) > 4 and len(here.within) < _MOST_ENCODINGS else ()
     if not parts:
         return visit(here._replace(piece=(text, None)) if kind in (_AROUND, _TURNS) else here)
     written = []
