@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util.values import digest
+from tracegold_miner.curation.hiding import common_values
 from tracegold_miner.model.draft import Draft, DraftCase
 
 ROUTER_WAS_RIGHT = "the router was right"
@@ -47,6 +48,8 @@ def as_agent_draft(project: Project, draft: Draft, tool: str | None) -> Draft | 
         "count": 1,
         "round": 1,
     }
+    origin = {"signal": draft.group.signal, "draft": new_id, "seen": 1}
+    common = {"common": values} if (values := common_values(draft)) else {}
     moved = draft.model_copy(
         update={
             "id": new_id,
@@ -59,7 +62,7 @@ def as_agent_draft(project: Project, draft: Draft, tool: str | None) -> Draft | 
                 name=f"agent-slip-{new_id[:6]}",
                 inputs={"message": draft.case.inputs.get("message")},
                 expected_output={"tools": tools},
-                metadata={"slices": [_KIND], "origin": {"signal": draft.group.signal, "draft": new_id, "seen": 1}},
+                metadata={"slices": [_KIND], "origin": origin, **common},
             ),
         }
     )

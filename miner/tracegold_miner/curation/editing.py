@@ -15,6 +15,7 @@ from tracegold.project import Project
 from tracegold.routing.router import Router
 from tracegold.util import files, yaml_io
 from tracegold.util.values import leaves
+from tracegold_miner.curation import hiding
 from tracegold_miner.curation.expectations import read_calls, with_old_arguments
 from tracegold_miner.curation.session import edited
 from tracegold_miner.language.vocabulary import folded, is_ordinary
@@ -137,7 +138,7 @@ def with_flags(
 
 
 def hideable_words(draft: Draft) -> list[str]:
-    """Return the words of a draft that are not stand-ins already, the least ordinary first."""
+    """Return the words of a draft that are not stand-ins already: the marked ones, then the least ordinary."""
     found: dict[str, str] = {}
     inputs = [value for key, value in draft.case.inputs.items() if key not in ("context", "history")]
     steps = [step for step in draft.observed.get("steps") or () if isinstance(step, dict)]
@@ -151,11 +152,13 @@ def hideable_words(draft: Draft) -> list[str]:
             for word in re.finditer(r"[^\W_](?:[\w.@/-]*[^\W_])?", str(value)):
                 if not any(start <= word.start() < end for start, end in covered):
                     found.setdefault(word.group().lower(), word.group())
-    return sorted(found.values(), key=lambda word: (is_ordinary(folded(word)), word.islower()))
+    marked = {word.lower(): word for word in (*hiding.rare_words(draft), *hiding.common_values(draft))}
+    others = (word for key, word in found.items() if key not in marked)
+    return [*marked.values(), *sorted(others, key=lambda word: (is_ordinary(folded(word)), word.islower()))]
 
 
 def with_word_hidden(sanitiser: Sanitiser, draft: Draft, word: str) -> Draft:
-    """Replace a word that the detectors missed with a stand-in, in the draft's name, group and evidence too."""
+    """Replace a word that the detectors missed with a stand-in, in the draft's name, group and lists too."""
     group, case = draft.group, draft.case
     parts = [
         case.inputs,
@@ -166,15 +169,18 @@ def with_word_hidden(sanitiser: Sanitiser, draft: Draft, word: str) -> Draft:
         group.description,
         group.trigger,
         [each.model_dump() for each in draft.evidence],
+        hiding.common_values(draft),
     ]
-    inputs, expected, observed, earlier, why, description, trigger, evidence = sanitiser.hide(parts, word)
-    name = f"{group.kind}-{draft.id[:6]}" if word.lower() in case.name.lower().split("-") else case.name
+    inputs, expected, observed, earlier, why, description, trigger, evidence, common = sanitiser.hide(parts, word)
+    is_in_name = hiding.word_pattern([re.sub(r"[\W_]+", "-", word)]).search(case.name)
+    name = f"{group.kind}-{draft.id[:6]}" if is_in_name else case.name
     changes = {
         "case": case.model_copy(update={"name": name, "inputs": inputs, "expected_output": expected}),
         "group": group.model_copy(update={"description": description, "trigger": trigger}),
         "evidence": [Evidence(**each) for each in evidence],
     }
-    return draft.model_copy(update={**changes, "observed": observed, "earlier_turn": earlier, "why": why})
+    hidden = draft.model_copy(update={**changes, "observed": observed, "earlier_turn": earlier, "why": why})
+    return hiding.with_lists_updated(hidden, common)
 
 
 def in_editor(project: Project, draft: Draft, unfinished: dict[str, str]) -> Draft:

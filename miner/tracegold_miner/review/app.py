@@ -24,7 +24,7 @@ from tracegold_miner.curation.expectations import weakness_of
 from tracegold_miner.curation.originals import fetch_original
 from tracegold_miner.curation.session import REASONS, Change, ReviewSession
 from tracegold_miner.model.draft import Draft
-from tracegold_miner.review import cards, dialogs, wording
+from tracegold_miner.review import cards, confirming, dialogs, wording
 from tracegold_miner.review.cards import Line, plain
 
 KEYS = (
@@ -39,7 +39,7 @@ KEYS = (
     ("c", "calls", "Type the calls that an agent should make, with their arguments"),
     ("b", "rubric", "Write a rubric, for a judge to score an agent by"),
     ("f", "fold", "Unfold long results, or fold them again"),
-    ("x", "hide", "Turn a word that was missed into a stand-in"),
+    ("x", "hide", "Turn a word that was missed into a stand-in; 1-9 for a numbered one"),
     ("o", "original", "Look at the original row, fetched now and not stored"),
     ("A", "accept_group", "Accept the whole group"),
     ("R", "reject_group", "Reject the whole group, and never draft it again"),
@@ -57,6 +57,7 @@ class Reviewer(App[None]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(_KEY_NAMES.get(key, key), action) for key, action, _ in KEYS),
+        *(Binding(digit, f"hide_numbered('{digit}')") for digit in "123456789"),
         Binding("left", "skip(-1)", priority=False),
         Binding("escape", "set_filter"),
         Binding("ctrl+c", "quit"),
@@ -237,10 +238,13 @@ class Reviewer(App[None]):
         }
 
     def action_accept(self) -> None:
-        self._decide([self._current()], self.session.accept)
+        self._accept([self._current()])
 
     def action_accept_group(self) -> None:
-        self._decide(self._group(), self.session.accept)
+        self._accept(self._group())
+
+    def _accept(self, drafts: Sequence[Draft]) -> None:
+        confirming.confirm(self, drafts, lambda: self._decide(drafts, self.session.accept))
 
     def action_reject(self) -> None:
         self._ask_reason("Why reject it?", lambda reason: self._decide([self._current()], self.session.reject, reason))
@@ -362,12 +366,16 @@ class Reviewer(App[None]):
 
         dialogs.ask_labels(self, project, draft.suite, draft.case.expected_output, known, relabel)
 
-    def action_hide(self) -> None:
-        def hide(picked: list[str] | None) -> None:
-            if picked:
-                self._change(lambda draft: editing.with_word_hidden(self.session.sanitiser, draft, picked[0]))
+    def _hide(self, word: str) -> None:
+        self._change(lambda draft: editing.with_word_hidden(self.session.sanitiser, draft, word))
 
-        self.push_screen(dialogs.Pick("Which word is personal?", editing.hideable_words(self._current())), hide)
+    def action_hide(self) -> None:
+        picker = dialogs.Pick("Which word is personal?", editing.hideable_words(self._current()))
+        dialogs.push(self, picker, lambda picked: self._hide(picked[0]))
+
+    def action_hide_numbered(self, digit: str) -> None:
+        if self.draft and (word := cards.numbered_words(self.draft).get(digit)):
+            self._hide(word)
 
     def action_original(self) -> None:
         def show(body: Any) -> None:
@@ -402,7 +410,9 @@ class Reviewer(App[None]):
         self._show(Text())
 
     def action_help(self) -> None:
-        legend = Text.assemble(("stand-in", cards.STAND_IN), "  ", ("trigger", cards.TRIGGER))
+        legend = Text.assemble(
+            ("stand-in", cards.STAND_IN), "  ", ("trigger", cards.TRIGGER), "  ", ("rare", cards.RARE)
+        )
         self.push_screen(
             dialogs.Notice(
                 "Keys", cards.grid([*((key, plain(what)) for key, _, what in KEYS), ("", Text()), ("Marks", legend)])

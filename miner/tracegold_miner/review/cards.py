@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rich.table import Table
@@ -14,6 +14,7 @@ from tracegold.datasets.cases import main_text
 from tracegold.trajectories.trajectory import describe_call
 from tracegold.util.text import one_line, printable
 from tracegold.util.values import as_text
+from tracegold_miner.curation import hiding
 from tracegold_miner.curation.editing import history_of
 from tracegold_miner.model.draft import NO_TOOL, Draft
 from tracegold_miner.model.scoring import Score
@@ -22,6 +23,7 @@ from tracegold_miner.sanitise import stand_ins
 
 Line = tuple[str, Text]
 STAND_IN, TRIGGER, FAULT = "underline cyan", "bold black on yellow", "bold white on red"
+RARE = "bold reverse magenta"
 _FOLDED = 40
 
 
@@ -76,7 +78,7 @@ def input_lines(inputs: Mapping[str, Any], trigger: str | None = None, unfolded:
 def setting_lines(inputs: Mapping[str, Any], unfolded: bool = True) -> Iterator[Line]:
     """Yield the inputs that nobody said: the context, the carried columns and the stubs."""
     if inputs.get("context"):
-        yield "Context", plain(as_text(inputs["context"]))
+        yield "Context", marked(as_text(inputs["context"]))
     for name, value in inputs["extra"].items() if isinstance(inputs.get("extra"), dict) else ():
         yield one_line(name, 28), marked(as_text(value))
     for name, value in inputs["tool_results"].items() if isinstance(inputs.get("tool_results"), dict) else ():
@@ -118,6 +120,35 @@ def _evidence(draft: Draft) -> Iterator[Line]:
         yield "" if number else "Like requests", marked(each.message) + got
 
 
+def with_rare_marked(draft: Draft, lines: Iterable[Line]) -> Iterator[Line]:
+    """Yield the lines with the draft's rare words highlighted."""
+    pattern = hiding.word_pattern(draft.rare)
+    for name, text in lines:
+        text.highlight_regex(pattern, RARE)
+        yield name, text
+
+
+def numbered_words(draft: Draft) -> dict[str, str]:
+    """Return the word that each digit key replaces: the rare words first, and then the common values."""
+    words = dict.fromkeys([*hiding.rare_words(draft), *hiding.common_values(draft)])
+    return dict(zip("123456789", words, strict=False))
+
+
+def _left_in(draft: Draft) -> Iterator[Line]:
+    keys = {word: f"{key} " for key, word in numbered_words(draft).items()}
+    for name, words in (("Rare in log", hiding.rare_words(draft)), ("Common in log", hiding.common_values(draft))):
+        shown = (Text.assemble((keys.get(word, ""), "bold yellow"), plain(word)) for word in words)
+        yield from [(name, Text("  ").join(shown))] if words else []
+    if keys:
+        yield "", plain("If one is personal, its digit or x replaces it everywhere.", "dim")
+
+
+def uncovered_lines(draft: Draft) -> Iterator[Line]:
+    if draft.uncovered:
+        said = f"No detector of names covers this language or script: {', '.join(draft.uncovered)}."
+        yield "Read closely", plain(said, "bold yellow")
+
+
 def card(
     draft: Draft,
     kind: str,
@@ -141,7 +172,9 @@ def card(
         *(_logged_run(draft, unfolded) if kind == "agent" else _answered(draft)),
         *([("", Text())] if resumes else []),
         *_proposal(draft, weakness),
-        ("Why", plain(draft.why)),
+        ("Why", marked(draft.why)),
+        *_left_in(draft),
+        *uncovered_lines(draft),
         *([] if draft.is_edited or weakness else [("Reproduces", reproduces[draft.reproduces])]),
         *results,
         *([("", Text()), *_evidence(draft)] if draft.evidence else []),
@@ -153,7 +186,7 @@ def card(
             ("", Text()),
             ("Nearest case", plain(f"{one_line(main_text(nearest['inputs']), 120)}  ⇒ {summary}", "dim")),
         ]
-    return grid(lines)
+    return grid(list(with_rare_marked(draft, lines)))
 
 
 def today(draft: Draft, score: Score | None) -> Line:

@@ -133,6 +133,7 @@ class Pick(Dialog[list[str]]):
     def on_key(self, event: events.Key) -> None:
         character = event.character or ""
         if character in tuple("123456789")[: len(self._choices)]:
+            event.stop()  # or the screen below would take the digit too, once this one has closed
             self._choose(int(character) - 1)
         elif character == " " and self._list.highlighted is not None:
             self._choose(self._list.highlighted)

@@ -13,6 +13,7 @@ from typing import Any
 from tracegold.project import Project
 from tracegold.util.values import KeyPath, digest
 from tracegold_miner.language import lexicon
+from tracegold_miner.language.vocabulary import folded, is_ordinary
 from tracegold_miner.sanitise import shapes, stand_ins
 from tracegold_miner.sanitise.detection import Detection, phrase_pattern
 from tracegold_miner.sanitise.detectors import keys
@@ -234,7 +235,8 @@ class Sanitiser:
         """Return the value with one word replaced throughout. Use it when a reviewer says that the word is personal."""
         pattern = phrase_pattern([word]) or re.compile("(?!)")
         kind = "email" if "@" in word else "account" if any(map(str.isdigit, word)) else "person"
-        pieces = [each.piece for each in shapes.visits(value) if each.piece[1] not in (KEY, SYNTAX)]
+        left_alone = (KEY, SYNTAX) if is_ordinary(folded(word)) else (SYNTAX,)  # an everyday key is part of a format
+        pieces = [each.piece for each in shapes.visits(value) if each.piece[1] not in left_alone]
         pieces = [piece for piece in pieces if piece[0] not in self.trusted]
         marked = Marked(
             value, {piece: [Span(*found.span(), kind) for found in pattern.finditer(piece[0])] for piece in pieces}
