@@ -146,8 +146,10 @@ def _delimited_rows(text: str, at: int, mark: str, width: int) -> Iterator[tuple
 def _aligned(text: str, start: int, end: int) -> tuple[list[list[Field]], int] | None:
     """Read columns that spaces keep apart. A single column counts if its label tells what is in it."""
     header = [Field(found[0], *found.span()) for found in _SPACED.finditer(text, start, end)]
-    is_close = len(header) == 1 and sum(bool(keys.kind_of_key(word)) for word in header[0].split()) > 1
-    if (is_close and _is_header(header)) or any("_" in cell and " " in cell for cell in header):
+    labels = text[start:end].split()
+    is_close = len(header) == 1 and sum(bool(keys.kind_of_key(label)) for label in labels) > 1
+    is_close = is_close and not words("function") & {label.lower() for label in labels}
+    if is_close or any("_" in cell and " " in cell for cell in header):
         header = [Field(found[0], *found.span()) for found in _WORD.finditer(text, start, end)]
     is_alone = len(header) == 1
     if not _is_header(header) or (is_alone and (start or " " in header[0] or not keys.kind_of_key(header[0]))):
