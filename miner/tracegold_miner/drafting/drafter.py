@@ -63,13 +63,14 @@ class Drafter:
         self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
         self._informed = sanitiser.sparing(self._log.is_common)
 
-    def _resumes(self, group: Group, entry: Entry) -> bool:
+    def resumes(self, group: Group, entry: Entry) -> bool:
+        """Whether the row's case resumes a conversation at its faulty step."""
         return self._project.suite(group.signal.suite).kind == "agent" and entry.finding.inputs is None
 
     def raw(self, group: Group, entry: Entry, room: Room = TIGHT) -> dict[str, Any]:
         """Return everything of the row that its draft will hold, unsanitised."""
         row, finding, kind = entry.row, entry.finding, self._project.suite(group.signal.suite).kind
-        if self._resumes(group, entry):
+        if self.resumes(group, entry):
             parts = resumed_case(entry, room)
         else:
             parts = {
@@ -83,7 +84,7 @@ class Drafter:
         return raw
 
     def _known(self, group: Group, entry: Entry, raw: Mapping[str, Any]) -> list[KnownValue]:
-        if not self._resumes(group, entry):
+        if not self.resumes(group, entry):
             return known_values(entry.row)
         text = as_text(raw).casefold()
         return [
@@ -107,7 +108,7 @@ class Drafter:
     def former_ids(self, group: Group, entry: Entry) -> Iterator[str]:
         """Yield the ids that this row's draft could have had in format 1."""
         raw = self.raw(group, entry)
-        if self._resumes(group, entry):
+        if self.resumes(group, entry):
             observed = {"steps": [{"tool": step.tool, "arguments": step.arguments} for step in entry.row.tools]}
             raw = plain({"inputs": case_inputs("agent", entry), "observed": observed})
         marked = self.sanitiser.sparing(lambda _value: True).mark(raw, known_values(entry.row))
@@ -119,7 +120,7 @@ class Drafter:
         A resumed case is tried with more of its conversation instead, in case the shrinking took its fault away.
         """
         marked = candidate.marked
-        if self._resumes(group, candidate.entry):
+        if self.resumes(group, candidate.entry):
             yield marked.with_stand_ins()
             if self.raw(group, candidate.entry, AMPLE) != marked.value:
                 yield self._mark(group, candidate.entry, AMPLE).with_stand_ins()

@@ -218,7 +218,8 @@ class DraftQueue:
             return False
         old = (each for each in self._decided[group.key].values() if each.draft_format == 1 and each.last_seen)
         seen = max((datetime.fromisoformat(each.last_seen or "") for each in old), default=None)
-        if entry.row.tools and not entry.finding.by_person and seen and entry.row.time and entry.row.time <= seen:
+        is_resumed = bool(entry.row.tools) and self._drafter.resumes(group, entry) and not entry.finding.by_person
+        if is_resumed and seen and entry.row.time and entry.row.time <= seen:
             return True
         return any(each in self._of_format_1 for each in self._drafter.former_ids(group, entry))
 

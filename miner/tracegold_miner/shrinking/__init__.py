@@ -1,0 +1,1 @@
+"""Cuts a conversation and its tool results down to what one step needs."""
