@@ -74,7 +74,7 @@ class Transcript:
 
 
 def _call(step: Step, needed: Collection[str], room: Room) -> Item:
-    result = pruned(step.result, needed, room)
+    result = pruned(step.result, needed, room.characters)
     facts = {
         "error" if step.error else "result": (result or "failed") if step.error else result,
         "shortened": result != step.result or None,
