@@ -22,6 +22,8 @@ from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.store.decisions import decisions_of
 
 _QUOTED_OR_COMMENT = re.compile(r"""(?<!\w)(?:"(?:[^"\\]|\\.)*"|'[^']*')(?=['\s,:\]}]|$)|(?:^|\s)#(.*)""")
+_DIGEST = re.compile(r"(?:^|-)[0-9a-f]{6,8}$")
+"""How a case's name ends, if tracegold made it."""
 _OWN_METADATA = ("status", "tier", "slices", "requires", "semantic", "verdict", "origin", "common")
 
 
@@ -49,11 +51,16 @@ def _searched(case: Case) -> dict[str, Any]:
 def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tuple[KeyPath, str]]:
     """Return the place and kind of each piece of personal data that a case does not waive."""
     common = {str(value).casefold() for value in case.metadata.get("common", ())}
-    sanitiser = sanitiser.sparing(lambda value: synthetic or value.casefold() in common)
+
+    def is_spared(value: str) -> bool:
+        return synthetic or value.casefold() in common
+
+    sanitiser = sanitiser.sparing(is_spared)
     found = [(path, span.kind) for path, _, span in sanitiser.leftovers(_searched(case), names=not synthetic)]
     labels = {"name": case.name, "metadata": {"slices": case.metadata.get("slices")}}
     if not (origin := case.metadata.get("origin", {}).get("draft")) or not case.name.endswith(str(origin)[:6]):
-        found += [(path, span.kind) for path, _, span in sanitiser.leftovers(labels, names=False)]
+        lenient = sanitiser.sparing(lambda value: is_spared(value) or bool(_DIGEST.search(value)))
+        found += [(path, span.kind) for path, _, span in lenient.leftovers(labels, names=False)]
     return [(path, kind) for path, kind in dict.fromkeys(found) if kind not in case.metadata.get("waive", {})]
 
 

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from tracegold_miner.language.witness import Witness
 
 AGENT_SLIP = "agent_slip"
-_MOST_EMBEDDED = 2000
-"""With more rows than this, their words alone tell a category about as well as the embedder does, and far sooner."""
 _NOTHING = "(no category)"
 _SLIP_MARGIN, _NEEDLESS_MARGIN = 0.15, 0.5
 """A route to nothing is usually a miss, so it takes more to call it right."""
@@ -75,8 +73,8 @@ class RoutingSignal(RouteSignal):
         ]
         if len({each.labels[0] for each in examples} - {_NOTHING}) < 2:
             return None
-        is_small = len({each.message for each in examples}) <= _MOST_EMBEDDED
-        return Witness.learn(examples, self.context.embed if is_small else None)
+        # Rows outside the sample are scored by their words alone, so only a sample that is the whole log is embedded.
+        return Witness.learn(examples, self.context.embed if len(sample) < self.sample_size else None)
 
     def judge_batch(self, rows: Sequence[Interaction]) -> list[Verdict]:
         if self.learnt is None:

@@ -21,7 +21,7 @@ COUNTS = Counter((word, tool.split("_")[0]) for text, tool in {SEEN!r} for word 
 def route(message):
     def votes(name):
         return sum(COUNTS[word, name] ** 0.5 for word in sorted(set(message.split()))) - 3 * (name == "transport")
-    return max(("weather", "calendar", "transport"), key=votes)
+    return max(("calendar", "weather", "transport"), key=votes)
 """
 
 

@@ -394,6 +394,7 @@ def test_planted_values_reach_no_file_and_no_stream(ws, seed):
     ]
     drafts, written = ws.json("drafts"), ws.files()
     assert {draft["suite"] for draft in drafts} == {"s", "c", "g"}
+    ws.dataset([], "g")
     ready = [draft["id"] for draft in drafts if not draft["needs_expectation"]]
     runs += [ws.run("promote", *ready), ws.run("run", "s", code=None), ws.run("check")]
     files = [
