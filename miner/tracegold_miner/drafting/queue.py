@@ -28,6 +28,8 @@ from tracegold_miner.store.drafts import Drafts
 QUOTA = 3
 _TOO_ALIKE = 0.6
 _OTHER_ROWS = 5
+_MOST_REPEATS = 20
+"""After this many rows in a row that differ from a case only in their personal data, a group has nothing new."""
 _CONSIDERED = 200
 _BEST_LENGTH = 5  # words: short, and not so short as to say nothing
 
@@ -226,7 +228,7 @@ class DraftQueue:
     def _draft_one(self, allowance: _Allowance) -> Draft | None:
         """Make a draft that keeps the fault. Only after several rows have failed to is one made that does not."""
         fallback: tuple[Draft, Entry] | None = None
-        failures = 0
+        failures = repeats = 0
         while failures < _OTHER_ROWS and (entry := allowance.next_entry()):
             allowance.entries.popleft()
             candidate = self._drafter.candidate(allowance.group, entry)
@@ -239,6 +241,8 @@ class DraftQueue:
                 continue
             alike = self._held[draft.suite, fingerprint(draft.case.inputs)]
             if draft.case.expected_output in alike if entry.finding.by_person else alike:
+                if not entry.finding.by_person and (repeats := repeats + 1) >= _MOST_REPEATS:
+                    allowance.entries.clear()
                 continue
             if draft.reproduces is not False or entry.finding.by_person:
                 fallback = draft, entry

@@ -154,7 +154,10 @@ class Sanitiser:
             value = text[guess.start : guess.end]
             if kind in (keys.AMOUNT, keys.MEASURE) and re.fullmatch(r"[\d\W]+", text):
                 return True
-            return kind == SYNTAX or (kind == keys.THING and guess.kind == "person") or self._explains(value)
+            is_no_name = guess.kind == "person" and (
+                kind == keys.THING or (kind == KEY and lexicon.is_word(value.lower()))
+            )
+            return kind == SYNTAX or is_no_name or self._explains(value)
 
         return merge_spans(span for span in (*by_key, *detected) if not (type(span) is Guess and is_explained(span)))
 

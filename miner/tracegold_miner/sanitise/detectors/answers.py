@@ -88,8 +88,7 @@ def _may_be_name(word: re.Match[str], places: Collection[int], is_expected: bool
         return lexicon.is_proper_noun(key)
     if lexicon.is_word(key):
         is_name_like = len(key) > 3 and lexicon.frequency(key) < lexicon.WELL_KNOWN and lexicon.is_proper_noun(key)
-        is_label = word.string.startswith(":", word.end())
-        return is_name_like and not is_label and not lexicon.is_borrowed(key)
+        return is_name_like and not lexicon.is_borrowed(key)
     if is_expected and len(key) < lexicon.LONG_WORD:
         return True
     return lexicon.is_unknown(key) and not lexicon.is_borrowed(key)
