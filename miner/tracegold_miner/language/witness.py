@@ -116,6 +116,11 @@ class Witness:
     def has_seen(self, message: str) -> bool:
         return _key(message) in self._index
 
+    @property
+    def is_embedded(self) -> bool:
+        """Whether it learnt from the messages' meanings, and not from their words alone."""
+        return self._weights is not None
+
     def scores(self, messages: Sequence[str], embed: Embed | None = None) -> Scores:
         """Score messages by what other messages got. With no `embed`, unseen ones are scored by their words alone."""
         rows = np.array([self._index.get(_key(message), -1) for message in messages], np.int64)

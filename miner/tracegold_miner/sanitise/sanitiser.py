@@ -154,10 +154,8 @@ class Sanitiser:
             value = text[guess.start : guess.end]
             if kind in (keys.AMOUNT, keys.MEASURE) and re.fullmatch(r"[\d\W]+", text):
                 return True
-            is_no_name = guess.kind == "person" and (
-                kind == keys.THING or (kind == KEY and lexicon.is_word(value.lower()))
-            )
-            return kind == SYNTAX or is_no_name or self._explains(value)
+            names_a_thing = kind == keys.THING or (kind == KEY and lexicon.is_word(value.lower()))
+            return kind == SYNTAX or (names_a_thing and guess.kind == "person") or self._explains(value)
 
         return merge_spans(span for span in (*by_key, *detected) if not (type(span) is Guess and is_explained(span)))
 

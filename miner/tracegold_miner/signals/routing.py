@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 AGENT_SLIP = "agent_slip"
 _NOTHING = "(no category)"
-_SLIP_MARGIN, _NEEDLESS_MARGIN = 0.15, 0.5
+_SLIP_MARGIN, _SLIP_MARGIN_BY_WORDS = 0.35, 0.15
+"""Words alone give lower scores."""
+_NEEDLESS_MARGIN = 0.5
 """A route to nothing is usually a miss, so it takes more to call it right."""
 _TOOL = "tool:"
 """Marks a tool's name among the witness's labels, which are otherwise categories."""
@@ -98,7 +100,8 @@ class RoutingSignal(RouteSignal):
 
     def _slip(self, witness: Witness, row: Interaction, routed: Categories, scores: Any) -> list[Finding] | None:
         dispute = witness.dispute(scores, self.context.routes.implied_by(row), among=routed or [_NOTHING])
-        if dispute is None or dispute.margin < (_SLIP_MARGIN if routed else _NEEDLESS_MARGIN) or self.is_fragment(row):
+        margin = _SLIP_MARGIN if witness.is_embedded else _SLIP_MARGIN_BY_WORDS
+        if dispute is None or dispute.margin < (margin if routed else _NEEDLESS_MARGIN) or self.is_fragment(row):
             return None
         names = (label.removeprefix(_TOOL) for label in witness.labels if label.startswith(_TOOL))
         tools = [
