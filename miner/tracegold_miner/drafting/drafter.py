@@ -105,6 +105,11 @@ class Drafter:
         blanked = self.sanitiser.mark(raw, self._known(group, entry, raw)).blanked(raw["inputs"])
         return Candidate(digest(group.signal.suite, blanked, *_label(entry)), entry, self._mark(group, entry))
 
+    def warm(self, rows: Sequence[tuple[Group, Entry]]) -> None:
+        """Have the name model read the rows, and then their first versions, in batches. One by one is far slower."""
+        self.sanitiser.warm(self.raw(group, entry) for group, entry in rows)
+        self.sanitiser.warm([next(self._versions(group, self.candidate(group, entry))) for group, entry in rows])
+
     def former_ids(self, group: Group, entry: Entry) -> Iterator[str]:
         """Yield the ids that this row's draft could have had in format 1."""
         raw = self.raw(group, entry)

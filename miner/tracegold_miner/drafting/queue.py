@@ -161,9 +161,7 @@ class DraftQueue:
             allowances := [allowance for allowance in allowances if allowance.room > 0 and allowance.next_entry()]
         ) and self.size < most_pending:
             served = allowances[: most_pending - self.size]
-            self._drafter.sanitiser.warm(
-                self._drafter.raw(allowance.group, allowance.entries[0]) for allowance in served
-            )
+            self._drafter.warm([(allowance.group, allowance.entries[0]) for allowance in served])
             for allowance in allowances:
                 if self.size < most_pending and (draft := self._draft_one(allowance)):
                     self._store.write(draft)
