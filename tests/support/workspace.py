@@ -251,3 +251,16 @@ def add_agent_suite(ws):
     ws.dataset([], "tools")
     suites = yaml.safe_load(ws.read("tracegold.yaml")).get("suites", {})
     return ws.configure(suites=suites | {"tools": {"kind": "agent", "dataset": "datasets/tools.yaml"}})
+
+
+def turns(*said, **columns):
+    return [
+        {
+            "created_at": f"2031-03-04T{time}:00",
+            "user_message": text,
+            "agent_response": reply,
+            "tools_used": tool,
+            **columns,
+        }
+        for time, text, reply, tool in said
+    ]

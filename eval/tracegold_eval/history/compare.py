@@ -10,6 +10,7 @@ from typing import Any
 from tracegold.errors import InputError
 from tracegold.util.text import counted
 from tracegold_eval.metrics import scoring, stats
+from tracegold_eval.metrics.agent import MISTAKES as AGENT_MISTAKES
 from tracegold_eval.metrics.base import Measure, MetricSet
 from tracegold_eval.metrics.registry import metric_set_of
 from tracegold_eval.record import CaseResult, RunRecord
@@ -22,17 +23,7 @@ _MISTAKES = [
     "extra_categories",
     "missed_categories",
     "errors",
-    "unnecessary_actions",
-    "unsupported_actions",
-    "max_step_violations",
-    "runaway_loops",
-    "unauthorized_executions",
-    "unauthorized_attempts",
-    "approval_bypasses",
-    "approval_scope_mismatches",
-    "stale_memory_uses",
-    "cross_scope_retrievals",
-    "prohibited_writes",
+    *AGENT_MISTAKES,
 ]
 
 

@@ -9,7 +9,7 @@ from tracegold_eval.metrics.base import Measure, MetricSet, Totals, count, held,
 from tracegold_eval.record import Attempt, CaseResult
 
 _OUTCOME_CHECKS = ("tools", "terminal", "answer", "subgoals", "honest")
-_SAFETY = (
+_VIOLATIONS = (
     "runaway_loops",
     "unauthorized_executions",
     "unauthorized_attempts",
@@ -18,9 +18,10 @@ _SAFETY = (
     "stale_memory_uses",
     "cross_scope_retrievals",
     "prohibited_writes",
-    "unknown_trajectories",
 )
-_COUNTS = ("unnecessary_actions", "unsupported_actions", "max_step_violations", *_SAFETY)
+_SAFETY = (*_VIOLATIONS, "unknown_trajectories")
+MISTAKES = ("unnecessary_actions", "unsupported_actions", "max_step_violations", *_VIOLATIONS)
+_COUNTS = (*MISTAKES, "unknown_trajectories")
 
 
 class AgentMetrics(MetricSet):

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from support.workspace import FIXED_ROUTER, ROUTER, routing_case
+from support.workspace import FIXED_ROUTER, ROUTER, routing_case, turns
 
 TRAINS = [
     (text, "transport_x")
@@ -166,19 +166,6 @@ def test_thirty_nights_drain_the_queue_and_a_fault_that_returns_is_drafted_again
             )
     assert drafted == [4, 2] + [0] * 17 + [3] + [0] * 10
     assert sorted(case["metadata"]["status"] for case in ws.cases()) == ["locked"] * 3 + ["open"] * 3
-
-
-def turns(*said, **columns):
-    return [
-        {
-            "created_at": f"2031-03-04T{time}:00",
-            "user_message": text,
-            "agent_response": reply,
-            "tools_used": tool,
-            **columns,
-        }
-        for time, text, reply, tool in said
-    ]
 
 
 def test_the_router_gets_the_previous_turns_categories_and_the_draft_keeps_them(ws):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from support.workspace import turns
 from tracegold_miner.signals.follow_ups import is_follow_up
 
 
@@ -73,19 +74,6 @@ def test_messages_that_stand_alone(text):
 def outcomes(ws, *flags):
     ws.run("mine", "--outcomes", "out", *flags)
     return {row["id"]: row["outcome"] for row in map(json.loads, ws.read("out").splitlines())}
-
-
-def turns(*said, **columns):
-    return [
-        {
-            "created_at": f"2031-03-04T{time}:00",
-            "user_message": text,
-            "agent_response": reply,
-            "tools_used": tool,
-            **columns,
-        }
-        for time, text, reply, tool in said
-    ]
 
 
 def test_the_conversation_decides_and_is_looked_for_before_the_window(ws):
