@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     from tracegold_miner.signals.base import LanguageModel, ModelLoader
 
 
-def scorer(project: Project) -> Scorer:
+def scorer(project: Project, confirm: bool = True) -> Scorer:
     """Eval's runner, for the miner's question of whether a case passes today. It never runs a live suite.
 
-    Nor does it ask a judge, so a case with a rubric can fail here, and cannot pass.
+    Nor does it ask a judge, so a case with a rubric can fail here, and cannot pass. With `confirm`, a case passes
+    only if it passes every time that it is repeated.
     """
 
     def score(suite: str, cases: Sequence[Case]) -> list[Score | None]:
@@ -32,9 +33,9 @@ def scorer(project: Project) -> Scorer:
         from tracegold_eval.run.runner import score_cases
 
         with silenced():
-            results = score_cases(project, suite, cases)
+            results = score_cases(project, suite, cases, confirm)
         return [
-            Score(each.pass_share == 1, each.outcome == "errored", each.attempts[0].output, each.why())
+            Score(each.pass_share == 1, each.outcome == "errored", each.attempts[-1].output, each.why())
             if each.attempts and not (each.pass_share == 1 and (each.expected_output or {}).get("rubric"))
             else None
             for each in results

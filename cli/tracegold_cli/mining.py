@@ -83,7 +83,7 @@ def mine(
             workers,
             scheduler,
             outcomes,
-            bridge.scorer(project),
+            bridge.scorer(project, confirm=False),
             bar.advance,
             findings,
             bar.rename,

@@ -150,26 +150,34 @@ def _publish(record: RunRecord, baseline: RunRecord | None, as_json: bool, is_la
 
 def lock(
     suites: Suites = None,
-    repeat: a.Repeat = 1,
+    repeat: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="K", help="A case must pass K times in a row: 20, or 5 where calls are paid for."),
+    ] = None,
     judge: a.Judge = False,
     semantic: a.Semantic = False,
     as_json: a.Json = False,
     config: a.Config = None,
 ) -> None:
-    """Lock the open cases that now pass, so that they must go on passing."""
+    """Lock the open cases that now pass every time, so that they must go on passing."""
+    from contextlib import redirect_stdout
+
     from tracegold.util import files
     from tracegold.util.text import counted
     from tracegold_cli import output
     from tracegold_eval.plan.options import RunOptions
     from tracegold_eval.plan.planning import awaiting_judge
-    from tracegold_eval.run import selection
+    from tracegold_eval.run import runner, selection
     from tracegold_miner.curation.dataset_writer import lock_cases
 
     project = a.open_project(config)
-    options = RunOptions(repeat=repeat, judge=judge, semantic=semantic, save=False)
+    options = RunOptions(judge=judge, semantic=semantic, save=False)
     for plan in selection.select(project, suites or (), (), None, False, options):
         plan.cases = [case for case in plan.cases if case.status == "open"]
-        results = _run(plan).results if plan.cases else []
+        with output.progress("Scoring"), redirect_stdout(sys.stderr):
+            results = runner.score_until_sure(plan, repeat) if plan.cases else []
+        flaky = [result.name for result in results if result.flaky]
+        output.warn([f"Not locked, since they pass only sometimes: {', '.join(flaky)}."] if flaky else [])
         unjudged = awaiting_judge(plan)
         passing = [result.name for result in results if result.pass_share == 1 and result.name not in unjudged]
         lock_cases(project, plan.name, passing)

@@ -62,8 +62,8 @@ def _status_rules(plan: Plan, record: RunRecord) -> list[RuleResult]:
     if locked := [result for result in record.results if result.status == "locked"]:
         broken = [result for result in locked if result.outcome in ("failed", "errored") or result.metadata.get("skip")]
         found.append(_none_of("locked cases pass", broken, ""))
-    unjudged = awaiting_judge(plan)
-    opened = [result for result in record.results if result.status == "open" and result.name not in unjudged]
+    unsure = {*awaiting_judge(plan), *record.details.get("flaky_open", ())}
+    opened = [result for result in record.results if result.status == "open" and result.name not in unsure]
     if opened and not plan.live and not plan.options.provider:
         fixed = [
             result

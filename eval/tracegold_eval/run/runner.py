@@ -26,10 +26,13 @@ from tracegold_eval.history.compare import compare_runs
 from tracegold_eval.metrics import registry, scoring
 from tracegold_eval.plan.options import RunOptions
 from tracegold_eval.plan.planning import MAJORITY, LacksKeys, Plan, make_plan, scoring_settings
-from tracegold_eval.record import FORMAT, CaseResult, Gate, RuleResult, RunRecord
+from tracegold_eval.record import FORMAT, Attempt, CaseResult, Gate, RuleResult, RunRecord
 from tracegold_eval.runtime import execution, tracing
 from tracegold_eval.runtime.harness import Harness
 from tracegold_eval.runtime.models import Models
+
+FREE_PASSES, PAID_PASSES = 20, 5
+"""Passes in a row that show a fix. A case that passes 4 times in 5 gets through 20 attempts 1 time in 87."""
 
 
 async def run(plan: Plan) -> RunRecord:
@@ -40,6 +43,12 @@ async def run(plan: Plan) -> RunRecord:
     if options.base and weakenings is None:
         weakenings = weakening.since(plan.project, options.base, [plan.name], options.dataset)
     record = await _score(plan)
+    if not (_is_paid(plan) or options.provider or options.recording):
+        # The gate must not ask for a lock that `lock` would refuse.
+        opened = [result for result in record.results if result.status == "open" and result.pass_share == 1]
+        if lucky := [each.name for each in await _confirmed(plan, opened, FREE_PASSES) if each.flaky]:
+            record.details["flaky_open"] = lucky
+            record.warnings.append(f"Open cases that pass only sometimes stay open: {', '.join(lucky)}.")
     more = weakening.apply(record, options.base, weakenings or ()) if options.base else []
     record.details |= {"upkeep": entries} if (entries := _upkeep(plan)) else {}
     others = {}
@@ -57,6 +66,33 @@ async def run(plan: Plan) -> RunRecord:
     verdict.apply(plan, record, rules, others, more)
     record.versions |= {"git": commit} if (commit := git.commit(plan.project.root)) else {}
     return store.seal(record, plan.project, keep=options.save)
+
+
+def _is_paid(plan: Plan) -> bool:
+    routing = plan.project.config.routing
+    is_metered = (routing.live or routing.max_calls is not None) and routing.is_scored_by(plan.suite, plan.system)
+    return plan.live or plan.options.judge or is_metered
+
+
+async def _confirmed(plan: Plan, results: Sequence[CaseResult], passes: int) -> list[CaseResult]:
+    """Return the results with further attempts: each case runs until it fails or has passed `passes` times."""
+    results = [replace(result, attempts=list(result.attempts)) for result in results]
+    options = replace(plan.options, repeat=1, on_case=None, traced=False)
+    while due := {each.name: each for each in results if each.pass_share == 1 and len(each.attempts) < passes}:
+        cases = [case for case in plan.cases if case.name in due]
+        for again in (await _score(replace(plan, options=options, cases=cases, warnings=[]))).results:
+            due[again.name].attempts += again.attempts or [Attempt(error=again.skipped_because or "not run")]
+    return results
+
+
+def score_until_sure(plan: Plan, passes: int | None = None) -> list[CaseResult]:
+    """Score a plan's cases, and repeat those that pass, so that luck is not taken for a fix. Nothing is saved."""
+
+    async def score() -> list[CaseResult]:
+        results = (await _score(plan)).results
+        return await _confirmed(plan, results, passes or (PAID_PASSES if _is_paid(plan) else FREE_PASSES))
+
+    return callables.run_to_end(score())
 
 
 def _upkeep(plan: Plan) -> list[dict[str, Any]]:
@@ -157,10 +193,10 @@ def _versions(
     }
 
 
-def score_cases(project: Project, suite: str, cases: Sequence[Case]) -> list[CaseResult]:
+def score_cases(project: Project, suite: str, cases: Sequence[Case], confirm: bool = False) -> list[CaseResult]:
     """Score cases that are not in the dataset yet, with the dataset's own evaluators. Nothing is saved."""
     path = project.dataset_path(suite)
     lists_any = path.exists() and "evaluators" in files.read_text(path)
     evaluators = read_dataset(project, suite).evaluators if lists_any else []
     dataset = DatasetFile(suite, list(cases), evaluators, [], yaml_io.load("", files.shown(path)))
-    return callables.run_to_end(_score(make_plan(project, suite, RunOptions(), dataset))).results
+    return score_until_sure(make_plan(project, suite, RunOptions(), dataset), None if confirm else 1)

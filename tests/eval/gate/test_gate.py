@@ -223,3 +223,33 @@ def test_a_run_that_cannot_be_saved_still_gives_its_verdict(ws):
     done = ws.run("run")
     assert "gate passed" in done.out
     assert "No record of this run was saved" in done.out
+
+
+LUCKY_ROUTER = """
+import collections
+calls = collections.Counter()
+
+def route(message):
+    open("calls", "a").write(message[0])
+    calls[message] += 1
+    return "weather" if "broken" in message or ("lucky" in message and calls[message] == 3) else "transport"
+"""
+
+
+@pytest.mark.parametrize(("live", "passes"), [(False, 20), (True, 5)])
+def test_lock_repeats_a_case_until_it_fails_or_is_surely_fixed(ws, live, passes):
+    cases = [routing_case(name, name, ["transport"], status="open") for name in ("fixed", "lucky", "broken")]
+    ws.routed(router=LUCKY_ROUTER).suite("routing", cases, live=live)
+    done = ws.run("lock", "s", "--json")
+    assert done.lines == [{"suite": "s", "locked": ["fixed"], "open": 2}]
+    assert "only sometimes: lucky." in done.err
+    assert [ws.read("calls").count(letter) for letter in "flb"] == [passes, 3, 1]
+    assert ws.score()["failed_rules"] == []
+
+
+def test_prune_keeps_a_draft_that_passes_only_sometimes(ws):
+    ws.routed([("is the train lucky today", "transport_query")]).run("mine")
+    ws.write("router.py", LUCKY_ROUTER)
+    assert ws.json("drafts", "prune") == {"pruned": []}
+    ws.write("router.py", "def route(message):\n    return 'transport'\n")
+    assert len(ws.json("drafts", "prune")["pruned"]) == 1
