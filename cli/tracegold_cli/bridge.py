@@ -78,10 +78,11 @@ def offered_tools(project: Project, suite: str) -> set[str]:
 
     config = project.suite(suite)
     if config.agent and not config.is_live():
+        plan = make_plan(project, suite, RunOptions(save=False, free="everything"))
         with silenced():
-            return set(
-                run_to_end(runner.run(make_plan(project, suite, RunOptions(save=False)))).details.get("tools", ())
-            )
+            record = run_to_end(runner.run(plan))
+        if not plan.left_out:
+            return set(record.details.get("tools", ()))
     whole = (run for run in store.history(project, suite) if not run.filters and not run.provider)
     return next((set(run.details.get("tools", ())) for run in whole), set())
 

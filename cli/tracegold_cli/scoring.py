@@ -116,9 +116,18 @@ def run(
     is_ladder = len({plan.name for plan in plans}) < len(plans)
     records, all_arrived = [], True
     for plan in plans:
-        records.append(_run(plan))
+        scored = _run(plan)
+        if plan.left_out:
+            output.warn([selection.leave_out(plan)])
+            continue
+        records.append(scored)
         _publish(records[-1], plan.options.baseline, as_json, is_ladder)
         all_arrived &= reporting.send(records[-1], mirrors)
+    if len(records) < len(plans):  # a suite that proved to be live has left the gate
+        names = [each.suite for each in records]
+        weaker = weakening.since(project, base, only, other_file) if base else []
+        if not records and all(each.allowed_by for each in weaker):
+            raise InputError("There is no suite to run. A live suite runs only when it is named, or with --live.")
     if is_ladder and not as_json:
         by_suite = (
             [each for each in records if each.suite == name] for name in dict.fromkeys(each.suite for each in records)
@@ -176,6 +185,9 @@ def lock(
         plan.cases = [case for case in plan.cases if case.status == "open"]
         with output.progress("Scoring"), redirect_stdout(sys.stderr):
             results = runner.score_until_sure(plan, repeat) if plan.cases else []
+        if plan.left_out:
+            output.warn([selection.leave_out(plan)])
+            continue
         flaky = [result.name for result in results if result.flaky]
         output.warn([f"Not locked, since they pass only sometimes: {', '.join(flaky)}."] if flaky else [])
         unjudged = awaiting_judge(plan)

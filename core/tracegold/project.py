@@ -31,6 +31,8 @@ class Project:
     document: yaml_io.Document
     unset: dict[KeyPath, str] = field(default_factory=dict)
     """Places in the config that name an environment variable which is not set."""
+    router_calls: int = 0
+    """How many of `routing.max_calls` this command has spent."""
 
     @classmethod
     def bare(cls) -> Project:

@@ -16,20 +16,33 @@ from tracegold.routing.routes import Categories, Route, as_route
 _MOST_FAILURES = 10_000
 
 
+def take_calls(project: Project, wanted: int) -> int:
+    """Return how many of these calls to the router `max_calls` still allows the command, and count them as made."""
+    project.use("routing", "max_calls")
+    most = project.config.routing.max_calls
+    taken = wanted if most is None else min(wanted, most - project.router_calls)
+    project.router_calls += taken
+    return taken
+
+
 class MeteredRouter(Router):
-    """Its count of calls is its own, so a command makes one of these, in one process."""
+    """The count of calls is the project's, so a command uses this in one process only."""
 
     def __init__(self, project: Project, reference: str) -> None:
         super().__init__(project, reference)
         config = project.config.routing
         for key in ("version", "max_calls"):
             project.use("routing", key)
-        self.calls_left = config.max_calls
         self._is_concurrent |= config.live and config.concurrency > 1
         self.cache = AnswerCache(project.state_folder if config.version else None, reference, config.version or "")
         self._failures: dict[bytes, BaseException] = {}
         """They hold for this command only, so that the next one asks again."""
         self._is_remembering = True
+
+    @property
+    def calls_left(self) -> int | None:
+        most = self._project.config.routing.max_calls
+        return None if most is None else most - self._project.router_calls
 
     def many(self, questions: Sequence[Question], with_agent: bool = False, side_by_side: bool = False) -> list[Answer]:
         """Return an answer for each question, asking only the new ones. Past `max_calls`, the answer is `Unasked`."""
@@ -80,9 +93,7 @@ class MeteredRouter(Router):
             return error.with_traceback(None)
 
     def _spend(self, questions: Sequence[Question], with_agent: bool, side_by_side: bool) -> list[Answer]:
-        asked = questions[: self.calls_left]
-        if self.calls_left is not None:
-            self.calls_left -= len(asked)
+        asked = questions[: take_calls(self._project, len(questions))]
         answers = super().many(asked, with_agent, side_by_side) if asked else []
         return answers + [Unasked()] * (len(questions) - len(asked))
 

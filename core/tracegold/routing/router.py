@@ -45,13 +45,16 @@ class Router:
         self.takes_context = callables.takes_second_argument(self._function)
         self.is_async = callables.is_async(self._function)
         self._is_concurrent = self.is_async
-        self.calls_left: int | None = None
-        """None where there is no limit."""
 
     @classmethod
     def of(cls, project: Project) -> Router | None:
         reference = project.config.routing.router
         return cls(project, reference) if reference else None
+
+    @property
+    def calls_left(self) -> int | None:
+        """None where there is no limit."""
+        return None
 
     @property
     def calls_at_once(self) -> int:

@@ -32,6 +32,8 @@ class RunOptions:
     baseline: RunRecord | None = None
     no_skip: bool = False
     recording: Literal["record", "replay"] | None = None
+    free: Literal["system", "everything"] | None = None
+    """What may not call a model's provider, since nobody asked for a live run. `everything` adds the evaluators."""
     traced: bool = False
     save: bool = True
     ceiling: Mapping[str, Any] | None = None

@@ -39,6 +39,8 @@ class Plan:
     """The names of the skipped cases that would run if their keys were set."""
     lacks_keys: bool = False
     """Whether the system, the judge or any case lacks a key, even if no case was skipped for it."""
+    calls_provider: bool = False
+    """Whether the run has shown that the system's model is a provider's."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -53,7 +55,17 @@ class Plan:
 
     @property
     def live(self) -> bool:
-        return self.suite.is_live(self.system) and self.options.recording != "replay"
+        is_live = self.suite.is_live(self.system) or (self.calls_provider and may_be_live(self.suite, self.system))
+        return is_live and self.options.recording != "replay"
+
+    @property
+    def must_be_free(self) -> bool:
+        return bool(self.options.free) and may_be_live(self.suite, self.system)
+
+    @property
+    def left_out(self) -> bool:
+        """Whether the run was stopped because the system proved to be live, and that was not asked for."""
+        return self.must_be_free and self.calls_provider
 
     @property
     def concurrency(self) -> int:
@@ -77,6 +89,11 @@ class Plan:
         self.skipped |= {case.name: why for case in cases}
         self.lacks_keys = True
         self.skipped_for_keys |= {case.name for case in cases}
+
+
+def may_be_live(suite: SuiteConfig, system: System) -> bool:
+    """Return whether only a run can tell: the system is the app's own agent or classifier, and `live` is not set."""
+    return system.live is None and (suite.kind == "agent" or (suite.kind == "classification" and bool(system.task)))
 
 
 def provider_names(suite: SuiteConfig) -> list[str]:

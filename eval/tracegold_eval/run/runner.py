@@ -20,7 +20,7 @@ from tracegold.util import files, yaml_io
 from tracegold.util.values import digest
 from tracegold_eval.gate import verdict, weakening
 from tracegold_eval.gate.rules import read_rules
-from tracegold_eval.harnesses.registry import build_harness
+from tracegold_eval.harnesses.registry import UNASKED, build_harness
 from tracegold_eval.history import store
 from tracegold_eval.history.compare import compare_runs
 from tracegold_eval.metrics import registry, scoring
@@ -36,13 +36,15 @@ FREE_PASSES, PAID_PASSES = 20, 5
 
 
 async def run(plan: Plan) -> RunRecord:
-    """Score a suite, apply its gate and save the record."""
+    """Score a suite, apply its gate and save the record. One that proves to be `left_out` is only skipped."""
     options = plan.options
     rules = read_rules(plan)
     weakenings = options.weakenings
     if options.base and weakenings is None:
         weakenings = weakening.since(plan.project, options.base, [plan.name], options.dataset)
     record = await _score(plan)
+    if plan.left_out:
+        return record
     if not (_is_paid(plan) or options.provider or options.recording):
         # The gate must not ask for a lock that `lock` would refuse.
         opened = [result for result in record.results if result.status == "open" and result.pass_share == 1]
@@ -123,8 +125,10 @@ async def _score(plan: Plan) -> RunRecord:
     listed = execution.listed_evaluators(plan)
     executed = execution.Executed({}, [], [])
     if harness is not None:
-        with models.session():
-            executed = await execution.execute(plan, harness, listed)
+        executed = await execution.execute(plan, harness, models, listed)
+    if plan.left_out:
+        plan.skip_everything("its model is a provider's, so it is live")
+        executed = execution.Executed({}, [], [])
     settings = scoring_settings(plan.project, plan.name) | (harness.settings if harness else {})
     kind = registry.metric_set(plan.suite.kind, settings, plan.options.repeat)
     results = [
@@ -199,4 +203,16 @@ def score_cases(project: Project, suite: str, cases: Sequence[Case], confirm: bo
     lists_any = path.exists() and "evaluators" in files.read_text(path)
     evaluators = read_dataset(project, suite).evaluators if lists_any else []
     dataset = DatasetFile(suite, list(cases), evaluators, [], yaml_io.load("", files.shown(path)))
-    return score_until_sure(make_plan(project, suite, RunOptions(), dataset), None if confirm else 1)
+    plan = make_plan(project, suite, RunOptions(free="everything"), dataset)
+    results = score_until_sure(plan, None if confirm else 1)
+    unasked = {each.name for each in results if any(attempt.error == UNASKED for attempt in each.attempts)}
+    return [replace(each, outcome="skipped", attempts=[]) if each.name in unasked else each for each in results]
+
+
+def proves_live(plan: Plan) -> bool:
+    """Return whether the system calls a provider's model, by running its cases until one tries. Nothing is sent."""
+    options = replace(plan.options, free="system", repeat=1, judge=False, recording=None, traced=False)
+    trial = replace(plan, options=options, dataset=replace(plan.dataset, evaluators=[], report_evaluators=[]))
+    trial.cases, trial.skipped, trial.warnings = [replace(case, evaluators=[]) for case in plan.runnable], {}, []
+    callables.run_to_end(_score(trial))
+    return trial.calls_provider

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -12,7 +14,8 @@ from tracegold.project import Project
 from tracegold_eval.gate.rules import read_rules
 from tracegold_eval.history import store
 from tracegold_eval.plan.options import RunOptions
-from tracegold_eval.plan.planning import MAJORITY, Plan, is_unstarted, make_plan, provider_names, system_of
+from tracegold_eval.plan.planning import MAJORITY, Plan, is_unstarted, make_plan, may_be_live, provider_names, system_of
+from tracegold_eval.run import runner
 
 Phase = Literal["routing", "tools"]
 
@@ -36,6 +39,10 @@ def select(
     """Return a plan for each suite and provider. All are checked now, before anything is spent."""
     kind = {"routing": "routing", "tools": "agent", None: None}[phase]
     wanted: list[tuple[str, str | None]] = []
+
+    def is_asked_for(provider: str | None) -> bool:
+        return live or bool(names) or provider in providers or options.recording == "replay"
+
     for name in dict.fromkeys(names or project.config.suites):
         suite = project.suite(name)
         if kind not in (None, suite.kind):
@@ -44,12 +51,11 @@ def select(
         for provider in _providers(suite, ["all"] if live and not providers else providers):
             if not names and provider is not None and provider not in has:
                 continue
-            is_live = suite.is_live(system_of(project, name, provider))
-            if (
-                is_live
-                if live
-                else bool(names) or not is_live or provider in providers or options.recording == "replay"
-            ):
+            if suite.is_live(system_of(project, name, provider)):
+                is_wanted = is_asked_for(provider)
+            else:
+                is_wanted = not live or _proves_live(project, name, provider, options)
+            if is_wanted:
                 wanted.append((name, provider))
     if not names and not options.dataset:  # if every suite is unstarted, the first says what it lacks
         wanted = [(name, each) for name, each in wanted if each or not is_unstarted(project, name)] or wanted
@@ -72,8 +78,27 @@ def select(
     plans = [make_plan(project, name, _options_for(project, name, provider, options)) for name, provider in wanted]
     for plan in plans:
         read_rules(plan)
+        if not is_asked_for(plan.options.provider):
+            plan.options = replace(plan.options, free="system")
     # A filter is meant for the suites that it fits. If it fits none, they all run, and fail for want of a case.
     return [plan for plan in plans if plan.cases or names or not options.filters()] or plans
+
+
+def _proves_live(project: Project, name: str, provider: str | None, options: RunOptions) -> bool:
+    if may_be_live(project.suite(name), system_of(project, name, provider)):
+        with suppress(InputError), redirect_stdout(sys.stderr):  # a plain run reports a suite that cannot be loaded
+            return runner.proves_live(make_plan(project, name, _options_for(project, name, provider, options)))
+    return False
+
+
+def leave_out(plan: Plan) -> str:
+    """Take a system that has proved to be live as one whose config says so, and return a line that tells of it."""
+    if plan.options.provider is None:
+        plan.project.config.suites[plan.name] = plan.suite.model_copy(update={"live": True})
+    return (
+        f"`{'.'.join(map(str, plan.place[1::2]))}` was not run: its model is a provider's, so it is live. "
+        "Name it or use --live, and give it `live: true`. If that model is free, give it `live: false`."
+    )
 
 
 def left_out(project: Project, plans: Sequence[Plan]) -> list[str]:

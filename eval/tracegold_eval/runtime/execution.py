@@ -23,6 +23,8 @@ from tracegold_eval.runtime import tracing
 from tracegold_eval.runtime.attempt import Running, describe_error, running
 from tracegold_eval.runtime.evaluators import AgentMatch, IntentMatch
 from tracegold_eval.runtime.harness import Harness
+from tracegold_eval.runtime.models import Models
+from tracegold_eval.runtime.provider_guard import RequestRefused
 
 Dataset = pydantic_evals.Dataset[Any, Any, Any]
 
@@ -63,7 +65,7 @@ def listed_evaluators(plan: Plan) -> Dataset:
         ) from None
 
 
-async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
+async def execute(plan: Plan, harness: Harness, models: Models, listed: Dataset) -> Executed:
     cases: Sequence[Case] = plan.runnable
     attempts: dict[str, list[Attempt]] = {case.name: [] for case in cases}
     options, total = plan.options, len(cases) * plan.options.repeat
@@ -78,6 +80,7 @@ async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
         async def teardown(self, result: Any) -> None:
             if result is not None:
                 _keep(running.get().attempt, result, free=options.recording == "replay")
+                models.end_attempt()
                 if options.on_case:
                     options.on_case(total)
 
@@ -85,7 +88,9 @@ async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
         attempt = running.get().attempt
         attempt.start, began = time.time_ns(), time.perf_counter()
         try:
-            with tracing.collecting(attempt.spans):
+            if plan.must_be_free and models.guard.seen:  # the suite is live, so its other cases need not start
+                raise RequestRefused
+            with models.guard.current(), tracing.collecting(attempt.spans):
                 return await harness.task(inputs if plan.suite.kind == "routing" else plain(inputs))  # a copy to change
         except Exception as error:
             attempt.error = describe_error(error)
@@ -114,7 +119,7 @@ async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
     from_file = [*listed.evaluators, *(each for case in listed.cases for each in case.evaluators)]
     may_read_spans = any(type(each) not in (IntentMatch, AgentMatch) for each in from_file)
     wants_spans = plan.suite.kind != "routing" or plan.live or options.traced or may_read_spans
-    with tracing.recording(wants_spans, span_trees=may_read_spans):
+    with models.session(), tracing.recording(wants_spans, span_trees=may_read_spans):
         has_gaps = tracing.watch_for_gaps()
         report = await dataset.evaluate(
             task,
@@ -129,6 +134,7 @@ async def execute(plan: Plan, harness: Harness, listed: Dataset) -> Executed:
                 "Your code called logfire.configure() during a case, so some spans and their cost may be missing. "
                 "Call it on import."
             )
+    plan.calls_provider = bool(models.guard.seen)
     failures = [f"{each.name}: {each.error_message}" for each in report.report_evaluator_failures]
     return Executed(attempts, plain(report.analyses), failures)
 

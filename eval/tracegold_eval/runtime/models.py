@@ -20,11 +20,13 @@ from pydantic_ai.settings import ModelSettings
 
 from tracegold.errors import InputError, missing_extra
 from tracegold.project import Project
+from tracegold.util import files
 from tracegold.util.values import KeyPath, decoded, digest, plain
 from tracegold_eval.history.store import slug
 from tracegold_eval.plan.planning import LacksKeys, Plan
 from tracegold_eval.runtime import retries
 from tracegold_eval.runtime.attempt import running
+from tracegold_eval.runtime.provider_guard import REFUSED, ProviderGuard
 from tracegold_eval.runtime.recording import Recording, ReplayMiss, Request
 
 T = TypeVar("T")
@@ -56,6 +58,7 @@ class Models:
         self.used: dict[str, set[str]] = {}
         self._out_of_quota: set[str] = set()
         self._restore = ExitStack()
+        self.guard = ProviderGuard(refuses=self.replaying or plan.must_be_free)
         mode, system = plan.options.recording, plan.system
         if mode == "replay" and plan.suite.kind == "routing" and not system.task and plan.suite.is_live(system):
             raise InputError(f"`{plan.name}` runs a live router, whose calls cannot be replayed. Name other suites.")
@@ -66,7 +69,8 @@ class Models:
         if mode and (system.model or (plan.suite.kind == "agent" and (plan.options.judge or not system.task))):
             name = slug("-".join(filter(None, [plan.name, plan.options.provider])))
             path = plan.project.path(plan.system.recording or f"datasets/recordings/{name}.jsonl")
-            self.recording = Recording(path, replaying=mode == "replay", masks=plan.suite.replay_masks)
+            folder = plan.project.state_folder if self.replaying else files.ignored_folder(plan.project.state_folder)
+            self.recording = Recording(path, self.replaying, folder / "recordings.lock", plan.suite.replay_masks)
 
     @property
     def replaying(self) -> bool:
@@ -102,10 +106,10 @@ class Models:
         """
         if self.recording is None:
             return await self.send(role, name, call)
-        entry = self.recording.entry_for(role, name, request)
+        entry = self.recording.entry_for(role, name, request, format_1_digest)
         if self.replaying:
             self.used.setdefault(role, set()).add(name)
-            return load(self.recording.answer(entry, format_1_digest))
+            return load(self.recording.answer(entry))
         answer = await self.send(role, name, call)
         self.recording.keep(entry, name, dump(answer))
         return answer
@@ -139,15 +143,22 @@ class Models:
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        """Keep every pydantic-ai model offline during a replay, and save a recording however the run ends."""
-        allowed, finished = models.ALLOW_MODEL_REQUESTS and not self.replaying, False
+        """Guard the requests to providers, and save a recording however the run ends."""
+        guards_evaluators = self.replaying or self._plan.options.free == "everything"
         try:
-            with self._restore, models.override_allow_model_requests(allowed):
+            with self._restore, self.guard.session(), (self.guard if guards_evaluators else ProviderGuard()).current():
                 yield
-            finished = True
         finally:
             if self.recording:
-                self.recording.save(finished)
+                self.recording.save()
+
+    def end_attempt(self) -> None:
+        """Error an attempt whose request was refused, even if the app hid that. Or else keep its answers."""
+        now = running.get()
+        if self.guard.refused(now.case, now.repeat):
+            now.attempt.error = REFUSED
+        elif self.recording and not now.attempt.error:
+            self.recording.finish(now.case, now.repeat)
 
 
 def load_model(project: Project, name: str, place: KeyPath) -> models.Model:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, Field
 
 from tracegold.errors import InputError
 from tracegold.util import files
@@ -19,6 +20,8 @@ from tracegold.util.values import digest, map_text, plain
 from tracegold_eval.runtime.attempt import running
 
 FORMAT = 2
+_Key = tuple[str, int, str]
+"""A case, its repeat and a request."""
 
 
 class ReplayMiss(Exception):
@@ -49,53 +52,47 @@ class Entry(BaseModel):
     """Of each part of the request, by its name. Format 1 has none."""
     answer: Any = None
     redacted: bool = False
+    former_request: str = Field("", exclude=True)
+    """What `request` would be in a recording by an earlier release."""
 
     @property
-    def key(self) -> tuple[str, int, str]:
+    def key(self) -> _Key:
         return self.case, self.repeat, self.request
 
 
 class Recording:
     """One JSON line for each answer. A request is kept only as digests, so no header or prompt is stored.
 
-    An answer is appended as it arrives, so a killed run loses none. Of two lines for a request, the later counts.
+    A new request's answer is appended as it arrives, so a killed run loses none. An answer that would replace an older
+    one waits until its attempt has ended without an error, since half of each conversation would replay neither.
+    Of two lines for a request, the later counts. Runs that record at once take turns at `lock`.
     """
 
-    def __init__(self, path: Path, replaying: bool, masks: Sequence[str] = ()) -> None:
-        self.path, self.replaying = path, replaying
-        self.models: dict[str, str] = {}
-        self._masks = [re.compile(mask) for mask in masks]
-        self._entries: dict[tuple[str, int, str], Entry] = {}
-        self._asked: Counter[tuple[str, int, str]] = Counter()
-        self._used: set[tuple[str, int, str]] = set()
-        """The answers that this run has kept or replayed."""
+    def __init__(self, path: Path, replaying: bool, lock: Path, masks: Sequence[str] = ()) -> None:
         if replaying and not path.exists():
             raise InputError(f"{files.shown(path)}: there is no recording to replay. Make one with --record.")
-        if path.exists():
-            self._load()
+        self.path, self.replaying, self._lock = path, replaying, FileLock(lock)
+        self._masks = [re.compile(mask) for mask in masks]
+        self.models, self._entries = _read(path)
+        self._asked: Counter[_Key] = Counter()
+        self._replayed: set[_Key] = set()
+        self._new: defaultdict[tuple[str, int], list[tuple[Entry, str]]] = defaultdict(list)
+        """Each attempt's answers in this run, with the model that gave each."""
+        self._finished: set[tuple[str, int]] = set()
+        self._has_written = False
 
-    def _load(self) -> None:
-        lines, version = files.read_text(self.path).split("\n"), 1
-        for number, line in enumerate(lines, 1):
-            try:
-                data = json.loads(line) if line.strip() else {}
-                if (version := data.get("format", version)) > FORMAT:
-                    raise InputError("this recording is in a newer format. Upgrade tracegold.", files.shown(self.path))
-                if "format" in data:
-                    self.models = dict(data["models"])
-                elif data:
-                    if version == 1:
-                        data["answer"] = {"parts": data["parts"], "finish_reason": data.get("finish_reason")}
-                    entry = Entry.model_validate(data)
-                    self._entries[entry.key] = entry
-            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-                if version == 1 or number < len(lines):  # a kill may cut the last line short
-                    raise InputError(
-                        f"{files.shown(self.path)}:{number}: this recording is damaged. Delete it and use --record."
-                    ) from None
-
-    def entry_for(self, role: str, model: str, request: Request) -> Entry:
+    def entry_for(self, role: str, model: str, request: Request, former_digest: str = "") -> Entry:
         """Return the running attempt's next entry for this request, with no answer yet. Call it once a request."""
+        digests, now = self._digests(model, request), running.get()
+        numbered, former = (self._numbered(each) for each in (digest(digests, length=24), former_digest))
+        return Entry(
+            case=now.case, repeat=now.repeat, request=numbered, role=role, digests=digests, former_request=former
+        )
+
+    def digest_of(self, model: str, request: Request) -> str:
+        return digest(self._digests(model, request), length=24)
+
+    def _digests(self, model: str, request: Request) -> dict[str, str]:
         parts = {
             "the model": model,
             "the instructions": request.instructions,
@@ -104,31 +101,31 @@ class Recording:
             "the output format": request.output_format,
             **{f"message {number}": message for number, message in enumerate(request.messages, 1)},
         }
-        digests = {name: digest(map_text(plain(part), self._masked), length=8) for name, part in parts.items()}
-        case, repeat, numbered = self._next_key(digest(digests, length=24))
-        return Entry(case=case, repeat=repeat, request=numbered, role=role, digests=digests)
+        return {name: digest(map_text(plain(part), self._masked), length=8) for name, part in parts.items()}
 
     def _masked(self, text: str) -> str:
         for mask in self._masks:
             text = mask.sub("\0", text)
         return text
 
-    def _next_key(self, request: str) -> tuple[str, int, str]:
+    def _numbered(self, request: str) -> str:
         now = running.get()
         self._asked[now.case, now.repeat, request] += 1
-        return now.case, now.repeat, f"{request}-{self._asked[now.case, now.repeat, request]}"
+        return f"{request}-{self._asked[now.case, now.repeat, request]}"
 
-    def answer(self, wanted: Entry, format_1_digest: str = "") -> Any:
+    def _recorded(self, wanted: Entry) -> Entry | None:
+        return self._entries.get(wanted.key) or self._entries.get((wanted.case, wanted.repeat, wanted.former_request))
+
+    def answer(self, wanted: Entry) -> Any:
         """Return the recorded answer. Raises ReplayMiss, which says what has changed."""
-        found = self._entries.get(wanted.key) or self._entries.get(self._next_key(format_1_digest))
-        if found is None:
+        if (found := self._recorded(wanted)) is None:
             raise ReplayMiss(
                 f"{files.shown(self.path)} has no answer for this request: {self._why_missing(wanted)}. "
                 "Record it again with --record."
             )
         if found.redacted:
             raise ReplayMiss("the recorded answer held a credential, which was taken out, so it cannot be replayed.")
-        self._used.add(found.key)
+        self._replayed.add(found.key)
         return found.answer
 
     def _why_missing(self, wanted: Entry) -> str:
@@ -138,7 +135,7 @@ class Recording:
             return f"repeat {wanted.repeat} was not recorded" if of_case else "this case was not recorded"
         if not any(entry.digests for entry in of_attempt):
             return "the prompt, tools, settings or model changed"
-        unused = [entry.digests for entry in of_attempt if entry.role == wanted.role and entry.key not in self._used]
+        unused = [each.digests for each in of_attempt if each.role == wanted.role and each.key not in self._replayed]
         if not unused:
             return f"the {wanted.role} is asked more often than was recorded"
         now = wanted.digests
@@ -147,33 +144,71 @@ class Recording:
         return f"{named} changed. List text that varies, such as the time, under `replay_masks`"
 
     def keep(self, entry: Entry, model: str, answer: Any) -> None:
-        """Add an answer, without its credentials, to the file."""
+        """Add an answer, without its credentials."""
         answer = plain(answer)
         entry.answer = scrubbed(answer)
         entry.redacted = entry.answer != answer
-        can_append = bool(self._used) and self.models.get(entry.role) == model
-        self.models[entry.role] = model
-        self._entries[entry.key] = entry
-        self._used.add(entry.key)
-        with suppress(OSError, InputError):  # `save` tries again, and reports it
-            if can_append:
+        self._new[entry.case, entry.repeat].append((entry, model))
+        if not self._recorded(entry):
+            self._append([entry])
+
+    def finish(self, case: str, repeat: int) -> None:
+        """Let the answers of an attempt that had no error take the place of its older ones."""
+        self._finished.add((case, repeat))
+        if held_back := [entry for entry, _ in self._new.get((case, repeat), ()) if self._recorded(entry)]:
+            self._append(held_back)
+
+    def _append(self, entries: Sequence[Entry]) -> None:
+        with suppress(OSError, InputError), self._lock:  # the last `save` tries again, and reports it
+            if self._has_written:
                 with self.path.open("r+b") as file:
-                    file.seek(0, 2)
-                    file.write(_line(entry).encode())
-            else:
-                self._write()
+                    file.seek(-1, 2)
+                    if file.read() == b"\n":  # or else a run was killed in the middle of a line
+                        file.write("".join(map(_line, entries)).encode())
+                        return
+            self.save()
 
-    def save(self, finished: bool) -> None:
-        """Put the file in order. A finished run drops its cases' older answers; other cases always keep theirs."""
-        if self.replaying or not self._used:
+    def save(self) -> None:
+        """Merge this run's answers with what the file holds now, and put it in order."""
+        if not self._new:
             return
-        redone = {case for case, _, _ in self._used} if finished else set()
-        self._entries = {key: each for key, each in self._entries.items() if key in self._used or key[0] not in redone}
-        self._write()
+        with self._lock:
+            models, entries = _read(self.path)
+            new = [each for answers in list(self._new.values()) for each in answers]
+            done = [(entry, model) for entry, model in new if (entry.case, entry.repeat) in self._finished]
+            redone = {(entry.case, entry.repeat, role) for entry, _ in done for role in (entry.role, "")}
+            entries = {key: each for key, each in entries.items() if (each.case, each.repeat, each.role) not in redone}
+            entries = {entry.key: entry for entry, _ in new if not self._recorded(entry)} | entries
+            entries |= {entry.key: entry for entry, _ in done}
+            models = {entry.role: model for entry, model in new} | models | {entry.role: model for entry, model in done}
+            header = json.dumps({"format": FORMAT, "models": scrubbed(models)}) + "\n"
+            files.write(self.path, header + "".join(_line(entries[key]) for key in sorted(entries)))
+            self._has_written = True
 
-    def _write(self) -> None:
-        header = json.dumps({"format": FORMAT, "models": scrubbed(self.models)}) + "\n"
-        files.write(self.path, header + "".join(_line(self._entries[key]) for key in sorted(self._entries)))
+
+def _read(path: Path) -> tuple[dict[str, str], dict[_Key, Entry]]:
+    """Return the model of each role, and the answers."""
+    lines, version = files.read_text(path).split("\n") if path.exists() else [], 1
+    models: dict[str, str] = {}
+    entries: dict[_Key, Entry] = {}
+    for number, line in enumerate(lines, 1):
+        try:
+            data = json.loads(line) if line.strip() else {}
+            if (version := data.get("format", version)) > FORMAT:
+                raise InputError("this recording is in a newer format. Upgrade tracegold.", files.shown(path))
+            if "format" in data:
+                models = dict(data["models"])
+            elif data:
+                if version == 1:
+                    data["answer"] = {"parts": data["parts"], "finish_reason": data.get("finish_reason")}
+                entry = Entry.model_validate(data)
+                entries[entry.key] = entry
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            if version == 1 or number < len(lines):  # a kill may cut the last line short
+                raise InputError(
+                    f"{files.shown(path)}:{number}: this recording is damaged. Delete it and use --record."
+                ) from None
+    return models, entries
 
 
 def _line(entry: Entry) -> str:

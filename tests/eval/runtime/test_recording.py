@@ -135,3 +135,63 @@ def test_a_format_1_recording_still_replays_after_a_case_is_added_to_it(ws, llm)
 def test_a_stored_format_2_recording_replays(ws):
     scripted(ws).write(RECORDING, (REPOSITORY / "tests/fixtures/format-2" / RECORDING).read_bytes())
     assert ws.score("--replay")["cases"]["passed"] == 1
+
+
+def test_two_runs_that_record_at_once_keep_the_answers_of_both(ws, llm):
+    both = threading.Barrier(2)
+    live(ws, llm, {"a": {}, "b": {}}, lambda: f"Shelf {both.wait(60)}")
+    for process in [ws.start("run", "s", "--record", "--test", name) for name in "ab"]:
+        process.communicate()
+    assert ws.score("--replay")["cases"]["passed"] == 2
+
+
+def test_a_case_that_fails_midway_keeps_its_older_answers(ws):
+    scripted(ws).score("--record", code=0)
+    failing = SCRIPTED.replace('"look", {}', '"look", {"at": 1}').replace('TextPart("Shelf 4")', "1 / 0")
+    scripted(ws, failing).score("--record", code=1)
+    assert scripted(ws).score("--replay")["cases"]["passed"] == 1
+
+
+GRAPH = """
+    import os
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    class Model(GenericFakeChatModel):
+        @classmethod
+        def is_lc_serializable(cls):
+            return "SERIALISED" in os.environ
+        base_url: str
+        temperature: int
+        @property
+        def _identifying_params(self):
+            return {"base_url": self.base_url, "temperature": self.temperature}
+        def _generate(self, *arguments, **options):
+            open("asked", "a").write(".")
+            return super()._generate(*arguments, **options)
+
+    def speak(state):
+        url, heat, cache = os.getenv("URL", "one"), os.getenv("HEAT", 0), os.getenv("CACHE")
+        model = Model(messages=iter(["Shelf 4"]), base_url=url, temperature=heat, cache=cache and False)
+        model = model.bind(extra_headers={"to": url})
+        return {"messages": [*model.stream(state["messages"])] if os.getenv("STREAM") else [model.invoke("a")]}
+
+    agent = StateGraph(MessagesState).add_node(speak).add_edge(START, "speak").compile()
+"""
+
+
+@pytest.mark.parametrize("env", [{}, {"SERIALISED": "1", "STREAM": "1"}])
+def test_a_graph_replays_wherever_its_model_is_served_and_never_asks_it(ws, env):
+    ws.env |= env
+    scripted(ws, GRAPH).score("--record", code=0)
+    ws.env["URL"] = "two"
+    assert ws.score("--replay", code=0)["saved"]["results"][0]["attempts"][0]["output"]["answer"] == "Shelf 4"
+    for name, problem in [("HEAT", "the settings changed"), ("CACHE", "its own `cache`")]:
+        ws.env[name] = "1"
+        assert problem in errors(ws.score("--replay", code=1))[0]
+    assert ws.read("asked") == "."
+
+
+def test_a_graph_recording_that_counts_the_base_url_as_a_setting_replays(ws):
+    scripted(ws, GRAPH).write(RECORDING, (REPOSITORY / "tests/fixtures/graph-recording.jsonl").read_bytes())
+    assert ws.score("--replay")["cases"]["passed"] == 1

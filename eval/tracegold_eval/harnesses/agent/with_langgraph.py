@@ -30,6 +30,7 @@ from pydantic_ai.usage import RequestUsage
 from tracegold.trajectories.messages import Call, read_messages
 from tracegold.trajectories.trajectory import Step
 from tracegold.util.values import as_text, decoded, leaves, plain
+from tracegold_eval.harnesses.agent import langchain_requests
 from tracegold_eval.harnesses.agent.history import call_id, error_text
 from tracegold_eval.harnesses.agent.metering import Meter, without_ids
 from tracegold_eval.harnesses.agent.stubs import DENIED, Stop, Stubs, ToolError
@@ -240,7 +241,7 @@ class _Watcher(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_about: Any) -> None:
         self.recorded -= 1
         if self.models.recording and self.recorded < 0:
-            self._stubs.fail("a model that is streamed, or has its own `cache`, cannot be recorded or replayed.")
+            self._stubs.fail("a model went past LangChain's cache, so it cannot be recorded or replayed.")
         message = getattr(response.generations[0][0], "message", None)
         if isinstance(message, AIMessage):
             used: Any = message.usage_metadata or {}
@@ -272,6 +273,7 @@ class _RecordingCache(BaseCache):
     def installed(self) -> Iterator[None]:
         self._before = self._before if self._users else get_llm_cache()
         self._users += 1
+        langchain_requests.lead_to(_RecordingCache)
         set_llm_cache(self)
         try:
             yield
@@ -287,7 +289,9 @@ class _RecordingCache(BaseCache):
         messages = read_messages(prompt)
         told = [each.text for each in messages if each.role == "system"]
         request = Request(told, without_ids([each for each in messages if each.role != "system"]), settings=llm_string)
-        entry = recording.entry_for("model", _ANY_MODEL, request)
+        former = recording.digest_of(_ANY_MODEL, request)  # earlier releases took the base URL for a setting
+        request = request._replace(settings=langchain_requests.settings_of(llm_string))
+        entry = recording.entry_for("model", _ANY_MODEL, request, former)
         if not recording.replaying:
             watcher.requests.setdefault((prompt, llm_string), []).append(entry)
             return None

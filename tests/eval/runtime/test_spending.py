@@ -1,0 +1,142 @@
+"""Nothing is spent unless it was asked for, and never more than `max_calls`."""
+
+import pytest
+
+from support import shop
+from support.workspace import ROUTER, routing_case
+
+APP = """
+    import asyncio, concurrent.futures, os, urllib.parse, urllib.request
+    from contextlib import suppress
+    import httpx, openai
+    from pydantic_ai import Agent
+    from pydantic_ai.models.fallback import FallbackModel
+    from pydantic_ai.models.test import TestModel
+
+    URL, HELLO = os.environ["OPENAI_BASE_URL"] + "/chat/completions", [{"role": "user", "content": "Hello"}]
+    BODY = b'{"model": "m"}'
+    free, plain = Agent(TestModel()), Agent("openai-chat:gpt-4o")
+
+    def wrapped(inputs):
+        return Agent(FallbackModel("openai-chat:gpt-4o", TestModel()))
+
+    def after(action):
+        agent = Agent(TestModel())
+        @agent.instructions
+        async def instructions():
+            with suppress(Exception):
+                await action()
+            return "Help."
+        return agent
+
+    def own_model(send):
+        class Own(TestModel):
+            async def request(self, *arguments):
+                await send()
+                return await super().request(*arguments)
+        return Agent(Own())
+
+    async def on_own_thread():
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            pool.submit(openai.OpenAI(max_retries=0).chat.completions.create, model="m", messages=HELLO).result()
+
+    async def by_urllib():
+        urllib.request.urlopen(URL, BODY)
+
+    async def by_socket():
+        reader, writer = await asyncio.open_connection("127.0.0.1", urllib.parse.urlsplit(URL).port)
+        writer.write(b"POST /v1/chat/completions HTTP/1.0\\r\\nContent-Length: 14\\r\\n\\r\\n" + BODY)
+        await reader.read()
+
+    def by_httpx():
+        return httpx.AsyncClient().post(URL, content=BODY)
+
+    sub_agent, bare_client, no_model = after(lambda: plain.run("Hello")), after(on_own_thread), after(by_httpx)
+    over_urllib, over_socket, over_httpx = map(own_model, [by_urllib, by_socket, by_httpx])
+
+    def graph(inputs):
+        from langgraph.graph import START, MessagesState, StateGraph
+        async def speak(state):
+            with await asyncio.to_thread(openai.OpenAI(max_retries=0).chat.completions.create,
+                                         model="m", messages=HELLO, stream=True):
+                return {"messages": [("ai", "Done.")]}
+        return StateGraph(MessagesState).add_node(speak).add_edge(START, "speak").compile()
+
+    def sdk(inputs):
+        import agents
+        agents.set_default_openai_api("chat_completions")
+        return agents.Agent("desk", model="gpt-4o")
+"""
+PAID = [
+    "plain",
+    "wrapped",
+    "sub_agent",
+    "bare_client",
+    "over_urllib",
+    "over_socket",
+    "over_httpx",
+    "graph",
+    "sdk",
+]
+CASE = {"name": "a", "inputs": {"message": "Hello"}, "expected_output": {"terminal": "completed"}}
+
+
+def with_agents(ws, agents, **settings):
+    ws.write("app.py", APP)
+    ws.dataset([CASE])
+    suite = {"kind": "agent", "dataset": "datasets/s.yaml", "recording": "recording.jsonl", **settings}
+    return ws.configure(suites={name: suite | {"agent": f"app:{agent}"} for name, agent in agents.items()})
+
+
+def suites_of(done):
+    return [line["suite"] for line in done.lines]
+
+
+def test_an_agent_with_a_providers_model_runs_only_when_it_is_asked_for(ws, llm):
+    with_agents(ws, {name: name for name in ["free", *PAID]})
+    plain = ws.run("run", "--json")
+    assert suites_of(plain) == ["free"]
+    assert all(f"`{name}` was not run" in plain.err for name in PAID)
+    ws.write("recording.jsonl", '{"format": 2, "models": {}}\n')
+    assert [line["cases"]["errored"] for line in ws.run("run", *PAID, "--replay", "--json", code=1).lines] == [1] * 9
+    assert not llm.asked
+    assert suites_of(ws.run("run", "--live", "--json")) == PAID
+    assert len(llm.asked) == len(PAID)
+
+
+def test_lock_spends_only_on_a_suite_that_it_is_given(ws, llm):
+    with_agents(ws, {"s": "plain"}).dataset([CASE | {"metadata": {"status": "open"}}])
+    assert "`s` was not run" in ws.run("lock").err
+    assert not llm.asked
+    assert ws.json("lock", "s")["locked"] == ["a"]
+
+
+@pytest.mark.parametrize(("agent", "settings"), [("plain", {"live": False}), ("no_model", {})])
+def test_a_model_that_is_declared_free_and_a_request_to_no_model_are_let_through(ws, llm, agent, settings):
+    assert with_agents(ws, {"s": agent}, **settings).json("run")["cases"]["passed"] == len(llm.asked) == 1
+
+
+def test_a_suite_that_gains_a_providers_model_has_got_weaker(ws, llm):
+    with_agents(ws, {"s": "free", "t": "free"}).commit()
+    ws.write("app.py", ws.read("app.py") + "free = plain\n")
+    assert "made live" in ws.run("run", "--base", "main", code=1).err
+    assert "no suite to run" in ws.run("run", code=2).err
+    assert not llm.asked
+
+
+def test_mine_sends_no_draft_to_a_providers_model(ws, llm):
+    shop.project(ws, [*shop.sound(), *shop.faulty(1, "lies")], agent="app:wrapped").write("app.py", APP)
+    assert ws.json("mine")["drafted"]
+    ws.run("drafts", "prune")
+    assert not llm.asked
+
+
+def test_max_calls_bounds_a_whole_command_and_an_unasked_case_does_not_pass(ws):
+    router = ROUTER.replace("    return", "    open('calls', 'a').write('.')\n    return")
+    cases = [routing_case(f"c{n}", f"rain on day {n}", ["weather"]) for n in range(3)]
+    suite = {"kind": "routing", "dataset": "datasets/s.yaml"}
+    ws.routed(router=router, cases=cases, max_calls=7).configure(suites={"s": suite, "t": suite})
+    first, second = ws.run("run", "--repeat", 2, "--json", code=1).lines
+    assert (first["cases"]["passed"], second["cases"]["errored"], ws.read("calls")) == (3, 3, "." * 7)
+    ws.dataset([case | {"metadata": {"status": "open"}} for case in cases])
+    assert (ws.json("lock", "s")["locked"], ws.read("calls")) == ([], "." * 14)
