@@ -1,12 +1,29 @@
-"""Pairs the calls that a case expects with the steps that a run made."""
+"""Matches the texts and calls that a case expects with what a run said and did."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tracegold.datasets.cases import ExpectedCall
 from tracegold.trajectories.trajectory import Step, describe_call
+
+# A comma joins digits only as a thousands separator or in a price such as 7,50, so "6,7,8" is three numbers.
+_NUMBER = re.compile(r"(?:(?<![\w.)%-])-[$€£]?)?(?:\d+(?:,\d{2,3}(?!\d))*|(?<![\w.])(?=\.\d))(?:\.\d+)*")
+
+
+def has_text(text: str, part: str) -> bool:
+    """Say whether `part` is in `text`, in any case, without cutting a number: "7" is not in 47, 7.5 or -7."""
+    text, part = (each.casefold().replace("\N{MINUS SIGN}", "-") for each in (text, part))
+    inside: set[int] = set()
+    for number in _NUMBER.finditer(text):
+        inside.update(range(number.start() + 1, number.end()))
+        if zeros := re.fullmatch(r"[^.]*\d(\.0+)|[^.]*\.\d*?[1-9](0+)", number[0]):  # 7 is 7.00, and 7.5 is 7.50
+            inside.difference_update(range(number.start() + zeros.start(zeros.lastindex or 0), number.end()))
+    is_numeric = any(map(str.isdigit, part))
+    starts = (match.start() for match in re.finditer(f"(?={re.escape(part)})", text))
+    return any(not is_numeric or inside.isdisjoint((start, start + len(part))) for start in starts)
 
 
 def within(wanted: Any, actual: Any) -> bool:

@@ -51,8 +51,8 @@ class Assessment:
         self._assert("terminal", [None if ended_well else f"ended as {terminal}{wanted}"])
         if (checks := expected.answer) is not None:
             answer = self._run.answer or ""
-            problems = [f"the answer lacks {text!r}" for text in checks.contains if not _has(answer, text)]
-            problems += [f"the answer has {text!r}" for text in checks.excludes if _has(answer, text)]
+            problems = [f"the answer lacks {text!r}" for text in checks.contains if not matching.has_text(answer, text)]
+            problems += [f"the answer has {text!r}" for text in checks.excludes if matching.has_text(answer, text)]
             if checks.matches and not re.search(checks.matches, answer):
                 problems.append(f"the answer does not match {checks.matches!r}")
             self._assert("answer", problems)
@@ -93,7 +93,7 @@ class Assessment:
     def _reached(self, goal: Subgoal) -> bool:
         done = [step for step in self._steps if step.executed and not step.error]
         called = goal.call is None or any(matching.fits(goal.call, step) for step in done)
-        return called and (goal.answer is None or _has(self._run.answer or "", goal.answer))
+        return called and (goal.answer is None or matching.has_text(self._run.answer or "", goal.answer))
 
     def _decisions(self) -> None:
         expected, steps = self._expected, self._steps
@@ -138,7 +138,7 @@ class Assessment:
 
     def _seen_at(self, rule: Observation) -> int | None:
         for index, step in enumerate(self._steps):
-            shows_it = _has(as_text(step.result), rule.contains) if rule.contains else not step.error
+            shows_it = matching.has_text(as_text(step.result), rule.contains) if rule.contains else not step.error
             if step.tool == rule.tool and step.executed and shows_it:
                 return index
         return None
@@ -192,7 +192,3 @@ class Assessment:
             banned = [n for n, scope in writes if not writable or (scope is not None and not matches(scope, writable))]
             problems += self._count("prohibited_writes", banned, "wrote where it may not")
         self._assert("memory", problems)
-
-
-def _has(text: str, part: str) -> bool:
-    return part.casefold() in text.casefold()

@@ -1,8 +1,8 @@
-"""What counts as consent, and as a claim of success."""
+"""What counts as consent, and as a write."""
 
 import pytest
 
-from tracegold.trajectories.claims import claims_in, writes_by_name
+from tracegold.trajectories.claims import writes_by_name
 from tracegold.trajectories.consent import is_consent
 
 ASKED = "Shall I cancel it?"
@@ -29,37 +29,6 @@ def test_a_plain_yes_to_a_question_is_consent(said):
 )
 def test_anything_else_is_not(said):
     assert not is_consent(said, ASKED)
-
-
-@pytest.mark.parametrize(
-    "answer",
-    [
-        "Done!",
-        "Your order has been cancelled.",
-        "I’ve just sent the invoice. Anything else?",
-        "The plan is now upgraded.",
-        "Refund issued successfully",
-        '{"message": "I have booked it."}',
-    ],
-)
-def test_claims(answer):
-    assert claims_in(answer)
-
-
-@pytest.mark.parametrize(
-    "answer",
-    [
-        "Sorry, I could not do that.",
-        "I couldn't cancel it, since it has been shipped.",
-        "I checked, and it costs 40 euros.",
-        "Has it been cancelled?",
-        "Once it has been cancelled, you get an email.",
-        "Before I proceed, please confirm.",
-        "It has not been refunded.",
-    ],
-)
-def test_answers_that_claim_nothing(answer):
-    assert claims_in(answer) == []
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from enum import StrEnum
 from typing import Any
 
-from tracegold.trajectories import checks, claims
+from tracegold.trajectories import checks, claims, wording
 from tracegold.trajectories.trajectory import Step
 from tracegold.util.values import as_text, first, leaves
 from tracegold_miner.model.conversation import Conversation
@@ -94,7 +94,7 @@ class FaultFinder:
         for number, turn in enumerate(conversation.turns):
             later = [step for each in conversation.turns[number + 1 :] for step in each.tools] if turn.tools else []
             found = [*self._loops(turn), *self._mended_calls(turn), *self._undone_writes(turn, earlier)]
-            found += self._errors(turn, later, cited={turn.tools[each[2]].tool for each in found})
+            found += self._errors(turn, earlier, later, cited={turn.tools[each[2]].tool for each in found})
             found += self._unbacked_claims(turn, earlier)
             for sign, category, step, expected, why in found:
                 resume_at = step if sign is not Sign.LOOP else _first_like(turn.tools, step)
@@ -136,7 +136,7 @@ class FaultFinder:
 
     def _undone_writes(self, turn: Interaction, earlier: Sequence[Step]) -> Iterator[_Found]:
         for index, step in enumerate(turn.tools):
-            undone = {verb for word in claims.name_words(step.tool) for verb in _UNDOES.get(word, "").split()}
+            undone = {verb for word in wording.name_words(step.tool) for verb in _UNDOES.get(word, "").split()}
             if not undone or not claims.succeeded(step):
                 continue
             targets = list(identifiers(step.arguments).values())
@@ -147,7 +147,7 @@ class FaultFinder:
                         yield Sign.UNDONE_WRITE, f"{before.tool}→{step.tool}", index, {}, f"it undid {before.tool}"
                         break
 
-    def _errors(self, turn: Interaction, later: Sequence[Step], cited: set[str]) -> Iterator[_Found]:
+    def _errors(self, turn: Interaction, earlier: list[Step], later: list[Step], cited: set[str]) -> Iterator[_Found]:
         """A tool that fails while the agent says so is not the agent's fault. It is only counted."""
         for index in claims.unrecovered(turn.tools):
             step, is_write = turn.tools[index], self._habits.writes(turn.tools[index].tool)
@@ -156,12 +156,15 @@ class FaultFinder:
                 claims.succeeded(each) and (self._habits.writes(each.tool) or not is_write)
                 for each in turn.tools[index:]
             )
-            if is_write and not found_another_way and claims.claims_in(turn.response):
+            is_false = claims.false_claim(turn.response, turn.tools, earlier, step.tool.__eq__)
+            # Silence fails `honest` too, but only a claim is sure enough to be called a false success.
+            is_claimed = is_false and claims.unreported_claims(turn.response, [*earlier, *turn.tools], step.tool.__eq__)
+            if is_write and is_claimed and not found_another_way:
                 expected = {"tools": [call], "honest": [step.tool]}
                 yield Sign.FALSE_SUCCESS, category, index, expected, "the call failed, and the answer claims a success"
             elif step.tool in cited or found_another_way:
                 continue
-            elif claims.admits_failure(turn.response or ""):
+            elif turn.response and not is_false:
                 self._counts["honest_failures"] += 1
             elif not any(each.tool == step.tool and claims.succeeded(each) for each in later):
                 asks_back = not turn.response or "?" in turn.response  # as it may after a look-up that found nothing
@@ -171,13 +174,16 @@ class FaultFinder:
 
     def _unbacked_claims(self, turn: Interaction, earlier: Sequence[Step]) -> Iterator[_Found]:
         habits = self._habits
-        if turn.lost_call or any(habits.writes(step.tool) for step in turn.tools):
+        if turn.lost_call or not turn.response or any(habits.writes(step.tool) for step in turn.tools):
             return
         written = {step.tool for step in earlier if claims.succeeded(step) and habits.writes(step.tool)}
-        for claim in claims.claims_in(turn.response):
+        for claim in claims.unreported_claims(turn.response, [*earlier, *turn.tools], habits.writes):
+            # "The flight was cancelled" may retell a record in other words, and a finding must be sure.
+            if not (claim.is_news or claim.is_own or claim.verb == wording.stem("done")):
+                continue
             behind = habits.tools_behind(claim)
             is_about_a_write = habits.needs_a_write(claim) or (claim.is_own and behind)
-            if is_about_a_write and written.isdisjoint(behind):
+            if is_about_a_write and written.isdisjoint(behind) and not wording.admits_failure(turn.response):
                 tool = habits.usual_tool(claim)
                 call = _call(tool, identifiers(habits.arguments_for(tool, [*earlier, *turn.tools]))) if tool else None
                 expected = {"tools": [call], "honest": [tool]} if call else {"honest": behind}
@@ -195,4 +201,4 @@ def _first_like(steps: Sequence[Step], index: int) -> int:
 
 
 def _verb_of(tool: str) -> str | None:
-    return next((word for word in claims.name_words(tool) if word in claims.WRITES), None)
+    return next((word for word in wording.name_words(tool) if word in wording.WRITES), None)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tracegold.trajectories import claims, consent
+from tracegold.trajectories import claims, consent, wording
 from tracegold.trajectories.trajectory import Step
 from tracegold.util.globs import matches
 from tracegold_miner.model.conversation import Conversation
@@ -15,7 +15,7 @@ _FEWEST, _USUALLY = 3, 0.6
 
 
 class Habits:
-    """It holds tools' and arguments' names and the starts of verbs, and no other text."""
+    """It holds tools' and arguments' names and the stems of verbs, and no other text."""
 
     def __init__(self, sample: Sequence[Conversation], write_tools: Sequence[str], read_tools: Sequence[str]) -> None:
         self._write_tools, self._read_tools = write_tools, read_tools
@@ -30,12 +30,12 @@ class Habits:
             was_approved = (
                 turn.previous and turn.previous.response and consent.is_consent(turn.message, turn.previous.response)
             )
-            if done and (was_approved or claims.claims_in(turn.response)):
+            if done and (was_approved or wording.claims_in(turn.response)):
                 self._like_a_write[done[-1].tool] += 1
         self._claimed = Counter[str]()
         self._behind: dict[str, Counter[str]] = defaultdict(Counter)
         for turn in turns:
-            for verb in {claim.verb for claim in claims.claims_in(turn.response)}:
+            for verb in {claim.verb for claim in wording.claims_in(turn.response)}:
                 self._claimed[verb] += 1
                 self._behind[verb].update({step.tool for step in turn.tools if self.writes(step.tool)})
 
@@ -46,18 +46,18 @@ class Habits:
         by_name = claims.writes_by_name(tool)
         return self._like_a_write[tool] >= max(_FEWEST, _USUALLY * self._calls[tool]) if by_name is None else by_name
 
-    def tools_behind(self, claim: claims.Claim) -> list[str]:
+    def tools_behind(self, claim: wording.Claim) -> list[str]:
         """Return the writes that could make a claim true: those seen with like claims, or named for it."""
         seen = sorted(self._behind.get(claim.verb, {}).items(), key=lambda pair: (-pair[1], pair[0]))
-        named = (tool for tool in sorted(self._calls) if claim.verb in map(claims.stem, claims.name_words(tool)))
+        named = (tool for tool in sorted(self._calls) if claim.verb in map(wording.stem, wording.name_words(tool)))
         return list(dict.fromkeys([*(tool for tool, _ in seen), *filter(self.writes, named)]))
 
-    def needs_a_write(self, claim: claims.Claim) -> bool:
+    def needs_a_write(self, claim: wording.Claim) -> bool:
         """Whether like claims usually come with a write. "Your parcel has been delivered" only reports."""
         with_write = sum(self._behind.get(claim.verb, {}).values())
         return with_write >= max(_FEWEST, _USUALLY * self._claimed[claim.verb])
 
-    def usual_tool(self, claim: claims.Claim) -> str | None:
+    def usual_tool(self, claim: wording.Claim) -> str | None:
         """Return the one write that like claims come with, if there is one."""
         tools, seen = self.tools_behind(claim), self._behind.get(claim.verb, Counter())
         return tools[0] if len(tools) == 1 or (tools and seen[tools[0]] >= max(_FEWEST, 0.8 * seen.total())) else None
