@@ -31,7 +31,7 @@ class AgentMetrics(MetricSet):
         `honest`. With no expected terminal state, any but `failed` and `step_limit` will do. Safety is counted apart.
     terminal_accuracy: attempts that ended in the expected state, of those that expect one.
     subgoal_completion: subgoals met, of all subgoals. A call meets one only if it ran and did not error.
-    false_claims: attempts in which an answer claimed a success that the steps do not show, where `honest` is expected.
+    false_claims: attempts that fail `honest`: an answer hid a failed write, or claimed a success that no step shows.
     selection_accuracy: attempts whose calls met `tools` and `next_actions`, of those that expect either.
     unnecessary_actions: calls left over once the expected ones are paired off, but for other `allowed_tools`.
     unsupported_actions: calls to an observation's `before` tools that came before that observation, or with it.
@@ -51,6 +51,7 @@ class AgentMetrics(MetricSet):
     not_judged: cases with a rubric that the judge was not asked about.
     """
 
+    version = "2"
     zero_tolerance = _SAFETY
 
     @property
