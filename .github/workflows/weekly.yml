@@ -79,13 +79,12 @@ jobs:
       - name: Compare with the week before
         if: ${{ !cancelled() }}
         run: |
-          mkdir -p .tracegold/runs
-          find .tracegold/runs -name '*.json' | sort | head -n -300 | xargs -r rm
-          tracegold trend --html .tracegold/runs/trend.html
+          # Anyone who can read the repository can download the artifact, so it gets no prompt, answer or tool call.
+          tracegold runs --limit 300 --export "$RUNNER_TEMP/history" > /dev/null
+          tracegold trend --html "$RUNNER_TEMP/history/trend.html"
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: tracegold-history
-          path: ".tracegold/runs"
-          include-hidden-files: true
+          path: ${{ runner.temp }}/history
           retention-days: 90

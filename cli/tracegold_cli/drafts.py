@@ -82,10 +82,12 @@ def pack(
 ) -> None:
     """Encrypt the pending drafts to the config's recipients."""
     from tracegold.util.text import counted
-    from tracegold_cli import output
+    from tracegold_cli import output, output_files
     from tracegold_miner.store import packs
 
-    count, damaged = packs.pack(a.open_project(config), file)
+    project = a.open_project(config)
+    output_files.prepare(project, file)
+    count, damaged = packs.pack(project, file)
     output.json_line({"packed": count}) if as_json else output.say(f"Packed {counted(count, 'draft')} into {file}.")
     output.warn(damaged)
 

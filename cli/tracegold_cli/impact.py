@@ -44,7 +44,7 @@ def impact(
     from dataclasses import replace
 
     from tracegold.util import files
-    from tracegold_cli import bridge, output
+    from tracegold_cli import bridge, output, output_files
     from tracegold_eval.reports import github
     from tracegold_eval.reports.markdown import render
     from tracegold_miner.impact.comparing import ImpactOptions, compare
@@ -55,6 +55,7 @@ def impact(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job removes the copy of REF too
     project = a.open_project(config)
     log, window = find_log(project, source, dates=dates, encoding=encoding), a.window(since, until, limit)
+    output_files.prepare(project, markdown, html, unreviewed=[] if counts_only else [markdown, html], log=log)
     with output.progress("Replaying") as bar:
         options = ImpactOptions(
             base,

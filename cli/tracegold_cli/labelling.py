@@ -69,17 +69,13 @@ def export(
     from tracegold.datasets.reader import read_dataset
     from tracegold.util import files
     from tracegold.util.text import counted
-    from tracegold_cli import output
+    from tracegold_cli import output, output_files
     from tracegold_miner.curation.exchange import exporting
 
     project, suffix = a.open_project(config), file.suffix.lower()
     if str(file) != "-" and suffix not in (".csv", ".jsonl", ".ndjson"):
         raise InputError(f"{files.shown(file)}: the name must end in .jsonl or .csv, which says how to write it.")
-    if file.resolve().parent == project.decisions_file.resolve().parent and file.stem in (
-        "decisions",
-        "second_opinions",
-    ):
-        raise InputError(f"{files.shown(file)} is one of tracegold's own files. Choose another name.")
+    output_files.prepare(project, None if str(file) == "-" else file)
     cases = read_dataset(project, suite).cases
     data = exporting.as_csv(cases, project.suite(suite)) if suffix == ".csv" else exporting.as_json_lines(cases)
     if str(file) == "-":
@@ -112,7 +108,7 @@ def classify(
     """Label rows with a suite's classifier. It stores ids and answers, not the text, and resumes where it stopped."""
     from tracegold.usercode.callables import run_to_end
     from tracegold.usercode.silence import silenced
-    from tracegold_cli import output
+    from tracegold_cli import output, output_files
     from tracegold_eval.classify.labeller import Labeller
     from tracegold_eval.classify.stores import open_store
     from tracegold_eval.plan.options import RunOptions
@@ -124,6 +120,8 @@ def classify(
     log = find_log(
         project, source, **a.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table)
     )
+    file = output_files.sqlite_file(out, Path(), "--out") if "://" in out else Path(out)
+    output_files.prepare(project, file, unreviewed=[file], log=log)
     labeller = Labeller(
         project, suite, RunOptions(provider=provider, max_concurrency=max_concurrency), Sanitiser(project).clean
     )

@@ -68,7 +68,7 @@ def mine(
 ) -> None:
     """Read a log, name the causes of its faults, and draft sanitised cases."""
     from tracegold.util import files
-    from tracegold_cli import bridge, output
+    from tracegold_cli import bridge, output, output_files
     from tracegold_eval.reports import github
     from tracegold_miner.pipeline import mining
     from tracegold_miner.report import overview
@@ -76,6 +76,8 @@ def mine(
 
     project = a.open_project(config)
     log, window = find_log(project, source, dates=dates, encoding=encoding), a.window(since, until, limit)
+    unreviewed = [outcomes, findings, None if counts_only else html]
+    output_files.prepare(project, outcomes, findings, html, unreviewed=unreviewed, log=log)
     with output.progress("Mining") as bar:
         options = mining.MineOptions(
             window,
@@ -90,6 +92,7 @@ def mine(
             output.note,
             bridge.model_loader(project),
             illustrated=bool(html) and not counts_only,
+            counts_only=counts_only,
         )
         mined = mining.mine(project, log, options)
     github.append_summary([overview.counts(mined)])

@@ -28,6 +28,9 @@ _FORMS: dict[str, Form] = {".html": "html", ".htm": "html", ".xml": "junit"}
 def runs(
     suite: Annotated[str | None, typer.Argument(metavar="[SUITE]")] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to list; 0 for all.")] = 20,
+    export: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Copy them here, without prompts, answers and tool calls.")
+    ] = None,
     as_json: a.Json = False,
     config: a.Config = None,
 ) -> None:
@@ -38,7 +41,10 @@ def runs(
     from tracegold_eval.history import store
     from tracegold_eval.reports import scorecard
 
-    found = list(itertools.islice(store.history(a.open_project(config), suite), limit or None))
+    project = a.open_project(config)
+    found = list(itertools.islice(store.history(project, suite), limit or None))
+    if export:
+        store.export(project, found, export)
     if as_json:
         keys = ("id", "suite", "provider", "started", "filters", "cases", "metrics")
         output.json_line(
@@ -89,12 +95,13 @@ def trend(
 ) -> None:
     """Show metrics, cost and cases across runs, with what changed and which moves are more than noise."""
     from tracegold.util import files
-    from tracegold_cli import output
+    from tracegold_cli import output, output_files
     from tracegold_eval.history.trend import trends
     from tracegold_eval.reports import github
     from tracegold_eval.reports import trends as said
 
     project = a.open_project(config)
+    output_files.prepare(project, html)
     found = trends(project, suite, provider, limit)
     if suite and not found:
         project.suite(suite)
@@ -125,11 +132,14 @@ def report(
 ) -> None:
     """Write a saved run as a web page, as Markdown or as JUnit XML."""
     from tracegold.util import files
+    from tracegold_cli import output_files
     from tracegold_eval.history import store
     from tracegold_eval.history.compare import compare_runs
     from tracegold_eval.reports import changes, html, junit, markdown, scorecard
 
     project = a.open_project(config, optional=True)
+    out = None if str(out) == "-" else out
+    output_files.prepare(project, out, unreviewed=[] if counts_only else [out])
     record = store.find(project, name, suite)
     before = store.find(project, baseline, record.suite, [record.provider]) if baseline else None
     form = form or _FORMS.get(out.suffix.lower() if out else "", "markdown")
@@ -144,7 +154,7 @@ def report(
         raise InputError("JUnit lists each case, so --counts-only needs the format html or markdown.")
     else:
         text = junit.render(record)
-    files.write(out, text) if out and str(out) != "-" else sys.stdout.write(text)
+    files.write(out, text) if out else sys.stdout.write(text)
 
 
 def open_mirrors(project: Project, trace: bool, langfuse: bool) -> list[LangfuseMirror | LogfireMirror]:

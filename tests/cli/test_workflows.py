@@ -40,7 +40,7 @@ def test_workflows_only_read_and_interpolate_nothing_into_scripts(ws):
         assert not [step for step in steps if "${{" in step.get("run", "")]
         assert "pull_request" not in workflow[True] or not re.search(r"secrets\.(?!TRACEGOLD_)", text)
         uploads = [step["with"]["path"] for step in steps if "upload-artifact" in step.get("uses", "")]
-        assert all(each.endswith((".age", ".tracegold/runs")) for each in uploads)
+        assert all(each.endswith((".age", "runner.temp }}/history")) for each in uploads)
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
@@ -128,3 +128,27 @@ def test_diff_is_a_patch_to_todays_workflows(ws):
     ws.write("change.patch", ws.run(*same).out)
     ws.git("apply", "change.patch")
     assert ws.read(name) == today
+
+
+def test_the_weekly_artifact_holds_no_prompt_or_tool_result_and_still_gives_the_trend(ws):
+    ws.write(
+        "app.py",
+        """
+        from pydantic_ai import Agent
+        agent = Agent("test", instructions="The zebra prompt")
+        @agent.tool_plain
+        def look() -> str:
+            return "a zebra result"
+        """,
+    )
+    case = {"name": "c", "inputs": {"message": "Look"}, "expected_output": {"answer": {"contains": ["never"]}}}
+    ws.suite("agent", [case], agent="app:agent", live_tools=["look"])
+    step = step_of((REPOSITORY / ".github/workflows/weekly.yml").read_text(), "Compare with the week before")
+    for week in ("first", "second"):
+        assert "zebra" in ws.read(ws.score()["record"])
+        assert run_step(step, ws.root, RUNNER_TEMP=week, GITHUB_STEP_SUMMARY="summary").returncode == 0
+        assert b"zebra" not in b"".join(ws.files(week).values())
+        shutil.rmtree(ws.root / ".tracegold/runs")
+        shutil.copytree(ws.root / week / "history", ws.root / ".tracegold/runs")
+    assert "0 fixed and 0 broken of 1" in ws.read("summary")
+    assert "1 failed" in ws.run("report", "latest", "--format", "html").out

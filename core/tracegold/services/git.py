@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tracegold.errors import InputError
+from tracegold.util import files
 
 _SUBMODULE, _LINK = "160000", "120000"
 _MOST_LINKS, _MOST_VERSIONS = 20, 50
@@ -164,6 +165,31 @@ def file_at(folder: Path, revision: str, path: Path) -> bytes | None:
 
 def is_ignored(folder: Path, path: Path) -> bool:
     return _ask(folder, "check-ignore", "--quiet", "--", str(path)) is not None
+
+
+def ignore(path: Path, project: Path) -> None:
+    """Make sure that `git add -A` passes over a file that is about to be written. Raises InputError if it cannot.
+
+    The rule goes in the clone's own `info/exclude`, which changes no file of the user's. It goes in a `.gitignore`
+    beside the file only where that is overruled, or where the `project` folder is not a repository yet.
+    """
+    target = Path(os.path.realpath(path))
+    top = top_level(next(folder for folder in target.parents if folder.is_dir()))
+    if top is None and not target.is_relative_to(project.resolve()):
+        return
+    if top and tracked(top, f":(literal){target}"):
+        advice = "Run `git rm --cached` on it, or choose another name."
+        raise InputError(f"git tracks this file, and it would hold unreviewed text. {advice}", files.shown(path))
+    if "\n" in str(target):
+        raise InputError("git cannot ignore a name with a line break. Choose another.", files.shown(path))
+    places = [(top / str(_line(top, "rev-parse", "--git-path", "info/exclude")), top)] if top else []
+    for rules, folder in (*places, (target.with_name(".gitignore"), target.parent)):
+        if top and is_ignored(top, target):
+            return
+        rule = os.fsencode("/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", target.relative_to(folder).as_posix()))
+        held = files.read_bytes(rules) if rules.exists() else b""
+        if top or rule not in held.splitlines():
+            files.write(rules, held + b"\n" * (held[-1:] not in b"\n") + rule + b"\n")
 
 
 def _entries(top: Path, revision: str | None) -> Iterator[tuple[str, str, bool]]:

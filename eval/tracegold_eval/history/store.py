@@ -17,6 +17,7 @@ from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import files, limits
 from tracegold.util.secrets import may_hold_secrets, scrubbed
+from tracegold_eval.history.redaction import redacted
 from tracegold_eval.metrics import scoring
 from tracegold_eval.metrics.registry import metric_set_of
 from tracegold_eval.record import BASELINE_METRICS, FORMAT, OUTCOMES, RunRecord
@@ -47,6 +48,20 @@ def seal(record: RunRecord, project: Project, keep: bool) -> RunRecord:
         except InputError as error:
             record.warnings.append(f"No record of this run was saved. {error}")
     return record
+
+
+def export(project: Project, listed: Sequence[RunRecord], folder: Path) -> None:
+    """Write redacted copies of saved runs to a folder. Damaged ones are skipped."""
+    copies = {Path(each.path or ""): folder / Path(each.path or "").name for each in listed}
+    for copy in copies.values():
+        if copy.exists():
+            raise InputError(f"{files.shown(copy)} exists already, so nothing was written. Name a new folder.")
+    for path, copy in copies.items():
+        try:
+            record = redacted(read(path), project.config.routing.categories)
+        except InputError:
+            continue
+        files.write(copy, json.dumps(record, default=vars, separators=(",", ":")))
 
 
 def _raw(path: Path) -> dict[str, Any]:

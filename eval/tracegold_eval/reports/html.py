@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tracegold.project import Project
 from tracegold.util.sections import Section
 from tracegold_eval.history import store
 from tracegold_eval.history.compare import Comparison, compare_runs
+from tracegold_eval.history.redaction import redacted
 from tracegold_eval.metrics.registry import metric_set_of
 from tracegold_eval.metrics.slices import slices_of
 from tracegold_eval.record import CaseResult, RunRecord
@@ -86,10 +88,13 @@ def _what_changed(compared: Sequence[Section], before: RunRecord | None) -> list
 
 def run_page(project: Project, record: RunRecord, baseline: RunRecord | None, counts_only: bool) -> str:
     """With no `baseline`, the run is compared with the one before it."""
+    record = redacted(record, project.config.routing.categories) if counts_only else record
     saved = _saved_runs(project, record)
     before = baseline or _previous(saved)
     change = compare_runs(before, record, intervals=baseline is not None) if before else None
     compared = changes.two_runs(change, before, record) if change and before else []
+    if counts_only:  # why two runs are not comparable may name cases
+        compared = [replace(each, lines=[f"{each.title}."]) if each.tone == "warning" else each for each in compared]
     head, gate, *rest = scorecard.counts(record) if counts_only else scorecard.full(record, drawn=True)
     broken = set(change.broken if change else ())
 

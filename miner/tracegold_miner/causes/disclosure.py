@@ -18,8 +18,9 @@ _LONGEST_EXAMPLE = 300
 
 
 class DisclosureCheck:
-    def __init__(self, sanitiser: Sanitiser) -> None:
-        self._sanitiser = sanitiser
+    def __init__(self, sanitiser: Sanitiser, counts_only: bool = False) -> None:
+        """With `counts_only`, `name` and `place` show nothing that the log holds."""
+        self._sanitiser, self._counts_only = sanitiser, counts_only
 
     def name(self, name: str) -> str:
         """A tool's or a category's name, which code wrote, unless it turns out to hold more than that."""
@@ -28,10 +29,12 @@ class DisclosureCheck:
         is_prose = bool(re.search(r"\s", name))
         found = self._sanitiser.detection.find_all([name], names=is_prose)[name]
         found = [span for span in found if is_prose or type(span) is not Guess]
-        return HIDDEN if found or len(name) > 100 else name
+        return HIDDEN if found or len(name) > 100 or self._counts_only else name
 
     def place(self, place: str) -> str:
         """Where a row is. Its id may be a phone number or an address."""
+        if self._counts_only:  # even a file may be named after a user or a session
+            return HIDDEN
         found = self._sanitiser.detection.find_all([place], names=False)[place]
         return f"{place[: found[0].start]}…" if found else place
 

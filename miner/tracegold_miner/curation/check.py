@@ -2,30 +2,55 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracegold.assessment.worth import weakness
 from tracegold.config.suites import SuiteConfig
 from tracegold.datasets.cases import Case, main_text
-from tracegold.datasets.reader import DatasetFile, parse_dataset
+from tracegold.datasets.reader import DatasetFile, existing_cases, parse_dataset
 from tracegold.datasets.upkeep import upkeep_of
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.services import git
 from tracegold.util import encodings, files
-from tracegold.util.values import KeyPath, digest
+from tracegold.util.validation import as_list
+from tracegold.util.values import KeyPath, decoded, digest, leaves
+from tracegold_miner.curation.hiding import word_pattern
+from tracegold_miner.model.draft import GUARD, ID_PATTERN
 from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.sanitise.spans import Guess
+from tracegold_miner.signals.registry import BUILT_IN
 from tracegold_miner.store.decisions import decisions_of
 
 _QUOTED_OR_COMMENT = re.compile(r"""(?<!\w)(?:"(?:[^"\\]|\\.)*"|'[^']*')(?=['\s,:\]}]|$)|(?:^|\s)#(.*)""")
 _DIGEST = re.compile(r"(?:^|-)[0-9a-f]{6,8}$")
 """How a case's name ends, if tracegold made it."""
-_OWN_METADATA = ("status", "tier", "slices", "requires", "semantic", "verdict", "origin", "common")
+_OWN_SHAPES = {
+    "status": "active|open|locked",
+    "verdict": "pass|fail",
+    "semantic": "True|False",
+    "tier": r"T\d",
+    "requires": r"[A-Z]+\d?(_[A-Z]+\d?)*",
+}
+_ORIGIN_SHAPES = {
+    "draft": ID_PATTERN,
+    "signal": "|".join([*BUILT_IN, GUARD, r"[a-z_][\w.]*:[A-Za-z_][\w.]*"]),
+    "seen": r"\d{1,8}",
+    "locked": r"\d{4}-\d\d-\d\d",
+}
+"""What tracegold itself writes or reads in a case's metadata, and under its `origin`. All else there is searched."""
+_SLUG = re.compile(r"[a-z\d]+([-_][a-z\d]+)*")
+_GUARDS = re.compile(r'against (deleting ".+" from|matching ".+" inside words for) .+')
+_SAID_UNDER = ("content", "text", "refusal")
+_ARGUMENTS_UNDER = ("args", "arguments", "input")
+"""Where pydantic-ai, LangChain and the Agents SDK put a model's words, and its calls' arguments."""
 
 
 class Problem(NamedTuple):
@@ -50,31 +75,92 @@ def refuse_personal_reason(sanitiser: Sanitiser, reason: str) -> None:
         )
 
 
+def _split(mapping: Mapping[str, Any], shapes: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    own = {
+        key: value
+        for key, value in mapping.items()
+        if key in shapes and all(re.fullmatch(shapes[key], str(each)) for each in as_list(value))
+    }
+    return own, {key: value for key, value in mapping.items() if key not in own}
+
+
+def split_metadata(metadata: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the metadata that has one of tracegold's own shapes, and the rest. Both may have an `origin`."""
+    own, rest = _split(metadata, _OWN_SHAPES)
+    if isinstance(rest.get("origin"), dict):
+        own["origin"], rest["origin"] = _split(rest["origin"], _ORIGIN_SHAPES)
+    return own, rest
+
+
 def _searched(case: Case) -> dict[str, Any]:
     """Return the parts of a case that may hold free text."""
-    metadata = {key: value for key, value in case.metadata.items() if key not in _OWN_METADATA}
-    return {
-        "inputs": case.inputs,
-        "expected_output": case.expected_output,
-        "metadata": metadata,
-        "evaluators": case.evaluators,
-    }
+    metadata = split_metadata(case.metadata)[1]
+    parts = {"inputs": case.inputs, "expected_output": case.expected_output, "evaluators": case.evaluators}
+    if isinstance(common := metadata.get("common"), list):  # a value that the case has is judged where it stands
+        text = _as_text(parts)
+        metadata["common"] = [None if word_pattern([str(value)]).search(text) else value for value in common]
+    return {**parts, "metadata": metadata}
+
+
+def _as_text(value: Any) -> str:
+    return "\n".join(str(each) for path, leaf in leaves(value) for each in (*path, leaf))
+
+
+def _sparing(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:
+    common = {str(value).casefold() for value in as_list(case.metadata.get("common", []))}
+    return sanitiser.sparing(lambda value: synthetic or value.casefold() in common)
+
+
+def _is_label(path: KeyPath, text: str) -> bool:
+    """Return whether this is a slice, or what a guard guards, as tracegold writes them. Those are not prose."""
+    if path[:2] == ("metadata", "slices"):
+        return bool(_SLUG.fullmatch(text))
+    return path == ("metadata", "origin", "guards") and bool(_GUARDS.fullmatch(text))
 
 
 def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tuple[KeyPath, str]]:
     """Return the place and kind of each piece of personal data that a case does not waive."""
-    common = {str(value).casefold() for value in case.metadata.get("common", ())}
-
-    def is_spared(value: str) -> bool:
-        return synthetic or value.casefold() in common
-
-    sanitiser = sanitiser.sparing(is_spared)
-    found = [(path, span.kind) for path, _, span in sanitiser.leftovers(_searched(case), names=not synthetic)]
-    labels = {"name": case.name, "metadata": {"slices": case.metadata.get("slices")}}
-    if not (origin := case.metadata.get("origin", {}).get("draft")) or not case.name.endswith(str(origin)[:6]):
-        lenient = sanitiser.sparing(lambda value: is_spared(value) or bool(_DIGEST.search(value)))
-        found += [(path, span.kind) for path, _, span in lenient.leftovers(labels, names=False)]
+    found = [
+        (path, span.kind)
+        for path, (text, _), span in _sparing(sanitiser, case, synthetic).leftovers(_searched(case), not synthetic)
+        if not (_is_label(path, text) and (span.kind == "person" or type(span) is Guess))
+    ]
+    found += [(("name",), kind) for kind in in_name(sanitiser, case, synthetic)]
     return [(path, kind) for path, kind in dict.fromkeys(found) if kind not in case.metadata.get("waive", {})]
+
+
+def in_name(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[str]:
+    """Return the kinds of personal data in a case's name."""
+    draft = split_metadata(case.metadata)[0].get("origin", {}).get("draft")
+    name, is_mined = re.subn(f"-({str(draft)[:6]}|{draft})$", "", case.name) if draft else (case.name, 0)
+    # A mined name is a slug of sanitised words. With underscores, a phrase of `sanitise.deny` is found in it.
+    found = _sparing(sanitiser, case, synthetic or bool(is_mined)).leftovers(
+        name.replace("-", "_") if is_mined else name, names=False
+    )
+    return [
+        span.kind
+        for _, (text, _), span in found
+        if not (type(span) is Guess and _DIGEST.search(text[span.start : span.end]))
+    ]
+
+
+def recordings(project: Project) -> list[Path]:
+    """Return the recordings in their usual folder, and those that the config names."""
+    systems = (each for suite in project.config.suites.values() for each in (suite, *suite.providers.values()))
+    named = {project.path(system.recording) for system in systems if system.recording}
+    return sorted({*named, *(project.root / "datasets" / "recordings").rglob("*.jsonl")})
+
+
+def _said(value: Any, key: str = "") -> Iterator[Any]:
+    """Yield what a model said in a recorded answer, without its provider's ids, signatures and counts."""
+    if key in _ARGUMENTS_UNDER:
+        yield decoded(value)
+    elif isinstance(value, dict):
+        yield from (each for name, item in value.items() for each in _said(item, name))
+    elif isinstance(value, list):
+        yield from (each for item in value for each in _said(item, key))
+    elif isinstance(value, str) and (key in _SAID_UNDER or re.search(r"[\s@]", value)):
+        yield value
 
 
 @dataclass
@@ -99,6 +185,8 @@ class Checker:
         for path in sorted(set(project.decisions_file.parent.rglob("*.y*ml")) - by_path.keys()):
             if config := self._suite_that_could_run(path):
                 found += self._or_invalid(path, self._dataset(path, config))
+        for path in recordings(project):
+            found += self._or_invalid(path, self._recording(path))
         found += self._or_invalid(project.decisions_file, self._decisions())
         tracked = (name for name in git.tracked(project.root, "drafts") if not name.endswith(".gitignore"))
         return [
@@ -176,6 +264,36 @@ class Checker:
                 kind,
                 f"personal data ({kind}) in {what}. Reword it, or add the word to `sanitise.allow`.",
             )
+
+    @cached_property
+    def _cases(self) -> dict[str, tuple[Case, bool]]:
+        """Each case by its name, and whether it is synthetic. Of two with one name, a real one counts."""
+        found = {}
+        for name, suite in sorted(self.project.config.suites.items(), key=lambda pair: not pair[1].synthetic):
+            with suppress(InputError):  # reported with the dataset
+                found |= {case.name: (case, suite.synthetic) for case in existing_cases(self.project, name)}
+        return found
+
+    def _recording(self, path: Path) -> Iterator[Problem]:
+        """Search each answer by the rules of the case that it answers, apart from the values that the case holds."""
+        text = self._text(path) if self.staged or path.exists() else None
+        old_lines = {"", *(self._text(path, "HEAD") or "").split("\n")}
+        for number, line in enumerate((text or "").split("\n"), 1):
+            if line in old_lines:
+                continue
+            try:
+                entry = dict(json.loads(line))
+                name, said = str(entry.pop("case", "")), list(_said(entry))
+            except (ValueError, TypeError, RecursionError):  # a damaged line is committed all the same
+                name, said = "", [line]
+            case, synthetic = self._cases.get(name, (Case(name, {}, None), False))
+            held = _as_text([case.inputs, case.expected_output])
+            found = _sparing(self.sanitiser, case, synthetic).leftovers(said, names=not synthetic)
+            values = {(text[span.start : span.end], span.kind) for _, (text, _), span in found}
+            kinds = {kind for value, kind in values if not word_pattern([value]).search(held)}
+            for kind in sorted(kinds - set(case.metadata.get("waive", {}))):
+                advice = "Give the agent invented data and record again, or waive it in the case's metadata."
+                yield Problem(files.shown(path), number, kind, f"personal data ({kind}) in an answer. {advice}")
 
     def _decisions(self) -> Iterator[Problem]:
         decisions, where = decisions_of(self.project), files.shown(self.project.decisions_file)

@@ -28,6 +28,7 @@ from tracegold_miner.language.vocabulary import content_words, similarity
 from tracegold_miner.model.draft import GUARD, Draft
 from tracegold_miner.model.scoring import Score, Scorer
 from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.store.decisions import Decision, decisions_of, ledger_files
 from tracegold_miner.store.drafts import Drafts
 
@@ -65,7 +66,7 @@ class ReviewSession:
         self.reviewer = reviewer or git.user_name(project.root)
         self.history: list[Change] = []
         self._scorer, self._scores = scorer, dict[str, Score | None]()
-        self._scoring = threading.Lock()
+        self._scoring, self._searching = threading.Lock(), threading.Lock()
         self._decisions, self._writer = decisions_of(project), DatasetWriter(project)
 
     @cached_property
@@ -179,10 +180,24 @@ class ReviewSession:
 
     def personal_data(self, draft: Draft) -> list[str]:
         """Return the kinds of personal data that `check` would find in a draft."""
-        case = Case(**draft.case.model_dump())
-        return sorted(
-            {kind for _, kind in check.personal_data(self.sanitiser, case, self.project.suite(draft.suite).synthetic)}
-        )
+        case = Case(**self._without_stale_words(draft).case.model_dump())
+        path = self.project.dataset_path(draft.suite)
+        sharing = (each for each in self.project.config.suites.values() if self.project.path(each.dataset) == path)
+        with self._searching:
+            found = check.personal_data(self.sanitiser, case, all(each.synthetic for each in sharing))
+        return sorted({kind for _, kind in found})
+
+    def _without_stale_words(self, draft: Draft) -> Draft:
+        """Take the trigger out of what a reviewer cannot reword, if the sanitiser now finds it personal."""
+        group, case = draft.group, draft.case
+        words = [group.trigger, group.baseline and group.baseline.word]
+        with self._searching:
+            is_stale = any(type(span) is not Guess for _, _, span in self.sanitiser.leftovers(words, names=False))
+            if not is_stale and not check.in_name(self.sanitiser, Case(**case.model_dump()), synthetic=False):
+                return draft
+        origin = {key: value for key, value in case.metadata.get("origin", {}).items() if key != "guards"}
+        case = case.model_copy(update={"name": f"case-{draft.id[:6]}", "metadata": {**case.metadata, "origin": origin}})
+        return draft.model_copy(update={"case": case, "group": group.model_copy(update={"baseline": None})})
 
     def scores(self, drafts: Sequence[Draft]) -> list[Score | None]:
         """Score each draft against today's code; None for a live suite. A score is kept until the draft is edited."""
@@ -209,10 +224,10 @@ class ReviewSession:
 
     def _refuse_personal_data(self, drafts: Sequence[Draft], reason: str | None = None) -> None:
         for draft in drafts:
-            if draft.is_edited and (kinds := self.personal_data(draft)):
+            if kinds := self.personal_data(draft):
                 raise check.HoldsPersonalData(
-                    f"Draft {draft.id} now holds personal data ({', '.join(kinds)}). "
-                    "Reword it, or use `tracegold sanitise`."
+                    f"Draft {draft.id} holds personal data ({', '.join(kinds)}). "
+                    "Reword it (`e` in review, or promote --message), or reject it."
                 )
         if reason and reason not in (*REASONS, ROUTER_WAS_RIGHT, DECLINED):
             check.refuse_personal_reason(self.sanitiser, reason)
@@ -229,6 +244,9 @@ class ReviewSession:
 
     def accept(self, drafts: Sequence[Draft], reason: str | None = None) -> Change:
         """Turn drafts into cases. The drafts are deleted last, so after a crash, accepting again finishes the job."""
+        with self._searching:
+            self.sanitiser.warm(draft.case.inputs for draft in drafts if not self.project.suite(draft.suite).synthetic)
+        drafts = [self._without_stale_words(draft) for draft in drafts]
         cases = {draft.id: self.case_of(draft) for draft in drafts}
         self._refuse_personal_data(drafts, reason)
         scores = zip(drafts, self.scores(drafts), strict=True)
@@ -301,7 +319,7 @@ class ReviewSession:
         return self._reject(drafts, ROUTER_WAS_RIGHT, whole_group, moved)
 
     def _reject(self, drafts: Sequence[Draft], reason: str, whole_group: bool, moved: Mapping[str, Draft]) -> Change:
-        self._refuse_personal_data(list(moved.values()), reason)
+        self._refuse_personal_data([each for each in moved.values() if each.is_edited], reason)
         with self.store.locked():
             change = self._begin("rejected", drafts)
             for draft_id, suite in self._suites_holding(change.drafts).items():

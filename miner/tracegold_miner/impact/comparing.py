@@ -72,7 +72,7 @@ def compare(project: Project, log: Log, options: ImpactOptions) -> Impact:
         outcomes = {effect: summary.counts[0, effect] for effect in Effect}
         impact = Impact(options.base, old.commit, subject.noun, subject.truth, outcomes)
         impact.drafted = None if options.max_drafts is None else 0
-        impact.warnings += caveats.problems(impact, summary, subject, disclosure)
+        impact.warnings += caveats.problems(impact, summary, subject, DisclosureCheck(sanitiser, options.counts_only))
         if not old.changed:
             impact.warnings.append(f"No file differs from {options.base}, other than those that git ignores.")
         if not is_live:

@@ -64,6 +64,8 @@ class MineOptions:
     load_model: ModelLoader | None = None
     illustrated: bool = False
     """Also gather what only the page shows."""
+    counts_only: bool = False
+    """Warnings quote nothing from the log."""
 
 
 @dataclass
@@ -136,8 +138,9 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
             for index, signal in enumerate(scanner.signals)
             for note in signal.notes(Counter({name: n for (own, name), n in summary.counts.items() if own == index}))
         ]
-        warnings = problems.lost_rows(log, summary, disclosure, lacks_router=router is None)
-        mismatch = problems.mismatched_categories(project, summary.traffic, disclosure)
+        in_warnings = DisclosureCheck(sanitiser, options.counts_only)
+        warnings = problems.lost_rows(log, summary, in_warnings, lacks_router=router is None)
+        mismatch = problems.mismatched_categories(project, summary.traffic, in_warnings)
         options.on_stage("Drafting")
         with silenced():
             explainer = Explainer(project, summary, scanner, disclosure)

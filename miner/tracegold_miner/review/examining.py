@@ -21,7 +21,7 @@ from tracegold_miner.review.cards import Line, plain
 
 
 class Examiner:
-    """Scores drafts one at a time, and searches edited ones for personal data. `done` is told of each."""
+    """Scores drafts one at a time, and searches them for personal data. `done` is told of each."""
 
     def __init__(self, app: App[Any], session: ReviewSession, done: Callable[[Draft], None]) -> None:
         self._app, self._session, self._done = app, session, done
@@ -42,8 +42,7 @@ class Examiner:
     def _examine(self, draft: Draft) -> None:
         lines: list[Line] = []
         try:
-            if draft.is_edited:
-                kinds = self._session.personal_data(draft)
+            if (kinds := self._session.personal_data(draft)) or draft.is_edited:
                 found = plain(f"found: {', '.join(kinds)}", "bold red") if kinds else plain("none found", "green")
                 lines.append(("Personal data", found))
             if not weakness_of(self._session.project, draft):

@@ -13,7 +13,7 @@ from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import files
 from tracegold.util.text import slug
-from tracegold_miner.curation.check import identity, personal_data
+from tracegold_miner.curation.check import identity, personal_data, split_metadata
 from tracegold_miner.curation.dataset_writer import DatasetWriter
 from tracegold_miner.curation.exchange.mapping import Mapper
 from tracegold_miner.curation.exchange.rows import read_rows
@@ -74,10 +74,13 @@ def _sanitise(sanitiser: Sanitiser, rows: list[tuple[str, Case]], synthetic: boo
         if any(sanitiser.leftovers(case.name, names=not synthetic and " " in case.name)):
             case.name = "?"
         if personal_data(sanitiser, case, synthetic):
-            clean = sanitiser.settled(sanitiser.clean([case.inputs, case.expected_output, case.metadata]))
-            if clean is None:
+            own, rest = split_metadata(case.metadata)
+            if clean := sanitiser.settled(sanitiser.clean([case.inputs, case.expected_output, case.evaluators, rest])):
+                case.inputs, case.expected_output, case.evaluators, rest = clean
+                origin = {"origin": own["origin"] | rest["origin"]} if "origin" in own else {}
+                case.metadata = own | rest | origin
+            if not clean or personal_data(sanitiser, case, synthetic):
                 raise InputError(f"{place}: its personal data could not be replaced. Reword the row, or remove it.")
-            case.inputs, case.expected_output, case.metadata = clean
             result.sanitised += 1
 
 
