@@ -41,7 +41,9 @@ def prepare(
         kept.append(("another of this command's outputs", target))
     for path in wanted:
         if path in unreviewed:
-            git.ignore(path, project.root)
+            target = Path(os.path.realpath(path))
+            git.ignore(target, project.root)
+            git.ignore(target.with_name(f".{target.name}.tmp"), project.root)  # which a killed write leaves behind
 
 
 def sqlite_file(url: str, folder: Path, where: str) -> Path | None:

@@ -268,7 +268,7 @@ class Checker:
     @cached_property
     def _cases(self) -> dict[str, tuple[Case, bool]]:
         """Each case by its name, and whether it is synthetic. Of two with one name, a real one counts."""
-        found = {}
+        found: dict[str, tuple[Case, bool]] = {}
         for name, suite in sorted(self.project.config.suites.items(), key=lambda pair: not pair[1].synthetic):
             with suppress(InputError):  # reported with the dataset
                 found |= {case.name: (case, suite.synthetic) for case in existing_cases(self.project, name)}

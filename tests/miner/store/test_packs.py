@@ -63,6 +63,6 @@ def test_a_pack_cut_short_anywhere_is_not_blamed_on_the_key(ws, packed, kept):
 
 def test_a_pack_replaces_only_a_pack(packed):
     nightly = packed[0]
-    before = nightly.read("tracegold.yaml")
-    assert "not a pack" in nightly.error("drafts", "pack", "tracegold.yaml")
-    assert nightly.read("tracegold.yaml") == before
+    before = nightly.read("router.py")
+    assert "not a pack" in nightly.error("drafts", "pack", "router.py")
+    assert nightly.read("router.py") == before
