@@ -73,9 +73,9 @@ class Server:
                 for name, value in {"Content-Type": kind, "Content-Length": len(data), **headers}.items():
                     self.send_header(name, str(value))
                 self.end_headers()
-                self.wfile.write(data)
+                self.wfile.write(b"" if self.command == "HEAD" else data)
 
-            do_POST = do_GET
+            do_HEAD = do_POST = do_GET
 
             def log_message(self, *arguments):
                 pass

@@ -17,6 +17,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from tracegold.errors import ServiceError
 from tracegold.project import Project
 from tracegold.usercode.callables import run_to_end
 from tracegold_miner.language import hub
@@ -29,8 +30,7 @@ SENTENCE_MODEL = hub.HubModel(
     name="sentence model",
     repository="Xenova/all-MiniLM-L6-v2",
     revision="751bff37182d3f1213fa05d7196b954e230abad9",
-    files=("onnx/model_quantized.onnx", "tokenizer.json"),
-    megabytes=23,
+    files={"onnx/model_quantized.onnx": 22_972_370, "tokenizer.json": 711_661},
     alternative="or set `meaning: words`",
 )
 CHARACTERS_READ = 400
@@ -60,8 +60,14 @@ class SentenceModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         model, tokenizer = (folder / name for name in SENTENCE_MODEL.files)
-        session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
-        return session, hub.load_encoder(tokenizer, _TOKENS_READ)
+        try:
+            session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+            return session, hub.load_encoder(tokenizer, _TOKENS_READ)
+        except Exception as error:
+            raise ServiceError(
+                f"The sentence model cannot be read ({type(error).__name__}). "
+                f"Delete {folder.parents[1]}, and it is downloaded again."
+            ) from None
 
     def __call__(self, texts: Sequence[str]) -> Vectors:
         """Embed the texts. The same list gives the same bytes; a vector varies a little with the others in its list."""

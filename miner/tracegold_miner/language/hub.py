@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,34 +24,47 @@ class HubModel:
     """What messages call it, such as "name model"."""
     repository: str
     revision: str
-    files: tuple[str, ...]
-    megabytes: int
+    files: Mapping[str, int]
+    """The size of each in bytes, by which one that was cut short is known."""
     alternative: str
     """How to do without the download. It ends the sentence "Try again with a network, ..."."""
 
     def fetch(self) -> Path:
-        """Return the folder that holds the files. The network is used only if some are not in the Hub's cache."""
+        """Return the folder that holds the files. The network is used only for those not whole in the Hub's cache."""
         from huggingface_hub import constants
 
         # The cache's layout is documented. Asking the library would import its HTTP client on every start.
         folder = Path(
             constants.HF_HUB_CACHE, f"models--{self.repository.replace('/', '--')}", "snapshots", self.revision
         )
-        if all((folder / name).is_file() for name in self.files):
+
+        def is_whole(name: str) -> bool:
+            return (folder / name).is_file() and (folder / name).stat().st_size == self.files[name]
+
+        wanted = [name for name in self.files if not is_whole(name)]
+        if not wanted:
             return folder
         from huggingface_hub import hf_hub_download
 
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-        print(f"Downloading the {self.name}, {self.repository} ({self.megabytes} MB, once).", file=sys.stderr)
+        megabytes = math.ceil(sum(self.files[name] for name in wanted) / 2**20)
+        print(f"Downloading the {self.name}, {self.repository} ({megabytes} MB, once).", file=sys.stderr)
         try:
-            for name in self.files:
+            for name in wanted:
                 hf_hub_download(self.repository, name, revision=self.revision)
+                if not is_whole(name):  # the library trusts whatever its cache holds
+                    hf_hub_download(self.repository, name, revision=self.revision, force_download=True)
         except Exception as error:
-            raise ServiceError(
-                f"The {self.name} could not be downloaded ({type(error).__name__}). "
-                f"Try again with a network, {self.alternative}."
-            ) from None
-        return folder
+            reason = getattr(error, "strerror", None) or type(error).__name__
+            cause = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else reason
+        else:
+            if all(map(is_whole, wanted)):
+                return folder
+            cause = "a file came with the wrong size"
+        state = "is incomplete, and " if any((folder / name).exists() for name in wanted) else ""
+        raise ServiceError(
+            f"The {self.name} {state}could not be downloaded ({cause}). Try again with a network, {self.alternative}."
+        )
 
 
 def load_encoder(path: Path, max_tokens: int) -> Encoder:

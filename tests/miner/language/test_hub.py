@@ -1,33 +1,63 @@
 import json
 
 import pytest
-from huggingface_hub import constants
 
+from support.servers import Server
+from support.workspace import add_agent_suite
+from tracegold_miner.language.embedding import SENTENCE_MODEL
+from tracegold_miner.language.hub import load_encoder, word_piece_encoder
+
+REVISION, WEIGHTS = "a" * 40, b"0123456789"
+FETCH = f"""
 from tracegold.errors import ServiceError
-from tracegold_miner.language.hub import HubModel, load_encoder, word_piece_encoder
-
-MODEL = HubModel("toy model", "toys/small", "a" * 40, ("onnx/model.onnx",), 1, "or do without it")
+from tracegold_miner.language.hub import HubModel
+try:
+    folder = HubModel("toy model", "toys/small", "{REVISION}", {{"onnx/model.onnx": 10}}, "or do without it").fetch()
+    print((folder / "onnx/model.onnx").read_text())
+except ServiceError as error:
+    print(error)
+"""
 VOCABULARY = {"[PAD]": 0, "[UNK]": 1, "[CLS]": 2, "[SEP]": 3, "rain": 4, "##ing": 5, "today": 6}
 
 
+class Hub(Server):
+    content = WEIGHTS
+
+    def answer(self, method, path, query, body, headers):
+        found = path == f"/toys/small/resolve/{REVISION}/onnx/model.onnx"
+        return (200, self.content, {"X-Repo-Commit": REVISION, "ETag": '"abc"'}) if found else (404, b"")
+
+
 @pytest.fixture
-def offline_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    return tmp_path
+def hub(ws):
+    with Hub() as server:
+        ws.env |= {"HF_HUB_CACHE": str(ws.root / "hub"), "HF_ENDPOINT": server.url, "HF_HUB_OFFLINE": "0"}
+        yield server
 
 
-def test_a_cached_model_is_found_offline_and_in_silence(offline_cache, capsys):
-    folder = offline_cache / "models--toys--small" / "snapshots" / MODEL.revision
-    (folder / "onnx").mkdir(parents=True)
-    (folder / "onnx/model.onnx").touch()
-    assert MODEL.fetch() == folder
-    assert capsys.readouterr().err == ""
+def test_a_model_that_was_cut_short_is_fetched_again_and_never_used(ws, hub):
+    def fetch(offline="0"):
+        ws.env["HF_HUB_OFFLINE"] = offline
+        return ws.python(FETCH).strip()
+
+    assert fetch(offline="1").startswith("The toy model could not be downloaded (HF_HUB_OFFLINE is set).")
+    hub.content = WEIGHTS[:4]
+    assert fetch().endswith("(a file came with the wrong size). Try again with a network, or do without it.")
+    assert fetch(offline="1").startswith("The toy model is incomplete")
+    hub.content = WEIGHTS
+    assert fetch() == fetch(offline="1") == WEIGHTS.decode()
 
 
-def test_a_failed_download_names_the_model_and_the_alternative(offline_cache):
-    with pytest.raises(ServiceError, match=r"The toy model could not be downloaded .* or do without it\."):
-        MODEL.fetch()
+def test_a_half_downloaded_sentence_model_is_not_blamed_on_the_config(ws, hub):
+    folder = f"hub/models--{SENTENCE_MODEL.repository.replace('/', '--')}/snapshots/{SENTENCE_MODEL.revision}"
+    for name in SENTENCE_MODEL.files:
+        ws.write(f"{folder}/{name}", "half")
+    ws.routed([("is it raining", "weather_now")])
+    ws.configure(meaning="model", signals=[{"kind": "tool_choice", "suite": "tools"}])
+    add_agent_suite(ws)
+    said = ws.spawn("mine", code=3).err
+    assert "The sentence model is incomplete" in said
+    assert "tracegold.yaml" not in said
 
 
 def test_a_word_is_split_into_pieces():

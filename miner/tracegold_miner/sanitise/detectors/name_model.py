@@ -23,8 +23,7 @@ MODEL = HubModel(
     name="name model",
     repository="dslim/bert-base-NER-uncased",
     revision="301540b48433e31000058882c971ddd7bc726547",
-    files=("vocab.txt", "model.safetensors"),
-    megabytes=418,
+    files={"vocab.txt": 231_508, "model.safetensors": 437_980_176},
     alternative="set `sanitise.model_path` to a copy, or accept lower recall with `sanitise: {names: list}`",
 )
 

@@ -18,8 +18,12 @@ MODEL = HubModel(
     name="privacy filter",
     repository="openai/privacy-filter",
     revision="7ffa9a043d54d1be65afb281eddf0ffbe629385b",
-    files=("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"),
-    megabytes=2800,
+    files={
+        "config.json": 3039,
+        "tokenizer.json": 27_868_174,
+        "tokenizer_config.json": 234,
+        "model.safetensors": 2_798_989_498,
+    },
     alternative="or take `privacy-filter` out of `sanitise.detectors`",
 )
 _KINDS = {
