@@ -20,13 +20,14 @@ def set_up(root: Path, found: Survey, source: str | None, hook: bool) -> list[Se
     folder = root.resolve().relative_to((git.top_level(root) or root).resolve()).as_posix()
     jobs = workflows.wanted(root, found, source)
     names = {"routing": ROUTING_SUITE, "agent": AGENT_SUITE, "classification": CLASSIFICATION_SUITE}
-    datasets = {} if (root / CONFIG_NAME).exists() else found.suites
+    datasets = {} if files.has_content(root / CONFIG_NAME) else found.suites
     wanted = {
-        root / CONFIG_NAME: workflows.render("tracegold.yaml.jinja", project=root.name, found=found, **names),
         root / "drafts" / ".gitignore": "*\n!.gitignore\n",
         root / "datasets" / ".gitattributes": "decisions.jsonl merge=union\n",
         **{root / path: f"name: {Path(path).stem}\ncases: []\n" for path in datasets.values()},
         **jobs,
+        # Last, since an `init` that was cut short makes the datasets again only while there is no config.
+        root / CONFIG_NAME: workflows.render("tracegold.yaml.jinja", project=root.name, found=found, **names),
     }
     if hook:
         # By this interpreter's path, since a commit may be made from outside the environment.
@@ -41,10 +42,8 @@ def set_up(root: Path, found: Survey, source: str | None, hook: bool) -> list[Se
         wanted[git.hooks_folder(root) / "pre-commit"] = f"#!/bin/sh\nexec {shlex.join(command)}\n"
     lines = []
     for path, text in wanted.items():
-        lines.append(f"{'kept ' if path.exists() else 'wrote'} {files.shown(path)}")
-        if not path.exists():
-            files.write(path, text)
-            path.chmod(0o755) if path.name == "pre-commit" else None
+        is_new = files.create(path, text, 0o755 if path.name == "pre-commit" else None)
+        lines.append(f"{'wrote' if is_new else 'kept '} {files.shown(path)}")
     if workflows.differences(jobs):
         lines.append("The workflows differ from those that would be written today. `tracegold init --diff` shows how.")
     # What was found describes the config that would have been written, and not one that was kept.

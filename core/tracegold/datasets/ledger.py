@@ -57,9 +57,7 @@ class Ledger(Generic[Entry]):
     def add(self, entries: Sequence[Entry]) -> None:
         if entries:
             self._ask_for_union_merges()
-            text = self._text()
-            lines = "".join(f"{_line(entry)}\n" for entry in entries)
-            files.write(self.path, text + ("\n" if text and not text.endswith("\n") else "") + lines)
+            _append(self.path, "".join(f"{_line(entry)}\n" for entry in entries))
 
     def remove(self, entries: Sequence[Entry]) -> None:
         unwanted = set(map(_line, entries))
@@ -71,9 +69,14 @@ class Ledger(Generic[Entry]):
 
     def _ask_for_union_merges(self) -> None:
         attributes, rule = self.path.with_name(".gitattributes"), f"{self.path.name} merge=union\n"
-        text = files.read_text(attributes) if attributes.exists() else ""
-        if rule.strip() not in text:
-            files.write(attributes, text + ("\n" if text and not text.endswith("\n") else "") + rule)
+        if not attributes.exists() or rule.strip().encode() not in files.read_bytes(attributes):
+            _append(attributes, rule)
+
+
+def _append(path: Path, lines: str) -> None:
+    with files.replacing(path) as file:  # read inside the block, so that another writer's lines are kept
+        text = files.read_text(path) if path.exists() else ""
+        file.write((text + ("\n" if text and not text.endswith("\n") else "") + lines).encode())
 
 
 def _line(entry: BaseModel) -> str:

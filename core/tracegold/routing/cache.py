@@ -110,9 +110,9 @@ class AnswerCache:
 
 def _stored_key(path: Path, new: bytes) -> bytes:
     """Return the key in a file, after writing `new` there if it holds none."""
-    if not path.exists() or path.stat().st_size != _KEY_BYTES:
-        path.touch(0o600)
-        files.write(path, new)
+    if path.exists() and path.stat().st_size not in (0, _KEY_BYTES):
+        path.unlink()
+    files.create(path, new, 0o600)
     return files.read_bytes(path)
 
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO
 
 from tracegold.errors import InputError
 from tracegold.util import encodings, limits
+
+_WRITING = ContextVar("writing", default=frozenset[Path]())
 
 
 def shown(path: Path) -> str:
@@ -37,33 +41,64 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path, mode: int | None = None) -> Iterator[IO[bytes]]:
     """Yield a file that replaces `path` if the block succeeds, and is deleted if it raises.
 
-    The temporary name is fixed, so what a killed process left behind is reused and does not pile up.
-    Writers that may race hold a lock.
+    Writers of one path take turns, so the block may read the old file to make the new one. With no `mode`, the old
+    file's permissions are kept.
     """
-    if path.is_char_device() or path.is_fifo():
-        with path.open("wb") as stream:
-            yield stream
-        return
     target = path.resolve()
+    # The name is fixed, so what a killed process left behind is reused and does not pile up.
     temporary = target.with_name(f".{target.name}.tmp")
+    if temporary in (outer := _WRITING.get()) and not path.is_char_device():  # it would wait for itself
+        raise InputError("two outputs would be written to this one file. Name a file for each.", shown(path))
+    _WRITING.set(outer | {temporary})
     try:
+        if path.is_char_device() or path.is_fifo():
+            with path.open("wb") as stream:
+                yield stream
+            return
         target.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            temporary.chmod(target.stat().st_mode)
-        temporary.replace(target)
+        with _locked(temporary, mode or 0o666):
+            try:
+                with temporary.open("wb") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                with suppress(FileNotFoundError):
+                    temporary.chmod(mode or target.stat().st_mode)
+                temporary.replace(target)
+            except BaseException:
+                temporary.unlink(missing_ok=True)
+                raise
         _sync_folder(target.parent)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(f"cannot write it ({error.strerror}). The file is as it was.", shown(path)) from None
     finally:
-        with suppress(OSError):
-            temporary.unlink()
+        _WRITING.set(outer)
+
+
+@contextmanager
+def _locked(path: Path, mode: int) -> Iterator[None]:
+    """Make a file, and hold a lock on it. `filelock` would leave a second file beside every one that is written."""
+    if sys.platform == "win32":  # it has no `flock`, and refuses to rename a file that another writer has open
+        yield
+        return
+    import fcntl
+
+    while True:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
+            with suppress(OSError):  # some network drives have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
+            try:  # the writer that was waited for has renamed or deleted the file
+                is_current = os.path.samestat(os.fstat(file.fileno()), path.stat())
+            except FileNotFoundError:
+                continue
+            if is_current:
+                yield
+                return
 
 
 def write(path: Path, content: str | bytes) -> None:
@@ -71,14 +106,23 @@ def write(path: Path, content: str | bytes) -> None:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
+def create(path: Path, content: str | bytes, mode: int | None = None) -> bool:
+    """Write a file that is missing or empty, and return whether it was. Of two writers at once, the first wins."""
+    if has_content(path):
+        return False
+    with replacing(path, mode) as file:
+        is_new = not has_content(path)
+        file.write((content.encode() if isinstance(content, str) else content) if is_new else read_bytes(path))
+    return is_new
+
+
+def has_content(path: Path) -> bool:
+    return os.path.exists(path) and path.stat().st_size > 0
+
+
 def ignored_folder(path: Path) -> Path:
     """Make a folder whose contents git ignores."""
-    if not (path / ".gitignore").exists():
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            (path / ".gitignore").write_text("*\n!.gitignore\n" if path.name == "drafts" else "*\n")
-        except OSError as error:
-            raise InputError(f"cannot create it ({error.strerror}).", shown(path)) from None
+    create(path / ".gitignore", "*\n!.gitignore\n" if path.name == "drafts" else "*\n")
     return path
 
 

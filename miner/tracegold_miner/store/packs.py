@@ -32,20 +32,13 @@ def default_identity() -> Path:
 
 def keygen(path: Path) -> tuple[str, bool]:
     """Return the public key of the identity at `path`, and whether it was just made. None is ever overwritten."""
-    if path.exists():
-        return str(_identities(path)[0].to_public()), False
     identity = pyrage.x25519.Identity.generate()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(f"# public key: {identity.to_public()}\n{identity}\n")
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it ({error.strerror}).") from None
-    return str(identity.to_public()), True
+    is_new = files.create(path, f"# public key: {identity.to_public()}\n{identity}\n", 0o600)
+    return str(_identities(path)[0].to_public()), is_new
 
 
 def _identities(path: Path) -> list[Any]:
-    if not path.exists():
+    if not path.exists() or (path.is_file() and not files.has_content(path)):
         raise InputError(f"{path}: there is no key here. Pass --identity, or run `tracegold drafts keygen`.")
     try:
         keys = re.findall(r"^AGE-SECRET-KEY-\w+", files.read_text(path), re.MULTILINE)
