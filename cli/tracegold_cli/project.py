@@ -26,6 +26,7 @@ def init(
     log: Annotated[str | None, typer.Option(metavar="FILE", help="Or look in these files.")] = None,
     mapping: a.Map = None,
     dates: a.Dates = None,
+    encoding: a.Encoding = None,
     router: Annotated[
         str | None, typer.Option(metavar="MODULE:OBJECT", help="Your router, if the guess is wrong.")
     ] = None,
@@ -43,7 +44,9 @@ def init(
     from tracegold_cli import output, scaffold, survey, workflows
 
     root = Path.cwd()
-    found = survey.survey(root, database, log, router, table=table, dates=dates, fields=a.pairs(mapping))
+    found = survey.survey(
+        root, database, log, router, table=table, dates=dates, encoding=encoding, fields=a.pairs(mapping)
+    )
     source = workflows.as_pip_url(install_from) if install_from else workflows.installed_from()
     if diff:
         patch = workflows.differences(workflows.wanted(root, found, source))

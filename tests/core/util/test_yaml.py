@@ -43,7 +43,7 @@ def test_text_typed_by_hand_stays_text(ws, typed):
     assert (result["inputs"]["message"], result["expected_output"]["categories"]) == (typed, [typed])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_config_and_dataset_as_an_editor_may_save_them(ws, encoding):
     ws.routed().write(
         "datasets/s.yaml",
@@ -52,6 +52,14 @@ def test_config_and_dataset_as_an_editor_may_save_them(ws, encoding):
     for name in ("tracegold.yaml", "datasets/s.yaml"):
         ws.write(name, ws.read(name).replace("\n", "\r\n").encode(encoding))
     assert ws.score(code=0)["results"] == [{"name": "café", "outcome": "passed"}]
+
+
+def test_a_dataset_that_is_not_utf_8_is_refused_and_never_written_back(ws):
+    case = "- name: old\n  inputs: {message: taxi to the café}\n  expected_output: {categories: [transport]}\n"
+    saved = b"cases:\n# r\xe9vis\xe9\n" + case.encode()
+    path = ws.routed().write("datasets/s.yaml", saved)
+    assert "datasets/s.yaml:2: some bytes here are not UTF-8" in ws.error("cases", "rename", "old", "new")
+    assert path.read_bytes() == saved
 
 
 BOMB = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 10}]\n" for n in range(9))

@@ -221,10 +221,57 @@ def test_the_first_accent_may_come_after_a_megabyte(tmp_path):
     assert read(tmp_path / "log")[0][-1][2] == "Größe ändern"
 
 
-def test_a_guessed_code_page_is_named_and_the_setting_overrides_it(ws):
+def test_a_detected_code_page_is_named_and_the_setting_overrides_it(ws):
+    ws.write("ru.csv", "message\nгде моя посылка\n".encode("cp1251"))
+    assert ws.spawn("peek", "ru.csv").err.count("read as cp1251") == 1
     ws.write("ru.csv", "message\nчайник\n".encode("koi8-r"))
-    assert ws.spawn("peek", "ru.csv").err.count("--encoding") == 1
     assert ws.peek("ru.csv", "--encoding", "koi8-r")[0]["message"] == "чайник"
+
+
+FRENCH, ENGLISH = "réserve un café à Zürich\n".encode() * 50, (b"hello " * 1000 + b"\n") * 200
+UNTOLD = {
+    "a character cut in half": (b"hello\nr\xc3serve\n" + FRENCH, 3),
+    "the only accent cut in half": (b"hello\ntell Jos\xc3 that I am late\n", 3),
+    "damage after a megabyte": (ENGLISH + b"r\xc3serve\n" + FRENCH, 202),
+    "a stray byte a megabyte before the first UTF-8": (b"the caf\xe9 is shut\n" + ENGLISH + FRENCH, 2),
+    "two encodings": (FRENCH.decode().encode("cp1252") + FRENCH, 2),
+    "too short": ("mañana\n".encode("cp1252"), 2),
+}
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("name", UNTOLD)
+def test_a_file_too_short_or_damaged_to_tell_is_never_read_by_a_guess(tmp_path, name, pack):
+    content, line = UNTOLD[name]
+    (tmp_path / "log").write_bytes(pack(b"message\n" + content))
+    if (name, pack) == ("damage after a megabyte", gzip.compress):  # gzip is not looked ahead in
+        assert f"log:{line}" in read(tmp_path / "log")[1][0]
+        return
+    with pytest.raises(InputError, match=rf"log:{line}: .*`encoding:"):
+        read(tmp_path / "log")
+
+
+def test_a_megabyte_may_end_inside_the_first_accent(tmp_path):
+    start = (b"message\n" + ENGLISH)[: 2**20 - 1]
+    (tmp_path / "log").write_bytes(start + "é\nZoë\n".encode())
+    assert read(tmp_path / "log")[0][-1][2] == "Zoë"
+
+
+def test_the_remedy_works_wherever_it_is_named(ws):
+    damaged = b"message,tools\nr\xc3serve,book\n" + "réserve un café à Zürich,book\n".encode() * 9
+    ws.write("log.csv", damaged)
+    for command in (("peek", "-"), ("init", "--log", "log.csv")):
+        assert "--encoding utf-8" in ws.run(*command, stdin=damaged, code=2).err
+        ws.run(*command, "--encoding", "utf-8", stdin=damaged)
+    assert [row["message"] for row in ws.peek()] == ["réserve un café à Zürich"] * 9
+
+
+@pytest.mark.parametrize("name", ["cases.json", "cases.yaml", "cases.jsonl"])
+def test_an_import_is_read_in_the_encoding_given(ws, name):
+    row = '{"message": "чайник", "categories": ["weather"]}'
+    ws.routed().write(name, (row if name.endswith("jsonl") else f"[{row}]").encode("koi8-r"))
+    ws.run("import", name, "--suite", "s", "--encoding", "koi8-r")
+    assert "чайник" in "".join(ws.read(each) for each in ws.files() if each.startswith(("drafts/", "datasets/")))
 
 
 def test_a_damaged_line_in_a_long_utf_8_log_costs_one_row(ws):

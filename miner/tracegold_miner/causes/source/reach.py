@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracegold.errors import InputError
-from tracegold.util import encodings, files, limits
+from tracegold.util import files, limits
 from tracegold_miner.causes.source import tables
+from tracegold_miner.sources.files import streams
 
 _MOST_FILES, _MOST_BYTES = 200, limits.MB
 _READERS = {".yaml": tables.in_yaml, ".yml": tables.in_yaml, ".json": tables.in_json} | dict.fromkeys(
@@ -52,7 +53,7 @@ def parts_of(reference: str, root: Path) -> list[Part]:
             data |= dict.fromkeys(_data_files(node, path, root, defining))
     for path in islice(data, _MOST_FILES):
         with suppress(*_UNREADABLE):
-            text = encodings.decode(files.read_bytes(path, _MOST_BYTES), files.shown(path))
+            text = streams.read_text(path, limit=_MOST_BYTES)
             text = text.replace("\r\n", "\n").replace("\r", "\n")
             mentions = _READERS[path.suffix.lower()](text, ((path.stem,), (path.parent.name,) * (path.parent != root)))
             parts.append(Part(path, text.split("\n"), list(mentions)))

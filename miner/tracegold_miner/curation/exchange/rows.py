@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tracegold.config.suites import SuiteConfig
-from tracegold.util import encodings, files, yaml_io
+from tracegold.util import files, yaml_io
 from tracegold_miner.curation.exchange.formats import promptfoo
 from tracegold_miner.curation.exchange.formats.base import ImportFormat
 from tracegold_miner.curation.exchange.formats.registry import FORMATS
@@ -22,12 +22,12 @@ def read_rows(path: Path, suite: SuiteConfig, config: FileSource, headings: froz
     """A row's `$unused` lists what the file held beside it, and a case has no place for."""
     where = files.shown(path)
     if path.suffix.lower() in (".yaml", ".yml"):
-        yield from _yaml_rows(yaml_io.load(files.read_text(path), where), suite)
+        yield from _yaml_rows(yaml_io.load(streams.read_text(path, config.encoding), where), suite)
         return
     if path.suffix.lower() == ".json":
         data = None
         with suppress(ValueError, RecursionError):  # the usual reader then says what is wrong, and where
-            data = json.loads(encodings.decode(files.read_bytes(path), where))
+            data = json.loads(streams.read_text(path, config.encoding))
         if known := _format_of(data):
             yield from (Record(where, f"1.{n}", row) for n, (_, row) in enumerate(known.rows(data, suite), 1))
             return
