@@ -174,6 +174,7 @@ def lock(
     from tracegold.util import files
     from tracegold.util.text import counted
     from tracegold_cli import output
+    from tracegold_eval.harnesses.registry import UNASKED
     from tracegold_eval.plan.options import RunOptions
     from tracegold_eval.plan.planning import awaiting_judge
     from tracegold_eval.run import runner, selection
@@ -188,7 +189,10 @@ def lock(
         if plan.left_out:
             output.warn([selection.leave_out(plan)])
             continue
-        flaky = [result.name for result in results if result.flaky]
+        unasked = {each.name for each in results if any(attempt.error == UNASKED for attempt in each.attempts)}
+        limit = f"`routing.max_calls` was reached before {counted(len(unasked), 'case')} could be confirmed. Raise it."
+        output.warn([limit] if unasked else [])
+        flaky = [result.name for result in results if result.flaky and result.name not in unasked]
         output.warn([f"Not locked, since they pass only sometimes: {', '.join(flaky)}."] if flaky else [])
         unjudged = awaiting_judge(plan)
         passing = [result.name for result in results if result.pass_share == 1 and result.name not in unjudged]

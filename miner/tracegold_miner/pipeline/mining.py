@@ -163,7 +163,7 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
             noted.seek(0)
             findings.writelines(finding_lines.with_groups(noted, groups, explainer.merged))
     earlier = [draft for draft in queue.waiting.values() if draft not in queue.new] if withheld else []
-    scorer = None if isinstance(router, MeteredRouter) else options.scorer  # its calls would not be counted
+    scorer = None if isinstance(router, MeteredRouter) else options.scorer  # a hint is not worth paid calls
     if earlier and scorer and (stale := mended(project, earlier, scorer)):
         warnings.append(
             f"The queue is full, and the fault of {counted(len(stale), 'pending draft')} is gone. "

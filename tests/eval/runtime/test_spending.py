@@ -139,4 +139,6 @@ def test_max_calls_bounds_a_whole_command_and_an_unasked_case_does_not_pass(ws):
     first, second = ws.run("run", "--repeat", 2, "--json", code=1).lines
     assert (first["cases"]["passed"], second["cases"]["errored"], ws.read("calls")) == (3, 3, "." * 7)
     ws.dataset([case | {"metadata": {"status": "open"}} for case in cases])
-    assert (ws.json("lock", "s")["locked"], ws.read("calls")) == ([], "." * 14)
+    locking = ws.run("lock", "s", "--json")
+    assert (locking.lines[0]["locked"], ws.read("calls")) == ([], "." * 14)
+    assert "before 3 cases could be confirmed" in locking.err
