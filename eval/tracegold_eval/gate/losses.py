@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from tracegold.config.suites import System
 from tracegold.datasets.cases import Case
 from tracegold.datasets.upkeep import Replay, Stage, Upkeep
 from tracegold.util.values import digest
@@ -15,6 +17,8 @@ from tracegold_eval.gate.demands import Demands
 from tracegold_eval.gate.rules import Rule
 from tracegold_eval.metrics.slices import slices_of
 from tracegold_eval.plan.planning import is_for_judge
+
+LIVE_TOOLS = "`live_tools`"
 
 
 class Loss(NamedTuple):
@@ -43,7 +47,7 @@ def of_rules(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
     for provider, rules in then.rules.items():
         if provider is None or _gate(then, provider) or _gate(now, provider) is not None:
             today = now.rules.get(provider, [])
-            for rule in (_renamed(each, replay) for each in rules):
+            for rule in (renamed(each, replay) for each in rules):
                 if not strictness.is_implied(rule, today) and (today or rule.text in (_gate(then, provider) or ())):
                     texts = [each.text for each in strictness.alike(rule, today)]
                     how = f"now `{'` and `'.join(texts)}`" if texts else "removed"
@@ -59,14 +63,14 @@ def _gate(demands: Demands, provider: str | None) -> list[str] | None:
     return demands.suite.providers[provider].gate if provider in demands.suite.providers else None
 
 
-def _renamed(rule: Rule, replay: Replay) -> Rule:
+def renamed(rule: Rule, replay: Replay) -> Rule:
     """Follow a label's new name in a metric such as `topic.billing.recall`."""
 
-    def renamed(metric: str) -> str:
+    def today(metric: str) -> str:
         dimension, *middle, measure = metric.split(".") if metric.count(".") > 1 else ("", metric)
         return f"{dimension}.{replay.category('.'.join(middle))}.{measure}" if middle else metric
 
-    return replace(rule, metric=renamed(rule.metric), other_metric=renamed(rule.other_metric))
+    return replace(rule, metric=today(rule.metric), other_metric=today(rule.other_metric))
 
 
 def of_settings(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
@@ -81,6 +85,8 @@ def of_settings(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
     for key in ("requires", "replay_masks"):
         if added := sorted(set(getattr(new, key)) - set(getattr(old, key))):
             yield Loss(f"`{key}`", f"gained {', '.join(added)}")
+    if added := [name for name in new.live_tools if not _is_covered(name, old.live_tools)]:
+        yield Loss(LIVE_TOOLS, f"gained {', '.join(sorted(added))}")
     if new.synthetic and not old.synthetic:
         yield Loss("the suite", "made synthetic, so `check` looks for no names in it")
     if new.step_budget > old.step_budget:
@@ -92,34 +98,94 @@ def of_settings(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
             was, label = getattr(dimension, key), getattr(new.dimensions[name], key)
             if was and label not in (was, replay.category(was)):
                 yield Loss(f"`{name}.{key}`", f"changed from {was} to {label or 'none'}")
+        if new.dimensions[name].when not in ({}, _when_today(dimension.when, replay)):
+            yield Loss(f"`{name}.when`", "changed", [dimension.when, new.dimensions[name].when])
     if old.kind == "routing":
         today = now.project.config.routing
-        if routing.is_scored_by(old) and new.task and not today.is_scored_by(new):
-            yield Loss("the suite", f"scores {new.task}, and no longer the router")
         expected = (name for case in then.cases for name in (case.expected_output or {}).get("categories", ()))
         scored = {*expected, *routing.categories} - set(routing.neutral_categories)
         for name in sorted(set(map(replay.category, scored)) & set(today.neutral_categories)):
             yield Loss(f"cases with `{name}`", "made neutral")
 
 
-def of_cases(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
-    """A case is found by its name, or else by its inputs: a new name alone takes nothing from the gate."""
+def _is_covered(name: str, patterns: list[str]) -> bool:
+    """Whether the patterns match every tool that `name` does. A glob is covered only by itself or by `prefix*`."""
+    is_glob = any(sign in name for sign in "*?[")
+    fitting = (each for each in patterns if not is_glob or not any(sign in each for sign in "?["))
+    return name in patterns or any(fnmatchcase(name, each) for each in fitting)
+
+
+def _when_today(when: dict[str, list[str]], replay: Replay) -> dict[str, list[str]]:
+    return {dimension: list(map(replay.category, labels)) for dimension, labels in when.items()}
+
+
+def of_systems(then: Demands, now: Demands, _replay: Replay) -> Iterator[Loss]:
+    """Yield the changes to which code is scored, or does the scoring. Other code could be a canned answer."""
+    old, new = then.suite, now.suite
+    if not then.cases:
+        return
+    shared = [
+        (f"the provider {key}", it, new.providers[key]) for key, it in old.providers.items() if key in new.providers
+    ]
+    for subject, before, after in [("the suite", old, new), *shared]:
+        was, scored = _scored(then, before), _scored(now, after)
+        if was and scored != was:
+            yield Loss(subject, f"scores {scored or 'nothing'}, and no longer {was}")
+        if before is not old and (added := sorted(set(after.requires) - set(before.requires))):
+            yield Loss(f"`requires` of {subject}", f"gained {', '.join(added)}")
+    settings = {
+        "setup": (old.setup, new.setup),
+        "terminal": (old.terminal, new.terminal),
+        "judge.model": (old.judge.model, new.judge.model if old.judge.model else None),
+        "semantic_task": (old.semantic_task, new.semantic_task if old.semantic_task else None),
+    }
+    for key, (was, value) in settings.items():
+        if was != value:
+            yield Loss(f"`{key}`", f"changed from {was or 'none'} to {value or 'none'}")
+    if added := sorted(set(new.judge.requires) - set(old.judge.requires)):
+        yield Loss("`judge.requires`", f"gained {', '.join(added)}")
+    # A dataset names an evaluator by its class, so another class of that name takes its place.
+    classes = {reference.rpartition(":")[2] for reference in old.evaluators}
+    for reference in (each for each in new.evaluators if each not in old.evaluators):
+        if (name := reference.rpartition(":")[2]) in classes:
+            yield Loss(f"the evaluator {name}", f"now {reference}")
+
+
+def _scored(demands: Demands, system: System) -> str | None:
+    """Name the code that answers. Another model or other keywords are a change to the system, as an edit to it is."""
+    router = demands.project.config.routing.router if demands.suite.kind == "routing" else None
+    if system.agent:
+        return f"the agent {system.agent}" + (" with the config's model" if system.model else "")
+    return system.task or router or ("a model" if system.model else "keywords" if system.keywords else None)
+
+
+def matched_cases(then: Demands, now: Demands, replay: Replay) -> Iterator[tuple[list[Stage], Case | None]]:
+    """Yield the stages of each old case, newest first, with the case that it is today.
+
+    A case is found by its name, or else by its inputs: a new name alone takes nothing from the gate.
+    """
     by_name, by_inputs = {case.name: case for case in now.cases}, defaultdict[str, list[Case]](list)
     histories = [replay.stages(case) for case in then.cases]
     for name in by_name.keys() - {stage.case.name for stages in histories for stage in stages}:
         by_inputs[digest(by_name[name].inputs)].append(by_name[name])
-    ruled = then.ruled_slices & now.ruled_slices
     for stages in histories:
-        latest, name = stages[0], stages[-1].case.name
+        latest = stages[0].case
         case = next((by_name[each.case.name] for each in stages if each.case.name in by_name), None)
-        retired = latest.step("retire")
-        if case is None or (retired and case.inputs != latest.case.inputs):
-            renamed = by_inputs[digest(latest.case.inputs)]
-            if not renamed:
-                yield Loss(name, "retired" if retired else "deleted", latest.case.written(), retired)
-                continue
-            case = min(renamed, key=lambda each: (each.expected_output != latest.case.expected_output, each.name))
-            renamed.remove(case)
+        if case is None or (stages[0].step("retire") and case.inputs != latest.inputs):
+            alike = by_inputs[digest(latest.inputs)]
+            alike.sort(key=lambda each: (each.expected_output != latest.expected_output, each.name))
+            case = alike.pop(0) if alike else None
+        yield stages, case
+
+
+def of_cases(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
+    ruled = then.ruled_slices & now.ruled_slices
+    for stages, case in matched_cases(then, now, replay):
+        name = stages[-1].case.name
+        if case is None:
+            retired = stages[0].step("retire")
+            yield Loss(name, "retired" if retired else "deleted", stages[0].case.written(), retired)
+            continue
         found = [(_changes(each, case, then, now, ruled), each) for each in stages]
         losses, stage = min(found, key=lambda pair: len(pair[0]))
         yield from (Loss(name, how, change) for how, change in losses)

@@ -11,6 +11,8 @@ from tracegold.errors import suggest
 from tracegold_eval.plan.planning import Plan, provider_names, system_of
 from tracegold_eval.record import BASELINE_METRICS
 
+WHOLE_DATASET_METRICS = (".support", "labels_without_cases")
+"""The endings of metrics that say nothing about a part of a dataset."""
 _OPERATORS: dict[str, Callable[[float, float], bool]] = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -51,7 +53,8 @@ def read_rules(plan: Plan) -> list[Rule]:
         except ValueError as error:
             raise plan.project.error((*place, index), str(error)) from None
     for metric, floor in (plan.options.minimums or {}).items():
-        rules = [rule for rule in rules if rule.metric != metric or rule.slice or rule.provider]
+        if not plan.options.base:  # against a base, a flag can only add a floor
+            rules = [rule for rule in rules if rule.metric != metric or rule.slice or rule.provider]
         rules.append(Rule(f"{metric} >= {floor:g}", metric, None, ">=", floor))
     return rules
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from tracegold.errors import nearest
 from tracegold.util.text import counted
-from tracegold_eval.gate.rules import Rule, depends_on_run, with_implied
+from tracegold_eval.gate.rules import WHOLE_DATASET_METRICS, Rule, depends_on_run, with_implied
 from tracegold_eval.metrics import scoring
 from tracegold_eval.metrics.registry import metric_set_of
 from tracegold_eval.metrics.slices import slices_of
@@ -86,7 +86,7 @@ def rule_against(rule: str, names: Sequence[str], advice: str = "", noun: str = 
     return RuleResult(rule, len(names), not names, note)
 
 
-def _value(record: RunRecord, metric: str, slice_name: str | None) -> float | None:
+def value_of(record: RunRecord, metric: str, slice_name: str | None) -> float | None:
     if slice_name is None:
         return record.metrics.get(metric)
     if slice_name in record.slices:
@@ -100,12 +100,12 @@ def _check_rule(
 ) -> RuleResult:
     if problem := _unknown_name(rule, plan, record):
         return RuleResult(rule.text, None, False, problem)
-    value, bound, note = _value(record, rule.metric, rule.slice), rule.number, None
+    value, bound, note = value_of(record, rule.metric, rule.slice), rule.number, None
     if rule.provider:
-        bound = _value(others[rule.provider], rule.other_metric, rule.other_slice)
+        bound = value_of(others[rule.provider], rule.other_metric, rule.other_slice)
         note = None if bound is None else f"{rule.provider} has {bound:.3f}"
     filtered = len(plan.cases) < len(plan.dataset.cases)
-    if filtered and rule.metric.endswith((".support", "labels_without_cases")):
+    if filtered and rule.metric.endswith(WHOLE_DATASET_METRICS):
         return RuleResult(rule.text, value, True, "does not apply: it is about the whole dataset", applies=False)
     if value is not None and bound is not None and not (exemption and rule.metric.endswith(".support")):
         return RuleResult(rule.text, value, rule.holds(value, bound), note)
@@ -115,7 +115,7 @@ def _check_rule(
         return RuleResult(rule.text, None, False, "it needs --baseline RUN, with cases in common")
     if rule.metric.startswith("pass^") and rule.metric not in record.metrics:
         return RuleResult(rule.text, None, False, f"it needs --repeat {rule.metric[5:]}")
-    if rule.metric.startswith("judge_") and not plan.options.judge and _value(record, "not_judged", rule.slice):
+    if rule.metric.startswith("judge_") and not plan.options.judge and value_of(record, "not_judged", rule.slice):
         return RuleResult(rule.text, None, False, "it needs --judge, and the judge's key")
     if filtered:
         return RuleResult(rule.text, None, True, "does not apply: its cases were filtered out", applies=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -11,22 +11,35 @@ from tracegold.datasets.reader import DatasetFile, read_dataset
 from tracegold.datasets.upkeep import Replay, Upkeep, added_since, for_suite, upkeep_of
 from tracegold.project import Project
 from tracegold.util.values import digest
-from tracegold_eval.gate import losses
+from tracegold_eval.gate import dilution, losses
 from tracegold_eval.gate.demands import Demands, describe
 from tracegold_eval.gate.past import Past
 from tracegold_eval.gate.verdict import rule_against
+from tracegold_eval.plan.planning import Plan
 from tracegold_eval.record import RuleResult, RunRecord, Weakening
 
 
 def since(project: Project, ref: str, only: Collection[str] = (), dataset: Path | None = None) -> list[Weakening]:
     """Return what got weaker since the merge base with `ref`, allowed or not.
 
-    With `only`, other suites count just if they have left the gate whole. `dataset` takes the place of their files.
+    With `only`, other suites count just if they have left the gate whole. `dataset` takes the place of their files
+    today, so it must hold what they held.
     """
+    return [
+        each
+        for name, then, now, upkeep in _pairs(project, ref, only, dataset)
+        for each in _compare(name, then, now, upkeep, not only or name in only)
+    ]
+
+
+def _pairs(
+    project: Project, ref: str, only: Collection[str], dataset: Path | None
+) -> list[tuple[str, Demands, Demands | None, list[Upkeep]]]:
+    """Return, for each suite of the base, its name today, its demands then and now, and its upkeep since."""
     past = Past(project, ref)
     old = past.project
     if dataset:
-        project, old = (_with_dataset(each, only, dataset) for each in (project, old))
+        project = _with_dataset(project, only, dataset)
     pairs: list[tuple[str, str, Demands, Demands | None]] = []
     for former, suite in old.config.suites.items():
         name = _successor(former, old, project, past)
@@ -36,11 +49,7 @@ def since(project: Project, ref: str, only: Collection[str] = (), dataset: Path 
         then = describe(old, former, past.dataset(suite, today))
         pairs.append((former, name or former, then, describe(project, name, today) if name else None))
     upkeep = added_since(past.upkeep(), upkeep_of(project).all())
-    return [
-        each
-        for former, name, then, now in pairs
-        for each in _compare(name, then, now, for_suite(project, name, upkeep, former), not only or name in only)
-    ]
+    return [(name, then, now, for_suite(project, name, upkeep, former)) for former, name, then, now in pairs]
 
 
 def _still_runs(old: SuiteConfig, new: SuiteConfig) -> bool:
@@ -79,9 +88,8 @@ def _compare(
     replay, allowed = Replay(upkeep, then.suite.kind), {each.was: each for each in upkeep if each.action == "allow"}
     found = list(losses.of_suite(then, now))
     if whole and now and now.suite.kind == then.suite.kind:
-        found += [
-            each for part in (losses.of_rules, losses.of_settings, losses.of_cases) for each in part(then, now, replay)
-        ]
+        for part in (losses.of_rules, losses.of_systems, losses.of_settings, losses.of_cases):
+            found += part(then, now, replay)
     for loss in found:
         key = digest(loss.subject, loss.how, loss.change, length=20)
         decision = loss.decided or allowed.get(key)
@@ -89,8 +97,16 @@ def _compare(
         yield Weakening(name, loss.subject, loss.how, key, who, why)
 
 
-def apply(record: RunRecord, ref: str, found: Sequence[Weakening]) -> list[RuleResult]:
-    """Put the weakenings in a record, and return the rule that they fail."""
+def apply(
+    plan: Plan, record: RunRecord, others: Mapping[str, RunRecord], found: Sequence[Weakening]
+) -> list[RuleResult]:
+    """Put the weakenings in a record, and return the results of the rules that `--base` adds."""
+    ref, results = plan.options.base, list[RuleResult]()
+    if not ref:
+        return []
+    for name, then, now, upkeep in _pairs(plan.project, ref, [plan.name], plan.options.dataset):
+        if name == plan.name and now and now.suite.kind == then.suite.kind:
+            results += dilution.check(then, now, Replay(upkeep, then.suite.kind), ref, record, others)
     record.details |= {"weakenings": list(map(asdict, found))} if found else {}
     names = [
         str(each) if each.suite == record.suite else f"`{each.suite}`: {each}"
@@ -98,4 +114,4 @@ def apply(record: RunRecord, ref: str, found: Sequence[Weakening]) -> list[RuleR
         if each.allowed_by is None
     ]
     advice = f". If that is meant, run `tracegold allow --base {ref} --reason …`"
-    return [rule_against(f"nothing got weaker since {ref}", names, advice, "change")]
+    return [*results, rule_against(f"nothing got weaker since {ref}", names, advice, "change")]

@@ -59,6 +59,13 @@ class Plan:
         return is_live and self.options.recording != "replay"
 
     @property
+    def is_paid(self) -> bool:
+        """Whether an attempt is known to cost money, for a live system, a judge or a metered router."""
+        routing = self.project.config.routing
+        is_metered = (routing.live or routing.max_calls is not None) and routing.is_scored_by(self.suite, self.system)
+        return self.live or self.options.judge or is_metered
+
+    @property
     def must_be_free(self) -> bool:
         return bool(self.options.free) and may_be_live(self.suite, self.system)
 
@@ -141,6 +148,8 @@ def make_plan(project: Project, name: str, options: RunOptions, dataset: Dataset
     plan = Plan(
         project, name, suite, system, options, dataset, [case for case in dataset.cases if options.selects(case)]
     )
+    if options.base:
+        _hold_to_base(plan)
     for case in plan.cases:
         if why := _why_skipped(plan, case):
             plan.skipped[case.name] = why
@@ -152,6 +161,18 @@ def make_plan(project: Project, name: str, options: RunOptions, dataset: Dataset
         if missing:
             plan.skip_everything(f"needs {', '.join(missing)}")
     return plan
+
+
+def _hold_to_base(plan: Plan) -> None:
+    """`--base` is about the whole suite and its own system, so no flag may score something easier in their place."""
+    options, advice = plan.options, "Run it in a step of its own, without --base."
+    if options.semantic and plan.suite.semantic_task and not options.provider:
+        raise InputError(f"--semantic scores the `semantic_task` of `{plan.name}` in place of its router. {advice}")
+    if len(plan.cases) < len(plan.dataset.cases):
+        if plan.is_paid or (may_be_live(plan.suite, plan.system) and options.recording != "replay"):
+            raise InputError(f"--base needs every case of `{plan.name}`, and a filter leaves some out. {advice}")
+        plan.options, plan.cases = replace(options, tiers=(), slices=(), tests=()), list(plan.dataset.cases)
+        plan.warnings.append("--base needs every case, so the filters were not applied.")
 
 
 def is_judged(plan: Plan, case: Case) -> bool:

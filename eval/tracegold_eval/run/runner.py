@@ -18,7 +18,7 @@ from tracegold.services import git
 from tracegold.usercode import callables
 from tracegold.util import files, yaml_io
 from tracegold.util.values import digest
-from tracegold_eval.gate import verdict, weakening
+from tracegold_eval.gate import losses, verdict, weakening
 from tracegold_eval.gate.rules import read_rules
 from tracegold_eval.harnesses.registry import UNASKED, build_harness
 from tracegold_eval.history import store
@@ -42,16 +42,20 @@ async def run(plan: Plan) -> RunRecord:
     weakenings = options.weakenings
     if options.base and weakenings is None:
         weakenings = weakening.since(plan.project, options.base, [plan.name], options.dataset)
+    if any(
+        each.subject == losses.LIVE_TOOLS and each.suite == plan.name and not each.allowed_by
+        for each in weakenings or ()
+    ):
+        plan.suite = plan.suite.model_copy(update={"live_tools": []})  # the gate will fail, so nothing real need run
     record = await _score(plan)
     if plan.left_out:
         return record
-    if not (_is_paid(plan) or options.provider or options.recording):
+    if not (plan.is_paid or options.provider or options.recording):
         # The gate must not ask for a lock that `lock` would refuse.
         opened = [result for result in record.results if result.status == "open" and result.pass_share == 1]
         if lucky := [each.name for each in await _confirmed(plan, opened, FREE_PASSES) if each.flaky]:
             record.details["flaky_open"] = lucky
             record.warnings.append(f"Open cases that pass only sometimes stay open: {', '.join(lucky)}.")
-    more = weakening.apply(record, options.base, weakenings or ()) if options.base else []
     record.details |= {"upkeep": entries} if (entries := _upkeep(plan)) else {}
     others = {}
     for provider in sorted({rule.provider for rule in rules if rule.provider}):
@@ -62,18 +66,13 @@ async def run(plan: Plan) -> RunRecord:
         change = compare_runs(options.baseline, record, intervals=False)
         if change.shared:
             record.metrics |= {"significant_drop": int(change.significant_drop), "broken_cases": len(change.broken)}
+    more = weakening.apply(plan, record, others, weakenings or ())
     more += [
         RuleResult("the suite is set up soundly", 0, False, why) for why in record.details.get("set_up_faults", ())
     ]
     verdict.apply(plan, record, rules, others, more)
     record.versions |= {"git": commit} if (commit := git.commit(plan.project.root)) else {}
     return store.seal(record, plan.project, keep=options.save)
-
-
-def _is_paid(plan: Plan) -> bool:
-    routing = plan.project.config.routing
-    is_metered = (routing.live or routing.max_calls is not None) and routing.is_scored_by(plan.suite, plan.system)
-    return plan.live or plan.options.judge or is_metered
 
 
 async def _confirmed(plan: Plan, results: Sequence[CaseResult], passes: int) -> list[CaseResult]:
@@ -92,7 +91,7 @@ def score_until_sure(plan: Plan, passes: int | None = None) -> list[CaseResult]:
 
     async def score() -> list[CaseResult]:
         results = (await _score(plan)).results
-        return await _confirmed(plan, results, passes or (PAID_PASSES if _is_paid(plan) else FREE_PASSES))
+        return await _confirmed(plan, results, passes or (PAID_PASSES if plan.is_paid else FREE_PASSES))
 
     return callables.run_to_end(score())
 

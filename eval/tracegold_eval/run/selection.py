@@ -73,6 +73,10 @@ def select(
             else "Add one under `suites:`."
         )
         raise InputError(f"There is no suite to run. {advice}")
+    for name, _ in wanted if options.base and providers and not live else ():
+        suite = project.suite(name)
+        if (name, None) not in wanted and None in _providers(suite, ["all"]) and not suite.is_live():
+            raise InputError(f"With --base, `{name}` must score its own system too. Add `--provider default`.")
     if options.minimums and all(project.suite(name).kind != "routing" for name, _ in wanted):
         raise InputError("--min-intent and --min-agent apply to routing suites, and none is being run.")
     plans = [make_plan(project, name, _options_for(project, name, provider, options)) for name, provider in wanted]

@@ -231,3 +231,59 @@ def test_an_allowance_that_main_has_used_excuses_nothing_later(ws):
     ws.commit()
     ws.dataset([GOOD, OTHER, LOCKED])
     assert weaker(ws) == ["bad: deleted"]
+
+
+BROKEN_ROUTER = "def route(message):\n    return 'weather' if 'weather' in message else None\n"
+EASY = [routing_case(f"easy-{n}", f"the weather on day {n}", ["weather"], tier="T3") for n in range(9)]
+
+
+def test_easy_cases_cannot_make_up_for_the_bases(ws):
+    ws.routed(cases=[GOOD, OTHER, BAD], gate=RULES[:1]).commit()
+    cases = [{**GOOD, "name": "better-named"}, OTHER, BAD, *EASY]
+    ws.routed(cases=cases, gate=["intent_accuracy >= 0.8"]).score("--base", "main", code=0)
+    ws.write("router.py", BROKEN_ROUTER)
+    result = ws.score("--base", "main", code=1)
+    assert result["failed_rules"] == ["intent_accuracy >= 0.5 on the cases of main"]
+    assert "on the cases of main" in ws.run("report", result["record"], "--format", "markdown").out
+    ws.routed(router=BROKEN_ROUTER, cases=cases, gate=["intent_accuracy >= 0.3"])
+    ws.run("allow", "--base", "main", "--reason", "taxis are on their way out")
+    ws.score("--base", "main", code=0)
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        (["--min-intent", "0"], 1),
+        (["--test", "other"], 1),
+        (["--dataset", "datasets/easy.yaml"], 1),
+        (["--provider", "canned"], 2),
+        (["--semantic"], 2),
+    ],
+)
+def test_no_flag_lowers_the_bases_floor(ws, flags, code):
+    ws.routed(router=BROKEN_ROUTER + "def canned(message):\n    return 'transport'\n")
+    others = {"providers": {"canned": {"task": "router:canned"}}, "semantic_task": "router:canned"}
+    ws.suite("routing", [GOOD, OTHER, BAD], gate=RULES[:1], **others).dataset(EASY, "easy")
+    ws.commit()
+    ws.run("run", *flags)
+    ws.run("run", "--base", "main", *flags, code=code)
+
+
+@pytest.mark.parametrize(
+    ("now", "said"),
+    [
+        ({"task": "app:act", "agent": None}, "the suite (scores app:act, and no longer the agent app:agent)"),
+        ({"agent": "app:other"}, "the suite (scores the agent app:other, and no longer the agent app:agent)"),
+        ({"live_tools": ["get_*", "refund"]}, "`live_tools` (gained refund)"),
+        ({"live_tools": ["*"]}, "`live_tools` (gained *)"),
+        ({"setup": "app:patch"}, "`setup` (changed from none to app:patch)"),
+        ({"evaluators": ["lenient:Polite"]}, "the evaluator Polite (now lenient:Polite)"),
+        ({"live_tools": ["get_order", "get_user_*"]}, None),
+    ],
+)
+def test_what_an_agent_suite_runs(ws, now, said):
+    case = {"name": "c", "inputs": {"message": "look up 1"}, "expected_output": {"tools": ["look"]}}
+    then = {"agent": "app:agent", "live_tools": ["get_*"], "evaluators": ["checks:Polite"]}
+    ws.suite("agent", [case], **then).commit()
+    allowed = ws.suite("agent", [case], **then | now).json("allow", "--base", "main", "--reason", "it is meant")
+    assert [f"{each['subject']} ({each['how']})" for each in allowed["allowed"]] == ([said] if said else [])
