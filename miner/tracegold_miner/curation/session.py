@@ -359,6 +359,7 @@ class ReviewSession:
                 round=draft.group.round,
                 last_seen=draft.group.last_seen,
                 draft_format=draft.format,
+                row=draft.row_name,
                 baseline=draft.group.baseline if change.action == "accepted" else None,
             )
             for draft in change.drafts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +16,9 @@ from tracegold.routing.router import Unasked
 from tracegold.routing.routes import Categories, Route
 from tracegold.util.text import slug
 from tracegold.util.values import as_text, digest, leaves, plain
-from tracegold_miner.drafting.former_ids import former_ids
 from tracegold_miner.drafting.inputs import case_inputs
 from tracegold_miner.drafting.resuming import resumed_case
+from tracegold_miner.drafting.row_names import label_of, row_name
 from tracegold_miner.language.vocabulary import folded, is_ordinary
 from tracegold_miner.model.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.model.finding import Entry
@@ -68,6 +68,11 @@ class Drafter:
         """Whether the row's case resumes a conversation at its faulty step."""
         return self._project.suite(group.signal.suite).kind == "agent" and entry.finding.inputs is None
 
+    def inputs(self, group: Group, entry: Entry) -> dict[str, Any] | None:
+        """Return the raw inputs of the row's case, or None if it resumes a conversation."""
+        kind = self._project.suite(group.signal.suite).kind
+        return None if self.resumes(group, entry) else case_inputs(kind, entry)
+
     def raw(self, group: Group, entry: Entry, room: Room = TIGHT) -> dict[str, Any]:
         """Return everything of the row that its draft will hold, unsanitised."""
         row, finding, kind = entry.row, entry.finding, self._project.suite(group.signal.suite).kind
@@ -75,7 +80,7 @@ class Drafter:
             parts = resumed_case(entry, room)
         else:
             parts = {
-                "inputs": case_inputs(kind, entry),
+                "inputs": self.inputs(group, entry),
                 "expected": finding.expected_output,
                 "observed": finding.observed,
             }
@@ -100,25 +105,25 @@ class Drafter:
         theirs = [("full_name", word) for word in unknown if self._log.is_rare(word)]
         return self._informed.mark(raw, [*self._known(group, entry, raw), *theirs])
 
-    def candidate(self, group: Group, entry: Entry) -> Candidate:
+    def draft_ids(self, group: Group, entries: Collection[Entry]) -> set[str]:
+        """Return the ids that these rows' drafts would have today."""
+        if entries:
+            self.sanitiser.warm(self.raw(group, entry) for entry in entries)
+        return {self._draft_id(group, entry) for entry in entries}
+
+    def _draft_id(self, group: Group, entry: Entry) -> str:
         """The id is made without the log's evidence, which changes from night to night."""
         raw = self.raw(group, entry)
         blanked = self.sanitiser.mark(raw, self._known(group, entry, raw)).blanked(raw["inputs"])
-        return Candidate(digest(group.signal.suite, blanked, *_label(entry)), entry, self._mark(group, entry))
+        return digest(group.signal.suite, blanked, *label_of(entry))
+
+    def candidate(self, group: Group, entry: Entry) -> Candidate:
+        return Candidate(self._draft_id(group, entry), entry, self._mark(group, entry))
 
     def warm(self, rows: Sequence[tuple[Group, Entry]]) -> None:
         """Have the name model read the rows, and then their first versions, in batches. One by one is far slower."""
         self.sanitiser.warm(self.raw(group, entry) for group, entry in rows)
         self.sanitiser.warm([next(self._versions(group, self.candidate(group, entry))) for group, entry in rows])
-
-    def former_ids(self, group: Group, entry: Entry) -> Iterator[str]:
-        """Yield the ids that this row's draft could have had in format 1."""
-        raw = self.raw(group, entry)
-        if self.resumes(group, entry):
-            observed = {"steps": [{"tool": step.tool, "arguments": step.arguments} for step in entry.row.tools]}
-            raw = plain({"inputs": case_inputs("agent", entry), "observed": observed})
-        marked = self.sanitiser.sparing(lambda _value: True).mark(raw, known_values(entry.row))
-        return former_ids(group.signal.suite, marked, _label(entry))
 
     def _versions(self, group: Group, candidate: Candidate) -> Iterator[dict[str, Any]]:
         """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did.
@@ -281,13 +286,9 @@ class Drafter:
             reference=Reference(
                 source=self._source, row=digest(row.id), time=row.time.isoformat() if row.time else None
             ),
+            row_name=row_name(group.signal.suite, candidate.entry, self.inputs(group, candidate.entry), parts),
             case=case,
         ).sealed()
-
-
-def _label(entry: Entry) -> list[Any]:
-    """Return a person's label as part of an id. The digits, which an id leaves out, may be why two labels differ."""
-    return [plain(entry.finding.expected_output)] if entry.finding.by_person else []
 
 
 def _title(group: Group, inputs: Mapping[str, Any]) -> str:

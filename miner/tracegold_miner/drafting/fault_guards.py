@@ -76,7 +76,7 @@ class FaultGuards:
         groups: Sequence[Group],
         drafted: Collection[str],
         answered: Collection[str],
-        is_new: Callable[[Draft], bool],
+        is_new: Callable[[Draft, Group, Entry], bool],
     ) -> dict[str, list[Draft]]:
         """Return the guards of each group whose key is in `drafted`, unless the guards' own key is in `answered`.
 
@@ -95,7 +95,11 @@ class FaultGuards:
             self._drafter.warm([(search.group, entry) for search, entry in batch])
             for search, entry in batch:
                 guard = draft_guard(self._drafter, search.group, entry, partial(self._is_a_test, search, entry))
-                if guard and is_new(guard) and all(guard.id != each.id for _, each in search.found):
+                if (
+                    guard
+                    and is_new(guard, search.group, entry)
+                    and all(guard.id != each.id for _, each in search.found)
+                ):
                     search.found.append((entry, _tied_to(search.fault, guard)))
         return {search.fault.key: [guard for _, guard in search.found] for search in searches if search.found}
 

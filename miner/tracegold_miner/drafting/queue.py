@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from tracegold.datasets.cases import Case, main_text
 from tracegold.datasets.reader import existing_cases
 from tracegold.datasets.upkeep import upkeep_of
 from tracegold.project import Project
+from tracegold_miner.drafting.drafted_rows import DraftedRows, other_keys
 from tracegold_miner.drafting.drafter import Drafter
 from tracegold_miner.drafting.fault_guards import FaultGuards
 from tracegold_miner.language.vocabulary import content_words, is_ordinary, similarity
@@ -85,26 +85,6 @@ def _preference(group: Group, entry: Entry) -> tuple[Any, ...]:
     )
 
 
-def _other_keys(group: Group, entry: Entry) -> Iterator[str]:
-    """Yield the keys of the other groups that a misroute with no trigger could have been in.
-
-    Groups by meaning shift as the log does, and a group that was closed for good must stay so under its new name.
-    """
-    routed, implied = (
-        set(each.get("categories", ())) for each in (entry.finding.observed, entry.finding.expected_output)
-    )
-    buckets = [
-        *((Misroute.EXTRA, name) for name in routed - implied),
-        *((Misroute.MISSED, name) for name in implied - routed),
-    ]
-    words = re.findall(r"[^\W_]+", entry.message[:200].lower())
-    pieces = {word[start:end] for word in words for end in range(len(word) + 1) for start in range(end)}
-    pieces |= {" ".join(words[start : start + length]) for start in range(len(words)) for length in (2, 3, 4)}
-    pieces -= set(Cause)
-    pieces |= {Cause.CONTEXT, *([Cause.OTHER] if group.cause is Cause.OTHER else [])}
-    return (group_key(group.signal, kind, category, piece) for kind, category in buckets for piece in pieces)
-
-
 def _hidden_keys(group: Group) -> Iterator[str]:
     """Yield the keys that a group had, if detection then hid a name that it now shows, or the reverse."""
     for kind, category in group.whole_buckets:
@@ -141,8 +121,10 @@ class DraftQueue:
         self._decided: dict[str, dict[str, Decision]] = defaultdict(dict)
         for decision in decisions:
             self._decided[decision.group][decision.draft] = decision
-        self._of_format_1 = {each.draft for each in decisions if each.draft_format == 1}
-        self._of_format_1 |= {draft.id for draft in self._pending if draft.format == 1}
+        self._decisions = decisions
+        self._drafted = DraftedRows(drafter, (), (), ())
+        self.undated = 0
+        """Rows with no time that were passed over, because a decision that names no row may be about them."""
         self.unsafe = 0
         """Rows that were passed over, because their personal data could not all be replaced."""
         self._closed = {decision.group for decision in decisions if decision.whole_group}
@@ -159,6 +141,8 @@ class DraftQueue:
     def fill(self, groups: Sequence[Group], most_pending: int) -> int:
         """Give each group a draft, largest first, before any gets another. Returns how many more were due."""
         self._closed -= {group.key for group in groups}  # what is left was closed under another grouping
+        waiting = [*self._pending, *self._store.offered()[0]]
+        self._drafted = DraftedRows(self._drafter, groups, self._decisions, waiting)
         allowances = [allowance for allowance in map(self._allowance, groups) if allowance.room > 0]
         while (
             allowances := [allowance for allowance in allowances if allowance.room > 0 and allowance.next_entry()]
@@ -175,8 +159,10 @@ class DraftQueue:
                     allowance.room -= 1
         return sum(int(min(allowance.room, len(allowance.entries))) for allowance in allowances)
 
-    def _is_new(self, draft: Draft) -> bool:
-        """Whether no case, draft or decision has this draft's id, and no case or draft has its words."""
+    def _is_new(self, draft: Draft, group: Group, entry: Entry) -> bool:
+        """Whether no case, draft or decision has this draft's id or row, and no case or draft has its words."""
+        if self._drafted.names_of(group, entry):
+            return False
         words = fingerprint(draft.case.inputs)
         return draft.id not in self._taken and words not in self._retired and not self._held.get((draft.suite, words))
 
@@ -222,30 +208,36 @@ class DraftQueue:
         seen = [datetime.fromisoformat(each.last_seen) for each in decided if each.last_seen and each.round < latest]
         entries = [entry for entry in group.entries if not seen or entry.row.time is None or entry.row.time > max(seen)]
         if self._closed and room > 0 and group.kind in tuple(Misroute) and not group.trigger:
-            entries = [entry for entry in entries[:_CONSIDERED] if self._closed.isdisjoint(_other_keys(group, entry))]
+            entries = [entry for entry in entries[:_CONSIDERED] if self._closed.isdisjoint(other_keys(group, entry))]
         said = [
             content_words(main_text(inputs))
             for inputs in [*(d.case.inputs for d in pending), *(c.inputs for c in accepted)]
         ]
         is_muted = any(decision.whole_group for decision in decided) or not self._closed.isdisjoint(_hidden_keys(group))
-        return _Allowance(
-            group,
-            latest,
-            0 if is_muted else room,
-            deque(sorted(entries, key=partial(_preference, group)) if room > 0 else ()),
-            said,
-        )
+        if is_muted or room <= 0 or self._was_closed_under_another_key(group):
+            return _Allowance(group, latest, 0, deque())
+        allowance = _Allowance(group, latest, room, deque(), said)
+        drafted: dict[str, Entry] = {}
+        self._drafted.study(group)
+        for entry in sorted(entries, key=partial(_preference, group)):
+            if known_as := self._drafted.names_of(group, entry):
+                drafted.setdefault(min(known_as), entry)
+            elif self._drafted.may_have(group, entry, keys):
+                self.undated += entry.row.time is None
+            else:
+                allowance.entries.append(entry)
+        if allowance.entries:  # another row may say the same, so what these rows' drafts would be today is taken too
+            self._taken |= self._drafter.draft_ids(group, drafted.values())
+            allowance.drafted += [content_words(entry.message) for entry in drafted.values()]
+        return allowance
 
-    def _was_drafted_in_format_1(self, group: Group, entry: Entry) -> bool:
-        """A resumed case has too many parts to guess its former id, so a row that was read before is not drafted."""
-        if not self._of_format_1:
-            return False
-        old = (each for each in self._decided[group.key].values() if each.draft_format == 1 and each.last_seen)
-        seen = max((datetime.fromisoformat(each.last_seen or "") for each in old), default=None)
-        is_resumed = bool(entry.row.tools) and self._drafter.resumes(group, entry) and not entry.finding.by_person
-        if is_resumed and seen and entry.row.time and entry.row.time <= seen:
-            return True
-        return any(each in self._of_format_1 for each in self._drafter.former_ids(group, entry))
+    def _was_closed_under_another_key(self, group: Group) -> bool:
+        """Whether a group with one cause holds the row of a closed group that is gone."""
+        closed = {each.row for each in self._decisions if each.whole_group and each.group in self._closed} - {None}
+        has_one_cause = group.trigger or group.cause is Cause.PERSONAL
+        return bool(closed and has_one_cause) and any(
+            closed & self._drafted.names_of(group, it) for it in group.entries
+        )
 
     def _draft_one(self, allowance: _Allowance) -> Draft | None:
         """Make a draft that keeps the fault. Only after several rows have failed to is one made that does not."""
@@ -254,7 +246,7 @@ class DraftQueue:
         while failures < _OTHER_ROWS and (entry := allowance.next_entry()):
             allowance.entries.popleft()
             candidate = self._drafter.candidate(allowance.group, entry)
-            if candidate.id in self._taken or self._was_drafted_in_format_1(allowance.group, entry):
+            if candidate.id in self._taken:
                 allowance.drafted.append(content_words(entry.message))
                 continue
             draft = self._drafter.draft(allowance.group, candidate, allowance.round)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from tracegold_miner.drafting.drafted_rows import DraftedRows
 from tracegold_miner.drafting.drafter import Drafter
 from tracegold_miner.language.vocabulary import content_words, similarity
 from tracegold_miner.model.draft import Draft
@@ -25,10 +26,11 @@ def add_examples(
     A row that was decided is never used: it is either a test case, or was found to be no good.
     """
     closed, decided = {each.group for each in decisions if each.whole_group}, {each.draft for each in decisions}
+    drafted = DraftedRows(drafter, groups, decisions, pending.values())
     groups = [group for group in groups if group.by_topic and group.key not in closed]
     for group in groups:
         _extend(group, (pending[each] for each in group.drafts if each in pending))
-    rows = [(group, entry) for group in groups[:_GROUPS_TOPPED_UP] for entry in _varied(group)]
+    rows = [(group, entry) for group in groups[:_GROUPS_TOPPED_UP] for entry in _varied(group, drafted)]
     drafter.warm(rows)
     for group, entry in rows:
         draft = drafter.draft_where(group, entry, lambda _inputs: True)
@@ -45,11 +47,11 @@ def _extend(group: Group, drafts: Iterable[Draft]) -> None:
             group.fix_examples += (RouteExample(message, tuple(map(str, categories or ()))),)
 
 
-def _varied(group: Group) -> list[Entry]:
+def _varied(group: Group, drafted: DraftedRows) -> list[Entry]:
     """Return as many short rows as the group lacks examples, unlike those and unlike each other."""
     said, chosen = [content_words(each.message) for each in group.fix_examples], list[Entry]()
     for entry in group.entries[:_CONSIDERED]:
-        if len(said) < _WANTED and len(entry.message) <= _LONGEST:
+        if len(said) < _WANTED and len(entry.message) <= _LONGEST and not drafted.names_of(group, entry):
             words = content_words(entry.message)
             if all(similarity(words, other) < _TOO_ALIKE for other in said):
                 said.append(words)

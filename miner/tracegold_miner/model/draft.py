@@ -12,8 +12,9 @@ from tracegold.util.values import digest
 from tracegold_miner.model.aftermath import Baseline
 from tracegold_miner.model.fix import Fix
 
-FORMAT = 2
+FORMAT = 3
 ID_PATTERN = r"[0-9a-f]{12}"
+ROW_NAME_PATTERN = rf"^\d{{1,9}}:[0-9a-f]+:{ID_PATTERN}$"
 NO_TOOL = "no tool"
 """What a request got if the agent called nothing."""
 GUARD = "guard"
@@ -86,6 +87,8 @@ class Draft(Strict):
     reproduces: bool | None = None
     """None where that cannot be known, or the draft is no fault."""
     reference: Reference | None = None
+    row_name: str | None = Field(default=None, pattern=ROW_NAME_PATTERN)
+    """What its decision knows the row by. See `drafting/row_names.py`."""
     seal: Text = ""
     """A digest of the case as the sanitiser left it. If it no longer fits, someone has edited the case."""
     case: DraftCase

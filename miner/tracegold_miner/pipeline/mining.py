@@ -169,6 +169,11 @@ def mine(project: Project, log: Log, options: MineOptions) -> Mined:
             f"The queue is full, and the fault of {counted(len(stale), 'pending draft')} is gone. "
             "`tracegold drafts prune` makes room."
         )
+    if queue.undated:
+        warnings.append(
+            f"{counted(queue.undated, 'row')} with no time got no draft, since a decision or draft from before "
+            "version 0.2 may be about them. Give the log a `time` field, and newer rows are drafted again."
+        )
     if queue.unsafe:
         warnings.append(f"{counted(queue.unsafe, 'row')} got no draft, since not all personal data could be replaced.")
     if unread := [draft.uncovered for draft in queue.new if draft.uncovered]:

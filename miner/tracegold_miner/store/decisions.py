@@ -5,12 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from tracegold.datasets.ledger import Ledger
 from tracegold.project import Project
 from tracegold.services import git
 from tracegold_miner.model.aftermath import Baseline
+from tracegold_miner.model.draft import ROW_NAME_PATTERN
 
 FORMAT = 1
 
@@ -33,6 +34,8 @@ class Decision(BaseModel):
     last_seen: str | None = None
     draft_format: int = 1
     """The format of the draft, which says how its id was made."""
+    row: str | None = Field(default=None, pattern=ROW_NAME_PATTERN)
+    """The name of the draft's row. Drafts have one from format 3."""
     baseline: Baseline | None = None
     """For an accepted fault, what `mine` compares later windows with."""
 

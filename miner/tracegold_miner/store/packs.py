@@ -16,7 +16,8 @@ import pyrage
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import files
-from tracegold_miner.model.draft import ID_PATTERN
+from tracegold.util.values import digest
+from tracegold_miner.model.draft import ID_PATTERN, Draft
 from tracegold_miner.store.decisions import decisions_of
 from tracegold_miner.store.drafts import Drafts, parse_draft
 
@@ -95,6 +96,12 @@ def _open(path: Path, identities: Sequence[Any]) -> dict[str, str]:
     return {name.removesuffix(".yaml"): text.decode() for name, text in texts.items()}
 
 
+def _origin(draft: Draft) -> str | None:
+    """Return what two drafts of one fault in one row share, even if different sanitisers made them."""
+    group, row = draft.group, draft.reference
+    return digest(draft.suite, group.kind, group.category, row.model_dump()) if row else None
+
+
 def unpack(project: Project, packs: Sequence[Path], identity: Path) -> Counter[str]:
     """Merge packs into `drafts/`, once all are known to be sound. Counts the `added`, `decided` and `kept`."""
     identities = _identities(identity)
@@ -103,10 +110,12 @@ def unpack(project: Project, packs: Sequence[Path], identity: Path) -> Counter[s
     with store.locked():
         decisions = decisions_of(project).all()
         decided, muted = {each.draft for each in decisions}, {each.group for each in decisions if each.whole_group}
+        named, pending = {each.row for each in decisions if each.row}, set(map(_origin, store.pending()[0])) - {None}
         for draft_id, text in incoming.items():
-            if draft_id in decided or parse_draft(text.encode(), draft_id).group.key in muted:
+            draft = parse_draft(text.encode(), draft_id)
+            if draft_id in decided or draft.row_name in named or draft.group.key in muted:
                 counts["decided"] += 1
-            elif store.path(draft_id).exists():
+            elif store.path(draft_id).exists() or _origin(draft) in pending:
                 counts["kept"] += 1
             else:
                 files.write(store.path(draft_id), text)
