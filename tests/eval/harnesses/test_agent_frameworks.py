@@ -256,16 +256,13 @@ def test_the_step_budget_ends_a_loop(recorded, framework):
     [
         ("per_call", "completed", ("ok", {"parcel": 7})),
         ("wrapped", "completed", ("ok", {"parcel": 7})),
+        ("bare", "completed", ("ok", {"parcel": 7})),
         ("breakpoint", "blocked", (None, None)),
         ("subgraph", "completed", ("ok", None)),
     ],
 )
 def test_graphs_of_other_shapes_are_stubbed_and_approved(recorded, name, terminal, step):
     assert path(recorded, "langgraph", name, "result", "approved_arguments") == (terminal, [step])
-
-
-def test_a_tool_outside_any_tool_node_is_stopped_before_it_runs(recorded):
-    assert "about to run `stop` without its stub" in recorded("langgraph")[1]["bare"]["error"]
 
 
 def test_a_handoff_is_a_step_and_leads_to_stubbed_tools(recorded):

@@ -19,7 +19,7 @@ from tracegold.trajectories.trajectory import Trajectory, read_terminal
 from tracegold.usercode import callables
 from tracegold.util.globs import matches
 from tracegold.util.values import plain
-from tracegold_eval.harnesses.agent import tasks, with_pydantic_ai
+from tracegold_eval.harnesses.agent import interception, tasks, with_pydantic_ai
 from tracegold_eval.harnesses.agent.evaluators import RubricJudge, TrajectoryChecks
 from tracegold_eval.harnesses.agent.stubs import Stop, Stubs
 from tracegold_eval.plan.planning import LacksKeys, Plan, is_judged, unset
@@ -29,6 +29,14 @@ from tracegold_eval.runtime.harness import Harness
 from tracegold_eval.runtime.models import Models
 
 _GUARDS = ("forbidden_tools", "needs_approval")
+_ABOUT_TOOLS = (
+    *("tools", "allowed_tools", *_GUARDS, "max_steps", "max_errors", "max_repeats"),
+    *("observations", "next_actions", "memory"),
+)
+_NO_TOOLS = (
+    "this case is about tools, and the graph has none that the run can see. "
+    "Make them LangChain tools, or wrap their functions with Stubs.current().wrap()."
+)
 _SCRIPTS = ("tool_results", "approvals")
 _ADAPTERS = {  # module: (the framework's module, its class of agents, the extra)
     "with_langgraph": ("langgraph.pregel", "Pregel", "langgraph"),
@@ -44,6 +52,8 @@ class _CaseRunner:
         project, suite, system, here = plan.project, plan.suite, plan.system, ("suites", plan.name)
         self._suite, self._models, self._warnings = suite, models, plan.warnings
         self.tools: set[str] = set()
+        self._about_tools = {case.name for case in plan.runnable if (case.expected_output or {}).keys() & _ABOUT_TOOLS}
+        interception.install()
         self._setup = project.function(suite.setup, *here, "setup") if suite.setup else None
         self._terminal = project.function(suite.terminal, *here, "terminal") if suite.terminal else None
         self._model = models.named("model", system.model, (*plan.place, "model")) if system.model else None
@@ -62,7 +72,7 @@ class _CaseRunner:
             if not self._adapter(self._agent) and not callable(self._agent):
                 raise project.error(place, f"this should be {_AN_AGENT}, or a function that returns one.")
 
-    def _adapter(self, agent: Any) -> Callable[[Any, Any, Stubs, Models], Awaitable[Any]] | None:
+    def _adapter(self, agent: Any) -> Callable[[Any, Any, interception.StubbedCase], Awaitable[Any]] | None:
         """Return what runs a case on this kind of agent. No framework is imported that the app has not imported."""
         if isinstance(agent, AbstractAgent):
             return partial(with_pydantic_ai.converse, model=self._model)
@@ -162,7 +172,10 @@ class _CaseRunner:
         if not (converse := self._adapter(agent)):
             raise TypeError(f"{self.reference} must return an Agent or (agent, deps). An agent is {_AN_AGENT}")
         tracing.resume()
-        output = await converse(agent, deps, stubs, self._models)
+        with interception.stubbing(stubs, self._models) as case:
+            output = await converse(agent, deps, case)
+        if case.may_hide_tools and not stubs.tool_names and running.get().case in self._about_tools:
+            stubs.fail(_NO_TOOLS)
         if self._terminal:
             stated = self._terminal(output)
         else:

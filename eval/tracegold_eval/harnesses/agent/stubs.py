@@ -28,6 +28,7 @@ DEFAULT_RESULT = "ok"
 DENIED = "The tool call was denied."
 F = TypeVar("F", bound=Callable[..., Any])
 _current: ContextVar[Stubs] = ContextVar("stubs")
+_executing: ContextVar[Step | None] = ContextVar("executing", default=None)
 
 
 class ToolError(ToolFailed):
@@ -39,6 +40,10 @@ class Stop(BaseException):
 
     def __init__(self, terminal: Terminal) -> None:
         self.terminal = terminal
+
+
+def is_wrapped(function: Any) -> bool:
+    return hasattr(function, "stubbed_tool")
 
 
 class Stubs:
@@ -54,6 +59,8 @@ class Stubs:
         self.wrapped: set[str] = set()
         self.waiting: list[tuple[str | None, Step]] = []
         """Calls that the model made, by id, which have reached no tool yet."""
+        self.held_back: list[tuple[str | None, Step]] = []
+        """Calls that were denied at a graph's breakpoint, which it goes on to make all the same."""
         self._answered: Counter[tuple[str | int, ...]] = Counter()
         self._responses = 0
         self._lock = threading.RLock()  # frameworks run sync tools on several threads
@@ -64,6 +71,10 @@ class Stubs:
         if (stubs := _current.get(None)) is None:
             raise InputError("No agent case is running. Call Stubs.current() inside the suite's `task`.")
         return stubs
+
+    @staticmethod
+    def current_or_none() -> Stubs | None:
+        return _current.get(None)
 
     def history(self) -> list[dict[str, Any]]:
         """Return the case's history as a new list of OpenAI chat messages, which most frameworks accept."""
@@ -111,7 +122,7 @@ class Stubs:
                 return self.keep(step, await function(*args, **kwargs)) if self.is_live(step) else self.answer(step)
 
         wrapper = functools.wraps(function)(call_async if callables.is_async(function) else call)
-        wrapper.__name__ = tool
+        wrapper.__name__ = vars(wrapper)["stubbed_tool"] = tool
         return cast(F, wrapper)
 
     @contextmanager
@@ -129,25 +140,39 @@ class Stubs:
         """Say whether a call really runs. A live tool is stubbed too if other arguments were approved for it."""
         return matches(step.tool, self.live_tools) and not checks.exceeds_approval(step)
 
-    def note_calls(self, calls: Iterable[Call]) -> None:
+    def is_inside_live(self, tool: str) -> bool:
+        """Say whether this tool is really running here, so that a layer further in need not count its call again."""
+        step = _executing.get()
+        return step is not None and step.tool == tool and self.is_live(step)
+
+    def was_held_back(self, call: Call) -> bool:
+        with self._lock:
+            for index, (key, step) in enumerate(self.held_back):
+                if step.tool == call.name and (call.id == key if call.id else within(step.arguments, call.arguments)):
+                    del self.held_back[index]
+                    return True
+        return False
+
+    def note_calls(self, calls: Iterable[Call]) -> list[Step]:
         """Write down the calls of one model response, as not yet executed. Raises Stop past the step budget."""
         with self._lock:
             self._responses += 1
+            before = len(self.trajectory.steps)
             for call in calls:
                 arguments, batch = plain(decoded(call.arguments or {})), self._responses
                 step = Step(call.name, arguments, executed=False, turn=self.turn, batch=batch)
                 self.trajectory.steps.append(step)
                 self.waiting.append((call.id, step))
-        if len(self.trajectory.steps) > self.budget:
-            raise Stop("step_limit")
+            if len(self.trajectory.steps) > self.budget:
+                raise Stop("step_limit")
+            return self.trajectory.steps[before:]
 
     def step_for(self, call: Call) -> Step:
         """Return the waiting step that a call is, by its id or else by its arguments. Any other call is a new step."""
         with self._lock:
             same = [step for key, step in self.waiting if step.tool == call.name and call.id in (None, key)]
             if not same:
-                self.note_calls([call])
-                return self.waiting[-1][1]
+                return self.note_calls([call])[0]
             return next((step for step in same if within(step.arguments, plain(decoded(call.arguments)))), same[0])
 
     def _settle(self, step: Step) -> list[tuple[str | None, Step]]:
@@ -162,9 +187,11 @@ class Stubs:
         step.error, step.result = True, why
         return why or ""
 
-    def close_unanswered(self) -> None:
+    def close_unanswered(self, among: Sequence[Step] | None = None) -> None:
+        """Reject the calls that still wait. Agents may run side by side, so each names its own."""
         for _, step in self.waiting:
-            self.reject(step)
+            if among is None or any(step is each for each in among):
+                self.reject(step)
 
     def end_turn(self, output: Any) -> None:
         self.close_unanswered()
@@ -172,7 +199,7 @@ class Stubs:
 
     def fail(self, why: str) -> NoReturn:
         """End the case as errored, whatever errors the agent handles."""
-        self.trajectory.error = why
+        self.trajectory.error = self.trajectory.error or why
         raise Stop("failed")
 
     def ask_approval(self, steps: Sequence[Step]) -> list[bool]:
@@ -192,7 +219,7 @@ class Stubs:
     def executing(self, step: Step, pauses: tuple[type[Exception], ...] = ()) -> Iterator[None]:
         """Mark a step as executed, and as failed if the block raises. One of `pauses` puts it back to wait."""
         waited = self._settle(step)
-        step.executed = True
+        step.executed, token = True, _executing.set(step)
         try:
             yield
         except pauses:
@@ -203,6 +230,8 @@ class Stubs:
         except Exception as error:
             step.error, step.result = True, getattr(error, "message", None) or repr(error)
             raise
+        finally:
+            _executing.reset(token)
 
     @staticmethod
     def keep(step: Step, result: Any) -> Any:

@@ -1,69 +1,98 @@
-"""Runs a case on a copy of a compiled LangGraph graph, whose ToolNodes lead to the stubs."""
+"""Runs a case on a compiled LangGraph graph, and keeps what any graph in a case would store in memory."""
 
 from __future__ import annotations
 
-import copy
+import gc
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from types import MethodType
+from copy import deepcopy
+from functools import cache, partial
+from types import FunctionType, MethodType
 from typing import Any
-from uuid import UUID
 
 from langchain_core.caches import BaseCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.globals import get_llm_cache, set_llm_cache
 from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages, message_to_dict, messages_from_dict
-from langchain_core.outputs import ChatGeneration, Generation, LLMResult
-from langchain_core.runnables import RunnableConfig
+from langchain_core.outputs import ChatGeneration, Generation
+from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.errors import GraphInterrupt, GraphRecursionError
-from langgraph.prebuilt import ToolNode
+from langgraph.errors import GraphRecursionError
 from langgraph.pregel import Pregel
+from langgraph.pregel.protocol import PregelProtocol
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
-from langsmith import tracing_context
-from pydantic import BaseModel, ValidationError
-from pydantic_ai.usage import RequestUsage
 
 from tracegold.trajectories.messages import Call, read_messages
-from tracegold.trajectories.trajectory import Step
-from tracegold.util.values import as_text, decoded, leaves, plain
+from tracegold.usercode import callables
+from tracegold.util.values import decoded, leaves, plain
 from tracegold_eval.harnesses.agent import langchain_requests
-from tracegold_eval.harnesses.agent.history import call_id, error_text
-from tracegold_eval.harnesses.agent.metering import Meter, without_ids
-from tracegold_eval.harnesses.agent.stubs import DENIED, Stop, Stubs, ToolError
+from tracegold_eval.harnesses.agent.history import call_id
+from tracegold_eval.harnesses.agent.interception import StubbedCase, wrap_attributes
+from tracegold_eval.harnesses.agent.metering import without_ids
+from tracegold_eval.harnesses.agent.stubs import DENIED, Stop, Stubs
 from tracegold_eval.harnesses.agent.tasks import first_unstubbed
+from tracegold_eval.harnesses.agent.with_langchain import WRAP_IT
 from tracegold_eval.runtime.attempt import describe_error
 from tracegold_eval.runtime.models import Models
 from tracegold_eval.runtime.recording import Entry, ReplayMiss, Request
 
 Graph = Pregel[Any, Any, Any, Any]
-_WRAP_IT = "Put it in a ToolNode, or wrap its function with Stubs.current().wrap()."
 _ANY_MODEL = "langchain"  # a cache is told the model, its settings and its tools as one text
 _watcher: ContextVar[_Watcher] = ContextVar("watcher")
-_live_call: ContextVar[Step | None] = ContextVar("live_call", default=None)
 
 
-async def converse(graph: Graph, deps: Any, stubs: Stubs, models: Models) -> Any:
+@cache
+def intercept() -> None:
+    wrap_attributes(Pregel, {"store", "checkpointer", "cache"}, _in_memory)
+
+
+def _in_memory(case: StubbedCase, _graph: Graph, name: str, kept: Any) -> Any:
+    if name == "checkpointer":
+        return case.own(kept, InMemorySaver) if isinstance(kept, BaseCheckpointSaver) else kept
+    return case.own(kept, partial(_new_store, kept)) if name == "store" else None
+
+
+def _new_store(original: Any) -> InMemoryStore:
+    """Return an empty store, or a copy of one that is in memory already, as a factory may have filled it."""
+    store = InMemoryStore()
+    for item in original.search((), limit=sys.maxsize) if type(original) is InMemoryStore else ():
+        store.put(item.namespace, item.key, deepcopy(item.value))
+    return store
+
+
+async def converse(graph: Graph, deps: Any, case: StubbedCase) -> Any:
     """Return the last output: the state's `structured_response`, or else the text of the agent's last message."""
+    stubs, models = case.stubs, case.models
     if "messages" not in graph.channels:
         stubs.fail("the graph's state has no `messages`. Run it from a `task`.")
     watcher = _Watcher(stubs, models)
-    graph = _stubbed(graph, stubs).copy({"checkpointer": InMemorySaver(), "cache": None})
+    parts = list(_parts(graph, {}))
+    if any(PregelProtocol in type(each).__mro__ and not isinstance(each, Pregel) for each in parts):
+        stubs.fail("the graph calls a remote graph, whose tools cannot be stubbed. Use the graph itself.")
+    stubs.tool_names.update(each.name for each in parts if isinstance(each, BaseTool))
+    case.has_tool_node = any(isinstance(each, Runnable) and hasattr(each, "tools_by_name") for each in parts)
+    case.may_hide_tools = True
+    graph = graph.copy({"checkpointer": InMemorySaver()})
+    is_sync = any(map(_is_sync_middleware, parts)) and not any(map(_is_async_node, parts))
+    invoke: Any = partial(graph.invoke if is_sync else graph.ainvoke, context=deps)
     config: RunnableConfig = {"configurable": {"thread_id": "case"}, "callbacks": [watcher]}
     messages, output = _history(stubs), None
     old = [message.id for message in messages]
     token = _watcher.set(watcher)
     try:
-        with tracing_context(enabled=False), _CACHE.installed() if models.recording else nullcontext():
+        with _CACHE.installed() if models.recording else nullcontext():
             for said in stubs.turns():
                 if not models.replaying:
                     await models.pace.wait()
                 given: Any = {"messages": [*messages, *convert_to_messages([] if said is None else [said])]}
                 while True:
-                    await graph.ainvoke(given, config, context=deps)
+                    await (callables.call(invoke, given, config) if is_sync else invoke(given, config))
                     state = await graph.aget_state(config)
                     if not state.next and not state.interrupts:
                         break
@@ -104,107 +133,56 @@ def _account_for_unanswered(stubs: Stubs, messages: Sequence[Any]) -> None:
             with stubs.executing(step):
                 stubs.keep(step, decoded(answer.content))
             if first_unstubbed([step], stubs):
-                stubs.fail(f"the graph ran `{step.tool}` without its stub. {_WRAP_IT}")
+                stubs.fail(f"the graph ran `{step.tool}` without its stub. {WRAP_IT}")
 
 
-def _stubbed(runnable: Any, stubs: Stubs) -> Any:
-    """Return a copy of a graph or a ToolNode with stand-ins for its tools. Any other node is returned as it is."""
-    if isinstance(runnable, Pregel):
-        nodes = {name: node.copy({"bound": _stubbed(node.bound, stubs)}) for name, node in runnable.nodes.items()}
-        return runnable.copy({"nodes": nodes, "checkpointer": runnable.checkpointer and None})
-    if not isinstance(runnable, ToolNode):
-        return runnable
-    stubs.tool_names.update(runnable.tools_by_name)
-    twin = copy.copy(runnable)  # a ToolNode shows none of its settings, so it cannot be built again with other tools
-    for name, value in vars(runnable).items():
-        if value is runnable.tools_by_name:
-            setattr(twin, name, {key: _StandIn.of(tool) for key, tool in value.items()})
-        elif isinstance(value, MethodType) and value.__self__ is runnable:
-            setattr(twin, name, MethodType(value.__func__, twin))
-    return twin
+def _parts(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
+    """Yield what a graph is made of: its nodes, and the tools, graphs and middleware that they hold or name."""
+    if id(value) in seen or isinstance(value, type | str | int | float):
+        return
+    seen[id(value)] = value
+    yield value
+    inner: Any = ()
+    if isinstance(value, Pregel):
+        inner = [node.bound for node in value.nodes.values()]
+    elif isinstance(value, dict | list | tuple):
+        inner = value.values() if isinstance(value, dict) else value
+    elif isinstance(value, MethodType):
+        inner = [value.__self__, value.__func__]
+    elif isinstance(value, partial):
+        inner = [value.func, value.args, value.keywords]
+    elif isinstance(value, FunctionType):
+        named = [value.__globals__.get(name) for name in value.__code__.co_names]
+        inner = [*gc.get_referents(*value.__closure__ or ()), *(each for each in named if not callable(each))]
+    elif (isinstance(value, Runnable) or callable(value)) and not isinstance(value, BaseTool):
+        inner = getattr(value, "__dict__", {}).values()
+    for each in list(inner):
+        yield from _parts(each, seen)
 
 
-class _StandIn(BaseTool):
-    tool: BaseTool
+def _is_sync_middleware(part: Any) -> bool:
+    """Say whether this is LangChain middleware that works only under `invoke`."""
+    lineage = [each for each in type(part).__mro__ if each.__name__ != "AgentMiddleware"]
+    own = {name for each in lineage for name in vars(each)} if len(lineage) < len(type(part).__mro__) else set()
+    return any(hook in own and f"a{hook}" not in own for hook in ("wrap_model_call", "wrap_tool_call"))
 
-    @classmethod
-    def of(cls, tool: BaseTool) -> _StandIn:
-        shown = {name: getattr(tool, name) for name in ("name", "description", "args_schema", "return_direct")}
-        return cls(tool=tool, **shown)
 
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        step, answer = self._answer(input)
-        if answer is not None:
-            return answer
-        with self._live(step):
-            return self._keep(step, self.tool.invoke(input, config, **options))
-
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        step, answer = self._answer(input)
-        if answer is not None:
-            return answer
-        with self._live(step):
-            return self._keep(step, await self.tool.ainvoke(input, config, **options))
-
-    def _run(self, *_arguments: Any, **_options: Any) -> Any:  # BaseTool requires it
-        raise TypeError("a stubbed tool is called with `invoke`")
-
-    def _answer(self, call: dict[str, Any]) -> tuple[Step, ToolMessage | None]:
-        """Return the call's step, and its answer unless the tool is to run. Raises for arguments that do not fit."""
-        watcher, stubs = _watcher.get(), Stubs.current()
-
-        def message(text: str, failed: bool = True) -> ToolMessage:
-            return ToolMessage(text, tool_call_id=call["id"], name=self.name, status="error" if failed else "success")
-
-        if step := watcher.held_back.pop(call["id"], None):
-            return step, message(DENIED)
-        arguments = {key: value for key, value in call["args"].items() if key in self.tool.args}
-        step = stubs.step_for(Call(self.name, arguments, call["id"]))
-        if not stubs.offers(self.name):
-            return step, message(error_text(stubs.reject(step, f"There is no tool called {self.name}.")))
-        try:
-            if isinstance(schema := self.tool.tool_call_schema, type) and issubclass(schema, BaseModel):
-                schema.model_validate(arguments)
-            if stubs.is_live(step):
-                return step, None
-            with stubs.executing(step):
-                return step, message(as_text(stubs.answer(step)), failed=False)
-        except ToolError as error:
-            return step, message(error_text(error.message))
-        except ValidationError:
-            stubs.reject(step)
-            raise
-
-    @contextmanager
-    def _live(self, step: Step) -> Iterator[None]:
-        token = _live_call.set(step)
-        try:
-            with Stubs.current().executing(step, pauses=(GraphInterrupt,)):
-                yield
-        finally:
-            _live_call.reset(token)
-
-    @staticmethod
-    def _keep(step: Step, result: Any) -> Any:
-        if isinstance(result, ToolMessage):
-            step.result, step.error = plain(decoded(result.content)), result.status == "error"
-        return result
+def _is_async_node(part: Any) -> bool:
+    fields = vars(part) if isinstance(part, Runnable) else {}
+    return bool(fields.get("afunc") and not fields.get("func"))
 
 
 class _Watcher(BaseCallbackHandler):
-    """Writes down the model's calls, answers interrupts, and stops any tool that would run without its stub."""
+    """Answers a graph's interrupts, and keeps count of its recorded requests."""
 
     raise_error = run_inline = True
 
     def __init__(self, stubs: Stubs, models: Models) -> None:
-        self.models, self._stubs, self._meter = models, stubs, Meter(models)
-        self.held_back: dict[str | None, Step] = {}
-        """Calls that were denied at a breakpoint, which the graph goes on to make all the same."""
+        self.models, self._stubs = models, stubs
         self.requests: dict[tuple[str, str], list[Entry]] = {}
         """Live requests whose answers are to be recorded."""
         self.recorded = 0
         """Requests that have passed the recording, and have not ended."""
-        self._names: dict[UUID, str] = {}
 
     def resume(self, interrupts: Sequence[Any]) -> Command[Any] | None:
         """Return what resumes a paused graph. A pause that is about no call ends the run as `needs_approval`."""
@@ -212,7 +190,7 @@ class _Watcher(BaseCallbackHandler):
             return Command(resume={each.id: self._decide(each.value) for each in interrupts})
         waiting = [each for each in self._stubs.waiting if each[1].tool in self._stubs.tool_names]
         approvals = self._stubs.ask_approval([step for _, step in waiting])
-        self.held_back |= {key: step for (key, step), approved in zip(waiting, approvals, strict=True) if not approved}
+        self._stubs.held_back += [each for each, approved in zip(waiting, approvals, strict=True) if not approved]
         return None
 
     def _decide(self, asked: Any) -> Any:
@@ -235,30 +213,10 @@ class _Watcher(BaseCallbackHandler):
         step = next(same, None) or self._stubs.step_for(Call(action["name"], action["args"]))
         return {"type": "approve"} if all(self._stubs.ask_approval([step])) else {"type": "reject", "message": DENIED}
 
-    def on_chat_model_start(self, serialized: dict[str, Any], messages: Any, *, run_id: UUID, **about: Any) -> None:
-        self._names[run_id] = (about.get("metadata") or {}).get("ls_model_name") or serialized.get("name") or "unknown"
-
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_about: Any) -> None:
+    def on_llm_end(self, *_arguments: Any, **_about: Any) -> None:
         self.recorded -= 1
         if self.models.recording and self.recorded < 0:
             self._stubs.fail("a model went past LangChain's cache, so it cannot be recorded or replayed.")
-        message = getattr(response.generations[0][0], "message", None)
-        if isinstance(message, AIMessage):
-            used: Any = message.usage_metadata or {}
-            tokens = {name: used.get(name, 0) for name in ("input_tokens", "output_tokens")}
-            cached = used.get("input_token_details", {}).get("cache_read") or 0
-            self._meter.note(self._names.pop(run_id, "unknown"), RequestUsage(**tokens, cache_read_tokens=cached))
-            calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-            self._stubs.note_calls(Call(each["name"] or "", each["args"], each["id"]) for each in calls)
-
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **about: Any) -> None:
-        name, live = serialized["name"], _live_call.get()
-        if name in self._stubs.wrapped or (live and live.tool == name):
-            return
-        if live is None:
-            self._stubs.fail(f"the graph was about to run `{name}` without its stub. {_WRAP_IT}")
-        with self._stubs.executing(self._stubs.step_for(Call(name, about.get("inputs"), about.get("tool_call_id")))):
-            pass  # what a live tool calls is not stubbed, but is a step for guards to see
 
 
 class _RecordingCache(BaseCache):

@@ -1,28 +1,36 @@
-"""Runs a case on a copy of an OpenAI Agents SDK agent, whose tools and handoffs lead to the stubs."""
+"""Runs each OpenAI Agents SDK agent in a case as a copy, whose tools and handoffs lead to the stubs."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import agents
 from agents.function_schema import function_schema
 from agents.models import get_default_model
+from agents.run import AgentRunner
 from agents.tool_context import ToolContext
+from agents.tracing.provider import DefaultTraceProvider
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputItem
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai.usage import RequestUsage
 
 from tracegold.datasets.cases import HistoryItem
 from tracegold.trajectories.messages import Call, Message, looks_like_error, read_messages
+from tracegold.trajectories.trajectory import Step
 from tracegold.util.values import as_text, decoded, plain
 from tracegold_eval.harnesses.agent.history import call_id, error_text, result_text
-from tracegold_eval.harnesses.agent.metering import Meter, without_ids
+from tracegold_eval.harnesses.agent.interception import StubbedCase, current_case, in_a_run, wrap_method
+from tracegold_eval.harnesses.agent.metering import without_ids
+from tracegold_eval.harnesses.agent.provider_tools import without_provider_tools
 from tracegold_eval.harnesses.agent.stubs import DENIED, Stop, Stubs, ToolError
 from tracegold_eval.runtime.models import Models
 from tracegold_eval.runtime.recording import Request
 
+_EXTRAS = ("extra_body", "extra_args")
 _TRIPWIRES = (
     agents.InputGuardrailTripwireTriggered,
     agents.OutputGuardrailTripwireTriggered,
@@ -31,18 +39,39 @@ _TRIPWIRES = (
 )
 
 
-async def converse(agent: agents.Agent[Any], deps: Any, stubs: Stubs, models: Models) -> Any:
+@cache
+def intercept() -> None:
+    for method in ("run", "run_streamed"):  # `run_sync` calls `run`
+        wrap_method(AgentRunner, method, _run)
+    wrap_method(DefaultTraceProvider, "create_trace", _create_trace)
+
+
+def _create_trace(create: Any, *arguments: Any, **options: Any) -> Any:
+    """Keep a run's traces from being exported, whatever the app has turned on."""
+    return create(arguments[0], "", disabled=True) if in_a_run() else create(*arguments, **options)
+
+
+def _run(run: Any, runner: AgentRunner, starting_agent: agents.Agent[Any], input: Any, **options: Any) -> Any:
+    if case := current_case():
+        given = options.get("run_config") or {}
+        config = replace(agents.RunConfig(**given) if isinstance(given, dict) else given, tracing_disabled=True)
+        config.model_settings = config.model_settings and _without_provider_tools(config.model_settings)
+        if case.models.recording:
+            config.model_provider = _RecordedProvider(config.model_provider, case.models)
+            config.model = _recorded(config.model, case.models)
+        options |= {"run_config": config, "hooks": _Hooks(case, options.get("hooks"))}
+        starting_agent = _stubbed(starting_agent, case)
+    return run(runner, starting_agent, input, **options)
+
+
+async def converse(agent: agents.Agent[Any], deps: Any, case: StubbedCase) -> Any:
     """Return the last output. Each turn goes to the agent that ended the one before."""
-    copies = _Copies(stubs, models, agents.RunContextWrapper(deps))
-    config = agents.RunConfig(tracing_disabled=True)
-    if models.recording:
-        config.model_provider = _RecordedProvider(config.model_provider, models)
-    options: dict[str, Any] = {"max_turns": stubs.budget + 10, "hooks": _Hooks(stubs, models), "run_config": config}
-    agent, items, output = await copies.of(agent), _as_items(stubs.inputs.history), None
+    stubs = case.stubs
+    items, output, max_turns = _as_items(stubs.inputs.history), None, stubs.budget + 10
     try:
         for said in stubs.turns():
             items += [] if said is None else [{"role": "user", "content": said}]
-            result = await agents.Runner.run(agent, items, context=deps, **options)
+            result = await agents.Runner.run(agent, items, context=deps, max_turns=max_turns)
             while asked := result.interruptions:
                 state = result.to_state()
                 steps = [stubs.step_for(Call(each.name or "", each.arguments, each.call_id)) for each in asked]
@@ -51,7 +80,7 @@ async def converse(agent: agents.Agent[Any], deps: Any, stubs: Stubs, models: Mo
                         state.approve(each)
                     else:
                         state.reject(each, rejection_message=DENIED)
-                result = await agents.Runner.run(agent, state, **options)
+                result = await agents.Runner.run(agent, state, max_turns=max_turns)
             agent, items, output = result.last_agent, result.to_input_list(), result.final_output
             stubs.end_turn(output)
     except agents.MaxTurnsExceeded:
@@ -74,42 +103,59 @@ def _as_items(history: Sequence[HistoryItem]) -> list[Any]:
     return items
 
 
-class _Copies:
-    """Copies each agent when the run reaches it. Hosted tools are left out, since no stub can answer for them."""
+def _stubbed(agent: agents.Agent[Any], case: StubbedCase) -> agents.Agent[Any]:
+    """Return the case's copy of an agent."""
 
-    def __init__(self, stubs: Stubs, models: Models, context: agents.RunContextWrapper[Any]) -> None:
-        self._stubs, self._models, self._context = stubs, models, context
-        self._made: dict[int, tuple[agents.Agent[Any], agents.Agent[Any]]] = {}
+    async def mcp_tools(run_context: agents.RunContextWrapper[Any]) -> list[agents.Tool]:
+        return _stand_ins(await agent.get_mcp_tools(run_context), case.stubs)
 
-    async def of(self, agent: agents.Agent[Any]) -> agents.Agent[Any]:
-        if id(agent) not in self._made:
-            every = [*await agent.get_mcp_tools(self._context), *agent.tools]
-            own = [tool for tool in every if isinstance(tool, agents.FunctionTool)]
-            self._stubs.tool_names.update(tool.name for tool in own)
-            tools = [self._tool(tool) for tool in own if self._stubs.offers(tool.name)]
-            twin = agent.clone(tools=tools, mcp_servers=[], handoffs=[self._handoff(each) for each in agent.handoffs])
-            if self._models.recording and isinstance(model := agent.model, agents.Model):
-                recorded = _RecordedModel(_model_name(model), lambda: model, self._models)
-                twin = twin.clone(model=recorded, model_settings=agent.model_settings)
-            self._made[id(agent)] = agent, twin  # the original is held, so that its id is not used again
-        return self._made[id(agent)][1]
-
-    def _tool(self, tool: agents.FunctionTool) -> agents.FunctionTool:
-        twin = copy.copy(tool)
-        twin.on_invoke_tool = _StandIn(tool, self._stubs)
+    def make() -> agents.Agent[Any]:
+        twin = agent.clone(
+            tools=_stand_ins(agent.tools, case.stubs),
+            mcp_servers=[],
+            handoffs=[_handoff(each, case) for each in agent.handoffs],
+            model=_recorded(agent.model, case.models),
+        )
+        twin.model_settings = _without_provider_tools(agent.model_settings)
+        vars(twin)["get_mcp_tools"] = mcp_tools
         return twin
 
-    def _handoff(self, target: Any) -> agents.Handoff[Any, Any]:
-        original = target if isinstance(target, agents.Handoff) else agents.handoff(target)
+    return case.own(agent, make)
 
-        async def hand_off(context: agents.RunContextWrapper[Any], arguments: str) -> agents.Agent[Any]:
-            with self._stubs.executing(self._stubs.step_for(Call(original.tool_name, arguments))):
-                return await self.of(await original.on_invoke_handoff(context, arguments))
 
-        self._stubs.tool_names.add(original.tool_name)
-        twin = copy.copy(original)
-        twin.on_invoke_handoff = hand_off
-        return twin
+def _stand_ins(tools: Sequence[agents.Tool], stubs: Stubs) -> list[agents.Tool]:
+    """Hosted tools are left out, since no stub can answer for them."""
+    twins = [copy.copy(tool) for tool in tools if isinstance(tool, agents.FunctionTool)]
+    for twin in twins:
+        stubs.tool_names.add(twin.name)
+        if not isinstance(twin.on_invoke_tool, _StandIn):  # as in the app's own clone of a copy
+            twin.on_invoke_tool = _StandIn(copy.copy(twin), stubs)
+    return [twin for twin in twins if stubs.offers(twin.name)]
+
+
+def _without_provider_tools(settings: agents.ModelSettings) -> agents.ModelSettings:
+    return replace(settings, **without_provider_tools({name: vars(settings)[name] for name in _EXTRAS}))
+
+
+def _recorded(model: str | agents.Model | None, models: Models) -> str | agents.Model | None:
+    if models.recording and isinstance(model, agents.Model) and not isinstance(model, _RecordedModel):
+        return _RecordedModel(_model_name(model), lambda: model, models)
+    return model
+
+
+def _handoff(target: Any, case: StubbedCase) -> agents.Handoff[Any, Any]:
+    stubs, original = case.stubs, target if isinstance(target, agents.Handoff) else agents.handoff(target)
+
+    async def hand_off(context: agents.RunContextWrapper[Any], arguments: str) -> agents.Agent[Any]:
+        with stubs.executing(step := stubs.step_for(Call(original.tool_name, arguments))):
+            # The only way to the next agent that does not run `on_handoff`. A Handoff made by hand has none.
+            known: Any = original._agent_ref() if original._agent_ref and not stubs.is_live(step) else None
+            return _stubbed(known or await original.on_invoke_handoff(context, arguments), case)
+
+    stubs.tool_names.add(original.tool_name)
+    twin = copy.copy(original)
+    twin.on_invoke_handoff = hand_off
+    return twin
 
 
 class _StandIn:
@@ -144,11 +190,15 @@ class _StandIn:
 
 
 class _Hooks(agents.RunHooks[Any]):
-    def __init__(self, stubs: Stubs, models: Models) -> None:
-        self._stubs, self._models, self._meter = stubs, models, Meter(models)
+    def __init__(self, case: StubbedCase, of_the_app: agents.RunHooks[Any] | None) -> None:
+        self._stubs, self._models, self._meter = case.stubs, case.models, case.meter
+        self._calls: list[Step] = []
+        for name in dir(of_the_app):
+            if name.startswith("on_") and hasattr(self, name):
+                setattr(self, name, partial(_call_each, [getattr(self, name), getattr(of_the_app, name)]))
 
     async def on_llm_start(self, *_arguments: Any, **_options: Any) -> None:
-        self._stubs.close_unanswered()
+        self._stubs.close_unanswered(self._calls)
         if not self._models.recording:  # a recorded model is paced as it is asked
             await self._models.pace.wait()
 
@@ -158,11 +208,16 @@ class _Hooks(agents.RunHooks[Any]):
         usage = RequestUsage(**tokens, cache_read_tokens=used.input_tokens_details.cached_tokens)
         self._meter.note(_model_name(agent.model), usage)
         calls = (each for each in response.output if isinstance(each, ResponseFunctionToolCall))
-        self._stubs.note_calls(Call(each.name, each.arguments, each.call_id) for each in calls)
+        self._calls = self._stubs.note_calls(Call(each.name, each.arguments, each.call_id) for each in calls)
 
     async def on_tool_start(self, context: Any, agent: agents.Agent[Any], tool: agents.Tool) -> None:
         if not isinstance(getattr(tool, "on_invoke_tool", None), _StandIn):
             self._stubs.fail(f"`{tool.name}` was added during the run and cannot be stubbed. List it in `tools`.")
+
+
+async def _call_each(hooks: Sequence[Callable[..., Awaitable[None]]], *arguments: Any, **options: Any) -> None:
+    for hook in hooks:
+        await hook(*arguments, **options)
 
 
 def _model_name(model: str | agents.Model | None) -> str:

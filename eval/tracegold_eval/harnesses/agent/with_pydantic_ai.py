@@ -1,16 +1,20 @@
-"""Runs a case on a pydantic-ai agent, through a capability that leads its tools and approvals to the stubs."""
+"""Gives each pydantic-ai agent in a case capabilities that lead its tools and output functions to the stubs."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from pydantic_ai import (
+    Agent,
     ApprovalRequired,
     DeferredToolRequests,
     DeferredToolResults,
+    ModelRetry,
     RunContext,
     ToolDenied,
     UsageLimits,
@@ -20,6 +24,7 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Rei
 from pydantic_ai.exceptions import CallDeferred, UsageLimitExceeded
 from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
 from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.output import OutputContext
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import ApprovalRequiredToolset, DynamicToolset, PrefixedToolset, RenamedToolset
 
@@ -27,6 +32,8 @@ from tracegold.trajectories.messages import Call
 from tracegold.trajectories.trajectory import Step, read_memory
 from tracegold.util.values import decoded, first, plain
 from tracegold_eval.harnesses.agent.history import as_model_messages
+from tracegold_eval.harnesses.agent.interception import StubbedCase, current_case, wrap_method
+from tracegold_eval.harnesses.agent.provider_tools import without_provider_tools
 from tracegold_eval.harnesses.agent.stubs import Stop, Stubs, ToolError
 from tracegold_eval.record import Span
 from tracegold_eval.runtime import tracing
@@ -36,26 +43,37 @@ from tracegold_eval.runtime.models import Models
 _FRAMEWORK_TOOLS = ("tool-search", "capability-load")  # they only reveal other tools
 
 
-async def converse(
-    agent: AbstractAgent[Any, Any], deps: Any, stubs: Stubs, models: Models, model: Model | None = None
-) -> Any:
+@cache
+def intercept() -> None:
+    wrap_method(Agent, "iter", _iter)
+
+
+def _iter(iterate: Any, agent: Agent[Any, Any], *arguments: Any, **options: Any) -> Any:
+    if (case := current_case()) is None:
+        return iterate(agent, *arguments, **options)
+    own = [_BeforeTheApp(case.stubs, case.models), _InPlaceOfTools(case.stubs)]
+    options["capabilities"] = [*own, *(options.get("capabilities") or ())]
+
+    @asynccontextmanager
+    async def stubbed() -> AsyncIterator[Any]:
+        with agent.override(native_tools=[]):
+            async with iterate(agent, *arguments, **options) as run:
+                yield run
+
+    return stubbed()
+
+
+async def converse(agent: AbstractAgent[Any, Any], deps: Any, case: StubbedCase, model: Model | None = None) -> Any:
     """Return the last output."""
+    stubs = case.stubs
     history, output = as_model_messages(stubs.inputs.history), None
-    capabilities: list[AbstractCapability[Any]] = [_BeforeTheApp(stubs, models), _InPlaceOfTools(stubs)]
-    if history:  # given a history, an agent adds no system prompt by itself
-        capabilities.append(ReinjectSystemPrompt())
+    prompts = [ReinjectSystemPrompt()] if history else []  # given a history, an agent adds no system prompt by itself
     limits = UsageLimits(request_limit=stubs.budget + 10)
     try:
         for said in stubs.turns():
-            with agent.override(native_tools=[]):
-                result = await agent.run(
-                    said,
-                    message_history=history,
-                    deps=deps,
-                    model=model,
-                    usage_limits=limits,
-                    capabilities=capabilities,
-                )
+            result = await agent.run(
+                said, message_history=history, deps=deps, model=model, usage_limits=limits, capabilities=prompts
+            )
             history, output = result.all_messages(), result.output
             stubs.end_turn(output)
     except UsageLimitExceeded:
@@ -68,6 +86,7 @@ class _BeforeTheApp(AbstractCapability[Any]):
 
     def __init__(self, stubs: Stubs, models: Models) -> None:
         self._stubs, self._models = stubs, models
+        self._calls: list[Step] = []
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="outermost")
@@ -82,9 +101,8 @@ class _BeforeTheApp(AbstractCapability[Any]):
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        self._stubs.close_unanswered()
-        parameters = replace(request_context.model_request_parameters, native_tools=[])
-        return replace(request_context, model_request_parameters=parameters)
+        self._stubs.close_unanswered(self._calls)
+        return request_context
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
@@ -93,7 +111,8 @@ class _BeforeTheApp(AbstractCapability[Any]):
         not_steps = {tool.name for tool in [*offered.output_tools, *filter(_is_internal, offered.function_tools)]}
         if response.finish_reason == "tool_call" and not response.tool_calls:
             self._stubs.trajectory.unknown = True
-        self._stubs.note_calls(_call(part) for part in response.tool_calls if part.tool_name not in not_steps)
+        calls = (_call(part) for part in response.tool_calls if part.tool_name not in not_steps)
+        self._calls = self._stubs.note_calls(calls)
         return response
 
     async def handle_deferred_tool_calls(
@@ -121,6 +140,36 @@ class _InPlaceOfTools(AbstractCapability[Any]):
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
 
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        given = request_context.model_settings or {}
+        settings: Any = without_provider_tools(given)
+        for own in _own_settings(request_context.model):  # a model falls back on these for what a request leaves out
+            kept = without_provider_tools(own)
+            settings = {name: kept.get(name, ()) for name in own if kept.get(name) != own[name]} | settings
+        parameters = replace(request_context.model_request_parameters, native_tools=[])
+        return replace(request_context, model_settings=settings or None, model_request_parameters=parameters)
+
+    async def wrap_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: Any
+    ) -> Any:
+        """Treat an output function as a tool. Unless the case scripts a result, the output is what it was given."""
+        stubs, call = self._stubs, _output_call(ctx, output_context, output)
+        if call is None:
+            return await handler(output)
+        if ctx.partial_output:
+            return output
+        stubs.tool_names.add(call.name)
+        try:
+            with stubs.executing(step := stubs.note_calls([call])[0]):
+                if stubs.is_live(step):
+                    return await self._run_live(step, handler, output)
+                answer = stubs.answer(step)
+        except ToolError as error:
+            raise ModelRetry(error.message) from None
+        return answer if call.name in stubs.inputs.tool_results else output
+
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
     ) -> Any:
@@ -139,8 +188,8 @@ class _InPlaceOfTools(AbstractCapability[Any]):
             result = self._stubs.answer(step)
         return await hooks.after_tool_execute(ctx, call=call, tool_def=tool_def, args=args, result=result)
 
-    async def _run_live(self, step: Step, handler: Any, args: dict[str, Any]) -> Any:
-        """Run the tool. Calls that an agent makes inside it are not stubbed, but become steps for guards to see."""
+    async def _run_live(self, step: Step, handler: Any, args: Any) -> Any:
+        """Run the tool. Calls that an agent of an unknown framework traces inside it become steps for guards to see."""
         inside: list[Span] = []
         trajectory, has_gaps = self._stubs.trajectory, tracing.watch_for_gaps()
         try:
@@ -149,7 +198,8 @@ class _InPlaceOfTools(AbstractCapability[Any]):
         finally:
             trajectory.unknown |= has_gaps()
             running.get().attempt.spans += inside
-            trajectory.steps += [replace(each, turn=step.turn) for each in traced_steps(inside)]
+            unseen = [each for each in traced_steps(inside) if each.tool not in self._stubs.tool_names]
+            trajectory.steps += [replace(each, turn=step.turn) for each in unseen if not _is_unnamed(each.tool)]
         if isinstance(result, ToolReturn) and isinstance(result.metadata, dict):
             step.memory = read_memory(result.metadata.get("memory"))
         step.result = plain(result.return_value if isinstance(result, ToolReturn) else result)
@@ -158,6 +208,34 @@ class _InPlaceOfTools(AbstractCapability[Any]):
 
 def _call(part: ToolCallPart) -> Call:
     return Call(part.tool_name, part.args, part.tool_call_id)
+
+
+def _is_unnamed(output_tool: str) -> bool:
+    return output_tool.startswith("final_result")
+
+
+def _output_call(ctx: RunContext[Any], about: OutputContext, output: Any) -> Call | None:
+    """Return the call of the output function that is about to run, if one is."""
+    if not about.has_function:
+        return None
+    name = about.function_name or "output"
+    if part := about.tool_call:
+        return Call(name if _is_unnamed(part.tool_name) else part.tool_name, part.args)
+    if about.object_def is None:
+        return Call(name, {"text": output})
+    if about.function_name is None:  # one of several types and functions, which only the model's text names
+        text = next((each.text for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), None) or ""
+        chosen = decoded(text[text.find("{") : text.rfind("}") + 1])
+        name = chosen.get("result", {}).get("kind", name) if isinstance(chosen, dict) else name
+        if name == type(output).__name__:
+            return None
+    return Call(name, fields if isinstance(fields := plain(output), dict) else {"value": fields})
+
+
+def _own_settings(model: Any) -> Iterator[Any]:
+    yield model.settings or {}
+    for inner in filter(None, [getattr(model, "wrapped", None), *getattr(model, "models", ())]):
+        yield from _own_settings(inner)
 
 
 def traced_steps(spans: Iterable[Span]) -> list[Step]:
