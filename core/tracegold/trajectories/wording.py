@@ -39,6 +39,8 @@ def _stems(text: str) -> frozenset[str]:
 
 VAGUE_ACTIONS = _stems("issue make send process complete initiate credit done success successful")
 ACTIONS = _stems(" ".join(WRITES)) | VAGUE_ACTIONS
+OBJECTS = _stems("a an the it them you your")
+"""These show that a verb's clause names something that was acted on."""
 _ONLY_TALK = _stems(" ".join(READS)) | _stems(
     "note receive understand confirm need want ask try attempt encounter notice use base include prepare authenticate "
     "provide explain determine"
