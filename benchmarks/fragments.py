@@ -15,12 +15,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from tracegold.project import Project
-from tracegold_miner.language.witness import Example, Witness
-from tracegold_miner.model.interaction import Interaction, Window
-from tracegold_miner.signals.follow_ups import is_follow_up
-from tracegold_miner.signals.fragments import is_fragment
-from tracegold_miner.sources.opening import file_log
-from tracegold_miner.sources.peeking import Rows
+from tracegold_miner.rows import Interaction, Window
+from tracegold_miner.signals.fragments import is_fragment, reads_as_follow_up
+from tracegold_miner.sources.open_log import Rows, file_log
+from tracegold_miner.text.tool_predictor import Example, Witness
 
 
 def share(flags: Iterable[bool]) -> str:
@@ -42,7 +40,7 @@ def learn(rows: Iterable[Interaction]) -> Witness | None:
 
 
 def compare(title: str, rows: list[Interaction], witness: Witness | None) -> None:
-    text, conversation = share(is_follow_up(row.message) for row in rows), share(map(is_fragment, rows))
+    text, conversation = share(reads_as_follow_up(row.message) for row in rows), share(map(is_fragment, rows))
     witnessed = share(is_fragment(row, witness, categories(row)) for row in rows)
     print(f"{title}, left out: by text {text}; with the conversation {conversation}; and the witness {witnessed}")
 
@@ -54,8 +52,8 @@ def main() -> None:
     with (data / "fragments.jsonl").open(encoding="utf-8") as file:
         rows = [json.loads(line) for line in file]
     for name, part in (("All rows", rows), ("Every fourth row", rows[3::4])):
-        left_out = share(is_follow_up(row["text"]) for row in part if row["fragment"])
-        kept = share(not is_follow_up(row["text"]) for row in part if not row["fragment"])
+        left_out = share(reads_as_follow_up(row["text"]) for row in part if row["fragment"])
+        kept = share(not reads_as_follow_up(row["text"]) for row in part if not row["fragment"])
         print(f"{name}: fragments left out {left_out}; self-contained kept {kept}")
     requests = [row for row in read(data / "log.jsonl") if row.tools]
     witness = learn(requests)

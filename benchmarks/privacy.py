@@ -66,7 +66,7 @@ def ours(settings: str, texts: Sequence[str]) -> Found:
 
 
 def presidio(texts: Sequence[str]) -> Found:
-    from tracegold_miner.sanitise.detectors.presidio import Presidio
+    from tracegold_miner.sanitise.optional import Presidio
 
     detector = Presidio()
     return {text: list(detector.find(text)) for text in texts}

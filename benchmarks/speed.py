@@ -29,7 +29,7 @@ import sqlalchemy as sa
 
 from tracegold.services import databases
 from tracegold.util import yaml_io
-from tracegold_miner.language.embedding import SENTENCE_MODEL
+from tracegold_miner.text.embeddings import SENTENCE_MODEL
 
 TRACEGOLD = [sys.executable, "-m", "tracegold_cli"]
 ROUTER = """
@@ -172,8 +172,9 @@ class Bench:
         """From a key to the next draft, the write to disk included, with 2,000 drafts pending."""
         from tracegold.project import load_project
         from tracegold_cli import bridge
-        from tracegold_miner.curation.session import ReviewSession, edited
-        from tracegold_miner.review.app import Reviewer
+        from tracegold_miner.review.edits import edited
+        from tracegold_miner.review.screen import Reviewer
+        from tracegold_miner.review.session import ReviewSession
 
         self.fill(5000)
         self.measure(*TRACEGOLD, "mine", "--max-drafts", "1")

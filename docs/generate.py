@@ -34,8 +34,8 @@ def commands_page() -> str:
 async def reviewer_picture(folder: Path) -> str:
     from tracegold import load_project
     from tracegold_cli import bridge
-    from tracegold_miner.curation.session import ReviewSession
-    from tracegold_miner.review.app import Reviewer
+    from tracegold_miner.review.screen import Reviewer
+    from tracegold_miner.review.session import ReviewSession
 
     project = load_project(folder)
     session = ReviewSession(project, bridge.scorer(project))

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from support import databases, servers
 from support.workspace import Workspace
-from tracegold.usercode import telemetry
+from tracegold.usercode import loading
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -31,7 +31,7 @@ os.environ |= {
 def _tracing_switches_restored():
     """Loading a router turns tracing off in this process. The commands of a later test must not inherit that."""
     assert "OTEL_SDK_DISABLED" not in os.environ
-    with telemetry.restored_afterwards():
+    with loading.restored_afterwards():
         yield
 
 
@@ -49,7 +49,7 @@ def outside():
 @pytest.fixture(scope="session")
 def name_model():
     from tracegold.errors import ServiceError
-    from tracegold_miner.sanitise.detectors import name_model
+    from tracegold_miner.sanitise import name_model
 
     try:
         return name_model.fetch()
@@ -60,7 +60,7 @@ def name_model():
 @pytest.fixture(scope="session")
 def sentence_model():
     from tracegold.errors import ServiceError
-    from tracegold_miner.language.embedding import SENTENCE_MODEL
+    from tracegold_miner.text.embeddings import SENTENCE_MODEL
 
     try:
         return SENTENCE_MODEL.fetch()

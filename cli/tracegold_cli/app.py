@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from tracegold_cli import cases, drafts, impact, labelling, mining, project, reporting, reviewing, scoring
+from tracegold_cli import cases, init, mine, review, run, runs
 from tracegold_cli.arguments import Config, chosen
+from tracegold_cli.cases import classify, export, import_
 
 app = typer.Typer(
     help="Turn an LLM agent's production traffic into regression tests that are safe to commit.\n\n"
@@ -38,12 +39,12 @@ def _options(
 
 
 _COMMANDS: list[Callable[..., None]] = [
-    *(project.demo, project.init, mining.peek, mining.mine, impact.impact, mining.sanitise),
-    *(reviewing.review, reviewing.promote, reviewing.reject, reviewing.check, labelling.import_, labelling.export),
-    *(scoring.run, scoring.lock, scoring.allow, labelling.classify),
-    *(reporting.runs, reporting.compare, reporting.trend, reporting.report, reporting.mirror),
+    *(init.demo, init.init, mine.peek, mine.mine, mine.impact, mine.sanitise),
+    *(review.review, review.promote, review.reject, review.check, import_, export),
+    *(run.run, run.lock, run.allow, classify),
+    *(runs.runs, runs.compare, runs.trend, runs.report, runs.mirror),
 ]
 for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)
-app.add_typer(drafts.drafts_app, name="drafts")
+app.add_typer(review.drafts_app, name="drafts")
 app.add_typer(cases.cases_app, name="cases")

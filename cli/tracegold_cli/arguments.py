@@ -12,7 +12,7 @@ from tracegold.errors import InputError
 
 if TYPE_CHECKING:
     from tracegold.project import Project
-    from tracegold_miner.model.interaction import Window
+    from tracegold_miner.rows import Window
 
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The config. By default, the nearest tracegold.yaml.")
@@ -61,8 +61,8 @@ chosen = _Chosen()
 
 def open_project(config: Path | None, optional: bool = False) -> Project:
     from tracegold.project import Project, find_config, load_project
-    from tracegold_miner.signals.registry import validate_signals
-    from tracegold_miner.sources.registry import validate_sources
+    from tracegold_miner.signals.base import validate_signals
+    from tracegold_miner.sources.open_log import validate_sources
 
     config = config or chosen.config
     project = Project.bare() if optional and not config and not find_config() else load_project(config)
@@ -74,8 +74,8 @@ def open_project(config: Path | None, optional: bool = False) -> Project:
 def window(since: str | None, until: str | None, limit: int | None = None) -> Window:
     from datetime import UTC, datetime
 
-    from tracegold_miner.model.interaction import Window
-    from tracegold_miner.sources.parsing.times import read_moment
+    from tracegold_miner.rows import Window
+    from tracegold_miner.sources.times import read_moment
 
     now = datetime.now(UTC)
     start, end = (

@@ -6,16 +6,15 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tracegold.datasets.cases import Case
+from tracegold.cases import Case
 from tracegold.project import Project
-from tracegold.usercode.silence import silenced
-from tracegold_miner.model.scoring import Score, Scorer
+from tracegold.usercode.calling import silenced
+from tracegold_miner.drafts.draft import Score, Scorer
 
 if TYPE_CHECKING:
-    from tracegold.routing.router import Question
-    from tracegold.routing.routes import Categories
+    from tracegold.router import Categories, Question
     from tracegold.util.values import KeyPath
-    from tracegold_miner.impact.versions import System
+    from tracegold_miner.routing.versions import System
     from tracegold_miner.signals.base import LanguageModel, ModelLoader
 
 
@@ -30,7 +29,7 @@ def scorer(project: Project, confirm: bool = True) -> Scorer:
         config = project.suite(suite)
         if config.is_live() or not (config.has_system or (config.kind == "routing" and project.config.routing.router)):
             return [None] * len(cases)
-        from tracegold_eval.run.runner import score_cases
+        from tracegold_eval.runner import score_cases
 
         with silenced():
             results = score_cases(project, suite, cases, confirm)
@@ -48,9 +47,8 @@ def model_loader(project: Project) -> ModelLoader:
     """Return eval's way to set up and retry a model, for a signal. A missing key is an error here, not a skip."""
 
     def load(name: str, place: KeyPath) -> LanguageModel:
-        from tracegold_eval.plan.planning import LacksKeys
-        from tracegold_eval.runtime.models import load_model
-        from tracegold_eval.runtime.retries import wait_before_retry
+        from tracegold_eval.models.requests import load_model, wait_before_retry
+        from tracegold_eval.plan import LacksKeys
         from tracegold_miner.signals.base import LanguageModel
 
         try:
@@ -62,7 +60,7 @@ def model_loader(project: Project) -> ModelLoader:
 
 
 def human_ceiling(project: Project, suite: str) -> dict[str, Any] | None:
-    from tracegold_miner.curation.second_opinions import agreement
+    from tracegold_miner.review.second_opinions import agreement
 
     found = agreement(project, suite)
     return None if found is None else {"cases": found.cases, "agreement": found.agreement, "kappa": found.kappa}
@@ -70,11 +68,10 @@ def human_ceiling(project: Project, suite: str) -> dict[str, Any] | None:
 
 def offered_tools(project: Project, suite: str) -> set[str]:
     """Return the tools that a suite's agent has: from a run now if that is free, or else from its last whole run."""
-    from tracegold.usercode.callables import run_to_end
+    from tracegold.usercode.calling import run_to_end
+    from tracegold_eval import runner
     from tracegold_eval.history import store
-    from tracegold_eval.plan.options import RunOptions
-    from tracegold_eval.plan.planning import make_plan
-    from tracegold_eval.run import runner
+    from tracegold_eval.plan import RunOptions, make_plan
 
     config = project.suite(suite)
     if config.agent and not config.is_live():
@@ -89,8 +86,8 @@ def offered_tools(project: Project, suite: str) -> set[str]:
 
 def classifier(suite: str, project: Project) -> System:
     """Load a classification suite's own system, in the process of one version."""
-    from tracegold_eval.classify.answering import Answerer
-    from tracegold_miner.impact.versions import System
+    from tracegold_eval.classification.classify import Answerer
+    from tracegold_miner.routing.versions import System
 
     answerer = Answerer(project, suite)
 

@@ -1,4 +1,4 @@
-"""`cases` and its commands."""
+"""`cases` with its commands, and `import`, `export` and `classify`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from tracegold_cli import arguments as a
+from tracegold.errors import InputError, ServiceError
+from tracegold_cli import arguments
 
 if TYPE_CHECKING:
-    from tracegold_miner.curation.upkeep import Keeper
+    from tracegold_miner.datasets.upkeep import Keeper
 
 cases_app = typer.Typer(rich_markup_mode=None, help="List the cases, and keep them up to date.")
 Suite = Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.")]
@@ -25,28 +26,31 @@ def list_(
     context: typer.Context,
     suite: Suite = None,
     status: Annotated[Literal["active", "open", "locked", "skipped"] | None, typer.Option(help="Only these.")] = None,
-    tier: a.Tiers = None,
-    slices: a.Slices = None,
-    test: a.Tests = None,
+    tier: arguments.Tiers = None,
+    slices: arguments.Slices = None,
+    test: arguments.Tests = None,
     expects: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only cases that expect this category, label or tool.")
     ] = None,
     contains: Annotated[str | None, typer.Option(metavar="TEXT", help="Only cases whose input has this text.")] = None,
-    as_json: a.Json = False,
-    config: a.Config = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
 ) -> None:
     """List the cases. `tracegold cases` alone does the same."""
-    a.chosen.config = config or a.chosen.config
+    arguments.chosen.config = config or arguments.chosen.config
     if context.invoked_subcommand:
         return
-    from tracegold.datasets.cases import labels_in, main_text
-    from tracegold.datasets.reader import existing_cases
+    from tracegold.cases import labels_in, main_text
+    from tracegold.dataset_file import existing_cases
     from tracegold_cli import output
-    from tracegold_eval.plan.options import RunOptions
-    from tracegold_miner.curation.upkeep import own_suites
+    from tracegold_eval.plan import RunOptions
+    from tracegold_miner.datasets.upkeep import own_suites
     from tracegold_miner.report import datasets
 
-    project, chosen = a.open_project(config), RunOptions(tiers=a.split(tier), slices=slices or (), tests=test or ())
+    project, chosen = (
+        arguments.open_project(config),
+        RunOptions(tiers=arguments.split(tier), slices=slices or (), tests=test or ()),
+    )
     found = [
         (name, case)
         for name in own_suites(project, suite)
@@ -62,9 +66,9 @@ def list_(
 
 
 def _keeper(config: Path | None, reviewer: str | None, reason: str | None, suite: str | None) -> Keeper:
-    from tracegold_miner.curation.upkeep import Keeper
+    from tracegold_miner.datasets.upkeep import Keeper
 
-    return Keeper(a.open_project(config), reviewer, reason, suite)
+    return Keeper(arguments.open_project(config), reviewer, reason, suite)
 
 
 def _report(keeper: Keeper, as_json: bool) -> None:
@@ -85,11 +89,11 @@ def relabel(
     expected: Annotated[
         str, typer.Option(metavar="LABELS", help="JSON, or a,b or tool(key='value') or dimension=label.")
     ],
-    reason: a.Reason,
+    reason: arguments.Reason,
     suite: Suite = None,
-    reviewer: a.Reviewer = None,
-    as_json: a.Json = False,
-    config: a.Config = None,
+    reviewer: arguments.Reviewer = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
 ) -> None:
     """Change what a case expects."""
     from tracegold_cli import bridge
@@ -105,9 +109,9 @@ def rename(
     new: New,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A note for the decisions file.")] = None,
     suite: Suite = None,
-    reviewer: a.Reviewer = None,
-    as_json: a.Json = False,
-    config: a.Config = None,
+    reviewer: arguments.Reviewer = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
 ) -> None:
     """Give a case another name."""
     keeper = _keeper(config, reviewer, reason, suite)
@@ -118,11 +122,11 @@ def rename(
 @cases_app.command()
 def retire(
     names: Annotated[list[str], typer.Argument(metavar="NAME...")],
-    reason: a.Reason,
+    reason: arguments.Reason,
     suite: Suite = None,
-    reviewer: a.Reviewer = None,
-    as_json: a.Json = False,
-    config: a.Config = None,
+    reviewer: arguments.Reviewer = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
 ) -> None:
     """Take cases out for good. They are not mined again."""
     keeper = _keeper(config, reviewer, reason, suite)
@@ -136,9 +140,9 @@ def rename_category(
     new: New,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A note for the decisions file.")] = None,
     suite: Suite = None,
-    reviewer: a.Reviewer = None,
-    as_json: a.Json = False,
-    config: a.Config = None,
+    reviewer: arguments.Reviewer = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
 ) -> None:
     """Rename a routing category or a classification label, in every dataset and pending draft."""
     from tracegold_cli import output
@@ -157,23 +161,166 @@ def health(
     traffic: Annotated[
         bool, typer.Option("--traffic", help="Also read the log, for requests that no case resembles.")
     ] = False,
-    source: a.Source = None,
-    since: a.Since = None,
-    until: a.Until = None,
-    dates: a.Dates = None,
-    as_json: a.Json = False,
-    config: a.Config = None,
+    source: arguments.Source = None,
+    since: arguments.Since = None,
+    until: arguments.Until = None,
+    dates: arguments.Dates = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
 ) -> None:
     """Find near-duplicates, doubtful labels, stale cases and gaps. It changes nothing, and fails nothing."""
     from functools import partial
 
     from tracegold_cli import bridge, output
-    from tracegold_miner.health.examining import examine
+    from tracegold_miner.datasets.health import examine
     from tracegold_miner.report import datasets
-    from tracegold_miner.sources.opening import find_log
+    from tracegold_miner.sources.open_log import find_log
 
-    project = a.open_project(config)
+    project = arguments.open_project(config)
     log = find_log(project, source, dates=dates) if traffic or source or since or until else None
-    found = examine(project, suite, open_days, partial(bridge.offered_tools, project), log, a.window(since, until))
+    found = examine(
+        project, suite, open_days, partial(bridge.offered_tools, project), log, arguments.window(since, until)
+    )
     output.json_line(found.summary()) if as_json else output.show(datasets.health(found), rows=40)
     output.warn(found.warnings)
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table, JSON or YAML, or another tool's tests.")],
+    suite: Annotated[str, typer.Option(metavar="NAME", help="The suite that gets the cases.")],
+    mapping: arguments.Map = None,
+    skip_invalid: Annotated[
+        bool, typer.Option("--skip-invalid", help="Import the valid rows even if others are not.")
+    ] = False,
+    encoding: arguments.Encoding = None,
+    delimiter: arguments.Delimiter = None,
+    sheet: arguments.Sheet = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
+) -> None:
+    """Bring in a labelled set as cases, sanitised, and without its duplicates."""
+    from tracegold.util import files
+    from tracegold.util.text import counted
+    from tracegold_cli import output
+    from tracegold_miner.datasets.import_export import import_cases
+    from tracegold_miner.sources.open_log import file_source
+
+    project = arguments.open_project(config)
+    settings = file_source(str(file), **arguments.file_settings(None, delimiter, encoding=encoding, sheet=sheet))
+    result = import_cases(project, suite, file, arguments.pairs(mapping), settings, skip_invalid)
+    if as_json:
+        output.json_line(vars(result))
+        return
+    left_out = {
+        "duplicate": result.duplicates,
+        "duplicate with other labels": result.conflicts,
+        "invalid": result.invalid,
+    }
+    output.warn(f"{kind}: {line}" for kind, lines in left_out.items() for line in lines[:20])
+    if result.unused:
+        named = ", ".join(f"{name} ({count:,})" for name, count in result.unused.items())
+        output.warn([f"A case has no place for: {named}. To keep a column, add --map metadata.NAME=COLUMN."])
+    output.say(
+        f"Added {counted(result.added, 'case')} to {files.shown(project.dataset_path(suite))}. Left out "
+        f"{counted(len(result.duplicates) + len(result.conflicts), 'duplicate')} "
+        f"and {counted(len(result.invalid), 'invalid row')}."
+    )
+    if result.added:
+        output.say(
+            f"Personal data was replaced in {counted(result.sanitised, 'row')}. "
+            "Detection misses some: read the cases before you commit them."
+        )
+
+
+def export(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .jsonl or .csv file, or - for JSON Lines on screen.")],
+    suite: Annotated[str, typer.Option(metavar="NAME", help="The suite whose cases to write.")],
+    config: arguments.Config = None,
+) -> None:
+    """Write a suite's cases as JSON Lines, or as CSV that is safe to open in a spreadsheet."""
+    import sys
+
+    from tracegold.dataset_file import read_dataset
+    from tracegold.util import files
+    from tracegold.util.text import counted
+    from tracegold_cli import output, output_files
+    from tracegold_miner.datasets import import_export
+
+    project, suffix = arguments.open_project(config), file.suffix.lower()
+    if str(file) != "-" and suffix not in (".csv", ".jsonl", ".ndjson"):
+        raise InputError(f"{files.shown(file)}: the name must end in .jsonl or .csv, which says how to write it.")
+    output_files.prepare(project, None if str(file) == "-" else file)
+    cases = read_dataset(project, suite).cases
+    data = import_export.as_csv(cases, project.suite(suite)) if suffix == ".csv" else import_export.as_json_lines(cases)
+    if str(file) == "-":
+        sys.stdout.buffer.write(data)
+    else:
+        files.write(file, data)
+        output.say(f"Wrote {counted(len(cases), 'case')} to {files.shown(file)}.")
+
+
+def classify(
+    suite: Annotated[str, typer.Argument(metavar="SUITE")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE|FILE")],
+    out: Annotated[
+        str, typer.Option(metavar="FILE|URL", help="A SQLite file, a .jsonl file or a database URL.")
+    ] = "classifications.db",
+    provider: Annotated[str | None, typer.Option(metavar="NAME", help="One of the suite's providers.")] = None,
+    since: arguments.Since = None,
+    until: arguments.Until = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N rows.")] = None,
+    max_concurrency: arguments.Concurrency = None,
+    mapping: arguments.Map = None,
+    dates: arguments.Dates = None,
+    encoding: arguments.Encoding = None,
+    delimiter: arguments.Delimiter = None,
+    sheet: arguments.Sheet = None,
+    table: arguments.Table = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
+) -> None:
+    """Label rows with a suite's classifier. It stores ids and answers, not the text, and resumes where it stopped."""
+    from tracegold.usercode.calling import run_to_end, silenced
+    from tracegold_cli import output, output_files
+    from tracegold_eval.classification.classify import Labeller, open_store
+    from tracegold_eval.plan import RunOptions
+    from tracegold_miner.sanitise.sanitiser import Sanitiser
+    from tracegold_miner.sources import open_log
+    from tracegold_miner.sources.open_log import find_log
+
+    project = arguments.open_project(config)
+    log = find_log(
+        project,
+        source,
+        **arguments.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table),
+    )
+    file = output_files.sqlite_file(out, Path(), "--out") if "://" in out else Path(out)
+    output_files.prepare(project, file, unreviewed=[file], log=log)
+    labeller = Labeller(
+        project, suite, RunOptions(provider=provider, max_concurrency=max_concurrency), Sanitiser(project).clean
+    )
+    rows = open_log.Rows(project, log, arguments.window(since, until, limit))
+    with open_store(out, labeller.key, output.note) as store, output.progress("Classifying") as bar, silenced():
+        totals = run_to_end(labeller.label(map(open_log.to_classify, rows), store, lambda: bar.advance(1, None)))
+    counts = {key: totals.outcomes[key] for key in ("classified", "already_done", "repeated_id", "errored")} | {
+        "unreadable": rows.unreadable
+    }
+    spent = "" if totals.cost_usd is None else f" It cost ${totals.cost_usd:.4f}."
+    said = (
+        f"Read {sum(counts.values()):,}: "
+        + ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in counts.items())
+        + f".{spent}"
+    )
+    output.json_line({"read": sum(counts.values()), **counts, "cost_usd": totals.cost_usd}) if as_json else output.say(
+        said
+    )
+    output.warn(rows.verdict())
+    if totals.errors:
+        problem = (
+            "The classifier "
+            f"raised {', '.join(f'{name} ({n:,})' for name, n in totals.errors.most_common())}. "
+            "Run it again to retry those rows."
+        )
+        if labeller.live or counts["errored"] > counts["classified"] + counts["already_done"]:
+            raise (ServiceError if labeller.live else InputError)(problem)
+        output.warn([problem])

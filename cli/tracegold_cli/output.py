@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from tracegold.usercode.silence import visible_stream
-from tracegold.util.sections import Section
-from tracegold_eval.reports import terminal
+from tracegold.render.sections import Section, draw, safe
+from tracegold.usercode.calling import visible_stream
 
 _PIPED_WIDTH = 160
 
@@ -24,18 +23,18 @@ def _console(file: Any) -> Console:
 
 
 def show(sections: Iterable[Section], rows: int | None = None) -> None:
-    terminal.draw(
+    draw(
         _console(sys.__stdout__), (each.shortened(rows) if rows and each.title != "Gate" else each for each in sections)
     )
 
 
 def say(line: str) -> None:
-    _console(sys.__stdout__).print(terminal.safe(line), soft_wrap=True)
+    _console(sys.__stdout__).print(safe(line), soft_wrap=True)
 
 
 def note(line: str, style: str = "") -> None:
     with visible_stream(2) as stream:
-        _console(stream).print(terminal.safe(line, style), soft_wrap=True)
+        _console(stream).print(safe(line, style), soft_wrap=True)
 
 
 def warn(lines: Iterable[str]) -> None:
@@ -74,4 +73,4 @@ def progress(label: str) -> Iterator[Bar]:
 
 
 def heading(line: str) -> None:
-    _console(sys.__stdout__).print(terminal.safe(f"\n{line}\n", "bold cyan"), soft_wrap=True)
+    _console(sys.__stdout__).print(safe(f"\n{line}\n", "bold cyan"), soft_wrap=True)

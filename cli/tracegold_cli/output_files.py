@@ -12,12 +12,11 @@ from tracegold.project import Project
 from tracegold.services import git
 from tracegold.util import files
 from tracegold.util.values import leaves
-from tracegold_miner.curation.check import recordings
+from tracegold_miner.datasets.check import recordings
+from tracegold_miner.drafts.packs import default_identity
 from tracegold_miner.sources.base import Log
-from tracegold_miner.sources.files.config import FileSource
-from tracegold_miner.sources.opening import find_log
-from tracegold_miner.sources.sql.config import SqlSource
-from tracegold_miner.store.packs import default_identity
+from tracegold_miner.sources.open_log import find_log
+from tracegold_miner.sources.settings import FileSource, SqlSource
 
 _SQLITE_PARTS = ("", "-wal", "-shm", "-journal")
 
@@ -93,7 +92,7 @@ def _files_of(log: Log) -> Iterator[Path]:
     if isinstance(source, SqlSource) and (database := sqlite_file(source.url or "", log.folder, log.where)):
         yield from (Path(os.path.realpath(database) + part) for part in _SQLITE_PARTS)
     elif isinstance(source, FileSource):
-        from tracegold_miner.sources.files.source import find_files
+        from tracegold_miner.sources.files import find_files
 
         whole = log.folder / os.path.expanduser(source.path)
         yield whole / "[!.]*" if whole.is_dir() else whole  # a new file there would be read as log the next time

@@ -11,10 +11,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from tracegold.config.schema import Config
-from tracegold.config.suites import SuiteConfig
+from tracegold.config import Config, SuiteConfig
 from tracegold.errors import InputError, suggest
-from tracegold.usercode import importing
+from tracegold.usercode import loading
 from tracegold.util import files, yaml_io
 from tracegold.util.validation import explain
 from tracegold.util.values import KeyPath
@@ -85,7 +84,7 @@ class Project:
         """The user's `module:object`, which the config names at `path`."""
         self.use(*path)
         try:
-            return importing.load(reference, self.root)
+            return loading.load(reference, self.root)
         except InputError as error:
             raise self.error(path, str(error)) from None
 

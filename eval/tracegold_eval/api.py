@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from tracegold.project import Project, find_config, load_project
-from tracegold.usercode import callables, exits, importing, telemetry
+from tracegold.render import sections
+from tracegold.usercode import calling, exits, loading
+from tracegold_eval import runner
 from tracegold_eval.history import store
-from tracegold_eval.plan.options import RunOptions
-from tracegold_eval.plan.planning import make_plan
+from tracegold_eval.plan import RunOptions, make_plan
 from tracegold_eval.record import RunRecord
-from tracegold_eval.reports import scorecard, terminal
-from tracegold_eval.run import runner
+from tracegold_eval.reports import scorecard
 
 
 class Options(TypedDict, total=False):
@@ -48,8 +48,8 @@ async def run_suite_async(suite: str, **options: Unpack[Options]) -> RunRecord:
     if isinstance(baseline := options.get("baseline"), str | Path):
         given["baseline"] = store.find(project, str(baseline), suite, [options.get("provider")])
     given["recording"] = "replay" if given.pop("replay", False) else None
-    async with importing.project_imports(project.root):
-        with telemetry.restored_afterwards(), exits.exit_reported():
+    async with loading.project_imports(project.root):
+        with loading.restored_afterwards(), exits.exit_reported():
             return await runner.run(make_plan(project, suite, RunOptions(**given)))  # type: ignore[arg-type]
 
 
@@ -58,7 +58,7 @@ def run_suite(suite: str, **options: Unpack[Options]) -> RunRecord:
 
     It may be called where an event loop is already running, as in a notebook.
     """
-    return callables.run_to_end(run_suite_async(suite, **options))
+    return calling.run_to_end(run_suite_async(suite, **options))
 
 
 def load_run(run: str | Path, config: str | Path | None = None) -> RunRecord:
@@ -71,5 +71,5 @@ def assert_gate(suite: str, **options: Unpack[Options]) -> RunRecord:
     __tracebackhide__ = True
     record = run_suite(suite, **options)
     if not record.gate.passed:
-        raise AssertionError(terminal.plain_text(scorecard.brief(record)))
+        raise AssertionError(sections.plain_text(scorecard.brief(record)))
     return record

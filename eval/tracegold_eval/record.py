@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from tracegold.config.suites import Kind
+from tracegold.config import Kind
 
 FORMAT = 1
 BASELINE_METRICS = ("significant_drop", "broken_cases")

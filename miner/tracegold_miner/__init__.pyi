@@ -1,8 +1,8 @@
-from .model.conversation import Conversation as Conversation
-from .model.finding import Finding as Finding
-from .model.interaction import Interaction as Interaction
-from .model.interaction import Source as Source
-from .model.interaction import Window as Window
+from .rows import Conversation as Conversation
+from .rows import Finding as Finding
+from .rows import Interaction as Interaction
+from .rows import Source as Source
+from .rows import Window as Window
 from .sanitise.spans import Detector as Detector
 from .sanitise.spans import Span as Span
 from .signals.base import BaseSignal as BaseSignal

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from support.workspace import REPOSITORY
-from tracegold_miner.model.draft import FORMAT
+from tracegold_miner.drafts.draft import FORMAT
 
 
 @pytest.fixture

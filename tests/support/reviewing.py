@@ -8,8 +8,8 @@ import pytest
 
 from tracegold.project import load_project
 from tracegold_cli import bridge
-from tracegold_miner.curation.session import ReviewSession
-from tracegold_miner.review.app import Reviewer
+from tracegold_miner.review.screen import Reviewer
+from tracegold_miner.review.session import ReviewSession
 
 
 @pytest.fixture(autouse=True)

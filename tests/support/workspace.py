@@ -33,9 +33,9 @@ _FORKS.set_forkserver_preload(
         "support.workspace",
         "tracegold_cli.app",
         "tracegold_cli.output",
-        "tracegold_eval.run.runner",
-        "tracegold_miner.pipeline.mining",
-        "tracegold_miner.sources.sql.source",
+        "tracegold_eval.runner",
+        "tracegold_miner.mine",
+        "tracegold_miner.sources.sql",
     ]
 )
 os.environ["PYTHONPATH"] = os.pathsep.join(str(REPOSITORY / name) for name in ("tests", "core", "miner", "eval", "cli"))

@@ -1,7 +1,8 @@
-"""Reading files whole, and replacing them so that a crash leaves the old file or the new one."""
+"""Reads a project's files whole, and replaces them so that a crash leaves the old file or the new one."""
 
 from __future__ import annotations
 
+import codecs
 import os
 import sys
 from collections.abc import Iterator
@@ -11,7 +12,22 @@ from pathlib import Path
 from typing import IO
 
 from tracegold.errors import InputError
-from tracegold.util import encodings, limits
+from tracegold.util import limits
+
+# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
+_MARKS = {"utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)}
+
+
+def decode(data: bytes, where: str, encoding: str | None = None, remedy: str = "save the file as UTF-8") -> str:
+    """Return a whole file's text. With no `encoding` it is UTF-8, or what its byte-order mark says."""
+    encoding = encoding or next((name for name, marks in _MARKS.items() if data.startswith(marks)), "utf-8-sig")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        name = encoding.removesuffix("-sig").upper()
+        raise InputError(f"some bytes here are not {name}. Correct the line, or {remedy}.", where, line) from None
+
 
 _WRITING = ContextVar("writing", default=frozenset[Path]())
 
@@ -37,7 +53,7 @@ def read_bytes(path: Path, limit: int = limits.DOCUMENT_BYTES) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return encodings.decode(read_bytes(path), shown(path))
+    return decode(read_bytes(path), shown(path))
 
 
 @contextmanager

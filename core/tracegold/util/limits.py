@@ -1,4 +1,8 @@
-"""How large an input may be. Each limit is far above real use; past it, input is refused before it fills memory."""
+"""How large an input may be, and how much work can run side by side. Input past a limit is refused unread."""
+
+from __future__ import annotations
+
+import os
 
 MB = 1024 * 1024
 
@@ -16,3 +20,8 @@ ALIAS_NODES = 1_000_000
 
 GZIP_RATIO = 500
 """Decompressed bytes for each compressed byte, once more than DOCUMENT_BYTES have come out."""
+
+
+def usable_cores() -> int:
+    """Return how many cores this process may run on, which in a container can be fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

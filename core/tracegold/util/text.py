@@ -1,8 +1,10 @@
-"""Making other people's text safe to show."""
+"""Small helpers for text: making it safe to show, and matching names against globs."""
 
 from __future__ import annotations
 
+import fnmatch
 import re
+from collections.abc import Collection, Iterable
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -31,3 +33,14 @@ def slug(text: str, most: int = 60) -> str:
 def counted(number: int, noun: str) -> str:
     """Return a number with its noun, such as `1 case` or `2,000 cases`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def matches_any(name: str, patterns: Collection[str]) -> bool:
+    """Return whether a tool's name fits any of these globs. Case matters."""
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def word_pattern(words: Iterable[str]) -> re.Pattern[str]:
+    """Return a pattern for the whole words in any case. One may follow an escape such as `\\n`, as it does in JSON."""
+    spelled = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
+    return re.compile(rf"(?:(?<![^\W_])|(?<=\\[nrt]))(?:{spelled})(?![^\W_])", re.IGNORECASE)

@@ -1,15 +1,19 @@
-"""The grammar of a gate's rules."""
+"""A gate's rules, and whether a run passes them. Whatever cannot be shown to hold, fails."""
 
 from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tracegold.errors import suggest
-from tracegold_eval.plan.planning import Plan, provider_names, system_of
-from tracegold_eval.record import BASELINE_METRICS
+from tracegold.errors import nearest, suggest
+from tracegold.util.text import counted
+from tracegold_eval import scoring
+from tracegold_eval.metrics import slices_of
+from tracegold_eval.plan import Plan, awaiting_judge, provider_names, system_of
+from tracegold_eval.record import BASELINE_METRICS, CaseResult, Gate, RuleResult, RunRecord
+from tracegold_eval.scoring import metric_set_of
 
 WHOLE_DATASET_METRICS = (".support", "labels_without_cases")
 """The endings of metrics that say nothing about a part of a dataset."""
@@ -93,3 +97,128 @@ def with_implied(rules: Sequence[Rule], counts: Iterable[str]) -> list[Rule]:
 
 def depends_on_run(metric: str) -> bool:
     return metric in BASELINE_METRICS or metric.removeprefix("pass^").isdigit()
+
+
+def apply(
+    plan: Plan, record: RunRecord, rules: Sequence[Rule], others: Mapping[str, RunRecord], more: Sequence[RuleResult]
+) -> None:
+    """Fill in the record's gate and warnings. `others` are the providers that rules compare with."""
+    exemption = _why_nothing_ran(plan, record)
+    counts = ("errors", *metric_set_of(record).zero_tolerance)
+    every = with_implied(rules, (name for name in counts if record.metrics.get(name) is not None))
+    results = [_check_rule(rule, plan, record, others, exemption) for rule in every]
+    results += [*_anything_scored(plan, record, exemption), *_status_rules(plan, record), *more]
+    record.gate = Gate(all(result.passed for result in results), results)
+    if exemption:
+        record.warnings.append(f"No case was scored: {exemption}.")
+    elif not rules and plan.options.provider is None and record.cases["failed"]:
+        record.warnings.append("This suite has no `gate` rules, so a failing case stops nothing unless it is locked.")
+
+
+def _why_nothing_ran(plan: Plan, record: RunRecord) -> str | None:
+    """Return why this run may pass with no case scored: all are open, or it lacks its keys. Else None."""
+    results = record.results
+    unjudged = awaiting_judge(plan)
+    if results and all(result.status == "open" and (result.attempts or result.name in unjudged) for result in results):
+        return "every case is open"
+    if results and plan.live and plan.lacks_keys and not any(result.attempts for result in results):
+        reasons = (why for name, why in plan.skipped.items() if name in plan.skipped_for_keys)
+        return None if plan.options.no_skip else f"the suite is live, and {next(reasons, 'lacks its keys')}"
+    return None
+
+
+def _anything_scored(plan: Plan, record: RunRecord, exemption: str | None) -> list[RuleResult]:
+    found = []
+    if not exemption and not any(result.tally.get("scored") for result in record.results):
+        why = "the filters match no case" if record.filters and not record.results else None
+        why = why or (next(iter(plan.skipped.values()), None) if record.results else "the dataset is empty")
+        found.append(RuleResult("a case was scored", 0, False, why))
+    if plan.options.no_skip:
+        lacking = [result for result in record.results if result.name in plan.skipped_for_keys]
+        found.append(_none_of("no case lacks its keys", lacking, ""))
+    return found
+
+
+def _status_rules(plan: Plan, record: RunRecord) -> list[RuleResult]:
+    """Check locked and open cases. A status is about the suite's own system, not a provider with its own gate."""
+    if plan.options.provider and plan.system.gate is not None:
+        return []
+    found = []
+    if locked := [result for result in record.results if result.status == "locked"]:
+        broken = [result for result in locked if result.outcome in ("failed", "errored") or result.metadata.get("skip")]
+        found.append(_none_of("locked cases pass", broken, ""))
+    unsure = {*awaiting_judge(plan), *record.details.get("flaky_open", ())}
+    opened = [result for result in record.results if result.status == "open" and result.name not in unsure]
+    if opened and not plan.live and not plan.options.provider:
+        fixed = [
+            result
+            for result in opened
+            if result.pass_share == 1 and (result.metadata.get("semantic") or not plan.options.semantic)
+        ]
+        advice = f". Run `tracegold lock {plan.name}{' --judge' if plan.options.judge else ''}`"
+        found.append(_none_of("open cases that pass are locked", fixed, advice))
+    return found
+
+
+def _none_of(rule: str, offenders: Sequence[CaseResult], advice: str) -> RuleResult:
+    return rule_against(rule, [result.name for result in offenders], advice)
+
+
+def rule_against(rule: str, names: Sequence[str], advice: str = "", noun: str = "case") -> RuleResult:
+    """Return a rule that fails if `names` has any case, with the first few in its note."""
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    note = f"{counted(len(names), noun)}: {', '.join(names[:3])}{more}{advice}" if names else None
+    return RuleResult(rule, len(names), not names, note)
+
+
+def value_of(record: RunRecord, metric: str, slice_name: str | None) -> float | None:
+    if slice_name is None:
+        return record.metrics.get(metric)
+    if slice_name in record.slices:
+        return record.slices[slice_name].metrics.get(metric)
+    members = scoring.by_slice(record.results).get(slice_name)
+    return scoring.score(members, metric_set_of(record)).metrics.get(metric) if members else None
+
+
+def _check_rule(
+    rule: Rule, plan: Plan, record: RunRecord, others: Mapping[str, RunRecord], exemption: str | None
+) -> RuleResult:
+    if problem := _unknown_name(rule, plan, record):
+        return RuleResult(rule.text, None, False, problem)
+    value, bound, note = value_of(record, rule.metric, rule.slice), rule.number, None
+    if rule.provider:
+        bound = value_of(others[rule.provider], rule.other_metric, rule.other_slice)
+        note = None if bound is None else f"{rule.provider} has {bound:.3f}"
+    filtered = len(plan.cases) < len(plan.dataset.cases)
+    if filtered and rule.metric.endswith(WHOLE_DATASET_METRICS):
+        return RuleResult(rule.text, value, True, "does not apply: it is about the whole dataset", applies=False)
+    if value is not None and bound is not None and not (exemption and rule.metric.endswith(".support")):
+        return RuleResult(rule.text, value, rule.holds(value, bound), note)
+    if exemption:
+        return RuleResult(rule.text, None, True, f"does not apply: {exemption}", applies=False)
+    if rule.metric in BASELINE_METRICS:
+        return RuleResult(rule.text, None, False, "it needs --baseline RUN, with cases in common")
+    if rule.metric.startswith("pass^") and rule.metric not in record.metrics:
+        return RuleResult(rule.text, None, False, f"it needs --repeat {rule.metric[5:]}")
+    if rule.metric.startswith("judge_") and not plan.options.judge and value_of(record, "not_judged", rule.slice):
+        return RuleResult(rule.text, None, False, "it needs --judge, and the judge's key")
+    if filtered:
+        return RuleResult(rule.text, None, True, "does not apply: its cases were filtered out", applies=False)
+    return RuleResult(rule.text, value, False, "undefined: nothing in this run measures it")
+
+
+def _unknown_name(rule: Rule, plan: Plan, record: RunRecord) -> str | None:
+    """Describe a misspelt metric or slice. It fails on every run, so that no filter or skip can hide it."""
+    for metric in filter(None, (rule.metric, rule.other_metric)):
+        listed = metric.startswith("evaluator.") and len(plan.runnable) < len(plan.dataset.cases)
+        if metric not in record.metrics and not depends_on_run(metric) and not listed:
+            return f"there is no metric `{metric}`" + _hint(metric, list(record.metrics))
+    if rule.slice:
+        known = {name for case in plan.dataset.cases for name in slices_of(case.inputs, case.metadata)}
+        if rule.slice not in known:
+            return f"no case has {rule.slice}" + _hint(rule.slice, sorted(known))
+    return None
+
+
+def _hint(word: str, choices: Sequence[str]) -> str:
+    return f". Did you mean `{match}`?" if (match := nearest(word, choices)) else ""

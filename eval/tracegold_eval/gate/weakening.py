@@ -1,22 +1,145 @@
-"""`--base`: a change must not pass the gate by asking less of it, unless someone has said that it may."""
+"""`run --base`: a change must not pass by asking less than the base commit did, unless someone has allowed it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
-from tracegold.config.suites import SuiteConfig
-from tracegold.datasets.reader import DatasetFile, read_dataset
-from tracegold.datasets.upkeep import Replay, Upkeep, added_since, for_suite, upkeep_of
-from tracegold.project import Project
+from tracegold.config import SuiteConfig
+from tracegold.dataset_file import DatasetFile, parse_dataset, read_dataset
+from tracegold.decisions import Replay, Upkeep, added_since, for_suite, upkeep_of
+from tracegold.errors import InputError
+from tracegold.project import CONFIG_NAME, Project, parse_project
+from tracegold.services import git
+from tracegold.util import files
+from tracegold.util.files import decode
 from tracegold.util.values import digest
-from tracegold_eval.gate import dilution, losses
-from tracegold_eval.gate.demands import Demands, describe
-from tracegold_eval.gate.past import Past
-from tracegold_eval.gate.verdict import rule_against
-from tracegold_eval.plan.planning import Plan
+from tracegold_eval import scoring
+from tracegold_eval.gate import spec
+from tracegold_eval.gate.rules import WHOLE_DATASET_METRICS, Rule, rule_against, value_of
+from tracegold_eval.gate.spec import Demands, describe
+from tracegold_eval.plan import Plan
 from tracegold_eval.record import RuleResult, RunRecord, Weakening
+from tracegold_eval.scoring import metric_set_of
+
+T = TypeVar("T")
+
+
+class Past:
+    """The project at the merge base. A file that was broken there is read as it last was when it was valid."""
+
+    def __init__(self, today: Project, ref: str) -> None:
+        top = git.top_level(today.root)
+        if top is None:
+            raise InputError("--base compares with an earlier commit, and this project is not in a git repository.")
+        self._today = replace(today, root=today.root.resolve())
+        self._snapshot = git.Snapshot(top.resolve(), git.merge_base(today.root, ref))
+        self._earlier: list[git.Snapshot] = []
+
+    def _last_valid(self, path: Path, parse: Callable[[str], T]) -> T | None:
+        for number, (snapshot, data) in enumerate(self._snapshot.versions(path)):
+            with suppress(InputError):
+                found = parse(decode(data, path.name))
+                self._earlier += [snapshot] if number and snapshot.top == self._snapshot.top else []
+                return found
+        return None
+
+    def _project_at(self, path: Path) -> Project | None:
+        return self._last_valid(path, lambda text: parse_project(text, path))
+
+    @cached_property
+    def project(self) -> Project:
+        """Return the old config, wherever it was. If there was none, today's stands for it."""
+        path = self._today.root / Path(self._today.document.where).name
+        if self._snapshot.locate(path):
+            return self._project_at(path) or self._today
+        found = {each: self._project_at(each) for each in self._snapshot.named({path.name, CONFIG_NAME})}
+        moved = {each: project for each, project in found.items() if not each.exists() or each.resolve() == path}
+        name = self._today.config.project
+        alike = [project for project in (moved or found).values() if project and project.config.project == name]
+        candidates = list(moved.values()) if len(moved) == 1 else alike
+        if len(candidates) > 1 or (moved and not candidates):
+            raise InputError(
+                f"{self._today.document.where} is new since {self._snapshot.commit[:8]}, and several configs could be "
+                "its former self. Move the project in a change of its own, and keep its `project` name."
+            )
+        return next(filter(None, candidates), self._today)
+
+    def dataset(self, suite: SuiteConfig, today: DatasetFile | None) -> DatasetFile | None:
+        """Return a suite's old dataset, without the cases that were invalid. None if it had none."""
+        path = self.project.path(suite.dataset)
+
+        def parse(text: str) -> DatasetFile:
+            is_same = today and text == today.document.text and not (today.form.is_own or suite.map is not None)
+            return today if today and is_same else parse_dataset(text, path, suite, lenient=True)
+
+        found = self._last_valid(path, parse)
+        if found is None and path.exists() and git.is_ignored(self._snapshot.top, path):
+            raise InputError(f"git ignores {files.shown(path)}, so it has no past to compare with. Commit it.")
+        return found
+
+    def upkeep(self) -> list[Upkeep]:
+        """Return the upkeep that the files read so far already show."""
+        path, ledger = self.project.decisions_file, upkeep_of(self.project)
+        found = []
+        for snapshot in (self._snapshot, *self._earlier):
+            data = next(snapshot.versions(path), (None, b""))[1]
+            entries: list[Upkeep] = []
+            for line in decode(data, path.name).split("\n"):
+                with suppress(InputError):
+                    entries += [entry for _, entry in ledger.numbered(line)]
+            found.append(entries)
+        return min(found, key=len)
+
+
+def check(
+    then: Demands, now: Demands, replay: Replay, ref: str, record: RunRecord, others: Mapping[str, RunRecord]
+) -> Iterator[RuleResult]:
+    """Yield a result for each rule, unless the run scored only cases that counted at the base. Nothing is run again."""
+    rules = _rules(then, now, replay, record.provider)
+    counted = [
+        (stages[-1].case, case.name)
+        for stages, case in spec.matched_cases(then, now, replay)
+        if case and stages[-1].case.status != "open" and not stages[-1].case.metadata.get("skip")
+    ]
+    scored = {result.name for result in record.results if result.tally.get("scored")}
+    every = scored.intersection(name for _, name in counted)
+    usual = every.difference(name for old, name in counted if old.metadata.get("semantic"))
+    # `--semantic` adds cases too.
+    for names, words in {frozenset(usual): "usual cases", frozenset(every): "cases"}.items():
+        if not names or names == scored:
+            continue
+        own, theirs = _only(record, names), {provider: _only(each, names) for provider, each in others.items()}
+        for rule in rules:
+            value, bound = value_of(own, rule.metric, rule.slice), rule.number
+            if rule.provider in theirs:
+                bound = value_of(theirs[rule.provider], rule.other_metric, rule.other_slice)
+            if value is not None and bound is not None:
+                passed = rule.holds(value, bound)
+                note = None if passed else "other cases cannot make up for these. Fix them, or open them and `allow` it"
+                yield RuleResult(f"{rule.text} on the {words} of {ref}", value, passed, note)
+
+
+def _rules(then: Demands, now: Demands, replay: Replay, provider: str | None) -> list[Rule]:
+    """Return the base's rules. One that got weaker is a weakening already, so today's form of it is used."""
+    today, found = now.rules.get(provider, []), list[Rule]()
+    for rule in (spec.renamed(each, replay) for each in then.rules.get(provider, ())):
+        found += [rule] if spec.is_implied(rule, today) else spec.rules_on_same_metric(rule, today)
+    # No added case can lower a count, so a rule that one is 0 needs no second look.
+    return [
+        rule
+        for rule in dict.fromkeys(found)
+        if not rule.metric.endswith(WHOLE_DATASET_METRICS) and (rule.operator, rule.number) != ("==", 0)
+    ]
+
+
+def _only(record: RunRecord, names: frozenset[str]) -> RunRecord:
+    results = [result for result in record.results if result.name in names]
+    return replace(record, results=results, slices={}, metrics=scoring.score(results, metric_set_of(record)).metrics)
 
 
 def since(project: Project, ref: str, only: Collection[str] = (), dataset: Path | None = None) -> list[Weakening]:
@@ -86,9 +209,9 @@ def _compare(
     name: str, then: Demands, now: Demands | None, upkeep: Sequence[Upkeep], whole: bool
 ) -> Iterator[Weakening]:
     replay, allowed = Replay(upkeep, then.suite.kind), {each.was: each for each in upkeep if each.action == "allow"}
-    found = list(losses.of_suite(then, now))
+    found = list(spec.of_suite(then, now))
     if whole and now and now.suite.kind == then.suite.kind:
-        for part in (losses.of_rules, losses.of_systems, losses.of_settings, losses.of_cases):
+        for part in (spec.of_rules, spec.of_systems, spec.of_settings, spec.of_cases):
             found += part(then, now, replay)
     for loss in found:
         key = digest(loss.subject, loss.how, loss.change, length=20)
@@ -106,7 +229,7 @@ def apply(
         return []
     for name, then, now, upkeep in _pairs(plan.project, ref, [plan.name], plan.options.dataset):
         if name == plan.name and now and now.suite.kind == then.suite.kind:
-            results += dilution.check(then, now, Replay(upkeep, then.suite.kind), ref, record, others)
+            results += check(then, now, Replay(upkeep, then.suite.kind), ref, record, others)
     record.details |= {"weakenings": list(map(asdict, found))} if found else {}
     names = [
         str(each) if each.suite == record.suite else f"`{each.suite}`: {each}"

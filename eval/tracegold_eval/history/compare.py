@@ -1,21 +1,62 @@
-"""What changed between two runs, case by case."""
+"""What changed between two runs, case by case, and over a suite's saved runs."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+from tracegold.cases import Case
+from tracegold.decisions import Replay, Upkeep, added_since
 from tracegold.errors import InputError
-from tracegold.util.rates import ALPHA, mcnemar
+from tracegold.project import Project
+from tracegold.util import stats
+from tracegold.util.stats import ALPHA, mcnemar
 from tracegold.util.text import counted
-from tracegold_eval.history.pairing import pair_cases
-from tracegold_eval.metrics import scoring, stats
-from tracegold_eval.metrics.agent import MISTAKES as AGENT_MISTAKES
-from tracegold_eval.metrics.base import Measure, MetricSet
-from tracegold_eval.metrics.registry import metric_set_of
+from tracegold_eval import scoring
+from tracegold_eval.agent.metrics import MISTAKES as AGENT_MISTAKES
+from tracegold_eval.history import store
+from tracegold_eval.metrics import Measure, MetricSet
 from tracegold_eval.record import CaseResult, RunRecord
+from tracegold_eval.scoring import metric_set_of
+
+
+@dataclass
+class Paired:
+    pairs: list[tuple[CaseResult, CaseResult]] = field(default_factory=list)
+    only_before: int = 0
+    only_after: int = 0
+    edited: int = 0
+    upkeep: Counter[str] = field(default_factory=Counter)
+    """A retired or relabelled case is in no pair, and does not make the runs incomparable."""
+
+
+def pair_cases(before: RunRecord, after: RunRecord) -> Paired:
+    entries = ([Upkeep(**each) for each in record.details.get("upkeep", ())] for record in (before, after))
+    replay, found = Replay(added_since(next(entries), next(entries)), after.kind), Paired()
+    left = {result.name: result for result in after.results if result.attempts}
+    for old in (result for result in before.results if result.attempts):
+        stages = replay.stages(Case(old.name, old.inputs, old.expected_output))
+        new = next((left.pop(each.case.name) for each in stages if each.case.name in left), None)
+        content = new and (new.inputs, new.expected_output)
+        stage = next((each for each in stages if (each.case.inputs, each.case.expected_output) == content), None)
+        if new is None and stages[0].step("retire"):
+            found.upkeep["retired"] += 1
+        elif new is None:
+            found.only_before += 1
+        elif stage is None:
+            found.edited += 1
+        elif stage.step("relabel"):
+            found.upkeep["relabelled"] += 1
+        else:
+            found.pairs.append((old, new))
+            found.upkeep.update(["renamed"] * (new.name != old.name))
+    found.only_after = len(left)
+    return found
+
 
 _MISTAKES = [
     "false_positives",
@@ -219,3 +260,62 @@ def _direction(changes: dict[str, Change], fixed: int, broken: int) -> str:
     if fixed != broken:
         return f"{'more' if fixed > broken else 'fewer'} cases pass ({fixed - broken:+d})".replace("-", "−")
     return "as many cases were fixed as broke" if fixed else "no case changed its outcome"
+
+
+@dataclass
+class Run:
+    record: RunRecord
+    """Without its cases, unless it is one of the last two."""
+    statuses: Counter[str]
+    changed: list[str]
+    """What is other than in the run before: `dataset`, or a version such as `model` or `prompt`."""
+    change: Comparison | None
+
+    @property
+    def move(self) -> str | None:
+        """Return `gain` or `drop`, if the cases that both runs scored moved by more than noise."""
+        if self.change is None or self.change.p_value >= ALPHA:
+            return None
+        return "drop" if self.change.significant_drop else "gain"
+
+    def summary(self) -> dict[str, Any]:
+        change = self.change
+        return {
+            **{key: getattr(self.record, key) for key in ("id", "started", "cases", "metrics")},
+            "passed": self.record.gate.passed,
+            "open": self.statuses["open"],
+            "locked": self.statuses["locked"],
+            "changed": self.changed,
+            "fixed": change and len(change.fixed),
+            "broken": change and len(change.broken),
+            "p_value": change and change.p_value,
+            "move": self.move,
+        }
+
+
+def _changed_versions(before: RunRecord, after: RunRecord) -> list[str]:
+    old, new = ({"dataset": each.dataset.get("digest"), **each.versions} for each in (before, after))
+    return [key for key in old | new if key != "git" and old.get(key) != new.get(key)]
+
+
+def trends(project: Project, suite: str | None, provider: str | None, limit: int) -> list[list[Run]]:
+    """Return the last runs of each suite and provider, oldest first, without filtered or empty ones."""
+    found: dict[tuple[str, str], list[RunRecord]] = defaultdict(list)
+    for record in store.history(project, suite):
+        is_whole = not record.filters and record.cases["skipped"] < record.cases["total"]
+        if is_whole and provider in (None, record.provider):
+            found[record.suite, record.provider or ""].append(record)
+    return list(filter(None, (_runs(found[key][: limit or None][::-1]) for key in sorted(found))))
+
+
+def _runs(listed: Sequence[RunRecord]) -> list[Run]:
+    runs: list[Run] = []
+    for each in listed:
+        with suppress(InputError):  # a damaged record is passed over, as `runs` does
+            record, before = store.read(Path(each.path or "")), runs[-1].record if runs else None
+            change = compare_runs(before, record, intervals=False) if before and before.kind == record.kind else None
+            statuses = Counter(result.status for result in record.results)
+            runs.append(Run(record, statuses, _changed_versions(before, record) if before else [], change))
+            for old in runs[-3:-2]:
+                old.record = replace(old.record, results=[])
+    return runs

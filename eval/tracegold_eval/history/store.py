@@ -1,11 +1,12 @@
-"""Saving run records under `.tracegold/runs/`, and finding them again."""
+"""Saves run records under `.tracegold/runs/`, finds them again, and exports them without the run's own text."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -17,10 +18,60 @@ from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import files, limits
 from tracegold.util.secrets import may_hold_secrets, scrubbed
-from tracegold_eval.history.redaction import redacted
-from tracegold_eval.metrics import scoring
-from tracegold_eval.metrics.registry import metric_set_of
-from tracegold_eval.record import BASELINE_METRICS, FORMAT, OUTCOMES, RunRecord
+from tracegold_eval import scoring
+from tracegold_eval.record import BASELINE_METRICS, FORMAT, OUTCOMES, Attempt, Check, Gate, RunRecord
+from tracegold_eval.scoring import metric_set_of
+
+_KEPT_DETAILS = ("upkeep", "human_ceiling")
+
+
+def redacted(record: RunRecord, categories: Collection[str]) -> RunRecord:
+    """Return the record without prompts, answers, tool calls, errors and reasons. It scores and compares as before.
+
+    The cases stay, since they are in git. An answer keeps only labels and `categories` that the config or a case has.
+    """
+    kind = metric_set_of(record)
+    known = {*categories, *(name for it in record.results for name in (it.expected_output or {}).get("categories", ()))}
+    results = [replace(it, attempts=[_attempt(record, each, known) for each in it.attempts]) for it in record.results]
+    for result in results:  # a tally's keys hold the answered labels
+        result.tally = scoring.tally(result, kind, in_rates=result.status != "open") if result.attempts else {}
+    kept = {key: value for key, value in record.details.items() if key in _KEPT_DETAILS}
+    return replace(
+        record,
+        results=results,
+        details=scoring.score(results, kind).details | kept,
+        slices=scoring.score_slices(results, kind),
+        gate=Gate(record.gate.passed, [replace(rule, note=None) for rule in record.gate.rules]),
+        warnings=[],
+        path=None,
+    )
+
+
+def _attempt(record: RunRecord, attempt: Attempt, categories: Collection[str]) -> Attempt:
+    scores = {name: check for name, check in attempt.checks.items() if not isinstance(check.value, str)}
+    return replace(
+        attempt,
+        output=_labels(record, attempt.output, categories) if attempt.output else None,
+        error=attempt.error and "errored",
+        checks={name: Check(check.value, evaluator=check.evaluator) for name, check in scores.items()},
+        spans=[],
+        judge_spans=[],
+    )
+
+
+def _labels(record: RunRecord, output: Any, categories: Collection[str]) -> dict[str, Any] | None:
+    if record.kind == "routing":
+        known = [name for name in output["categories"] if name in categories]
+        unknown = len(output["categories"]) - len(known)
+        return {"categories": [*known, *(f"(unknown {n + 1})" if n else "(unknown)" for n in range(unknown))]}
+    if record.kind == "classification":
+        labels = {
+            name: output[name] if output[name] in (None, *dimension["labels"]) else "(invalid)"
+            for name, dimension in record.settings["dimensions"].items()
+        }
+        return {"confidence": output.get("confidence"), "invalid": output.get("invalid") is True, **labels}
+    return None
+
 
 _RECORD_BYTES = 2048 * limits.MB
 

@@ -14,13 +14,14 @@ from langfuse.api import CreateScoreRequest, DatasetStatus, NotFoundError, Score
 from langfuse.api.core import RequestOptions
 
 from tracegold.errors import ServiceError
-from tracegold.services import web
+from tracegold.services import http
 from tracegold.services.platforms import EXPERIMENT_ENVIRONMENT
 from tracegold.util.values import digest
-from tracegold_eval.mirrors import otlp, usage
+from tracegold_eval import tracing
+from tracegold_eval.mirrors import otlp
+from tracegold_eval.mirrors.otlp import counted_once
 from tracegold_eval.mirrors.receipt import Receipt
 from tracegold_eval.record import Attempt, CaseResult, RunRecord, Span
-from tracegold_eval.runtime import tracing
 
 _ONCE: RequestOptions = {"max_retries": 0}  # the HTTP client has retried already
 _SCORES_AT_ONCE = 100
@@ -46,7 +47,7 @@ class LangfuseMirror:
     name, flag = "Langfuse", "--langfuse"
 
     def __init__(self, state_folder: Path) -> None:
-        self._client, self._state_folder = web.Langfuse(), state_folder
+        self._client, self._state_folder = http.Langfuse(), state_folder
         self._client.check_version()
 
     def send(self, record: RunRecord) -> str:
@@ -159,7 +160,7 @@ def _spans(record: RunRecord, dataset_id: str) -> Iterator[otlp.Traced]:
             Span(root, None, result.name, "tracegold", attempt.start, otlp.end_of(attempt), attributes, attempt.error),
         )
         priced = {span.id: span.attributes.get("operation.cost") for span in tracing.model_calls(attempt.spans)}
-        for span in otlp.under(root, usage.counted_once(attempt.spans, {"langfuse.observation.type": "span"})):
+        for span in otlp.under(root, counted_once(attempt.spans, {"langfuse.observation.type": "span"})):
             yield trace, replace(span, attributes=span.attributes | shared | _cost(priced.get(span.id)))
 
 

@@ -16,13 +16,14 @@ from typing import Any
 from urllib.parse import quote
 
 from tracegold.errors import InputError, ServiceError
-from tracegold.services import web
+from tracegold.services import http
 from tracegold.services.platforms import EXPERIMENT_ENVIRONMENT
 from tracegold.util.values import digest
-from tracegold_eval.mirrors import otlp, usage
+from tracegold_eval import tracing
+from tracegold_eval.mirrors import otlp
+from tracegold_eval.mirrors.otlp import counted_once, logfire_metrics
 from tracegold_eval.mirrors.receipt import Receipt
 from tracegold_eval.record import Attempt, CaseResult, Check, RunRecord, Span
-from tracegold_eval.runtime import tracing
 
 _OLDEST = 23 * 3600 * 10**9
 """Nanoseconds. Logfire accepts a span over 24 hours old, and then drops it."""
@@ -35,14 +36,14 @@ class LogfireMirror:
         self._token = os.environ.get("LOGFIRE_TOKEN", "").strip()
         if not self._token:
             raise InputError("Logfire needs a write token. Set LOGFIRE_TOKEN.")
-        self._url = web.logfire_url(self._token)
+        self._url = http.logfire_url(self._token)
         self._state_folder = state_folder
 
     def send(self, record: RunRecord) -> str:
         """Send what has not been sent, and return a link."""
         bodies, receipt = _bodies(record, 0), None
         try:
-            with web.RetryingClient("Logfire", headers={"Authorization": self._token}) as client:
+            with http.RetryingClient("Logfire", headers={"Authorization": self._token}) as client:
                 project_url = self._project_url(client)
                 receipt = Receipt(self._state_folder, record.id, project_url)
                 age = time.time_ns() - otlp.nanoseconds(record)
@@ -65,7 +66,7 @@ class LogfireMirror:
             else link
         )
 
-    def _project_url(self, client: web.RetryingClient) -> str:
+    def _project_url(self, client: http.RetryingClient) -> str:
         response = client.get(f"{self._url}/v1/info")
         try:
             return str(response.json()["project_url"]).rstrip("/")
@@ -165,12 +166,12 @@ def _case_spans(record: RunRecord, parent: str, result: CaseResult, number: int,
     yield _span(
         task, case, "execute {task}", (attempt.start, otlp.end_of(attempt)), {"task": record.title}, attempt.error
     )
-    yield from otlp.under(task, usage.counted_once(attempt.spans, {}))
+    yield from otlp.under(task, counted_once(attempt.spans, {}))
     if attempt.judge_spans:
         yield _span(
             judge, case, "evaluator: {evaluator_name}", (otlp.end_of(attempt), end), {"evaluator_name": "RubricJudge"}
         )
-        yield from otlp.under(judge, usage.counted_once(attempt.judge_spans, {}))
+        yield from otlp.under(judge, counted_once(attempt.judge_spans, {}))
 
 
 def _averages(record: RunRecord) -> dict[str, Any]:
@@ -240,5 +241,5 @@ def _with_totals(span: Span, attempts: Sequence[Attempt]) -> Span:
     """The totals are the task's, as in the record. A judge's spending stays on the judge's own spans."""
     calls = [tracing.model_calls(attempt.spans) for attempt in attempts]
     own_cost = sum(attempt.cost_usd or 0 for attempt, made in zip(attempts, calls, strict=True) if not made)
-    span.attributes["logfire.metrics"] = usage.logfire_metrics((each for made in calls for each in made), own_cost)
+    span.attributes["logfire.metrics"] = logfire_metrics((each for made in calls for each in made), own_cost)
     return span

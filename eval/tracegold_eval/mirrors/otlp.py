@@ -1,4 +1,4 @@
-"""Spans as OTLP requests, sent so that every refusal is noticed.
+"""Sends spans as OTLP requests, so that every refusal is noticed, and cost adds up to the record's total.
 
 OpenTelemetry encodes them. Its exporters are not used: they drop spans when their queue is full, and report success
 after a 401.
@@ -7,7 +7,8 @@ after a 401.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
@@ -23,8 +24,9 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from tracegold.errors import ServiceError
-from tracegold.services.web import RetryingClient
+from tracegold.services.http import RetryingClient
 from tracegold.util.values import digest
+from tracegold_eval import tracing
 from tracegold_eval.record import Attempt, CaseResult, RunRecord, Span
 
 _scope = cache(InstrumentationScope)
@@ -129,3 +131,43 @@ def _rejected(response: httpx.Response) -> int:
         return service.ExportTraceServiceResponse.FromString(response.content).partial_success.rejected_spans
     except (ValueError, AttributeError, DecodeError):
         return 0
+
+
+_SPENDING = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "llm.cost.", "operation.cost", "logfire.metrics")
+
+
+def counted_once(spans: Sequence[Span], repeat_mark: dict[str, Any]) -> list[Span]:
+    """Where a provider's SDK traced a request again, take the spending off that span, and give it `repeat_mark`."""
+    by_id, calls = {span.id: span for span in spans}, tracing.model_calls(spans)
+    above = {call.id: tracing.ancestors(call, by_id) for call in calls}
+    copies = []
+    for span in by_id.values():
+        attributes = span.attributes
+        if not above.keys().isdisjoint(tracing.ancestors(span, by_id)):
+            attributes = {key: it for key, it in attributes.items() if not key.startswith(_SPENDING)} | repeat_mark
+        elif "logfire.metrics" in attributes:
+            within = (call for call in calls if span.id in (call.id, *above[call.id]))
+            attributes = attributes | {"logfire.metrics": logfire_metrics(within)}
+        copies.append(replace(span, attributes=attributes))
+    return copies
+
+
+def logfire_metrics(calls: Iterable[Span], own_cost: float = 0) -> str | None:
+    """Return the totals that Logfire's SDK keeps on each span for those under it. `own_cost` is a task's own report."""
+    sums: dict[str, Counter[tuple[tuple[str, Any], ...]]] = {
+        "operation.cost": Counter(),
+        "gen_ai.client.token.usage": Counter(),
+    }
+    sums["operation.cost"][()] += own_cost  # type: ignore[assignment]
+    for call in calls:
+        names = ("gen_ai.provider.name", "gen_ai.system", "gen_ai.request.model", "gen_ai.response.model")
+        model = tuple((name, str(call.attributes[name])) for name in names if name in call.attributes)
+        sums["operation.cost"][model] += call.attributes.get("operation.cost") or 0
+        for side, tokens in tracing.tokens_by_side(call).items():
+            sums["gen_ai.client.token.usage"][(*model, ("gen_ai.token.type", side))] += tokens
+    metrics = {
+        name: {"details": [{"attributes": dict(key), "total": n} for key, n in (+each).items()], "total": each.total()}
+        for name, each in sums.items()
+        if each.total()
+    }
+    return as_json(metrics) if metrics else None

@@ -1,4 +1,4 @@
-"""The sections of a report on one run, or on several side by side."""
+"""The sections of a report on one run, on several side by side, or on a comparison."""
 
 from __future__ import annotations
 
@@ -6,12 +6,37 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tracegold.datasets.cases import main_text
-from tracegold.util.sections import Section
+from tracegold.cases import main_text
+from tracegold.render.sections import Section, Tone
+from tracegold.util.stats import ALPHA, wilson
 from tracegold.util.text import counted, one_line
-from tracegold_eval.metrics.registry import metric_set_of
+from tracegold_eval.history.compare import Change, Comparison, compare_to_first, pair_cases
 from tracegold_eval.record import OUTCOMES, CaseResult, RunRecord
-from tracegold_eval.reports.figures import figure, interval, with_size
+from tracegold_eval.scoring import metric_set_of
+
+UNDEFINED = "–"
+
+
+def figure(name: str, value: float | None, signed: bool = False) -> str:
+    if value is None:
+        return UNDEFINED
+    sign = "+" if signed else ""
+    if name.endswith("_usd"):
+        return f"{value:{sign}.4f}" if abs(value) >= 0.01 or not value else f"{value:{sign}.6f}"
+    if name == "latency_ms":
+        return f"{value:{sign},.1f}"
+    return f"{value:{sign},}" if isinstance(value, int) else f"{value:{sign}.3f}"
+
+
+def interval(value: float | None, n: float | None) -> str:
+    return "{:.2f}–{:.2f}".format(*wilson(value, n)) if value is not None and n else ""
+
+
+def with_size(name: str, metrics: Mapping[str, float | None], sizes: Mapping[str, float]) -> str:
+    """Format a metric for one cell. A rate also gets its n and its Wilson interval."""
+    value, n = metrics.get(name), sizes.get(name)
+    return f"{figure(name, value)} (n={n:g}, {interval(value, n)})" if value is not None and n else figure(name, value)
+
 
 _PER_CLASS = ("precision", "recall", "f1", "support")
 _OPEN, _OPEN_SHOWN = "Open (known failures, left out of the rates)", 5
@@ -291,3 +316,78 @@ def side_by_side(records: Sequence[RunRecord], names: Sequence[str]) -> Section:
         ]
     )
     return Section(f"{records[0].suite}, side by side", columns=["", *names], rows=rows)
+
+
+def _reading(change: Comparison) -> str:
+    if change.p_value < ALPHA:
+        return f"a significant {'drop' if change.significant_drop else 'gain'}"
+    return "not significant"
+
+
+def _power(change: Comparison) -> str:
+    if change.detectable_drop is None:
+        return f"With {counted(change.shared, 'case')}, no drop could be significant."
+    cases = round(change.detectable_drop * change.shared)
+    return f"The smallest drop that these cases could show is {change.detectable_drop:.1%} ({counted(cases, 'case')})."
+
+
+def _row(name: str, change: Change) -> list[str]:
+    before, after = change.before, change.after
+    delta = None if before is None or after is None else after - before
+    interval = " to ".join(figure(name, end, signed=True) for end in change.interval or ())
+    return [name, figure(name, before), figure(name, after), figure(name, delta, signed=True), interval]
+
+
+def two_runs(change: Comparison, before: RunRecord, after: RunRecord) -> list[Section]:
+    tone: Tone = "bad" if change.significant_drop else "plain"
+    lines = [f"{change.before} → {change.after}", *(f"Changed {each}" for each in change.changed)]
+    if change.shared:
+        lines += [
+            f"{change.direction[0].upper()}{change.direction[1:]}.",
+            f"{len(change.fixed)} fixed and {len(change.broken)} broken of {change.shared}: "
+            f"{_reading(change)} (exact McNemar p = {change.p_value:.3g}).",
+            _power(change),
+        ]
+    shown = [name for name in change.metrics if any(is_worth_showing(run, name) for run in (before, after))]
+    old = {later.name: earlier for earlier, later in pair_cases(before, after).pairs}
+    new = {result.name: result for result in after.results}
+    caveat = (
+        [*change.differences, f"Only the {counted(change.shared, 'shared case')} are compared."]
+        if change.differences
+        else []
+    )
+    sections = [
+        Section(f"{after.title}: what changed", lines, tone=tone),
+        Section("These runs are not comparable", caveat, tone="warning"),
+        Section(
+            "Metrics, over the shared cases",
+            columns=["Metric", "Before", "After", "Change", "95% interval"],
+            rows=[_row(name, change.metrics[name]) for name in shown],
+        ),
+        Section(
+            "Broken", columns=["Case", "Now"], rows=[[name, one_line(new[name].why(), 200)] for name in change.broken]
+        ),
+        Section(
+            "Fixed",
+            columns=["Case", "Before"],
+            rows=[[name, one_line(old[name].why(), 200)] for name in change.fixed],
+            folded=True,
+        ),
+    ]
+    return [section for section in sections if section.rows or section.lines]
+
+
+def many_runs(records: Sequence[RunRecord]) -> list[Section]:
+    """Build one table that compares each run with the first."""
+    records, changes = compare_to_first(records)
+    table = side_by_side(records, [f"Run {number}" for number in range(1, len(records) + 1)])
+    table.rows += [
+        ["fixed", "", *(str(len(change.fixed)) for change in changes)],
+        ["broken", "", *(str(len(change.broken)) for change in changes)],
+        ["McNemar p", "", *(f"{change.p_value:.3g}" for change in changes)],
+    ]
+    table.lines = [f"Over the {counted(changes[0].shared, 'case')} that every run scored.", f"Run 1: {records[0].id}"]
+    for number, change in enumerate(changes, 2):
+        caveats = [f"not comparable ({'; '.join(change.differences)})"] if change.differences else []
+        table.lines.append(f"Run {number}: " + "; ".join([change.after, change.direction, *change.changed, *caveats]))
+    return [table]

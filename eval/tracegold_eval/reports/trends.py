@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from tracegold.pages import rendering
-from tracegold.pages.charts import Plot, Point, Tile
-from tracegold.util.rates import wilson
-from tracegold.util.sections import Section, Tone
+from tracegold.render import html
+from tracegold.render.charts import Plot, Point, Tile
+from tracegold.render.sections import Section, Tone
+from tracegold.util.stats import wilson
 from tracegold.util.text import counted
-from tracegold_eval.history.trend import Run
-from tracegold_eval.metrics.registry import metric_set_of
-from tracegold_eval.reports import changes
-from tracegold_eval.reports.figures import figure
+from tracegold_eval.history.compare import Run
+from tracegold_eval.reports import scorecard
+from tracegold_eval.reports.scorecard import figure
+from tracegold_eval.scoring import metric_set_of
 
 _TONES: dict[str | None, Tone] = {"gain": "good", "drop": "bad", None: "plain"}
 _BLOCKS = "▁▂▃▄▅▆▇█"
@@ -57,7 +57,7 @@ def table(runs: Sequence[Run]) -> Section:
 
 def last_change(runs: Sequence[Run]) -> list[Section]:
     last = runs[-1]
-    return changes.two_runs(last.change, runs[-2].record, last.record) if last.change else []
+    return scorecard.two_runs(last.change, runs[-2].record, last.record) if last.change else []
 
 
 def _plots(runs: Sequence[Run]) -> Iterator[Plot]:
@@ -133,4 +133,4 @@ def trend_page(project: str, found: Sequence[Sequence[Run]]) -> str:
         for runs in found
     ]
     head = Section(title, tone="bad" if dropped else "plain")
-    return rendering.render("tracegold_eval.reports", "trend.html", head=head, project=project, suites=suites)
+    return html.render("tracegold_eval.reports", "trend.html", head=head, project=project, suites=suites)

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tracegold.datasets.cases import Case, main_text
-from tracegold.datasets.upkeep import Upkeep
+from tracegold.cases import Case, main_text
+from tracegold.decisions import Upkeep
 from tracegold.project import Project
-from tracegold.util.sections import Section
+from tracegold.render.sections import Section
 from tracegold.util.text import counted, one_line
-from tracegold_miner.report.overview import to_commit
-from tracegold_miner.review.wording import expectation
+from tracegold_miner.report.terminal import to_commit
+from tracegold_miner.report.wording import expectation
 
 if TYPE_CHECKING:
-    from tracegold_miner.causes.gaps import Gap
-    from tracegold_miner.curation.upkeep import Keeper
-    from tracegold_miner.health.examining import Health
+    from tracegold_miner.datasets.health import Health
+    from tracegold_miner.datasets.upkeep import Keeper
+    from tracegold_miner.grouping.topics import Gap
 
 _CONCERNS = {
     "unknown_name": (

@@ -8,22 +8,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tracegold.datasets.cases import main_text
-from tracegold.pages import rendering
-from tracegold.pages.charts import Bar, Bars, Chart, HeatMap, Plot, Point, Tile
-from tracegold.pages.steps import Line, line_of
-from tracegold.util.rates import wilson
-from tracegold.util.sections import Section, Tone
+from tracegold.cases import main_text
+from tracegold.render import html
+from tracegold.render.charts import Bar, Bars, Chart, HeatMap, Plot, Point, Tile
+from tracegold.render.html import Line, line_of
+from tracegold.render.sections import Section, Tone
+from tracegold.util.stats import wilson
 from tracegold.util.text import counted, one_line
-from tracegold_miner.curation.editing import history_of
-from tracegold_miner.model.aftermath import Aftermath, State
-from tracegold_miner.model.draft import NO_TOOL, Draft
-from tracegold_miner.model.group import Group
-from tracegold_miner.model.trend import Movement, Period, Trend
-from tracegold_miner.pipeline.illustrations import MOST_CAUSES, Illustrations
-from tracegold_miner.pipeline.mining import Mined
-from tracegold_miner.report import aftermath, overview
-from tracegold_miner.review.wording import expectation, fix_action, fix_rows
+from tracegold_miner.causes import Aftermath, Group, Movement, Period, State, Trend
+from tracegold_miner.drafts.draft import NO_TOOL, Draft
+from tracegold_miner.mine import Mined
+from tracegold_miner.report import terminal
+from tracegold_miner.report.findings import MOST_CAUSES, Illustrations
+from tracegold_miner.report.wording import expectation, fix_action, fix_rows
+from tracegold_miner.review.edits import history_of
 
 _TONES: dict[str, Tone] = {"new": "bad", "back": "bad", "growing": "bad", "falling": "good", "stopped": "good"}
 _CONFUSED = {
@@ -188,8 +186,8 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
         if flagged
         else f"Nothing flagged in {counted(mined.read, 'row')}"
     )
-    tables = [overview.counts(mined)] if counts_only else overview.mining(mined)
-    return rendering.render(
+    tables = [terminal.counts(mined)] if counts_only else terminal.mining(mined)
+    return html.render(
         "tracegold_miner.report",
         "mining.html",
         head=Section(title),
@@ -205,7 +203,7 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
         sections=tables,
         fix_action=fix_action,
         fix_rows=fix_rows,
-        evidence=aftermath.evidence,
+        evidence=terminal.evidence,
     )
 
 

@@ -9,16 +9,15 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from tracegold.assessment.worth import Weakness
-from tracegold.datasets.cases import main_text
-from tracegold.trajectories.trajectory import describe_call
-from tracegold.util.text import one_line, printable
+from tracegold.agent.expectations import Weakness
+from tracegold.agent.trajectory import describe_call
+from tracegold.cases import main_text
+from tracegold.util.text import one_line, printable, word_pattern
 from tracegold.util.values import as_text
-from tracegold_miner.curation import hiding
-from tracegold_miner.curation.editing import history_of
-from tracegold_miner.model.draft import NO_TOOL, Draft
-from tracegold_miner.model.scoring import Score
-from tracegold_miner.review.wording import expectation, fix_action, fix_rows
+from tracegold_miner.drafts.draft import NO_TOOL, Draft, Score
+from tracegold_miner.report.wording import expectation, fix_action, fix_rows
+from tracegold_miner.review import edits
+from tracegold_miner.review.edits import history_of
 from tracegold_miner.sanitise import stand_ins
 
 Line = tuple[str, Text]
@@ -128,7 +127,7 @@ def _evidence(draft: Draft) -> Iterator[Line]:
 
 def with_rare_marked(draft: Draft, lines: Iterable[Line]) -> Iterator[Line]:
     """Yield the lines with the draft's rare words highlighted."""
-    pattern = hiding.word_pattern(draft.rare)
+    pattern = word_pattern(draft.rare)
     for name, text in lines:
         text.highlight_regex(pattern, RARE)
         yield name, text
@@ -136,13 +135,13 @@ def with_rare_marked(draft: Draft, lines: Iterable[Line]) -> Iterator[Line]:
 
 def numbered_words(draft: Draft) -> dict[str, str]:
     """Return the word that each digit key replaces: the rare words first, and then the common values."""
-    words = dict.fromkeys([*hiding.rare_words(draft), *hiding.common_values(draft)])
+    words = dict.fromkeys([*edits.rare_words(draft), *edits.common_values(draft)])
     return dict(zip("123456789", words, strict=False))
 
 
 def _left_in(draft: Draft) -> Iterator[Line]:
     keys = {word: f"{key} " for key, word in numbered_words(draft).items()}
-    for name, words in (("Rare in log", hiding.rare_words(draft)), ("Common in log", hiding.common_values(draft))):
+    for name, words in (("Rare in log", edits.rare_words(draft)), ("Common in log", edits.common_values(draft))):
         shown = (Text.assemble((keys.get(word, ""), "bold yellow"), plain(word)) for word in words)
         yield from [(name, Text("  ").join(shown))] if words else []
     if keys:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from rich.console import RenderableType
@@ -14,11 +14,14 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static, TextArea
 
+from tracegold.cases import main_text
 from tracegold.project import Project
-from tracegold.util.text import one_line, printable
-from tracegold_miner.curation.editing import Message
-from tracegold_miner.curation.expectations import name_of
-from tracegold_miner.review.cards import plain
+from tracegold.util.text import counted, one_line, printable
+from tracegold_miner.drafts.draft import Draft
+from tracegold_miner.report.wording import expectation
+from tracegold_miner.review import cards
+from tracegold_miner.review.cards import Line, marked, plain, with_rare_marked
+from tracegold_miner.review.edits import Message, name_of
 
 T = TypeVar("T")
 CSS = """
@@ -226,3 +229,59 @@ def ask_labels(
         push(app, picker, lambda picked: ask({**labels, name: picked[0]}))
 
     ask({})
+
+
+class Confirm(Dialog[bool]):
+    """Shows cases in full. Only `y` confirms, so that a second `a` or a stray Enter does not."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)"), Binding("n", "dismiss(None)")]
+
+    def __init__(self, drafts: Sequence[Draft]) -> None:
+        super().__init__(f"Read {counted(len(drafts), 'draft')}. Is nothing personal left?", "y accepts, esc cancels")
+        self._drafts = drafts
+
+    def content(self) -> ComposeResult:
+        yield VerticalScroll(Static(cards.grid([line for draft in self._drafts for line in _in_full(draft)])))
+
+
+def _in_full(draft: Draft) -> Iterator[Line]:
+    inputs, proposed = draft.case.inputs, cards.marked(expectation(draft.case.expected_output))
+    yield from cards.uncovered_lines(draft)
+    yield from cards.with_rare_marked(
+        draft, [*cards.input_lines(inputs), *cards.setting_lines(inputs), ("Proposed", proposed)]
+    )
+    yield "", Text()
+
+
+def confirm(app: App[Any], drafts: Sequence[Draft], then: Callable[[], None]) -> None:
+    """Go on at once if detectors covered every draft. Otherwise show the others, and go on if the reviewer confirms."""
+    if unread := [draft for draft in drafts if draft.uncovered]:
+        push(app, Confirm(unread), lambda _: then())
+    else:
+        then()
+
+
+def first_offer(guards: Sequence[Draft], preferred: str | None) -> list[Draft]:
+    """Return the guards of one trigger: that of the fault group `preferred` if it has any, or else the first's."""
+    first = next((each for each in guards if each.group.fault == preferred), guards[0] if guards else None)
+    return [each for each in guards if first and each.group.key == first.group.key]
+
+
+def _line(guard: Draft) -> Text:
+    said = marked(main_text(guard.case.inputs), guard.group.trigger)
+    ((_, said),) = with_rare_marked(guard, [("", said)])
+    context = guard.case.inputs.get("context")
+    after = f"  after {', '.join(map(str, context))}" if context else ""
+    return said + plain(f"{after}  ⇒ {expectation(guard.case.expected_output)}", "dim")
+
+
+def offer_panel(guards: Sequence[Draft]) -> Text:
+    """Draw one trigger's guards, each in full."""
+    keys = keys_line(("g", "adds these guards"), ("n", "declines them"), ("G", "picks some"))
+    return Text("\n").join([plain(f"Guard {guards[0].group.description}?", "bold"), *map(_line, guards), keys])
+
+
+def ask_which(app: App[Any], guards: Sequence[Draft], done: Callable[[list[Draft]], None]) -> None:
+    by_line = {_line(guard).plain: guard for guard in guards}
+    picker = Pick("Add which guards?", list(by_line), list(by_line), several=True)
+    push(app, picker, lambda picked: done([by_line[line] for line in picked]))

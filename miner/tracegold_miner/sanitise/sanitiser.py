@@ -1,4 +1,4 @@
-"""Sanitise a whole value, such as a case, so that one person gets one stand-in throughout."""
+"""Sanitises a whole value, such as a case, so that one person gets one stand-in throughout."""
 
 from __future__ import annotations
 
@@ -6,21 +6,22 @@ import copy
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tracegold.cases import main_text
 from tracegold.project import Project
 from tracegold.util.values import KeyPath, digest
-from tracegold_miner.language import lexicon
-from tracegold_miner.language.vocabulary import folded, is_ordinary
-from tracegold_miner.sanitise import shapes, stand_ins
-from tracegold_miner.sanitise.detection import Detection, phrase_pattern
-from tracegold_miner.sanitise.detectors import keys
-from tracegold_miner.sanitise.repeats import RepeatFinder
-from tracegold_miner.sanitise.shapes import KEY, SYNTAX, Piece, Visit
+from tracegold_miner.sanitise import stand_ins, walk
+from tracegold_miner.sanitise.by_key import AMOUNT, MEASURE, THING, is_personal, kind_of_key, value_spans
+from tracegold_miner.sanitise.detectors import Detection, phrase_pattern
+from tracegold_miner.sanitise.known_values import RepeatFinder
 from tracegold_miner.sanitise.spans import Guess, Span, merge_spans
 from tracegold_miner.sanitise.stand_ins import StandIns
+from tracegold_miner.sanitise.walk import KEY, SYNTAX, Piece, Visit
+from tracegold_miner.text import words
+from tracegold_miner.text.words import folded, is_ordinary
 
 _IDENTIFIER = re.compile(r"\$?[a-z][a-z0-9]*(?:[A-Z_][a-z0-9]*)*")
 _RUN_ON = ("url", "phone", "address", "card", "secret")
@@ -51,7 +52,7 @@ class Marked:
     def spans_in(self, text: str) -> list[Span]:
         """Return the spans of one of the value's texts. Inside an encoded field, a span covers the whole field."""
         found = []
-        for visit in shapes.visits(text):
+        for visit in walk.visits(text):
             for span in self.spans.get(visit.piece, ()):
                 start, end = span.start, span.end
                 for outer, field in reversed(visit.within):
@@ -68,7 +69,7 @@ class Marked:
                 done = span.end
             return "".join([*parts, text[done:]])
 
-        return shapes.rewritten(value, rewrite)
+        return walk.rewritten(value, rewrite)
 
     def with_blanks(self, part: Any) -> Any:
         """Return some part of the value, with its personal data and all its digits blanked."""
@@ -125,12 +126,11 @@ class Sanitiser:
         wanted = list(dict.fromkeys(visit.piece for visit in visits if visit.piece[0] not in self.trusted))
         small = {visit.piece for visit in visits if not visit.is_bulk}
         by_key = {
-            (text, kind): [] if self.detection.is_allowed(text) else keys.value_spans(text, kind)
-            for text, kind in wanted
+            (text, kind): [] if self.detection.is_allowed(text) else value_spans(text, kind) for text, kind in wanted
         }
         batches: dict[tuple[bool, bool], list[Piece]] = defaultdict(list)
         for piece in wanted:
-            is_named_thing = piece[1] == keys.THING and piece not in small and piece[0].count(" ") < 3
+            is_named_thing = piece[1] == THING and piece not in small and piece[0].count(" ") < 3
             is_prose = names and self._needs_names(piece) and not (is_named_thing or _covers(by_key[piece], piece[0]))
             batches[is_prose, is_prose and piece not in small].append(piece)
         around = self._found_in_whole_texts(visits)
@@ -147,21 +147,21 @@ class Sanitiser:
         text, kind = piece
         if any(span.kind != "person" and type(span) is Span and _covers([span], text) for span in detected):
             by_key = []
-        elif by_key and keys.is_personal(kind):
+        elif by_key and is_personal(kind):
             detected = [span for span in detected if span.kind != "person" and type(span) is Span]
 
         def is_explained(guess: Span) -> bool:
             value = text[guess.start : guess.end]
-            if kind in (keys.AMOUNT, keys.MEASURE) and re.fullmatch(r"[\d\W]+", text):
+            if kind in (AMOUNT, MEASURE) and re.fullmatch(r"[\d\W]+", text):
                 return True
-            names_a_thing = kind == keys.THING or (kind == KEY and lexicon.is_word(value.lower()))
+            names_a_thing = kind == THING or (kind == KEY and words.is_word(value.lower()))
             return kind == SYNTAX or (names_a_thing and guess.kind == "person") or self._explains(value)
 
         return merge_spans(span for span in (*by_key, *detected) if not (type(span) is Guess and is_explained(span)))
 
     def _found_in_whole_texts(self, visits: Sequence[Visit]) -> dict[Piece, list[Span]]:
         """Return what the rules find in fields when they see the text around them, as a project's pattern may need."""
-        inner = [visit for visit in visits if visit.within and visit.piece[1] not in (SYNTAX, keys.AMOUNT)]
+        inner = [visit for visit in visits if visit.within and visit.piece[1] not in (SYNTAX, AMOUNT)]
         whole = self.detection.find_all((visit.within[-1][0] for visit in inner), names=False)
         found = defaultdict(list)
         for visit in inner:
@@ -178,34 +178,34 @@ class Sanitiser:
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a text that are in no dictionary of its language, and are no slip in typing one."""
-        return lexicon.unknown_words(text)
+        return words.unknown_words(text)
 
     def warm(self, values: Iterable[Any]) -> None:
         """Detect in many values at once and cache the results, so that later calls on them are quick."""
-        self._detect([visit for value in values for visit in shapes.visits(value) if not visit.is_bulk])
+        self._detect([visit for value in values for visit in walk.visits(value) if not visit.is_bulk])
 
     def mark(self, value: Any, known: Sequence[tuple[str, str]] = (), context: Sequence[str] = ()) -> Marked:
         """Find the personal data in `value`. What is found in one place, or in `context`, is then found everywhere.
 
         `known` are (column, value) pairs that the row gives about its user.
         """
-        visits = shapes.visits(value)
-        spans = self._detect([*visits, *(visit for text in context for visit in shapes.visits(text))])
+        visits = walk.visits(value)
+        spans = self._detect([*visits, *(visit for text in context for visit in walk.visits(text))])
         values = [(text[span.start : span.end], span.kind) for (text, _), found in spans.items() for span in found]
         for column, text in known:
-            kind = keys.kind_of_key(column) or ("person" if all(map(str.isalpha, text.split())) else "account")
+            kind = kind_of_key(column) or ("person" if all(map(str.isalpha, text.split())) else "account")
             if column != "user" or len(text) > 4 or not text.isdigit():
                 values.append((text, "person" if kind == "handle" and " " in text else kind))
         repeats = RepeatFinder((text, kind) for text, kind in values if not self.detection.is_allowed(text))
         marked = {}
         for text, cue in dict.fromkeys(visit.piece for visit in visits if visit.piece in spans):
-            is_fixed = cue == keys.AMOUNT and re.fullmatch(r"[\d\W]+", text)
+            is_fixed = cue == AMOUNT and re.fullmatch(r"[\d\W]+", text)
             marked[text, cue] = merge_spans([*spans[text, cue], *(() if is_fixed else repeats.find(text))])
         return Marked(value, marked)
 
     def leftovers(self, value: Any, names: bool = True) -> Iterator[tuple[KeyPath, Piece, Span]]:
         """Yield the personal data in a value that is not a stand-in. This is what `check` reports."""
-        visits = shapes.visits(value)
+        visits = walk.visits(value)
         spans = self._detect(visits, names)
         left = {piece: list(stand_ins.not_stand_ins(piece[0], found)) for piece, found in spans.items() if found}
         for visit in visits:
@@ -237,7 +237,7 @@ class Sanitiser:
         pattern = phrase_pattern([word]) or re.compile("(?!)")
         kind = "email" if "@" in word else "account" if any(map(str.isdigit, word)) else "person"
         left_alone = (KEY, SYNTAX) if is_ordinary(folded(word)) else (SYNTAX,)  # an everyday key is part of a format
-        pieces = [each.piece for each in shapes.visits(value) if each.piece[1] not in left_alone]
+        pieces = [each.piece for each in walk.visits(value) if each.piece[1] not in left_alone]
         pieces = [piece for piece in pieces if piece[0] not in self.trusted]
         marked = Marked(
             value, {piece: [Span(*found.span(), kind) for found in pattern.finditer(piece[0])] for piece in pieces}
@@ -251,3 +251,12 @@ class Sanitiser:
 
 def _covers(spans: Sequence[Span], text: str) -> bool:
     return any(span.end - span.start == len(text) for span in spans)
+
+
+def fingerprint(inputs: Mapping[str, Any]) -> str:
+    """Return a digest that two inputs share when they differ only in stand-ins, digits, case or punctuation."""
+    text = main_text(inputs)
+    for start, end in reversed(stand_ins.places(text)):
+        text = f"{text[:start]} {text[end:]}"
+    others = {key: value for key, value in inputs.items() if key not in ("message", "text", "turns")}
+    return digest(re.findall(r"[^\W\d_]+", text.lower()), others)

@@ -10,9 +10,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
-from tracegold_miner.language.vocabulary import WORD, folded, listed, words
-from tracegold_miner.sanitise.detectors.cues import END, START
-from tracegold_miner.sanitise.spans import INVISIBLE, Span, merge_spans
+from tracegold_miner.sanitise.spans import END, INVISIBLE, START, Span, merge_spans
+from tracegold_miner.text.words import WORD, folded, listed, words
 
 _CARDS = (
     "4111111111111111", "4242424242424242", "4012888888881881", "4000056655665556",

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tracegold_miner.language.vocabulary import is_ordinary, words
-from tracegold_miner.sanitise.detectors import keys
-from tracegold_miner.sanitise.fields import Field, Pairs, stripped
+from tracegold_miner.sanitise.by_key import cue_of_key, is_wrapper, kind_of_key, snake_case
+from tracegold_miner.sanitise.spans import Field, Pairs, stripped
+from tracegold_miner.text.words import is_ordinary, words
 
 Columns = tuple[str, ...]
 
@@ -34,13 +34,13 @@ def pairs_of(value: Any) -> Sequence[tuple[str, Any]] | None:
 def label_of(cell: Any) -> str | None:
     """Return a cell's text without its wrappers, if that is short enough to be a label."""
     while pairs := pairs_of(cell):
-        cell = next((item for key, item in pairs if keys.is_wrapper(key)), None)
+        cell = next((item for key, item in pairs if is_wrapper(key)), None)
     return cell if isinstance(cell, str) and len(cell) < 80 and _LABEL.fullmatch(cell) else None
 
 
 def is_plain(label: str) -> bool:
     """Return whether a label is made of everyday words, and so is nobody's name."""
-    return all(map(is_ordinary, keys.snake_case(label).split("_")))
+    return all(map(is_ordinary, snake_case(label).split("_")))
 
 
 def cells_of(row: Any) -> list[Any] | None:
@@ -53,7 +53,7 @@ def cells_of(row: Any) -> list[Any] | None:
 
 def declared_columns(key: str, value: Any) -> Columns:
     """Return the column names that a key such as `columns` or `schema` lists for the rows beside it."""
-    if not isinstance(value, dict | list) or not _HEADER_KEY.fullmatch(keys.snake_case(key)):
+    if not isinstance(value, dict | list) or not _HEADER_KEY.fullmatch(snake_case(key)):
         return ()
     if (pairs := pairs_of(value)) is not None:
         return next(filter(None, (declared_columns(*pair) for pair in pairs)), ())
@@ -63,7 +63,7 @@ def declared_columns(key: str, value: Any) -> Columns:
 
 def _column_name(column: Any) -> Any:
     if pairs := pairs_of(column):
-        by_key = {keys.snake_case(key): item for key, item in pairs}
+        by_key = {snake_case(key): item for key, item in pairs}
         return next((by_key[key] for key in _NAMING_KEYS if by_key.get(key)), None)
     return column[0] if isinstance(column, list) and column else column
 
@@ -75,17 +75,17 @@ def header_row(rows: Sequence[Any]) -> Columns:
         return ()
     labels = tuple(label_of(cell) or "" for cell in first)
     is_labelled = sum(map(bool, labels)) * 3 >= len(labels) * 2
-    if not is_labelled or not any(map(keys.cue_of_key, labels)) or (len(labels) == 2 and _is_upright(rows, labels)):
+    if not is_labelled or not any(map(cue_of_key, labels)) or (len(labels) == 2 and _is_upright(rows, labels)):
         return ()
     return labels
 
 
 def _is_upright(rows: Sequence[Any], labels: Columns) -> bool:
     """Return whether two columns are names and values, with no header."""
-    if keys.cue_of_key(labels[1]) or is_plain(labels[1]):
+    if cue_of_key(labels[1]) or is_plain(labels[1]):
         return False
     below = (label_of(cells[0]) or "" for row in rows[1:20] if (cells := cells_of(row)))
-    return (labels[0].islower() and labels[1][0].isupper()) or any(map(keys.cue_of_key, below))
+    return (labels[0].islower() and labels[1][0].isupper()) or any(map(cue_of_key, below))
 
 
 def read(text: str, start: int) -> tuple[list[list[Field]], int] | None:
@@ -110,7 +110,7 @@ def _is_header(cells: Sequence[str]) -> bool:
     small = {word for cell in said if " " in cell for word in cell.lower().split()} & words("function")
     return (
         sum(bool(label_of(cell)) for cell in said) * 3 >= len(said) * 2
-        and any(keys.cue_of_key(cell) for cell in said if label_of(cell))
+        and any(cue_of_key(cell) for cell in said if label_of(cell))
         and small <= {"of", "no", "on", "at", "by", "to", "first", "last"}
     )
 
@@ -147,12 +147,12 @@ def _aligned(text: str, start: int, end: int) -> tuple[list[list[Field]], int] |
     """Read columns that spaces keep apart. A single column counts if its label tells what is in it."""
     header = [Field(found[0], *found.span()) for found in _SPACED.finditer(text, start, end)]
     labels = text[start:end].split()
-    is_close = len(header) == 1 and sum(bool(keys.kind_of_key(label)) for label in labels) > 1
+    is_close = len(header) == 1 and sum(bool(kind_of_key(label)) for label in labels) > 1
     is_close = is_close and not words("function") & {label.lower() for label in labels}
     if is_close or any("_" in cell and " " in cell for cell in header):
         header = [Field(found[0], *found.span()) for found in _WORD.finditer(text, start, end)]
     is_alone = len(header) == 1
-    if not _is_header(header) or (is_alone and (start or " " in header[0] or not keys.kind_of_key(header[0]))):
+    if not _is_header(header) or (is_alone and (start or " " in header[0] or not kind_of_key(header[0]))):
         return None
     rows, at = [header], end + 1
     while at < len(text):

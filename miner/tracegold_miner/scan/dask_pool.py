@@ -20,7 +20,7 @@ from typing import Any
 import pyrage
 
 from tracegold.errors import ServiceError, TracegoldError, missing_extra
-from tracegold.usercode import callables
+from tracegold.usercode import calling
 from tracegold.usercode.pipes import pipes_to_parent
 from tracegold_miner.scan import workers
 from tracegold_miner.scan.summary import Ceilings
@@ -78,7 +78,7 @@ def _scan_in_child(job_id: str, work: bytes) -> bytes:
     task = worker.state.tasks[worker.get_current_task()]
     child = _child_for(job_id)
     try:
-        answer = callables.in_thread(_ask, child, work)
+        answer = calling.in_thread(_ask, child, work)
         while not wait([answer], timeout=0.2).done:
             if task.state == "cancelled":  # `mine` was stopped, or has lost its connection
                 raise ServiceError("The scan was cancelled.")

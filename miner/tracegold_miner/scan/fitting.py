@@ -9,10 +9,10 @@ from typing import Any
 from zlib import crc32
 
 from tracegold.errors import TracegoldError
-from tracegold.usercode.silence import silenced
-from tracegold_miner.model.interaction import Interaction, Row
-from tracegold_miner.model.sample import Sample
-from tracegold_miner.scan import batches
+from tracegold.usercode.calling import silenced
+from tracegold_miner.rows import Interaction, Row
+from tracegold_miner.scan import scanner
+from tracegold_miner.scan.sample import Sample
 from tracegold_miner.signals.base import BaseSignal
 from tracegold_miner.sources.base import Partition, ReadPlan
 
@@ -72,7 +72,7 @@ def fit_signals(signals: Sequence[BaseSignal], plan: ReadPlan) -> ReadPlan:
 def _sample(signal: BaseSignal, rows: Sequence[Row]) -> list[Any]:
     subjects: Iterable[Any] = (row for row in rows if isinstance(row, Interaction))
     if signal.reads_conversations:
-        subjects = (each for batch in batches.of_conversations(rows) for each in batch.conversations)
+        subjects = (each for batch in scanner.of_conversations(rows) for each in batch.conversations)
     sample = Sample[tuple[int, str, str, Any]](signal.sample_size)
     for subject in subjects:
         sample.add((crc32(subject.id.encode()), subject.id, "", subject))

@@ -1,28 +1,110 @@
-"""Puts one partition's rows through every signal, into a summary."""
+"""Puts one partition's rows through every signal, in batches, into a summary."""
 
 from __future__ import annotations
 
 import json
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from tracegold.project import Project
-from tracegold.routing.router import Unasked
-from tracegold.usercode.silence import silenced
-from tracegold_miner.model.finding import Blame, Entry, Finding
-from tracegold_miner.model.interaction import Interaction, Unreadable
-from tracegold_miner.model.sample import NO_CEILING, Sample
-from tracegold_miner.scan import batches, finding_lines
-from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary
-from tracegold_miner.scan.timeline import day_of
-from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, Verdict, verdict_of
+from tracegold.router import Unasked
+from tracegold.usercode.calling import silenced
+from tracegold_miner.routing.routes import BatchRoutes
+from tracegold_miner.rows import Blame, Conversation, Entry, Finding, Interaction, Row, Unreadable
+from tracegold_miner.scan import findings_file
+from tracegold_miner.scan.sample import NO_CEILING, Sample
+from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary, day_of
+from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, Verdict, load_signals, verdict_of
 from tracegold_miner.signals.fragments import FragmentFilter
-from tracegold_miner.signals.registry import load_signals
-from tracegold_miner.signals.routes import BatchRoutes
 from tracegold_miner.sources.base import Partition
+
+_BATCH_ROWS, _BATCH_CHARACTERS = 1000, 4_000_000
+HELD_ROWS = 20_000
+"""How many rows wait for the rest of their conversations. Turns further apart in the log are judged apart."""
+_NO_TIME = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass
+class Batch:
+    rows: list[Row] = field(default_factory=list)
+    readable: list[Interaction] = field(default_factory=list)
+    conversations: list[Conversation] = field(default_factory=list)
+    """If they were asked for: the readable rows again, in the same order."""
+    starts: list[int] = field(default_factory=list)
+    """For each of those rows, the index of its conversation's first."""
+
+    def turns_before(self, index: int) -> list[Interaction]:
+        return self.readable[self.starts[index] : index] if self.starts else []
+
+
+def of_rows(rows: Iterable[Row]) -> Iterator[Batch]:
+    batch, size = Batch(), 0
+    for row in rows:
+        batch.rows.append(row)
+        if isinstance(row, Interaction):
+            batch.readable.append(row)
+            size += len(row.message)
+        if len(batch.rows) == _BATCH_ROWS or size > _BATCH_CHARACTERS:
+            yield batch
+            batch, size = Batch(), 0
+    if batch.rows:
+        yield batch
+
+
+def of_conversations(rows: Iterable[Row], holders: Sequence[BaseSignal] = ()) -> Iterator[Batch]:
+    """Yield batches of whole conversations. Those that the `holders` hold back come last."""
+    batch, gathered = Batch(), _conversations(rows)
+    for signal in holders:
+        gathered = _held_back(gathered, signal)
+    for each in gathered:
+        if isinstance(each, Conversation):
+            batch.conversations.append(each)
+            batch.starts += [len(batch.readable)] * len(each.turns)
+            batch.readable += each.turns
+        batch.rows += each.turns if isinstance(each, Conversation) else [each]
+        if len(batch.rows) >= _BATCH_ROWS:
+            yield batch
+            batch = Batch()
+    if batch.rows:
+        yield batch
+
+
+def _held_back(gathered: Iterable[Conversation | Row], signal: BaseSignal) -> Iterator[Conversation | Row]:
+    for each in gathered:
+        if ready := signal.hold(each) if isinstance(each, Conversation) else each:
+            yield ready
+    yield from signal.release()
+
+
+def _in_order(conversation: Conversation) -> Conversation:
+    conversation.turns.sort(key=lambda turn: turn.time or _NO_TIME)
+    return conversation
+
+
+def _conversations(rows: Iterable[Row]) -> Iterator[Conversation | Row]:
+    """Gather rows by conversation, and release the one that has been quiet longest. Unreadable rows pass through."""
+    waiting: OrderedDict[str, Conversation] = OrderedDict()
+    held = 0
+    for row in rows:
+        if not isinstance(row, Interaction):
+            yield row
+        elif row.conversation is None:
+            yield Conversation(row.id, [row])
+        else:
+            waiting.setdefault(row.conversation, Conversation(row.conversation, [])).turns.append(row)
+            waiting.move_to_end(row.conversation)
+            held += 1
+            if held > HELD_ROWS:
+                quietest = waiting.popitem(last=False)[1]
+                held -= len(quietest.turns)
+                yield _in_order(quietest)
+    yield from map(_in_order, waiting.values())
+
 
 LONGEST_DRAFT = 20_000
 """Characters. A longer message is counted in its group, and is not drafted."""
@@ -60,7 +142,7 @@ class Scanner:
     ) -> Summary:
         summary, repeats_before = Summary.below(ceilings), self.routes.slow_repeats
         holders = [signal for signal in self.signals if signal.holds_conversations]
-        cut = partial(batches.of_conversations, holders=holders) if self._needs_conversations else batches.of_rows
+        cut = partial(of_conversations, holders=holders) if self._needs_conversations else of_rows
         with silenced():
             for batch in cut(partition.rows()):
                 outcomes = self._judge(batch, summary, ceilings, outputs.findings)
@@ -87,7 +169,7 @@ class Scanner:
             summary.counts.update({(index, name): count for name, count in signal.counts.items()})
             signal.counts.clear()
 
-    def _judge(self, batch: batches.Batch, summary: Summary, ceilings: Ceilings, write: Write | None) -> list[Outcome]:
+    def _judge(self, batch: Batch, summary: Summary, ceilings: Ceilings, write: Write | None) -> list[Outcome]:
         """Return each row's gravest outcome, and keep its findings unless another signal raised on it."""
         rows = batch.readable
         self.routes.begin(rows)
@@ -120,7 +202,7 @@ class Scanner:
             if outcomes[index] is not errored:
                 self._keep(number, rows[index], batch.turns_before(index), findings, summary, ceilings, outcomes[index])
                 if write:
-                    write(finding_lines.notes(self.context.project.config, number, rows[index], findings))
+                    write(findings_file.notes(self.context.project.config, number, rows[index], findings))
         unusable = (Outcome.FRAGMENT, errored)
         summary.traffic.count(rows, self.routes, [outcome not in unusable for outcome in outcomes])
         return outcomes
@@ -187,7 +269,7 @@ class Scanner:
             )
 
 
-def _verdicts(signal: BaseSignal, batch: batches.Batch) -> Sequence[Verdict]:
+def _verdicts(signal: BaseSignal, batch: Batch) -> Sequence[Verdict]:
     """Return a verdict for each readable row. A conversation's findings go to the turns that they cite."""
     if not signal.reads_conversations:
         return signal.judge_batch(batch.readable)
@@ -205,7 +287,7 @@ def _describe(error: BaseException) -> str:
     return str(error) if isinstance(error, CannotJudge) else f"your code raised {type(error).__name__}"
 
 
-def _outcome_lines(batch: batches.Batch, outcomes: Sequence[Outcome]) -> Iterator[str]:
+def _outcome_lines(batch: Batch, outcomes: Sequence[Outcome]) -> Iterator[str]:
     judged = iter(outcomes)
     for row in batch.rows:
         outcome = next(judged) if isinstance(row, Interaction) else Outcome.UNREADABLE

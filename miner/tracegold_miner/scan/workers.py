@@ -1,4 +1,4 @@
-"""Scanning partitions in other processes."""
+"""Scans every partition of a window, in this process or in others."""
 
 from __future__ import annotations
 
@@ -9,17 +9,19 @@ import os
 import pickle
 import signal
 import threading
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from tracegold.errors import ServiceError, TracegoldError
+from tracegold.errors import InputError, ServiceError, TracegoldError
+from tracegold_miner.scan import dask_pool
 from tracegold_miner.scan.scanner import Outputs
 from tracegold_miner.scan.summary import Ceilings, Summary
-from tracegold_miner.sources.base import Partition
+from tracegold_miner.sources.base import Partition, ReadPlan
 
 Scanned = tuple[Summary, list[bytes]]
 """A partition's summary, and its lines for each of the `Outputs`."""
@@ -121,7 +123,7 @@ def _interrupts_held() -> Iterator[None]:
 
 
 @contextmanager
-def processes(job: Job, count: int) -> Iterator[Pool]:
+def process_pool(job: Job, count: int) -> Iterator[Pool]:
     import loky
 
     executor = loky.ProcessPoolExecutor(
@@ -141,3 +143,51 @@ def processes(job: Job, count: int) -> Iterator[Pool]:
         ) from None
     finally:
         executor.shutdown(kill_workers=True)
+
+
+LARGE_LOG = 75_000
+_NO_OUTPUTS = Outputs()
+
+
+class Workers(NamedTuple):
+    """What `--workers` and `--scheduler` ask for."""
+
+    processes: int | None = None
+    scheduler: str | None = None
+
+
+def scan_partitions(
+    plan: ReadPlan,
+    scanner: Scans,
+    new_scanner: Callable[[], Scans],
+    where: Workers,
+    summary: Summary,
+    advance: Callable[[int], None],
+    outputs: Outputs = _NO_OUTPUTS,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> None:
+    """Merge each partition's scan into `summary`. `meanwhile` is slow set-up that can be done while workers start."""
+    if where.scheduler and not plan.portable:
+        raise InputError(
+            "--scheduler needs a database or files that the workers can read, and no --limit. Leave it out."
+        )
+    count = _worker_count(plan, where.processes)
+    if count <= 1 and not where.scheduler:
+        meanwhile()
+        for partition in plan.partitions:
+            summary.merge(scanner.scan(partition, summary.ceilings(), outputs, advance))
+        return
+    job = Job(uuid.uuid4().hex, new_scanner, list(map(bool, outputs)))
+    with dask_pool.pool(job, where.scheduler) if where.scheduler else process_pool(job, count) as pool:
+        for part, lines in pool.scan_all(plan.partitions, summary, meanwhile):
+            summary.merge(part)
+            advance(part.read)
+            for output, written in zip(outputs, lines, strict=True):
+                if output:
+                    output(written)
+
+
+def _worker_count(plan: ReadPlan, asked: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    is_large = plan.size is None or plan.size >= LARGE_LOG
+    return min(asked or (cores if is_large else 1), len(plan.partitions)) if plan.portable else 1

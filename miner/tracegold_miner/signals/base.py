@@ -1,4 +1,4 @@
-"""The interface of a signal. Built-in signals and a user's own have the same one."""
+"""The interface of a signal, built in or the user's own, and how its class is found by its `kind`."""
 
 from __future__ import annotations
 
@@ -6,26 +6,24 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, get_args
 
 from pydantic import ConfigDict
 
-from tracegold.config.schema import SignalConfig
-from tracegold.config.suites import Kind, SuiteConfig
+from tracegold.config import Kind, SignalConfig, SuiteConfig
+from tracegold.errors import suggest
 from tracegold.project import Project
 from tracegold.util.values import KeyPath
-from tracegold_miner.model.conversation import Conversation
-from tracegold_miner.model.finding import Entry, Finding
-from tracegold_miner.model.interaction import Interaction
+from tracegold_miner.routing.routes import BatchRoutes
+from tracegold_miner.rows import Conversation, Entry, Finding, Interaction
 from tracegold_miner.signals.fragments import FragmentFilter
-from tracegold_miner.signals.routes import BatchRoutes
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-    from tracegold_miner.language.embedding import Embed
     from tracegold_miner.sanitise.sanitiser import Sanitiser
-
+    from tracegold_miner.text.embeddings import Embed
 
 T = TypeVar("T")
 Judgement = Iterable[Finding] | Finding | None
@@ -70,7 +68,7 @@ class SignalContext:
     @cached_property
     def embed(self) -> Embed | None:
         """The embedder that `meaning` names, or None where messages are compared by their words."""
-        from tracegold_miner.language.embedding import load_embedder
+        from tracegold_miner.text.embeddings import load_embedder
 
         return load_embedder(self.project)
 
@@ -194,3 +192,80 @@ def verdict_of(judge: Callable[[T], Judgement], subject: T) -> Verdict:
     except (Exception, SystemExit) as error:
         return error.with_traceback(None)
     return findings
+
+
+BUILT_IN = {
+    "routing": "routing.signals:RoutingSignal",
+    "rephrase": "routing.signals:RephraseSignal",
+    "sample": "routing.signals:SampleSignal",
+    "label": "signals.labels:LabelSignal",
+    "feedback": "signals.labels:FeedbackSignal",
+    "tool_choice": "signals.tool_choice:ToolChoiceSignal",
+    "conversation": "signals.conversation:ConversationSignal",
+    "question": "signals.question:QuestionSignal",
+    "trajectory": "signals.trajectory:TrajectorySignal",
+}
+"""Each is imported only if the config names it."""
+
+
+class _PlainSignal(BaseSignal):
+    """Wraps a user's function, or a class or object that has only `judge`."""
+
+    class Settings(SignalSettings):
+        options: dict[str, Any] = {}
+
+    def __init__(self, settings: Settings, context: SignalContext) -> None:
+        super().__init__(settings, context)
+        index = [(each.kind, each.suite) for each in context.project.config.signals].index(
+            (settings.kind, settings.suite)
+        )
+        self._judge = context.project.plugin(settings.kind, "judge", settings.options, "signals", index, "kind")
+
+    def judge(self, row: Interaction) -> Judgement:
+        judgement: Judgement = self._judge(row)
+        return judgement
+
+
+def _signal_class(project: Project, index: int) -> type[BaseSignal]:
+    kind = project.config.signals[index].kind
+    if kind in BUILT_IN:
+        found = resolve_name(f"tracegold_miner.{BUILT_IN[kind]}")
+    elif ":" in kind:
+        found = project.load(kind, "signals", index, "kind")
+    else:
+        raise project.error(
+            ("signals", index, "kind"), f"no such signal. {suggest(kind, [*BUILT_IN, 'module:object'])}"
+        )
+    return found if isinstance(found, type) and issubclass(found, BaseSignal) else _PlainSignal
+
+
+def _checked(project: Project, indexes: list[int]) -> list[tuple[type[BaseSignal], SignalSettings]]:
+    checked, seen = [], set()
+    for index in indexes:
+        entry, signal = project.config.signals[index], _signal_class(project, index)
+        settings = project.validate(signal.Settings, entry.model_dump(exclude_unset=True), "signals", index)
+        identity = (entry.kind, entry.suite, settings.scope())
+        if project.config.suites[entry.suite].kind not in signal.suites:
+            problem: str | None = f"the `{entry.kind}` signal needs a suite of kind {' or '.join(signal.suites)}."
+        elif identity in seen:
+            problem = "one signal is listed twice for the same suite. Keep one."
+        else:
+            problem = settings.problem(project)
+        if problem:
+            raise project.error(("signals", index), problem)
+        seen.add(identity)
+        checked.append((signal, settings))
+    return checked
+
+
+def validate_signals(project: Project) -> None:
+    """Check the entries of the built-in signals. A user's own are checked when they are loaded, by `mine`."""
+    _checked(project, [index for index, entry in enumerate(project.config.signals) if ":" not in entry.kind])
+
+
+def load_signals(context: SignalContext) -> list[BaseSignal]:
+    project = context.project
+    project.use("signals")
+    return [
+        signal(settings, context) for signal, settings in _checked(project, list(range(len(project.config.signals))))
+    ]

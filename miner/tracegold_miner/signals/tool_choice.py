@@ -9,14 +9,12 @@ from dataclasses import dataclass, replace
 
 from pydantic import Field
 
-from tracegold.util.globs import matches
-from tracegold.util.text import counted
-from tracegold_miner.language.witness import FEWEST_FOR_A_LABEL, FEWEST_MESSAGES, Dispute, Example, Witness
-from tracegold_miner.model.draft import NO_TOOL
-from tracegold_miner.model.finding import Blame, Entry, Finding
-from tracegold_miner.model.interaction import Interaction
+from tracegold.util.text import counted, matches_any
+from tracegold_miner.drafts.draft import NO_TOOL
+from tracegold_miner.rows import Blame, Entry, Finding, Interaction
 from tracegold_miner.signals.base import Verdict
-from tracegold_miner.signals.label import DimensionSettings, LabelReader
+from tracegold_miner.signals.labels import DimensionSettings, LabelReader
+from tracegold_miner.text.tool_predictor import FEWEST_FOR_A_LABEL, FEWEST_MESSAGES, Dispute, Example, Witness
 
 _MOST_SCREENED, _SHARE_OF_AN_ENDLESS_LOG = 0.25, 0.02
 
@@ -65,7 +63,7 @@ class ToolChoiceSignal(LabelReader):
             return None
         tools = sorted({step.tool for step in row.tools})
         if neutral := self.context.project.config.routing.neutral_tools:
-            tools = [tool for tool in tools if not matches(tool, neutral)] or tools
+            tools = [tool for tool in tools if not matches_any(tool, neutral)] or tools
         return Example(row.message, tuple(tools) or (NO_TOOL,), row)
 
     def fit(self, sample: Sequence[Interaction]) -> _Learnt | None:

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
-from tracegold.trajectories import checks, consent
-from tracegold.trajectories.trajectory import Step
+from tracegold.agent import checks
+from tracegold.agent.checks import approved_by_consent, is_consent
+from tracegold.agent.trajectory import Step
 from tracegold.util.validation import Texts
-from tracegold_miner.model.finding import Finding
-from tracegold_miner.model.interaction import Interaction
+from tracegold_miner.rows import Finding, Interaction
 from tracegold_miner.signals.base import BaseSignal, SignalSettings
-from tracegold_miner.signals.conversation.faults import identifiers
+from tracegold_miner.signals.signs import identifiers
 
 
 class TrajectorySettings(SignalSettings):
@@ -87,5 +87,5 @@ def _what_was_right(kind: str, steps: Sequence[Step], index: int, config: Trajec
 
 def _with_consent(row: Interaction) -> Sequence[Step]:
     """Most logs record no approvals. There, a plain yes to the agent's question approves this turn's calls."""
-    has_consent = row.tools and row.previous and consent.is_consent(row.message, row.previous.response)
-    return consent.approved_by_consent(row.tools) if has_consent else row.tools
+    has_consent = row.tools and row.previous and is_consent(row.message, row.previous.response)
+    return approved_by_consent(row.tools) if has_consent else row.tools

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from pydantic import ConfigDict
 
-from tracegold.config.sources import SourceConfig
+from tracegold.config import SourceConfig
 from tracegold.errors import InputError
-from tracegold_miner.model.interaction import Interaction, Row, Window
-from tracegold_miner.sources.parsing.times import EPOCH
+from tracegold_miner.rows import Interaction, Row, Window
+from tracegold_miner.sources.times import EPOCH
 
 if TYPE_CHECKING:
     from tracegold.project import Project

@@ -8,12 +8,11 @@ from typing import Any
 
 from tracegold.errors import ServiceError, TracegoldError
 from tracegold.project import Project
-from tracegold_miner.model.interaction import Interaction, Row, Window
-from tracegold_miner.sources import base
-from tracegold_miner.sources.parsing import conversations, field_values
-from tracegold_miner.sources.parsing.interaction_rows import identifier
-from tracegold_miner.sources.parsing.times import read_time
+from tracegold_miner.rows import Interaction, Row, Window
+from tracegold_miner.sources import base, cells, turns
+from tracegold_miner.sources.interaction_rows import identifier
 from tracegold_miner.sources.records import Record, RowAssembler
+from tracegold_miner.sources.times import read_time
 
 
 class CustomSource(base.Source):
@@ -35,7 +34,7 @@ class CustomRows:
     def rows(self) -> Iterator[Row]:
         config = self.config
         rows = RowAssembler(config).rows(self._records())
-        blocks = conversations.linked(conversations.blocks_of(rows), config)
+        blocks = turns.linked(turns.blocks_of(rows), config)
         return base.within((row for block in blocks for row in block), self.window, self.name)
 
     def _records(self) -> Iterator[Record]:
@@ -63,9 +62,9 @@ class CustomRows:
                 id=identity,
                 conversation=identifier(row.conversation),
                 user=identifier(row.user),
-                message=field_values.usable_message(row.message),
+                message=cells.usable_message(row.message),
                 time=read_time(row.time),
-                tools=field_values.read_tools(list(row.tools)),
+                tools=cells.read_tools(list(row.tools)),
             )
-        except field_values.BadRow as bad:
+        except cells.BadRow as bad:
             return bad

@@ -7,16 +7,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from tracegold.config.sources import SourceConfig
-from tracegold.trajectories.messages import Message, read_messages
-from tracegold_miner.model.interaction import Interaction, Reading, Row, Unreadable, Unused
-from tracegold_miner.sources.parsing import conversations, field_values, message_rows, unused
-from tracegold_miner.sources.parsing.interaction_rows import RowReader, identifier
-from tracegold_miner.sources.parsing.layout import Cells, Column, Layout, find_column, key_of
-from tracegold_miner.sources.parsing.times import time_or_none
-from tracegold_miner.sources.traces import registry, spans
-from tracegold_miner.sources.traces.assembly import read_trace
-from tracegold_miner.sources.traces.dialect import Dialect, Session, fields_of
+from tracegold.agent.messages import Message, read_messages
+from tracegold.config import SourceConfig
+from tracegold_miner.rows import Interaction, Reading, Row, Unreadable, Unused
+from tracegold_miner.sources import cells, spans, trace_formats, unread
+from tracegold_miner.sources.columns import Cells, Column, Layout, find_column, key_of
+from tracegold_miner.sources.dialect import Dialect, Session, fields_of
+from tracegold_miner.sources.interaction_rows import RowReader, identifier
+from tracegold_miner.sources.times import time_or_none
+from tracegold_miner.sources.traces import read_trace
+from tracegold_miner.sources.turns import (
+    RequestMerger,
+    TurnBuilder,
+    each_turn,
+    messages_of,
+    read_turn,
+    split_turns,
+    turn_within,
+)
 
 HELD_SPANS = 20_000
 """Spans of unfinished traces that are kept while a log streams by. Past it, the stalest trace is taken as whole."""
@@ -66,7 +74,7 @@ class _RecordShape:
         layout = Layout(names, config, strict=False)
         self.reader = RowReader(layout, "", config.dates)
         keys, mapped = set(map(key_of, names)), bool(config.fields.message)
-        self.dialects = [] if mapped else registry.dialects_for(names)
+        self.dialects = [] if mapped else trace_formats.dialects_for(names)
         self.histories, self.said = histories_in(names), layout.columns.get("message")
         is_a_message = "message" not in layout.columns or layout.may_hold_any_speaker
         self.is_message = bool(layout.role) or (
@@ -95,19 +103,19 @@ class RowAssembler:
     _is_looking: bool = False
     _header: _Header | None = None
     _closed: OrderedDict[str, bool] = field(default_factory=OrderedDict)
-    _turns: message_rows.TurnBuilder = field(default_factory=message_rows.TurnBuilder)
-    _requests: conversations.RequestMerger = field(default_factory=conversations.RequestMerger)
+    _turns: TurnBuilder = field(default_factory=TurnBuilder)
+    _requests: RequestMerger = field(default_factory=RequestMerger)
 
     def rows(self, records: Iterable[Record]) -> Iterator[Row]:
         for number, record in enumerate(records):
-            value, self._is_looking = record.value, unused.is_looked_at(number)
+            value, self._is_looking = record.value, unread.is_looked_at(number)
             is_plain = type(value) is dict and not self._is_looking and not self._header
             if is_plain and (shape := self._shape(record)).is_simple(values := list(value.values())):
                 yield shape.reader.read(values, record.line)
                 continue
             try:
                 yield from self._read(record)
-            except field_values.BadRow as bad:
+            except cells.BadRow as bad:
                 yield Unreadable(record.place, str(bad), record.place)
             except (ValueError, RecursionError):
                 yield Unreadable(record.place, "a value is nested too deeply, or is malformed", record.place)
@@ -131,11 +139,11 @@ class RowAssembler:
         if not self._is_looking:
             return ()
         layout = self._shape(record).reader.layout
-        return unused.in_record(record.value, layout, unused.tools_in(messages), record.place, is_one_row)
+        return unread.in_record(record.value, layout, unread.tools_in(messages), record.place, is_one_row)
 
     def _read(self, record: Record) -> Iterator[Row]:
-        value = field_values.structured(record.value)
-        if isinstance(value, field_values.BadRow):
+        value = cells.structured(record.value)
+        if isinstance(value, cells.BadRow):
             raise value
         if isinstance(value, Interaction):
             yield value
@@ -143,13 +151,13 @@ class RowAssembler:
             for each in value:
                 yield from self._read_mapping(record._replace(value=each))
         elif isinstance(value, list) and (messages := read_messages(value)):
-            signs = unused.signs_in(value) if self._is_looking else ()
-            reading = Reading("chat messages", (), unused.unread(signs, unused.tools_in(messages), record.place))
-            yield from conversations.each_turn(Interaction("", record.place, reading=reading), messages, record.place)
+            signs = unread.signs_in(value) if self._is_looking else ()
+            reading = Reading("chat messages", (), unread.unread(signs, unread.tools_in(messages), record.place))
+            yield from each_turn(Interaction("", record.place, reading=reading), messages, record.place)
         elif isinstance(value, Mapping):
             yield from self._read_mapping(record._replace(value=dict(value)))
         else:
-            raise field_values.BadRow("the row is not an object")
+            raise cells.BadRow("the row is not an object")
 
     def _read_mapping(self, record: Record) -> Iterator[Row]:
         shape, values = self._shape(record), list(record.value.values())
@@ -162,14 +170,14 @@ class RowAssembler:
             )
             return
         reader, layout = shape.reader, shape.reader.layout
-        histories = ((column.name, field_values.messages_in(values[column.index])) for column in shape.histories)
+        histories = ((column.name, cells.messages_in(values[column.index])) for column in shape.histories)
         key, history = next((pair for pair in histories if pair[1]), ("", []))
         is_declared = bool(self.config.fields.role)
         if shape.is_simple(values):
-            yield unused.noted(reader.read(values, record.line), self._passed_over(record, (), True), record.place)
+            yield unread.noted(reader.read(values, record.line), self._passed_over(record, (), True), record.place)
         elif history and not shape.said:
             yield from self._conversation(record, reader, history, key)
-        elif shape.is_message and (messages := message_rows.messages_of(record.value, layout, is_declared)):
+        elif shape.is_message and (messages := messages_of(record.value, layout, is_declared)):
             self.joins_records = True
             reading = Reading("one message in each row", layout.sources(), self._passed_over(record, messages))
             shell = replace(reader.shell(values, record.line), tools=(), reading=reading)
@@ -177,17 +185,15 @@ class RowAssembler:
             yield from self._turns.add(shell, record.place, messages)
         elif shape.said or self.config.fields.message:
             yield from self._interaction(record, shape, history)
-        elif any(field_values.is_cut_short(values[column.index]) for column in shape.histories):
-            raise field_values.BadRow("the messages are cut short")
+        elif any(cells.is_cut_short(values[column.index]) for column in shape.histories):
+            raise cells.BadRow("the messages are cut short")
         elif len(named := _named_conversations(record.value)) > 1:
             for name, messages in named.items():
-                yield from conversations.each_turn(
-                    Interaction("", name, reading=Reading("chat messages")), messages, record.place
-                )
-        elif history := field_values.messages_in(record.value):
+                yield from each_turn(Interaction("", name, reading=Reading("chat messages")), messages, record.place)
+        elif history := cells.messages_in(record.value):
             yield from self._conversation(record, reader, history, "the record's messages")
         elif record.value.get("type") != "reasoning":
-            raise field_values.BadRow(
+            raise cells.BadRow(
                 "no field looks like a message; name it with `fields: {message: …}` or --map message=NAME"
             )
 
@@ -195,7 +201,7 @@ class RowAssembler:
         self, record: Record, shape: _RecordShape
     ) -> tuple[Dialect, list[spans.TraceSpan] | Session] | None:
         self._header = header = self._header if self._header and self._header.where == record.where else None
-        found = registry.read(record.value, shape.dialects) if shape.dialects else None
+        found = trace_formats.read(record.value, shape.dialects) if shape.dialects else None
         if found is None and header:
             read = (header.dialect.after_header or header.dialect.read)(fields_of(record.value))
             return header.dialect, read or Session()
@@ -209,11 +215,11 @@ class RowAssembler:
             return
         whole = self._shape(record).reader.shell(list(record.value.values()), record.line)
         named = identifier(session.id) or (self._header and self._header.session)
-        turns, entries = (message_rows.TurnBuilder() if session.is_whole else self._turns), session.entries
+        turns, entries = (TurnBuilder() if session.is_whole else self._turns), session.entries
         read = [read_messages(entry.messages) for entry in entries]
-        signs = unused.signs_in([each.messages for each in entries]) if self._is_looking else ()
-        passed_over = unused.unread(
-            signs, unused.tools_in(each for messages in read for each in messages), record.place
+        signs = unread.signs_in([each.messages for each in entries]) if self._is_looking else ()
+        passed_over = unread.unread(
+            signs, unread.tools_in(each for messages in read for each in messages), record.place
         )
         whole = replace(whole, tools=(), conversation=named or (record.place if session.is_whole else record.where))
         whole.reading = Reading(dialect.name, tuple(dialect.sources.items()), passed_over)
@@ -228,17 +234,17 @@ class RowAssembler:
     def _interaction(self, record: Record, shape: _RecordShape, history: list[Message]) -> Iterator[Row]:
         """Read a row with a message cell, which may hold a request or a whole conversation."""
         values, reader = list(record.value.values()), shape.reader
-        cell = field_values.structured(shape.said.getter()(values)) if shape.said else None
-        inside = field_values.messages_in(cell) if isinstance(cell, dict | list) else []
+        cell = cells.structured(shape.said.getter()(values)) if shape.said else None
+        inside = cells.messages_in(cell) if isinstance(cell, dict | list) else []
         if is_whole_conversation(inside, reader.layout):
             yield from self._conversation(record, reader, inside, str(shape.said))
             return
         row = reader.read(values, record.line)
-        turns = conversations.split_turns([*(inside or history), *_reply(reader.layout, values)])
+        turns = split_turns([*(inside or history), *_reply(reader.layout, values)])
         if type(row) is Interaction and history and turns and turns[-1][0].text == row.message:
-            told = conversations.read_turn(turns[-1])
+            told = read_turn(turns[-1])
             row.tools, row.response = row.tools or told.tools, row.response or told.response
-        row = unused.noted(row, self._passed_over(record, history, True), record.place)
+        row = unread.noted(row, self._passed_over(record, history, True), record.place)
         yield from self._requests.add(row, turns[-1]) if inside and turns else [row]
 
     def _conversation(self, record: Record, reader: RowReader, history: list[Message], key: str) -> Iterator[Row]:
@@ -252,20 +258,20 @@ class RowAssembler:
         if any(message.calls for message in history) and "response" not in reader.layout.columns:
             shell.tools = ()
         if "response" not in reader.layout.columns and not shell.tools:
-            for row in conversations.each_turn(shell, history, record.place):
-                yield unused.noted(row, shell.reading.unused, record.place)
+            for row in each_turn(shell, history, record.place):
+                yield unread.noted(row, shell.reading.unused, record.place)
             return
         # A log of requests repeats the history in every row, so a row stands for its last turn alone.
         reply = _reply(reader.layout, values) or [Message("assistant", shell.response or "")]
-        *before, last = conversations.split_turns([*history, *reply]) or [[Message("user")]]
-        row = conversations.turn_within(shell, last, shell.id, record.place, before[-1] if before else None)
+        *before, last = split_turns([*history, *reply]) or [[Message("user")]]
+        row = turn_within(shell, last, shell.id, record.place, before[-1] if before else None)
         yield from self._requests.add(row, last)
 
     def _spans(self, record: Record, dialect: Dialect, found: Iterable[spans.TraceSpan]) -> Iterator[Row]:
         self.joins_records, place = True, record.place
         for number, span in enumerate(found):
-            is_looked_at = self._is_looking and unused.is_looked_at(number) and span.kind not in ("aside", "tool")
-            span.signs = list(unused.signs_in(span.record)) if is_looked_at else ()
+            is_looked_at = self._is_looking and unread.is_looked_at(number) and span.kind not in ("aside", "tool")
+            span.signs = list(unread.signs_in(span.record)) if is_looked_at else ()
             span.record, span.format = None, dialect.name
             if span.trace in self._closed:
                 if span.kind != "score" and self._closed[span.trace]:
@@ -293,7 +299,7 @@ class RowAssembler:
 
 
 def _is_in_a_dialect(value: Any) -> bool:
-    return isinstance(value, dict) and bool(registry.dialects_for(value))
+    return isinstance(value, dict) and bool(trace_formats.dialects_for(value))
 
 
 def is_whole_conversation(messages: Sequence[Message], layout: Layout) -> bool:
@@ -304,14 +310,14 @@ def is_whole_conversation(messages: Sequence[Message], layout: Layout) -> bool:
 
 def _reply(layout: Layout, values: Cells) -> list[Message]:
     answer = layout.columns.get("response")
-    return field_values.messages_in(answer.getter()(values)) if answer else []
+    return cells.messages_in(answer.getter()(values)) if answer else []
 
 
 def _named_conversations(value: Mapping[str, Any], depth: int = 0) -> dict[str, list[Message]]:
     """Return the conversations of a store that keeps each under its user's or session's name."""
     found = {}
     for name, inner in value.items():
-        if isinstance(inner, list) and conversations.split_turns(messages := read_messages(inner)):
+        if isinstance(inner, list) and split_turns(messages := read_messages(inner)):
             found[str(name)] = messages
         elif isinstance(inner, dict) and not depth:
             within = _named_conversations(inner, 1)

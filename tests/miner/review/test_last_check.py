@@ -9,8 +9,8 @@ from support.reviewing import drive, own_modules, reviewer  # noqa: F401
 from support.shop import STOPPED, call, project, stop, talk
 from support.workspace import add_agent_suite
 from tracegold.project import load_project
+from tracegold_miner.drafts.store import Drafts
 from tracegold_miner.review import cards
-from tracegold_miner.store.drafts import Drafts
 
 GERMAN = "Wann fährt der nächste Zug nach Köln"
 CODE = "QZ7KLM42"

@@ -13,10 +13,10 @@ from support.reviewing import drive, own_modules, reviewer, text_of  # noqa: F40
 from support.workspace import COMMAND, REPOSITORY, add_agent_suite, classifier, routing_case
 from tracegold.errors import InputError
 from tracegold.project import load_project
-from tracegold_miner.curation import editing
-from tracegold_miner.curation.second_opinions import SecondReview
-from tracegold_miner.review.second_app import SecondReviewer
-from tracegold_miner.store.drafts import Drafts
+from tracegold_miner.drafts.store import Drafts
+from tracegold_miner.review import edits
+from tracegold_miner.review.second_opinions import SecondReview
+from tracegold_miner.review.second_screen import SecondReviewer
 
 ROWS = [
     (text, "transport_x")
@@ -299,6 +299,6 @@ def test_an_edit_with_a_mistake_is_refused_and_the_next_one_starts_from_it(mined
     draft, unfinished = Drafts(project).pending()[0][0], {}
     monkeypatch.setenv("VISUAL", "sed -i -e s/message:/mesage:/ -e s/train/tram/")
     with pytest.raises(InputError, match="Did you mean `message`"):
-        editing.in_editor(project, draft, unfinished)
+        edits.in_editor(project, draft, unfinished)
     monkeypatch.setenv("VISUAL", "sed -i s/mesage:/message:/")
-    assert "tram" in editing.in_editor(project, draft, unfinished).case.inputs["message"]
+    assert "tram" in edits.in_editor(project, draft, unfinished).case.inputs["message"]

@@ -7,8 +7,8 @@ from huggingface_hub import try_to_load_from_cache
 
 from tracegold.errors import InputError
 from tracegold.project import parse_project
-from tracegold_miner.sanitise.coverage import uncovered
-from tracegold_miner.sanitise.detectors import privacy_filter
+from tracegold_miner.sanitise import optional
+from tracegold_miner.sanitise.detectors import uncovered
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 
 GERMAN = "Wann fährt der nächste Zug nach Köln"
@@ -21,9 +21,7 @@ class German:
 needs_spacy = pytest.mark.skipif(not find_spec("xx_ent_wiki_sm"), reason="needs the multilingual extra and its model")
 needs_filter = pytest.mark.skipif(
     not find_spec("transformers")
-    or not try_to_load_from_cache(
-        privacy_filter.MODEL.repository, "model.safetensors", revision=privacy_filter.MODEL.revision
-    ),
+    or not try_to_load_from_cache(optional.MODEL.repository, "model.safetensors", revision=optional.MODEL.revision),
     reason="needs the privacy-filter extra, and its model downloaded already",
 )
 
@@ -47,7 +45,7 @@ def test_a_misspelt_detector_is_corrected():
 def test_the_filters_tokens_become_whole_words_and_dates_stay():
     text = "ask Brevik Oolan, on May 3"
     tokens = [(0, 3, "O"), (3, 7, "B-private_person"), (7, 13, "E-private_person"), (13, 20, "O")]
-    spans = privacy_filter.labelled_words(text, [*tokens, (20, 26, "S-private_date")])
+    spans = optional.labelled_words(text, [*tokens, (20, 26, "S-private_date")])
     assert [(text[start:end], kind) for start, end, kind in spans] == [("Brevik Oolan", "person")]
 
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracegold.project import parse_project
-from tracegold_miner.sanitise import shapes
+from tracegold_miner.sanitise import walk
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 
 
@@ -201,4 +201,4 @@ def test_names_in_the_prose_of_a_large_result_are_found(name_model):
     ).map("".join)
 )
 def test_the_pieces_of_any_text_lie_in_order_and_make_it_up(text):
-    assert shapes.rewritten(text, lambda piece: piece[0]) == text
+    assert walk.rewritten(text, lambda piece: piece[0]) == text

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from tracegold.project import parse_project
-from tracegold_miner.language.lexicon import language_of
 from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.text.words import language_of
 
 LISTED = Sanitiser(parse_project("sanitise: {names: list}", Path("tracegold.yaml")))
 

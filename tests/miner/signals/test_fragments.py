@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.workspace import turns
-from tracegold_miner.signals.follow_ups import is_follow_up
+from tracegold_miner.signals.fragments import reads_as_follow_up
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ from tracegold_miner.signals.follow_ups import is_follow_up
     ],
 )
 def test_follow_ups(text):
-    assert is_follow_up(text)
+    assert reads_as_follow_up(text)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_follow_ups(text):
     ],
 )
 def test_messages_that_stand_alone(text):
-    assert not is_follow_up(text)
+    assert not reads_as_follow_up(text)
 
 
 def outcomes(ws, *flags):

@@ -338,7 +338,7 @@ def steps(ws, records):
         ws.python("""
         import json
         from tracegold.project import Project
-        from tracegold_miner.model.interaction import Window
+        from tracegold_miner import Window
         from tracegold_miner.sources import opening, peeking
         (row,) = peeking.Rows(Project.bare(), opening.file_log("log"), Window())
         print(json.dumps([[step.arguments["to"], step.executed, step.error] for step in row.tools]))

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 
 from tracegold.errors import InputError
 from tracegold.project import Project
-from tracegold_miner.model.interaction import Window
-from tracegold_miner.sources import peeking
-from tracegold_miner.sources.opening import file_log
-from tracegold_miner.sources.parsing.times import read_time
+from tracegold_miner.rows import Window
+from tracegold_miner.sources import open_log
+from tracegold_miner.sources.open_log import file_log
+from tracegold_miner.sources.times import read_time
 
 HEADER = ["id", "created_at", "user_message", "tools_used"]
 TABLE = [
@@ -33,10 +33,10 @@ LINES = "".join(json.dumps(row) + "\n" for row in ROWS).encode()
 
 def read(path, **settings):
     """What `peek` does, without a process for each file."""
-    rows = peeking.Rows(Project.bare(), file_log(str(path), **settings), Window())
+    rows = open_log.Rows(Project.bare(), file_log(str(path), **settings), Window())
     found = [
         (row["id"], row["time"], row["message"], [tool["name"] for tool in row["tools"]])
-        for row in map(peeking.as_json, rows)
+        for row in map(open_log.as_json, rows)
     ]
     return found, rows.verdict()
 
@@ -408,7 +408,7 @@ def test_lines_stream_in_flat_memory(tmp_path, line):
             "id,message\n" * ("{{" not in line) + "".join(map(line.format, range(count)))
         )
         tracemalloc.start()
-        assert sum(1 for _ in peeking.Rows(Project.bare(), file_log(str(path)), Window())) == count
+        assert sum(1 for _ in open_log.Rows(Project.bare(), file_log(str(path)), Window())) == count
         try:
             return tracemalloc.get_traced_memory()[1]
         finally:

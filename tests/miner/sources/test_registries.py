@@ -7,12 +7,10 @@ import pytest
 
 from tracegold.errors import InputError
 from tracegold.project import Project, parse_project
-from tracegold_miner.model.interaction import Window
-from tracegold_miner.sources import peeking
-from tracegold_miner.sources.opening import file_log
-from tracegold_miner.sources.registry import SOURCES, load_source, validate_sources
-from tracegold_miner.sources.traces import registry
-from tracegold_miner.sources.traces.dialect import Dialect, SpanMapping
+from tracegold_miner.rows import Window
+from tracegold_miner.sources import open_log, trace_formats
+from tracegold_miner.sources.dialect import Dialect, SpanMapping
+from tracegold_miner.sources.open_log import SOURCES, file_log, load_source, validate_sources
 
 
 def project_with(*lines):
@@ -61,7 +59,7 @@ print(sorted(sys.modules.keys() & {{"sqlalchemy", "langfuse", "logfire"}}))
 def test_a_new_dialect_is_one_mapping(ws, monkeypatch):
     mapping = SpanMapping(trace=("run.root",), id=("run.step",), kind=("steptype",), input=("given",))
     monkeypatch.setattr(
-        registry, "DIALECTS", [*registry.DIALECTS, Dialect("runs", [{"run", "steptype"}], mapping.read)]
+        trace_formats, "DIALECTS", [*trace_formats.DIALECTS, Dialect("runs", [{"run", "steptype"}], mapping.read)]
     )
     path = ws.jsonl(
         "log",
@@ -70,5 +68,5 @@ def test_a_new_dialect_is_one_mapping(ws, monkeypatch):
             {"run": {"root": "t", "step": 2}, "step_type": "tool", "name": "track"},
         ],
     )
-    (row,) = peeking.Rows(Project.bare(), file_log(str(path)), Window())
+    (row,) = open_log.Rows(Project.bare(), file_log(str(path)), Window())
     assert (row.id, row.message, [step.tool for step in row.tools]) == ("t", "where is my parcel", ["track"])

@@ -5,10 +5,9 @@ import json
 import pytest
 
 from tracegold.project import Project
-from tracegold_miner.model.interaction import Window
-from tracegold_miner.sources import peeking
-from tracegold_miner.sources.opening import file_log
-from tracegold_miner.sources.parsing import conversations
+from tracegold_miner.rows import Window
+from tracegold_miner.sources import open_log, turns
+from tracegold_miner.sources.open_log import file_log
 
 ASKED, ANSWER = "Is it raining in Oslo?", "No"
 CALL = {"id": "c1", "type": "function", "function": {"name": "forecast", "arguments": "{}"}}
@@ -21,7 +20,7 @@ TURN = (ASKED, ["forecast"], ANSWER)
 def read(tmp_path, content, **settings):
     path = tmp_path / "log"
     path.write_text(content if isinstance(content, str) else "".join(json.dumps(row) + "\n" for row in content))
-    rows = peeking.Rows(Project.bare(), file_log(str(path), **settings), Window())
+    rows = open_log.Rows(Project.bare(), file_log(str(path), **settings), Window())
     found = [(row.message, [step.tool for step in row.tools], row.response) for row in rows]
     assert rows.unreadable == 0
     return found
@@ -128,7 +127,7 @@ def test_conversations_under_their_names(tmp_path):
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_turns_that_straddle_blocks_stay_whole_in_either_order(tmp_path, monkeypatch, step):
-    monkeypatch.setattr(conversations, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(turns, "BLOCK_ROWS", 7)
     rows = [{**each, "ts": 1_900_000_000 + n} for n, each in enumerate([USER, CALLING, RESULT, ANSWERING] * 9)]
     assert read(tmp_path, rows[::step]) == [TURN] * 9
 

@@ -1,0 +1,256 @@
+"""The files that `init` writes: the config, the datasets and the GitHub workflows."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import os
+import re
+import shlex
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import jinja2
+from packaging.specifiers import SpecifierSet
+
+from tracegold.errors import InputError
+from tracegold.project import CONFIG_NAME
+from tracegold.render.sections import Section
+from tracegold.services import git
+from tracegold.util import files, yaml_io
+from tracegold.util.validation import as_list
+from tracegold.util.values import value_at
+from tracegold_cli.init_guesses import AGENT_SUITE, CLASSIFICATION_SUITE, ROUTING_SUITE, Survey
+
+_NAMES = ("gates", "nightly", "weekly")
+_PYTHONS = ("3.12", "3.13", "3.11", "3.14")
+_BY_LOCK_FILE = {
+    "uv.lock": ["pipx install uv", "uv sync --frozen --active --inexact"],
+    "poetry.lock": ["pipx install poetry", "poetry install --no-root --no-interaction"],
+}
+
+
+def render(name: str, **values: object) -> str:
+    """Templates use << >> and <% %>, since workflows have their own use for braces."""
+    environment = jinja2.Environment(
+        "<%", "%>", "<<", ">>", "<#", "#>",
+        loader=jinja2.PackageLoader("tracegold_cli"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )  # fmt: skip
+    environment.filters["yaml"] = lambda value: yaml_io.dump([value], flow=True).strip()[1:-1]
+    return environment.get_template(name).render(values)
+
+
+def as_pip_url(url: str) -> str:
+    """Return a repository's address as pip wants it, also from the `git@host:path` form."""
+    url = re.sub(r"^(?:git\+)?([\w.-]+@[\w.-]+):", r"ssh://\1/", url)
+    if not re.fullmatch(r"(git\+)?(https|ssh|file)://[^\s${}\"']+", url):
+        raise InputError("--install-from takes a URL, such as git+https://github.com/you/tracegold@COMMIT.")
+    if re.match(r"(git\+)?https://[^/]*@", url):
+        raise InputError(
+            "--install-from would be committed. Leave the password out, and set the secret TRACEGOLD_TOKEN."
+        )
+    return url if url.startswith(("git+", "file:")) or url.endswith((".whl", ".zip", ".tar.gz")) else f"git+{url}"
+
+
+def installed_from() -> str | None:
+    """Where this copy came from, if another machine could get it there too. tracegold is on no package index."""
+    origin = json.loads(metadata.distribution("tracegold").read_text("direct_url.json") or "{}")
+    url, commit = origin.get("url", ""), origin.get("vcs_info", {}).get("commit_id")
+    if url.startswith("file://"):  # a local clone may have a remote
+        folder = Path(unquote(urlsplit(url).path))
+        url, commit = (git.remote(folder) or "", commit or git.commit(folder)) if folder.is_dir() else ("", None)
+    with suppress(InputError):
+        if not url.startswith("file:"):
+            return as_pip_url(re.sub(r"^(https?://)[^/]*@", r"\1", url)) + (f"@{commit}" if commit else "")
+    return None
+
+
+def _text(path: Path) -> str:
+    return files.read_text(path) if path.is_file() else ""
+
+
+def _nearest(name: str, root: Path, top: Path) -> Path | None:
+    folders = (each for each in (root, *root.parents) if each.is_relative_to(top))
+    return next((each / name for each in folders if (each / name).is_file()), None)
+
+
+def _install_lines(root: Path, top: Path) -> list[str]:
+    if lines := next((lines for name, lines in _BY_LOCK_FILE.items() if _nearest(name, root, top)), None):
+        return lines
+    pinned = " -c constraints.txt" * (root / "constraints.txt").exists()
+    if listed := next((name for name in ("requirements.lock", "requirements.txt") if (root / name).exists()), None):
+        return [f"python -m pip install{pinned} -r {listed}"]
+    settings = _text(root / "pyproject.toml")
+    if "[tool.poetry]" in settings:
+        return _BY_LOCK_FILE["poetry.lock"]
+    return [f"python -m pip install{pinned} ."] if "[project]" in settings or (root / "setup.py").exists() else []
+
+
+def _python(root: Path, top: Path) -> str:
+    """The repository's pinned version; or else this one, which is the app's, if the project allows it."""
+    pin = _nearest(".python-version", root, top)
+    if pin and (found := re.search(r"^[^#\d]*(3\.(?:1[1-9]|[2-9]\d))", _text(pin), re.MULTILINE)):
+        return found[1]
+    choices = [f"{sys.version_info.major}.{sys.version_info.minor}", *_PYTHONS]
+    with suppress(ValueError):
+        allowed = SpecifierSet(
+            value_at(tomllib.loads(_text(root / "pyproject.toml")), ("project", "requires-python"), "")
+        )
+        choices = [each for each in choices if f"{each}.99" in allowed] or choices
+    return choices[0]
+
+
+def _log(root: Path, found: Survey, nightly: str) -> dict[str, Any]:
+    """Where there is a config already, it says where the log is, and the nightly job as it stands says the rest."""
+    source, extra, has_times = found.source, found.extra, found.census.has_times or not found.census.rows
+    if (root / CONFIG_NAME).exists():
+        sources = value_at(yaml_io.load(_text(root / CONFIG_NAME), CONFIG_NAME).data, ("sources",))
+        source = (
+            next((each for each in sources.values() if isinstance(each, dict)), source)
+            if isinstance(sources, dict)
+            else source
+        )
+        extra = extra if source.get("kind") == "sql" else None
+    if nightly:
+        extra, has_times = next(iter(re.findall(r"tracegold\[([\w,-]+)\]", nightly)), None), "--since" in nightly
+    return {
+        "log": source.get("kind"),
+        "variable": next(iter(re.findall(r"\$\{(\w+)", str(source.get("url")))), "DATABASE_URL"),
+        "extra": extra,
+        "window": " --since 14d" * has_times,
+    }
+
+
+def workflow_files(root: Path, found: Survey, source: str | None) -> dict[Path, str]:
+    root = root.resolve()
+    top = (git.top_level(root) or root).resolve()
+    paths = {name: top / ".github" / "workflows" / f"tracegold-{name}.yml" for name in _NAMES}
+    earlier = {name: _text(path) for name, path in paths.items()}
+    written = re.findall(r"TRACEGOLD_SOURCE: \"?((?:git\+|https:|file:)[^\s\"]+)", earlier["gates"])
+    values = {
+        "source": source or next(iter(written), None),
+        "install_app": _install_lines(root, top),
+        "python": _python(root, top),
+        "folder": root.relative_to(top).as_posix(),
+        "own_logfire": bool(os.environ.get("LOGFIRE_BASE_URL")) or "LOGFIRE_BASE_URL:?" in earlier["weekly"],
+        **_log(root, found, earlier["nightly"]),
+    }
+    return {path: render(f"{name}.yml.jinja", **values) for name, path in paths.items()}
+
+
+def differences(texts: dict[Path, str]) -> str:
+    """Return a patch that turns the workflows on disk into these."""
+    lines: list[str] = []
+    for path, text in texts.items():
+        name, old = "/".join(path.parts[-3:]), _text(path).replace("\r\n", "\n")
+        before = f"a/{name}" if path.exists() else "/dev/null"
+        lines += difflib.unified_diff(old.splitlines(), text.splitlines(), before, f"b/{name}", lineterm="")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def set_up(root: Path, found: Survey, source: str | None, hook: bool) -> list[Section]:
+    folder = root.resolve().relative_to((git.top_level(root) or root).resolve()).as_posix()
+    jobs = workflow_files(root, found, source)
+    names = {"routing": ROUTING_SUITE, "agent": AGENT_SUITE, "classification": CLASSIFICATION_SUITE}
+    datasets = {} if files.has_content(root / CONFIG_NAME) else found.suites
+    wanted = {
+        root / "drafts" / ".gitignore": "*\n!.gitignore\n",
+        root / "datasets" / ".gitattributes": "decisions.jsonl merge=union\n",
+        **{root / path: f"name: {Path(path).stem}\ncases: []\n" for path in datasets.values()},
+        **jobs,
+        # Last, since an `init` that was cut short makes the datasets again only while there is no config.
+        root / CONFIG_NAME: render("tracegold.yaml.jinja", project=root.name, found=found, **names),
+    }
+    if hook:
+        # By this interpreter's path, since a commit may be made from outside the environment.
+        command = [
+            sys.executable,
+            "-m",
+            "tracegold_cli",
+            "check",
+            "--staged",
+            *(["--config", folder] * (folder != ".")),
+        ]
+        wanted[git.hooks_folder(root) / "pre-commit"] = f"#!/bin/sh\nexec {shlex.join(command)}\n"
+    lines = []
+    for path, text in wanted.items():
+        is_new = files.create(path, text, 0o755 if path.name == "pre-commit" else None)
+        lines.append(f"{'wrote' if is_new else 'kept '} {files.shown(path)}")
+    if differences(jobs):
+        lines.append("The workflows differ from those that would be written today. `tracegold init --diff` shows how.")
+    # What was found describes the config that would have been written, and not one that was kept.
+    advice = [*_findings(found), _next_steps(found, source)] if datasets else _findings(found)[:2]
+    return [section for section in (Section("Files", lines), *advice) if section.lines or section.rows]
+
+
+def _findings(found: Survey) -> list[Section]:
+    fields = [[name, ", ".join(as_list(columns))] for name, columns in found.source.get("fields", {}).items()]
+    tools = [[name, f"{n:,}"] for name, n in found.census.tools.most_common()]
+    signals = [[each["kind"], each["suite"]] for each in found.signals]
+    return [
+        Section(f"Fields of {found.source.get('table') or 'the log'}", columns=["Field", "Column"], rows=fields),
+        Section("Tools seen", columns=["Tool", "Calls"], rows=tools).shortened(40 if found.router else 10),
+        Section("Signals", columns=["Signal", "Drafts for"], rows=signals),
+    ]
+
+
+def _config_steps(found: Survey) -> Iterator[str]:
+    census, kinds = found.census, {each["kind"] for each in found.signals}
+    if found.router:
+        yield f"Check that {found.router} is your router. If you have none, remove `routing` and its signal and suite."
+    elif found.doubtful_router:
+        yield f"{found.doubtful_router} was not taken for a router. If it is one, see `routing` in {CONFIG_NAME}."
+    if "routing" in kinds:
+        yield "Check `routing.categories`: each must be named as your router names it."
+    elif found.router:
+        yield "Fill in `routing.categories`, and uncomment the `routing` signal."
+    if not census.rows and found.source["kind"] == "sql":
+        yield "No log was read, so check `sources.production`. `init --log FILE` or `--database URL` fills it in."
+    if not (found.may_have_tools or census.dimensions):
+        yield "No tools or labels were seen, so `mine` can judge nothing. Name their column: `fields: {tools: NAME}`."
+    if census.dimensions:
+        yield f"Check the labels of `{CLASSIFICATION_SUITE}`: a rare one may be missing."
+    elif census.has_labels or census.has_predictions:
+        yield "The log's labels or predictions do not look like a few classes, so no classification suite was written."
+    if census.has_feedback and "feedback" not in kinds:
+        yield "The log's feedback is not used. Add a `feedback` signal, and say which values are bad."
+    elif "feedback" in kinds:
+        yield "Check that the `feedback` signal says which feedback is bad."
+    if census.carried_columns:
+        yield "The columns in `fields.extra` are copied into cases. Remove any that must not be committed."
+
+
+def _next_steps(found: Survey, source: str | None) -> Section:
+    steps = list(_config_steps(found))
+    if found.source.get("url") == "${DATABASE_URL}":
+        steps.append("Set DATABASE_URL, to a read-only account.")
+    steps.append("Run `tracegold peek`, `tracegold mine` and `tracegold review`.")
+    lacking = {
+        ROUTING_SUITE: None if found.router else "`routing.router`",
+        AGENT_SUITE: "`agent` or `task`",
+        CLASSIFICATION_SUITE: "`task` or `model`",
+    }
+    needs = "; ".join(f"`{name}` needs {lacking[name]}" for name in found.suites if lacking[name])
+    steps.append(
+        f"Before `tracegold run` can score a suite's cases, name the code to test in {CONFIG_NAME}: {needs}. "
+        "The gate, and so the pull-request job, fails until it has scored a case."
+    )
+    if found.source["kind"] == "file":
+        steps.append("The nightly job must be able to reach the log: add a step that fetches it.")
+    if source and source.startswith("git+ssh"):
+        steps.append("The workflows get tracegold by SSH: put a read-only deploy key in the secret TRACEGOLD_SSH_KEY.")
+    if not source:
+        steps.append(
+            "The workflows need to know where to get tracegold: set the repository variable "
+            "TRACEGOLD_SOURCE to git+https://…."
+        )
+    return Section("Next", [f"{number}. {step}" for number, step in enumerate(steps, 1)])

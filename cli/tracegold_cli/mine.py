@@ -1,0 +1,222 @@
+"""`peek`, `mine`, `impact` and `sanitise`."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracegold.errors import InputError
+from tracegold_cli import arguments
+
+
+def peek(
+    source: Annotated[
+        str | None, typer.Argument(metavar="[SOURCE|FILE]", help="A source, a file, a glob, a folder or -.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to print; 0 for all.")] = 10,
+    since: arguments.Since = None,
+    until: arguments.Until = None,
+    mapping: arguments.Map = None,
+    dates: arguments.Dates = None,
+    encoding: arguments.Encoding = None,
+    delimiter: arguments.Delimiter = None,
+    sheet: arguments.Sheet = None,
+    table: arguments.Table = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
+) -> None:
+    """Print interactions as tracegold reads them. They are raw, and not sanitised."""
+    from tracegold_cli import output
+    from tracegold_miner.sources import open_log
+    from tracegold_miner.sources.open_log import find_log
+
+    project = arguments.open_project(config, optional=True)
+    log = find_log(
+        project,
+        source,
+        **arguments.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table),
+    )
+    rows = open_log.Rows(project, log, arguments.window(since, until), limit or None)
+    for row in rows:
+        output.json_line(open_log.as_json(row)) if as_json else output.show([open_log.as_section(row)])
+    warnings = rows.verdict()
+    for line in rows.how():
+        output.note(line)
+    output.warn(warnings)
+
+
+def mine(
+    source: arguments.Source = None,
+    since: arguments.Since = None,
+    until: arguments.Until = None,
+    limit: arguments.Limit = None,
+    max_drafts: arguments.MaxDrafts = 50,
+    workers: arguments.Workers = None,
+    scheduler: arguments.Scheduler = None,
+    outcomes: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each row's id and outcome here.")] = None,
+    findings: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each finding here: its row's id and its group.")
+    ] = None,
+    html: arguments.Html = None,
+    counts_only: arguments.CountsOnly = False,
+    dates: arguments.Dates = None,
+    encoding: arguments.Encoding = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
+) -> None:
+    """Read a log, name the causes of its faults, and draft sanitised cases."""
+    from tracegold.util import files
+    from tracegold_cli import bridge, output, output_files
+    from tracegold_eval.reports import ci
+    from tracegold_miner.mine import MineOptions, mine_log
+    from tracegold_miner.report import terminal
+    from tracegold_miner.sources.open_log import find_log
+
+    project = arguments.open_project(config)
+    log, window = find_log(project, source, dates=dates, encoding=encoding), arguments.window(since, until, limit)
+    unreviewed = [outcomes, findings, None if counts_only else html]
+    output_files.prepare(project, outcomes, findings, html, unreviewed=unreviewed, log=log)
+    with output.progress("Mining") as bar:
+        options = MineOptions(
+            window,
+            max_drafts,
+            workers,
+            scheduler,
+            outcomes,
+            bridge.scorer(project, confirm=False),
+            bar.advance,
+            findings,
+            bar.rename,
+            output.note,
+            bridge.model_loader(project),
+            illustrated=bool(html) and not counts_only,
+            counts_only=counts_only,
+        )
+        mined = mine_log(project, log, options)
+    ci.append_summary([terminal.counts(mined)])
+    if html:
+        from tracegold_miner.report.page import mining_page
+
+        files.write(html, mining_page(project.config.project, mined, counts_only))
+    if as_json:
+        output.json_line(mined.summary(counts_only))
+    else:
+        output.show([terminal.counts(mined)] if counts_only else terminal.mining(mined), rows=15)
+        output.say(terminal.next_step(mined))
+    output.warn(mined.warnings)
+
+
+def _with_keys_whole(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """A private key's lines as one, since its body is known only by the line above it."""
+    for line in lines:
+        parts = [line]
+        if b"-----BEGIN" in line and b"PRIVATE KEY" in line:
+            while b"-----END" not in parts[-1] and (following := next(lines, None)):
+                parts.append(following)
+        yield b"".join(parts)
+
+
+def sanitise(as_json: arguments.Json = False, config: arguments.Config = None) -> None:
+    """Sanitise standard input, line by line. With --json, each line is {"text": …}."""
+    import itertools
+    import json
+
+    from tracegold.util.text import printable, well_formed
+    from tracegold_miner.sanitise.sanitiser import Sanitiser
+
+    def text_of(line: bytes, number: int) -> str:
+        try:
+            return well_formed(json.loads(line)["text"] if as_json else line.decode("utf-8-sig").rstrip("\r\n"))
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            wanted = 'one {"text": …} object' if as_json else "UTF-8 text"
+            raise InputError(f"standard input:{number}: each line should be {wanted}.") from None
+
+    sanitiser = Sanitiser(arguments.open_project(config, optional=True))
+    given = sys.stdin.buffer if as_json else _with_keys_whole(sys.stdin.buffer)
+    lines = ((line, number) for number, line in enumerate(given, 1) if line.strip() or not as_json)
+    while batch := [text_of(*each) for each in itertools.islice(lines, 1 if sys.stdin.isatty() else 256)]:
+        for text, spans in sanitiser.lines(batch):
+            plain = printable(text) if sys.stdout.isatty() else text
+            print(
+                json.dumps({"text": text, "spans": [span._asdict() for span in spans]}) if as_json else plain,
+                flush=True,
+            )
+
+
+def impact(
+    base: Annotated[str, typer.Option(metavar="REF", help="The commit to compare the working tree with.")],
+    suite: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Compare this suite's classifier. By default, the router.")
+    ] = None,
+    source: arguments.Source = None,
+    since: arguments.Since = None,
+    until: arguments.Until = None,
+    limit: arguments.Limit = None,
+    workers: arguments.Workers = None,
+    scheduler: arguments.Scheduler = None,
+    max_broken: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Exit with 1 if more rows than this are broken.")
+    ] = None,
+    max_calls: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The most calls to the two versions together.")
+    ] = None,
+    draft: Annotated[bool, typer.Option("--draft", help="Draft guard cases from the broken rows.")] = False,
+    max_drafts: arguments.MaxDrafts = 50,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the summary as a pull-request comment too.")
+    ] = None,
+    html: arguments.Html = None,
+    counts_only: arguments.CountsOnly = False,
+    dates: arguments.Dates = None,
+    encoding: arguments.Encoding = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
+) -> None:
+    """Replay a log through the router at REF and today's, and count the rows fixed and broken."""
+    from dataclasses import replace
+
+    from tracegold.render.sections import to_markdown
+    from tracegold.util import files
+    from tracegold_cli import bridge, output, output_files
+    from tracegold_eval.reports import ci
+    from tracegold_miner.report.impact import sections
+    from tracegold_miner.routing.impact import ImpactOptions, compare
+    from tracegold_miner.scan.workers import Workers
+    from tracegold_miner.sources.open_log import find_log
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job removes the copy of REF too
+    project = arguments.open_project(config)
+    log, window = find_log(project, source, dates=dates, encoding=encoding), arguments.window(since, until, limit)
+    output_files.prepare(project, markdown, html, unreviewed=[] if counts_only else [markdown, html], log=log)
+    with output.progress("Replaying") as bar:
+        options = ImpactOptions(
+            base,
+            window,
+            Workers(workers, scheduler),
+            bridge.classifier,
+            suite,
+            max_calls,
+            max_drafts if draft else None,
+            counts_only,
+            [path for path in (markdown, html) if path],
+            bar.advance,
+            output.note,
+        )
+        found = compare(project, log, options)
+    ci.append_summary(sections(replace(found, groups=[]), max_broken))
+    written = sections(found, max_broken, with_warnings=True)
+    if markdown:
+        files.write(markdown, to_markdown(written))
+    if html:
+        from tracegold.render.html import sections_page
+
+        files.write(html, sections_page(written))
+    output.json_line(found.summary(counts_only)) if as_json else output.show(sections(found, max_broken), rows=15)
+    output.warn(found.warnings)
+    if max_broken is not None and found.broken > max_broken:
+        raise typer.Exit(1)

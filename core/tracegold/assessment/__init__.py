@@ -1,1 +1,0 @@
-"""Holds an agent's run against a case's expectations. Eval scores with it, and the miner tests its drafts with it."""

@@ -1,1 +1,0 @@
-"""Reads, validates and edits dataset files."""

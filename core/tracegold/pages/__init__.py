@@ -1,1 +1,0 @@
-"""Draws sections and charts as one self-contained web page."""

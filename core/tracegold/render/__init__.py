@@ -1,0 +1,1 @@
+"""Draws reports on a terminal, in Markdown and as pages."""

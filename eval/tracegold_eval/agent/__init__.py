@@ -1,0 +1,1 @@
+"""Runs and scores agent suites, with one adapter for each framework."""

@@ -1,0 +1,203 @@
+"""Leads every agent and tool that a case reaches to that case's stubs, and takes out the tools a provider runs.
+
+No framework has a hook that all of its agents pass through, so each adapter wraps a few of its methods. A wrapper
+stays for the life of the process, and does nothing outside a case.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from functools import cache, wraps
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any, TypeVar, cast
+from weakref import WeakSet
+
+from tracegold_eval.agent.metering import Meter
+from tracegold_eval.agent.stubs import Stop, Stubs
+from tracegold_eval.attempt import running
+from tracegold_eval.models.requests import Models
+
+NESTED = ("extra_body", "extra_args", "model_kwargs", "bedrock_additional_model_requests_fields")
+"""Settings that hold more of the request's body."""
+SWITCHES = ("openai_native_tools", "mcp_servers", "web_search_options", "search_parameters", "plugins", "connectors")
+"""Settings that turn a provider's tools on, at OpenAI, Anthropic, xAI, OpenRouter and Cohere."""
+_RUN_BY_THE_APP = ("function", "custom", "namespace", "object", "tool_search")  # a tool search only reveals others
+
+
+def without_provider_tools(settings: Mapping[str, Any]) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    for name, value in settings.items():
+        if name in NESTED and isinstance(value, Mapping):
+            kept[name] = without_provider_tools(value)
+        elif name == "tools" and value and isinstance(value, list | tuple):
+            if functions := [tool for tool in value if _is_a_function(tool)]:
+                kept[name] = functions
+        elif name not in SWITCHES or value is None:
+            kept[name] = value
+    return kept
+
+
+def _is_a_function(tool: Any) -> bool:
+    if not isinstance(tool, Mapping):
+        if callable(tool) or hasattr(tool, "invoke") or not hasattr(tool, "model_dump"):
+            return True
+        tool = tool.model_dump()  # as Google's SDK has them
+    given = {key for key, value in tool.items() if value is not None}
+    if "type" in given:
+        return str(tool["type"]).startswith(_RUN_BY_THE_APP)
+    return "name" in given or given <= {"function", "function_declarations", "functionDeclarations", "toolSpec"}
+
+
+T = TypeVar("T")
+_ADAPTERS = {  # a framework's module: (a name that an app's own module of that name would lack, the adapter)
+    "pydantic_ai": ("Agent", "pydantic_ai"),
+    "langchain_core": ("__version__", "langchain"),
+    "langgraph.pregel": ("Pregel", "langgraph"),
+    "agents": ("RunContextWrapper", "openai_agents"),
+}
+_UNKNOWN_THREAD = (
+    "an agent or a tool was stopped on a thread that belongs to no case. "
+    "Start it with a ThreadPoolExecutor, asyncio.to_thread or contextvars.copy_context().run."
+)
+
+
+@dataclass(eq=False)
+class StubbedCase:
+    """What the adapters share while a case's agent runs."""
+
+    stubs: Stubs
+    models: Models
+    meter: Meter
+    has_tool_node: bool = False
+    may_hide_tools: bool = False
+    """The agent is a graph, whose nodes can act without any tool."""
+    _copies: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+
+    def own(self, original: Any, make: Callable[[], T]) -> T:
+        """Return what stands in for an object of the app's in this case. A stand-in stands for itself."""
+        if id(original) not in self._copies:
+            made = make()
+            self._copies.setdefault(id(original), (original, made))  # it is held, so that its id is not used again
+            self._copies[id(made)] = made, made
+        return cast(T, self._copies[id(original)][1])
+
+
+_case: ContextVar[StubbedCase] = ContextVar("stubbed_case")
+_under_way: dict[Stubs, StubbedCase] = {}
+_left_running: WeakSet[threading.Thread] = WeakSet()
+
+
+@contextmanager
+def stubbing(stubs: Stubs, models: Models) -> Iterator[StubbedCase]:
+    threads = set(threading.enumerate())
+    _under_way[stubs] = case = StubbedCase(stubs, models, Meter(models))
+    token = _case.set(case)
+    try:
+        yield case
+    finally:
+        _left_running.update(set(threading.enumerate()) - threads)
+        _case.reset(token)
+        del _under_way[stubs]
+
+
+def current_case() -> StubbedCase | None:
+    """Return the case whose agent led here. None for other code, such as a `setup`, a `task` or the judge.
+
+    A thread that the app started by hand could be any case's, so it is stopped, and the running cases are errored.
+    """
+    if case := _case.get(None) or _under_way.get(cast(Stubs, Stubs.current_or_none())):
+        return case
+    if running.get(None) is None and in_a_run():
+        for stubs in list(_under_way):
+            stubs.trajectory.error = _UNKNOWN_THREAD
+        stop = Stop("failed")
+        stop.add_note(_UNKNOWN_THREAD)  # for the thread's own traceback
+        raise stop
+    return None
+
+
+def in_a_run() -> bool:
+    return bool(running.get(None) or _under_way or threading.current_thread() in _left_running)
+
+
+def wrap_method(owner: Any, name: str, around: Callable[..., Any]) -> None:
+    """Have each call of a method go to `around(method, self, *arguments)`."""
+    method = getattr(owner, name)
+    setattr(owner, name, wraps(method)(lambda *arguments, **options: around(method, *arguments, **options)))
+
+
+def wrap_attributes(
+    owner: Any,
+    names: Collection[str],
+    stand_in: Callable[[StubbedCase, Any, str, Any], Any],
+    kept: Collection[str] = (),
+) -> None:
+    """In a case, have these attributes read as `stand_in(case, self, name, value)`, in every subclass too.
+
+    The app may read the functions among them that are `kept` before any case begins, and call them in one.
+    """
+    read = owner.__getattribute__
+
+    def now(self: Any, name: str, value: Any) -> Any:
+        return stand_in(case, self, name, value) if (case := current_case()) else value
+
+    def read_in_case(self: Any, name: str) -> Any:
+        value = read(self, name)
+        if name not in names or value is None:
+            return value
+        if name not in kept or not inspect.isfunction(value):
+            return now(self, name, value)
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            return now(self, name, value)(*arguments, **options)
+
+        async def call_async(*arguments: Any, **options: Any) -> Any:
+            return await call(*arguments, **options)
+
+        return wraps(value)(call_async if inspect.iscoroutinefunction(value) else call)
+
+    owner.__getattribute__ = read_in_case
+
+
+@cache
+def install() -> None:
+    """Intercept each framework that the app has imported, and any other as soon as it does."""
+    wrap_method(ThreadPoolExecutor, "submit", _submit_in_context)
+    sys.meta_path.insert(0, _AfterImport())
+    for name in _ADAPTERS:
+        _intercept(name)
+
+
+def _submit_in_context(submit: Any, pool: Any, function: Any, /, *arguments: Any, **options: Any) -> Any:
+    in_context = [copy_context().run] if Stubs.current_or_none() else []
+    return submit(pool, *in_context, function, *arguments, **options)
+
+
+def _intercept(module: str) -> None:
+    sign, adapter = _ADAPTERS[module]
+    if hasattr(sys.modules.get(module), sign):
+        with suppress(ImportError):  # a version too old for the adapter, which a suite that names its agent is told
+            importlib.import_module(f"{__package__}.{adapter}").intercept()
+
+
+class _AfterImport:
+    def find_spec(self, name: str, path: Any, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name in _ADAPTERS else None
+        if spec is None or spec.loader is None:
+            return None
+
+        def then_intercept(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+            execute(module)
+            _intercept(name)
+
+        wrap_method(spec.loader, "exec_module", then_intercept)
+        return spec

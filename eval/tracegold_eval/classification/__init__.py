@@ -1,0 +1,1 @@
+"""Runs and scores classification suites, and labels a log's rows."""

@@ -1,1 +1,0 @@
-"""Labels a log's rows with a suite's classifier."""

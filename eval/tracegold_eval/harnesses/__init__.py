@@ -1,1 +1,0 @@
-"""Puts a case to each kind of system: a router, a classifier or an agent."""

@@ -1,1 +1,0 @@
-"""Runs an agent with its tools stubbed, and assesses its steps."""

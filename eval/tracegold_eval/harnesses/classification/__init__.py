@@ -1,1 +1,0 @@
-"""Runs a classifier: the user's, a model or a baseline."""

@@ -1,1 +1,0 @@
-"""Turns attempts into outcomes, metrics and intervals."""

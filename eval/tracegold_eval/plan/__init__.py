@@ -1,1 +1,0 @@
-"""Decides what a run will score, before anything is spent."""

@@ -1,0 +1,265 @@
+"""A run's page: the verdict and what changed, then charts, then each failure beside what was expected."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from tracegold.cases import main_text
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold.render import html
+from tracegold.render.charts import Bar, Bars, Chart, HeatMap, Plot, Point, Tile
+from tracegold.render.html import Line, line_of
+from tracegold.render.sections import Section
+from tracegold.util.stats import wilson
+from tracegold.util.text import matches_any, one_line
+from tracegold.util.values import as_text
+from tracegold_eval.history import store
+from tracegold_eval.history.compare import Comparison, compare_runs
+from tracegold_eval.history.store import redacted
+from tracegold_eval.metrics import slices_of
+from tracegold_eval.record import CaseResult, RunRecord
+from tracegold_eval.reports import scorecard
+from tracegold_eval.reports.scorecard import figure, interval, two_runs
+from tracegold_eval.scoring import metric_set_of
+
+_MOST_SLICES = 8
+
+
+def plots(record: RunRecord, saved: Sequence[RunRecord], with_slices: bool) -> Iterator[Chart]:
+    """`saved` are the suite's runs up to this one, newest first."""
+    metric = metric_set_of(record).headline[0]
+    yield from _slices(record, metric) if with_slices else ()
+    for name, _, matrix in scorecard.confusion(record):
+        if cells := {
+            (row, column): count for row, counts in matrix.items() for column, count in counts.items() if count
+        }:
+            yield HeatMap(f"Confusion in {name}", "Down: what was expected. Across: what was answered.", cells)
+    if bins := record.details.get("calibration"):
+        points = [
+            Point(
+                it["confidence"],
+                it["accuracy"],
+                f"{it['n']} answers, {it['accuracy']:.0%} right",
+                wilson(it["accuracy"], it["n"]),
+            )
+            for it in bins
+        ]
+        caption = (
+            "How often answers were right (up), by the confidence that they claimed (across). The diagonal is ideal."
+        )
+        yield Plot("Calibration", caption, {"accuracy": points}, y_top=1, diagonal=True)
+    if len(curve := record.details.get("risk_coverage", ())) > 1:
+        kept = [*curve[: -1 : max(1, len(curve) // 200)], curve[-1]]
+        points = [
+            Point(it["coverage"], it["risk"], f"confidence ≥ {it['threshold']:.2f}: {it['risk']:.0%} wrong")
+            for it in kept
+        ]
+        yield Plot(
+            "Risk and coverage", "The share wrong (up), if only the surest answers are kept (across).", {"risk": points}
+        )
+    yield from _cost_against_quality(record, saved, metric)
+    alike = [run for run in saved if run.provider == record.provider and run.metrics.get(metric) is not None][:30][::-1]
+    if len(alike) > 2:
+        points = [_point(index, run, metric, run.started[:16]) for index, run in enumerate(alike)]
+        labels = [run.started[5:10] for run in alike]
+        caption = f"{metric}, with 95% intervals."
+        yield Plot(f"The last {len(alike)} runs", caption, {metric: points}, y_top=1, x_labels=labels)
+
+
+def _point(x: float, run: RunRecord, metric: str, name: str) -> Point:
+    value, size = run.metrics[metric] or 0, run.sizes.get(metric)
+    return Point(x, value, f"{name}: {value:.3f}", wilson(value, size) if size else None)
+
+
+def _slices(record: RunRecord, metric: str) -> Iterator[Bars]:
+    def bar(name: str, value: float, size: float) -> Bar:
+        return Bar(name, value, f"{value:.0%} of {size:g}", wilson(value, size))
+
+    bars = [
+        bar(name, scores.metrics[metric] or 0, size)
+        for name, scores in record.slices.items()
+        if (size := scores.sizes.get(metric)) and scores.cases["total"] < record.cases["total"]
+    ]
+    if bars and (size := record.sizes.get(metric)):
+        surely_worst = sorted(bars, key=lambda each: (each.share == 1, each.interval and each.interval[1]))[
+            :_MOST_SLICES
+        ]
+        which = f"The {_MOST_SLICES} weakest of {len(bars)}" if len(bars) > _MOST_SLICES else "The weakest first"
+        shown = [
+            bar("all cases", record.metrics[metric] or 0, size),
+            *sorted(surely_worst, key=lambda each: each.share),
+        ]
+        yield Bars("Slices", f"{metric}, with 95% intervals. {which}.", shown)
+
+
+def _cost_against_quality(record: RunRecord, saved: Sequence[RunRecord], metric: str) -> Iterator[Plot]:
+    """Each system's latest run on this very dataset. One that used tokens at no known price is left out."""
+    systems: dict[str, list[Point]] = {}
+    for run in saved:
+        cost, model = run.metrics.get("cost_per_case_usd"), run.versions.get("model")
+        is_priced = cost is not None or not run.metrics.get("tokens")
+        if (
+            run.dataset.get("digest") == record.dataset.get("digest")
+            and is_priced
+            and run.metrics.get(metric) is not None
+        ):
+            name = " ".join(filter(None, [model or run.provider or "default", run.versions.get("prompt")]))
+            systems.setdefault(name, [_point(1000 * (cost or 0), run, metric, name)])
+    if len(systems) > 1 and any(point.x for (point,) in systems.values()):
+        caption = f"{metric} (up), by the cost of 1,000 cases (across), for each system's latest run on these cases."
+        yield Plot(
+            "Cost against quality", caption, dict(list(systems.items())[:5]), y_top=1, x_format="${:.3g}", joined=False
+        )
+
+
+def _pairs(values: Any, leaving_out: tuple[str, ...] = ()) -> list[Line]:
+    def written(value: Any) -> str:
+        is_names = isinstance(value, list) and all(isinstance(each, str) for each in value)
+        value = float(f"{value:.4g}") if isinstance(value, float) else value
+        return (", ".join(value) or "none") if is_names else one_line(as_text(value), 600)
+
+    given = values if isinstance(values, Mapping) else {"output": values}
+    return [Line(written(value), key) for key, value in given.items() if value is not None and key not in leaving_out]
+
+
+def given(kind: str, inputs: Mapping[str, Any]) -> list[Line]:
+    history = inputs.get("history") if kind == "agent" else None
+    return [*map(line_of, history or ()), *_pairs(inputs, ("history",) if history else ())]
+
+
+def sides(kind: str, expected: Mapping[str, Any], output: Any, passed: bool) -> tuple[list[Line], list[Line]]:
+    """A call is flagged only by its name. Whatever else was wrong, the case's reason says."""
+    if kind != "agent" or not isinstance(output, Mapping):
+        return _pairs(expected), [] if output is None else _pairs(output)
+    calls, steps = expected.get("tools"), output.get("steps") or []
+    unmade, spare = [step["tool"] for step in steps], [call["name"] for call in calls or ()]
+
+    def taken(names: list[str], name: str) -> bool:
+        if is_there := name in names:
+            names.remove(name)
+        return is_there
+
+    def flag(tool: str) -> str:
+        if matches_any(tool, expected.get("forbidden_tools") or ()):
+            return "forbidden"
+        is_fine = taken(spare, tool) or calls is None or matches_any(tool, expected.get("allowed_tools") or ())
+        return "" if is_fine else "not expected"
+
+    wanted = [
+        line_of({**call, "tool": call["name"]})._replace(
+            flag="" if passed or taken(unmade, call["name"]) else "not called"
+        )
+        for call in calls or ()
+    ]
+    made = [line_of(step)._replace(flag="" if passed else flag(step["tool"])) for step in steps]
+    ending = _pairs({"agent": output.get("answer"), "ended": output.get("terminal")})
+    return [*wanted, *[Line("no call")] * (calls == []), *_pairs(expected, ("tools",))], [*made, *ending]
+
+
+_ORDER = ("errored", "failed", "open", "skipped", "passed")
+_IN_FULL = 1000
+"""How many cases open to their details. The rest get a line each, so that a large page opens quickly."""
+
+
+def _saved_runs(project: Project, record: RunRecord) -> list[RunRecord]:
+    """Return this run, and those of its suite and filters before it, newest first."""
+    earlier = (run for run in store.history(project, record.suite) if run.id < record.id)
+    return [
+        record,
+        *itertools.islice((run for run in earlier if (run.kind, run.filters) == (record.kind, record.filters)), 60),
+    ]
+
+
+def _previous(saved: Sequence[RunRecord]) -> RunRecord | None:
+    for run in (each for each in saved[1:] if each.provider == saved[0].provider):
+        with suppress(InputError):
+            return store.read(Path(run.path or ""))
+    return None
+
+
+def _tiles(record: RunRecord, change: Comparison | None) -> Iterator[Tile]:
+    metrics, cases = record.metrics, record.cases
+    name = metric_set_of(record).headline[0]
+    spread = interval(metrics.get(name), record.sizes.get(name))
+    yield Tile(figure(name, metrics.get(name)), name, spread and f"95% interval {spread}")
+    failing = cases["failed"] + cases["errored"]
+    yield Tile(
+        f"{failing:,}", "failing", f"and {cases['open']:,} open" if cases["open"] else "", "bad" if failing else "plain"
+    )
+    if change and change.shared:
+        yield Tile(
+            f"{len(change.broken):,}",
+            "newly broken",
+            f"of {change.shared:,} compared",
+            "bad" if change.broken else "plain",
+        )
+        yield Tile(
+            f"{len(change.fixed):,}",
+            "newly fixed",
+            f"of {change.shared:,} compared",
+            "good" if change.fixed else "plain",
+        )
+    if cost := metrics.get("cost_usd"):
+        yield Tile(f"${figure('cost_usd', cost)}", "cost", f"{metrics.get('tokens') or 0:,} tokens")
+    elif (latency := metrics.get("latency_ms")) is not None:
+        yield Tile(f"{figure('latency_ms', latency)} ms", "for a case", "on average")
+
+
+def _why_it_failed(gate: Section) -> list[Section]:
+    lines = [f"{rule}: {''.join(note) or f'it is {value}'}" for mark, rule, value, *note in gate.rows if mark == "FAIL"]
+    return [Section("Rules that failed", lines, tone="bad")] if lines else []
+
+
+def _what_changed(compared: Sequence[Section], before: RunRecord | None) -> list[Section]:
+    if before is None:
+        return []
+    caveats = [line for each in compared[1:] if each.tone == "warning" for line in each.lines]
+    title = f"What changed since {before.started[:16].replace('T', ' ')}"
+    return [Section(title, [*compared[0].lines[1:], *caveats], tone=compared[0].tone)]
+
+
+def run_page(project: Project, record: RunRecord, baseline: RunRecord | None, counts_only: bool) -> str:
+    """With no `baseline`, the run is compared with the one before it."""
+    record = redacted(record, project.config.routing.categories) if counts_only else record
+    saved = _saved_runs(project, record)
+    before = baseline or _previous(saved)
+    change = compare_runs(before, record, intervals=baseline is not None) if before else None
+    compared = two_runs(change, before, record) if change and before else []
+    if counts_only:  # why two runs are not comparable may name cases
+        compared = [replace(each, lines=[f"{each.title}."]) if each.tone == "warning" else each for each in compared]
+    head, gate, *rest = scorecard.counts(record) if counts_only else scorecard.full(record, drawn=True)
+    broken = set(change.broken if change else ())
+
+    def place(result: CaseResult) -> tuple[int, bool, bool]:
+        return _ORDER.index(result.outcome), result.name not in broken, result.status != "locked"
+
+    return html.render(
+        "tracegold_eval.reports",
+        "run.html",
+        resources.files(__package__).joinpath("templates/filter.js").read_text(encoding="utf-8") * (not counts_only),
+        record=record,
+        head=head,
+        tiles=list(_tiles(record, change)),
+        leading=[*_why_it_failed(gate), *_what_changed(compared, before), *filter(scorecard.is_urgent, rest)],
+        charts=list(plots(record, saved, with_slices=not counts_only)),
+        sections=[
+            each
+            for each in (gate, *rest, *([] if counts_only else compared[1:]))
+            if not each.lists_cases and not scorecard.is_urgent(each)
+        ],
+        results=[] if counts_only else sorted(record.results, key=place),
+        outcomes=[outcome for outcome in _ORDER if record.cases.get(outcome)],
+        broken=broken,
+        in_full=_IN_FULL,
+        said=main_text,
+        slices_of=slices_of,
+        given=given,
+        sides=sides,
+    )

@@ -1,1 +1,0 @@
-"""Takes a suite from its plan to its saved record."""

@@ -1,0 +1,243 @@
+"""Runs one suite, from its plan to its saved record."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from tracegold.cases import Case
+from tracegold.dataset_file import DatasetFile, read_dataset
+from tracegold.decisions import for_suite, upkeep_of
+from tracegold.errors import InputError
+from tracegold.paid_calls import take_calls
+from tracegold.project import Project
+from tracegold.router import Unasked
+from tracegold.services import git
+from tracegold.usercode import calling
+from tracegold.util import files, yaml_io
+from tracegold.util.values import digest
+from tracegold_eval import execution, scoring, tracing
+from tracegold_eval.agent.harness import agent_harness
+from tracegold_eval.attempt import Harness, describe_error
+from tracegold_eval.classification.harness import classification_harness
+from tracegold_eval.gate import spec, weakening
+from tracegold_eval.gate.rules import apply, read_rules
+from tracegold_eval.history import store
+from tracegold_eval.history.compare import compare_runs
+from tracegold_eval.models.requests import Models
+from tracegold_eval.plan import MAJORITY, LacksKeys, Plan, RunOptions, make_plan, scoring_settings
+from tracegold_eval.record import FORMAT, Attempt, CaseResult, Gate, RuleResult, RunRecord
+from tracegold_eval.routing.harness import routing_harness
+from tracegold_eval.scoring import metric_set
+
+_BUILDERS = {"routing": routing_harness, "classification": classification_harness, "agent": agent_harness}
+_REASON = "`routing.max_calls` was reached"
+UNASKED = describe_error(Unasked(_REASON))
+"""The error of an attempt that the router was not asked about."""
+_LIMIT_REACHED = f"{_REASON}, so the router was not asked about some cases. Raise it."
+
+
+def build_harness(plan: Plan, models: Models) -> Harness:
+    """Load the system that a plan scores. Raises LacksKeys where it is live and cannot run here."""
+    harness, router = _BUILDERS[plan.suite.kind](plan, models), plan.project.config.routing.router
+    if router is None or harness.versions.get("task") != router:
+        return harness
+    plan.project.use("routing", "max_calls")
+
+    async def within_max_calls(inputs: dict[str, Any]) -> Any:
+        if not take_calls(plan.project, 1):
+            if _LIMIT_REACHED not in plan.warnings:
+                plan.warnings.append(_LIMIT_REACHED)
+            raise Unasked(_REASON)
+        return await harness.task(inputs)
+
+    return replace(harness, task=within_max_calls)
+
+
+FREE_PASSES, PAID_PASSES = 20, 5
+"""Passes in a row that show a fix. A case that passes 4 times in 5 gets through 20 attempts 1 time in 87."""
+
+
+async def run(plan: Plan) -> RunRecord:
+    """Score a suite, apply its gate and save the record. One that proves to be `left_out` is only skipped."""
+    options = plan.options
+    rules = read_rules(plan)
+    weakenings = options.weakenings
+    if options.base and weakenings is None:
+        weakenings = weakening.since(plan.project, options.base, [plan.name], options.dataset)
+    if any(
+        each.subject == spec.LIVE_TOOLS and each.suite == plan.name and not each.allowed_by for each in weakenings or ()
+    ):
+        plan.suite = plan.suite.model_copy(update={"live_tools": []})  # the gate will fail, so nothing real need run
+    record = await _score(plan)
+    if plan.left_out:
+        return record
+    if not (plan.is_paid or options.provider or options.recording):
+        # The gate must not ask for a lock that `lock` would refuse.
+        opened = [result for result in record.results if result.status == "open" and result.pass_share == 1]
+        if lucky := [each.name for each in await _confirmed(plan, opened, FREE_PASSES) if each.flaky]:
+            record.details["flaky_open"] = lucky
+            record.warnings.append(f"Open cases that pass only sometimes stay open: {', '.join(lucky)}.")
+    record.details |= {"upkeep": entries} if (entries := _upkeep(plan)) else {}
+    others = {}
+    for provider in sorted({rule.provider for rule in rules if rule.provider}):
+        theirs = replace(options, provider=provider, on_case=None, judge=False)
+        same = provider == options.provider
+        others[provider] = record if same else await _score(make_plan(plan.project, plan.name, theirs, plan.dataset))
+    if options.baseline is not None:
+        change = compare_runs(options.baseline, record, intervals=False)
+        if change.shared:
+            record.metrics |= {"significant_drop": int(change.significant_drop), "broken_cases": len(change.broken)}
+    more = weakening.apply(plan, record, others, weakenings or ())
+    more += [
+        RuleResult("the suite is set up soundly", 0, False, why) for why in record.details.get("set_up_faults", ())
+    ]
+    apply(plan, record, rules, others, more)
+    record.versions |= {"git": commit} if (commit := git.commit(plan.project.root)) else {}
+    return store.seal(record, plan.project, keep=options.save)
+
+
+async def _confirmed(plan: Plan, results: Sequence[CaseResult], passes: int) -> list[CaseResult]:
+    """Return the results with further attempts: each case runs until it fails or has passed `passes` times."""
+    results = [replace(result, attempts=list(result.attempts)) for result in results]
+    options = replace(plan.options, repeat=1, on_case=None, traced=False)
+    while due := {each.name: each for each in results if each.pass_share == 1 and len(each.attempts) < passes}:
+        cases = [case for case in plan.cases if case.name in due]
+        for again in (await _score(replace(plan, options=options, cases=cases, warnings=[]))).results:
+            due[again.name].attempts += again.attempts or [Attempt(error=again.skipped_because or "not run")]
+    return results
+
+
+def score_until_sure(plan: Plan, passes: int | None = None) -> list[CaseResult]:
+    """Score a plan's cases, and repeat those that pass, so that luck is not taken for a fix. Nothing is saved."""
+
+    async def score() -> list[CaseResult]:
+        results = (await _score(plan)).results
+        return await _confirmed(plan, results, passes or (PAID_PASSES if plan.is_paid else FREE_PASSES))
+
+    return calling.run_to_end(score())
+
+
+def _upkeep(plan: Plan) -> list[dict[str, Any]]:
+    """Return the suite's upkeep so far, by which a later comparison follows its cases. `check` reports damage."""
+    try:
+        entries = for_suite(plan.project, plan.name, upkeep_of(plan.project).all())
+    except InputError:
+        return []
+    return [
+        each.model_dump(exclude={"reason", "reviewer"}, exclude_none=True) for each in entries if each.action != "allow"
+    ]
+
+
+def prepare(plan: Plan) -> tuple[Models, Harness | None]:
+    """Load the system, and return its models and harness. Where keys are missing there is none, and cases skip."""
+    tracing.take_over()
+    models = Models(plan)
+    try:
+        return models, build_harness(plan, models) if plan.runnable or not plan.cases else None
+    except LacksKeys as lacking:
+        plan.skip_everything(str(lacking))
+        return models, None
+
+
+async def _score(plan: Plan) -> RunRecord:
+    started, began = datetime.now(UTC), time.perf_counter()
+    models, harness = prepare(plan)
+    listed = execution.listed_evaluators(plan)
+    executed = execution.Executed({}, [], [])
+    if harness is not None:
+        executed = await execution.execute(plan, harness, models, listed)
+    if plan.left_out:
+        plan.skip_everything("its model is a provider's, so it is live")
+        executed = execution.Executed({}, [], [])
+    settings = scoring_settings(plan.project, plan.name) | (harness.settings if harness else {})
+    kind = metric_set(plan.suite.kind, settings, plan.options.repeat)
+    results = [
+        scoring.case_result(case, executed.attempts.get(case.name, []), plan.skipped.get(case.name), kind)
+        for case in plan.cases
+    ]
+    scores = scoring.score(results, kind)
+    extras = {
+        "analyses": executed.analyses,
+        "set_up_faults": [*executed.failures, *(harness.set_up_faults() if harness else ())],
+        "tools": harness and sorted(harness.tools),
+        "human_ceiling": plan.options.ceiling,
+    }
+    own = [*listed.evaluators, *(each for case in listed.cases for each in case.evaluators)]
+    own_versions = [each.get_evaluator_version() for each in own]
+    return RunRecord(
+        format=FORMAT,
+        id=f"{started:%Y%m%dT%H%M%S}{started.microsecond // 1000:03}-{store.slug(plan.name)}-{secrets.token_hex(2)}",
+        project=plan.project.config.project,
+        suite=plan.name,
+        kind=plan.suite.kind,
+        provider=plan.options.provider,
+        started=started.isoformat(timespec="milliseconds"),
+        duration_s=time.perf_counter() - began,
+        dataset={
+            "name": plan.dataset.name,
+            "path": files.shown(plan.dataset_path),
+            "digest": digest(plan.dataset.document.text.replace("\r\n", "\n")),
+        },
+        filters=plan.options.filters(),
+        versions=_versions(plan, models, harness, f"{plan.suite.kind}-{kind.version}", own_versions),
+        settings=settings,
+        repeat=plan.options.repeat,
+        cases=scores.cases,
+        metrics=scores.metrics,
+        sizes=scores.sizes,
+        details=scores.details | {key: value for key, value in extras.items() if value},
+        slices=scoring.score_slices(results, kind),
+        gate=Gate(False, []),
+        warnings=[*plan.warnings, *([] if plan.options.provider == MAJORITY else kind.warnings(scores.metrics))],
+        results=results,
+    )
+
+
+def system_versions(plan: Plan, harness: Harness | None) -> dict[str, str]:
+    """Return the versions that are known before the system runs, but for those whose variable is unset."""
+    missing = plan.project.missing_variables(*plan.place)
+    declared = {
+        key: value for key, value in plan.system.versions.items() if (*plan.place, "versions", key) not in missing
+    }
+    named = {"model": plan.system.model} if plan.system.model and (*plan.place, "model") not in missing else {}
+    return {**(harness.versions if harness else {}), **named, **declared}
+
+
+def _versions(
+    plan: Plan, models: Models, harness: Harness | None, built_in: str, own: list[str | None]
+) -> dict[str, str]:
+    listed = (plan.dataset.evaluators, sorted(set(filter(None, own))), scoring_settings(plan.project, plan.name))
+    used = {role: ", ".join(sorted(names)) for role, names in models.used.items()}
+    replayed = {"replayed": "yes"} if models.recording and models.replaying else {}
+    return {
+        "evaluators": f"{built_in}-{digest(listed, length=6)}",
+        **used,
+        **system_versions(plan, harness),
+        **replayed,
+    }
+
+
+def score_cases(project: Project, suite: str, cases: Sequence[Case], confirm: bool = False) -> list[CaseResult]:
+    """Score cases that are not in the dataset yet, with the dataset's own evaluators. Nothing is saved."""
+    path = project.dataset_path(suite)
+    lists_any = path.exists() and "evaluators" in files.read_text(path)
+    evaluators = read_dataset(project, suite).evaluators if lists_any else []
+    dataset = DatasetFile(suite, list(cases), evaluators, [], yaml_io.load("", files.shown(path)))
+    plan = make_plan(project, suite, RunOptions(free="everything"), dataset)
+    results = score_until_sure(plan, None if confirm else 1)
+    unasked = {each.name for each in results if any(attempt.error == UNASKED for attempt in each.attempts)}
+    return [replace(each, outcome="skipped", attempts=[]) if each.name in unasked else each for each in results]
+
+
+def proves_live(plan: Plan) -> bool:
+    """Return whether the system calls a provider's model, by running its cases until one tries. Nothing is sent."""
+    options = replace(plan.options, free="system", repeat=1, judge=False, recording=None, traced=False)
+    trial = replace(plan, options=options, dataset=replace(plan.dataset, evaluators=[], report_evaluators=[]))
+    trial.cases, trial.skipped, trial.warnings = [replace(case, evaluators=[]) for case in plan.runnable], {}, []
+    calling.run_to_end(_score(trial))
+    return trial.calls_provider

@@ -1,1 +1,0 @@
-"""Executes cases: models, recording and tracing."""

@@ -1,0 +1,145 @@
+"""Chooses the suites and providers that one `run` command scores."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
+from typing import Literal
+
+from tracegold.config import SuiteConfig
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold_eval import runner
+from tracegold_eval.gate.rules import read_rules
+from tracegold_eval.history import store
+from tracegold_eval.plan import (
+    MAJORITY,
+    Plan,
+    RunOptions,
+    is_unstarted,
+    make_plan,
+    may_be_live,
+    provider_names,
+    system_of,
+)
+
+Phase = Literal["routing", "tools"]
+
+
+def _providers(suite: SuiteConfig, asked: Sequence[str]) -> list[str | None]:
+    """Return the providers asked for, with None for the suite's own system. `all` starts with the baseline."""
+    own: list[str | None] = [None] if suite.has_system or suite.kind == "routing" else []
+    ladder = [*([MAJORITY] if MAJORITY in provider_names(suite) else []), *own, *suite.providers]
+    chosen = (each for name in asked for each in (ladder if name == "all" else [None if name == "default" else name]))
+    return list(dict.fromkeys(chosen)) or [None]
+
+
+def select(
+    project: Project,
+    names: Sequence[str],
+    providers: Sequence[str],
+    phase: Phase | None,
+    live: bool,
+    options: RunOptions,
+) -> list[Plan]:
+    """Return a plan for each suite and provider. All are checked now, before anything is spent."""
+    kind = {"routing": "routing", "tools": "agent", None: None}[phase]
+    wanted: list[tuple[str, str | None]] = []
+
+    def is_asked_for(provider: str | None) -> bool:
+        return live or bool(names) or provider in providers or options.recording == "replay"
+
+    for name in dict.fromkeys(names or project.config.suites):
+        suite = project.suite(name)
+        if kind not in (None, suite.kind):
+            continue
+        has = {"all", "default", *provider_names(suite)}
+        for provider in _providers(suite, ["all"] if live and not providers else providers):
+            if not names and provider is not None and provider not in has:
+                continue
+            if suite.is_live(system_of(project, name, provider)):
+                is_wanted = is_asked_for(provider)
+            else:
+                is_wanted = not live or _proves_live(project, name, provider, options)
+            if is_wanted:
+                wanted.append((name, provider))
+    if not names and not options.dataset:  # if every suite is unstarted, the first says what it lacks
+        wanted = [(name, each) for name, each in wanted if each or not is_unstarted(project, name)] or wanted
+    if options.dataset and len({name for name, _ in wanted}) > 1:
+        same = [pair for pair in wanted if project.dataset_path(pair[0]).resolve() == options.dataset.resolve()]
+        if not same:
+            raise InputError("--dataset takes the place of one suite's dataset. Name the suite.")
+        wanted = same
+    if not wanted and live and not (names or providers or phase or options.no_skip):
+        return []
+    if not wanted:
+        advice = (
+            "A live suite runs only when it is named, or with --live."
+            if project.config.suites
+            else "Add one under `suites:`."
+        )
+        raise InputError(f"There is no suite to run. {advice}")
+    for name, _ in wanted if options.base and providers and not live else ():
+        suite = project.suite(name)
+        if (name, None) not in wanted and None in _providers(suite, ["all"]) and not suite.is_live():
+            raise InputError(f"With --base, `{name}` must score its own system too. Add `--provider default`.")
+    if options.minimums and all(project.suite(name).kind != "routing" for name, _ in wanted):
+        raise InputError("--min-intent and --min-agent apply to routing suites, and none is being run.")
+    plans = [make_plan(project, name, _options_for(project, name, provider, options)) for name, provider in wanted]
+    for plan in plans:
+        read_rules(plan)
+        if not is_asked_for(plan.options.provider):
+            plan.options = replace(plan.options, free="system")
+    # A filter is meant for the suites that it fits. If it fits none, they all run, and fail for want of a case.
+    return [plan for plan in plans if plan.cases or names or not options.filters()] or plans
+
+
+def _proves_live(project: Project, name: str, provider: str | None, options: RunOptions) -> bool:
+    if may_be_live(project.suite(name), system_of(project, name, provider)):
+        with suppress(InputError), redirect_stdout(sys.stderr):  # a plain run reports a suite that cannot be loaded
+            return runner.proves_live(make_plan(project, name, _options_for(project, name, provider, options)))
+    return False
+
+
+def leave_out(plan: Plan) -> str:
+    """Take a system that has proved to be live as one whose config says so, and return a line that tells of it."""
+    if plan.options.provider is None:
+        plan.project.config.suites[plan.name] = plan.suite.model_copy(update={"live": True})
+    return (
+        f"`{'.'.join(map(str, plan.place[1::2]))}` was not run: its model is a provider's, so it is live. "
+        "Name it or use --live, and give it `live: true`. If that model is free, give it `live: false`."
+    )
+
+
+def left_out(project: Project, plans: Sequence[Plan]) -> list[str]:
+    """Return a line for each suite that a plain run passes over because it is unstarted."""
+    others = (name for name in project.config.suites if all(plan.name != name for plan in plans))
+    return [
+        f"`{name}` was not run: it has no cases and nothing to score yet. `tracegold run {name}` says what it needs."
+        for name in others
+        if is_unstarted(project, name)
+    ]
+
+
+def set_baselines(plans: Sequence[Plan], name: str | None) -> None:
+    """Give each plan its baseline. `latest` and `previous` are each suite's own; another run fits only its suite."""
+    if name is None:
+        return
+    for plan in plans:
+        record = store.find(plan.project, name, plan.name, [plan.options.provider])
+        if record.suite == plan.name or (len(plans) == 1 and record.kind == plan.suite.kind):
+            plan.options = replace(plan.options, baseline=record)
+    if not any(plan.options.baseline for plan in plans):
+        raise InputError("--baseline names a run of a suite that is not being run. Name that suite, or another run.")
+
+
+def _options_for(project: Project, name: str, provider: str | None, options: RunOptions) -> RunOptions:
+    dataset = (
+        options.dataset
+        if options.dataset and options.dataset.resolve() != project.dataset_path(name).resolve()
+        else None
+    )
+    minimums = options.minimums if project.suite(name).kind == "routing" else None
+    return replace(options, provider=provider, dataset=dataset, minimums=minimums)

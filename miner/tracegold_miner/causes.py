@@ -1,0 +1,304 @@
+"""A cause, and what is known of it: its trend, a tested fix, and whether that fix held."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from tracegold.config import SignalConfig
+from tracegold.util.values import digest
+from tracegold_miner.rows import Blame, Entry
+
+
+class Movement(StrEnum):
+    NEW = "new"
+    GROWING = "growing"
+    FALLING = "falling"
+    STOPPED = "stopped"
+    BACK = "back"
+    STEADY = "steady"
+    """It moved by no more than chance would explain."""
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Period:
+    """A day, or several in a long window."""
+
+    start: str
+    count: int
+    judged: int
+
+    @property
+    def rate(self) -> float:
+        return min(1, self.count / self.judged) if self.judged else 0
+
+
+@dataclass(frozen=True)
+class Trend:
+    state: Movement
+    periods: list[Period]
+    since: str | None = None
+    """When the change came."""
+    before: float | None = None
+    after: float | None = None
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class Action(StrEnum):
+    """What to do with a word in one category's keywords. The first three are for a false trigger, mildest first."""
+
+    WORD_START = "word_start"
+    WHOLE_WORD = "whole_word"
+    DROP = "drop"
+    ADD = "add"
+
+
+class Place(NamedTuple):
+    """A line of the router's source. `file` is relative to the project."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class RouteExample(NamedTuple):
+    """A sanitised message with its right route, to teach a learned or prompted router. Its effect is not tested."""
+
+    message: str
+    categories: tuple[str, ...]
+
+
+class Fix(BaseModel):
+    """All of it may be shown."""
+
+    model_config = ConfigDict(use_enum_values=True)
+
+    action: Action
+    word: str
+    fixes: int
+    """Rows whose whole route turns right, among all rows whose tools imply a category."""
+    breaks: int
+    """Rows whose route is right today, and turns wrong."""
+    estimated: bool = False
+    fixed_example: str | None = None
+    broken_example: str | None = None
+
+    def without_examples(self) -> Fix:
+        return self.model_copy(update={"fixed_example": None, "broken_example": None})
+
+
+class Baseline(BaseModel):
+    """A fault as it was when it was drafted: enough to find its rows in another window, and to compare their rate."""
+
+    kind: str
+    category: str
+    word: str | None = None
+    """Its trigger, or the word that names its topic."""
+    count: int
+    judged: int
+    """The rows that its signal judged in that window."""
+
+
+class State(StrEnum):
+    STOPPED = "stopped"
+    FEWER = "fewer"
+    CONTINUES = "continues"
+    UNKNOWN = "unknown"
+
+
+class Doubt(StrEnum):
+    """Why it cannot be said whether a fault has stopped."""
+
+    TOO_FEW_ROWS = "too_few_rows"
+    ROWS_LOST = "rows_lost"
+    NO_TIMES = "no_times"
+    NO_BASELINE = "no_baseline"
+
+
+@dataclass(frozen=True)
+class Aftermath:
+    """`rows` of `judged` had the fault, where its earlier rate would give `expected`."""
+
+    key: str
+    cases: list[str]
+    state: State
+    kind: str | None = None
+    category: str | None = None
+    word: str | None = None
+    rows: int = 0
+    judged: int = 0
+    expected: int | None = None
+    estimated: bool = False
+    after: str | None = None
+    """Only rows after this date count. None where all do, since today's router was asked about them."""
+    doubt: Doubt | None = None
+
+
+SEVERAL, HIDDEN = "(several)", "(not shown)"
+"""In place of a category: for small groups that share one, and for a name that is personal data."""
+
+
+class Cause(StrEnum):
+    """How a group's findings are known to belong together. docs/mining.md describes each."""
+
+    SUBSTRING = "substring"
+    AMBIGUOUS = "ambiguous"
+    PERSONAL = "personal"
+    CONTEXT = "context"
+    KEYWORD = "keyword"
+    OUTRANKED = "outranked"
+    SIMILAR = "similar"
+    OTHER = "other"
+
+
+class Concentration(NamedTuple):
+    """A value that `share` of a group's rows have, and only `usual` of comparable rows."""
+
+    column: str
+    value: str
+    share: float
+    usual: float
+
+
+def group_key(signal: SignalConfig, kind: str, category: str, name: str) -> str:
+    """Return the key under which decisions about a group are stored. It must never change."""
+    return digest(signal.kind, signal.suite, kind, category, name)
+
+
+@dataclass
+class Group:
+    """Its entries are raw. Every other text in it has passed the disclosure check, and may be shown."""
+
+    signal: SignalConfig
+    signal_index: int
+    kind: str
+    category: str
+    entries: list[Entry]
+    count: int
+    description: str
+    estimated: bool = False
+    """The count is scaled up from a sample."""
+    whole_buckets: list[tuple[str, str]] = field(default_factory=list)
+    """Each raw (kind, category) whose findings all belong to it, sampled or not."""
+    cause: Cause = Cause.OTHER
+    trigger: str | None = None
+    inside: list[tuple[str, int]] = field(default_factory=list)
+    """The words that the trigger sits in, with their counts."""
+    about: tuple[str, ...] = ()
+    """Words that set its messages apart."""
+    topic: str | None = None
+    """For a cluster, the word that names it."""
+    typical: Entry | None = None
+    example: str | None = None
+    gathers: list[Concentration] = field(default_factory=list)
+    since: str | None = None
+    """The date on which it began, if that is within the window."""
+    trend: Trend | None = None
+    rightly_routed: int | None = None
+    """Rightly routed messages that depend on the trigger, or that a new keyword would pull in."""
+    fix: Fix | None = None
+    place: Place | None = None
+    """Where the trigger stands in the router's source, or the keywords that the fix adds to."""
+    by_topic: bool = False
+    """It is a misroute of a router that is no keyword table."""
+    fix_examples: tuple[RouteExample, ...] = ()
+    """In place of a `fix`, for a router that has no keywords."""
+    drafts: list[str] = field(default_factory=list)
+
+    @cached_property
+    def key(self) -> str:
+        return group_key(self.signal, self.kind, self.category, self.trigger or self.topic or self.cause)
+
+    def part(self, entries: Sequence[Entry], cause: Cause, trigger: str | None = None) -> Group:
+        """Return a group of some of these entries, with its share of the count."""
+        return replace(
+            self,
+            entries=list(entries),
+            count=round(self.count * len(entries) / len(self.entries)),
+            estimated=self.count > len(self.entries),
+            cause=cause,
+            trigger=trigger,
+            whole_buckets=[],
+            gathers=[],
+            drafts=[],
+        )
+
+    def baseline(self, judged: int) -> Baseline | None:
+        """Return what finds this fault in a later window. Good rows have none, nor does a mixture of small groups."""
+        if not self.is_fault or SEVERAL in (self.kind, self.category) or HIDDEN in (self.kind, self.category):
+            return None
+        word = self.trigger or self.topic
+        return Baseline(kind=self.kind, category=self.category, word=word, count=self.count, judged=judged)
+
+    @property
+    def blame(self) -> Blame | None:
+        return self.entries[0].finding.blame if self.entries else None
+
+    def where_and_when(self) -> list[str]:
+        places = [
+            f"{each.share:.0%} of it has {each.column} = {each.value} (other rows: {each.usual:.0%})"
+            for each in self.gathers
+        ]
+        trend = self.trend
+        if trend and trend.since and not (self.since and trend.state is Movement.NEW):
+            return [*places, f"{trend.state} since {trend.since}"]
+        return [*places, *([f"began on {self.since}"] if self.since else [])]
+
+    @property
+    def is_fault(self) -> bool:
+        return not self.entries or self.entries[0].finding.is_fault
+
+    @cached_property
+    def _by_user(self) -> Counter[str | None]:
+        return Counter(entry.row.user for entry in self.entries)
+
+    @property
+    def users(self) -> int | None:
+        """Distinct users, where the log names them. At least this many, if the count is estimated."""
+        return len(self._by_user.keys() - {None}) or None
+
+    @cached_property
+    def weight(self) -> int:
+        """Return its rows, with one user's repeats capped: of 5 users, none counts for more than 5 rows."""
+        anonymous = self._by_user[None]
+        users = (self.users or 0) + anonymous
+        fair = anonymous + sum(min(rows, users) for user, rows in self._by_user.items() if user is not None)
+        return round(self.count * fair / len(self.entries)) if self.entries else self.count
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "signal": self.signal.kind,
+            "kind": self.kind,
+            "category": self.category,
+            "trigger": self.trigger,
+            "count": self.count,
+            "drafts": self.drafts,
+            "key": self.key,
+            "suite": self.signal.suite,
+            "cause": self.cause,
+            "description": self.description,
+            "inside": dict(self.inside),
+            "rightly_routed": self.rightly_routed,
+            "users": self.users,
+            "estimated": self.estimated,
+            "blame": self.blame,
+            "about": list(self.about),
+            "example": self.example,
+            "gathers": [each._asdict() for each in self.gathers],
+            "since": self.since,
+            "trend": self.trend and self.trend.summary(),
+            "fix": self.fix and self.fix.model_dump(),
+            "place": self.place and self.place._asdict(),
+            "fix_examples": [each._asdict() for each in self.fix_examples],
+        }

@@ -1,1 +1,0 @@
-"""Reads the router's source, without running it, to say where its keywords stand."""

@@ -1,1 +1,0 @@
-"""Changes and checks datasets: promote, reject, import and `check`."""

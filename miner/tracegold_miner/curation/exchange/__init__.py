@@ -1,1 +1,0 @@
-"""Cases from and to other tools' files."""

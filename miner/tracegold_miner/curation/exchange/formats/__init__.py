@@ -1,1 +1,0 @@
-"""Other tools' test files, each turned into rows with the usual column names."""

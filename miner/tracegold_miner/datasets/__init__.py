@@ -1,0 +1,1 @@
+"""Commands on committed cases: `check`, upkeep, health, import and export."""

@@ -1,0 +1,368 @@
+"""`tracegold check`: what is committed must be valid, and must hold no personal data."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tracegold.agent.expectations import weakness
+from tracegold.cases import Case, main_text
+from tracegold.config import SuiteConfig
+from tracegold.dataset_file import DatasetFile, existing_cases, parse_dataset
+from tracegold.decisions import upkeep_of
+from tracegold.errors import InputError
+from tracegold.project import Project
+from tracegold.services import git
+from tracegold.util import files
+from tracegold.util.files import decode
+from tracegold.util.text import word_pattern
+from tracegold.util.validation import as_list
+from tracegold.util.values import KeyPath, decoded, digest, leaves
+from tracegold_miner.drafts.draft import GUARD, ID_PATTERN
+from tracegold_miner.drafts.store import decisions_of
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.sanitise.spans import Guess
+from tracegold_miner.signals.base import BUILT_IN
+
+_QUOTED_OR_COMMENT = re.compile(r"""(?<!\w)(?:"(?:[^"\\]|\\.)*"|'[^']*')(?=['\s,:\]}]|$)|(?:^|\s)#(.*)""")
+_DIGEST = re.compile(r"(?:^|-)[0-9a-f]{6,8}$")
+"""How a case's name ends, if tracegold made it."""
+_OWN_SHAPES = {
+    "status": "active|open|locked",
+    "verdict": "pass|fail",
+    "semantic": "True|False",
+    "tier": r"T\d",
+    "requires": r"[A-Z]+\d?(_[A-Z]+\d?)*",
+}
+_ORIGIN_SHAPES = {
+    "draft": ID_PATTERN,
+    "signal": "|".join([*BUILT_IN, GUARD, r"[a-z_][\w.]*:[A-Za-z_][\w.]*"]),
+    "seen": r"\d{1,8}",
+    "locked": r"\d{4}-\d\d-\d\d",
+}
+"""What tracegold itself writes or reads in a case's metadata, and under its `origin`. All else there is searched."""
+_SLUG = re.compile(r"[a-z\d]+([-_][a-z\d]+)*")
+_GUARDS = re.compile(r'against (deleting ".+" from|matching ".+" inside words for) .+')
+_SAID_UNDER = ("content", "text", "refusal")
+_ARGUMENTS_UNDER = ("args", "arguments", "input")
+"""Where pydantic-ai, LangChain and the Agents SDK put a model's words, and its calls' arguments."""
+
+
+class Problem(NamedTuple):
+    file: str
+    line: int
+    kind: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}" if self.line else f"{self.file}: {self.message}"
+
+
+class HoldsPersonalData(InputError):
+    exit_code = 1
+
+
+def refuse_personal_reason(sanitiser: Sanitiser, reason: str) -> None:
+    if kinds := sorted({span.kind for _, _, span in sanitiser.leftovers(reason)}):
+        raise HoldsPersonalData(
+            f"The reason holds personal data ({', '.join(kinds)}), and reasons are committed. "
+            "Reword it, or add the word to `sanitise.allow`."
+        )
+
+
+def _split(mapping: Mapping[str, Any], shapes: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    own = {
+        key: value
+        for key, value in mapping.items()
+        if key in shapes and all(re.fullmatch(shapes[key], str(each)) for each in as_list(value))
+    }
+    return own, {key: value for key, value in mapping.items() if key not in own}
+
+
+def split_metadata(metadata: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the metadata that has one of tracegold's own shapes, and the rest. Both may have an `origin`."""
+    own, rest = _split(metadata, _OWN_SHAPES)
+    if isinstance(rest.get("origin"), dict):
+        own["origin"], rest["origin"] = _split(rest["origin"], _ORIGIN_SHAPES)
+    return own, rest
+
+
+def _searched(case: Case) -> dict[str, Any]:
+    """Return the parts of a case that may hold free text."""
+    metadata = split_metadata(case.metadata)[1]
+    parts = {"inputs": case.inputs, "expected_output": case.expected_output, "evaluators": case.evaluators}
+    if isinstance(common := metadata.get("common"), list):  # a value that the case has is judged where it stands
+        text = _as_text(parts)
+        metadata["common"] = [None if word_pattern([str(value)]).search(text) else value for value in common]
+    return {**parts, "metadata": metadata}
+
+
+def _as_text(value: Any) -> str:
+    return "\n".join(str(each) for path, leaf in leaves(value) for each in (*path, leaf))
+
+
+def _sparing(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:
+    common = {str(value).casefold() for value in as_list(case.metadata.get("common", []))}
+    return sanitiser.sparing(lambda value: synthetic or value.casefold() in common)
+
+
+def _is_label(path: KeyPath, text: str) -> bool:
+    """Return whether this is a slice, or what a guard guards, as tracegold writes them. Those are not prose."""
+    if path[:2] == ("metadata", "slices"):
+        return bool(_SLUG.fullmatch(text))
+    return path == ("metadata", "origin", "guards") and bool(_GUARDS.fullmatch(text))
+
+
+def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tuple[KeyPath, str]]:
+    """Return the place and kind of each piece of personal data that a case does not waive."""
+    found = [
+        (path, span.kind)
+        for path, (text, _), span in _sparing(sanitiser, case, synthetic).leftovers(_searched(case), not synthetic)
+        if not (_is_label(path, text) and (span.kind == "person" or type(span) is Guess))
+    ]
+    found += [(("name",), kind) for kind in in_name(sanitiser, case, synthetic)]
+    return [(path, kind) for path, kind in dict.fromkeys(found) if kind not in case.metadata.get("waive", {})]
+
+
+def in_name(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[str]:
+    """Return the kinds of personal data in a case's name."""
+    draft = split_metadata(case.metadata)[0].get("origin", {}).get("draft")
+    name, is_mined = re.subn(f"-({str(draft)[:6]}|{draft})$", "", case.name) if draft else (case.name, 0)
+    # A mined name is a slug of sanitised words. With underscores, a phrase of `sanitise.deny` is found in it.
+    found = _sparing(sanitiser, case, synthetic or bool(is_mined)).leftovers(
+        name.replace("-", "_") if is_mined else name, names=False
+    )
+    return [
+        span.kind
+        for _, (text, _), span in found
+        if not (type(span) is Guess and _DIGEST.search(text[span.start : span.end]))
+    ]
+
+
+def recordings(project: Project) -> list[Path]:
+    """Return the recordings in their usual folder, and those that the config names."""
+    systems = (each for suite in project.config.suites.values() for each in (suite, *suite.providers.values()))
+    named = {project.path(system.recording) for system in systems if system.recording}
+    return sorted({*named, *(project.root / "datasets" / "recordings").rglob("*.jsonl")})
+
+
+def _said(value: Any, key: str = "") -> Iterator[Any]:
+    """Yield what a model said in a recorded answer, without its provider's ids, signatures and counts."""
+    if key in _ARGUMENTS_UNDER:
+        yield decoded(value)
+    elif isinstance(value, dict):
+        yield from (each for name, item in value.items() for each in _said(item, name))
+    elif isinstance(value, list):
+        yield from (each for item in value for each in _said(item, key))
+    elif isinstance(value, str) and (key in _SAID_UNDER or re.search(r"[\s@]", value)):
+        yield value
+
+
+@dataclass
+class Checker:
+    project: Project
+    sanitiser: Sanitiser
+    staged: bool = False
+    """Read what is about to be committed, and search only what has changed in it."""
+    searched: int = 0
+    warnings: list[Problem] = field(default_factory=list)
+    """What `problems` came across that fails nothing."""
+
+    def problems(self) -> list[Problem]:
+        project = self.project
+        by_path = {
+            project.dataset_path(name): project.suite(name)
+            for name in sorted(project.config.suites, key=lambda name: not project.suite(name).synthetic)
+        }
+        found = [
+            problem for path, suite in by_path.items() for problem in self._or_invalid(path, self._dataset(path, suite))
+        ]
+        for path in sorted(set(project.decisions_file.parent.rglob("*.y*ml")) - by_path.keys()):
+            if config := self._suite_that_could_run(path):
+                found += self._or_invalid(path, self._dataset(path, config))
+        for path in recordings(project):
+            found += self._or_invalid(path, self._recording(path))
+        found += self._or_invalid(project.decisions_file, self._decisions())
+        tracked = (name for name in git.tracked(project.root, "drafts") if not name.endswith(".gitignore"))
+        return [
+            *found,
+            *(
+                Problem(name, 0, "tracked_draft", "git tracks this draft. Run `git rm --cached` on it.")
+                for name in tracked
+            ),
+        ]
+
+    @staticmethod
+    def _or_invalid(path: Path, problems: Iterator[Problem]) -> list[Problem]:
+        """Collect a file's problems, or the one that makes it invalid. An error about anything else is raised."""
+        try:
+            return list(problems)
+        except InputError as error:
+            if error.file != files.shown(path):
+                raise
+            return [Problem(error.file, error.line, "invalid", error.problem)]
+
+    def _text(self, path: Path, revision: str | None = None) -> str | None:
+        if not self.staged:
+            return files.read_text(path) if revision is None else None
+        data = git.file_at(self.project.root, revision or "", path)
+        return None if data is None else decode(data, files.shown(path))
+
+    def _suite_that_could_run(self, path: Path) -> SuiteConfig | None:
+        """Find a suite that could run a file which none names. The file is not assumed to be synthetic."""
+        try:
+            text = self._text(path) or ""
+        except InputError:
+            return None
+        for config in self.project.config.suites.values():
+            with suppress(InputError):
+                parse_dataset(text, path, config)
+                return config.model_copy(update={"synthetic": False})
+        return None
+
+    def _dataset(self, path: Path, config: SuiteConfig) -> Iterator[Problem]:
+        text, before = self._text(path), self._text(path, "HEAD")
+        if text is None or text == before:
+            return
+        dataset, where = parse_dataset(text, path, config), files.shown(path)
+        yield from _structure(dataset, where)
+        unchanged = _digests(before, path, config)
+        changed = [(n, case) for n, case in enumerate(dataset.cases) if digest(case.written()) not in unchanged]
+        self.searched += len(changed)
+        if config.kind == "agent" and not dataset.evaluators:
+            self.warnings += _weak_cases([case for _, case in changed], where)
+        for start in range(0, len(changed), 200):
+            self.sanitiser.warm(_searched(case) for _, case in changed[start : start + 200] if not config.synthetic)
+            for index, case in changed[start : start + 200]:
+                for place, kind in personal_data(self.sanitiser, case, config.synthetic):
+                    advice = (
+                        f"personal data ({kind}). "
+                        f"Use a stand-in, or waive it: `waive: {{{kind}: why}}` in the case's metadata."
+                    )
+                    yield Problem(where, dataset.line(index, place), kind, advice)
+        old_lines = set((before or "").split("\n"))
+        comments = {
+            n: found[1]
+            for n, line in enumerate(text.split("\n"), 1)
+            if "#" in line and line not in old_lines
+            for found in _QUOTED_OR_COMMENT.finditer(line)
+            if found[1]
+        }
+        yield from self._in_lines(where, comments, "a comment", names=not config.synthetic)
+
+    def _in_lines(self, where: str, texts: dict[int, str], what: str, names: bool = True) -> Iterator[Problem]:
+        found = self.sanitiser.leftovers({str(number): text for number, text in texts.items()}, names)
+        for number, kind in dict.fromkeys((int(path[0]), span.kind) for path, _, span in found):
+            yield Problem(
+                where,
+                number,
+                kind,
+                f"personal data ({kind}) in {what}. Reword it, or add the word to `sanitise.allow`.",
+            )
+
+    @cached_property
+    def _cases(self) -> dict[str, tuple[Case, bool]]:
+        """Each case by its name, and whether it is synthetic. Of two with one name, a real one counts."""
+        found: dict[str, tuple[Case, bool]] = {}
+        for name, suite in sorted(self.project.config.suites.items(), key=lambda pair: not pair[1].synthetic):
+            with suppress(InputError):  # reported with the dataset
+                found |= {case.name: (case, suite.synthetic) for case in existing_cases(self.project, name)}
+        return found
+
+    def _recording(self, path: Path) -> Iterator[Problem]:
+        """Search each answer by the rules of the case that it answers, apart from the values that the case holds."""
+        text = self._text(path) if self.staged or path.exists() else None
+        old_lines = {"", *(self._text(path, "HEAD") or "").split("\n")}
+        for number, line in enumerate((text or "").split("\n"), 1):
+            if line in old_lines:
+                continue
+            try:
+                entry = dict(json.loads(line))
+                name, said = str(entry.pop("case", "")), list(_said(entry))
+            except (ValueError, TypeError, RecursionError):  # a damaged line is committed all the same
+                name, said = "", [line]
+            case, synthetic = self._cases.get(name, (Case(name, {}, None), False))
+            held = _as_text([case.inputs, case.expected_output])
+            found = _sparing(self.sanitiser, case, synthetic).leftovers(said, names=not synthetic)
+            values = {(text[span.start : span.end], span.kind) for _, (text, _), span in found}
+            kinds = {kind for value, kind in values if not word_pattern([value]).search(held)}
+            for kind in sorted(kinds - set(case.metadata.get("waive", {}))):
+                advice = "Give the agent invented data and record again, or waive it in the case's metadata."
+                yield Problem(files.shown(path), number, kind, f"personal data ({kind}) in an answer. {advice}")
+
+    def _decisions(self) -> Iterator[Problem]:
+        decisions, where = decisions_of(self.project), files.shown(self.project.decisions_file)
+        text = self._text(decisions.path) if self.staged or decisions.path.exists() else None
+        lines, old_lines = (text or "").split("\n"), set((self._text(decisions.path, "HEAD") or "").split("\n"))
+        verdicts: dict[str, tuple[int, str]] = {}
+        reasons = {}
+        for number, decision in decisions.numbered(text or ""):
+            first, verdict = verdicts.setdefault(decision.draft, (number, decision.verdict))
+            if verdict != decision.verdict:
+                yield Problem(
+                    where,
+                    number,
+                    "contradiction",
+                    f"line {first} gives this draft the opposite verdict. Delete one of them.",
+                )
+            if decision.reason and lines[number - 1] not in old_lines:
+                reasons[number] = decision.reason
+        for number, entry in upkeep_of(self.project).numbered(text or ""):
+            if entry.reason and lines[number - 1] not in old_lines:
+                reasons[number] = entry.reason
+        yield from self._in_lines(where, reasons, "a reason")
+
+
+def _digests(text: str | None, path: Path, config: SuiteConfig) -> set[str]:
+    try:
+        return {digest(case.written()) for case in parse_dataset(text or "", path, config, lenient=True).cases}
+    except InputError:
+        return set()
+
+
+def identity(inputs: dict[str, Any]) -> str:
+    """Return a digest that is equal for inputs which differ only in letter case and spacing."""
+    others = {key: value for key, value in inputs.items() if key not in ("message", "text", "turns") and value}
+    if isinstance(others.get("history"), list):
+        asked = [{"user": inputs["message"]}] if inputs.get("message") else []  # the same as a last item that says it
+        others["history"] = [_plain_item(item) for item in (*others["history"], *asked)]
+    return digest(main_text(inputs).casefold().split(), others)
+
+
+def _plain_item(item: Any) -> Any:
+    if not isinstance(item, dict):
+        return item
+    said = {key: str(item[key]).casefold().split() for key in ("user", "agent") if item.get(key) is not None}
+    return said or {key: value for key, value in item.items() if value not in (None, {})}
+
+
+def _weak_cases(cases: Sequence[Case], where: str) -> Iterator[Problem]:
+    """Yield the cases that an idle agent passes. What an evaluator of the user's would say is not known."""
+    for case in cases:
+        if case.expected_output and not case.evaluators and (found := weakness(case.inputs, case.expected_output)):
+            advice = "Expect a call, an answer or a rubric; or `tools: []`, if no call is right."
+            yield Problem(where, case.line, "idle_agent_passes", f"this case is no test: {found.value}. {advice}")
+
+
+def _structure(dataset: DatasetFile, where: str) -> Sequence[Problem]:
+    problems, seen = [], dict[str, Case]()
+    for case in dataset.cases:
+        if not (case.expected_output or case.evaluators or dataset.evaluators):
+            problems.append(
+                Problem(where, case.line, "no_expectation", "this case expects nothing. Give it an `expected_output`.")
+            )
+        first = seen.setdefault(identity(case.inputs), case)
+        if first is not case:
+            same = first.expected_output == case.expected_output
+            advice = "Delete one." if same else "It expects something else. Settle which is right, or merge them."
+            kind = "duplicate" if same else "contradiction"
+            problems.append(
+                Problem(where, case.line, kind, f"the case on line {first.line} has the same inputs. {advice}")
+            )
+    return problems

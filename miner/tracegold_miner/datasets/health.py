@@ -1,0 +1,222 @@
+"""Checks on the datasets' health: near duplicates, labels that contradict each other, and gaps against a log."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, date, datetime
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from tracegold.cases import Case, labels_in, main_text
+from tracegold.dataset_file import existing_cases, read_dataset
+from tracegold.decisions import for_suite, upkeep_of
+from tracegold.project import Project
+from tracegold.services import git
+from tracegold.usercode.calling import silenced
+from tracegold.util.text import counted, matches_any
+from tracegold.util.values import digest
+from tracegold_miner.datasets.upkeep import own_suites
+from tracegold_miner.drafts.store import decisions_of
+from tracegold_miner.grouping.topics import Gap, Topics, find_gaps
+from tracegold_miner.rows import Interaction, Window
+from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.sanitise.sanitiser import Sanitiser, fingerprint
+from tracegold_miner.signals.fragments import FragmentFilter
+from tracegold_miner.sources.base import Log
+from tracegold_miner.sources.open_log import Rows
+from tracegold_miner.text.embeddings import Vectors, load_embedder, tokens_of
+
+_NEIGHBOURS, _AGREEING, _BLOCK = 5, 3, 500
+_SAME, _SHARED_WORDS = 0.93, 0.6
+
+
+class Neighbours(NamedTuple):
+    case: Case
+    others: list[Case]
+
+
+def _setting(case: Case) -> str:
+    """The same words may rightly get another answer after another turn, or with other stubs."""
+    return digest({key: value for key, value in case.inputs.items() if key not in ("message", "text", "turns")})
+
+
+def nearest(cases: Sequence[Case], vectors: Vectors) -> Iterator[tuple[Case, list[tuple[Case, float]]]]:
+    """Yield each case with the closest few that have its setting, and their cosine similarities."""
+    settings = np.unique([_setting(case) for case in cases], return_inverse=True)[1]
+    for start in range(0, len(cases), _BLOCK):
+        for index, closeness in enumerate((vectors[start : start + _BLOCK] @ vectors.T).round(4), start):
+            closeness[settings != settings[index]] = closeness[index] = -1
+            best = np.argpartition(-closeness, min(_NEIGHBOURS, len(cases) - 1))[:_NEIGHBOURS]
+            yield (
+                cases[index],
+                [(cases[n], float(closeness[n])) for n in sorted(best, key=lambda n: (-closeness[n], n))],
+            )
+
+
+def near_duplicates(near: Sequence[tuple[Case, list[tuple[Case, float]]]]) -> list[Neighbours]:
+    """Return each case that an earlier one repeats, but for its stand-ins, numbers or a word or two."""
+    first: dict[str, Case] = {}
+    order = {case.name: index for index, (case, _) in enumerate(near)}
+    found = []
+    for case, others in near:
+        twin = first.setdefault(fingerprint(case.inputs), case)
+        alike = [twin] if twin is not case else [it for it, cosine in others if cosine >= _SAME and _overlap(case, it)]
+        earlier = [each for each in alike if order[each.name] < order[case.name]]
+        found += [Neighbours(case, earlier[:1])] if earlier else []
+    return found
+
+
+def _overlap(one: Case, other: Case) -> bool:
+    words = [set(tokens_of(main_text(each.inputs))) for each in (one, other)]
+    return len(words[0] & words[1]) >= _SHARED_WORDS * len(words[0] | words[1])
+
+
+def contradicted(near: Sequence[tuple[Case, list[tuple[Case, float]]]], close: float) -> list[Neighbours]:
+    """Return the cases whose close neighbours agree on other labels, where none of them has the case's own."""
+    found = []
+    for case, others in near:
+        own = labels_in(case.expected_output)
+        labelled = [
+            (it, labels)
+            for it, cosine in others
+            if cosine >= close and (labels := labels_in(it.expected_output)) is not None
+        ]
+        votes = Counter(tuple(labels) for _, labels in labelled)
+        for agreed, count in votes.most_common(1) if own is not None and tuple(own) not in votes else ():
+            if count >= max(_AGREEING, len(labelled) - 1) and not (agreed and set(agreed) < set(own or ())):
+                found.append(Neighbours(case, [it for it, each in labelled if tuple(each) == agreed]))
+    return found
+
+
+_SAMPLE = 2000
+
+
+class Concern(NamedTuple):
+    kind: str
+    """`near_duplicate`, `contradicted`, `unknown_name` or `long_open`."""
+    suite: str
+    case: str
+    why: str
+    others: Sequence[str] = ()
+
+
+@dataclass
+class Health:
+    cases: int = 0
+    concerns: list[Concern] = field(default_factory=list)
+    gaps: list[Gap] | None = None
+    """None if no log was read."""
+    warnings: list[str] = field(default_factory=list)
+
+    def summary(self) -> dict[str, Any]:
+        return {**asdict(self), "concerns": [each._asdict() for each in self.concerns]}
+
+
+def examine(
+    project: Project,
+    suite: str | None,
+    open_days: int,
+    tools_of: Callable[[str], set[str]],
+    log: Log | None,
+    window: Window,
+) -> Health:
+    """`tools_of` gives the tools of a suite's agent, or none where they are not known."""
+    datasets = {name: existing_cases(project, name) for name in own_suites(project, suite)}
+    health, embed = Health(sum(map(len, datasets.values()))), load_embedder(project)
+    sample, called = _sample(project, log, window, health) if log else ([], set())
+    for name, cases in ((name, cases) for name, cases in datasets.items() if cases):
+        topics = Topics(embed, ())
+        near = list(nearest(cases, topics.vectors([main_text(case.inputs) for case in cases])))
+        health.concerns += _alike(name, near, topics.close)
+        health.concerns += _unknown_names(project, name, cases, tools_of, called, health)
+        health.concerns += _long_open(project, name, cases, open_days)
+    if log:
+        texts = [
+            main_text(case.inputs) for cases in datasets.values() for case in cases if not case.metadata.get("skip")
+        ]
+        topics = Topics(embed, [row.message for row in sample])
+        health.gaps = find_gaps(sample, texts, topics, DisclosureCheck(Sanitiser(project)))
+    return health
+
+
+def _sample(project: Project, log: Log, window: Window, health: Health) -> tuple[list[Interaction], set[str]]:
+    """Return a fair sample of the requests that stand alone, and every tool that was called."""
+    rows, called, is_fragment = Rows(project, log, window), set[str](), FragmentFilter(project)
+
+    def noted() -> Iterator[Interaction]:
+        for row in rows:
+            called.update(step.tool for step in row.tools)
+            yield row
+
+    with silenced():
+        sample = heapq.nsmallest(_SAMPLE, noted(), key=lambda row: (crc32(f"{row.id}{row.message}".encode()), row.id))
+        sample = [row for row in sample if not is_fragment(row)]
+    health.warnings += rows.verdict()
+    return sample, called
+
+
+def _labels(case: Case) -> str:
+    return ", ".join(labels_in(case.expected_output) or ()) or "nothing"
+
+
+def _alike(suite: str, near: Sequence[tuple[Case, list[tuple[Case, float]]]], close: float) -> Iterator[Concern]:
+    for case, (twin,) in near_duplicates(near):
+        differs = f", which expects {_labels(twin)} and not {_labels(case)}" if _labels(case) != _labels(twin) else ""
+        yield Concern("near_duplicate", suite, case.name, f"nearly repeats {twin.name}{differs}", [twin.name])
+    for case, others in contradicted(near, close):
+        why = f"expects {_labels(case)}, and {len(others)} like cases expect {_labels(others[0])}"
+        yield Concern("contradicted", suite, case.name, why, [each.name for each in others])
+
+
+def _unknown_names(
+    project: Project,
+    suite: str,
+    cases: Sequence[Case],
+    tools_of: Callable[[str], set[str]],
+    called: set[str],
+    health: Health,
+) -> Iterator[Concern]:
+    """A classification label that no longer exists makes the dataset invalid, so it is not looked for here."""
+    kind, routing = project.suite(suite).kind, project.config.routing
+    if kind == "classification":
+        return
+    if kind == "routing":
+        known, lacking = (
+            {*routing.categories, *routing.neutral_categories} if routing.categories else set(),
+            "`routing.categories` does not have",
+        )
+    else:
+        offered = tools_of(suite)
+        known, lacking = offered or called, "the agent was never offered" if offered else "no row of the log calls"
+    if not known:
+        advice = "Set `routing.categories`" if kind == "routing" else "Add --traffic, to go by the log's calls"
+        health.warnings.append(f"The names that `{suite}` expects were not checked. {advice}.")
+        return
+    for case in cases:
+        if unknown := [
+            name for name in labels_in(case.expected_output) or () if not any(matches_any(it, [name]) for it in known)
+        ]:
+            yield Concern("unknown_name", suite, case.name, f"expects {', '.join(unknown)}, which {lacking}")
+
+
+def _long_open(project: Project, suite: str, cases: Sequence[Case], days: int) -> Iterator[Concern]:
+    """A case was opened when it was relabelled or promoted, or else when git says that its status was written."""
+    opened = [(index, case) for index, case in enumerate(cases) if case.status == "open"]
+    if not opened:
+        return
+    promoted = {each.draft: each.date for each in decisions_of(project).all()}
+    relabelled = {
+        it.subject: it.date for it in for_suite(project, suite, upkeep_of(project).all()) if it.status == "open"
+    }
+    dataset, written = read_dataset(project, suite), git.line_dates(project.root, project.dataset_path(suite))
+    for index, case in opened:
+        stamp = written.get(dataset.line(index, ("metadata", "status")))
+        recorded = relabelled.get(case.name) or promoted.get(str(case.metadata.get("origin", {}).get("draft")))
+        day = recorded or (stamp and datetime.fromtimestamp(stamp, UTC).date().isoformat())
+        if day and (age := (datetime.now(UTC).date() - date.fromisoformat(day)).days) >= days:
+            yield Concern("long_open", suite, case.name, f"open since {day}, for {counted(age, 'day')}")

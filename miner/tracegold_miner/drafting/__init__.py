@@ -1,1 +1,0 @@
-"""Turns groups into sanitised, verified drafts, within their quotas."""

@@ -1,0 +1,1 @@
+"""Chooses the rows to draft, makes the drafts, and stores them."""

@@ -1,0 +1,122 @@
+"""Knows which rows already have a decision or a pending draft, even if the sanitiser has changed since."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import product
+from typing import Any
+
+from tracegold.util.values import digest, plain
+from tracegold_miner.causes import HIDDEN, Cause, Group, group_key
+from tracegold_miner.drafts.draft import Draft
+from tracegold_miner.drafts.drafter import Drafter
+from tracegold_miner.drafts.row_names import RowNames, label_of
+from tracegold_miner.drafts.store import Decision
+from tracegold_miner.rows import Entry, Misroute
+from tracegold_miner.text.words import content_words
+
+_EVER = datetime.max.replace(tzinfo=UTC)
+_SEARCHED = 50
+"""How many of a group's rows are tried as an unnamed draft's. Each costs a pass of the name model."""
+
+
+def other_keys(group: Group, entry: Entry) -> Iterator[str]:
+    """Yield the keys of the other groups that a misroute with no trigger could have been in.
+
+    Groups by meaning shift as the log does, and a group that was closed for good must stay so under its new name.
+    """
+    routed, implied = (
+        set(each.get("categories", ())) for each in (entry.finding.observed, entry.finding.expected_output)
+    )
+    buckets = {
+        (group.kind, group.category),
+        *((Misroute.EXTRA, name) for name in routed - implied),
+        *((Misroute.MISSED, name) for name in implied - routed),
+    }
+    words = re.findall(r"[^\W_]+", entry.message[:200].lower())
+    pieces = {word[start:end] for word in words for end in range(len(word) + 1) for start in range(end)}
+    pieces |= {" ".join(words[start : start + length]) for start in range(len(words)) for length in (2, 3, 4)}
+    pieces -= set(Cause)
+    pieces |= {Cause.CONTEXT, *([Cause.OTHER] if group.cause is Cause.OTHER else [])}
+    return (group_key(group.signal, kind, category, piece) for kind, category in buckets for piece in pieces)
+
+
+def _keys_under_other_detection(group: Group, entry: Entry) -> Iterator[str]:
+    """Yield the keys that a row's group could have had. A key holds no word that was taken for personal data."""
+    kinds, categories = {group.kind, entry.finding.kind, HIDDEN}, {group.category, entry.finding.category, HIDDEN}
+    for kind, category, cause in product(kinds, categories, (Cause.OTHER, Cause.PERSONAL)):
+        yield group_key(group.signal, kind, category, cause)
+    if group.kind in tuple(Misroute) and not group.trigger:
+        yield from other_keys(group, entry)
+
+
+def _without_digits(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_without_digits(key): _without_digits(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_digits, value))
+    return re.sub(r"\d+", "#", str(value)) if type(value) in (str, int) else value
+
+
+class DraftedRows:
+    """A decision or a draft names its row. One from before rows had names covers its group's rows up to its date."""
+
+    def __init__(
+        self, drafter: Drafter, groups: Sequence[Group], decisions: Sequence[Decision], pending: Collection[Draft]
+    ) -> None:
+        self._drafter, self._present = drafter, {group.key for group in groups}
+        self._ids = {*(each.draft for each in decisions), *(draft.id for draft in pending)}
+        self._names = RowNames([*(each.row for each in decisions), *(draft.row_name for draft in pending)])
+        unnamed = [
+            *((it.draft, it.group, it.last_seen or f"{it.date}T23:59:59+00:00") for it in decisions if not it.row),
+            *((it.id, it.group.key, it.group.last_seen) for it in pending if not it.row_name),
+        ]
+        found = {self._plain_id(group, entry) for group in groups for entry in group.entries} if unnamed else set()
+        self._unfound: dict[str, dict[str, datetime]] = defaultdict(dict)
+        """For each group's key, the drafts whose row is not known, with the time of the newest row that it could be."""
+        for draft_id, key, seen in (each for each in unnamed if each[0] not in found):
+            self._unfound[key][draft_id] = datetime.fromisoformat(seen) if seen else _EVER
+        self._covered_until = {key: max(drafts.values()) for key, drafts in self._unfound.items()}
+
+    def study(self, group: Group) -> None:
+        """Work out how far the unnamed drafts reach into a group. Do this before asking `may_have` about its rows."""
+        if unfound := self._unfound.get(group.key):
+            # If detection is the same in a draft's row, today's id finds that row, and the draft covers no other.
+            old = (it for it in group.entries if it.row.time is None or it.row.time <= max(unfound.values()))
+            shortest = sorted(old, key=lambda entry: len(entry.message))[:_SEARCHED]
+            for draft_id in self._drafter.draft_ids(group, shortest):
+                unfound.pop(draft_id, None)
+        keys = {group.key}
+        if self._unfound and (group.by_topic or group.topic):
+            # A group by meaning is named for a word of its rows, and takes another if that one may not be shown.
+            words = {word for entry in group.entries for word in content_words(entry.message)}
+            keys |= {group_key(group.signal, group.kind, group.category, word) for word in words} - self._present
+        self._covered_until.pop(group.key, None)
+        if times := [until for key in keys for until in self._unfound.get(key, {}).values()]:
+            self._covered_until[group.key] = max(times)
+
+    def _plain_id(self, group: Group, entry: Entry) -> str | None:
+        """Return the id that the row's draft has if the sanitiser finds nothing in it."""
+        if (inputs := self._drafter.inputs(group, entry)) is None:
+            return None
+        return digest(group.signal.suite, digest(_without_digits(plain(inputs))), *label_of(entry))
+
+    def names_of(self, group: Group, entry: Entry) -> set[str]:
+        """Return the names and ids by which decisions and pending drafts know this very row."""
+        if not self._ids:
+            return set()
+        names = self._names.of(group.signal.suite, entry, self._drafter.inputs(group, entry))
+        return names | self._ids.intersection([self._plain_id(group, entry)])
+
+    def may_have(self, group: Group, entry: Entry, former_keys: Collection[str] = ()) -> bool:
+        """Return whether a decision or draft that names no row could be about this one."""
+        time = entry.row.time
+        keys = {key for key, until in self._covered_until.items() if time is None or time <= until}
+        if not keys.isdisjoint([group.key, *former_keys]):
+            return True
+        # A row with no time never grows out of a decision, so another group's counts only if that group is gone.
+        keys -= self._present if time is None else set()
+        return bool(keys) and not keys.isdisjoint(_keys_under_other_detection(group, entry))

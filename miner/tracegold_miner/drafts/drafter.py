@@ -1,0 +1,309 @@
+"""Makes a draft of a row, so that its personal data goes and its fault stays. Nothing else makes drafts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from tracegold.agent.expectations import logged_run, weakness
+from tracegold.cases import InvalidCase, main_text, parse_case
+from tracegold.config import Kind
+from tracegold.project import Project
+from tracegold.router import Categories, Route, Unasked
+from tracegold.util.text import slug
+from tracegold.util.values import as_text, digest, leaves, plain
+from tracegold_miner.causes import Cause, Group
+from tracegold_miner.drafts.agent_cases import resumed_case
+from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference, Scorer
+from tracegold_miner.drafts.row_names import label_of, row_name
+from tracegold_miner.drafts.shorten import AMPLE, TIGHT, Room
+from tracegold_miner.rows import Entry
+from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise.detectors import uncovered
+from tracegold_miner.sanitise.known_values import KnownValue, LogEvidence, known_in_conversation, known_values
+from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
+from tracegold_miner.sanitise.spans import Guess
+from tracegold_miner.scan.scanner import Scanner
+from tracegold_miner.scan.summary import Summary
+from tracegold_miner.text.words import folded, is_ordinary
+
+
+def case_inputs(kind: Kind, entry: Entry) -> dict[str, Any]:
+    """Return the raw inputs of an entry's case: those that its finding gives, or else the row's."""
+    if entry.finding.inputs is not None:
+        return dict(entry.finding.inputs)
+    if kind == "routing":
+        return {"message": entry.message, **({"context": sorted(entry.context)} if entry.context else {})}
+    return {"text": entry.message, **({"extra": entry.row.extra} if entry.row.extra else {})}
+
+
+_TRIES, _MOST_RARE_WORDS = 6, 20
+_EARLIER_CHARACTERS = 300
+
+
+@dataclass
+class Candidate:
+    """A row whose personal data has been found, and so whose draft's id is known."""
+
+    id: str
+    entry: Entry
+    marked: Marked
+
+
+class Drafter:
+    def __init__(
+        self,
+        project: Project,
+        source: str,
+        summary: Summary,
+        sanitiser: Sanitiser,
+        scanner: Scanner,
+        scorer: Scorer | None,
+    ) -> None:
+        self._project, self._source, self._traffic, self._timeline = project, source, summary.traffic, summary.timeline
+        self.sanitiser, self._router, self._scorer = sanitiser, scanner.routes.router, scorer
+        self._scanner = scanner
+        rows = self._traffic.profiles.items()
+        self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
+        self._informed = sanitiser.sparing(self._log.is_common)
+
+    def resumes(self, group: Group, entry: Entry) -> bool:
+        """Whether the row's case resumes a conversation at its faulty step."""
+        return self._project.suite(group.signal.suite).kind == "agent" and entry.finding.inputs is None
+
+    def inputs(self, group: Group, entry: Entry) -> dict[str, Any] | None:
+        """Return the raw inputs of the row's case, or None if it resumes a conversation."""
+        kind = self._project.suite(group.signal.suite).kind
+        return None if self.resumes(group, entry) else case_inputs(kind, entry)
+
+    def raw(self, group: Group, entry: Entry, room: Room = TIGHT) -> dict[str, Any]:
+        """Return everything of the row that its draft will hold, unsanitised."""
+        row, finding, kind = entry.row, entry.finding, self._project.suite(group.signal.suite).kind
+        if self.resumes(group, entry):
+            parts = resumed_case(entry, room)
+        else:
+            parts = {
+                "inputs": self.inputs(group, entry),
+                "expected": finding.expected_output,
+                "observed": finding.observed,
+            }
+        earlier = row.previous.message if row.previous and kind == "routing" and finding.inputs is None else None
+        is_short = earlier and len(earlier) <= _EARLIER_CHARACTERS
+        raw: dict[str, Any] = plain({**parts, "why": finding.why, "earlier": earlier if is_short else None})
+        return raw
+
+    def _known(self, group: Group, entry: Entry, raw: Mapping[str, Any]) -> list[KnownValue]:
+        if not self.resumes(group, entry):
+            return known_values(entry.row)
+        text = as_text(raw).casefold()
+        return [
+            pair for pair in known_in_conversation(entry) if any(part in text for part in pair[1].casefold().split())
+        ]
+
+    def _mark(self, group: Group, entry: Entry, room: Room = TIGHT) -> Marked:
+        """Find the personal data with the log's help. An unknown word that only one person has is theirs."""
+        raw = self.raw(group, entry, room)
+        said = [main_text(raw["inputs"]), *(item.get("user", "") for item in raw["inputs"].get("history") or ())]
+        unknown = [word for text in said for word in self.sanitiser.unknown_words(text)] if self._log.is_enough else []
+        theirs = [("full_name", word) for word in unknown if self._log.is_rare(word)]
+        return self._informed.mark(raw, [*self._known(group, entry, raw), *theirs])
+
+    def draft_ids(self, group: Group, entries: Collection[Entry]) -> set[str]:
+        """Return the ids that these rows' drafts would have today."""
+        if entries:
+            self.sanitiser.warm(self.raw(group, entry) for entry in entries)
+        return {self._draft_id(group, entry) for entry in entries}
+
+    def _draft_id(self, group: Group, entry: Entry) -> str:
+        """The id is made without the log's evidence, which changes from night to night."""
+        raw = self.raw(group, entry)
+        blanked = self.sanitiser.mark(raw, self._known(group, entry, raw)).blanked(raw["inputs"])
+        return digest(group.signal.suite, blanked, *label_of(entry))
+
+    def candidate(self, group: Group, entry: Entry) -> Candidate:
+        return Candidate(self._draft_id(group, entry), entry, self._mark(group, entry))
+
+    def warm(self, rows: Sequence[tuple[Group, Entry]]) -> None:
+        """Have the name model read the rows, and then their first versions, in batches. One by one is far slower."""
+        self.sanitiser.warm(self.raw(group, entry) for group, entry in rows)
+        self.sanitiser.warm([next(self._versions(group, self.candidate(group, entry))) for group, entry in rows])
+
+    def _versions(self, group: Group, candidate: Candidate) -> Iterator[dict[str, Any]]:
+        """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did.
+
+        A resumed case is tried with more of its conversation instead, in case the shrinking took its fault away.
+        """
+        marked = candidate.marked
+        if self.resumes(group, candidate.entry):
+            yield marked.with_stand_ins()
+            if self.raw(group, candidate.entry, AMPLE) != marked.value:
+                yield self._mark(group, candidate.entry, AMPLE).with_stand_ins()
+            return
+        for attempt in range(_TRIES if marked.originals() else 1):
+            yield marked.with_stand_ins(attempt, group.trigger if attempt % 3 < 2 else None)
+
+    def draft(self, group: Group, candidate: Candidate, round_number: int) -> Draft | None:
+        """Draft the first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
+        fallback = None
+        for version in self._versions(group, candidate):
+            if fallback is not None and self._reproduces(group, version) is False:
+                continue
+            settled = self._informed.settled(version)
+            if settled is not None:
+                reproduces = self._reproduces(group, settled)
+                if reproduces is not False:
+                    return self._build(group, candidate, settled, reproduces, round_number)
+                fallback = fallback or settled
+        return self._build(group, candidate, fallback, False, round_number) if fallback else None
+
+    def draft_where(self, group: Group, entry: Entry, holds: Callable[[Mapping[str, Any]], bool]) -> Draft | None:
+        """Draft the first safe version whose inputs satisfy `holds`. None if there is none."""
+        candidate = self.candidate(group, entry)
+        for version in (each for each in self._versions(group, candidate) if holds(each["inputs"])):
+            settled = self._informed.settled(version)
+            if settled is not None and (settled["inputs"] == version["inputs"] or holds(settled["inputs"])):
+                return self._build(group, candidate, settled, None, 1)
+        return None
+
+    def _reproduces(self, group: Group, parts: Mapping[str, Any]) -> bool | None:
+        """Whether the sanitised input gets the same wrong answer."""
+        suite, inputs, observed = self._project.suite(group.signal.suite), parts["inputs"], parts["observed"]
+        if not group.is_fault:
+            return None
+        if (
+            suite.kind == "routing"
+            and self._router
+            and "categories" in observed
+            and isinstance(inputs.get("message"), str)
+        ):
+            (answer,) = self._router.many([(inputs["message"], frozenset(inputs.get("context") or ()))])
+            if isinstance(answer, Unasked):
+                return None
+            return isinstance(answer, Route) and answer.categories == frozenset(observed["categories"])
+        routing = self._project.config.routing
+        if (routing.live or routing.max_calls is not None) and routing.is_scored_by(suite):
+            return None  # the scorer's calls would not be counted
+        try:
+            case = parse_case({"name": "draft", "inputs": inputs, "expected_output": parts["expected"]}, suite)
+        except InvalidCase:
+            return None
+        if self._is_weak(group, parts):
+            return None
+        score = self._scorer(group.signal.suite, [case])[0] if self._scorer and case.expected_output else None
+        if score is None:
+            return None
+        if suite.kind == "classification" and not score.errored:
+            return not score.passed and all(score.output.get(name) == label for name, label in observed.items())
+        return not score.passed and not score.errored
+
+    def _is_weak(self, group: Group, parts: Mapping[str, Any]) -> bool:
+        """Whether an agent case is no test yet: the logged run passes it, or an idle agent does."""
+        if self._project.suite(group.signal.suite).kind != "agent":
+            return False
+        try:
+            return bool(
+                weakness(parts["inputs"], parts["expected"], logged_run(parts["observed"]) if group.is_fault else None)
+            )
+        except ValidationError:  # a user's signal gave something that is no case, which the reviewer will be told
+            return True
+
+    def _agent_for(self, categories: Categories) -> str | None:
+        """Return what `select` says; or else the agent that the router always gave with these categories."""
+        try:
+            selected = self._router.agent_for(categories) if self._router else None
+        except Exception:  # the agent is a convenience, and the reviewer can add it
+            selected = None
+        seen = {route.agent for route in self._traffic.agents if route.categories == categories}
+        return selected or (seen.pop() if len(seen) == 1 else None)
+
+    def _rare_words(self, inputs: Mapping[str, Any]) -> list[str]:
+        """Return what is left that is no stand-in or everyday word, and that at most one person in the log has."""
+        found: dict[str, str] = {}
+        for text in (value for _, value in leaves(inputs) if isinstance(value, str)):
+            covered = stand_ins.places(text)
+            for word in re.finditer(r"[^\W_]{3,}", text):
+                is_stand_in = any(start <= word.start() < end for start, end in covered)
+                if not is_stand_in and not is_ordinary(folded(word[0])) and self._log.is_rare(word[0]):
+                    found.setdefault(folded(word[0]), word[0])
+        return list(found.values())[:_MOST_RARE_WORDS]
+
+    def _evidence(self, group: Group, entry: Entry) -> list[Evidence]:
+        like = [] if group.kind == GUARD else self._scanner.signals[group.signal_index].evidence(entry)
+        self.sanitiser.warm(row.message for row, _ in like)
+        marked = (self.sanitiser.mark({"message": row.message, "got": got}, known_values(row)) for row, got in like)
+        return [Evidence(**each) for each in (self.sanitiser.settled(each.with_stand_ins()) for each in marked) if each]
+
+    def _tools_of(self, categories: Sequence[str]) -> list[str]:
+        tools = sorted(self._traffic.tools.items(), key=lambda pair: (-pair[1], pair[0])) if categories else []
+        fitting = [
+            name for name, _ in tools if not self._scanner.routes.implied_by_tools((name,)).isdisjoint(categories)
+        ]
+        return [name for name in fitting[:9] if not any(self.sanitiser.leftovers(name, names=False))]
+
+    def _build(
+        self, group: Group, candidate: Candidate, parts: Mapping[str, Any], reproduces: bool | None, round_number: int
+    ) -> Draft:
+        expected, row, newest = dict(parts["expected"]), candidate.entry.row, self._traffic.newest
+        if isinstance(expected.get("categories"), list) and "agent" not in expected:
+            agent = self._agent_for(frozenset(expected["categories"]))
+            expected |= {"agent": agent} if agent and not any(self.sanitiser.leftovers(agent)) else {}
+        finding = candidate.entry.finding
+        kept = self.sanitiser.leftovers([parts["inputs"], expected])
+        common = sorted({text[span.start : span.end] for _, (text, _), span in kept if type(span) is Guess})
+        origin = {"signal": group.signal.kind, "draft": candidate.id, "seen": group.count}
+        label = group.cause.value if group.cause in (Cause.SUBSTRING, Cause.AMBIGUOUS, Cause.CONTEXT) else group.kind
+        case = DraftCase(
+            name=f"{_title(group, parts['inputs'])}-{candidate.id[:6]}",
+            inputs=parts["inputs"],
+            expected_output=expected,
+            metadata={"slices": [label], "origin": origin, **({"common": common} if common else {})},
+        )
+        return Draft(
+            id=candidate.id,
+            suite=group.signal.suite,
+            group=DraftGroup(
+                key=group.key,
+                signal=group.signal.kind,
+                kind=group.kind,
+                category=group.category,
+                trigger=group.trigger,
+                description="; ".join([group.description, *group.where_and_when()]),
+                count=group.count,
+                weight=group.weight if group.is_fault else 0,
+                round=round_number,
+                last_seen=newest.isoformat() if newest else None,
+                baseline=group.baseline(self._timeline.judged_by(group.signal_index).total()),
+                fix=group.fix and group.fix.without_examples(),
+                place=group.place and str(group.place),
+            ),
+            why=parts["why"],
+            earlier_turn=parts["earlier"],
+            observed=parts["observed"],
+            evidence=self._evidence(group, candidate.entry),
+            tools_of_route=self._tools_of(parts["observed"].get("categories") or ()),
+            faulty_step=None if finding.step is None else finding.step - finding.resume_at,
+            rare=self._rare_words(parts["inputs"]),
+            uncovered=uncovered([parts["inputs"], expected], self.sanitiser.detection.configured),
+            needs_expectation=self._is_weak(group, parts),
+            reproduces=reproduces,
+            reference=Reference(
+                source=self._source, row=digest(row.id), time=row.time.isoformat() if row.time else None
+            ),
+            row_name=row_name(group.signal.suite, candidate.entry, self.inputs(group, candidate.entry), parts),
+            case=case,
+        ).sealed()
+
+
+def _title(group: Group, inputs: Mapping[str, Any]) -> str:
+    said = re.findall(r"\w+", str(inputs.get("message", "")).lower())
+    host = next((word for word, _ in group.inside if word in said), None)
+    parts = (
+        [group.trigger, "in", host]
+        if host
+        else [group.kind, group.category.replace(", taken for", " as"), group.trigger]
+    )
+    return slug(" ".join(filter(None, parts)))

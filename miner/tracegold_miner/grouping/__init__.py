@@ -1,0 +1,1 @@
+"""Groups findings into causes, and follows each cause over time."""

@@ -1,1 +1,0 @@
-"""What is doubtful, stale or missing in the datasets. It changes nothing."""

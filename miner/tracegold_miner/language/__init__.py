@@ -1,1 +1,0 @@
-"""Splits text into words, and holds the word lists."""

@@ -1,1 +1,0 @@
-"""The values that the miner's stages pass on: interactions, findings, groups and drafts."""

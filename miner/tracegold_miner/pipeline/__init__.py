@@ -1,1 +1,0 @@
-"""Runs the stages of `mine` in order."""

@@ -1,0 +1,170 @@
+"""Works out what a report shows beside its causes: blind spots, rates, examples and traffic."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from tracegold.cases import labels_in, main_text
+from tracegold.dataset_file import existing_cases
+from tracegold.project import Project
+from tracegold.router import ToolMap
+from tracegold.util.stats import wilson
+from tracegold_miner.causes import Group
+from tracegold_miner.drafts.draft import NO_TOOL, Draft
+from tracegold_miner.drafts.store import Decision
+from tracegold_miner.grouping.topics import Gap, Topics, find_gaps
+from tracegold_miner.rows import Entry, Interaction, Misroute
+from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.scan.scanner import Scanner
+from tracegold_miner.scan.summary import UNDATED, Summary
+
+_BUSY = 0.01
+_MOST_SHOWN = 20
+
+
+def _rate(hits: int, total: int) -> dict[str, Any]:
+    return {
+        "count": hits,
+        "of": total,
+        "rate": round(hits / total, 4),
+        "interval": [round(end, 4) for end in wilson(hits / total, total)],
+    }
+
+
+def disagreement_rates(summary: Summary) -> dict[str, Any] | None:
+    """Among rows that could be judged and stand alone: in all, and by the category that their tools imply."""
+    routed = summary.traffic.routed
+    rates = {
+        name: _rate(routed[name, True], routed[name, True] + routed[name, False])
+        for name in sorted({key[0] for key in routed})
+    }
+    return {**rates.pop(""), "categories": rates} if rates else None
+
+
+def acceptance_rates(decisions: Sequence[Decision]) -> dict[str, dict[str, Any]]:
+    latest = {decision.draft: decision for decision in decisions}.values()
+    decided = Counter(decision.signal for decision in latest if decision.signal)
+    accepted = Counter(decision.signal for decision in latest if decision.verdict == "accepted")
+    return {signal: _rate(accepted[signal], total) for signal, total in sorted(decided.items())}
+
+
+def find_blind_spots(
+    project: Project, summary: Summary, disclosure: DisclosureCheck
+) -> dict[str, list[dict[str, Any]]]:
+    """A tool is covered by an agent case that expects it. Where there is no agent suite, its category speaks for it."""
+    suites = {name: suite.kind for name, suite in project.config.suites.items() if suite.kind != "classification"}
+    cases = [
+        (kind, case)
+        for name, kind in suites.items()
+        for case in existing_cases(project, name)
+        if not case.metadata.get("skip")
+    ]
+    expected = [(kind, case.expected_output or {}) for kind, case in cases]
+    categories = {name for kind, each in expected if kind == "routing" for name in each.get("categories", ())}
+    tools = {call["name"] for kind, each in expected if kind == "agent" for call in each.get("tools") or ()}
+    tool_map, has_agents = ToolMap(project.config.routing), "agent" in suites.values()
+
+    def listed(counts: Counter[str], wanted: Any, floor: float) -> list[dict[str, Any]]:
+        ordered = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+        found = [(name, rows) for name, rows in ordered if rows >= floor * summary.read and wanted(name)]
+        return [
+            {"name": disclosure.name(name), "count": rows, "share": round(rows / summary.read, 4)}
+            for name, rows in found[:_MOST_SHOWN]
+        ]
+
+    def untested(tool: str) -> bool:
+        return tool not in tools if has_agents else bool(tool_map.implied([tool]) - categories)
+
+    return {
+        "unclaimed_tools": listed(summary.traffic.tools, tool_map.is_unclaimed, 0)
+        if project.config.routing.categories
+        else [],
+        "untested_categories": listed(summary.traffic.categories, lambda name: name not in categories, _BUSY),
+        "untested_tools": listed(summary.traffic.tools, untested, _BUSY),
+    }
+
+
+MOST_CAUSES = 40
+_EXAMPLES, _GAP_SAMPLE, _LONGEST = 3, 1500, 300
+
+
+@dataclass
+class Illustrations:
+    """All of it may be shown."""
+
+    drafts: dict[str, list[Draft]] = field(default_factory=dict)
+    messages: dict[str, list[str]] = field(default_factory=dict)
+    """Sanitised examples, for each group that has no draft waiting."""
+    confusions: dict[str, Counter[tuple[str, str]]] = field(default_factory=dict)
+    """For `routes`, `tools` and `labels`: rows by what was called for, and what they got."""
+    gaps: list[Gap] = field(default_factory=list)
+
+
+def days_read(summary: Summary) -> tuple[str, str] | None:
+    days = sorted({day for _, day in summary.timeline.judged} - {UNDATED})
+    return (date.fromordinal(days[0]).isoformat(), date.fromordinal(days[-1]).isoformat()) if days else None
+
+
+def illustrate(
+    groups: Sequence[Group],
+    waiting: Mapping[str, Draft],
+    summary: Summary,
+    scanner: Scanner,
+    disclosure: DisclosureCheck,
+) -> Illustrations:
+    found = Illustrations(
+        confusions=_confusions(summary, scanner, disclosure), gaps=_gaps(summary, scanner, disclosure)
+    )
+    for group in [each for each in groups if each.is_fault][:MOST_CAUSES]:
+        # What someone has typed into a draft's file has not been checked.
+        drafts = [each for each in waiting.values() if each.group.key == group.key and not each.is_edited]
+        found.drafts[group.key] = sorted(drafts, key=lambda each: (len(main_text(each.case.inputs)), each.id))[
+            :_EXAMPLES
+        ]
+        distinct = {entry.message: entry for entry in group.entries[:200]}.values()
+        short = [] if drafts else sorted(distinct, key=lambda each: abs(len(each.message) - 40))[:_EXAMPLES]
+        found.messages[group.key] = list(filter(None, disclosure.examples(short)))
+    return found
+
+
+def _pairs(entry: Entry, what: str) -> list[tuple[str, str]]:
+    wanted = labels_in(entry.finding.expected_output)
+    got = entry.tools if what == "tools" else labels_in(entry.finding.observed)
+    if wanted is None or got is None or set(wanted) == set(got):
+        return []
+    nothing = [NO_TOOL if what == "tools" else "nothing"]
+    missed, extra = sorted(set(wanted) - set(got)), sorted(set(got) - set(wanted))
+    return [(one, other) for one in missed or wanted or nothing for other in extra or nothing]
+
+
+def _confusions(summary: Summary, scanner: Scanner, disclosure: DisclosureCheck) -> dict[str, Counter[tuple[str, str]]]:
+    """Two signals may flag one row, so each map is of the one signal that found the most."""
+    counts: dict[tuple[str, int], dict[tuple[str, str], float]] = defaultdict(lambda: defaultdict(float))
+    for key, sample in sorted(summary.buckets.items()):
+        kind = scanner.signals[key.signal].suite.kind
+        what = "routes" if key.kind in tuple(Misroute) else "labels" if kind == "classification" else "tools"
+        for entry in (each for each in sample.items() if each.finding.is_fault):
+            for pair in _pairs(entry, what):
+                counts[what, key.signal][pair] += sample.scale / (entry.faults if what == "routes" else 1)
+    found: dict[str, Counter[tuple[str, str]]] = {}
+    for (what, _), cells in sorted(counts.items(), key=lambda each: sum(each[1].values())):
+        found[what] = Counter()
+        for (one, other), count in sorted(cells.items(), key=lambda each: (-each[1], each[0]))[:200]:
+            found[what][disclosure.name(one), disclosure.name(other)] += max(1, round(count))
+    return dict(sorted(found.items()))
+
+
+def _gaps(summary: Summary, scanner: Scanner, disclosure: DisclosureCheck) -> list[Gap]:
+    project, profiles = scanner.context.project, summary.traffic.profiles.items()
+    cases = (case for suite in project.config.suites for case in existing_cases(project, suite))
+    texts = list(dict.fromkeys(main_text(case.inputs) for case in cases if not case.metadata.get("skip")))
+    rows = [
+        Interaction(each.opening, each.id, user=each.user, extra=each.extra, personal=each.personal)
+        for each in profiles[:_GAP_SAMPLE]
+        if len(each.opening) < _LONGEST and len(each.opening.split()) > 2
+    ]
+    return find_gaps(rows, texts, Topics(scanner.context.embed, [each.opening for each in profiles]), disclosure)

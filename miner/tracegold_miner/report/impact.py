@@ -1,0 +1,63 @@
+"""What `impact` says, as sections that the terminal, Markdown and HTML all draw."""
+
+from __future__ import annotations
+
+from tracegold.render.sections import Section, Tone
+from tracegold.util.text import counted, one_line
+from tracegold_miner.routing.impact_causes import Impact, Verdict
+from tracegold_miner.routing.impact_scan import Effect
+
+_VERDICTS: dict[Verdict, tuple[str, Tone]] = {
+    Verdict.BETTER: ("Better: more rows are fixed than chance would explain", "good"),
+    Verdict.WORSE: ("Worse: more rows are broken than chance would explain", "bad"),
+    Verdict.UNCLEAR: ("Unclear: the difference could be chance", "plain"),
+    Verdict.SAME: ("No row that can be judged went from wrong to right, or back", "plain"),
+    Verdict.UNKNOWN: ("There is no verdict", "warning"),
+}
+_TITLES = {Effect.BROKEN: "Broken", Effect.FIXED: "Fixed", Effect.CHANGED: "Changed, with nothing to judge by"}
+
+
+def sections(impact: Impact, max_broken: int | None, with_warnings: bool = False) -> list[Section]:
+    found = [_headline(impact, max_broken)]
+    if with_warnings and impact.warnings:
+        found.append(Section("Warnings", impact.warnings, tone="warning"))
+    for effect, title in _TITLES.items():
+        rows = [
+            [f"{'~' * group.estimated}{group.count:,}", group.description, one_line(group.example or "", 200)]
+            for group in impact.groups
+            if group.effect is effect
+        ]
+        if rows:
+            found.append(
+                Section(title, columns=["Rows", "Cause", "Example"], rows=rows, folded=effect is Effect.CHANGED)
+            )
+    return found
+
+
+def _headline(impact: Impact, max_broken: int | None) -> Section:
+    words, tone = _VERDICTS[impact.verdict]
+    is_tested = impact.verdict not in (Verdict.SAME, Verdict.UNKNOWN)
+    p_value = f"= {impact.p_value:.2g}" if impact.p_value >= 0.0001 else "< 0.0001"
+    lines = [f"{words} (exact McNemar p {p_value})." if is_tested else f"{words}."]
+    if impact.judged:
+        before, now = (impact.outcomes[Effect.STILL_RIGHT] + each for each in (impact.broken, impact.fixed))
+        lines.append(
+            f"Of {counted(impact.judged, 'row')} {impact.truth}, {before:,} were right at {impact.commit[:8]} "
+            f"({before / impact.judged:.1%}), and {now:,} are now ({now / impact.judged:.1%})."
+        )
+    if any(blamed := impact.blamed_on_agent.values()):
+        fixed, broken = blamed
+        lines.append(
+            f"Blamed on the agent, whose tools are then no guide: {fixed:,} of the fixed, {broken:,} of the broken."
+        )
+    counts = ", ".join(f"{count:,} {effect.replace('_', ' ')}" for effect, count in impact.outcomes.items() if count)
+    lines.append(f"Read {counted(impact.read, 'row')}{': ' if counts else ''}{counts}.")
+    if impact.drafted is not None:
+        lines.append(
+            f"Drafted {counted(impact.drafted, 'guard')}.{' Next: `tracegold review`.' * bool(impact.drafted)}"
+        )
+    if max_broken is not None and impact.broken > max_broken:
+        lines.append(f"FAILED: --max-broken allows {max_broken:,}.")
+        tone = "bad"
+    title = f"The {impact.subject} against {impact.base}: {impact.fixed:,} fixed, {impact.broken:,} broken"
+    return Section(title, lines, tone=tone)

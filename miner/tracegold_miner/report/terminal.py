@@ -1,0 +1,269 @@
+"""What is said of a night's mining, of the drafts that wait, and of a review."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tracegold.cases import main_text
+from tracegold.render.sections import Section
+from tracegold.util import files
+from tracegold.util.text import counted, one_line
+from tracegold_miner.causes import Aftermath, Doubt, Fix, Group, State
+from tracegold_miner.drafts.draft import Draft
+from tracegold_miner.report.wording import expectation, fix_action, fix_rows
+from tracegold_miner.review.second_opinions import SecondReview, agreement, opinions_of
+
+if TYPE_CHECKING:
+    from tracegold_miner.mine import Mined
+    from tracegold_miner.review.session import ReviewSession
+
+_STATES = {State.STOPPED: "stopped", State.FEWER: "fewer", State.CONTINUES: "GOES ON", State.UNKNOWN: "cannot tell"}
+_DOUBTS = {
+    Doubt.TOO_FEW_ROWS: "that is too few to tell",
+    Doubt.ROWS_LOST: "rows that errored or were not judged may hide it",
+    Doubt.NO_BASELINE: "its earlier rate is not on record",
+}
+
+
+def evidence(each: Aftermath) -> str:
+    """Return the counts that a state rests on."""
+    if each.doubt is Doubt.NO_TIMES:
+        return "the rows have no times, so none is known to come after the fix"
+    rows = f"{'~' if each.estimated else ''}{each.rows:,}" if each.rows else "none"
+    when = f"after {each.after}" if each.after else "with today's router"
+    usual = f", where its earlier rate would give {each.expected:,}" if each.expected is not None else ""
+    return f"{rows} in {counted(each.judged, 'row')} {when}{usual}" + (f"; {_DOUBTS[each.doubt]}" if each.doubt else "")
+
+
+def fix_status_section(found: Sequence[Aftermath]) -> Section:
+    rows = [
+        [_STATES[each.state], each.category, each.kind + (f' "{each.word}"' if each.word else ""), evidence(each)]
+        for each in found
+        if each.kind and each.category
+    ]
+    others = len(found) - len(rows)
+    note = f"Not among today's causes: {counted(others, 'locked group')} with no earlier rate on record."
+    return Section(
+        "Did the fixes hold?",
+        [note] if others else [],
+        columns=["Fault", "Category", "Cause", "Rows"],
+        rows=rows,
+        tone="bad" if any(each.state is State.CONTINUES for each in found) else "plain",
+    )
+
+
+def _change(fix: Fix, group: Group) -> str:
+    examples = (("mends", fix.fixed_example), ("breaks", fix.broken_example))
+    return "; ".join(
+        [
+            fix_action(fix, group.place),
+            *(f'{verb} "{one_line(text, 90)}"' for verb, text in examples if text),
+        ]
+    )
+
+
+def tested(groups: Sequence[Group]) -> Section:
+    rows = [
+        [fix_rows(fix, fix.fixes), fix_rows(fix, fix.breaks), group.category, _change(fix, group)]
+        for group in groups
+        if (fix := group.fix)
+    ]
+    return Section("Fixes, each tested alone", columns=["Mends", "Breaks", "Category", "Change"], rows=rows)
+
+
+def examples(groups: Sequence[Group]) -> Section:
+    rows = [
+        [" ".join(each.message.split()), ", ".join(each.categories)] for group in groups for each in group.fix_examples
+    ]
+    advice = [
+        "If the router is learned or prompted, add these to its training data or prompt. Their effect is not tested.",
+        "Read each first. Do not also promote it: a message that the router was given makes a poor test.",
+    ]
+    return Section("Examples for the router", advice if rows else [], columns=["Message", "Right route"], rows=rows)
+
+
+_UNKNOWN = "needs an expectation"
+_BLIND_SPOTS = {
+    "unclaimed_tools": "Tools that no category claims",
+    "untested_categories": "Busy categories with no case",
+    "untested_tools": "Busy tools with no case",
+}
+
+
+def _rate(rate: Mapping[str, Any]) -> list[str]:
+    return [f"{rate['rate']:.1%}", f"{rate['count']:,} of {rate['of']:,}", "{:.1%}–{:.1%}".format(*rate["interval"])]
+
+
+def counts(mined: Mined) -> Section:
+    """Numbers alone: safe for the log of a job that anyone can read."""
+    outcomes = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in mined.outcomes.items() if count)
+    drafts = (
+        f"{counted(len(mined.groups), 'group')}: {mined.drafted:,} drafted, {mined.withheld:,} "
+        f"withheld, {mined.pending:,} pending in all"
+    )
+    lines = [outcomes or "nothing", drafts, *mined.notes]
+    if mined.disagreement:
+        lines.append(
+            "The route disagrees with the tools in {} of rows ({}; 95% interval {})".format(*_rate(mined.disagreement))
+        )
+    return Section(f"Read {counted(mined.read, 'row')}", lines)
+
+
+def describe(group: Group) -> str:
+    words = [f"about {', '.join(group.about)}"] if group.about and not group.topic else []
+    example = [f'e.g. "{one_line(group.example, 90)}"'] if group.example else []
+    place = [f"at {group.place}"] if group.place and not group.fix else []
+    return "; ".join([group.description, *place, *words, *group.where_and_when(), *example])
+
+
+def causes(mined: Mined) -> Section:
+    rows = [
+        [
+            f"{'~' if group.estimated else ''}{group.count:,}",
+            f"{group.users:,}" if group.users else "",
+            group.category,
+            describe(group),
+            str(len(group.drafts) or ""),
+        ]
+        for group in mined.groups
+    ]
+    return Section("Causes", columns=["Rows", "Users", "Category", "Cause", "Drafts"], rows=rows)
+
+
+def _shares(spots: Sequence[Mapping[str, Any]]) -> str:
+    return ", ".join(f"{each['name']} ({each['share']:.1%})" for each in spots[:8]) + (", …" if len(spots) > 8 else "")
+
+
+def mining(mined: Mined) -> list[Section]:
+    by_category = sorted((mined.disagreement or {}).get("categories", {}).items(), key=lambda pair: -pair[1]["rate"])
+    spots = [f"{title}: {_shares(found)}" for key, title in _BLIND_SPOTS.items() if (found := mined.blind_spots[key])]
+    headings = ["Rate", "Rows", "95% interval"]
+    sections = [
+        counts(mined),
+        causes(mined),
+        tested(mined.groups),
+        examples(mined.groups),
+        fix_status_section(mined.locked),
+        Section(
+            "Disagreement by category",
+            columns=["Category", *headings],
+            rows=[[name, *_rate(rate)] for name, rate in by_category],
+        ),
+        Section("Blind spots, with their share of all rows", spots or ["None."]),
+        Section(
+            "Drafts accepted so far",
+            columns=["Signal", "Rate", "Drafts", headings[2]],
+            rows=[[name, *_rate(rate)] for name, rate in mined.acceptance.items()],
+        ),
+    ]
+    return [section for section in sections if section.rows or section.lines]
+
+
+def waiting(drafts: Sequence[Draft]) -> Section:
+    rows = [
+        [
+            draft.id,
+            f"{draft.group.count:,}",
+            one_line(main_text(draft.case.inputs), 80),
+            _UNKNOWN if draft.needs_expectation else one_line(expectation(draft.case.expected_output), 50),
+            {True: "yes", False: "NO", None: "–"}[draft.reproduces],
+        ]
+        for draft in drafts
+    ]
+    lacking = sum(draft.needs_expectation for draft in drafts)
+    advice = f"The right behaviour is not known for {lacking:,}. `promote` takes it as --expected or --rubric."
+    return Section(
+        f"{counted(len(drafts), 'draft')} pending",
+        [advice] if lacking else [],
+        columns=["Id", "Seen", "Input", "Proposed", "Repro"],
+        rows=rows,
+    )
+
+
+def next_step(mined: Mined) -> str:
+    if not mined.pending:
+        return "No draft is waiting."
+    full = " The queue is full, so mine again afterwards." if mined.withheld else ""
+    return f"Next: `tracegold review`, to decide on {counted(mined.pending, 'draft')}.{full}"
+
+
+def _left_on_offer(session: ReviewSession) -> list[Draft]:
+    """Return the guards that this session put on offer, and that nobody has answered."""
+    own = {guard.id for step in session.history for guard in step.offered}
+    return [guard for guard in session.offered() if guard.id in own] if own else []
+
+
+def guards_on_offer(guards: Sequence[Draft]) -> Section:
+    ids = " ".join(guard.id for guard in guards)
+    lines = [
+        "These are routed rightly today, and a careless fix would break them.",
+        f"To add them as locked cases, run `tracegold promote {ids}`. `promote --guards` adds a draft's at once.",
+    ]
+    rows = [
+        [
+            each.id,
+            each.group.trigger or "",
+            one_line(main_text(each.case.inputs), 300),
+            expectation(each.case.expected_output),
+        ]
+        for each in guards
+    ]
+    return Section(
+        f"{counted(len(guards), 'guard')} on offer", lines, columns=["Id", "Word", "Input", "Expected"], rows=rows
+    )
+
+
+def decided(session: ReviewSession) -> dict[str, Any]:
+    """What `promote --json` and `reject --json` print."""
+    steps = session.history
+    return {
+        "accepted": [
+            {"id": draft.id, "suite": draft.suite, "case": draft.case.name, "status": step.statuses[draft.id]}
+            for step in steps
+            for draft in step.drafts
+            if step.action == "accepted"
+        ],
+        "rejected": [draft.id for step in steps for draft in step.drafts if step.action == "rejected"],
+        "moved": [{"from": old, "id": new.id, "suite": new.suite} for step in steps for old, new in step.moved.items()],
+        "guards": [guard.summary() for guard in _left_on_offer(session)],
+        "files": [files.shown(path) for path in session.changed_files()],
+    }
+
+
+def to_commit(paths: Sequence[Path]) -> Section:
+    return Section("To commit", [f"git add {shlex.join(map(files.shown, paths))}"])
+
+
+def session(session: ReviewSession) -> list[Section]:
+    done = decided(session)
+    title = f"{len(done['accepted'])} accepted, {len(done['rejected'])} rejected, {len(session.store.ids()):,} pending"
+    rows = [[each["case"], each["suite"], each["status"]] for each in done["accepted"]]
+    commit = [to_commit(session.changed_files())] if done["files"] else []
+    offer = [guards_on_offer(guards)] if (guards := _left_on_offer(session)) else []
+    pending = session.store.ids()
+    moved = [
+        f"{each['from']} is now the draft {each['id']} of {each['suite']}, to be accepted there."
+        for each in done["moved"]
+        if each["id"] in pending
+    ]
+    return [Section(title, moved, columns=["Case", "Suite", "Status"], rows=rows), *offer, *commit]
+
+
+def second_opinions(review: SecondReview) -> list[Section]:
+    found = agreement(review.project, review.suite)
+    if found is None:
+        return [Section(f"{review.suite} has no second opinions yet")]
+    kappa = "undefined" if found.kappa is None else f"{found.kappa:.2f}"
+    lines = [f"Raw agreement {found.agreement:.1%} on {counted(found.cases, 'case')}; Cohen's κ {kappa}"]
+    rows = [[each.case, expectation(each.first), expectation(each.second)] for each in review.to_settle()]
+    sections = [
+        Section(f"Agreement on {review.suite}", lines),
+        Section("Cases to settle", columns=["Case", "The dataset says", "The second opinion"], rows=rows),
+        Section(
+            "To commit", [f"git add {files.shown(opinions_of(review.project).path.parent)}"] if review.given else []
+        ),
+    ]
+    return [section for section in sections if section.rows or section.lines]

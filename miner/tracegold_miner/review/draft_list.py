@@ -1,0 +1,139 @@
+"""The list of drafts under review, and the background jobs that examine them so that a key never waits."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.table import Table
+from textual.app import App
+
+from tracegold.cases import main_text
+from tracegold.errors import InputError, TracegoldError
+from tracegold.project import Project
+from tracegold.usercode import calling
+from tracegold_miner.drafts.draft import Draft
+from tracegold_miner.review import cards
+from tracegold_miner.review.cards import Line, plain
+from tracegold_miner.review.edits import weakness_of
+from tracegold_miner.review.originals import fetch_original
+from tracegold_miner.review.session import ReviewSession
+
+
+class Lineup:
+    def __init__(self, drafts: Sequence[Draft]) -> None:
+        self.pending = {draft.id: draft for draft in drafts}
+        self.filter = ""
+        self._order = {draft.id: index for index, draft in enumerate(drafts)}
+        self._shown, self._position = list(self.pending), 0
+
+    @property
+    def current(self) -> Draft | None:
+        return next(iter(self.ahead(1)), None)
+
+    @property
+    def place(self) -> str:
+        return f"{self._position + 1} of {len(self._shown):,}" if self._shown else "0 left"
+
+    def ahead(self, count: int) -> list[Draft]:
+        """Return the current draft and those after it."""
+        return [self.pending[each] for each in self._shown[self._position : self._position + count]]
+
+    def group(self) -> list[Draft]:
+        """Return the drafts of the current one's group, whether or not they match the filter."""
+        current = self.current
+        return [each for each in self.pending.values() if current and each.group.key == current.group.key]
+
+    def skip(self, by: int) -> None:
+        self._position = (self._position + by) % (len(self._shown) or 1)
+
+    def set_filter(self, text: str) -> None:
+        current, self.filter, self._position = self.current, text.strip(), 0
+        self._refilter(at=current.id if current and not text else None)
+
+    def remove(self, drafts: Sequence[Draft], moved: Mapping[str, Draft]) -> None:
+        """Take decided drafts out. A draft that one was `moved` to takes its place, and is shown next."""
+        self._position -= sum(each in {draft.id for draft in drafts} for each in self._shown[: self._position])
+        for draft in drafts:
+            del self.pending[draft.id]
+        for old, new in moved.items():
+            self.pending[new.id], self._order[new.id] = new, self._order[old]
+        self._refilter(at=next((new.id for new in moved.values()), None))
+
+    def restore(self, drafts: Sequence[Draft], moved: Mapping[str, Draft]) -> None:
+        """Take `remove` back, and show the first of the drafts."""
+        self.pending |= {draft.id: draft for draft in drafts}
+        for new in moved.values():
+            self.pending.pop(new.id, None)
+        self._refilter(at=drafts[0].id)
+
+    def _refilter(self, at: str | None) -> None:
+        words = self.filter.lower().split()
+        matching = (key for key, draft in self.pending.items() if all(word in _about(draft) for word in words))
+        self._shown = sorted(matching, key=self._order.__getitem__)
+        if at in self._shown:
+            self._position = self._shown.index(at)
+        elif self._position >= len(self._shown):
+            self._position = 0
+
+
+def _about(draft: Draft) -> str:
+    group, said = draft.group, main_text(draft.case.inputs)
+    return " ".join([draft.id, draft.suite, group.signal, group.kind, group.category, group.description, said]).lower()
+
+
+class Examiner:
+    """Scores drafts one at a time, and searches them for personal data. `done` is told of each."""
+
+    def __init__(self, app: App[Any], session: ReviewSession, done: Callable[[Draft], None]) -> None:
+        self._app, self._session, self._done = app, session, done
+        self._results: dict[str, tuple[Draft, list[Line]]] = {}
+        self._is_busy = False
+
+    def results_of(self, draft: Draft) -> list[Line] | None:
+        examined, lines = self._results.get(draft.id, (None, None))
+        return lines if examined is draft else None
+
+    def start_on(self, drafts: Iterable[Draft]) -> None:
+        """Begin on the first of these that has no results, unless one is under way."""
+        draft = next((each for each in drafts if self.results_of(each) is None), None)
+        if draft is not None and not self._is_busy:
+            self._is_busy = True
+            calling.in_thread(self._examine, draft)
+
+    def _examine(self, draft: Draft) -> None:
+        lines: list[Line] = []
+        try:
+            if (kinds := self._session.personal_data(draft)) or draft.is_edited:
+                found = plain(f"found: {', '.join(kinds)}", "bold red") if kinds else plain("none found", "green")
+                lines.append(("Personal data", found))
+            if not weakness_of(self._session.project, draft):
+                lines.append(cards.today(draft, self._session.scores([draft])[0]))
+        except Exception as error:
+            said = str(error) if isinstance(error, TracegoldError) else f"scoring raised {type(error).__name__}"
+            lines.append(("Today", plain(said, "red")))
+        self._app.call_later(self._examined, draft, lines)
+
+    def _examined(self, draft: Draft, lines: list[Line]) -> None:
+        if not self._results:
+            gc.freeze()  # the drafts and the runner are loaded now, and sweeping them would hold a key up
+        self._results[draft.id], self._is_busy = (draft, lines), False
+        self._done(draft)
+
+
+def original(project: Project, draft: Draft) -> Table:
+    """Return the draft's raw row, drawn. Raises TracegoldError, whose message holds none of it."""
+    try:
+        row = fetch_original(project, draft)
+    except TracegoldError:
+        raise
+    except Exception as error:
+        raise InputError(f"Reading it raised {type(error).__name__}.") from None
+    parts = {
+        "Earlier turn": row.previous and row.previous.message,
+        "Message": row.message,
+        "Tools": ", ".join(map(str, row.tools)),
+        "Response": row.response,
+    }
+    return cards.grid([(name, plain(text)) for name, text in parts.items() if text])

@@ -1,0 +1,369 @@
+"""The full-screen reviewer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult, SuspendNotSupported
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from tracegold.errors import InputError, TracegoldError
+from tracegold.project import Project
+from tracegold.usercode import calling
+from tracegold.util.text import counted
+from tracegold_miner.drafts.draft import Draft
+from tracegold_miner.report.wording import calls
+from tracegold_miner.review import cards, dialogs, draft_list, edits
+from tracegold_miner.review.cards import plain
+from tracegold_miner.review.dialogs import ask_which, confirm, first_offer, offer_panel
+from tracegold_miner.review.draft_list import Lineup
+from tracegold_miner.review.edits import weakness_of
+from tracegold_miner.review.session import REASONS, Change, ReviewSession
+
+KEYS = (
+    ("a", "accept", "Accept: the draft becomes a case"),
+    ("r", "reject", "Reject, and pick a reason"),
+    ("w", "router_was_right", "The router was right: send it to the agent suite"),
+    ("s", "skip", "Skip to the next draft (also →; ← goes back)"),
+    ("u", "undo", "Undo, any number of steps"),
+    ("e", "edit", "Edit or trim the text here"),
+    ("E", "editor", "Edit the whole case in $EDITOR"),
+    ("l", "labels", "Change the expected labels"),
+    ("c", "calls", "Type the calls that an agent should make, with their arguments"),
+    ("b", "rubric", "Write a rubric, for a judge to score an agent by"),
+    ("f", "fold", "Unfold long results, or fold them again"),
+    ("x", "hide", "Turn a word that was missed into a stand-in; 1-9 for a numbered one"),
+    ("o", "original", "Look at the original row, fetched now and not stored"),
+    ("A", "accept_group", "Accept the whole group"),
+    ("R", "reject_group", "Reject the whole group, and never draft it again"),
+    ("g", "add_guards", "Add the guards on offer, as locked cases; n declines them, G picks some"),
+    ("/", "filter", "Filter by text, category, cause, signal or suite; esc clears it"),
+    ("?", "help", "This help"),
+    ("q", "quit", "Quit; every decision is already on disk"),
+)
+_KEY_NAMES = {"/": "slash", "?": "question_mark", "s": "s,right"}
+_ON_GUARDS = {"add_guards", "decline_guards", "pick_guards"}
+_ON_A_DRAFT = {name for _, name, _ in KEYS} - {"undo", "filter", "help", "quit"}
+_OWN_REASON = "another reason…"
+_LOOK_AHEAD = 4
+
+
+class Reviewer(App[None]):
+    CSS = dialogs.CSS
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(_KEY_NAMES.get(key, key), action) for key, action, _ in KEYS),
+        *(Binding(digit, f"hide_numbered('{digit}')") for digit in "123456789"),
+        Binding("n", "decline_guards"),
+        Binding("G", "pick_guards"),
+        Binding("left", "skip(-1)", priority=False),
+        Binding("escape", "set_filter"),
+        Binding("ctrl+c", "quit"),
+    ]
+
+    def __init__(self, session: ReviewSession, drafts: Sequence[Draft], notes: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.session = session
+        self._lineup = Lineup(drafts)
+        self._examiner = draft_list.Examiner(self, session, self._examined)
+        self._offer: list[Draft] = []
+        self._unfinished: dict[str, str] = {}
+        self._unfolded = False
+        self._first_note = (
+            plain(f"Skipped {counted(len(notes), 'damaged draft')}. {notes[0]}", "yellow") if notes else Text()
+        )
+
+    @property
+    def draft(self) -> Draft | None:
+        return self._lineup.current
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="top")
+        yield VerticalScroll(Static(id="card"), id="body")
+        yield Static(id="offer")
+        yield Static(id="note")
+        shown = [
+            ("a", "accept"),
+            ("r", "reject"),
+            ("e", "edit"),
+            ("l", "labels"),
+            ("s", "skip"),
+            ("u", "undo"),
+            ("?", "help"),
+            ("q", "quit"),
+        ]
+        yield Static(dialogs.keys_line(*shown), id="keys")
+
+    def on_mount(self) -> None:
+        self._main = self.screen
+        self._show_offer()
+        self._show(self._first_note)
+
+    def _show(self, note: Text | None = None) -> None:
+        draft, main, lineup = self.draft, self._main, self._lineup
+        done = sum(len(step.drafts) for step in self.session.history if step.action != "edited")
+        parts = [
+            lineup.place,
+            f"{done} decided",
+            draft.suite if draft else "",
+            lineup.filter and f"filter: {lineup.filter}",
+        ]
+        status = " · ".join(filter(None, parts))
+        main.query_one("#top", Static).update(
+            Text("\n").join([plain(status, "dim"), *([cards.heading(draft)] if draft else [])])
+        )
+        if draft is None:
+            body: Any = plain(
+                "No draft matches the filter. Esc clears it."
+                if lineup.pending
+                else "Nothing is left. Press q to see what to commit."
+            )
+        else:
+            nearest = None
+            with suppress(InputError):  # it is reported when the draft is accepted
+                nearest = self.session.nearest_case(draft)
+            results = self._examiner.results_of(draft)
+            results = [("Today", plain("checking…", "dim"))] if results is None else results
+            if edits.is_misroute(self.session.project, draft):
+                results = [*results, ("", plain("If the router was right, press w.", "dim"))]
+            kind, weakness = self.session.project.suite(draft.suite).kind, weakness_of(self.session.project, draft)
+            body = cards.card(draft, kind, nearest, results, weakness, self._unfolded)
+        main.query_one("#card", Static).update(body)
+        if note is not None:
+            main.query_one("#note", Static).update(note)
+            scroll, resumes = main.query_one("#body", VerticalScroll), draft and edits.history_of(draft.case.inputs)
+            scroll.anchor(bool(resumes))  # the fault is at the end of a conversation
+            if not resumes:
+                scroll.scroll_home(animate=False)
+        self._examine_ahead()
+
+    def _show_offer(self) -> None:
+        """Show one trigger's guards: those of the fault that was accepted last, if it has any."""
+        accepted = (each for step in reversed(self.session.history) for each in step.drafts)
+        latest = next((each.group.fault or each.group.key for each in accepted), None)
+        self._offer = first_offer(self.session.offered(), latest)
+        panel = self._main.query_one("#offer", Static)
+        panel.display = bool(self._offer)
+        panel.update(offer_panel(self._offer) if self._offer else "")
+
+    def _examine_ahead(self) -> None:
+        self._examiner.start_on(self._lineup.ahead(_LOOK_AHEAD))
+
+    def _examined(self, draft: Draft) -> None:
+        (self._show if draft is self.draft else self._examine_ahead)()
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except TracegoldError as error:
+            self._show(plain(str(error), "bold red"))
+
+    def _decide(self, drafts: Sequence[Draft], decide: Callable[..., Change], *details: Any) -> None:
+        with self._reporting():
+            step = decide(drafts, *details)
+            self._lineup.remove(drafts, step.moved)
+            self._show_offer()
+            moved = next(iter(step.moved.values()), None)
+            statuses = " and ".join(sorted(set(step.statuses.values())))
+            said = f"{step.action.capitalize()} {counted(len(step.drafts), 'draft')}"
+            said += f", as {statuses}." if statuses else "."
+            said = f"Moved to {moved.suite}, where it waits to be accepted." if moved else said
+            self._show(plain(said if step.drafts else "Someone else has decided that already.", "dim"))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self._offer) if action in _ON_GUARDS else self.draft is not None or action not in _ON_A_DRAFT
+
+    def action_accept(self) -> None:
+        self._accept([self._current()])
+
+    def action_accept_group(self) -> None:
+        self._accept(self._lineup.group())
+
+    def _accept(self, drafts: Sequence[Draft]) -> None:
+        confirm(self, drafts, lambda: self._decide(drafts, self.session.accept))
+
+    def action_add_guards(self) -> None:
+        self._answer_offer(self._offer)
+
+    def action_decline_guards(self) -> None:
+        self._answer_offer([])
+
+    def action_pick_guards(self) -> None:
+        ask_which(self, self._offer, self._answer_offer)
+
+    def _answer_offer(self, wanted: Sequence[Draft]) -> None:
+        def answer() -> None:
+            with self._reporting():
+                self.session.answer_offer(self._offer, wanted)
+                added = f"Added {counted(len(wanted), 'guard')}, as locked." if wanted else "Declined the guards."
+                self._show_offer()
+                self._show(plain(" ".join([added, *self.session.broken_guards(wanted)]), "dim"))
+
+        confirm(self, wanted, answer)
+
+    def action_reject(self) -> None:
+        self._ask_reason("Why reject it?", lambda reason: self._decide([self._current()], self.session.reject, reason))
+
+    def action_reject_group(self) -> None:
+        self._ask_reason(
+            "Why reject the whole group, for good?",
+            lambda reason: self._decide(self._lineup.group(), partial(self.session.reject, whole_group=True), reason),
+        )
+
+    def action_router_was_right(self) -> None:
+        draft = self._current()
+        decide = partial(self._decide, [draft], self.session.side_with_router)
+        if edits.needs_tool(self.session.project, draft):
+            dialogs.ask_tool(self, draft.tools_of_route, decide)
+        else:
+            decide()
+
+    def _ask_reason(self, title: str, then: Callable[[str], None]) -> None:
+        def picked(choice: list[str] | None) -> None:
+            if choice == [_OWN_REASON]:
+                dialogs.push(self, dialogs.Ask("The reason, which is committed"), then)
+            elif choice:
+                then(choice[0])
+
+        self.push_screen(dialogs.Pick(title, [*REASONS, _OWN_REASON]), picked)
+
+    def _current(self) -> Draft:
+        assert self.draft is not None
+        return self.draft
+
+    def action_skip(self, by: int = 1) -> None:
+        self._lineup.skip(by)
+        self._show(Text())
+
+    def action_undo(self) -> None:
+        with self._reporting():
+            draft = self.draft
+            if (
+                draft
+                and self.session.store.path(draft.id).exists()
+                and (saved := self.session.store.read(draft.id)) != draft
+            ):
+                self._lineup.pending[draft.id] = saved
+                self._show(plain("Dropped the edit that could not be kept.", "dim"))
+                return
+            step = self.session.undo()
+            if step is None:
+                self._show(plain("There is nothing to undo.", "dim"))
+                return
+            is_offer = bool(step.drafts[0].group.fault)
+            if not is_offer:
+                self._lineup.restore([self.session.store.read(each.id) for each in step.drafts], step.moved)
+            self._show_offer()
+            undone = counted(len(step.drafts), "guard" if is_offer else "draft")
+            self._show(plain(f"Undone: {step.action} {undone}.", "dim"))
+
+    def _change(self, make: Callable[[Draft], Draft]) -> None:
+        """Show the changed draft. It is written to disk only if it holds no personal data."""
+        with self._reporting():
+            draft = make(self._current())
+            if draft != self.draft:
+                self._lineup.pending[draft.id] = draft
+                self.session.save(draft)
+                self._show(plain("Edited.", "dim"))
+
+    def action_edit(self) -> None:
+        def save(message: edits.Message, text: str) -> None:
+            self._change(lambda draft: edits.with_message(self.session.project, draft, message, text))
+
+        dialogs.ask_rewording(self, edits.messages_of(self._current().case.inputs), save)
+
+    def action_calls(self) -> None:
+        shown = calls(self._current().case.expected_output.get("tools") or ())
+        self._ask_for_agent(dialogs.Edit(shown, "Calls, as tool(key='value')"), edits.with_calls)
+
+    def action_rubric(self) -> None:
+        shown = str(self._current().case.expected_output.get("rubric") or "")
+        self._ask_for_agent(dialogs.Edit(shown, "Rubric for the judge"), edits.with_rubric)
+
+    def _ask_for_agent(self, dialog: dialogs.Edit, apply: Callable[[Project, Draft, str], Draft]) -> None:
+        project = self.session.project
+        if project.suite(self._current().suite).kind == "agent":
+            dialogs.push(self, dialog, lambda text: self._change(lambda draft: apply(project, draft, text)))
+        else:
+            self._show(plain("That key is for an agent's drafts. Press l to change the labels.", "dim"))
+
+    def action_fold(self) -> None:
+        self._unfolded = not self._unfolded
+        self._show()
+
+    def action_editor(self) -> None:
+        def edit(draft: Draft) -> Draft:
+            failure = None
+            try:
+                with self.suspend():
+                    try:
+                        draft = edits.in_editor(self.session.project, draft, self._unfinished)
+                    except InputError as error:  # it must not pass through `suspend`, which would leave the screen off
+                        failure = error
+            except SuspendNotSupported:
+                failure = InputError("This terminal cannot hand over to an editor. Use e.")
+            if failure:
+                raise failure
+            return draft
+
+        self._change(edit)
+
+    def action_labels(self) -> None:
+        draft, project = self._current(), self.session.project
+        known = edits.labels_on_card(draft)
+
+        def relabel(labels: dict[str, Any]) -> None:
+            self._change(lambda draft: edits.with_labels(project, draft, labels))
+
+        dialogs.ask_labels(self, project, draft.suite, draft.case.expected_output, known, relabel)
+
+    def _hide(self, word: str) -> None:
+        self._change(lambda draft: edits.with_word_hidden(self.session.sanitiser, draft, word))
+
+    def action_hide(self) -> None:
+        picker = dialogs.Pick("Which word is personal?", edits.hideable_words(self._current()))
+        dialogs.push(self, picker, lambda picked: self._hide(picked[0]))
+
+    def action_hide_numbered(self, digit: str) -> None:
+        if self.draft and (word := cards.numbered_words(self.draft).get(digit)):
+            self._hide(word)
+
+    def action_original(self) -> None:
+        def show(body: Any) -> None:
+            self._show(Text())
+            self.push_screen(dialogs.Notice("The original, which is not stored", body))
+
+        def fetch(draft: Draft) -> None:
+            try:
+                self.call_later(show, draft_list.original(self.session.project, draft))
+            except TracegoldError as error:
+                self.call_later(self._show, plain(str(error), "bold red"))
+
+        self._show(plain("Fetching the original…", "dim"))
+        calling.in_thread(fetch, self._current())
+
+    def action_filter(self) -> None:
+        dialogs.push(
+            self, dialogs.Ask("Show only drafts with these words", self._lineup.filter), self.action_set_filter
+        )
+
+    def action_set_filter(self, text: str = "") -> None:
+        self._lineup.set_filter(text)
+        self._show(Text())
+
+    def action_help(self) -> None:
+        legend = Text.assemble(
+            ("stand-in", cards.STAND_IN), "  ", ("trigger", cards.TRIGGER), "  ", ("rare", cards.RARE)
+        )
+        self.push_screen(
+            dialogs.Notice(
+                "Keys", cards.grid([*((key, plain(what)) for key, _, what in KEYS), ("", Text()), ("Marks", legend)])
+            )
+        )

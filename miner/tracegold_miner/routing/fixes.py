@@ -1,0 +1,317 @@
+"""Proposes a fix for each cause of a keyword router, if a trial on the log's rows shows that it helps.
+
+Each answer is None where the edit cannot stand for the fix.
+"""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from tracegold.router import Categories
+from tracegold_miner.causes import Action, Cause, Fix, Group
+from tracegold_miner.routing.confirmation import Halves
+from tracegold_miner.routing.triggers import CannotProbe, Experiment, OutOfProbes, Prober, is_accident, shrink, together
+from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.scan.sample import Sample
+from tracegold_miner.scan.summary import JudgedRow
+
+Span = tuple[int, int]
+FILLERS = ("qjq", "vzv")
+"""Letters that belong to no word. There are two, so that one can check the other."""
+_PATTERNS = {Action.WORD_START: r"\b{}", Action.WHOLE_WORD: r"\b{}\b", Action.DROP: "(?!){}", Action.ADD: r"\b{}\b"}
+
+
+def with_fix(message: str, action: Action, word: str, keyword: str = "") -> str:
+    """Return the message as the router would see it once `action` is carried out on `word`.
+
+    For `ADD`, `keyword` is a text that sends a message to the category today. A longer keyword that holds all of a
+    hidden word ("train", for "rain") is hidden with it, so compare only the fixed category's part of the two routes.
+    """
+    if action is Action.ADD:
+        return with_keyword(message, matches(message, action, word), keyword)
+    return hide_spans(message, lost_matches(message, action, word))
+
+
+def occurrences(message: str, word: str, pattern: str = "{}") -> list[Span]:
+    """Return each place where the word stands, in any case, overlapping ones too."""
+    return [found.span(1) for found in re.finditer(f"(?=({pattern.format(re.escape(word))}))", message, re.IGNORECASE)]
+
+
+def matches(message: str, action: Action, word: str) -> list[Span]:
+    """Return the places where the word matches once `action` is carried out."""
+    return occurrences(message, word, _PATTERNS[action])
+
+
+def lost_matches(message: str, action: Action, word: str) -> list[Span]:
+    kept = set(matches(message, action, word))
+    return [span for span in occurrences(message, word) if span not in kept]
+
+
+def hide_spans(message: str, spans: Iterable[Span], filler: str = FILLERS[0]) -> str:
+    """Return the message with each span broken: "brains" without "rain" is "brai" + filler + "ains".
+
+    So a keyword that overlaps only a part of the span is still there, and no word begins or ends in a new place.
+    """
+    pieces, begin = [], 0
+    for start, end in spans:
+        pieces.append(message[begin : end - 1])
+        begin = start + 1
+    return filler.join([*pieces, message[begin:]])
+
+
+def with_keyword(message: str, spans: Iterable[Span], keyword: str) -> str:
+    """Return the message with `keyword` beside the first span, since a router may go by which keyword comes first."""
+    for start, end in spans:
+        return f"{message[:end]} {keyword} {message[start:]}"
+    return message
+
+
+_MESSAGES_SHRUNK, _KEYWORDS = 12, 3
+
+
+class Rehearsal:
+    def __init__(self, prober: Prober, rows: Sequence[JudgedRow]) -> None:
+        self._prober, self._rows = prober, rows
+        self._keywords: dict[str, list[str]] = {}
+        self._gives_several = any(len(row.routed) > 1 for row in rows)
+
+    def _route(self, text: str, context: Categories | None = None) -> Experiment[Categories]:
+        (route,) = yield from self._prober.routes([text], context)
+        return route
+
+    def learn_keywords(self, category: str) -> Experiment[list[str]]:
+        """Find a few texts that each send a message to this category, and to no other."""
+        if category in self._keywords:
+            return self._keywords[category]
+        found: list[str] = []
+        if not (yield from self._prober.fires_on_anything(category, None)):
+            routed = (row for row in self._rows if category in row.routed)
+            tried = 0
+            for row in sorted(routed, key=lambda row: (len(row.routed), row.context is not None)):
+                if any(each in row.message.lower() for each in found):
+                    continue
+                piece = yield from shrink(row.message, lambda text: self._prober.fires(text, category, None))
+                if piece and (yield from self._route(f"{FILLERS[0]} {piece.lower()} {FILLERS[1]}")) == {category}:
+                    found.append(piece.lower())
+                if (tried := tried + 1) == _MESSAGES_SHRUNK or len(found) == _KEYWORDS:
+                    break
+        self._keywords[category] = found
+        return found
+
+    def matching_today(self, word: str, category: str, context: Categories | None) -> Experiment[str | None]:
+        """Return the pattern by which the router matches the word, or None if hiding it does not stop the category."""
+        texts = [word, hide_spans(word, [(0, len(word))]), FILLERS[0] + word, word + FILLERS[0]]
+        alone, hidden, late, early = (category in route for route in (yield from self._prober.routes(texts, context)))
+        return None if hidden or not alone else r"\b" * (not late) + "{}" + r"\b" * (not early)
+
+    def with_word(self, row: JudgedRow, word: str, category: str) -> Experiment[Categories | None]:
+        """Put a keyword that the category has today beside the new word."""
+        spans = matches(row.message, Action.ADD, word)
+        keywords = [each for each in self._keywords[category] if each not in row.message.lower()]
+        if not keywords:
+            return row.routed if category in row.routed else None
+        texts = [with_keyword(row.message, spans, each) for each in (FILLERS[0], *keywords)]
+        control, after = yield from self._prober.routes(texts[:2], row.context)
+        if control != row.routed:  # the longer message is routed another way, keyword or not
+            return None
+        if after == row.routed | {category}:
+            return after
+        # Categories compete here, so it may matter which keyword stands in.
+        return after if set((yield from self._prober.routes(texts[1:], row.context))) == {after} else None
+
+    def narrowed(
+        self, row: JudgedRow, action: Action, word: str, category: str, today: str
+    ) -> Experiment[Categories | None]:
+        """Hide the word where the pattern `today` matches it and `action` would not."""
+        lost = lost_matches(row.message, action, word)
+        matched = set(occurrences(row.message, word, today))
+        after = yield from self._without(row, [span for span in lost if span in matched], category)
+        # "rains" may be a keyword of its own, or be cut down to "rain" by the router.
+        forms = [span for span in lost if span in matched or not is_accident(word, _host(row.message, span))]
+        if not matched.issuperset(forms) and after != (yield from self._without(row, forms, category)):
+            return None
+        if after is None or category in after or after == row.implied or category in row.implied:
+            return after
+        # Where "rain" outranks all else, no message can show whether "train" is another category's keyword.
+        if any(_host(row.message, span) != word for span in lost if span in matched):
+            for other in sorted(row.implied - after):
+                if (yield from self._outranks(word, other, row.context)):
+                    return None
+        return after
+
+    def _without(self, row: JudgedRow, spans: Sequence[Span], category: str) -> Experiment[Categories | None]:
+        if not spans:
+            return row.routed
+        edited = hide_spans(row.message, spans)
+        after = yield from self._route(edited, row.context)
+        if not after <= row.routed:  # the filler may have made a keyword
+            other = yield from self._route(hide_spans(row.message, spans, FILLERS[1]), row.context)
+            if other != after:
+                return None
+        if row.context:  # a router may carry the last turn over to short messages only
+            padding = "".join(re.sub(r"\S", ".", row.message[start + 1 : end - 1] + FILLERS[0]) for start, end in spans)
+            if (yield from self._route(row.message + padding, row.context)) != row.routed:
+                return None
+        if row.routed - {category} <= after:
+            return after
+        # Another category's keyword was hidden with the word, and the fix would leave that one be.
+        fallback = yield from self._route(FILLERS[0], row.context)
+        if category in after & fallback or not after <= row.routed | fallback:
+            return None
+        return row.routed if category in after else row.routed - {category}
+
+    def _outranks(self, word: str, other: str, context: Categories | None) -> Experiment[bool]:
+        if keywords := self._keywords.get(other):
+            return other not in (yield from self._route(f"{word} {keywords[0]}", context))
+        return not self._gives_several
+
+
+def _host(message: str, span: Span) -> str:
+    """Return the span widened to whole words, in lower case."""
+    start, end = span
+    while start and message[start - 1].isalnum():
+        start -= 1
+    while end < len(message) and message[end].isalnum():
+        end += 1
+    return message[start:end].lower()
+
+
+_MOST_MESSAGES, _FEWEST_MESSAGES, _PROBES_OF_A_MESSAGE = 1500, 50, 12
+_KEPT_FOR_GUARDS = 0.2
+_DOUBT = 0.1
+"""The share of a fix's rows whose new route may be unknown."""
+_EXAMPLES_TRIED, _BEST_LENGTH = 3, 40
+_ILLUSTRATED = 40
+"""An example may cost a pass of the name model, so only the fixes of the heaviest groups get any."""
+Predict = Callable[[JudgedRow], Experiment[Categories | None]]
+
+
+@dataclass
+class _Trial:
+    """What one candidate did to the rows that were tried. Each stands for `scale` rows of the log."""
+
+    action: Action
+    scale: float
+    fixed: list[JudgedRow] = field(default_factory=list)
+    broken: list[JudgedRow] = field(default_factory=list)
+    unknown: int = 0
+
+    @property
+    def gain(self) -> int:
+        return len(self.fixed) - len(self.broken)
+
+    @property
+    def helps(self) -> bool:
+        """From a sample, the gain must be over two standard errors."""
+        changed = len(self.fixed) + len(self.broken)
+        return self.unknown <= _DOUBT * changed and self.gain > self.unknown + 2 * changed**0.5 * (self.scale > 1)
+
+
+class FixSearch:
+    def __init__(self, prober: Prober, sample: Sample[JudgedRow], disclosure: DisclosureCheck) -> None:
+        self._prober, self._disclosure = prober, disclosure
+        self._rows = [row for row in sample.items() if row.message]
+        self._is_fair = len(self._rows) >= (1 - _DOUBT) * len(sample.items())
+        self._scale = sample.seen / max(1, len(self._rows))
+        self._lowered = [row.message.lower() for row in self._rows]
+        self._rehearsal, self._halves = Rehearsal(prober, self._rows), Halves(self._rows)
+        self.warnings: list[str] = []
+
+    def propose(self, groups: Sequence[Group]) -> None:
+        """Set each group's `fix`. The heaviest come first, in case the probes run out."""
+        searches = {Cause.SUBSTRING: self._narrow, Cause.AMBIGUOUS: self._narrow, Cause.KEYWORD: self._add}
+        wanted = [(group, group.trigger) for group in groups if group.trigger and group.cause in searches]
+        if wanted and not self._is_fair:
+            self.warnings.append("No fixes are proposed, because too many messages are too long to try them on.")
+            return
+        kept = self._prober.budget * _KEPT_FOR_GUARDS
+        found: list[tuple[Group, _Trial]] = []
+        try:
+            for group, word in sorted(wanted, key=lambda pair: (-pair[0].weight, pair[0].key)):
+                search = searches[group.cause](group, word, group.entries[0].finding.category)
+                trials = self._prober.run(search, 1 - kept / max(1, self._prober.budget))
+                if best := max((each for each in trials if each.helps), key=lambda each: each.gain, default=None):
+                    fixes, breaks = (round(len(rows) * best.scale) for rows in (best.fixed, best.broken))
+                    group.fix = Fix(action=best.action, word=word, fixes=fixes, breaks=breaks, estimated=best.scale > 1)
+                    found.append((group, best))
+        except OutOfProbes:
+            self.warnings.append("The router's probes ran out, so some groups have no tested fix.")
+        except CannotProbe as why:
+            self.warnings.append(f"Some groups have no tested fix, because the router cannot be probed: {why}.")
+        self._illustrate(found[:_ILLUSTRATED])
+
+    def _holding(self, word: str) -> list[JudgedRow]:
+        return [row for row, lowered in zip(self._rows, self._lowered, strict=True) if word in lowered]
+
+    def _narrow(self, group: Group, word: str, category: str) -> Experiment[list[_Trial]]:
+        """Try each way to match a false trigger less, mildest first."""
+        today = yield from self._rehearsal.matching_today(word, category, group.entries[0].context)
+        if today is None:
+            return []
+        rows = [
+            row
+            for row in self._holding(word)
+            if category in row.routed and (row.is_right or category not in row.implied)
+        ]
+        others = sorted({name for row in rows for name in row.implied - row.routed})
+        yield from together(map(self._rehearsal.learn_keywords, others))
+        trials = []
+        for action in (Action.WORD_START, Action.WHOLE_WORD, Action.DROP):
+            predict = partial(self._rehearsal.narrowed, action=action, word=word, category=category, today=today)
+            trials.append((action, predict))
+        return (yield from together(self._try(action, rows, predict) for action, predict in trials))
+
+    def _add(self, group: Group, word: str, category: str) -> Experiment[list[_Trial]]:
+        holders = [row for row in self._holding(word) if matches(row.message, Action.ADD, word)]
+        if not self._halves.confirm(holders, category) or not (yield from self._rehearsal.learn_keywords(category)):
+            return []
+        rows = [
+            row
+            for row in holders
+            if (category not in row.routed or row.context) and (row.is_right or category in row.implied)
+        ]
+        predict = partial(self._rehearsal.with_word, word=word, category=category)
+        return [(yield from self._try(Action.ADD, rows, predict))]
+
+    def _try(self, action: Action, rows: Sequence[JudgedRow], predict: Predict) -> Experiment[_Trial]:
+        """The rows are in the order of their hashes, so where they are too many, the first are a fair sample."""
+        most = min(_MOST_MESSAGES, max(_FEWEST_MESSAGES, self._prober.budget // _PROBES_OF_A_MESSAGE))
+        different: dict[object, JudgedRow] = {}
+        tried = []
+        for row in rows:
+            if row.case not in different and len(different) == most:
+                break
+            different.setdefault(row.case, row)
+            tried.append(row)
+        routes = dict(zip(different, (yield from together(map(predict, different.values()))), strict=True))
+        trial = _Trial(action, self._scale * (len(rows) / len(tried) if tried else 1))
+        for row in tried:
+            if (route := routes[row.case]) is None:
+                trial.unknown += 1
+            elif (route == row.implied) != row.is_right:
+                (trial.broken if row.is_right else trial.fixed).append(row)
+        return trial
+
+    def _illustrate(self, found: Sequence[tuple[Group, _Trial]]) -> None:
+        """Give each fix a mended and a broken message that still have the word once they are sanitised."""
+        left = [
+            (group, name, _best_examples(rows))
+            for group, trial in found
+            for name, rows in (("fixed_example", trial.fixed), ("broken_example", trial.broken))
+        ]
+        while left := [each for each in left if each[2]]:
+            chosen = [(group.entries[0], rows.pop(0)) for group, _, rows in left]
+            entries = [entry._replace(id=row.id, message=row.message, row=row.row) for entry, row in chosen if row.row]
+            for (group, name, rows), text in zip(left, self._disclosure.examples(entries), strict=True):
+                if group.fix and text and occurrences(text, group.fix.word):
+                    setattr(group.fix, name, text)
+                    rows.clear()
+
+
+def _best_examples(rows: Sequence[JudgedRow]) -> list[JudgedRow]:
+    different = {row.message: row for row in rows if row.row}.values()
+    return heapq.nsmallest(_EXAMPLES_TRIED, different, key=lambda row: abs(len(row.message) - _BEST_LENGTH))

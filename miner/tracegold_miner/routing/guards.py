@@ -1,0 +1,255 @@
+"""Guards: drafts of rows that are routed rightly, and that a careless change to the router would break."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from tracegold.config import SignalConfig
+from tracegold.router import Categories, Question
+from tracegold_miner.causes import Action, Group, RouteExample
+from tracegold_miner.drafts.draft import GUARD, Draft
+from tracegold_miner.drafts.drafted_rows import DraftedRows
+from tracegold_miner.drafts.drafter import Drafter
+from tracegold_miner.drafts.store import Decision
+from tracegold_miner.routing import fixes
+from tracegold_miner.routing.triggers import CannotProbe, OutOfProbes, Prober, is_accident
+from tracegold_miner.rows import Entry, Finding, Interaction, Misroute
+from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.scan.scanner import Scanner
+from tracegold_miner.scan.summary import Traffic
+from tracegold_miner.text.words import content_words, similarity
+
+
+def guard_entry(row: Interaction, categories: Categories, why: str, context: Categories | None = None) -> Entry:
+    """Return a row as a guard that expects `categories`. `why` is shown to the reviewer."""
+    route = {"categories": sorted(categories)}
+    finding = Finding(GUARD, "", route, route, why, is_fault=False)
+    return Entry(0, row.id, row.message, row, finding, context, 0, ())
+
+
+def guard_group(
+    suite: str, category: str, description: str, entries: Sequence[Entry], trigger: str | None = None
+) -> Group:
+    """Return the group of these guards. Its texts are written as they are, so they must be fit to show.
+
+    Its key is made of the suite, the category and the trigger, and is never a fault's.
+    """
+    signal = SignalConfig.model_construct(kind=GUARD, suite=suite)
+    return Group(signal, 0, GUARD, category, list(entries), len(entries), description, trigger=trigger)
+
+
+def is_only_in_stand_ins(word: str, message: str) -> bool:
+    """Whether the word stands nowhere but in personal data, where a route that it gives is right only by chance."""
+    replaced = stand_ins.places(message)
+    return all(any(start <= at < end for start, end in replaced) for at, _ in fixes.occurrences(message, word))
+
+
+def draft_guard(drafter: Drafter, group: Group, entry: Entry, holds: Callable[[Question], bool]) -> Draft | None:
+    """Return a sanitised draft whose (message, context) satisfies `holds`, or None if no choice of stand-ins does.
+
+    Nothing is stored. Give many rows to `Drafter.warm` first, which is far quicker.
+    """
+    return drafter.draft_where(
+        group, entry, lambda inputs: holds((inputs["message"], frozenset(inputs.get("context") or ()) or None))
+    )
+
+
+_WANTED, _LONGEST, _EXAMPLES_TOO_ALIKE = 3, 300, 0.6
+_GROUPS_TOPPED_UP, _CONSIDERED = 10, 50
+"""A message that no draft holds costs a pass of the name model, so only the heaviest groups get such."""
+
+
+def add_examples(
+    groups: Sequence[Group], pending: Mapping[str, Draft], drafter: Drafter, decisions: Sequence[Decision]
+) -> None:
+    """Use each group's pending drafts, and then other rows, which are sanitised as drafts are and not stored.
+
+    A row that was decided is never used: it is either a test case, or was found to be no good.
+    """
+    closed, decided = {each.group for each in decisions if each.whole_group}, {each.draft for each in decisions}
+    drafted = DraftedRows(drafter, groups, decisions, pending.values())
+    groups = [group for group in groups if group.by_topic and group.key not in closed]
+    for group in groups:
+        _extend(group, (pending[each] for each in group.drafts if each in pending))
+    rows = [(group, entry) for group in groups[:_GROUPS_TOPPED_UP] for entry in _varied(group, drafted)]
+    drafter.warm(rows)
+    for group, entry in rows:
+        draft = drafter.draft_where(group, entry, lambda _inputs: True)
+        _extend(group, [draft] if draft and draft.id not in decided and draft.id not in pending else [])
+
+
+def _extend(group: Group, drafts: Iterable[Draft]) -> None:
+    """Nobody reviews an example, so a draft in a language that no detector covers is left out."""
+    for draft in drafts:
+        message, categories = draft.case.inputs.get("message"), draft.case.expected_output.get("categories")
+        is_fit = isinstance(categories, list) and not draft.uncovered and draft.reproduces is not False
+        is_new = all(message != each.message for each in group.fix_examples) and len(group.fix_examples) < _WANTED
+        if is_fit and is_new and isinstance(message, str) and len(message) <= _LONGEST:
+            group.fix_examples += (RouteExample(message, tuple(map(str, categories or ()))),)
+
+
+def _varied(group: Group, drafted: DraftedRows) -> list[Entry]:
+    """Return as many short rows as the group lacks examples, unlike those and unlike each other."""
+    said, chosen = [content_words(each.message) for each in group.fix_examples], list[Entry]()
+    for entry in group.entries[:_CONSIDERED]:
+        if len(said) < _WANTED and len(entry.message) <= _LONGEST and not drafted.names_of(group, entry):
+            words = content_words(entry.message)
+            if all(similarity(words, other) < _EXAMPLES_TOO_ALIKE for other in said):
+                said.append(words)
+                chosen.append(entry)
+    return chosen
+
+
+_GUARDS, _FULLY_GUARDED = 3, 5
+"""Each guard costs a pass of the name model, so only the heaviest keywords get three. One fails the gate as well."""
+_ROWS_TESTED, _ROWS_OF_A_FORM = 30, 12
+_ROUNDS = 2
+"""Each is one batch for the name model. The second replaces the guards that sanitising spoilt."""
+_BEST_LENGTH, _TOO_ALIKE = 5, 0.6
+_WHY = "the route and the tools agree"
+
+
+@dataclass
+class _Search:
+    """One fault's guards so far. The entries of `group` are the rows that are left to try."""
+
+    fault: Group
+    group: Group
+    word: str
+    found: list[tuple[Entry, Draft]] = field(default_factory=list)
+
+    @property
+    def is_addition(self) -> bool:
+        return self.fault.kind == Misroute.MISSED
+
+    def form(self, message: str) -> str:
+        """Return the whole word that holds the trigger in this message."""
+        found = re.search(rf"\w*{re.escape(self.word)}\w*", message, re.IGNORECASE)
+        return found[0].lower() if found else ""
+
+    def take(self, most: int) -> list[Entry]:
+        """Return the rows that bring the guards to `most`, with new forms of the word and new users if possible."""
+        chosen, left = [entry for entry, _ in self.found], self.group.entries
+
+        def repeats(entry: Entry) -> tuple[bool, bool]:
+            users = {each.row.user for each in chosen} - {None}
+            return self.form(entry.message) in {self.form(each.message) for each in chosen}, entry.row.user in users
+
+        while left and len(chosen) < most:
+            chosen.append(best := min(left, key=repeats))
+            said = content_words(best.message)
+            left[:] = [e for e in left if e is not best and similarity(content_words(e.message), said) < _TOO_ALIKE]
+        return chosen[len(self.found) :]
+
+
+class FaultGuards:
+    def __init__(self, drafter: Drafter, scanner: Scanner, traffic: Traffic, prober: Prober) -> None:
+        self._drafter, self._scanner, self._prober = drafter, scanner, prober
+        self._rows = [(row, categories) for _, _, _, categories, row in traffic.rightly_routed.items() if row]
+        self._rows.sort(key=lambda pair: abs(len(pair[0].message.split()) - _BEST_LENGTH) // 2)
+
+    def prepare(
+        self,
+        groups: Sequence[Group],
+        drafted: Collection[str],
+        answered: Collection[str],
+        is_new: Callable[[Draft, Group, Entry], bool],
+    ) -> dict[str, list[Draft]]:
+        """Return the guards of each group whose key is in `drafted`, unless the guards' own key is in `answered`.
+
+        No row of any fault becomes a guard.
+        """
+        faulty = {entry.id for group in groups if group.is_fault for entry in group.entries}
+        searches = [
+            search for group in groups if group.key in drafted and (search := self._search(group, faulty, answered))
+        ]
+        for _ in range(_ROUNDS):
+            batch = [
+                (search, entry)
+                for rank, search in enumerate(searches)
+                for entry in search.take(_GUARDS if rank < _FULLY_GUARDED else 1)
+            ]
+            self._drafter.warm([(search.group, entry) for search, entry in batch])
+            for search, entry in batch:
+                guard = draft_guard(self._drafter, search.group, entry, partial(self._is_a_test, search, entry))
+                if (
+                    guard
+                    and is_new(guard, search.group, entry)
+                    and all(guard.id != each.id for _, each in search.found)
+                ):
+                    search.found.append((entry, _tied_to(search.fault, guard)))
+        return {search.fault.key: [guard for _, guard in search.found] for search in searches if search.found}
+
+    def _search(self, fault: Group, faulty: Collection[str], answered: Collection[str]) -> _Search | None:
+        """Return the rows that would do as they are, or None if there are none, or no careless fix to guard against."""
+        action, project = fault.fix and fault.fix.action, self._scanner.context.project
+        if fault.fix and action is Action.ADD:
+            word, against = fault.fix.word, f'against matching "{fault.fix.word}" inside words for {fault.category}'
+        elif fault.kind == Misroute.EXTRA and fault.trigger and action is not Action.DROP:
+            word, against = fault.trigger, f'against deleting "{fault.trigger}" from {fault.category}'
+        else:
+            return None
+        search = _Search(fault, guard_group(fault.signal.suite, fault.category, against, [], word), word)
+        is_routers = project.config.routing.is_scored_by(project.suite(fault.signal.suite))
+        if search.group.key in answered or not is_routers:
+            return None
+        by_form: dict[str, dict[str, Entry]] = {}
+        for row, categories in self._rows:
+            if word.lower() in row.message.lower() and row.id not in faulty and self._fits(search, row, categories):
+                entry = guard_entry(row, categories, _WHY, self._scanner.routes.context(row))
+                by_form.setdefault(search.form(row.message), {}).setdefault(row.message.lower(), entry)
+        # The bare word first, since a longer form may be a keyword of its own, which no experiment can show.
+        forms = sorted(by_form, key=lambda form: (form != word.lower(), -len(by_form[form])))
+        rows = [entry for form in forms for entry in list(by_form[form].values())[:_ROWS_OF_A_FORM]][:_ROWS_TESTED]
+        search.group.entries = [
+            entry
+            for entry in rows
+            if self._stands_alone(entry.row) and self._is_a_test(search, entry, (entry.message, entry.context))
+        ]
+        search.group.count = len(search.group.entries)
+        return search if search.group.entries else None
+
+    @staticmethod
+    def _fits(search: _Search, row: Interaction, categories: Categories) -> bool:
+        """Whether a row that has the word is worth asking the router about."""
+        is_of_category, fix = search.fault.category in categories, search.fault.fix
+        if fix is None:  # a row that is right by accident would stand in the way of any fix
+            return is_of_category and not is_accident(search.word, search.form(row.message))
+        is_matched = bool(fixes.matches(row.message, fix.action, search.word))
+        return not (is_of_category or is_matched) if search.is_addition else is_of_category and is_matched
+
+    def _stands_alone(self, row: Interaction) -> bool:
+        try:
+            return not self._scanner.context.is_fragment(row, None, ())
+        except Exception:  # from the user's own fragment filter
+            return False
+
+    def _is_a_test(self, search: _Search, entry: Entry, question: Question) -> bool:
+        """Whether the message passes today and under the proposed fix, and fails under the careless one."""
+        (message, context), word, fix = question, search.word, search.fault.fix
+        right, category = frozenset(entry.finding.expected_output["categories"]), search.fault.category
+        if is_only_in_stand_ins(word, message):
+            return False
+        if search.is_addition:
+            keyword = next((row.message for row, categories in self._rows if categories == {category}), "")
+            careless = fixes.with_keyword(message, fixes.occurrences(message, word), keyword)
+        else:
+            keyword, careless = "", fixes.with_fix(message, Action.DROP, word)
+        fixed = fixes.with_fix(message, fix.action, word, keyword) if fix else message
+        try:
+            today, proposed, broken = self._prober.run(self._prober.routes([message, fixed, careless], context))
+        except (OutOfProbes, CannotProbe):
+            return False
+        return today == right and (category in proposed) == (category in right) != (category in broken)
+
+
+def _tied_to(fault: Group, guard: Draft) -> Draft:
+    """Return the guard with its fault's key, and with what it guards in its case, for when that fails."""
+    origin = {**guard.case.metadata["origin"], "guards": guard.group.description}
+    case = guard.case.model_copy(update={"metadata": {**guard.case.metadata, "origin": origin}})
+    return guard.model_copy(
+        update={"group": guard.group.model_copy(update={"fault": fault.key}), "case": case}
+    ).sealed()

@@ -1,0 +1,420 @@
+"""Groups a router's misroutes: by their triggers where experiments show some, and otherwise by their meaning."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+
+from tracegold.project import Project
+from tracegold.router import Categories, Router
+from tracegold.util.text import counted
+from tracegold_miner.causes import SEVERAL, Cause, Group
+from tracegold_miner.grouping.topics import Topics, closeness_to, having
+from tracegold_miner.routing.fixes import FixSearch
+from tracegold_miner.routing.triggers import (
+    CannotProbe,
+    Experiment,
+    OutOfProbes,
+    Prober,
+    Triggers,
+    TriggerSearch,
+    is_accident,
+    together,
+)
+from tracegold_miner.rows import Entry, Misroute
+from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.scan.sample import Sample
+from tracegold_miner.scan.summary import JudgedRow, RoutedSample
+from tracegold_miner.text.words import WORD, content_words, is_ordinary, similarity, words
+
+_MOST_PHRASES = 20
+_PRECISION = 0.6
+_NEAR = 0.25
+
+
+def _smallest_group(entries: Sequence[Entry]) -> int:
+    """Three rows, or one in a hundred: less than that is noise."""
+    return max(3, len(entries) // 100)
+
+
+def phrases_of(message: str) -> set[str]:
+    """Its words, and its pairs of neighbouring words, but for those made only of function words."""
+    tokens, function = re.findall(rf"{WORD.pattern}|[\d.,;:!?]", message[:500].lower()), words("function")
+    singles = {token for token in tokens if len(token) > 1 and token not in function}
+    return singles | {
+        f"{a} {b}" for a, b in pairwise(tokens) if (a in singles or b in singles) and len(a) > 1 and len(b) > 1
+    }
+
+
+class Background:
+    """The messages that are routed rightly today."""
+
+    def __init__(self, sample: RoutedSample) -> None:
+        self.rows = [(message.lower(), categories) for _, _, message, categories, _ in sample.items()]
+        self._scale = sample.scale
+
+    @cached_property
+    def _index(self) -> dict[str, list[Categories]]:
+        index = defaultdict(list)
+        for message, categories in self.rows:
+            for phrase in phrases_of(message):
+                index[phrase].append(categories)
+        return index
+
+    def pulled_in(self, phrase: str, category: str) -> int:
+        """How many would go to `category` wrongly, if this whole word or phrase sent them there."""
+        return round(self._scale * sum(category not in each for each in self._index.get(phrase, ())))
+
+    def saying(self, word: str, category: str) -> int:
+        """Return how many of the category's have this whole word."""
+        return round(self._scale * sum(category in each for each in self._index.get(word, ())))
+
+    def relying_on(self, trigger: str, category: str) -> int:
+        return round(
+            self._scale * sum(category in categories and trigger in message for message, categories in self.rows)
+        )
+
+
+def covering_phrases(
+    entries: Sequence[Entry], scale: float, category: str, background: Background
+) -> tuple[list[tuple[str, list[Entry]]], list[Entry]]:
+    """Phrases, each covering the most misses that are left without pulling in too much; and the misses left over."""
+    smallest = _smallest_group(entries)
+    holders: dict[str, set[int]] = defaultdict(set)
+    for index, entry in enumerate(entries):
+        for phrase in phrases_of(entry.message):
+            holders[phrase].add(index)
+    costs = {
+        phrase: background.pulled_in(phrase, category) for phrase, rows in holders.items() if len(rows) >= smallest
+    }
+    left, found = set(range(len(entries))), list[tuple[str, list[Entry]]]()
+    while costs and len(found) < _MOST_PHRASES:
+        gains = {phrase: len(holders[phrase] & left) for phrase in costs}
+        costs = {
+            p: cost
+            for p, cost in costs.items()
+            if gains[p] >= smallest and gains[p] * scale >= _PRECISION * (gains[p] * scale + cost)
+        }
+        if costs:
+            best = min(costs, key=lambda phrase: (costs[phrase] / 2 - gains[phrase] * scale, phrase.count(" "), phrase))
+            found.append((best, [entries[index] for index in sorted(holders[best] & left)]))
+            left -= holders[best]
+    return found, [entries[index] for index in sorted(left)]
+
+
+def clusters(entries: Sequence[Entry]) -> Iterator[tuple[tuple[str, ...], list[Entry]]]:
+    """Messages gathered by overlap round the commonest everyday word left. Last come those that fit none."""
+    smallest = _smallest_group(entries)
+    bags = {index: content_words(entry.message[:500]) for index, entry in enumerate(entries)}
+    counts = Counter(word for bag in bags.values() for word in bag if len(word) > 2 and is_ordinary(word))
+    for word, _ in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:_MOST_PHRASES]:
+        having = [index for index, bag in bags.items() if word in bag]
+        centre = max(
+            having[:30], key=lambda one: sum(similarity(bags[one], bags[other]) for other in having[:30]), default=None
+        )
+        near = [index for index in having if centre is not None and similarity(bags[centre], bags[index]) >= _NEAR]
+        if len(near) >= smallest:
+            shared = Counter(other for index in near for other in bags.pop(index) - {word})
+            common = sorted(other for other, count in shared.items() if count > len(near) / 2 and is_ordinary(other))
+            yield (word, *common[:2]), [entries[index] for index in near]
+    if bags:
+        yield (), [entries[index] for index in bags]
+
+
+_HOSTS_SHOWN, _SMALL_GROUP = 4, 30
+_DESCRIPTIONS = {
+    Cause.PERSONAL: "fires on a number or on personal data, which is not shown",
+    Cause.CONTEXT: "fires whatever is said: a default, or carried over from the turn before",
+}
+
+
+class KeywordGroups:
+    def __init__(self, prober: Prober, background: Background, disclosure: DisclosureCheck) -> None:
+        self._prober, self._background, self._disclosure = prober, background, disclosure
+
+    def warm(self, triggers: Iterable[Triggers], phrases: Iterable[tuple[str, list[Entry]]]) -> None:
+        """Check in one go which words may be shown, which is quicker than one by one."""
+        hosts = (each for found in triggers for pair in found.hosts.items() for each in _by_host(*pair))
+        self._disclosure.warm([*hosts, *phrases])
+
+    def extra(self, whole: Group, found: Triggers) -> Iterator[Group]:
+        """Yield a group for each trigger. The rows that none explains are the caller's to place."""
+        private: dict[tuple[int, str], Entry] = {}
+        scale = whole.count / len(whole.entries)
+        for trigger, rows in found.hosts.items():
+            entries, hosts = [entry for entry, _ in rows], _by_host(trigger, rows)
+            public = [
+                (host, round(len(each) * scale)) for host, each in hosts if self._disclosure.is_public(host, each)
+            ]
+            if not public and not self._disclosure.is_harmless_part(trigger, [host for _, host in rows]):
+                private |= {entry[:2]: entry for entry in entries}
+                continue
+            accidents = sum(is_accident(trigger, host) for _, host in rows)
+            group = whole.part(entries, Cause.SUBSTRING if accidents > len(rows) / 2 else Cause.AMBIGUOUS, trigger)
+            group.inside = [(host, count) for host, count in public if host != trigger]
+            group.rightly_routed = self._background.relying_on(trigger, whole.category)
+            group.description = _describe_trigger(group, len({host for _, host in rows} - {trigger}))
+            yield group
+        for cause, entries in ((Cause.PERSONAL, list(private.values())), (Cause.CONTEXT, found.always)):
+            if entries:
+                yield replace(whole.part(entries, cause), description=_DESCRIPTIONS[cause])
+
+    def missed(self, whole: Group, phrases: Sequence[tuple[str, list[Entry]]], rest: list[Entry]) -> Iterator[Group]:
+        for phrase, entries in phrases:
+            if self._disclosure.is_public(phrase, entries):
+                is_known = self._prober.run(self._router_knows(phrase, whole.category, entries[0]))
+                group = whole.part(entries, Cause.OUTRANKED if is_known else Cause.KEYWORD, phrase)
+                group.rightly_routed = self._background.pulled_in(phrase, whole.category)
+                group.description = _describe_keyword(group)
+                yield group
+            else:
+                rest = rest + entries
+        yield from self.clustered(whole, rest)
+
+    def _router_knows(self, phrase: str, category: str, entry: Entry) -> Experiment[bool]:
+        """A router that stops at its first match misses a category for which it has the word."""
+        with suppress(OutOfProbes):
+            if not (yield from self._prober.fires_on_anything(category, entry.context)):
+                return (yield from self._prober.fires(phrase, category, entry.context))
+        return False
+
+    def clustered(self, whole: Group, entries: Sequence[Entry]) -> Iterator[Group]:
+        rest: list[Entry] = []
+        for about, members in clusters(entries):
+            if about and self._disclosure.is_public(about[0], members):
+                group = whole.part(members, Cause.SIMILAR)
+                group.topic = about[0]
+                group.about = (about[0], *(word for word in about[1:] if self._disclosure.is_public(word, members)))
+                verb = "missed" if whole.kind == Misroute.MISSED else "fires"
+                group.description = f"{verb} in similar messages, with {', '.join(group.about)}"
+                yield group
+            else:
+                rest += members
+        yield from [whole.part(rest, Cause.OTHER)] if rest else []
+
+
+def _by_host(trigger: str, rows: Sequence[tuple[Entry, str]]) -> list[tuple[str, list[Entry]]]:
+    """Return the trigger as a word, and the commonest words that it sits in.
+
+    Each may cost a pass of the name model, so a small group has few.
+    """
+    hosts = defaultdict(list)
+    for entry, host in rows:
+        hosts[host].append(entry)
+    alone = [(trigger, hosts.pop(trigger))] if trigger in hosts else []
+    commonest = sorted(hosts.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+    return alone + commonest[: _HOSTS_SHOWN if len(rows) >= _SMALL_GROUP else 2]
+
+
+def _describe_trigger(group: Group, hosts: int) -> str:
+    """`hosts` is how many different words the trigger sits in, shown or not."""
+    if group.cause is Cause.AMBIGUOUS:
+        needed = f"; it is in {counted(group.rightly_routed, 'right route')} too" if group.rightly_routed else ""
+        return f'fires on the word "{group.trigger}", meant another way{needed}'
+    shown = group.inside[:3]
+    words = ", ".join(f"{word} ({count})" for word, count in shown) + (", …" if shown and hosts > len(shown) else "")
+    return f'fires on "{group.trigger}", inside {words or "names and other words"}'
+
+
+def _describe_keyword(group: Group) -> str:
+    if group.cause is Cause.OUTRANKED:
+        return f'missed, though "{group.trigger}" alone routes here: something else in these messages wins'
+    noun = "phrase" if " " in (group.trigger or "") else "word"
+    return f'missed; these messages have the {noun} "{group.trigger}"'
+
+
+_MOST_GROUPS, _MOST_EMBEDDED = 20, 5000
+
+
+class TopicGroups:
+    def __init__(self, topics: Topics, background: Background, disclosure: DisclosureCheck) -> None:
+        self._topics, self._background, self._disclosure = topics, background, disclosure
+
+    def groups(self, buckets: Sequence[Group]) -> list[Group]:
+        """Cluster each bucket by meaning. Clusters under 3 rows or 1% of all, or past the 20th, share one group."""
+        share = min(1, _MOST_EMBEDDED / max(1, sum(len(each.entries) for each in buckets)))
+        buckets = [_thinned(each, share) for each in buckets if each.entries]
+        smallest = max(3, sum(each.count for each in buckets) // 100)
+        found = [group for bucket in buckets for group in self._clusters(bucket, smallest)]
+        found = sorted(found, key=lambda group: (-group.count, group.key))[:_MOST_GROUPS]
+        placed = {id(entry) for group in found for entry in group.entries}
+        left = (
+            each.part([entry for entry in each.entries if id(entry) not in placed], Cause.OTHER) for each in buckets
+        )
+        return [*found, *shared([each for each in left if each.entries], "misrouted, in ways too rare to group")]
+
+    def _clusters(self, bucket: Group, smallest: int) -> Iterator[Group]:
+        if bucket.count < smallest:
+            return
+        vectors = self._topics.vectors([entry.message for entry in bucket.entries])
+        by_topic: dict[str, list[int]] = defaultdict(list)
+        for members in self._topics.clusters(vectors):
+            entries = [bucket.entries[n] for n in members]
+            if len(members) * bucket.count >= smallest * len(bucket.entries) and (about := self.about(entries)):
+                by_topic[about[0]] += members
+        for topic, members in by_topic.items():
+            group = bucket.part([bucket.entries[n] for n in sorted(members)], Cause.SIMILAR)
+            group.topic, group.about = (
+                topic,
+                (topic, *(word for word in self.about(group.entries) if word != topic))[:3],
+            )
+            own = vectors[sorted(members)]
+            group.typical = group.entries[int(closeness_to(own, own).round(4).argmax())]
+            group.description, group.by_topic = self._describe(group, bucket), True
+            yield group
+
+    def about(self, entries: Sequence[Entry]) -> tuple[str, ...]:
+        return self._topics.public_words(entries, self._disclosure)
+
+    def _describe(self, group: Group, bucket: Group) -> str:
+        """Count the category's requests that have the group's first word, so that anyone can check the figures."""
+        topic, others = group.about[0], ", ".join(group.about[1:])
+        subject = f"requests about {topic}" + (f" ({others})" if others else "")
+        if group.kind == Misroute.EXTRA:
+            return f"{subject} are sent here too"
+        wrong, scale = having(topic, bucket.entries), bucket.count / len(bucket.entries)
+        total = round(len(wrong) * scale) + self._background.saying(topic, group.category)
+        routes = Counter(" and ".join(entry.finding.observed["categories"]) for entry in wrong)
+        route, count = min(routes.items(), key=lambda pair: (-pair[1], pair[0]))
+        place = f"to {self._disclosure.name(route)}" if route else "nowhere"
+        if count < 0.8 * len(wrong):
+            place, count = f"elsewhere (most often {place})", len(wrong)
+        return f"{subject} go {place}, {'about ' if group.estimated else ''}{round(count * scale):,} of {total:,} times"
+
+
+def _thinned(bucket: Group, share: float) -> Group:
+    """Keep a share of the entries. They are in the order of a hash, so the first ones are a fair sample."""
+    return replace(bucket, entries=bucket.entries[: max(1, int(share * len(bucket.entries)))])
+
+
+def shared(leftovers: Sequence[Group], description: str) -> list[Group]:
+    """Return one group that holds all of these small ones."""
+    if len(leftovers) < 2:
+        return list(leftovers)
+    return [
+        replace(
+            leftovers[0],
+            kind=max(each.kind for each in leftovers),
+            category=SEVERAL,
+            entries=[entry for each in leftovers for entry in each.entries],
+            count=sum(each.count for each in leftovers),
+            estimated=any(each.estimated for each in leftovers),
+            whole_buckets=[bucket for each in leftovers for bucket in each.whole_buckets],
+            description=description,
+        )
+    ]
+
+
+_MESSAGES_OF_A_ROUTE = 3
+_SHARE_FOR_DISCOVERY = 0.75
+
+
+class Misroutes:
+    def __init__(
+        self,
+        project: Project,
+        router: Router | None,
+        background: Background,
+        by_topic: TopicGroups,
+        disclosure: DisclosureCheck,
+    ) -> None:
+        routing = project.config.routing
+        self._prober = Prober(router, routing.probes) if router and not routing.live else None
+        self._background, self._by_topic, self._disclosure = background, by_topic, disclosure
+        self.warnings: list[str] = []
+        self.merged: list[Entry] = []
+        """Extra categories with no trigger, which are only the other side of a missed one."""
+
+    @property
+    def probes_left(self) -> int:
+        return self._prober.budget if self._prober else 0
+
+    def groups(self, buckets: Sequence[Group], judged: Sample[JudgedRow]) -> list[Group]:
+        extra = [each for each in buckets if each.kind == Misroute.EXTRA]
+        missed = [each for each in buckets if each.kind == Misroute.MISSED]
+        found = self._find_triggers(self._prober, buckets, extra) if self._prober else None
+        if self._prober is None or found is None:
+            return self._by_topic.groups([*missed, *(self._only_extra(each, each.entries) for each in extra)])
+        by_keyword = KeywordGroups(self._prober, self._background, self._disclosure)
+        if not _is_keyword_router(found):
+            return self._mostly_by_topic(by_keyword, missed, extra, found)
+        covers = [
+            covering_phrases(each.entries, each.count / len(each.entries), each.category, self._background)
+            for each in missed
+        ]
+        by_keyword.warm(found, (pair for phrases, _ in covers for pair in phrases))
+        groups = [
+            group for each, cover in zip(missed, covers, strict=True) for group in by_keyword.missed(each, *cover)
+        ]
+        for each, triggers in zip(extra, found, strict=True):
+            groups += by_keyword.extra(each, triggers)
+            groups += by_keyword.clustered(each, self._only_extra(each, triggers.unexplained).entries)
+        fixes = FixSearch(self._prober, judged, self._disclosure)
+        fixes.propose(groups)
+        self.warnings += fixes.warnings
+        return groups
+
+    def _mostly_by_topic(
+        self, by_keyword: KeywordGroups, missed: Sequence[Group], extra: Sequence[Group], found: Sequence[Triggers]
+    ) -> list[Group]:
+        """In a learned router, many words sway an answer. Name only one that decides it wherever it is put."""
+        groups, rest = list[Group](), list(missed)
+        for bucket, triggers in zip(extra, found, strict=True):
+            smallest = max(3, sum(len(each.entries) for each in extra) // 100)
+            hosts = {
+                word: rows
+                for word, rows in triggers.hosts.items()
+                if word in triggers.decisive and len(rows) >= smallest
+            }
+            groups += by_keyword.extra(bucket, Triggers(hosts))
+            explained = {entry[:2] for rows in hosts.values() for entry, _ in rows}
+            rest.append(self._only_extra(bucket, [entry for entry in bucket.entries if entry[:2] not in explained]))
+        return [*groups, *self._by_topic.groups(rest)]
+
+    def _only_extra(self, bucket: Group, entries: Sequence[Entry]) -> Group:
+        """Keep the rows that missed no category. The others are one misroute, and are grouped where they missed."""
+        kept: list[Entry] = []
+        for entry in entries:
+            missed_some = set(entry.finding.expected_output["categories"]) - set(entry.finding.observed["categories"])
+            (self.merged if missed_some else kept).append(entry)
+        return bucket.part(kept, Cause.OTHER)
+
+    def _find_triggers(self, prober: Prober, buckets: Sequence[Group], extra: Sequence[Group]) -> list[Triggers] | None:
+        """Return the triggers of each bucket of `extra`, or None where no experiment can be trusted."""
+        every = sorted((entry for each in buckets for entry in each.entries), key=lambda entry: entry[:3])
+        others = self._other_messages(every)
+        searches = [TriggerSearch(prober, each.entries[0].finding.category, each.entries, others) for each in extra]
+        try:
+            prober.measure(every)
+            prober.check_against(every[:100])
+            prober.run(together(search.discover() for search in searches), _SHARE_FOR_DISCOVERY)
+            found = prober.run(together(search.share_out() for search in searches))
+            prober.check_against_itself()
+            prober.check_against(every[:100])
+        except CannotProbe as why:
+            self.warnings.append(f"No triggers are named, because the router cannot be probed: {why}.")
+            return None
+        if prober.ran_out:
+            self.warnings.append("The router's probes ran out, so some triggers may not be named.")
+        return found
+
+    def _other_messages(self, wrong: Sequence[Entry]) -> Mapping[Categories, list[str]]:
+        """Return a few messages of each route, the commonest route first, to add a suspected trigger to."""
+        by_route: dict[Categories, dict[str, None]] = defaultdict(dict)
+        unrouted = ((entry.message, frozenset[str]()) for entry in wrong if not entry.finding.observed["categories"])
+        for message, route in (*self._background.rows[:2000], *unrouted):
+            by_route[route][message[:200]] = None
+        ordered = sorted(by_route.items(), key=lambda pair: (bool(pair[0]), -len(pair[1]), sorted(pair[0])))
+        return {route: list(messages)[:_MESSAGES_OF_A_ROUTE] for route, messages in ordered}
+
+
+def _is_keyword_router(found: Sequence[Triggers]) -> bool:
+    """Whether triggers, or a default, explain most of the categories that fired wrongly."""
+    explained = sum(len({entry[:2] for rows in each.hosts.values() for entry, _ in rows}) for each in found)
+    unexplained, always = sum(len(each.unexplained) for each in found), sum(len(each.always) for each in found)
+    return explained >= unexplained or (not explained and always > 4 * unexplained)

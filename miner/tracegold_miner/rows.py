@@ -1,0 +1,207 @@
+"""The rows of a log, the conversations that they form, and what a signal finds in them."""
+
+from __future__ import annotations
+
+import copyreg
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from enum import StrEnum
+from operator import attrgetter
+from typing import Any, NamedTuple, Protocol
+
+from tracegold.agent.trajectory import Step
+from tracegold.router import Categories
+
+MOST_UNUSED = 5
+"""How many unused keys a command warns of."""
+
+
+class Place(str):
+    """The id of a row that has none: where it is in its file."""
+
+    __slots__ = ()
+
+
+class Unused(NamedTuple):
+    """Something in a record that the reader passed over. It holds no log text."""
+
+    what: str
+    """`calls` or `speaker`."""
+    path: str
+    place: str
+
+    def warning(self, place: str) -> str:
+        found = {
+            "calls": "what look like tool calls, which were not read, so faults in them go unseen",
+            "speaker": "what looks like a second speaker, whose words were not read as the agent's",
+        }[self.what]
+        field = "tools" if self.what == "calls" else "role"
+        return (
+            f"`{self.path}` holds {found}. First at {place}. If that is a column, name it in `fields: {{{field}: …}}`."
+        )
+
+
+class Reading(NamedTuple):
+    """How a row was read."""
+
+    format: str
+    fields: tuple[tuple[str, str], ...] = ()
+    """Each field of the row, and the key that it came from."""
+    unused: tuple[Unused, ...] = ()
+
+
+@dataclass(slots=True)
+class Interaction:
+    """What a person said and what the agent did about it. Its text is raw: it must never be written anywhere."""
+
+    message: str
+    id: str = ""
+    time: datetime | None = None
+    tools: tuple[Step, ...] = ()
+    response: str | None = None
+    conversation: str | None = None
+    user: str | None = None
+    route: frozenset[str] | None = None
+    """The categories that production chose."""
+    feedback: Any = None
+    label: Any = None
+    prediction: Any = None
+    confidence: float | None = None
+    extra: dict[str, Any] | None = None
+    previous: Interaction | None = None
+    """The turn before, without its own `previous` or its tools' arguments."""
+    opens_conversation: bool = False
+    """The log has conversations, and this turn is the first of one."""
+    personal: tuple[tuple[str, str], ...] = ()
+    """(column, value) for what the row says about its user."""
+    lost_call: bool = False
+    thread: str | None = None
+    """The values of `conversation.by`."""
+    reading: Reading | None = field(default=None, compare=False, repr=False)
+
+    def without_answer(self) -> Interaction:
+        """Only what a routing or classification draft needs, to keep a sample small."""
+        return Interaction(
+            self.message,
+            self.id,
+            self.time,
+            user=self.user,
+            extra=self.extra,
+            previous=self.previous,
+            personal=self.personal,
+        )
+
+    def as_previous(self) -> Interaction:
+        names = tuple(Step(step.tool) for step in self.tools)
+        return Interaction(
+            self.message, self.id, self.time, names, self.response, route=self.route, personal=self.personal
+        )
+
+
+# Workers send back many rows, and a tuple pickles several times as fast as slots do.
+_values = attrgetter(*(each.name for each in fields(Interaction)))
+copyreg.pickle(Interaction, lambda row: (Interaction, _values(row)))
+
+
+@dataclass(slots=True)
+class Unreadable:
+    """A row that gives no interaction. `why` is a fixed phrase, and never the row's text."""
+
+    id: str
+    why: str
+    place: str
+    time: datetime | None = None
+
+
+Row = Interaction | Unreadable
+
+
+@dataclass(frozen=True)
+class Window:
+    """From `since` up to, and not including, `until`. With `limit`, the newest rows in that time."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    limit: int | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        return self.since is not None or self.until is not None
+
+    def holds(self, time: datetime | None) -> bool:
+        if time is None:
+            return not self.is_timed
+        return (self.since is None or self.since <= time) and (self.until is None or time < self.until)
+
+
+class Source(Protocol):
+    def read(self, window: Window) -> Iterable[Interaction | Mapping[str, Any]]:
+        """Rows, of at least the window. A mapping is read like a line of a JSON Lines file."""
+
+
+@dataclass(slots=True)
+class Conversation:
+    """Interactions that share a conversation id, oldest first. A row with no such id is a conversation of one turn."""
+
+    id: str
+    turns: list[Interaction]
+
+
+class Misroute(StrEnum):
+    """The two kinds of finding about a route."""
+
+    EXTRA = "extra"
+    MISSED = "missed"
+
+
+class Blame(StrEnum):
+    ROUTER = "router"
+    AGENT = "agent"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that is wrong with a row. Findings of one `kind` and `category` form a group."""
+
+    kind: str
+    category: str
+    expected_output: Mapping[str, Any] = field(default_factory=dict)
+    """What the case should expect, in the form of its suite. The reviewer can change it."""
+    observed: Mapping[str, Any] = field(default_factory=dict)
+    """What was answered instead."""
+    why: str = ""
+    inputs: Mapping[str, Any] | None = None
+    """The case's inputs, where they are not simply the row's message."""
+    priority: float = 0
+    """From 0 to 1. In a group, higher ones are drafted first."""
+    is_fault: bool = True
+    """False for a row that went right, and is drafted so that it goes on doing so."""
+    by_person: bool = False
+    """A person gave the label, so the group has no quota."""
+    turn: int = -1
+    """For a finding about a conversation, the index of the turn at fault."""
+    score: float | None = None
+    """Higher is surer. Scores are comparable within one signal."""
+    blame: Blame | None = None
+    step: int | None = None
+    """For an agent suite, the index of the step at fault among its turn's. Past the last, it is the answer."""
+    resume_at: int = 0
+    """The turn's steps before this one are given to the agent as history."""
+
+
+class Entry(NamedTuple):
+    """A row that may become a draft."""
+
+    rank: int
+    id: str
+    message: str
+    row: Interaction
+    finding: Finding
+    context: Categories | None
+    faults: int
+    """How many findings this signal had for the row."""
+    tools: tuple[str, ...]
+    """The names of the tools that ran."""
+    earlier: Sequence[Interaction] = ()
+    """For an agent suite, the turns before this one."""

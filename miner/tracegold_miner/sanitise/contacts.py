@@ -1,0 +1,324 @@
+"""Finds the ways to reach a person: postal addresses, phone numbers, emails, handles, URLs and IP addresses."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections.abc import Iterator
+
+import phonenumbers
+
+from tracegold_miner.sanitise.spans import UNIT, YEAR, Guess, Span, has_cue_before, pattern_spans
+from tracegold_miner.text.words import WORD, folded, frequency, is_ordinary, words
+
+_A_PLACE = 4.0  # the Zipf frequency below which a word may name a place
+_NUMBER = r"(?<![\w:$£€#.,/-])\d{1,6}(?:[a-z]|[-/]\d{1,5})?"
+_PART = r"(?:[^\W\d_][\w'’-]{0,24}\.?|\d{1,3} ?(?:st|nd|rd|th))"
+_CAPITAL = r"(?-i:[^\W\d_a-zß-ÿ])(?:\w{0,2}\.|[\w'’-]{0,24})"
+_SURE_TYPES = (
+    "street|st|avenue|ave|av|road|rd|boulevard|blvd|lane|ln|parkway|pkwy|highway|hwy|expressway|terrace"
+    "|crescent|plaza|freeway|turnpike|mews|alley"
+)
+_OTHER_TYPES = (
+    "drive|dr|way|court|ct|place|pl|square|sq|circle|cir|close|commons?|row|walk|trail|loop"
+    "|gardens|grove|park|hill|center|centre"
+    "|mall|quay|wharf|parade|crossing|heights|ridge|pike|path|run|point|broadway|green"
+    "|view|rise|landing|circuit|esplanade"
+)
+_COMPASS = r"(?: (?:(?:north|south)(?:east|west)?|east|west|(?-i:[NS][EW]?|[EW]))\b)?"
+_ENGLISH = re.compile(
+    rf"{_NUMBER},? (?P<name>(?:{_PART} ){{1,4}})(?:(?P<sure>{_SURE_TYPES})|{_OTHER_TYPES})\b{_COMPASS}", re.IGNORECASE
+)
+_LEADING_TYPES = (
+    r"rue|rua|via|viale|vicolo|piazza|piazzale|corso|strada|calle|camino|carrer|carretera|paseo|avenida"
+    r"|avda\.?|av\.|avenue|boulevard|chemin"
+    r"|allée|impasse|quai|place|praça|travessa|estrada|rodovia|alameda|largo|ul\.|ulica|al\.|jalan|c/"
+)
+_TYPE_FIRST = re.compile(
+    rf"(?P<before>{_NUMBER},? )?(?<!\w)(?:{_LEADING_TYPES}) (?P<name>(?:{_PART} ){{0,4}}{_PART})"
+    rf"(?P<after>,? \d{{1,5}}[a-z]?\b(?!:\d| ?[ap]m))?",
+    re.IGNORECASE,
+)
+_CAPITALISED = re.compile(rf"(?:(?:d[aeiou]s?|del|della|l[ae]s?) |{_CAPITAL} ?){{1,5}}", re.IGNORECASE)
+_ENDINGS = (
+    r"stra(?:ss|ß)e|str\.|gasse|weg|platz|allee|damm|straat|laan|plein|gracht|vej|gade|gatan?|vägen|veien"
+    r"|vegen|katu"
+)
+_TYPE_LAST = re.compile(
+    rf"(?<!\w)(?:(?:{_CAPITAL} ){{0,2}}[^\W\d_]{{3,30}}(?:{_ENDINGS})|(?:{_CAPITAL} ){{1,3}}(?:{_ENDINGS}"
+    r"|utca|út|caddesi|sokak))"
+    r" \d{1,4}[a-z]?\b(?!:\d| ?[ap]m)",
+    re.IGNORECASE,
+)
+_UNIT = (
+    r"(?:(?:apt|apartment|suite|ste|unit|flat|floor|fl|building|bldg)\b\.? ?#? ?|# ?)(?:[a-z]?-?\d{1,5}[a-z]?|[a-z])\b"
+)
+_UNIT_AFTER = re.compile(rf"\.?,?\s{{1,3}}{_UNIT}", re.IGNORECASE)
+_NUMBERS_BEFORE = re.compile(rf"(?:{_UNIT},?\s{{1,3}})?(?:\bno\.? )?(?:{_NUMBER} )?$", re.IGNORECASE)
+_NAME_AND_NUMBER = (
+    rf"(?:{_NUMBER} )?(?:{_CAPITAL} )(?:{_PART} ){{0,4}}\d{{1,5}}[a-z]?\b|{_NUMBER}(?: {_CAPITAL}){{1,5}}"
+)
+_BEFORE_A_UNIT = re.compile(
+    rf"(?<!\w)(?P<value>{_NAME_AND_NUMBER})(?=\.?,?\s{{1,3}}(?:apt|suite)\b\.? ?\d)", re.IGNORECASE
+)
+_CUED = re.compile(
+    r"\b(?:address(?: is| of| to| as)?|(?:lives?|living|lived|located|resides?|staying|situated)(?: is)? (?:at"
+    r"|on)|(?:ship|deliver|delivered|moved|moving)(?: it)? to)"
+    rf"[:\s]{{1,4}}(?P<value>{_NAME_AND_NUMBER})(?!:\d| ?[ap]m)",
+    re.IGNORECASE,
+)
+_POSTCODE = r"(?-i:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d)"
+_LOWER = r"[a-z]{1,2}\d[a-z\d]? \d(?!st|nd|rd|th|hr|gb|tb|lb|ft|yr)[abd-hjlnp-uw-z]{2}"
+_ENDS_IT = (  # what a person says next, and no town is called
+    r"contact|(?:tele)?phone|ph|tel|mob(?:ile)?|e?mail|number|name|address|account|order|today|tomorrow|tonight"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day|asap|instead"
+)
+_GRAMMAR = "|".join(sorted(word for word in words("function") - {"us", "haven"} if len(word) > 1))
+_TOWN = rf"(?!(?:{_ENDS_IT}|{_GRAMMAR}|a|i)\b)[^\W\d_][\w'’-]{{0,30}}+"
+_TO_POSTCODE = (
+    rf"(?:[,\s]{{1,6}}{_TOWN}){{1,7}}?(?:,? (?:in|me|or|ok|hi|id)(?= \d{{5}}))?"  # some states are words
+    rf"[,\s]{{1,6}}(?:\d{{4,9}}(?:-\d{{3,4}})?|\d{{2,3}}[ -]\d{{2,3}}|{_POSTCODE}|{_LOWER})\b(?!:\d| ?{UNIT})"
+)
+_POSTCODE_FIRST = rf",?\s{{1,3}}\d{{4,5}}(?! ?{UNIT}) {_TOWN}"
+_TOWN_AND_POSTCODE = re.compile(rf"\.?(?:{_TO_POSTCODE}|{_POSTCODE_FIRST})", re.IGNORECASE)
+_LAST = rf"(?=[\s.,]*\Z|,? (?:and|{_ENDS_IT})\b|,? \d{{7}})"
+_LAST_WORDS = re.compile(rf"(?: {_TOWN}){{1,6}}{_LAST}", re.IGNORECASE)
+_ADDRESS_CUE = r"(?<!mail )(?<!ip )(?<!web )\baddress(?: is)?:?\s{1,3}"
+_ANSWER = rf"(?:^\W*(?:{_TOWN} ){{0,2}}|\d{{4}} (?:and )?|{_ADDRESS_CUE})"
+_AS_AN_ANSWER = re.compile(rf"{_ANSWER}\Z", re.IGNORECASE)
+_WITH_NO_TYPE = re.compile(  # "48 fernleigh glen carlow 40213"
+    rf"{_ANSWER}(?P<value>(?:no\.? )?{_NUMBER}(?! ?{UNIT}|(?: \S{{1,12}}){{1,3}} {YEAR}\b)"  # nor a date
+    rf"(?:(?: {_TOWN}){{1,4}} (?:{_UNIT}|\d\d?))?{_TO_POSTCODE}"
+    rf"(?: {_TOWN}){{0,2}}){_LAST}",
+    re.IGNORECASE,
+)
+_AFTER_A_CUE = re.compile(
+    rf"{_ADDRESS_CUE}(?P<value>(?:(?:{_TOWN}|no|\d{{1,6}}[a-z]?),? ){{2,12}}(?:{_TOWN}|\d{{1,6}})){_LAST}",
+    re.IGNORECASE,
+)
+_BOX_OR_POSTCODE = re.compile(
+    rf"\b(?:p\.? ?o\.? box \d{{1,6}}|{_POSTCODE})\b",
+    re.IGNORECASE,
+)
+_CUED_POSTCODE = re.compile(
+    r"\b(?:zip(?: ?code)?|post(?:al)? ?code)(?: is|:)? (?P<value>\d{4,6}(?:-\d{3,4})?"
+    r"|[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2})\b",
+    re.IGNORECASE,
+)
+_LOWER_POSTCODE = re.compile(rf"\b{_LOWER}\b")
+_NOT_IN_A_STREET = re.compile(
+    r"[ap]m|(?:min|minute|hour|day|night|week|month|year|mile|ticket|seat|star|time|block|room|bedroom|dollar)s?"
+    r"|km|people|person|percent|lane|near|nearby|next|past|opposite|towards?"
+)
+
+
+def _is_street_name(name: str, capitals: bool) -> bool:
+    parts = WORD.findall(name)
+    plain = [part for part in parts if part.islower() or len(part) > 1]
+    if any(_NOT_IN_A_STREET.fullmatch(folded(part)) for part in parts) or any(
+        part in words("function") - {"s", "d", "t"} for part in plain
+    ):
+        return False
+    return not capitals or any(part[0].isupper() or not _is_everyday(folded(part)) for part in parts)
+
+
+def _is_everyday(word: str) -> bool:
+    return word in words("common") or word.removesuffix("s") in words("common")
+
+
+def _number_first(text: str) -> Iterator[tuple[int, int]]:
+    """Yield addresses like "14 Orchard Road". The longest match may run into the sentence, so try shorter ones too."""
+    position = 0
+    while found := _ENGLISH.search(text, position):
+        street: re.Match[str] | None = found
+        while street and not _is_street_name(street["name"], capitals=not street["sure"]):
+            street = _ENGLISH.match(text, found.start(), street.end("name") - 1)
+        if street:
+            yield street.span()
+        position = street.end() if street else found.start() + 1
+
+
+def _type_first(text: str) -> Iterator[tuple[int, int]]:
+    """Yield addresses like "Via Roma 12" or "8 rue de la Paix". With no final number, end at the last capital word."""
+    for found in _TYPE_FIRST.finditer(text):
+        capitalised = _CAPITALISED.match(found["name"])
+        name = found["name"] if found["after"] else capitalised.group().strip(" .") if capitalised else ""
+        has_number = found["before"] or found["after"]
+        is_sure = not name.islower() or (found["after"] and _TOWN_AND_POSTCODE.match(text, found.end()))
+        if has_number and name and is_sure and _is_street_name(name.replace(" do ", " "), capitals=True):
+            yield found.start(), found.end() if found["after"] else found.start("name") + len(name)
+
+
+def _streets(text: str) -> Iterator[tuple[int, int]]:
+    yield from _number_first(text)
+    yield from _type_first(text)
+    yield from (found.span() for found in _TYPE_LAST.finditer(text))
+    for pattern in (_BEFORE_A_UNIT, _CUED):
+        for found in pattern.finditer(text):
+            if _is_street_name(found["value"], capitals=False):
+                yield found.span("value")
+
+
+def find_addresses(text: str) -> Iterator[Span]:
+    if not any(map(str.isdigit, text)):
+        return
+    for start, end in _streets(text):
+        before = _NUMBERS_BEFORE.search(text, max(0, start - 30), start)
+        start = before.start() if before else start
+        is_terse = text[start:end].islower() and has_cue_before(_AS_AN_ANSWER, text, start)
+        for tail in (_UNIT_AFTER, _UNIT_AFTER, _TOWN_AND_POSTCODE, *([_LAST_WORDS] if is_terse else [])):
+            end = found.end() if (found := tail.match(text, end)) else end
+        yield Span(start, end - (text[end - 1] == "."), "address")
+    for found in (*_WITH_NO_TYPE.finditer(text), *_AFTER_A_CUE.finditer(text)):
+        value = found["value"]
+        is_new = value.islower() or not any(_streets(value))  # in prose, a street's town stays
+        if is_new and re.search(r"\d", value) and any(frequency(word) < _A_PLACE for word in WORD.findall(value)):
+            yield Guess(*found.span("value"), "address")
+    yield from pattern_spans(_LOWER_POSTCODE, text, "address")
+    yield from pattern_spans(_BOX_OR_POSTCODE, text, "address")
+    yield from pattern_spans(_CUED_POSTCODE, text, "address")
+
+
+_CANDIDATE = re.compile(
+    r"(?<![\w$€£¥₹])(?<!\d[.,:/])(?P<number>(?:\(?\+ ?)?(?:\(\d{1,5}\)|\d{1,15}+)(?:(?:\)? ?\(\d{1,5}\)"
+    r"|(?<=\))\d{1,12}+|\)?[ \u00a0.\u2010-\u2013-]\d{1,12}+)){0,8})"
+    r"(?P<extension>,? ?(?:x|ext\.?|extension) ?\d{1,6})?",
+    re.IGNORECASE,
+)
+_PHONE_CUE = re.compile(
+    r"\b(?:\w{0,4}phone\w{0,2}|tel|mobile|mob|cell|fax|call\w{0,3}|ring|dial|text|sms|whatsapp|number"
+    r"|contact\w{0,3}|reach\w{0,3})\b",
+    re.IGNORECASE,
+)
+_NOT_A_PHONE = re.compile(
+    r"(?:19|20)\d\d[-. ][01]?\d[-. ][0-3]?\d(?: \d\d?(?:\.\d\d){0,2})?"  # a date, year first
+    r"|[0-3]?\d[-. ][0-3]?\d[-. ](?:19|20)\d\d(?: \d\d?(?:\.\d\d){0,2})?"
+    r"|(?:1[5-9]|20)\d\d(?:[ \u2010-\u2013-](?:1[5-9]|20)\d\d)+"  # years
+    r"|\d\d?\.\d\d[ \u2010-\u2013-]\d\d?\.\d\d"  # from one time to another
+    r"|\d(?: \d){2}(?: \d\d?)+"  # counting
+)
+_NEEDS_A_CUE = re.compile(
+    r"\d+|\d+\.\d+|[1-9]\d{0,2}(?:[ .]\d{3}){1,2}|\d*00[ \u2010-\u2013-]\d*00"
+    r"|[0-2]\d[0-5][05]-[0-2]\d[0-5][05]|\d\d?(?:\.\d+){2,3}|[1-9]\d(?: \d\d){3}"
+)
+_QUANTITY = re.compile(rf"[:/,]\d|\w| ?{UNIT}", re.IGNORECASE)
+_SLASHED = re.compile(
+    r"(?<![\w/.-])(?!\d\d?/\d\d?/(?:\d\d|(?:19|20)\d\d)(?![\d/])|\d\d?/(?:19|20)\d\d\b)"  # not a date
+    r"(?:\+\d{1,3}[ /]?(?:\(0\) ?)?\d{1,5}|\(?0\d{1,4}\)?|\d{3}(?=/\d{3}[/ -]\d{4}))(?: ?/ ?\d{2,8}){1,4}"
+)
+_LAST_GROUP = re.compile(r"[ .-]\d+$")
+_REGIONS = ("US", "GB", "IN", "AU", "DE", "FR")
+
+
+def _is_valid(number: str, region: str | None) -> bool:
+    try:
+        return phonenumbers.is_valid_number(phonenumbers.parse(number, region))
+    except phonenumbers.NumberParseException:
+        return False
+
+
+def _is_phone(number: str, text: str, start: int) -> bool:
+    digits = sum(map(str.isdigit, number))
+    if not 7 <= digits <= 17 or _NOT_A_PHONE.fullmatch(number):
+        return False
+    if not _NEEDS_A_CUE.fullmatch(number):
+        return True
+    if re.fullmatch(
+        r"1\d{9}(?:\d{3})?(?:\.\d+)?|(?:19|20)\d\d[01]\d[0-3]\d|\d+0000", number
+    ):  # a timestamp, a date, a round sum
+        return has_cue_before(_PHONE_CUE, text, start, 12)
+    if has_cue_before(_PHONE_CUE, text, start) or _PHONE_CUE.match(text[start + len(number) :][:20].lstrip(" -(")):
+        return True
+    return number.isdigit() and 10 <= digits <= 12 and any(_is_valid(number, region) for region in _REGIONS)
+
+
+def _as_hyphen(slash: re.Match[str]) -> str:
+    """Return a hyphen, padded with zeros so that offsets into the text still hold."""
+    return "-".ljust(len(slash.group()), "0")
+
+
+def find_phones(text: str) -> Iterator[Span]:
+    text = _SLASHED.sub(lambda found: re.sub(" ?/ ?", _as_hyphen, found.group()), text)
+    position = 0
+    while found := _CANDIDATE.search(text, position):
+        number, start, position = found["number"], found.start(), found.end()
+        if not found["extension"] and _QUANTITY.match(text, position):  # its last group belongs to what follows
+            number = _LAST_GROUP.sub("", number) if _LAST_GROUP.search(number) else ""
+        if sum(map(str.isdigit, number)) > 13 and (first := _first_of_several(number)):
+            number, position = first, start + len(first)
+        if _is_phone(number, text, start):
+            yield Span(start, found.end() if number == found["number"] else start + len(number), "phone")
+
+
+def _first_of_several(number: str) -> str | None:
+    """Return the first number or date, where several are separated only by spaces. Otherwise return None."""
+    heads = [number[:at] for at, char in enumerate(number) if char == " "]
+    whole = (
+        head
+        for head in reversed(heads)
+        if _NOT_A_PHONE.fullmatch(head) or any(_is_valid(head, region) for region in _REGIONS[:2])
+    )
+    return None if _is_valid(number, "US") else next(whole, None)
+
+
+_EMAIL = re.compile(
+    r"(?<![\w.%+-])[\w%+-][\w.%+'-]{0,127}(?:@|%40| @ )[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}"
+    r"|(?<![\w.%+-])[\w.%+-]{1,64}@(?:gmail|yahoo|hotmail|outlook|icloud)\b",
+    re.IGNORECASE,
+)
+_SPELLED_EMAIL = re.compile(
+    r"(?<![\w.])[\w.]{1,64}(?: dot \w{1,30}){0,3}(?: at | ?[\[(]at[\])] ?)"
+    r"(?:[\w-]{1,63}(?: dot | ?[\[(]dot[\])] ?)(?:com|org|net|edu|io|co(?: dot uk)?)|(?:gmail"
+    r"|yahoo|hotmail|outlook|icloud)\.com)\b",
+    re.IGNORECASE,
+)
+_HANDLE = re.compile(r"(?<![\w@./])(?:@|u/)([^\W\d](?:[\w.]{0,38}\w))")
+_CUED_HANDLE = re.compile(
+    r"\b(?:user ?name|handle|screen ?name|gamertag|login|(?:instagram|insta|twitter|skype|discord"
+    r"|snapchat|telegram|venmo)(?: name| id)?)"
+    r"(?: is |: ?)(?P<value>[\w][\w.#-]{1,38}\w)",
+    re.IGNORECASE,
+)
+_URL = re.compile(
+    r"(?:\b[a-z][a-z0-9+]{1,20}://|\bwww\.|(?<![\w.@-])(?:[\w-]{1,63}\.){1,3}(?:com|org|net"
+    r"|me|io|us|app)(?=/))[^\s<>\"']++",
+    re.IGNORECASE,
+)
+_REVEALING = re.compile(
+    r"://[^/@]{1,300}@"
+    r"|[?&#;][\w-]{0,30}(?:token|key|secret|pass|pwd|auth|sig|session|code|mail|user|uid"
+    r"|id|name|phone|account)\w{0,20}="
+    r"|/(?:in|u|users?|profiles?|people|members?|accounts?|customers?|orders?|reset|invite|j)/\w|/[@~]\w"
+    r"|(?:facebook|instagram|twitter|\bx|tiktok|linkedin|calendly|venmo|paypal|\bt|\bwa)\.(?:com"
+    r"|me)/\w|github\.com/[\w-]{1,40}/?$"
+    r"|[/=](?=[\w-]{0,60}\d)(?=[\w-]{0,60}[A-Za-z])\w{20}",
+    re.IGNORECASE,
+)
+_IPV4 = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d|\w)")
+_IPV6 = re.compile(r"(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{0,4}(?![\w:])", re.IGNORECASE)
+_MAC = re.compile(r"(?<![\w:])(?:[0-9a-f]{2}:){5}[0-9a-f]{2}(?![\w:])", re.IGNORECASE)
+_VERSION = re.compile(r"\b(?:version|release|build|firmware|ver)\W{0,3}$", re.IGNORECASE)
+
+
+def find_online(text: str) -> Iterator[Span]:
+    yield from pattern_spans(_EMAIL, text, "email")
+    yield from pattern_spans(_SPELLED_EMAIL, text, "email")
+    yield from (Span(*found.span(), "handle") for found in _HANDLE.finditer(text) if not is_ordinary(found[1].lower()))
+    yield from (
+        span
+        for span in pattern_spans(_CUED_HANDLE, text, "handle")
+        if not is_ordinary(text[span.start : span.end].lower())
+    )
+    for found in _URL.finditer(text):
+        url = found.group().rstrip(".,;:!?)]}")
+        if _REVEALING.search(url):
+            yield Span(found.start(), found.start() + len(url), "url")
+    yield from pattern_spans(_MAC, text, "ip")
+    for found in (*_IPV4.finditer(text), *_IPV6.finditer(text)):
+        try:
+            address = ipaddress.ip_address(found.group())
+        except ValueError:
+            continue
+        is_nobodys = address.is_loopback or address.is_unspecified or len(found.group()) < 7
+        if not is_nobodys and not has_cue_before(_VERSION, text, found.start(), 15):
+            yield Span(*found.span(), "ip")

@@ -1,0 +1,222 @@
+"""Runs the detectors that the config asks for, and tells which languages none of them can read."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+from tracegold.errors import suggest
+from tracegold.project import Project
+from tracegold.util.values import leaves
+from tracegold_miner.sanitise import by_key, contacts, identifiers, optional, stand_ins
+from tracegold_miner.sanitise.names import BulkNames, NameDetector, find_in_handles
+from tracegold_miner.sanitise.optional import Multilingual, PrivacyFilter
+from tracegold_miner.sanitise.spans import INVISIBLE, Detector, Span, merge_spans, pattern_spans
+from tracegold_miner.text.words import ENGLISH, UNDETERMINED, language_of
+
+Find = Callable[[str], Iterable[Span]]
+
+BUILT_IN: tuple[Find, ...] = (
+    contacts.find_online,
+    identifiers.find_secrets,
+    identifiers.find_numbers,
+    contacts.find_phones,
+    contacts.find_addresses,
+    identifiers.find_device_data,
+    by_key.find,
+    find_in_handles,
+)
+"""These run on every text. A kind that `stand_ins` does not know is replaced by a code of the same shape."""
+
+
+class OptionalDetector(Detector, Protocol):
+    """A detector that says what it covers. `configured.Configured` explains the attributes."""
+
+    languages: frozenset[str]
+    scripts: frozenset[str]
+    prose_only: bool
+
+
+OPTIONAL: dict[str, Callable[[], OptionalDetector]] = {
+    "multilingual": Multilingual,
+    "privacy-filter": PrivacyFilter,
+    "presidio": optional.Presidio,
+}
+"""These run when `sanitise.detectors` names them."""
+
+
+@dataclass(frozen=True)
+class Configured:
+    find: Find
+    languages: frozenset[str]
+    """ISO 639 codes of the languages in which it finds names."""
+    scripts: frozenset[str]
+    """The scripts in which it does, such as `Cyrillic`."""
+    prose_only: bool = False
+    """It is given only what the name model is given, since it would take a key or an identifier for a name."""
+
+
+def load_detectors(project: Project) -> list[Configured]:
+    """Return the project's detectors, in order. One that is not installed raises, and is never left out."""
+    return [_load(project, name, index) for index, name in enumerate(project.config.sanitise.detectors)]
+
+
+def _load(project: Project, name: str, index: int) -> Configured:
+    if name in OPTIONAL:
+        detector = OPTIONAL[name]()
+        return Configured(detector.find, detector.languages, detector.scripts, detector.prose_only)
+    place = ("sanitise", "detectors", index)
+    if ":" not in name:
+        raise project.error(
+            place, f"`{name}` is no detector. {suggest(name, sorted(OPTIONAL))} Write your own as module:name."
+        )
+    find = project.plugin(name, "find", {}, *place)
+
+    def guarded(text: str) -> list[Span]:
+        try:
+            spans = [Span(int(start), int(end), str(kind)) for start, end, kind in find(text) or ()]
+        except Exception as error:  # going on would leave unsanitised what it was meant to find
+            raise project.error(place, f"`{name}` raised {type(error).__name__}, so the text was not used.") from None
+        if not all(0 <= span.start < span.end <= len(text) for span in spans):
+            raise project.error(place, f"`{name}` gave a span outside the text. Give (start, end, kind).")
+        return spans
+
+    def declared(attribute: str) -> Iterable[str]:
+        given = getattr(getattr(find, "__self__", find), attribute, ())
+        if not isinstance(given, list | tuple | set | frozenset) or not all(isinstance(each, str) for each in given):
+            raise project.error(place, f"`{attribute}` of `{name}` must be a list of strings.")
+        return given
+
+    return Configured(
+        guarded, frozenset(map(str.lower, declared("languages"))), frozenset(map(str.title, declared("scripts")))
+    )
+
+
+_CACHE_SIZE = 20_000
+
+
+def phrase_pattern(phrases: Iterable[str]) -> re.Pattern[str] | None:
+    """Return a pattern for the whole phrases in any case and spacing, or None if there are none.
+
+    An underscore counts as a space.
+    """
+    spelled = [
+        r"[\s_]{1,4}".join(map(re.escape, phrase.split()))
+        for phrase in sorted(phrases, key=lambda p: (-len(p), p))
+        if phrase.strip()
+    ]
+    return re.compile(rf"(?<![^\W_])(?:{'|'.join(spelled)})(?![^\W_])", re.IGNORECASE) if spelled else None
+
+
+class Detection:
+    """Runs a project's detectors, with its `allow` and `deny` lists, and caches the result for each text."""
+
+    def __init__(self, project: Project) -> None:
+        project.use("sanitise")
+        self._project, self._config = project, project.config.sanitise
+        self._allow, self._deny = phrase_pattern(self._config.allow), phrase_pattern(self._config.deny)
+        self._patterns = {kind: re.compile(pattern) for kind, pattern in self._config.patterns.items()}
+        self.configured = load_detectors(project)
+        self._cache: dict[tuple[str, bool, bool], list[Span]] = {}
+
+    @cached_property
+    def names(self) -> NameDetector:
+        """Return the name detector, downloading its model if needed. A failure raises, and never falls back."""
+        if self._config.names == "list":
+            return NameDetector(None)
+        from tracegold_miner.sanitise import name_model
+
+        path = self._config.model_path
+        return NameDetector(name_model.load(self._project.path(path) if path else name_model.fetch()))
+
+    def find_all(self, texts: Iterable[str], names: bool = True, bulk: bool = False) -> dict[str, list[Span]]:
+        """Return the spans of each text, in order and without overlaps. Many texts at once are quicker than one.
+
+        With `names=False`, the name detector is skipped. With `bulk`, the model reads only doubtful phrases.
+        """
+        if len(self._cache) > _CACHE_SIZE:
+            self._cache.clear()
+        wanted = list(dict.fromkeys(texts))
+        new = [text for text in wanted if (text, names, bulk) not in self._cache]
+        visible = [INVISIBLE.sub("", text) for text in new]
+        people: Sequence[list[Span]] = self._find_names(visible, bulk) if names and new else [[] for _ in new]
+        for text, seen, found in zip(new, visible, people, strict=True):
+            ruled = identifiers.added(seen, self._find_by_rules(seen, names))
+            spans = merge_spans(self._without_allowed(seen, [*found, *ruled]))
+            self._cache[text, names, bulk] = spans if seen == text else _restore_offsets(text, spans)
+        return {text: self._cache[text, names, bulk] for text in wanted}
+
+    def _find_names(self, texts: Sequence[str], bulk: bool) -> list[list[Span]]:
+        return (BulkNames(self.names) if bulk and self._config.names != "list" else self.names).find_all(texts)
+
+    def _find_by_rules(self, text: str, is_prose: bool) -> Iterator[Span]:
+        for find in (*BUILT_IN, *(each.find for each in self.configured if is_prose or not each.prose_only)):
+            yield from find(text)
+        for kind, pattern in self._patterns.items():
+            yield from pattern_spans(pattern, text, kind)
+        if self._deny:
+            yield from pattern_spans(self._deny, text, "denied")
+
+    def is_allowed(self, value: str) -> bool:
+        """Return whether the whole value is a phrase in `sanitise.allow`."""
+        return bool(self._allow and self._allow.fullmatch(value))
+
+    def _without_allowed(self, text: str, spans: list[Span]) -> Iterator[Span]:
+        """Drop spans inside an allowed phrase, and cut allowed words out of longer names. `deny` spans stay."""
+        allowed = bytearray(len(text))
+        for found in self._allow.finditer(text) if self._allow else ():
+            allowed[found.start() : found.end()] = b"\1" * len(found.group())
+        for span in spans:
+            inside = allowed[span.start : span.end]
+            if span.kind == "denied" or not any(inside) or (span.kind != "person" and not all(inside)):
+                yield span
+                continue
+            for rest in re.finditer(b"\0+", inside):
+                if trimmed := re.search(r"\w(?:.*\w)?", text[span.start + rest.start() : span.start + rest.end()]):
+                    yield type(span)(
+                        span.start + rest.start() + trimmed.start(),
+                        span.start + rest.start() + trimmed.end(),
+                        span.kind,
+                    )
+
+
+def _restore_offsets(text: str, spans: list[Span]) -> list[Span]:
+    """Return spans that were found with invisible characters removed, as offsets into the original text."""
+    places = [index for index, char in enumerate(text) if not INVISIBLE.match(char)]
+    return [type(span)(places[span.start], places[span.end - 1] + 1, span.kind) for span in spans]
+
+
+_LATIN = "Latin"
+
+
+def uncovered(value: Any, detectors: Sequence[Configured]) -> list[str]:
+    """Return the codes of the uncovered languages in a sanitised value, and then the names of the uncovered scripts.
+
+    The built-in detectors cover English, in Latin letters. Scripts count apart from languages, since a name in
+    Cyrillic leaves a sentence English. A text that is too short to tell has no language.
+    """
+    languages, scripts = set[str | None](), set[str]()
+    for text in {_without_stand_ins(text) for _, text in leaves(value) if isinstance(text, str)}:
+        if not (text.isascii() and text.isidentifier() and "_" in text):
+            languages.update(map(language_of, text.splitlines()))
+        scripts.update(() if text.isascii() else _scripts_in(text))
+    languages -= {ENGLISH, UNDETERMINED}.union(*(each.languages for each in detectors))
+    scripts -= {_LATIN}.union(*(each.scripts for each in detectors))
+    return [*sorted(filter(None, languages)), *sorted(scripts)]
+
+
+def _without_stand_ins(text: str) -> str:
+    edges = [0, *(edge for place in stand_ins.places(text) for edge in place), len(text)]
+    return " ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def _scripts_in(text: str) -> set[str]:
+    """Return the scripts of a text's letters, by their Unicode names. A lone letter, as in `5 μm`, is a symbol."""
+    letters = (char for char in unicodedata.normalize("NFKC", text) if unicodedata.category(char) in ("Lu", "Ll", "Lo"))
+    counts = Counter(unicodedata.name(letter, "unknown").partition(" ")[0].title() for letter in letters)
+    return {"Han" if script == "Cjk" else script for script, count in counts.items() if count > 1}

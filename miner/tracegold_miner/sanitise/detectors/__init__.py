@@ -1,1 +1,0 @@
-"""Detect each kind of personal data, with patterns whose time grows linearly with the text."""

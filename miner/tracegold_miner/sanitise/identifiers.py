@@ -1,0 +1,388 @@
+"""Finds identifiers: cards, ids and dates of birth, unexplained codes, what a device gives away, and secrets.
+
+Dates, times, amounts, years, quantities and versions are known by their shapes, and set aside. Of what is left, a long
+number or a code goes wherever it is, and a shorter one goes where it stands as an answer.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from stdnum import iban, luhn
+
+from tracegold_miner.sanitise.spans import (
+    DATE,
+    END,
+    GAP,
+    LINK,
+    NUMBER_WORD,
+    START,
+    UNIT,
+    VERB,
+    YEAR,
+    Guess,
+    Span,
+    has_cue_before,
+    is_status_word,
+    pattern_spans,
+)
+from tracegold_miner.text.words import ENGLISH, folded, frequency, is_ordinary, is_unknown, language_of, words
+
+_CARD = re.compile(r"(?<![\w+])(?<!\d\.)(?=(\d{12,19}|\d{4}(?:(?: - |  |[ .-])\d{3,6}){2,4})(?!\d))")
+_CARD_CUE = re.compile(r"\b(?:card|visa|mastercard|amex|cc)\b", re.IGNORECASE)
+_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?:[ -]?[A-Z0-9]){11,30}", re.IGNORECASE)
+_IBAN_SHAPE = re.compile(r"[A-Z]{2}\d\d(?: ?[A-Z]{4})?(?: ?\d){10,26}")
+_WORD_END = re.compile(r"(?<=[^\W_])(?![^\W_])")
+_NATIONAL_ID = re.compile(
+    r"(?<![\w-])(?:\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}(?! \d)"  # United States
+    r"|[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]"  # United Kingdom
+    r"|\d{3}\.\d{3}\.\d{3}-\d\d"  # Brazil
+    r")(?![\w-])"
+)
+_CODE = (
+    r"(?P<value>(?=[A-Z/-]{0,12}\d)[A-Z0-9][A-Z0-9-]{2,39}+(?:/[A-Z0-9]{2,12}+){0,4}(?<=[A-Z0-9/-]{4})"
+    r"(?: \d{2,8}\b(?![:.]\d| ?[ap]m)){0,5}"
+    r"|\d{2,3}(?: \d{2,6}\b){1,5})(?![\w:]|\.\d)"
+)
+_CUED_ID = re.compile(
+    r"\b(?:ssn|social security|national insurance|national id|passport|driver'?s? licen[cs]e"
+    r"|driving licen[cs]e|tax id|nhs|aadhaar|id card|nino|ni(?= n))" + LINK + _CODE,
+    re.IGNORECASE,
+)
+_ACCOUNT_WORDS = (
+    r"\b(?:account|acct|acc|a/c|booking|reservation|confirmation|order|reference|ref|policy"
+    r"|member(?:ship)?|customer|patient|tracking"
+    r"|invoice|claim|case|ticket|loyalty|frequent flyer|routing|pnr|employee|user|transaction"
+    r"|vin|chassis|mrn|medical record)"
+)
+_CUED_ACCOUNT = re.compile(_ACCOUNT_WORDS + LINK + _CODE, re.IGNORECASE)
+_SORT_CODE = re.compile(rf"\bsort ?code{LINK}(?P<value>\d\d[ -]?\d\d[ -]?\d\d)\b", re.IGNORECASE)
+_UNIT = re.compile(f" ?{UNIT}", re.IGNORECASE)
+_A_SUM = re.compile(r"(?:order|claim|transaction|invoice|ticket|booking) (?:is|was) \d{4}", re.IGNORECASE)
+_LETTER_CODE = re.compile(
+    r"(?i:\b(?:booking|reservation|confirmation|reference|ref|pnr)" + LINK + r")(?P<value>[A-Z]{6})\b(?! [A-Z]{2})"
+)
+_LAST_DIGITS = re.compile(
+    r"\b(?:ending(?: in| with)?|ends (?:in|with)|last (?:four|4)(?: digits)?(?: are| is)?)"
+    + GAP
+    + r"[x*•]{0,12}(?P<value>\d{4})\b",
+    re.IGNORECASE,
+)
+_NUMBERED_ID = re.compile(r"(?<=[^\W\d_]{2}_)\d{5,}+(?![^\W_])")  # voucher_8841220
+_NO_CODE = re.compile(
+    r"(?:19|20)\d\d(?:[-/]\d\d[-/]\d\d)?|\d{1,4}-?[a-z]{1,7}|\d\d?[-/]\d\d?(?:[-/]\d{2,4})?|\d\d? \d\d?"
+)
+_BIRTH_DATE = re.compile(
+    r"\b(?:(?:date of birth|birth ?date|d\.?o\.?b\.?|born)|(?P<weak>birthday|bday))"
+    rf"{VERB}?(?: (?:on|in|the)){{0,2}}[\"']?{GAP}[\"']?(?P<value>{DATE}|\d{{8}}\b)",
+    re.IGNORECASE,
+)
+
+
+def _cards(text: str) -> Iterator[Span]:
+    for found in _CARD.finditer(text):
+        parts, start = list(re.finditer(r"\d+", found[1])), found.start()
+        groups = [part.group() for part in parts]
+        is_timestamp = len(groups) == 1 and found[1][0] == "1" and len(found[1]) in (13, 16, 19)
+        cued = has_cue_before(_CARD_CUE, text, start, 30)
+        for count in range(len(groups), 0, -1):  # an expiry date or a code may follow the number
+            digits = "".join(groups[:count])
+            in_fours = (
+                count == 4
+                and all(len(group) == 4 for group in groups[:4])
+                and not re.fullmatch(r"((19|20)\d\d)+", digits)
+            )
+            if 12 <= len(digits) <= 19 and (
+                in_fours or (luhn.is_valid(digits) and not is_timestamp) or (cued and count == 1)
+            ):
+                yield Span(start, start + parts[count - 1].end(), "card")
+                break
+
+
+def _ibans(text: str) -> Iterator[Span]:
+    position = 0
+    while found := _IBAN.search(text, position):  # a match may run into the next IBAN, so go on from the true end
+        start = found.start()
+        ends = (end for end in range(found.end(), start + 14, -1) if _WORD_END.match(text, end))
+        end = next((end for end in ends if iban.is_valid(text[start:end], check_country=False)), None)
+        if not end and (mistyped := _IBAN_SHAPE.match(found.group())):
+            end = start + mistyped.end()
+        if end:
+            yield Span(start, end, "iban")
+        position = end or start + 4
+
+
+def find_numbers(text: str) -> Iterator[Span]:
+    yield from pattern_spans(_LETTER_CODE, text, "account")
+    if not any(map(str.isdigit, text)):
+        return
+    yield from _cards(text)
+    yield from _ibans(text)
+    yield from pattern_spans(_NATIONAL_ID, text, "national_id")
+    yield from pattern_spans(_CUED_ID, text, "national_id")
+    yield from pattern_spans(_NUMBERED_ID, text, "account")
+    yield from pattern_spans(_LAST_DIGITS, text, "account")
+    yield from pattern_spans(_SORT_CODE, text, "account")
+    for found in _CUED_ACCOUNT.finditer(text):
+        if not (
+            _NO_CODE.fullmatch(found["value"]) or _A_SUM.fullmatch(found.group()) or _UNIT.match(text, found.end())
+        ):
+            yield Span(*found.span("value"), "account")
+    for found in _BIRTH_DATE.finditer(text):
+        if not found["weak"] or re.search(
+            r"19\d\d|20[01]\d", found["value"]
+        ):  # a birthday with no year is a diary entry
+            yield Span(*found.span("value"), "birth_date")
+
+
+_RARE, _EVERYDAY = 1.5, 3.5  # word frequencies, on the Zipf scale
+_CLOCK = r"(?:[01]?\d|2[0-4])[0-5][05]"
+_EXPLAINED = re.compile(
+    rf"{START}(?:{YEAR}-?[01]\d-?[0-3]\d(?:[T_ ]\d\d(?::?\d\d){{1,2}}(?:[.,]\d{{1,9}})?(?:Z|[+-]\d\d:?\d\d)?)?"
+    rf"|(?<!\d[-/.])(?:{DATE}|{YEAR}[-/][WQH]?\d\d?|\d\d?[-/]{YEAR}|{YEAR}(?:[-/ ]{YEAR}){{1,9}}"
+    rf"|{_CLOCK} ?- ?{_CLOCK}|\d{{1,3}}0 ?- ?\d{{1,5}}0)(?![-/.]\d)"
+    rf"|(?:at|by|from|to|until|till|um|om|kl|[aà]s?|alle|las) {_CLOCK}(?! \d)"
+    r"|\d\d?(?:[:h]\d\d){1,2}(?:\.\d{1,9})?(?: ?[ap]m)?"
+    r"|1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?"  # seconds since 1970, or finer
+    r"|(?:v|(?:version|build|release) )\d{1,5}(?:\.\d{1,6}){0,3}(?:-[a-z]{1,8}\.?\d{0,3})?"
+    r"|\d{1,3}(?:[,.'’]\d{2,6}){2,4}|\d{1,9}(?:[.,]\d{1,20}){1,3}(?:e[+-]?\d{1,3})?"
+    r"|(?<!\d )[1-9]\d{0,2}(?:[ \u00a0\u202f]\d{3})?[ \u00a0\u202f]\d00(?! \d)"
+    r"|(?<!\w-)(?:[1-9]\d{0,2}0{3,9}|[1-9]\d\d00)(?![ -]\d)"  # a round sum
+    rf"|(?:[QH]\d[-/]?|FY){YEAR}"
+    r"|\d{1,4}(?:x\d{1,4}){1,2}"
+    rf"){END}"
+    rf"|(?:[$€£¥₹₩₽₺]|\b(?:usd|eur|gbp|chf|inr|rs)\.?) ?\d[\d.,]{{0,15}}"
+    rf"|{START}(?:\d{{1,3}}(?:[ \u00a0\u202f]\d{{3}}){{1,2}}|\d[\d.,]{{0,8}})[ -]?{UNIT}"
+    r"|\b(?:costs?|paid|pay|charged|spent|price|total|amount|balance|worth|limit|salary|budget|fee|deposit|withdraw)"
+    r"(?: is| was| of| me)?:? \d{1,7}\b",
+    re.IGNORECASE,
+)
+_JOINED = re.compile(rf"{START}[A-Za-z\d]++(?:-[A-Za-z\d]++)*+")
+_GROUP = re.compile(rf"{START}(?<!\w['’])(?![aAiI] [^\W\d]{{2}})(?:\d++|[A-Za-z]{{1,4}}){END}")
+_SPACED_NUMBER = re.compile(rf"{START}\d{{2,}}+(?:[ /]\d{{2,}}+){{1,7}}{END}")
+_A_NAME = re.compile(r"(?:[A-Za-z]{2,}\d{0,2}|\d{1,4}[A-Za-z]*|[A-Za-z]\d{0,2}|[a-z]{3,}\d{3})")
+_UUID = re.compile(r"\b[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b", re.IGNORECASE)
+_CAPITALS = re.compile(rf"{START}[A-Z]{{5,8}}{END}")
+_SHOUTING = re.compile(r"(?<=[A-Z]{2}[ _])|[A-Z]+[ _][A-Z]{2}")
+_UNSAYABLE = re.compile(r"[^AEIOUY]{5}|Q[^U]|[JVX][^AEIOUYCPT]|[^AEIOUYNR][XJ]|^[^AEIOUYS][^AEIOUYHLRWNS]")
+_CUE = re.compile(rf"(?:{NUMBER_WORD}(?:['’]s| is| was)?[ :=.-]{{0,3}}|# ?)$", re.IGNORECASE)
+_LAST = re.compile(r"[\s.!,]{0,5}(?:(?:please|thanks|thank you)[\s.!]{0,5})?\Z| ?,,| (?:and |is )?my ", re.IGNORECASE)
+_LEAD = re.compile(r"(?:^\W*(?:[^\W\d]+\W+){0,2}|(?:\b(?i:is|are|it'?s|and)|[:,]) (?:[^\W\d]+ )?)\Z")
+_ROUND = re.compile(rf"\d*[05]0|{YEAR}|(?:[01]?\d|2[0-3])(?:15|30|45)")
+
+
+def added(text: str, known: Iterable[Span]) -> list[Span]:
+    """Return the spans that rules found, and a guess for each unexplained number or code outside them."""
+    known, rest = list(known), list(text)
+    for span in known:
+        rest[span.start : span.end] = "," * (span.end - span.start)  # so each ends an answer, or leads to the next
+    return [*known, *_unexplained("".join(rest))]
+
+
+def _unexplained(text: str) -> Iterator[Span]:
+    for found in _CAPITALS.finditer(text):
+        is_reference = len(found.group()) == 6 and not _SHOUTING.match(text, found.start())
+        if (is_reference or _UNSAYABLE.search(found.group())) and _frequency(found.group(), text) < _RARE:
+            yield Guess(*found.span(), "code")
+    if not any(map(str.isdigit, text)):
+        return
+    rest = _EXPLAINED.sub(lambda found: "\0" * len(found.group()), text)
+    places = [found.span() for found in _JOINED.finditer(rest) if _is_code(found.group())]
+    places += [found.span() for found in _SPACED_NUMBER.finditer(rest) if _is_long_number(found.group().split())]
+    places += [found.span() for found in _UUID.finditer(text)]
+    places += _answers(text, rest)
+    end = 0
+    for start, stop in sorted(places, key=lambda place: (place[0], -place[1])):
+        if stop > end:
+            yield Guess(max(start, end), end := stop, "code")
+
+
+def _is_code(token: str) -> bool:
+    """Return whether a token is a long number, or mixes letters and digits as no name like `gpt-4o` or `mp3` does."""
+    parts, digits = token.split("-"), sum(map(str.isdigit, token))
+    if digits >= 5:
+        return True
+    if not digits or len("".join(parts)) < 6:
+        return False
+    if token.isupper() and (digits >= 3 or (token.isalnum() and frequency(token.strip("0123456789")) < _EVERYDAY)):
+        return True
+    return not all(map(_A_NAME.fullmatch, parts)) and (digits >= 3 or not re.search("[a-z]{4}", token))
+
+
+def _frequency(word: str, text: str) -> float:
+    """Return how common a word is, in English or in the language of its text."""
+    in_english = frequency(word)
+    return in_english if in_english >= _EVERYDAY else max(in_english, frequency(word, language_of(text) or ENGLISH))
+
+
+def _is_long_number(groups: list[str]) -> bool:
+    """Return whether groups of digits are one number. Pairs may be a list, such as days, unless there are many."""
+    digits = sum(map(str.isdigit, "".join(groups)))
+    return digits >= (6 if any(len(group) > 2 for group in groups) else 10) and not all(
+        group.endswith("0") for group in groups
+    )
+
+
+def _runs(text: str) -> Iterator[list[re.Match[str]]]:
+    """Yield the runs of short groups of letters or digits, one space apart. A word like "is" ends a run."""
+    run: list[re.Match[str]] = []
+    for group in _GROUP.finditer(text):
+        word = group.group()
+        if len(word) > 1 and (word.lower() in words("function") or re.fullmatch(NUMBER_WORD, word, re.IGNORECASE)):
+            continue
+        if run and (text[run[-1].end() : group.start()] != " " or (word.isalpha() and run[-1].group().isalpha())):
+            yield run
+            run = []
+        run.append(group)
+    yield run
+
+
+def _answers(text: str, rest: str) -> Iterator[tuple[int, int]]:
+    """Yield the short numbers, and the codes typed with spaces, that follow a word like "number" or end an answer."""
+    for run in _runs(rest):
+        for edge in (0, -1):  # "room 1204", "4471 then"
+            if len(run) > 1 and len(word := run[edge].group()) > 3 and word.isalpha() and _frequency(word, text) > 3:
+                run.pop(edge)
+        if len(run) > 1 and len(run[-2].group()) > 4:  # a long number is whole: "58201937 may"
+            run.pop()
+        groups = [group.group() for group in run]
+        numbers, letters = [*filter(str.isdigit, groups)], [*filter(str.isalpha, groups)]
+        if not numbers or len("".join(groups)) < (5 if letters else 4):
+            continue
+        start, end = run[0].start(), run[-1].end()
+        has_long = any(len(number) > 2 and not _ROUND.fullmatch(number) for number in numbers)
+        has_noise = len("".join(groups)) > 5 and any(not re.search("[aeiouAEIOU]", each) for each in letters)
+        is_digit_by_digit = len("".join(groups)) == len(numbers) and numbers != sorted(set(numbers))
+        if sum(len(group) == 1 for group in groups) > (4 if has_noise else 6):  # spelled out
+            yield start, end
+        elif has_cue_before(_CUE, text, start, 20):
+            if len(groups) > 1 or not re.fullmatch(YEAR, groups[0]):
+                yield start, end
+        elif _LAST.match(text, end) and has_cue_before(_LEAD, text, start, 60):
+            if len(groups) == 2 and groups[0].isalpha() and _frequency(groups[0], text) > _EVERYDAY + 1:
+                yield from [run[1].span()] if has_long and len(groups[1]) > 3 else []  # not "bus 142"
+            elif has_long or is_digit_by_digit or (has_noise and max(len(groups), len(letters[0])) > 2):
+                yield start, end
+
+
+_HOME = re.compile(
+    r"(?:(?<![\w.-])(?:/mnt/[a-z]|/var|/usr|/export)?/(?:Users|home)/|(?i:\b[a-z]:[\\/]{1,4}users[\\/]{1,4}))"
+    r"(?P<value>\w[\w.-]{0,40}(?: \w[\w.-]{0,40}(?=[\\/]))?)(?<!\.)"
+)
+_NOBODYS = re.compile(r"shared|public|admin|root|ubuntu|runner|node|app|\w*user(?:name)?|index\.\w+", re.IGNORECASE)
+_DOCUMENT = re.compile(
+    r"(?<![\w.-])(?P<stem>[\w.-]{1,100})\.(?:pdf|docx?|xlsx?|pptx?|od[ts]|rtf|jpe?g|png|heic|tiff?|vcf|eml)\b",
+    re.IGNORECASE,
+)
+_PART = re.compile(r"[^\W\d_][^\W\d_A-Z]+|[A-Z]+(?![a-z])")
+_COOKIES = re.compile(r"\bcookies?:[ \t]{0,3}((?:[\w.-]{1,80}=[^\s;\"']*+(?:; ?)?)+)", re.IGNORECASE)
+_COOKIE = re.compile(r"([\w.-]+)=([^\s;]*)")
+_SESSION = re.compile(r"\b\w{0,10}(?:sess(?:ion)?_?id|sid)=(?P<value>[\w%.-]{6,}+)", re.IGNORECASE)
+_DEGREES = r"(?:1[0-7]\d|\d\d?)\.\d{4,15}"
+_POSITION = re.compile(rf"(?<![\w.])(?<!\d, )(?<!\d,)({_DEGREES})°? ?[NS]?(?:, ?| )-?({_DEGREES})(?!\d|, ?-?\d+\.)")
+_COORDINATE = re.compile(
+    r"\b(?:lat(?:itude)?|l(?:on|ng|ongitude))[\"']?(?: is)?[ :=]{1,3}-?(?P<value>\d{1,3}\.\d{3,15})", re.IGNORECASE
+)
+_MINUTES = re.compile(r"\b\d{1,3}° ?\d\d?(?:\.\d{1,6})?['′](?: ?\d\d?(?:\.\d{1,6})?(?:[\"″]|''))?(?= ?[NSEW]\b)")
+_PLATE = re.compile(
+    rf"(?i:\b(?:plates?|reg|registration){LINK})"
+    rf"(?P<value>(?=[A-Z -]{{0,8}}\d)[A-Z\d]{{1,8}}(?:[ -][A-Z\d]{{1,4}}){{0,3}}"
+    r"|(?i:[a-z]{2}\d\d ?[a-z]{3}))\b"
+)
+_BRITISH_PLATE = re.compile(r"\b[A-Z]{2}\d\d [A-Z]{3}\b")
+
+
+def find_device_data(text: str) -> Iterator[Span]:
+    for found in _HOME.finditer(text):
+        if not (_NOBODYS.fullmatch(name := found["value"]) or is_ordinary(name.lower()) or is_status_word(name)):
+            yield Span(*found.span("value"), "handle")
+    yield from _names_in_files(text)
+    for header in _COOKIES.finditer(text):
+        for found in _COOKIE.finditer(text, *header.span(1)):
+            if len(found[2]) > 5 and found[1].lower() not in ("path", "domain", "max-age", "samesite"):
+                yield Span(*found.span(2), "secret")
+    yield from pattern_spans(_SESSION, text, "secret")
+    for found in _POSITION.finditer(text):
+        if float(found[1]) <= 90 and int(float(found[1])) != int(float(found[2])):  # like numbers are scores or rates
+            yield from (Span(*found.span(part), "coordinate") for part in (1, 2))
+    yield from pattern_spans(_COORDINATE, text, "coordinate")
+    yield from pattern_spans(_MINUTES, text, "coordinate")
+    for span in pattern_spans(_PLATE, text, "plate"):
+        if span.end - span.start > 4 and re.search("[A-Za-z]", text[span.start : span.end]):
+            yield span
+    yield from (Guess(*found.span(), "plate") for found in _BRITISH_PLATE.finditer(text))
+
+
+def _names_in_files(text: str) -> Iterator[Span]:
+    """Yield the words in a document's or photo's name that are people's names, or are in no dictionary."""
+    for document in _DOCUMENT.finditer(text):
+        for part in _PART.finditer(text, *document.span("stem")):
+            word = folded(part.group())
+            if (word in words("given", "family") and word not in words("ambiguous")) or (
+                len(word) > 4 and is_unknown(word)
+            ):
+                yield Guess(*part.span(), "person")
+
+
+_BY_SHAPE = re.compile(
+    r"(?<![\w-])(?:"
+    r"(?:sk|pk|rk)[-_](?=[\w-]{0,60}[\dA-Z])[\w-]{12,}+"
+    r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|npm_|pypi-|pylf_|whsec_|shpat_|AIza|ya29\."
+    r"|SG\.|AGE-SECRET-KEY-)[\w.-]{16,}+"
+    r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
+    r"|eyJ[\w-]{8,}+\.[\w-]{4,}+\.[\w-]*+"
+    r")"
+    # Not possessive: before Python 3.11.5, a possessive group with a lookahead in it ends in the wrong place.
+    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[^-]*(?:-(?!----)[^-]*)*(?:-----END [A-Z ]{1,50}-----)?"
+)
+_RANDOM_LOOKING = re.compile(r"(?<![\w+])[A-Za-z0-9+_]{32,}+={0,2}")
+_BEARER = re.compile(r"\b(?:Bearer|Basic) (?P<value>(?=[\w.~+/=-]{0,40}[\d=])[\w.~+/=-]{12,}+)")
+_CUED = re.compile(
+    r"(?<![a-z])(?P<cue>pass(?:word|wd|code|phrase)|pass(?= ?[:=])|pwd|pw"
+    r"|(?:api|access|secret|private|licen[cs]e)[ _-]?key|secret|token)"
+    rf"(?P<link>[\"']?(?:(?: (?:for|on|of) [\w .]{{1,30}}?)?(?:{VERB}{GAP}| ?[:=] ?)|{GAP}))"
+    r"(?:[\"'“](?P<quoted>[^\"'”\n]{3,200})[\"'”]|(?P<bare>[^\s\"'’]{3,}+))",
+    re.IGNORECASE,
+)
+_PIN = re.compile(
+    r"\b(?:(?:pin|otp|cvv|cvc|passcode|(?:security|verification|access|door|gate|alarm|login|2fa|one-time) code)"
+    r"(?: (?:code|number))?(?: (?:for|on|of) [a-z ]{1,30}?)?|code (?:that )?(?:you|they|i) [a-z ]{1,25}?)"
+    rf"{VERB}?{GAP}(?P<value>\d(?:[ -]?\d){{2,9}})\b",
+    re.IGNORECASE,
+)
+_SETTING = re.compile(r"\b(?:(?:re)?set|changed?|updated?)\b", re.IGNORECASE)
+
+
+def find_secrets(text: str) -> Iterator[Span]:
+    for pattern in (_BY_SHAPE, _BEARER, _PIN):
+        yield from pattern_spans(pattern, text, "secret")
+    for found in _RANDOM_LOOKING.finditer(text):
+        if all(re.search(kind, found.group()) for kind in ("[a-z]", "[A-Z]", r"\d\D{0,40}\d")):
+            yield Span(*found.span(), "secret")
+    for found in _CUED.finditer(text):
+        if found["quoted"]:
+            yield Span(*found.span("quoted"), "secret")
+            continue
+        value = found["bare"].rstrip(".,;:?)}")
+        if len(value) > 2 and _is_the_value(value, found):
+            yield Span(found.start("bare"), found.start("bare") + len(value), "secret")
+
+
+def _is_the_value(value: str, found: re.Match[str]) -> bool:
+    """Return whether what follows a cue is the secret: yes for "is chocolate", no for "is wrong" or "reset"."""
+    word, link, text = value.rstrip("!").lower(), found["link"].strip(" \t\"'").lower(), found.string
+    if not word.replace("-", "").isalpha():
+        return True
+    is_given = link.endswith(("is", "was", "be", "now", "s", ":", "=")) and (found["cue"].lower(), link) != (
+        "secret",
+        "is",
+    )
+    is_given |= link.endswith("to") and has_cue_before(_SETTING, text, found.start(), 25)
+    ends_it = not text[found.end() : found.end() + 1].strip(".,!") and found["cue"].lower().startswith("pass")
+    is_contraction = text[found.end() : found.end() + 1] in ("'", "’")
+    return (
+        is_given
+        and not (is_status_word(word) or is_contraction or word in words("function"))
+        and (ends_it or not is_ordinary(word))
+    )

@@ -1,0 +1,229 @@
+"""The values that a row or a log shows to be personal, and where else they occur."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import date
+from typing import Any
+
+from tracegold.util.values import leaves
+from tracegold_miner.rows import Entry, Interaction
+from tracegold_miner.sanitise import by_key
+from tracegold_miner.sanitise.spans import DATE, Span, is_status_word
+from tracegold_miner.text.words import PARTICLES, WORD, folded, is_ordinary, words
+
+MANY_USERS, ENOUGH_PEOPLE = 5, 100
+_VALUE_TOKEN = re.compile(r"[^\W_]+")
+
+
+def tokens_in(text: str) -> frozenset[str]:
+    return frozenset(_VALUE_TOKEN.findall(folded(text)))
+
+
+class LogEvidence:
+    """Counts people for each word and code, in a fair sample of the log's rows."""
+
+    def __init__(self, rows: Iterable[tuple[str | None, str, str]] = ()) -> None:
+        """Each row is its user if the log names one, its conversation or id, and its text."""
+        self._users: dict[str, set[str]] = defaultdict(set)
+        self._people: dict[str, set[str]] = defaultdict(set)
+        everyone = set()
+        for user, other, text in rows:
+            everyone.add(user or other)
+            for token in tokens_in(text):
+                self._people[token].add(user or other)
+                self._users[token].update([user] if user else ())
+        self.is_enough = len(everyone) >= ENOUGH_PEOPLE
+        """With fewer people, most ordinary words have only one."""
+
+    def is_common(self, value: str) -> bool:
+        """Whether the same several users have every part of a value. Without user ids, one person could be them all."""
+        parts = [self._users.get(token, set()) for token in tokens_in(value)]
+        return bool(parts) and len(set.intersection(*parts)) >= MANY_USERS
+
+    def is_rare(self, token: str) -> bool:
+        """Whether at most one person in the sample has this word or code."""
+        return len(self._people.get(folded(token), ())) <= 1
+
+
+KnownValue = tuple[str, str]
+"""A column's name, which says what kind of value it is, and the value."""
+
+_QUESTION_CUES = {
+    column: re.compile(rf"\b(?:{wording})\b", re.IGNORECASE)
+    for column, wording in {
+        "password": r"pass(?:word|code|phrase)|pin|cvv|cvc|otp|(?:security|verification|one-time|digit) code"
+        r"|memorable|security (?:question|answer)|maiden name",
+        "dob": r"date of birth|birth ?date|dob|born",
+        "account_id": r"(?:account|card|order|booking|reservation|confirmation|policy|member(?:ship)?|customer|user"
+        r"|passport|insurance|security|phone|mobile|reference|tracking) ?(?:number|no|id|code|ref|reference|name)"
+        r"|sort code|post ?code|zip|ssn|last (?:four|4)",
+        "full_name": r"your (?:(?:first|last|full|family) )?name|surname"
+        r"|name (?:of|on|for) the (?:card|account|booking)",
+    }.items()
+}
+_REQUEST = re.compile(r"\?|\b(?:please|provide|enter|confirm|tell me|give me|need)\b", re.IGNORECASE)
+_DATE = re.compile(DATE, re.IGNORECASE)
+_OPAQUE = re.compile(r"(?=(?:\D*\d){3})[\w#/-]{5,}")
+_SHORT_ANSWER = 12
+
+
+def known_in_conversation(entry: Entry) -> list[KnownValue]:
+    """Return the known values of a row and of the turns before it."""
+    return known_in_turns([*entry.earlier, entry.row])
+
+
+def known_in_turns(turns: Sequence[Interaction]) -> list[KnownValue]:
+    """Return the known values of a conversation's turns, and the ids that their calls carried.
+
+    A draft leaves most of a conversation out, and with it the key or the question that showed a value to be personal.
+    """
+    known = [pair for turn in turns for pair in known_values(turn)]
+    for step in (step for turn in turns for step in turn.tools):
+        for path, value in leaves({"arguments": step.arguments, "result": step.result}):
+            key = next((part for part in reversed(path) if isinstance(part, str)), "")
+            if type(value) in (str, int) and 2 < len(text := str(value)) < 200:
+                if kind := by_key.kind_of_key(key):
+                    known += [(key, text)] if by_key.value_spans(text, kind) else []
+                elif path[0] == "arguments" and _OPAQUE.fullmatch(text) and not _DATE.search(text):
+                    known += [("account_id", text)] if any(text in turn.message for turn in turns) else []
+    return list(dict.fromkeys(known))
+
+
+def known_values(row: Interaction) -> list[KnownValue]:
+    """Return (column, value) pairs for `Sanitiser.mark`, from the row's personal fields and its previous turn."""
+    given = [*row.personal, *([("user", row.user)] if row.user else [])]
+    known = [
+        (column, form) for column, value in given if not is_status_word(value) for form in _written_forms(column, value)
+    ]
+    known += [
+        ("username", part) for _, value in given if "@" in value and _is_distinctive_field(part := value.split("@")[0])
+    ]
+    if row.previous:
+        known += [
+            *_requested_values(row.previous.response or "", row.message),
+            *_unlabelled_values(row.previous.message),
+        ]
+    return known
+
+
+def _written_forms(column: str, value: str) -> Iterator[str]:
+    """Yield the value, and for an ISO date of birth the other common ways to write it."""
+    yield value
+    if by_key.kind_of_key(column) == "birth_date":
+        with suppress(ValueError):
+            born = date.fromisoformat(value[:10])
+            for day, month in ((born.day, born.month), (f"{born:%d}", f"{born:%m}")):
+                for mark in "/.-":
+                    for year in (born.year, f"{born:%y}"):
+                        yield from (f"{day}{mark}{month}{mark}{year}", f"{month}{mark}{day}{mark}{year}")
+            yield from (f"{born.day} {born:%B %Y}", f"{born:%B} {born.day}, {born.year}", born.isoformat())
+
+
+def _is_distinctive_field(word: str) -> bool:
+    return len(word) > 3 and not is_ordinary(folded(word)) and not is_status_word(word)
+
+
+def _tokens(text: str) -> list[str]:
+    return [token for part in text.split() if (token := part.strip(".,;:?\"'()").rstrip("."))]
+
+
+def _is_filler(token: str) -> bool:
+    return all(part in words("function") for part in re.split(r"['’]", token.lower().rstrip("!"))) or is_status_word(
+        token
+    )
+
+
+def _is_code(token: str, digits: int) -> bool:
+    return sum(map(str.isdigit, token)) >= digits and not re.fullmatch(
+        r"[$£€].*|\d\d?(?::\d\d|st|nd|rd|th|[ap]m)+", token
+    )
+
+
+def _requested_values(question: str, answer: str) -> Iterator[KnownValue]:
+    """Yield the values that the agent asked for. For example, "4471" is a PIN after "What is your PIN?"."""
+    question, answer = question[-400:], answer[:1000]
+    asked = (
+        [column for column, cue in _QUESTION_CUES.items() if cue.search(question)] if _REQUEST.search(question) else []
+    )
+    if "dob" in asked:
+        yield from (("dob", found.group()) for found in _DATE.finditer(answer))
+        answer = _DATE.sub(" ", answer)
+    tokens = [token for token in _tokens(answer) if not _is_filler(token)]
+    if "password" in asked:
+        yield from (("password", token) for token in tokens if len(tokens) == 1 or _is_code(token, 1))
+    elif "account_id" in asked:
+        yield from (("account_id", token) for token in tokens if _is_code(token, 1) and len(token) > 3)
+    if "full_name" in asked and len(tokens) <= 3:
+        yield from (("full_name", token) for token in tokens if token.isalpha() and not is_ordinary(folded(token)))
+
+
+def _unlabelled_values(turn: str) -> Iterator[KnownValue]:
+    """Yield the codes and old dates of a turn that holds nothing else, since it answered an earlier question."""
+    tokens = _tokens(_DATE.sub(" ", turn[:200]))
+    if len(tokens) <= _SHORT_ANSWER and all(_is_filler(token) or _is_code(token, 1) for token in tokens):
+        yield from (("password", token) for token in tokens if _is_code(token, 1) and len(token) > 3)
+        yield from (
+            ("dob", found.group()) for found in _DATE.finditer(turn[:200]) if re.search(r"19\d\d|200\d", found[0])
+        )
+
+
+_TOKEN = re.compile(r"[^\W_]+|(?P<gap>[\s_]{1,4})|.")
+_PART_OF_A_WORD = re.compile(r"(?<=\d)|(?<=\w\w['’])|(?<=\b[Ii]['’])|\w+n['’]t\b|\w\w\d")
+"""Matches where a few letters are only part of a word: "23rd", "we'll", "don't" or "ed25519"."""
+_LONGEST = 300
+
+
+def _spelling(token: re.Match[str]) -> str:
+    return " " if token["gap"] else token[0].lower()
+
+
+class RepeatFinder:
+    """Looks for any number of values in one pass, in any case and spacing. An underscore counts as a space."""
+
+    def __init__(self, values: Iterable[tuple[str, str]]) -> None:
+        values = list(dict.fromkeys(values))
+        names = {word for text, kind in values if kind == "person" for word in WORD.findall(text) if len(word) > 1}
+        self._exact = {word for word in names if not word.islower() and folded(word) not in words("function")}
+        self._any_case = (
+            {key for word in names if not is_ordinary(key := folded(word))} - words("ambiguous") - PARTICLES
+        )
+        self._trie: dict[str, Any] = {}
+        """Each level is one token. The empty key holds the kind of the value that ends there."""
+        for text, kind in values:
+            if len(text) < _LONGEST and _is_distinctive(text, kind):
+                node = self._trie
+                for token in _TOKEN.finditer(" ".join(text.split())):
+                    node = node.setdefault(_spelling(token), {})
+                node[""] = kind
+
+    def find(self, text: str) -> Iterator[Span]:
+        yield from self._names(text) if self._any_case or self._exact else ()
+        tokens = list(_TOKEN.finditer(text)) if self._trie else []
+        spelled = list(map(_spelling, tokens))
+        for first, token in enumerate(tokens):
+            node, index, start = self._trie, first, token.start()
+            while index < len(tokens) and spelled[index] in node:
+                node, end, index = node[spelled[index]], tokens[index].end(), index + 1
+                if "" in node and not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+                    yield Span(start, end, node[""])
+
+    def _names(self, text: str) -> Iterator[Span]:
+        last_end = -9
+        for found in WORD.finditer(text):
+            is_an_ending = len(found[0]) < 4 and _PART_OF_A_WORD.match(text, found.start())
+            if (folded(found[0]) in self._any_case or found[0] in self._exact) and not is_an_ending:
+                joins = found.start() - last_end == 1 and text[last_end] == " "
+                yield Span(last_end - 1 if joins else found.start(), found.end(), "person")
+                last_end = found.end()
+
+
+def _is_distinctive(text: str, kind: str) -> bool:
+    if kind == "person":
+        return " " in text.strip()
+    if kind == "secret":
+        return len(text) > 2
+    return kind != by_key.BIRTH_DAY and len(text) > 3 and not is_ordinary(text.lower())

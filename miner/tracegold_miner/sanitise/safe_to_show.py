@@ -1,0 +1,95 @@
+"""Whether a word from the log may be shown. A router that matches contacts has names for triggers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from tracegold_miner.causes import HIDDEN
+from tracegold_miner.rows import Entry, Interaction
+from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise.known_values import known_in_conversation, known_values
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.sanitise.spans import Guess
+from tracegold_miner.text.words import folded, is_ordinary, words
+
+_LONGEST_EXAMPLE = 300
+
+
+class DisclosureCheck:
+    def __init__(self, sanitiser: Sanitiser, counts_only: bool = False) -> None:
+        """With `counts_only`, `name` and `place` show nothing that the log holds."""
+        self._sanitiser, self._counts_only = sanitiser, counts_only
+
+    def name(self, name: str) -> str:
+        """A tool's or a category's name, which code wrote, unless it turns out to hold more than that."""
+        if name in self._sanitiser.trusted:
+            return name
+        is_prose = bool(re.search(r"\s", name))
+        found = self._sanitiser.detection.find_all([name], names=is_prose)[name]
+        found = [span for span in found if is_prose or type(span) is not Guess]
+        return HIDDEN if found or len(name) > 100 or self._counts_only else name
+
+    def place(self, place: str) -> str:
+        """Where a row is. Its id may be a phone number or an address."""
+        if self._counts_only:  # even a file may be named after a user or a session
+            return HIDDEN
+        found = self._sanitiser.detection.find_all([place], names=False)[place]
+        return f"{place[: found[0].start]}…" if found else place
+
+    def examples(self, entries: Sequence[Entry]) -> list[str | None]:
+        """Return each entry's message with stand-ins, or None where it is long or cannot be made safe."""
+        short = [entry.message if len(entry.message) <= _LONGEST_EXAMPLE else None for entry in entries]
+        self._sanitiser.warm(filter(None, short))
+        replaced = [
+            text and self._sanitiser.mark(text, known_in_conversation(entry)).with_stand_ins()
+            for text, entry in zip(short, entries, strict=True)
+        ]
+        self._sanitiser.warm(filter(None, replaced))
+        return [text and self._sanitiser.settled(text) for text in replaced]
+
+    def is_public_value(self, column: str, value: str, rows: Sequence[Interaction]) -> bool:
+        """Whether a carried column's value holds nothing personal, by its wording, its column or what its rows say."""
+        known = [pair for row in rows[:20] for pair in known_values(row)]
+        return not self._sanitiser.mark({column: value}, known).originals()
+
+    def _is_plain(self, phrase: str) -> bool:
+        return all(is_ordinary(folded(word)) for word in phrase.split())
+
+    def _witnesses(self, phrase: str, entries: Iterable[Entry]) -> list[Entry]:
+        return [] if self._is_plain(phrase) else sorted(entries, key=lambda entry: (len(entry.message), *entry[:3]))[:1]
+
+    def warm(self, questions: Iterable[tuple[str, Iterable[Entry]]]) -> None:
+        self._sanitiser.warm(
+            entry.message for phrase, entries in questions for entry in self._witnesses(phrase, entries)
+        )
+
+    def is_public(self, phrase: str, entries: Sequence[Entry]) -> bool:
+        """Whole words are, if they are everyday ones, or if the sanitiser leaves them be in their shortest message."""
+        if any(map(str.isdigit, phrase)) or self._sanitiser.detection.find_all([phrase], names=False)[phrase]:
+            return False
+        parts = set(re.findall(r"[^\W_]+", folded(phrase)))
+        known = {
+            part
+            for entry in entries
+            for _, value in known_values(entry.row)
+            for part in re.findall(r"[^\W_]+", folded(value))
+        }
+        if any(not is_ordinary(part) for part in parts & (known | words("given", "family"))):
+            return all(self._sanitiser.detection.is_allowed(part) or is_ordinary(part) for part in parts)
+        for entry in self._witnesses(phrase, entries):
+            marked, lowered = self._sanitiser.mark(entry.message, known_values(entry.row)), entry.message.lower()
+            hidden = " ".join(marked.originals()).lower()
+            if phrase not in lowered or any(part in re.findall(r"[^\W_]+", folded(hidden)) for part in parts):
+                return False
+        return True
+
+    @staticmethod
+    def is_harmless_part(trigger: str, hosts: Iterable[str]) -> bool:
+        """A few letters inside people's names say nothing of them, if a stand-in has those letters too."""
+        return (
+            trigger not in hosts
+            and stand_ins.can_hold(trigger)
+            and trigger not in words("given", "family")
+            and len(trigger) <= 5
+        )

@@ -1,1 +1,0 @@
-"""Cuts a conversation and its tool results down to what one step needs."""

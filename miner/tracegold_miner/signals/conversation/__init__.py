@@ -1,1 +1,0 @@
-"""The `conversation` signal, which reads whole conversations and needs no configuration."""

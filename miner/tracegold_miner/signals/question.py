@@ -1,0 +1,281 @@
+"""The `question` signal: it holds back the likeliest suspects, and shows them to the user's model, sanitised."""
+
+from __future__ import annotations
+
+import heapq
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Literal, NamedTuple
+from zlib import crc32
+
+from pydantic import Field
+
+from tracegold.agent.trajectory import Step
+from tracegold.paid_calls import AnswerCache
+from tracegold.router import Unasked
+from tracegold.util.secrets import without_secrets
+from tracegold.util.text import counted, one_line
+from tracegold.util.validation import Seconds, Text
+from tracegold.util.values import as_text, plain
+from tracegold_miner.drafts.shorten import AMPLE, TIGHT, Item, Room, needed_values, pruned
+from tracegold_miner.rows import Blame, Conversation, Finding
+from tracegold_miner.sanitise.known_values import known_in_turns
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.signals.base import BaseSignal, CannotJudge, Command, SignalContext, SignalSettings
+from tracegold_miner.signals.conversation import ConversationSettings, ConversationSignal
+from tracegold_miner.text.words import content_words
+
+if TYPE_CHECKING:
+    from tracegold_miner.signals.ask_model import Answer, Request
+
+_WORDS_IN_NAME = 8
+
+
+class QuestionSettings(SignalSettings):
+    ask: Text = Field(pattern=r"\w")
+    """A question to which "yes" means a fault."""
+    model: Text = Field(min_length=1)
+    name: Text | None = Field(default=None, pattern=r"^[\w-]{1,60}$")
+    max_calls: int = Field(default=200, ge=0)
+    max_cost_usd: float | None = Field(default=None, ge=0)
+    max_tokens: int = Field(default=4000, gt=0)
+    output: Literal["tool", "native", "prompted"] = "tool"
+    concurrency: int = Field(default=4, gt=0)
+    timeout: Seconds = Field(default=120, gt=0)
+
+    def scope(self) -> str:
+        """Return the name of the question's groups: `name`, or else its first words."""
+        return self.name or "_".join(re.findall(r"\w+", self.ask.lower())[:_WORDS_IN_NAME])[:60]
+
+
+_LONGEST = 60_000
+"""Characters."""
+_ROOMS = (AMPLE._replace(characters=2000), TIGHT)
+
+
+class Place(NamedTuple):
+    """Where a step is. Past a turn's last call, it is the answer."""
+
+    turn: int
+    step: int
+
+
+class Transcript:
+    """Its `items` are raw. Every message and call is in them; only results are shrunk."""
+
+    def __init__(self, conversation: Conversation, question: str) -> None:
+        """Keep, of a long result, the values that some call used and the parts with the question's words."""
+        self._turns = conversation.turns
+        arguments = [step.arguments for turn in self._turns for step in turn.tools]
+        needed = needed_values([arguments, list(content_words(question))])
+        for room in _ROOMS:
+            placed = list(self._placed_items(needed, room))
+            self.items: list[Item] = plain([item for _, item in placed])
+            if len(as_text(self.items)) <= _LONGEST:
+                break
+        else:
+            raise CannotJudge(f"the conversation is too long to ask about, at over {_LONGEST:,} characters")
+        self.steps = dict(enumerate((place for place, _ in placed if place), 1))
+        """The places that the model may cite, by their numbers."""
+        number_of = {place: number for number, place in self.steps.items()}
+        self._labels = [{"step": number_of[place]} if place else {} for place, _ in placed]
+
+    def _placed_items(self, needed: Collection[str], room: Room) -> Iterator[tuple[Place | None, Item]]:
+        if before := self._turns[0].previous:  # from before the window, so no case can resume there
+            yield None, {"user": before.message}
+            if before.response:
+                yield None, {"agent": before.response}
+        for number, turn in enumerate(self._turns):
+            yield None, {"user": turn.message}
+            for index, step in enumerate(turn.tools):
+                yield Place(number, index), _call(step, needed, room)
+            if turn.response:
+                yield Place(number, len(turn.tools)), {"agent": turn.response}
+
+    def sanitised(self, sanitiser: Sanitiser) -> str:
+        """Return the JSON to send. The numbers go in last, so that none is taken for personal data."""
+        text = as_text(self.items).casefold()
+        known = [
+            pair for pair in known_in_turns(self._turns) if any(part in text for part in pair[1].casefold().split())
+        ]
+        safe = sanitiser.settled(sanitiser.mark(self.items, known).with_stand_ins())
+        if safe is None:
+            raise CannotJudge("the conversation could not be sanitised, so it was not sent")
+        numbered = [label | item for label, item in zip(self._labels, safe, strict=True)]
+        return json.dumps({"conversation": numbered}, ensure_ascii=False)
+
+
+def _call(step: Step, needed: Collection[str], room: Room) -> Item:
+    result = pruned(step.result, needed, room.characters)
+    facts = {
+        "error" if step.error else "result": (result or "failed") if step.error else result,
+        "shortened": result != step.result or None,
+        "executed": step.executed and None,
+        "approved": step.approved_arguments is not None or None,
+    }
+    return {"tool": step.tool, "arguments": step.arguments, **{k: v for k, v in facts.items() if v is not None}}
+
+
+_RUBRIC = (
+    "The agent deals with the user's request, by acting on it or by saying why it cannot. "
+    "And for what it does, the answer to this question is no: {ask}"
+)
+_PAST_THE_CAP = "the question is put only to the `max_calls` surest suspects. Raise it: cached answers are free."
+_LONGEST_REASON = 300
+
+
+@dataclass(order=True)
+class _Suspect:
+    score: float
+    scatter: int
+    """A hash of its id, so that a tie does not go by the order in which another signal let it pass."""
+    conversation: Conversation = field(compare=False)
+    verdict: list[Finding] | Exception = field(default_factory=list, compare=False)
+
+
+class QuestionSignal(BaseSignal):
+    Settings = QuestionSettings
+    settings: QuestionSettings
+    suites = ("agent",)
+    sample_size = ConversationSignal.sample_size
+
+    def __init__(self, settings: QuestionSettings, context: SignalContext) -> None:
+        super().__init__(settings, context)
+        self._name = settings.scope()
+        self.descriptions = {self._name: f"the model answered yes to: {one_line(settings.ask)}"}
+        entries = (each for each in context.project.config.signals if each.suite == settings.suite)
+        ranking = next((each.model_dump(exclude_unset=True) for each in entries if each.kind == "conversation"), None)
+        self._ranker = ConversationSignal(
+            ConversationSettings.model_validate(ranking or {"kind": "conversation", "suite": settings.suite}), context
+        )
+        self._held: list[_Suspect] = []
+        """A heap, with the least suspect first."""
+        self._released: dict[int, _Suspect] = {}
+        """By the identity of the conversation, since a log's ids may repeat."""
+
+    def begin(self, command: Command) -> None:
+        from tracegold_miner.signals.ask_model import Asker
+
+        project, settings = self.context.project, self.settings
+        place = ("signals", command.index)
+        if command.load_model is None:
+            raise project.error(place, "the `question` signal works only in `tracegold mine`.")
+        self._command, self._asker = command, Asker(command.load_model(settings.model, (*place, "model")), settings)
+        if settings.max_cost_usd is not None and not self._asker.is_priced:
+            problem = f"the price of {settings.model} is unknown, so this cap cannot be kept. Use `max_calls` alone."
+            raise project.error((*place, "max_cost_usd"), problem)
+
+    def fit(self, sample: Sequence[Conversation]) -> None:
+        self._ranker.fit(sample)
+
+    def hold(self, conversation: Conversation) -> Conversation | None:
+        if not _has_steps(conversation):
+            return conversation
+        suspect = _Suspect(self._ranker.suspicion(conversation), crc32(conversation.id.encode()), conversation)
+        if len(self._held) < self.settings.max_calls:
+            heapq.heappush(self._held, suspect)
+            return None
+        return heapq.heappushpop(self._held, suspect).conversation
+
+    def release(self) -> list[Conversation]:
+        suspects, self._held = sorted(self._held, reverse=True), []
+        project, asker = self.context.project, self._asker
+        scope = [self.settings.model, asker.model.base_url or "", asker.instructions]
+        with closing(
+            AnswerCache(project.state_folder, *scope, project.config.sanitise.model_dump_json(), name="question")
+        ) as cache:
+            self._judge_all(suspects, cache)
+            if not cache.is_kept:
+                self._say("The answers cannot be kept in .tracegold/, so the next run will ask for them again.")
+        self._released = {id(each.conversation): each for each in suspects}
+        return [each.conversation for each in suspects]
+
+    def _judge_all(self, suspects: Sequence[_Suspect], cache: AnswerCache) -> None:
+        """Give each suspect its verdict. Only new conversations are sanitised and sent, and equal ones only once."""
+        from tracegold_miner.signals.ask_model import Request
+
+        shown: list[tuple[_Suspect, Transcript, str]] = []
+        answers: dict[str, tuple[int | None, str]] = {}
+        requests: dict[str, Request] = {}
+
+        def keep(key: str, answer: Answer) -> None:
+            answers[key] = (answer.step, self._cleaned(answer.reason)) if answer.answer == "yes" else (None, "")
+            cache.write((key, None), answers[key])
+
+        for suspect in suspects:
+            try:
+                transcript = Transcript(suspect.conversation, self.settings.ask)
+                key = as_text([transcript.items, list(transcript.steps.values())])
+                if (cached := cache.read((key, None))) is not None:
+                    answers[key] = cached
+                elif key not in requests:
+                    text = transcript.sanitised(self._command.sanitiser)
+                    requests[key] = Request(text, transcript.steps, partial(keep, key))
+                shown.append((suspect, transcript, key))
+            except CannotJudge as error:
+                suspect.verdict = error
+        self._ask(list(requests.values()), cached=len(answers))
+        for suspect, transcript, key in shown:
+            failure = requests[key].failure if key in requests else None
+            suspect.verdict = failure or self._findings(suspect, transcript, *answers[key])
+
+    def _ask(self, requests: Sequence[Request], cached: int) -> None:
+        asker = self._asker
+        self._say(f"{asker.estimate(requests) if requests else 'No call is needed.'} Cached answers: {cached:,}.")
+        if requests:
+            asker.ask_all(requests)
+            cost = f"about ${asker.cost:.4f}" if asker.is_priced else "an unknown cost"
+            self._say(f"Made {counted(asker.calls, 'call')}, for {cost}.")
+
+    def _say(self, line: str) -> None:
+        self._command.notify(f"question {self._name}: {line}")
+
+    def _cleaned(self, reason: str) -> str:
+        """Return the model's words sanitised, or nothing if they cannot be. They are cut only afterwards."""
+        sanitiser = self._command.sanitiser
+        safe = sanitiser.settled(sanitiser.clean(without_secrets(plain(reason))))
+        return one_line(safe or "", _LONGEST_REASON)
+
+    def _findings(self, suspect: _Suspect, transcript: Transcript, cited: int | None, reason: str) -> list[Finding]:
+        if cited is None:
+            return []
+        turn, step = transcript.steps[cited]
+        calls = suspect.conversation.turns[turn].tools
+        place = f"turn {turn + 1}" + (f", step {step + 1}" if step < len(calls) else "")
+        finding = Finding(
+            self._name,
+            calls[step].tool if step < len(calls) else "answer",
+            {"rubric": _RUBRIC.format(ask=self.settings.ask.strip())},
+            why=f"{place}: the model answered yes. {reason}".strip(),
+            priority=min(1, max(0, suspect.score / 4)),
+            score=round(suspect.score, 3),
+            blame=Blame.AGENT,
+            turn=turn,
+            step=step,
+            resume_at=step,
+        )
+        return [finding]
+
+    def judge_conversation(self, conversation: Conversation) -> list[Finding] | None:
+        if not _has_steps(conversation):
+            return None
+        suspect = self._released.get(id(conversation))
+        verdict = suspect.verdict if suspect else Unasked(_PAST_THE_CAP)
+        if isinstance(verdict, Exception):
+            self.counts["unasked" if isinstance(verdict, Unasked) else "failed"] += 1
+            raise verdict
+        self.counts["yes" if verdict else "no"] += 1
+        return verdict
+
+    def notes(self, counts: Counter[str]) -> list[str]:
+        parts = ", ".join(f"{counts[name]:,} {name}" for name in ("yes", "no", "failed", "unasked"))
+        return [f"question {self._name}, of {counted(counts.total(), 'conversation')}: {parts}."]
+
+
+def _has_steps(conversation: Conversation) -> bool:
+    return any(turn.tools or turn.response for turn in conversation.turns)

@@ -1,0 +1,151 @@
+"""The interface of a dialect: how its records are recognised, and where they keep each part of a span."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tracegold.services.platforms import is_experiment
+from tracegold_miner.sources.cells import unquoted
+from tracegold_miner.sources.columns import key_of
+from tracegold_miner.sources.interaction_rows import identifier, present
+from tracegold_miner.sources.spans import (
+    KINDS,
+    TraceSpan,
+    apply_attributes,
+    as_mapping,
+    as_mappings,
+    ends_in_a_wait,
+    read_attributes,
+)
+from tracegold_miner.sources.times import time_or_none
+
+Fields = dict[str, Any]
+"""A record whose top-level keys have been through `key_of`, so that `traceId` and `trace_id` are both `traceid`."""
+
+
+Paths = tuple[str, ...]
+
+
+_FLAT = "attributes."
+
+
+def fields_of(record: Mapping[str, Any]) -> Fields:
+    return {key_of(key): value for key, value in _with_attributes_gathered(record).items()}
+
+
+def _with_attributes_gathered(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A table, and Langfuse's metadata, may give each attribute a key of its own, as in `attributes.tool.name`."""
+    flat = {key[len(_FLAT) :]: value for key, value in record.items() if str(key).startswith(_FLAT)}
+    if not flat:
+        return record
+    rest = {key: value for key, value in record.items() if not str(key).startswith(_FLAT)}
+    given = {key: value for key, value in flat.items() if present(value) is not None}
+    return rest | {"attributes": as_mapping(record.get("attributes")) | given}
+
+
+class Entry(NamedTuple):
+    """Something that happened in a session."""
+
+    messages: list[dict[str, Any]]
+    """In any words that `read_messages` knows."""
+    time: Any = None
+    id: str | None = None
+    """An entry takes the place of an earlier one with its id."""
+    about: Mapping[str, Any] = {}
+    """Other fields of the turn that it opens, such as `route`."""
+
+
+class Session(NamedTuple):
+    """What one record holds of a session."""
+
+    entries: Sequence[Entry] = ()
+    id: Any = None
+    is_whole: bool = False
+    is_header: bool = False
+    """The rest of its file is in this dialect, and of this session."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    signatures: Sequence[set[str]]
+    """A record may be in this dialect if it has every key of one of these sets."""
+    read: Callable[[Fields], list[TraceSpan] | Session | None]
+    """Return None if the record is not in this dialect after all."""
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """For a session, where each field of a row comes from."""
+    after_header: Callable[[Fields], Session] | None = None
+    """Reads any record of a file whose header was in this dialect, if `read` does not."""
+
+
+@dataclass(frozen=True)
+class SpanMapping:
+    """Where a record keeps each part of a span, as keys or dotted paths. The first with a value wins.
+
+    The defaults are the names that Langfuse, Logfire, Phoenix and OpenTelemetry's exporters use.
+    """
+
+    trace: Paths = ("traceid", "context.trace_id", "contexttraceid")
+    id: Paths = ("spanid", "context.span_id", "contextspanid", "id")
+    parent: Paths = ("parentobservationid", "parentspanid", "parentid")
+    kind: Paths = ("type", "spankind", "spantype")
+    name: Paths = ("name", "spanname", "operationname")
+    time: Paths = ("starttime", "starttimestamp", "starttimeunixnano", "timestamp")
+    input: Paths = ("input",)
+    output: Paths = ("output",)
+    conversation: Paths = ("sessionid",)
+    user: Paths = ("userid",)
+    environment: Paths = ("environment", "deploymentenvironment")
+    attributes: Paths = ("attributes", "metadata.attributes")
+    events: Paths = ("events",)
+    status: Paths = ("level", "otelstatuscode", "statuscode", "status.code", "status.status_code")
+    failed: tuple[Any, ...] = ("ERROR", "STATUS_CODE_ERROR", 2)
+    """The values of `status` that mean failure."""
+    error: Paths = ("statusmessage", "otelstatusmessage", "exceptiontype", "status.message", "status.description")
+
+    def read(self, row: Fields) -> list[TraceSpan] | None:
+        """Return the record's one span, or None if it names no trace."""
+        return [self.span(row)] if present(find(row, self.trace)) else None
+
+    def span(self, row: Fields, shared: Mapping[str, Any] | None = None) -> TraceSpan:
+        """`shared` are attributes that it has unless it says otherwise."""
+        parts = ("input", "output", "conversation", "user", "time")
+        span = TraceSpan(
+            trace=str(identifier(find(row, self.trace))),
+            id=str(identifier(find(row, self.id))),
+            kind=KINDS.get(str(find(row, self.kind)).lower(), "other"),
+            parent=identifier(find(row, self.parent)),
+            name=str(find(row, self.name) or ""),
+            time=time_or_none(find(row, self.time)),
+            input=present(unquoted(find(row, self.input))),
+            output=present(unquoted(find(row, self.output))),
+            failed=any(find(row, (path,)) in self.failed for path in self.status),
+            conversation=identifier(find(row, self.conversation)),
+            user=identifier(find(row, self.user)),
+            is_experiment=is_experiment(find(row, self.environment)),
+            waits=ends_in_a_wait(*(find(row, (path,)) for path in self.error)),
+            is_cut=str(row.get("droppedattributescount") or 0) != "0",
+            sources={part: path for part in parts for path in getattr(self, part)[::-1] if find(row, (path,))},
+        )
+        attributes = read_attributes(next(filter(None, (find(row, (path,)) for path in self.attributes)), None))
+        for event in as_mappings(find(row, self.events)):
+            attributes = read_attributes(event.get("attributes") or event.get("fields")) | attributes
+        span.record = {"input": span.input, "output": span.output, "attributes": attributes}
+        return apply_attributes(span, {**(shared or {}), **attributes})
+
+
+def find(row: Fields, paths: Paths) -> Any:
+    for path in paths:
+        key, *steps = path.split(".")
+        value = row.get(key)
+        for step in steps if value else ():
+            value = (
+                next(iter(as_mappings(value)), None)
+                if step == "0"
+                else _with_attributes_gathered(as_mapping(value)).get(step)
+            )
+        if value is not None and (value or not steps):
+            return value
+    return None

@@ -1,0 +1,301 @@
+"""Files as a log: one, a glob, a folder or standard input."""
+
+from __future__ import annotations
+
+import glob
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from tracegold.errors import InputError
+from tracegold.util import limits
+from tracegold_miner.rows import Interaction, Row, Window
+from tracegold_miner.sources import base, file_formats, streams, times, turns
+from tracegold_miner.sources.cells import BadRow
+from tracegold_miner.sources.columns import Column, Layout, NoSuchColumn
+from tracegold_miner.sources.records import Record, RowAssembler
+from tracegold_miner.sources.settings import FileSource, SqlSource
+
+_SAMPLE, _SAMPLE_BYTES = 2000, 16 * limits.MB
+_BLOCKS_IN_A_PARTITION, _GROUP_BYTES = 5, 4 * limits.MB
+_NOT_LOGS = (".md", ".rst", ".log.lock", ".crc", "-wal", "-shm", "-journal", "_SUCCESS")
+
+
+class File(NamedTuple):
+    path: Path | None
+    where: str
+
+
+def find_files(pattern: str, folder: Path, where: str) -> list[File]:
+    if pattern == "-":
+        return [File(None, "standard input")]
+    whole = folder / os.path.expanduser(pattern)
+    matched = (
+        [whole]
+        if whole.exists()
+        else [folder / name for name in glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)]
+    )
+    paths: set[Path] = set()
+    for path in matched:
+        inside = (each for each in path.rglob("*") if each.is_file() and not each.name.endswith(_NOT_LOGS))
+        paths.update(
+            (each for each in inside if "/." not in f"/{each.relative_to(path).as_posix()}")
+            if path.is_dir()
+            else [path]
+        )
+    if not paths:
+        raise InputError(f"{where}: no file matches {pattern}. Paths in the config are relative to it.")
+    return [
+        File(path, str(path.relative_to(folder) if path.is_relative_to(folder) else path)) for path in sorted(paths)
+    ]
+
+
+def read_records(files: Sequence[File], config: FileSource) -> Iterator[Record]:
+    for file in files:
+        with streams.open_stream(file.path, file.where) as stream:
+            yield from file_formats.records(stream, config, file_formats.headings_of(config))
+
+
+@dataclass(frozen=True)
+class LogProfile:
+    """What the first rows of a log say about all of it."""
+
+    config: FileSource
+    """With the order of its dates and its speakers' column, where the rows showed them."""
+    has_conversations: bool
+    joins_records: bool
+
+
+def _sample(records: Iterator[Record]) -> list[Record]:
+    sample, size = [], 0
+    for record in records:
+        sample.append(record)
+        size += len(str(record.value)) if len(sample) % 10 == 1 else 0
+        if len(sample) == _SAMPLE or size * 10 > _SAMPLE_BYTES:
+            break
+    return sample
+
+
+def _date_order(files: Sequence[File], config: FileSource, time: Column) -> str | None:
+    """Read on until a date has a day over 12. A month's log may have none in its first twelve files."""
+    with closing(read_records(files, config)) as records:  # type: ignore[type-var]
+        cells = (record.value.get(time.name) for record in records if isinstance(record.value, dict))
+        orders = (times.date_order([replace(time, index=0, day=None).getter()([cell])]) for cell in cells)
+        return next(filter(None, orders), None)
+
+
+def _profile(sample: Sequence[Record], config: FileSource, files: Sequence[File]) -> LogProfile:
+    mappings = [record for record in sample if isinstance(record.value, dict)]
+    names = list(dict.fromkeys(str(key) for record in mappings for key in record.value))[:1000]
+    try:
+        time = Layout(
+            names,
+            config,
+            strict=(bool(mappings) and len(sample) < _SAMPLE) or len({len(r.value) for r in mappings}) == 1,
+        ).columns.get("time")
+    except NoSuchColumn as error:
+        raise InputError(f"{sample[0].where}: {error}") from None
+    table = [[record.value.get(name) for name in names] for record in mappings]
+    written = list(map(time.getter(), table)) if time else []
+    dates = config.dates or times.date_order(written)
+    if time and not dates and times.leave_order_open(written) and all(it.path and it.path.is_file() for it in files):
+        dates = _date_order(files, config, time.day or time)
+    config = turns.with_speaker(config, names, table).model_copy(update={"dates": dates})
+    assembler = RowAssembler(config, config.score)
+    rows = [row for row in assembler.rows(sample) if type(row) is Interaction]
+    threaded = any(
+        (row.conversation or row.thread) and row.previous is None and not row.opens_conversation for row in rows
+    )
+    return LogProfile(config, threaded or bool(config.conversation), assembler.joins_records)
+
+
+@dataclass(frozen=True)
+class WholeFiles:
+    files: Sequence[File]
+    config: FileSource
+    window: Window
+
+    def rows(self) -> Iterator[Row]:
+        records = read_records(self.files, self.config)
+        sample = _sample(records)
+        profile = _profile(sample, self.config, self.files)
+        rows = RowAssembler(profile.config, profile.config.score).rows(itertools.chain(sample, records))
+        if profile.has_conversations:
+            rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), self.config))
+        return base.within(rows, self.window, self.files[0].where)
+
+
+class _Segment(NamedTuple):
+    file: File
+    offset: int
+    first_line: int
+    lines: int
+
+
+@dataclass(frozen=True)
+class JsonLinesPartition:
+    """Some blocks of JSON Lines. The blocks on either side are read too, for the sake of previous turns."""
+
+    blocks: Sequence[Sequence[_Segment]]
+    own: slice
+    config: FileSource
+    window: Window
+    profile: LogProfile
+
+    def _block(self, segments: Iterable[_Segment]) -> Iterator[Row]:
+        records = (
+            record
+            for each in segments
+            for record in file_formats.line_records(_lines(each), each.file.where, each.first_line)
+        )
+        return RowAssembler(self.profile.config, self.config.score).rows(records)
+
+    def rows(self) -> Iterator[Row]:
+        blocks: Iterable[Iterable[Row]] = map(self._block, self.blocks[self.own])
+        if self.profile.has_conversations:
+            every = turns.linked((list(self._block(block)) for block in self.blocks), self.config)
+            blocks = itertools.islice(every, self.own.start, self.own.stop)
+        return base.within(itertools.chain.from_iterable(blocks), self.window, self.blocks[0][0].file.where)
+
+
+def _raw_lines(path: Path, offset: int) -> Iterator[tuple[bytes | None, int]]:
+    """Yield each line and its length. An overlong one is None."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        while line := file.readline(limits.ROW_BYTES):
+            size = len(line)
+            if size < limits.ROW_BYTES:
+                yield line, size
+                continue
+            while line and not line.endswith(b"\n"):
+                size += len(line := file.readline(limits.MB))
+            yield None, size
+
+
+def _lines(segment: _Segment) -> Iterator[str | BadRow]:
+    assert segment.file.path is not None
+    for line, _ in itertools.islice(_raw_lines(segment.file.path, segment.offset), segment.lines):
+        yield (
+            BadRow(streams.TOO_LONG)
+            if line is None
+            else streams.decoded_or_bad(line.decode("utf-8", "surrogateescape"))
+        )
+
+
+def _blocks(files: Sequence[File]) -> list[list[_Segment]]:
+    blocks: list[list[_Segment]] = [[]]
+    rows = size = 0
+    for file in files:
+        assert file.path is not None
+        start, first, offset, number = 0, 1, 0, 0
+        for number, (_, length) in enumerate(_raw_lines(file.path, 0), 1):
+            rows, size, offset = rows + 1, size + length, offset + length
+            if rows == turns.BLOCK_ROWS or size > turns.BLOCK_BYTES:
+                blocks[-1].append(_Segment(file, start, first, number - first + 1))
+                blocks.append([])
+                start, first, rows, size = offset, number + 1, 0, 0
+        if number >= first:
+            blocks[-1].append(_Segment(file, start, first, number - first + 1))
+    return [block for block in blocks if block]
+
+
+class _Access(Enum):
+    """How a file can be read."""
+
+    ONCE = auto()  # a pipe
+    FROM_START = auto()
+    FROM_ANY_LINE = auto()
+    BY_SQL = auto()
+
+
+def _access(file: File, config: FileSource) -> _Access:
+    if file.path is None or not file.path.is_file():
+        return _Access.ONCE
+    with streams.open_stream(file.path, file.where) as stream:
+        kind = file_formats.recognise(stream, config)
+        if stream.path is None:
+            return _Access.FROM_START
+        if kind == "sqlite":
+            return _Access.BY_SQL
+        splits = kind == "lines" and stream.encoding(config.encoding).startswith("utf-8") and b"\n" in stream.head
+        return _Access.FROM_ANY_LINE if splits else _Access.FROM_START
+
+
+def open_files(config: FileSource, folder: Path, where: str, window: Window) -> base.ReadPlan:
+    files = find_files(config.path, folder, where)
+    kinds = {file: _access(file, config) for file in files}
+    if _Access.ONCE in kinds.values():
+        return base.ReadPlan([WholeFiles(files, config, window)], portable=False)
+    databases = [_open_sqlite(file, config, window) for file in files if kinds[file] is _Access.BY_SQL]
+    files = [file for file in files if kinds[file] is not _Access.BY_SQL]
+    plans = [*databases, *([_open_texts(files, {kinds[file] for file in files}, config, window)] if files else [])]
+    sizes = [plan.size for plan in plans]
+    return base.ReadPlan(
+        [part for each in plans for part in each.partitions], None if None in sizes else sum(filter(None, sizes))
+    )
+
+
+def _groups(files: Sequence[File]) -> Iterator[list[File]]:
+    """Put small files together, since each partition costs as much to start as thousands of rows do to read."""
+    group: list[File] = []
+    size = 0
+    for file in files:
+        group.append(file)
+        if (size := size + (file.path.stat().st_size if file.path else 0)) >= _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    yield from [group] if group else []
+
+
+def _open_texts(files: Sequence[File], kinds: set[_Access], config: FileSource, window: Window) -> base.ReadPlan:
+    if sum(file.path.stat().st_size for file in files if file.path) < limits.MB:
+        return base.ReadPlan([WholeFiles(files, config, window)])
+    with closing(read_records(files, config)) as records:  # type: ignore[type-var]
+        profile = _profile(_sample(records), config, files)
+    config = config.model_copy(update={"dates": profile.config.dates})
+    if profile.joins_records or (kinds != {_Access.FROM_ANY_LINE} and profile.has_conversations):
+        return base.ReadPlan([WholeFiles(files, config, window)])
+    if kinds != {_Access.FROM_ANY_LINE}:
+        return base.ReadPlan([WholeFiles(group, config, window) for group in _groups(files)])
+    blocks = _blocks(files)
+    pieces = [
+        JsonLinesPartition(
+            blocks[max(0, start - 1) : start + _BLOCKS_IN_A_PARTITION + 1],
+            slice(min(start, 1), min(start, 1) + _BLOCKS_IN_A_PARTITION),
+            config,
+            window,
+            profile,
+        )
+        for start in range(0, len(blocks), _BLOCKS_IN_A_PARTITION)
+    ]
+    return base.ReadPlan(pieces, sum(segment.lines for block in blocks for segment in block))
+
+
+def _open_sqlite(file: File, config: FileSource, window: Window) -> base.ReadPlan:
+    import sqlalchemy as sa
+
+    from tracegold_miner.sources.sql import connect, log_tables, open_database, table_names
+
+    url = sa.URL.create("sqlite", database=str((file.path or Path()).resolve()))
+    with connect(url, file.where) as connection:
+        every = table_names(connection)
+        tables = [config.table] if config.table else log_tables(connection) if len(every) > 1 else every
+    if len(tables) != 1:
+        raise InputError(
+            f"{file.where}: say which table to read, with `table:` or "
+            f"--table: {', '.join(tables or every) or 'it has none'}."
+        )
+    as_sql = SqlSource(
+        url=url.render_as_string(),
+        table=tables[0],
+        score=config.score,
+        fields=config.fields,
+        conversation=config.conversation,
+        dates=config.dates,
+    )
+    return open_database(as_sql, base.Log(file.where, as_sql, Path(), file.where), window)

@@ -1,1 +1,0 @@
-"""TurnBuilder cells, rows and message lists into interactions, wherever they were stored."""

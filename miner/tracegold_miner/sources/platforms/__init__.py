@@ -1,1 +1,0 @@
-"""Reads traces from Langfuse and Logfire."""

@@ -1,0 +1,176 @@
+"""Sessions as agents and frameworks store them, put into words that the message reader knows."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from tracegold.agent.messages import text_of
+from tracegold.util.validation import as_list
+from tracegold.util.values import first, value_at
+from tracegold_miner.sources.dialect import Dialect, Entry, Fields, Session, fields_of
+from tracegold_miner.sources.spans import as_mapping, as_mappings
+
+_RASA_HOUSEKEEPING = re.compile(
+    r"utter_.*|action_(listen|session_start|restart|back|extract_slots|deactivate_(loop|form)|unlikely_intent|send_text"
+    r"|run_slot_rejections|correct_flow_slot|clean_stack|cancel_flow|clarify_flows|reset_routing|revert_fallback_events)"
+)
+_CODEX_LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_CODEX_CONTEXT = re.compile(
+    r"\s*(<(\w+[_ ][\w ]+|skill)>.*</\2>|</?image[^>]*>|# AGENTS\.md instructions.*)\s*", re.DOTALL
+)
+_CODEX_REQUEST = "## My request for Codex:"
+_OPENCLAW_CONTEXT = re.compile(
+    r"^[^\n]{1,80}\(untrusted[^\n]*\):\n```json\n.*?\n```\s*|^\[(?:message_id|media attached)[^\]]*\]$"
+    r"|^\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d[^\]]*\] ",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+def _said(role: str, content: Any, **more: Any) -> dict[str, Any]:
+    return {"role": role, "content": content, **more}
+
+
+def _read_atif(row: Fields) -> Session | None:
+    if not str(row["schemaversion"]).upper().startswith("ATIF"):
+        return None
+    entries = []
+    for step in as_mappings(row["steps"]):
+        if step.get("source") != "system" and not step.get("is_copied_context"):
+            said = _said(str(step.get("source")), step.get("message"), tool_calls=step.get("tool_calls"))
+            results = as_mappings(as_mapping(step.get("observation")).get("results"))
+            answers = [_said("tool", each.get("content") or "", call_id=each.get("source_call_id")) for each in results]
+            entries.append(Entry([said, *answers], step.get("timestamp")))
+    return Session(entries, first(row, "sessionid", "trajectoryid"), is_whole=True)
+
+
+def _rasa_event(event: dict[str, Any]) -> Entry:
+    kind, name, time = (
+        event.get("event"),
+        str(event.get("name") or event.get("action_text") or ""),
+        event.get("timestamp"),
+    )
+    if kind == "user":
+        intent = as_mapping(as_mapping(event.get("parse_data")).get("intent"))
+        chosen = intent.get("name")
+        about = {
+            "route": frozenset(str(chosen).split("+")),
+            "prediction": chosen,
+            "confidence": intent.get("confidence"),
+        }
+        return Entry([_said("user", event.get("text"))], time, about=about if chosen else {})
+    if kind == "action" and event.get("name") and not _RASA_HOUSEKEEPING.fullmatch(name):
+        return Entry([_said("assistant", None, tool_calls=[{"name": name}])], time)
+    return Entry([_said("assistant", event.get("text"))] if kind == "bot" else [], time)
+
+
+def _read_rasa(row: Fields) -> Session | None:
+    """A tracker; one event, as a broker sends it; or a row of the SQL tracker store."""
+    one = as_mapping(row["data"]) if "typename" in row else row | {"parse_data": row.get("parsedata")}
+    events = as_mappings(row.get("events")) if "events" in row else [one]
+    is_rasa = all(isinstance(each.get("event"), str) for each in events)
+    return Session(list(map(_rasa_event, events)), row["senderid"], is_whole="events" in row) if is_rasa else None
+
+
+def _gemini_message(message: dict[str, Any]) -> Entry:
+    """Calls are read from `toolCalls` alone, though the parts may repeat them."""
+    role, calls = (
+        {"user": "user", "gemini": "assistant"}.get(str(message.get("type"))),
+        as_mappings(message.get("toolCalls")),
+    )
+    parts = as_list(message.get("displayContent") or message.get("content"))
+    words = text_of([each for each in parts if not (isinstance(each, dict) and each.get("thought"))])
+    said = [_said(role, words, tool_calls=calls)] if role and (words or calls) else []
+    for call in calls:
+        part = next(iter(as_mappings(as_list(call.get("result")))), {})
+        result = value_at(part, ("functionResponse", "response"), call.get("result") or "")
+        outcome = {"error": "failed", "cancelled": "denied"}.get(str(call.get("status")))
+        said.append(_said("tool", result, call_id=call.get("id"), name=call.get("name"), outcome=outcome))
+    return Entry(said, message.get("timestamp"), message.get("id"))
+
+
+def _read_gemini(row: Fields) -> Session:
+    """A whole session; or a line of one, where a message is written again each time that it changes."""
+    if "projecthash" in row:
+        entries = list(map(_gemini_message, as_mappings(row.get("messages"))))
+        return Session(entries, row.get("sessionid"), is_whole=bool(entries), is_header=not entries)
+    messages = as_mappings(as_mapping(row.get("set")).get("messages"))
+    one = row | {"toolCalls": row.get("toolcalls"), "displayContent": row.get("displaycontent")}
+    return Session(list(map(_gemini_message, messages or [one])))
+
+
+def _read_codex(row: Fields) -> Session:
+    """The items that the model saw are read. The events beside them say the same again."""
+    if "payload" not in row:  # the first releases wrote a header, and then bare items
+        return Session(id=row.get("id"), is_header=True) if "instructions" in row else Session(_codex_item(row, None))
+    payload = as_mapping(row["payload"])
+    if row.get("type") == "session_meta":
+        return Session(id=payload.get("id"), is_header=True)
+    is_item = row.get("type") == "response_item"
+    return Session(_codex_item(fields_of(payload), row.get("timestamp")) if is_item else ())
+
+
+def _codex_item(item: Fields, time: Any) -> list[Entry]:
+    if item.get("role") != "user":
+        return [Entry([item | {"call_id": item.get("callid")}], time)] if item.get("type") != "reasoning" else []
+    typed = [text for part in as_list(item.get("content")) if not _CODEX_CONTEXT.fullmatch(text := text_of(part))]
+    return [Entry([_said("user", text_of(typed).rpartition(_CODEX_REQUEST)[2].strip())], time)] if typed else []
+
+
+def _codex_if_known(row: Fields) -> Session | None:
+    is_header = row.keys() <= {"id", "timestamp", "instructions", "git"}
+    return _read_codex(row) if is_header or row.get("type") in _CODEX_LINES else None
+
+
+def _read_openclaw(row: Fields) -> Session:
+    if row.get("type") == "session":
+        return Session(id=row.get("id"), is_header=True)
+    message = as_mapping(row.get("message"))
+    if message.get("role") == "user":
+        message = _said("user", _OPENCLAW_CONTEXT.sub("", text_of(message.get("content"))).strip())
+    # A reply that was sent to a chat is written a second time, as from this model.
+    is_said = row.get("type") == "message" and message.get("model") != "delivery-mirror"
+    return Session([Entry([message], row.get("timestamp"))] if is_said else ())
+
+
+def _openclaw_if_known(row: Fields) -> Session | None:
+    is_known = row["type"] == "session" or (row["type"] == "message" and "role" in as_mapping(row.get("message")))
+    return _read_openclaw(row) if is_known else None
+
+
+def _sources(message: str, tools: str, conversation: str, **more: str) -> dict[str, str]:
+    return {"message": message, "tools": tools, "conversation": conversation, **more}
+
+
+ATIF = Dialect(
+    "ATIF trajectories",
+    [{"schemaversion", "steps"}],
+    _read_atif,
+    _sources("steps[].message", "steps[].tool_calls", "session_id"),
+)
+RASA = Dialect(
+    "Rasa events",
+    [{"senderid", "events"}, {"senderid", "event", "timestamp"}, {"senderid", "typename", "data"}],
+    _read_rasa,
+    _sources("`user` events", "`action` events", "sender_id", response="`bot` events", route="parse_data.intent"),
+)
+GEMINI_CLI = Dialect(
+    "Gemini CLI sessions",
+    [{"sessionid", "projecthash"}],
+    _read_gemini,
+    _sources("messages[].content", "messages[].toolCalls", "sessionId"),
+)
+CODEX = Dialect(
+    "Codex sessions",
+    [{"type", "payload", "timestamp"}, {"id", "timestamp", "instructions"}],
+    _codex_if_known,
+    _sources("payload.content", "payload.name", "payload.id"),
+    after_header=_read_codex,
+)
+OPENCLAW = Dialect(
+    "OpenClaw sessions",
+    [{"type", "id", "cwd", "timestamp"}, {"type", "id", "parentid", "message"}],
+    _openclaw_if_known,
+    _sources("message.content", "message.content[].name", "the header's id"),
+    after_header=_read_openclaw,
+)

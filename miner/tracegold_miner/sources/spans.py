@@ -1,0 +1,240 @@
+"""A span of any tracing platform, and what each instrumentation calls its attributes."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+from tracegold.services.platforms import is_experiment
+from tracegold.util.values import decoded, first, value_at
+from tracegold_miner.sources.columns import key_of
+from tracegold_miner.sources.interaction_rows import identifier
+from tracegold_miner.sources.unread import Sign
+
+SpanKind = Literal["model", "tool", "other", "score", "aside"]
+KINDS: dict[str, SpanKind] = {
+    **dict.fromkeys(("embedding", "embeddings"), "aside"),
+    **dict.fromkeys(("generation", "llm", "chat", "text_completion", "generate_content"), "model"),
+    **dict.fromkeys(("tool", "execute_tool"), "tool"),
+}
+"""What the platforms and instrumentations call each kind of span, in lower case."""
+_WAIT = re.compile(r"\b(GraphInterrupt|NodeInterrupt|ApprovalRequired|CallDeferred)\b|^[(\[]+Interrupt\(")
+
+
+@dataclass(slots=True)
+class TraceSpan:
+    trace: str
+    id: str
+    kind: SpanKind = "other"
+    """An aside, such as an HTTP request or an embedding, is no sign that anything was said to an agent."""
+    parent: str | None = None
+    name: str = ""
+    time: datetime | None = None
+    input: Any = None
+    output: Any = None
+    call_id: str | None = None
+    failed: bool = False
+    conversation: str | None = None
+    user: str | None = None
+    is_trace: bool = False
+    """The record of the trace itself, which stands above all of its spans."""
+    is_experiment: bool = False
+    """Part of an experiment, and so no production traffic."""
+    waits: bool = False
+    """It ended to wait for a person's approval."""
+    is_cut: bool = False
+    """The exporter dropped some of its attributes."""
+    phase: str | None = None
+    """Where one call is logged as several spans, which this is: `start`, `success`, `error` and so on."""
+    mentions: str | None = None
+    """A tool that a span of another kind names."""
+    format: str = ""
+    sources: dict[str, str] = field(default_factory=dict)
+    """The key that each of its parts came from."""
+    record: Mapping[str, Any] | None = None
+    """All that the log says of it, while that is still to be looked over."""
+    signs: Sequence[Sign] = ()
+
+
+def ends_in_a_wait(*errors: Any) -> bool:
+    """Return whether an error is only how LangGraph or pydantic-ai stops to ask for approval."""
+    return any(_WAIT.search(str(each)[:200]) for each in errors if each)
+
+
+def as_mapping(value: Any) -> dict[str, Any]:
+    """Return the mapping that a value is, or holds as JSON; else an empty one."""
+    value = decoded(value)
+    return value if isinstance(value, dict) else {}
+
+
+def as_mappings(value: Any) -> list[dict[str, Any]]:
+    """Return the mappings in a list, any part of which may be JSON text."""
+    value = decoded(value)
+    return [each for item in value if isinstance(each := decoded(item), dict)] if isinstance(value, list) else []
+
+
+Part = Literal["prefix", "kind", "input", "output", "tool", "call_id", "conversation", "user"]
+
+CONVENTIONS: dict[str, dict[Part, tuple[str, ...]]] = {
+    "OpenTelemetry": {
+        "input": ("gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.input.messages"),
+        "output": ("gen_ai.tool.call.result", "tool_response", "gen_ai.output.messages"),
+        "tool": ("gen_ai.tool.name",),
+        "call_id": ("gen_ai.tool.call.id",),
+        "conversation": ("session.id",),
+        "user": ("user.id",),
+    },
+    "OpenInference": {
+        "prefix": ("llm.", "openinference."),
+        "kind": ("openinference.span.kind",),
+        "input": ("llm.input_messages", "gen_ai.prompt", "input.value"),
+        "output": ("llm.output_messages", "gen_ai.completion", "output.value"),
+        "tool": ("tool.name",),
+        "call_id": ("tool.id", "tool_call.id"),
+    },
+    "OpenLLMetry": {
+        "prefix": ("traceloop.",),
+        "kind": ("traceloop.span.kind",),
+        "input": ("traceloop.entity.input",),
+        "output": ("traceloop.entity.output",),
+    },
+    "LangSmith": {"prefix": ("langsmith.",), "kind": ("langsmith.span.kind",)},
+    "Langfuse": {
+        "prefix": ("langfuse.",),
+        "kind": ("langfuse.observation.type",),
+        "input": ("langfuse.observation.input", "langfuse.trace.input"),
+        "output": ("langfuse.observation.output",),
+        "conversation": ("langfuse.session.id",),
+        "user": ("langfuse.user.id",),
+    },
+    "Logfire": {"input": ("request_data",), "output": ("final_result", "response_data")},
+    "Vercel AI": {
+        "prefix": ("ai.",),
+        "input": ("ai.toolCall.args", "ai.prompt.messages", "ai.prompt"),
+        "output": ("ai.toolCall.result", "ai.response.toolCalls", "ai.response.text"),
+        "tool": ("ai.toolCall.name",),
+        "call_id": ("ai.toolCall.id",),
+    },
+    "general attributes, which the ones above refine": {
+        "prefix": ("gen_ai.",),
+        "kind": ("gen_ai.operation.name",),
+        "conversation": ("gen_ai.conversation.id", "traceloop.association.properties.session_id"),
+        "user": ("enduser.id",),
+    },
+}
+"""The attributes that hold each part of a span. The first one present wins. A `prefix` marks a span as an agent's."""
+
+_KEYS = {part: tuple(key for each in CONVENTIONS.values() for key in each.get(part, ())) for part in get_args(Part)}
+_ALL_KEYS = [key for part, keys in _KEYS.items() if part != "prefix" for key in keys]
+_INDEXED = re.compile(r"(llm\.(?:in|out)put_messages|gen_ai\.(?:prompt|completion))\.(\d+\..+)")
+_TOOL_EVENT = re.compile(r"tool\.(?:.+\.)?([^.]+)\.(start|success|error|retry|finish)")
+"""The `target` of a span in BeeAI's earlier instrumentation, which makes one for each event of a call."""
+_LAST_RESORTS = {"input": (".tool_call_args", ".llm_request"), "output": (".tool_response", ".llm_response")}
+CONTENT_KEYS = (*_KEYS["input"], *_KEYS["output"])
+LISTED = "messages listed one attribute at a time"
+
+
+def read_attributes(value: Any) -> dict[str, Any]:
+    """Return attributes by their dotted names, from a mapping that may be nested, or from a list of keys and values."""
+    if pairs := as_mappings(value):
+        return {str(pair.get("key")): _typed(pair.get("value")) for pair in pairs}
+    flat = dict(as_mapping(value))
+    for key in (key for key in _ALL_KEYS if key not in flat and key.partition(".")[0] in flat):
+        flat |= {key: found} if (found := value_at(flat, tuple(key.split(".")))) is not None else {}
+    return flat
+
+
+def _typed(value: Any) -> Any:
+    """OTLP wraps each value in a mapping whose one key is its type."""
+    if not isinstance(value, dict) or not value:
+        return None if value == {} else value
+    kind, inner = next(iter(value.items()))
+    if key_of(kind) == "arrayvalue":
+        return [_typed(item) for item in as_mappings(as_mapping(inner).get("values"))]
+    return read_attributes(as_mapping(inner).get("values")) if key_of(kind) == "kvlistvalue" else inner
+
+
+def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpan:
+    """Return the span, with whatever it lacks filled in from its attributes."""
+    span.is_cut |= str(attributes.get("otel.dropped_attributes_count") or 0) != "0"
+    listed = _unflattened(attributes)
+    known = {**attributes, **listed}
+    kind = str(first(known, *_KEYS["kind"]) or "").lower()
+    for side in ("input", "output"):
+        is_whole = KINDS.get(kind, span.kind) == "model" and not span.is_cut  # a chain's span lists only the first few
+        if not is_whole and f"{side}.value" in known:
+            known.pop(f"llm.{side}_messages", None)
+        if getattr(span, side) is None and (found := _content(known, side)):
+            setattr(span, side, found[1])
+            span.sources[side] = LISTED if span.is_cut and found[0] in listed else found[0]
+    _set_kind(span, kind, known)
+    span.call_id = span.call_id or identifier(first(known, *_KEYS["call_id"]))
+    for part in ("conversation", "user"):
+        for key in _KEYS[part]:
+            if getattr(span, part) is None and (identity := identifier(known.get(key))):
+                setattr(span, part, identity)
+                span.sources[part] = key
+    environments = (known.get("langfuse.environment"), known.get("deployment.environment.name"))
+    span.is_experiment |= (
+        kind == "experiment" or "langfuse.experiment.id" in known or any(map(is_experiment, environments))
+    )
+    span.failed |= known.get("otel.status_code") == "ERROR" or known.get("error") in (True, "true")
+    errors = (known.get(key) for key in ("exception.type", "error.type", "otel.status_description", "error"))
+    span.waits |= ends_in_a_wait(*errors)
+    return span
+
+
+def _content(known: Mapping[str, Any], side: str) -> tuple[str, Any] | None:
+    """Return the key that holds a span's input or output, with its value."""
+    events = as_mappings(known.get("events"))  # an older `gen_ai` form: each message is an event
+    said = [each for each in events if (each.get("event.name") == "gen_ai.choice") == (side == "output")]
+    found = itertools.chain(
+        ((key, known.get(key)) for key in _KEYS[side]),
+        [("events", said)],
+        (pair for pair in known.items() if pair[0].endswith(_LAST_RESORTS[side]) and pair[1] != "{}"),
+    )
+    return next((pair for pair in found if pair[1]), None)
+
+
+def _set_kind(span: TraceSpan, kind: str, known: Mapping[str, Any]) -> None:
+    tool = first(known, *_KEYS["tool"])
+    if tool and (kind == "agent" or KINDS.get(kind) == "model") and span.kind != "tool":
+        span.mentions, tool = str(tool), None
+    if tool or KINDS.get(kind) == "tool":
+        span.kind, span.name = "tool", str(tool or known.get("traceloop.entity.name") or span.name)
+        if not tool and (event := _TOOL_EVENT.fullmatch(str(known.get("target")))):
+            span.name, span.phase, span.input = event[1], event[2], span.input or known.get("tool.parameters")
+    elif span.kind == "other":
+        if kind in KINDS or (not kind and "gen_ai.request.model" in known):
+            span.kind = KINDS.get(kind, "model")
+        elif known and span.input is None and not any(key.startswith(_KEYS["prefix"]) for key in known):
+            span.kind = "aside"
+
+
+def _unflattened(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return attributes such as `gen_ai.prompt.0.role` as the lists of messages that they spell."""
+    trees: dict[str, Any] = {}
+    for key, value in attributes.items():
+        if found := _INDEXED.fullmatch(key):
+            *path, last = (
+                found[1],
+                *(step for step in found[2].split(".")[:20] if step not in ("message", "message_content")),
+            )
+            node = trees
+            for step in path:
+                node = node.setdefault(step, {}) if isinstance(node, dict) else node
+            if isinstance(node, dict):
+                node[last] = value
+    return {key: _lists(tree) for key, tree in trees.items()}
+
+
+def _lists(node: Any) -> Any:
+    if not isinstance(node, dict):
+        return node
+    if all(key.isdecimal() for key in node):
+        return [_lists(node[key]) for key in sorted(node, key=int)]
+    return {key: _lists(value) for key, value in node.items()}

@@ -1,1 +1,0 @@
-"""Reads a log from a table or a query in a SQL database."""

@@ -1,0 +1,230 @@
+"""The dialects of traces: how each platform's records are recognised, and where they keep the parts of a span."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tracegold.util.values import first
+from tracegold_miner.sources import sessions
+from tracegold_miner.sources.cells import structured
+from tracegold_miner.sources.columns import key_of
+from tracegold_miner.sources.dialect import (
+    Dialect,
+    Fields,
+    Session,
+    SpanMapping,
+    fields_of,
+    find,
+)
+from tracegold_miner.sources.interaction_rows import identifier, present
+from tracegold_miner.sources.spans import (
+    TraceSpan,
+    as_mapping,
+    as_mappings,
+    read_attributes,
+)
+from tracegold_miner.sources.times import time_or_none
+
+_TYPES = frozenset("SPAN GENERATION EVENT AGENT TOOL CHAIN RETRIEVER EVALUATOR EMBEDDING GUARDRAIL".split())
+_LANGFUSE_SPAN = SpanMapping()
+
+
+def _read_trace(row: Fields) -> list[TraceSpan] | None:
+    if present(row.get("traceid")) and "observations" not in row:  # an observation, with a trace's keys
+        return None
+    trace = fields_of(as_mapping(row.get("trace"))) or row
+    observations = list(map(fields_of, as_mappings(row.get("observations")) or as_mappings(trace.get("observations"))))
+    identity = trace.get("id") or next((each.get("traceid") for each in observations), None)
+    if identity is None or not (observations or "input" in trace):
+        return None
+    root = _LANGFUSE_SPAN.span(trace | {"traceid": identity, "spanid": f"trace {identity}"})
+    root.is_trace = True
+    children = [_LANGFUSE_SPAN.span(each | {"traceid": identity}) for each in observations]
+    return [root, *children, *(_score(fields_of(each), identity) for each in as_mappings(trace.get("scores")))]
+
+
+def _read_observation(row: Fields) -> list[TraceSpan] | None:
+    return _LANGFUSE_SPAN.read(row) if str(row["type"]).upper() in _TYPES else None
+
+
+def _read_score(row: Fields) -> list[TraceSpan] | None:
+    return [_score(row, row["traceid"])] if present(row["traceid"]) else None
+
+
+def _score(row: Fields, trace: Any) -> TraceSpan:
+    category = row.get("stringvalue") if row.get("datatype") == "CATEGORICAL" else None
+    return TraceSpan(
+        str(identifier(trace)),
+        f"score {row.get('id')}",
+        "score",
+        name=str(row.get("name")),
+        time=time_or_none(row.get("timestamp")),
+        output=category or row.get("value"),
+    )
+
+
+TRACE = Dialect(
+    "Langfuse traces",
+    [{"observations"}, *({"id", "timestamp", "input", key} for key in ("bookmarked", "projectid", "htmlpath"))],
+    _read_trace,
+)
+OBSERVATION = Dialect("Langfuse observations", [{"traceid", "type", "starttime"}], _read_observation)
+SCORE = Dialect("Langfuse scores", [{"traceid", "value", "datatype"}], _read_score)
+
+
+_RUN = SpanMapping(
+    trace=("traceid", "parentrunid", "id"),
+    id=("id",),
+    parent=("parentrunid",),
+    kind=("runtype",),
+    input=("inputs",),
+    output=("outputs",),
+    # A run's own `session_id` is its project's.
+    conversation=tuple(
+        f"{where}.{key}"
+        for where in ("extra.metadata", "metadata")
+        for key in ("thread_id", "session_id", "conversation_id")
+    ),
+    user=("extra.metadata.user_id", "metadata.user_id"),
+    attributes=(),
+    events=(),
+    error=("error",),
+)
+
+
+def _read(row: Fields) -> list[TraceSpan] | None:
+    if not present(find(row, _RUN.trace)):
+        return None
+    span = _RUN.span(row)
+    span.failed, span.is_experiment = bool(present(row.get("error"))), bool(present(row.get("referenceexampleid")))
+    if span.kind == "tool":
+        _unwrap(span)
+    children = (
+        fields_of(each) | {"traceid": span.trace, "parentrunid": span.id} for each in as_mappings(row.get("childruns"))
+    )
+    scores = [
+        TraceSpan(span.trace, f"score {name}", "score", name=name, output=as_mapping(stats).get("avg"))
+        for name, stats in as_mapping(row.get("feedbackstats")).items()
+    ]
+    return [span, *scores, *(each for child in children for each in _read(child) or ())]
+
+
+def _unwrap(span: TraceSpan) -> None:
+    """LangChain logs a tool's arguments under `input`, and its result under `output`, often as a message."""
+    given, returned = as_mapping(span.input), as_mapping(span.output)
+    if given.keys() == {"input"} and isinstance(arguments := structured(given["input"]), dict):
+        span.input = arguments
+    span.output = returned["output"] if returned.keys() == {"output"} else span.output
+    message = as_mapping(as_mapping(span.output).get("kwargs") or span.output)
+    if "tool_call_id" in message:
+        span.call_id, span.output = identifier(message["tool_call_id"]), first(message, "content")
+        span.failed |= message.get("status") == "error"
+
+
+RUN = Dialect("LangSmith runs", [{"runtype", "inputs", "id"}], _read)
+
+
+_OTEL_SPAN = SpanMapping()
+_TAGGED_SPAN = SpanMapping(
+    parent=("references.0.spanID", "parentspanid", "parentid"), attributes=("tags",), events=("logs",)
+)
+_ZIPKIN_KEYS = set("traceid id parentid name kind timestamp duration localendpoint remoteendpoint".split()) | {
+    "annotations",
+    "tags",
+    "debug",
+    "shared",
+}
+_TRAFFIC = {"": ""}
+"""A span with no attributes at all is other traffic, which only a span that has some is taken for."""
+
+
+def _read_otlp(row: Fields) -> list[TraceSpan] | None:
+    resources = first(row, "resourcespans", "batches")
+    spans = []
+    for resource in as_mappings(resources):
+        shared = _TRAFFIC | read_attributes(as_mapping(resource.get("resource")).get("attributes"))
+        for scope in as_mappings(first(resource, "scopeSpans", "scope_spans", "instrumentationLibrarySpans")):
+            spans += [_OTEL_SPAN.span(fields_of(span), shared) for span in as_mappings(scope.get("spans"))]
+    return None if resources is None else spans
+
+
+def _read_jaeger(row: Fields) -> list[TraceSpan]:
+    shared = {
+        name: read_attributes(as_mapping(each).get("tags")) for name, each in as_mapping(row["processes"]).items()
+    }
+    spans = map(fields_of, as_mappings(row["spans"]))
+    return [_TAGGED_SPAN.span(row | span, _TRAFFIC | shared.get(str(span.get("processid")), {})) for span in spans]
+
+
+def _read_tagged(row: Fields) -> list[TraceSpan]:
+    return [_TAGGED_SPAN.span(row, _TRAFFIC)]
+
+
+def _read_zipkin(row: Fields) -> list[TraceSpan] | None:
+    return _read_tagged(row) if row.keys() <= _ZIPKIN_KEYS else None
+
+
+def _read_list(row: Fields) -> list[TraceSpan] | None:
+    """The spans may leave their trace's id, session and user to the record that holds them."""
+    shared = {key: row[key] for key in ("sessionid", "userid") if key in row} | {"traceid": first(row, "traceid", "id")}
+    spans = []
+    for span in map(fields_of, as_mappings(row["spans"])):
+        span = shared | span | {"traceid": find(span, _OTEL_SPAN.trace) or shared["traceid"]}
+        if not (span["traceid"] and find(span, _OTEL_SPAN.id)):
+            return None
+        spans.append((_TAGGED_SPAN if "operationname" in span else _OTEL_SPAN).span(span, _TRAFFIC))
+    if spans and row.get("input") is not None:
+        spans.append(_OTEL_SPAN.span(row | {"traceid": spans[0].trace, "spanid": f"trace {spans[0].trace}"}))
+        spans[-1].is_trace = True
+    return spans or None
+
+
+OTLP = Dialect("OTLP spans", [{"resourcespans"}, {"batches"}], _read_otlp)
+JAEGER = Dialect("Jaeger traces", [{"spans", "processes"}], _read_jaeger)
+JAEGER_SPAN = Dialect("Jaeger spans", [{"traceid", "spanid", "operationname", "tags"}], _read_tagged)
+ZIPKIN = Dialect(
+    "Zipkin spans", [{"traceid", "id", "localendpoint"}, {"traceid", "id", "name", "timestamp"}], _read_zipkin
+)
+SPAN_LIST = Dialect("lists of spans", [{"spans"}], _read_list)
+SPAN_TABLE = Dialect(
+    "OpenTelemetry spans",
+    [
+        {"context", "attributes", "starttime"},
+        {"contexttraceid", "contextspanid"},
+        {"traceid", "spanid", "attributes"},
+        {"traceid", "spanid", "type", "starttime"},
+    ],
+    _OTEL_SPAN.read,
+)
+
+
+DIALECTS = [
+    OTLP,
+    JAEGER,
+    JAEGER_SPAN,
+    ZIPKIN,
+    RUN,
+    TRACE,
+    SCORE,
+    SPAN_LIST,
+    SPAN_TABLE,
+    OBSERVATION,
+    sessions.ATIF,
+    sessions.RASA,
+    sessions.GEMINI_CLI,
+    sessions.CODEX,
+    sessions.OPENCLAW,
+]
+
+
+def dialects_for(names: Iterable[str]) -> list[Dialect]:
+    """Return the dialects that records with these keys may be in. For an ordinary log there are none."""
+    keys = {"attributes" if str(name).startswith("attributes.") else key_of(name) for name in names}
+    return [dialect for dialect in DIALECTS if any(signature <= keys for signature in dialect.signatures)]
+
+
+def read(record: Mapping[str, Any], dialects: Iterable[Dialect]) -> tuple[Dialect, list[TraceSpan] | Session] | None:
+    """Return the first dialect that reads a record, with what it read."""
+    row = fields_of(record)
+    return next(((dialect, found) for dialect in dialects if (found := dialect.read(row)) is not None), None)

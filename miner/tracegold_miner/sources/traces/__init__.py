@@ -1,1 +1,0 @@
-"""TurnBuilder the spans of a trace into an interaction."""

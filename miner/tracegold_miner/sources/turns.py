@@ -1,0 +1,290 @@
+"""Makes turns of stored conversations and of rows that hold a message each, and finds the turn before each."""
+
+from __future__ import annotations
+
+import itertools
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeVar
+
+from tracegold.agent.messages import Message, read_messages, role_named
+from tracegold.agent.trajectory import from_messages
+from tracegold.config import SourceConfig
+from tracegold_miner.rows import Interaction, Row, Unreadable
+from tracegold_miner.sources import cells
+from tracegold_miner.sources.columns import Cells, Layout, find_column
+from tracegold_miner.sources.times import EPOCH, time_or_none
+
+BLOCK_ROWS = 20_000
+BLOCK_BYTES = 32_000_000
+_REQUESTS_HELD = 1000
+
+
+def look_back(config: SourceConfig) -> timedelta:
+    """Return how far before a window its first rows' previous turns are looked for."""
+    return timedelta(seconds=config.conversation.gap) if config.conversation else timedelta(days=1)
+
+
+def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
+    """Return each user message with what follows it. Tool results that it carries close the turn before."""
+    turns: list[list[Message]] = []
+    for message in messages:
+        if message.role == "user":
+            if message.results and turns:
+                turns[-1].append(Message("tool", results=message.results))
+            turns.append([Message("user", message.text, time=message.time)])
+        elif turns:
+            turns[-1].append(message)
+    return turns
+
+
+def read_turn(turn: Sequence[Message]) -> Interaction:
+    """Return one user turn as an interaction. Raise BadRow if its message cannot be mined."""
+    run = from_messages(turn)
+    return Interaction(
+        cells.usable_message(turn[0].text), tools=tuple(run.steps), response=run.answer, lost_call=run.unknown
+    )
+
+
+def previous_turn(turn: Sequence[Message]) -> Interaction | None:
+    try:
+        return read_turn(turn).as_previous()
+    except cells.BadRow:
+        return None
+
+
+def last_turn(history: Sequence[Message], reply: Sequence[Message]) -> Interaction:
+    """Return the turn that one request is about. The reply may repeat the history. Raise BadRow."""
+    turns = split_turns(history)
+    if not turns:
+        raise cells.BadRow("the messages have no user turn")
+    repeated = split_turns(reply)
+    row = read_turn([turns[-1][0], *repeated[-1][1:]] if repeated else [*turns[-1], *reply])
+    row.previous = previous_turn(turns[-2]) if len(turns) > 1 else None
+    return row
+
+
+def each_turn(shell: Interaction, messages: Sequence[Message], place: str) -> Iterator[Row]:
+    """Yield one interaction for each user turn of a conversation. What was said of the whole goes to its last turn."""
+    turns = split_turns(messages)
+    if not turns:
+        yield Unreadable(shell.id, "the messages have no user turn", place, shell.time)
+    for number, turn in enumerate(turns, 1):
+        row = turn_within(shell, turn, f"{shell.id}#{number}", place, turns[number - 2] if number > 1 else None)
+        if isinstance(row, Interaction) and number < len(turns):
+            row.feedback = row.label = row.prediction = None
+        yield row
+
+
+def turn_within(
+    shell: Interaction, turn: Sequence[Message], identity: str, place: str, before: Sequence[Message] | None
+) -> Row:
+    try:
+        read = read_turn(turn)
+    except cells.BadRow as bad:
+        return Unreadable(identity, str(bad), place, shell.time)
+    return replace(
+        shell,
+        id=identity,
+        message=read.message,
+        time=time_or_none(turn[0].time) or shell.time,
+        tools=read.tools or shell.tools,
+        response=read.response,
+        lost_call=read.lost_call,
+        conversation=shell.conversation or shell.id,
+        previous=previous_turn(before) if before else None,
+        opens_conversation=before is None,
+    )
+
+
+class RequestMerger:
+    """A tool loop logs a request for each of its rounds. The last holds the whole turn, so the others are left out."""
+
+    def __init__(self) -> None:
+        self._held: OrderedDict[object, tuple[Row, Sequence[Message]]] = OrderedDict()
+
+    def add(self, row: Row, turn: Sequence[Message]) -> Iterator[Row]:
+        call = next((call.id for message in turn for call in message.calls), None)
+        key = (call, turn[0].text) if call else object()
+        if other := self._held.get(key):
+            shorter, longer = sorted([other, (row, turn)], key=lambda each: len(each[1]))
+            if len(shorter[1]) < len(longer[1]) and shorter[1][-1].calls:
+                row, turn = longer
+            else:
+                yield self._held.pop(key)[0]
+        self._held[key] = (row, turn)
+        yield from self.release(_REQUESTS_HELD)
+
+    def release(self, keeping: int = 0) -> Iterator[Row]:
+        while len(self._held) > keeping:
+            yield self._held.popitem(last=False)[1][0]
+
+
+def blocks_of(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    block: list[Row] = []
+    size = 0
+    for row in rows:
+        block.append(row)
+        if type(row) is Interaction:
+            size += len(row.message) + len(row.response or "") + 500 * len(row.tools)
+        if len(block) == BLOCK_ROWS or size > BLOCK_BYTES:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def linked(blocks: Iterable[list[Row]], config: SourceConfig) -> Iterator[list[Row]]:
+    """Yield the blocks, with each row's previous turn found in its own block or a neighbour, in any order."""
+    waiting = iter(blocks)
+    before, current = list[Row](), next(waiting, None)
+    while current is not None:
+        after = next(waiting, None)
+        _link(before, current, after or [], look_back(config) if config.conversation else None)
+        yield current
+        before, current = current, after
+
+
+def _link(before: list[Row], current: list[Row], after: list[Row], gap: timedelta | None) -> None:
+    threads: dict[str, list[tuple[Interaction, bool]]] = defaultdict(list)
+    for block in (before, current, after):
+        for row in block:
+            if type(row) is Interaction and (key := row.thread if gap else row.conversation) is not None:
+                threads[key].append((row, block is current))
+    for key, turns in threads.items():
+        turns.sort(key=lambda turn: turn[0].time or EPOCH)
+        last = opening = None
+        for row, is_current in turns:
+            if last is None or opening is None or (gap and row.time and last.time and row.time - last.time > gap):
+                last, opening = None, row
+            if is_current and row.previous is None and not row.opens_conversation:
+                row.previous, row.opens_conversation = last.as_previous() if last else None, last is None
+            if is_current and gap:
+                row.conversation = f"{key}@{(opening.time or EPOCH):%Y-%m-%dT%H:%M:%S}"
+            last = row
+
+
+Config = TypeVar("Config", bound=SourceConfig)
+_SPEAKERS = ("sender", "speaker", "author", "from", "sender_type", "author_type", "message_type", "type", "source")
+
+
+def with_speaker(config: Config, names: Sequence[str], sample: Sequence[Cells]) -> Config:
+    """Return the config, with `role` set if the sample shows a column that tells the agent's rows from the user's."""
+    layout = Layout(names, config, strict=False)
+    said = layout.columns.get("message")
+    if layout.role or said is None or not layout.may_hold_any_speaker:
+        return config
+    whole = (read_messages(cell) for row in sample if isinstance(cell := cells.structured(said.getter()(row)), dict))
+    found = [said] if any(len(each) == 1 and each[0].role == "assistant" for each in whole) else []
+    for column in filter(None, (find_column(names, name) for name in _SPEAKERS)):
+        roles = [role_named(column.getter()(row)) for row in sample]
+        # `agent` or `model` could be one of many kinds of row, so beside them there must be little else.
+        if "assistant" in roles and roles.count("assistant") >= roles.count(None) / 2:
+            found += [column] if "user" in roles or column.name.lower() in _SPEAKERS[:3] else []
+    role = ".".join((found[0].name, *found[0].path)) if found else None
+    return config.model_copy(update={"fields": config.fields.model_copy(update={"role": role})}) if role else config
+
+
+def messages_of(row: Mapping[str, Any], layout: Layout, is_declared: bool) -> list[Message]:
+    """Return a row as a chat message. In a column that is known to hold speakers, an unknown one is a person."""
+    values = list(row.values())
+    raw = {**{key.strip().lower().replace(" ", "_"): value for key, value in row.items()}, **row}
+    if layout.role and (said := layout.columns.get("message")):
+        cell, role = said.getter()(values), role_named(layout.role.getter()(values))
+        if isinstance(inner := cells.structured(cell), dict) and (whole := read_messages(inner)):
+            return whole
+        if role is None and not is_declared:
+            return []
+        tools = layout.columns.get("tools")
+        calls = [] if tools is None or role == "tool" else cells.read_list(tools.getter()(values))
+        named = [{"name": call} if isinstance(call, str) else call for call in calls]
+        raw |= {"role": role or "user", "content": cell, "tool_calls": named, "toolCalls": None}
+    return read_messages(raw)
+
+
+class _LoggedMessage(NamedTuple):
+    shell: Interaction
+    place: str
+    message: Message
+    is_carried: bool = False
+
+
+@dataclass
+class _OpenTurn:
+    shell: Interaction
+    place: str
+    messages: list[Message]
+    before: list[Message] | None
+
+    def close(self) -> Row:
+        return turn_within(self.shell, self.messages, self.shell.id, self.place, self.before)
+
+
+class TurnBuilder:
+    """Rows are put in order a block at a time. A turn is whole when its conversation's next user message comes."""
+
+    def __init__(self) -> None:
+        self._block: dict[str, list[_LoggedMessage]] = defaultdict(list)
+        self._held = 0
+        self._open: OrderedDict[str, _OpenTurn] = OrderedDict()
+
+    def add(self, shell: Interaction, place: str, messages: Sequence[Message], revises: bool = False) -> Iterator[Row]:
+        """With `revises`, the messages take the place of any that were added with the same id."""
+        key, new = shell.conversation or "", [_LoggedMessage(shell, place, message) for message in messages]
+        held = self._block[key]
+        old = [index for index, each in enumerate(held) if each.shell.id == shell.id] if revises else []
+        held[slice(old[0], old[-1] + 1) if old else slice(len(held), None)] = new
+        self._held += len(messages)
+        if self._held >= BLOCK_ROWS:
+            yield from self._read_block()
+
+    def finish(self) -> Iterator[Row]:
+        yield from self._read_block()
+        while self._open:
+            yield self._open.popitem(last=False)[1].close()
+
+    def _read_block(self) -> Iterator[Row]:
+        block, self._block, self._held = self._block, defaultdict(list), 0
+        for key, rows in (pair for pair in block.items() if pair[1]):
+            for _, together in itertools.groupby(_by_time(rows), lambda each: each.shell.time or object()):
+                for said in self._order_ties(key, list(together)):
+                    yield from self._take(key, said)
+        while len(self._open) > BLOCK_ROWS:
+            yield self._open.popitem(last=False)[1].close()
+
+    def _order_ties(self, key: str, together: list[_LoggedMessage]) -> list[_LoggedMessage]:
+        """Order messages that share a time. One transaction may stamp a whole turn, and random ids give no order."""
+        turn = self._open.get(key)
+        is_waiting = turn and not (turn.messages[-1].role == "assistant" and turn.messages[-1].text)
+        if is_waiting or sum(each.message.role == "user" for each in together) > 1:
+            return together
+        return sorted(together, key=lambda each: _place_in_turn(each.message))
+
+    def _take(self, key: str, said: _LoggedMessage) -> Iterator[Row]:
+        turn, message, shell = self._open.get(key), said.message, said.shell
+        is_later = bool(turn and shell.time and turn.shell.time and shell.time < turn.shell.time)
+        if message.role != "user" and (turn is None or is_later):
+            # In a log that runs newest first, its question is in the next block.
+            self._block[key] += [] if said.is_carried else [said._replace(is_carried=True)]
+        elif turn and not is_later and (message.role != "user" or message.results):
+            turn.messages.append(message if message.role != "user" else Message("tool", results=message.results))
+            turn.shell.feedback = turn.shell.feedback if shell.feedback is None else shell.feedback
+            turn.shell.reading = shell.reading if shell.reading and shell.reading.unused else turn.shell.reading
+        if message.role == "user":
+            if turn:
+                yield self._open.pop(key).close()
+            before = turn.messages if turn and not is_later else None
+            self._open[key] = _OpenTurn(shell, said.place, [replace(message, results=[], time=None)], before)
+
+
+def _by_time(rows: list[_LoggedMessage]) -> list[_LoggedMessage]:
+    first, last = rows[0].shell.time, rows[-1].shell.time
+    if not all(each.shell.time for each in rows):
+        return rows
+    return sorted(rows[::-1] if first and last and first > last else rows, key=lambda each: each.shell.time or EPOCH)
+
+
+def _place_in_turn(message: Message) -> int:
+    return 0 if message.role == "user" else 1 if message.calls else 2 if message.results else 3

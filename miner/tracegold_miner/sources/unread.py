@@ -1,0 +1,133 @@
+"""Finds what looks like a tool call or a second speaker in a record, so that a misreading is never silent."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tracegold.agent.messages import Message, read_messages, role_named
+from tracegold.util.values import first
+from tracegold_miner.rows import Interaction, Reading, Row, Unused
+from tracegold_miner.sources import cells
+from tracegold_miner.sources.columns import Layout, key_of
+
+_ALL_UP_TO, _THEN_ONE_IN, _DEPTH, _ITEMS = 200, 199, 8, 200
+_LISTS_CALLS = re.compile(
+    r"(tool|function|action|skill)s?(calls?|uses?|used|called|invo[ck]\w+|execut\w+|runs?)$"
+    r"|(called|used|invoked|executed)(tool|function)s?$|^toolname$"
+)
+_NAME_KEYS = ("tool", "toolname", "functionname", "function", "action", "name")
+_ARGUMENT_KEYS = {"arguments", "args", "toolinput", "toolargs", "actioninput", "params", "parameters"}
+_A_NAME = re.compile(r"(?!(?:auto|none|null|true|false|required|final_result|nan)$)[a-z_][\w.:/-]{0,80}", re.IGNORECASE)
+_CALL_IN_TEXT = re.compile(r"<tool_call>|<function_?call>|<function=|^Action: .+\n+Action Input:", re.MULTILINE)
+_SPEAKER_KEYS = ("role", "from", "speaker", "sender", "author", "source")
+_SPEAKER_COLUMN = re.compile("role|from|speaker|sender|author|actor|participant|direction|^who$")
+_THE_AGENT = re.compile(r"bot|assistant|agent|support|^ai$|^out(bound|going)?$", re.IGNORECASE)
+_SAYS_AGENT = {
+    **dict.fromkeys(("isbot", "isassistant", "isagent", "isai", "frombot", "fromme"), ("true", "1", "t", "yes")),
+    **dict.fromkeys(("isuser", "ishuman", "fromuser", "inbound", "incoming"), ("false", "0", "f", "no")),
+}
+
+
+class Sign(NamedTuple):
+    path: str
+    tool: str | None
+    """The tool that seems to be called there. None for a speaker."""
+
+
+def is_looked_at(number: int) -> bool:
+    """Looking costs more than reading, so only some records are."""
+    return number < _ALL_UP_TO or number % _THEN_ONE_IN == 0
+
+
+def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Sign]:
+    value = cells.structured(value)
+    if depth > _DEPTH:
+        return
+    if isinstance(value, list):
+        yield from _unknown_speakers(value[:_ITEMS], f"{path}[]")
+        for item in value[:_ITEMS]:
+            yield from signs_in(item, f"{path}[]", depth + 1)
+    elif isinstance(value, Mapping) and not cells.is_definition(value):
+        if name := _called(value):
+            yield Sign(path, name)
+            return
+        for key, item in value.items():
+            # A key may be a person's name or address.
+            step = str(key) if re.fullmatch(r"[A-Za-z_][\w.]{0,60}", str(key), re.ASCII) or not depth else "*"
+            inner = f"{path}.{step}" if path else step
+            yield from (Sign(inner, name) for name in _listed(item) if _LISTS_CALLS.search(key_of(key)))
+            yield from signs_in(item, inner, depth + 1)
+
+
+def _called(value: Mapping[str, Any]) -> str | None:
+    keyed = {key_of(key): item for key, item in value.items()}
+    name = first(keyed, *_NAME_KEYS)
+    is_called = keyed.keys() & _ARGUMENT_KEYS or keyed.keys() >= {"tool", "input"} or "tool" in str(keyed.get("type"))
+    return name if is_called and isinstance(name, str) and _A_NAME.fullmatch(name) else None
+
+
+def _listed(value: Any) -> list[str]:
+    try:
+        return [step.tool for step in cells.read_tools(value) if _A_NAME.fullmatch(step.tool)]
+    except (cells.BadRow, ValueError):
+        return []
+
+
+def _unknown_speakers(items: list[Any], path: str) -> Iterator[Sign]:
+    """Among chat messages, those whose speaker has a name that the reader does not know."""
+    worded = [each for each in items if isinstance(each, dict) and first(each, "content", "text", "value", "message")]
+    read = [read_messages(each) for each in worded]
+    roles = {message.role for each in read for message in each}
+    keys = _SPEAKER_KEYS if "assistant" in roles else (*_SPEAKER_KEYS, "type")
+    for item in (each for each, messages in zip(worded, read, strict=True) if "user" in roles and not messages):
+        yield from [Sign(f"{path}.{key}", None) for key in keys if isinstance(item.get(key), str)][:1]
+
+
+def _agents_row(record: Mapping[str, Any], layout: Layout) -> Iterator[Sign]:
+    """A row that was taken for a person's, though one of its columns says that the agent spoke."""
+    for key, value in record.items() if layout.may_hold_any_speaker and not layout.role else ():
+        word = str(first(value, "role", "type", "name") if isinstance(value, dict) else value)[:40]
+        is_named = _SPEAKER_COLUMN.search(key_of(key)) and (_THE_AGENT.search(word) or role_named(word) == "assistant")
+        if is_named or word.lower() in _SAYS_AGENT.get(key_of(key), ()):
+            yield Sign(str(key), None)
+
+
+def tools_in(messages: Iterable[Message]) -> set[str]:
+    return {each.name or "" for message in messages for each in (*message.calls, *message.results)}  # type: ignore[attr-defined]
+
+
+def unread(signs: Iterable[Sign], known: Collection[str], place: str) -> tuple[Unused, ...]:
+    """Return the outermost place of each kind of sign, leaving out the calls of `known` tools."""
+    found: dict[str, Unused] = {}
+    for sign in signs:
+        if sign.tool is None or sign.tool not in known:
+            what = "speaker" if sign.tool is None else "calls"
+            found.setdefault(what, Unused(what, sign.path, place))
+    return tuple(found.values())
+
+
+def in_record(
+    record: Mapping[str, Any], layout: Layout, known: set[str], place: str, is_one_row: bool = False
+) -> tuple[Unused, ...]:
+    """`known` are the tools that were read from it. Once the config names the tools' column, others are no concern."""
+    values = list(record.values())
+    for field in ("message", "response", "tools"):
+        if column := layout.columns.get(field):
+            cell = column.getter()(values)
+            known = known | tools_in(cells.messages_in(cell)) | set(_listed(cell) if field == "tools" else ())
+    signs = [*signs_in(record), *(_agents_row(record, layout) if is_one_row else ())]
+    return unread((each for each in signs if each.tool is None or not layout.names_tools), known, place)
+
+
+def noted(row: Row, unused: tuple[Unused, ...], place: str) -> Row:
+    """Return the row with what was passed over in its record. A call may also stand in the words of its answer."""
+    if type(row) is Interaction:
+        if not row.tools and _CALL_IN_TEXT.search(row.response or ""):
+            unused = (
+                *unused,
+                Unused("calls", dict((row.reading or Reading("")).fields).get("response", "response"), place),
+            )
+        row.reading = (row.reading or Reading(""))._replace(unused=unused) if unused else row.reading
+    return row

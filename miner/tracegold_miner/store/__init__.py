@@ -1,1 +1,0 @@
-"""Keeps drafts, decisions and packs on disk."""

@@ -1,0 +1,1 @@
+"""What the miner knows of language: word lists, embeddings, and the models behind them."""
