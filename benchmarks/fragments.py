@@ -18,7 +18,7 @@ from tracegold.project import Project
 from tracegold_miner.rows import Interaction, Window
 from tracegold_miner.signals.fragments import is_fragment, reads_as_follow_up
 from tracegold_miner.sources.open_log import Rows, file_log
-from tracegold_miner.text.tool_predictor import Example, Witness
+from tracegold_miner.text.tool_predictor import Example, ToolPredictor
 
 
 def share(flags: Iterable[bool]) -> str:
@@ -34,12 +34,14 @@ def categories(row: Interaction) -> tuple[str, ...]:
     return tuple(sorted({step.tool.split("_")[0] for step in row.tools}))
 
 
-def learn(rows: Iterable[Interaction]) -> Witness | None:
+def learn(rows: Iterable[Interaction]) -> ToolPredictor | None:
     """Learn as the routing signal does with `meaning: words`."""
-    return Witness.learn((Example(r.message, categories(r)) for r in rows if r.tools and not is_fragment(r)), None)
+    return ToolPredictor.learn(
+        (Example(r.message, categories(r)) for r in rows if r.tools and not is_fragment(r)), None
+    )
 
 
-def compare(title: str, rows: list[Interaction], witness: Witness | None) -> None:
+def compare(title: str, rows: list[Interaction], witness: ToolPredictor | None) -> None:
     text, conversation = share(reads_as_follow_up(row.message) for row in rows), share(map(is_fragment, rows))
     witnessed = share(is_fragment(row, witness, categories(row)) for row in rows)
     print(f"{title}, left out: by text {text}; with the conversation {conversation}; and the witness {witnessed}")

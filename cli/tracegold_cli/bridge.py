@@ -14,7 +14,7 @@ from tracegold_miner.drafts.draft import Score, Scorer
 if TYPE_CHECKING:
     from tracegold.router import Categories, Question
     from tracegold.util.values import KeyPath
-    from tracegold_miner.routing.versions import System
+    from tracegold_miner.routing.versions import LoadedSystem
     from tracegold_miner.signals.base import LanguageModel, ModelLoader
 
 
@@ -84,10 +84,10 @@ def offered_tools(project: Project, suite: str) -> set[str]:
     return next((set(run.details.get("tools", ())) for run in whole), set())
 
 
-def classifier(suite: str, project: Project) -> System:
+def classifier(suite: str, project: Project) -> LoadedSystem:
     """Load a classification suite's own system, in the process of one version."""
     from tracegold_eval.classification.classify import Answerer
-    from tracegold_miner.routing.versions import System
+    from tracegold_miner.routing.versions import LoadedSystem
 
     answerer = Answerer(project, suite)
 
@@ -98,4 +98,4 @@ def classifier(suite: str, project: Project) -> System:
             for answer in answerer.labels(inputs)
         ]
 
-    return System(ask, takes_context=True)
+    return LoadedSystem(ask, takes_context=True)

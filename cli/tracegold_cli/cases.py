@@ -11,7 +11,7 @@ from tracegold.errors import InputError, ServiceError
 from tracegold_cli import arguments
 
 if TYPE_CHECKING:
-    from tracegold_miner.datasets.upkeep import Keeper
+    from tracegold_miner.datasets.upkeep import CaseEditor
 
 cases_app = typer.Typer(rich_markup_mode=None, help="List the cases, and keep them up to date.")
 Suite = Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.")]
@@ -65,13 +65,13 @@ def list_(
         output.show([datasets.listing(found)])
 
 
-def _keeper(config: Path | None, reviewer: str | None, reason: str | None, suite: str | None) -> Keeper:
-    from tracegold_miner.datasets.upkeep import Keeper
+def _keeper(config: Path | None, reviewer: str | None, reason: str | None, suite: str | None) -> CaseEditor:
+    from tracegold_miner.datasets.upkeep import CaseEditor
 
-    return Keeper(arguments.open_project(config), reviewer, reason, suite)
+    return CaseEditor(arguments.open_project(config), reviewer, reason, suite)
 
 
-def _report(keeper: Keeper, as_json: bool) -> None:
+def _report(keeper: CaseEditor, as_json: bool) -> None:
     from tracegold.util import files
     from tracegold_cli import output
     from tracegold_miner.report import datasets

@@ -26,7 +26,7 @@ from tracegold.services import git
 from tracegold.util import files, yaml_io
 from tracegold.util.validation import as_list
 from tracegold.util.values import value_at
-from tracegold_cli.init_guesses import AGENT_SUITE, CLASSIFICATION_SUITE, ROUTING_SUITE, Survey
+from tracegold_cli.init_guesses import AGENT_SUITE, CLASSIFICATION_SUITE, ROUTING_SUITE, Guesses
 
 _NAMES = ("gates", "nightly", "weekly")
 _PYTHONS = ("3.12", "3.13", "3.11", "3.14")
@@ -109,7 +109,7 @@ def _python(root: Path, top: Path) -> str:
     return choices[0]
 
 
-def _log(root: Path, found: Survey, nightly: str) -> dict[str, Any]:
+def _log(root: Path, found: Guesses, nightly: str) -> dict[str, Any]:
     """Where there is a config already, it says where the log is, and the nightly job as it stands says the rest."""
     source, extra, has_times = found.source, found.extra, found.census.has_times or not found.census.rows
     if (root / CONFIG_NAME).exists():
@@ -130,7 +130,7 @@ def _log(root: Path, found: Survey, nightly: str) -> dict[str, Any]:
     }
 
 
-def workflow_files(root: Path, found: Survey, source: str | None) -> dict[Path, str]:
+def workflow_files(root: Path, found: Guesses, source: str | None) -> dict[Path, str]:
     root = root.resolve()
     top = (git.top_level(root) or root).resolve()
     paths = {name: top / ".github" / "workflows" / f"tracegold-{name}.yml" for name in _NAMES}
@@ -157,7 +157,7 @@ def differences(texts: dict[Path, str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def set_up(root: Path, found: Survey, source: str | None, hook: bool) -> list[Section]:
+def set_up(root: Path, found: Guesses, source: str | None, hook: bool) -> list[Section]:
     folder = root.resolve().relative_to((git.top_level(root) or root).resolve()).as_posix()
     jobs = workflow_files(root, found, source)
     names = {"routing": ROUTING_SUITE, "agent": AGENT_SUITE, "classification": CLASSIFICATION_SUITE}
@@ -192,7 +192,7 @@ def set_up(root: Path, found: Survey, source: str | None, hook: bool) -> list[Se
     return [section for section in (Section("Files", lines), *advice) if section.lines or section.rows]
 
 
-def _findings(found: Survey) -> list[Section]:
+def _findings(found: Guesses) -> list[Section]:
     fields = [[name, ", ".join(as_list(columns))] for name, columns in found.source.get("fields", {}).items()]
     tools = [[name, f"{n:,}"] for name, n in found.census.tools.most_common()]
     signals = [[each["kind"], each["suite"]] for each in found.signals]
@@ -203,7 +203,7 @@ def _findings(found: Survey) -> list[Section]:
     ]
 
 
-def _config_steps(found: Survey) -> Iterator[str]:
+def _config_steps(found: Guesses) -> Iterator[str]:
     census, kinds = found.census, {each["kind"] for each in found.signals}
     if found.router:
         yield f"Check that {found.router} is your router. If you have none, remove `routing` and its signal and suite."
@@ -229,7 +229,7 @@ def _config_steps(found: Survey) -> Iterator[str]:
         yield "The columns in `fields.extra` are copied into cases. Remove any that must not be committed."
 
 
-def _next_steps(found: Survey, source: str | None) -> Section:
+def _next_steps(found: Guesses, source: str | None) -> Section:
     steps = list(_config_steps(found))
     if found.source.get("url") == "${DATABASE_URL}":
         steps.append("Set DATABASE_URL, to a read-only account.")

@@ -46,7 +46,7 @@ _MIDDLES = ((1, 0.5), (5, 3), (10, 5), (100, 50))
 """The top of each usual scale of ratings, and its middle."""
 
 
-class Census:
+class LogStats:
     """It holds raw values. Only what its methods return may be written or shown."""
 
     def __init__(self) -> None:
@@ -183,7 +183,7 @@ ROUTING_SUITE, AGENT_SUITE, CLASSIFICATION_SUITE = "routing-real", "tools-real",
 
 
 @dataclass
-class Survey:
+class Guesses:
     router: str | None = None
     doubtful_router: str | None = None
     """A function that has a router's name and may be something else. The config only mentions it."""
@@ -193,7 +193,7 @@ class Survey:
     )
     extra: str | None = "postgres"
     """The extra that the database's driver is in."""
-    census: Census = field(default_factory=Census)
+    census: LogStats = field(default_factory=LogStats)
 
     @property
     def may_have_tools(self) -> bool:
@@ -283,7 +283,7 @@ def _is_likely_router(function: Function, text: str, categories: Iterable[str]) 
     return "intent" in function.name or bool(is_on_topic and _A_MESSAGE.search(function.args.args[0].arg))
 
 
-def _guess_router(found: Survey, root: Path) -> None:
+def _guess_router(found: Guesses, root: Path) -> None:
     """Err towards no router, since a wrong one stops `mine`. A classifier's log has none."""
     functions = list(_functions(root))
     guesses = [each for wanted in _ROUTERS for each in functions if each[1].name == wanted and found.mines_tools]
@@ -295,14 +295,14 @@ def _guess_router(found: Survey, root: Path) -> None:
         found.doubtful_router = guesses[0][0]
 
 
-def survey(root: Path, database: str | None, log: str | None, router: str | None, **settings: Any) -> Survey:
+def survey(root: Path, database: str | None, log: str | None, router: str | None, **settings: Any) -> Guesses:
     """`settings` are the source's own, such as `table`."""
     given = {key: value for key, value in settings.items() if value}
     if router and not re.fullmatch(r"[\w.]+:[\w.]+", router):
         raise InputError("--router takes module:object, such as app.router:classify_intent.")
     if database and log:
         raise InputError("Give --database or --log, and not both.")
-    found = Survey(router)
+    found = Guesses(router)
     if database:
         config, headings = _look_in_database(found, root, database, given)
         _count(found, Log("production", config, root, "--database"), headings)
@@ -317,7 +317,7 @@ def survey(root: Path, database: str | None, log: str | None, router: str | None
     return found
 
 
-def _count(found: Survey, log: Log, headings: list[str]) -> None:
+def _count(found: Guesses, log: Log, headings: list[str]) -> None:
     """Take the census of the log's first rows, with every column that is no field of an interaction carried."""
     layout = Layout(headings, log.config, strict=False)
     taken = {*layout.used(), *(column.name for column in [layout.role, *histories_in(headings)] if column)}
@@ -343,7 +343,7 @@ def _headings_of_files(log: Log) -> list[str]:
     return list(dict.fromkeys(str(name) for row in rows if isinstance(row, dict) for name in row))
 
 
-def _look_in_database(found: Survey, root: Path, database: str, given: dict[str, Any]) -> tuple[SqlSource, list[str]]:
+def _look_in_database(found: Guesses, root: Path, database: str, given: dict[str, Any]) -> tuple[SqlSource, list[str]]:
     url = sql.locate(database, root, "--database")
     with sql.connect(url, "--database") as opened:
         table = given.get("table") or next(iter(sql.log_tables(opened)), None)

@@ -46,17 +46,17 @@ def json_line(value: Any) -> None:
     print(json.dumps(value), flush=True)
 
 
-class Bar(NamedTuple):
+class ProgressBar(NamedTuple):
     advance: Callable[[int, int | None], None]
     """Takes how much was just done, and the total if it is known."""
     rename: Callable[[str], None]
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Bar]:
+def progress(label: str) -> Iterator[ProgressBar]:
     """Draw a bar, on a terminal only."""
     if not sys.stderr.isatty():
-        yield Bar(lambda _done, _total: None, lambda _label: None)
+        yield ProgressBar(lambda _done, _total: None, lambda _label: None)
         return
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with (
@@ -66,7 +66,7 @@ def progress(label: str) -> Iterator[Bar]:
         ) as bar,
     ):
         task = bar.add_task(label, total=None)
-        yield Bar(
+        yield ProgressBar(
             lambda done, total: bar.update(task, advance=done, total=total),
             lambda name: bar.update(task, description=name),
         )

@@ -220,17 +220,17 @@ def allow(
     """Record that exactly the present weakenings of the gate are meant, so that `run --base` passes."""
     from dataclasses import asdict
 
-    from tracegold.decisions import Upkeep
+    from tracegold.decisions import CaseChange
     from tracegold_cli import output
     from tracegold_eval.gate import weakening
     from tracegold_eval.reports import scorecard
-    from tracegold_miner.datasets.upkeep import Keeper
+    from tracegold_miner.datasets.upkeep import CaseEditor
     from tracegold_miner.report.terminal import to_commit
 
     project = a.open_project(config)
-    keeper = Keeper(project, reviewer, reason)
+    keeper = CaseEditor(project, reviewer, reason)
     new = [each for each in weakening.since(project, base) if each.allowed_by is None]
-    keeper.record([Upkeep(action="allow", suite=each.suite, subject=str(each), was=each.key) for each in new])
+    keeper.record([CaseChange(action="allow", suite=each.suite, subject=str(each), was=each.key) for each in new])
     allowed = [asdict(each) | {"allowed_by": keeper.reviewer, "reason": reason} for each in new]
     if as_json:
         output.json_line({"allowed": allowed})

@@ -34,7 +34,7 @@ class Fields(Strict):
     """Columns about the user, such as a name or an email. Their values are replaced wherever they turn up."""
 
 
-class Conversation(Strict):
+class ConversationConfig(Strict):
     """How to find conversations in a log with no session column."""
 
     by: Texts = Field(min_length=1)
@@ -48,7 +48,7 @@ class SourceConfig(Strict):
 
     kind: Text
     fields: Fields = Fields()
-    conversation: Conversation | None = None
+    conversation: ConversationConfig | None = None
     dates: Literal["day-first", "month-first"] | None = None
 
 

@@ -92,7 +92,7 @@ def _line(entry: BaseModel) -> str:
 Action = Literal["relabel", "rename", "retire", "rename_category", "allow"]
 
 
-class Upkeep(BaseModel):
+class CaseChange(BaseModel):
     """A line of `datasets/decisions.jsonl`. It holds no case's inputs."""
 
     model_config = ConfigDict(hide_input_in_errors=True, defer_build=True)
@@ -114,11 +114,11 @@ class Upkeep(BaseModel):
     date: str = ""
 
 
-def upkeep_of(project: Project) -> Ledger[Upkeep]:
-    return Ledger(project.decisions_file, Upkeep)
+def upkeep_of(project: Project) -> Ledger[CaseChange]:
+    return Ledger(project.decisions_file, CaseChange)
 
 
-def for_suite(project: Project, name: str, entries: Iterable[Upkeep], former: str = "") -> list[Upkeep]:
+def for_suite(project: Project, name: str, entries: Iterable[CaseChange], former: str = "") -> list[CaseChange]:
     """Return the entries of a suite, under its `former` name too, and those of the suites that share its dataset."""
     suites = project.config.suites
     path = project.path(suites[name].dataset) if name in suites else None
@@ -126,7 +126,7 @@ def for_suite(project: Project, name: str, entries: Iterable[Upkeep], former: st
     return [entry for entry in entries if entry.suite in names]
 
 
-def added_since(before: Iterable[Upkeep], now: Iterable[Upkeep]) -> list[Upkeep]:
+def added_since(before: Iterable[CaseChange], now: Iterable[CaseChange]) -> list[CaseChange]:
     """Return the new entries. An old one was for an old change, and must not excuse another."""
     left, new = Counter(entry.model_dump_json() for entry in before), []
     for entry in now:
@@ -161,16 +161,16 @@ class Stage(NamedTuple):
     """A case as it was after some decisions."""
 
     case: Case
-    steps: tuple[Upkeep, ...] = ()
+    steps: tuple[CaseChange, ...] = ()
 
-    def step(self, action: Action) -> Upkeep | None:
+    def step(self, action: Action) -> CaseChange | None:
         return next((each for each in reversed(self.steps) if each.action == action), None)
 
 
-class Replay:
-    def __init__(self, entries: Sequence[Upkeep], kind: str) -> None:
+class CaseHistory:
+    def __init__(self, entries: Sequence[CaseChange], kind: str) -> None:
         self._kind = kind
-        self._by_case: dict[str | None, list[tuple[int, Upkeep]]] = defaultdict(list)
+        self._by_case: dict[str | None, list[tuple[int, CaseChange]]] = defaultdict(list)
         for index, entry in enumerate(entries):
             if entry.action != "allow":
                 self._by_case[None if entry.action == "rename_category" else entry.subject].append((index, entry))
@@ -193,7 +193,7 @@ class Replay:
                 stages.append(Stage(case := after, (*stages[-1].steps, entry)))
         return stages[::-1]
 
-    def _applied(self, case: Case, entry: Upkeep) -> Case:
+    def _applied(self, case: Case, entry: CaseChange) -> Case:
         if entry.action == "rename":
             return replace(case, name=str(entry.to))
         if entry.action == "rename_category":

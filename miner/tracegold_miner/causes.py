@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tracegold.config import SignalConfig
 from tracegold.util.values import digest
-from tracegold_miner.rows import Blame, Entry
+from tracegold_miner.rows import Blame, FlaggedRow
 
 
 class Movement(StrEnum):
@@ -62,7 +62,7 @@ class Action(StrEnum):
     ADD = "add"
 
 
-class Place(NamedTuple):
+class SourceLine(NamedTuple):
     """A line of the router's source. `file` is relative to the project."""
 
     file: str
@@ -127,7 +127,7 @@ class Doubt(StrEnum):
 
 
 @dataclass(frozen=True)
-class Aftermath:
+class FixStatus:
     """`rows` of `judged` had the fault, where its earlier rate would give `expected`."""
 
     key: str
@@ -149,7 +149,7 @@ SEVERAL, HIDDEN = "(several)", "(not shown)"
 """In place of a category: for small groups that share one, and for a name that is personal data."""
 
 
-class Cause(StrEnum):
+class GroupedBy(StrEnum):
     """How a group's findings are known to belong together. docs/mining.md describes each."""
 
     SUBSTRING = "substring"
@@ -177,21 +177,21 @@ def group_key(signal: SignalConfig, kind: str, category: str, name: str) -> str:
 
 
 @dataclass
-class Group:
+class Cause:
     """Its entries are raw. Every other text in it has passed the disclosure check, and may be shown."""
 
     signal: SignalConfig
     signal_index: int
     kind: str
     category: str
-    entries: list[Entry]
+    entries: list[FlaggedRow]
     count: int
     description: str
     estimated: bool = False
     """The count is scaled up from a sample."""
     whole_buckets: list[tuple[str, str]] = field(default_factory=list)
     """Each raw (kind, category) whose findings all belong to it, sampled or not."""
-    cause: Cause = Cause.OTHER
+    cause: GroupedBy = GroupedBy.OTHER
     trigger: str | None = None
     inside: list[tuple[str, int]] = field(default_factory=list)
     """The words that the trigger sits in, with their counts."""
@@ -199,7 +199,7 @@ class Group:
     """Words that set its messages apart."""
     topic: str | None = None
     """For a cluster, the word that names it."""
-    typical: Entry | None = None
+    typical: FlaggedRow | None = None
     example: str | None = None
     gathers: list[Concentration] = field(default_factory=list)
     since: str | None = None
@@ -208,7 +208,7 @@ class Group:
     rightly_routed: int | None = None
     """Rightly routed messages that depend on the trigger, or that a new keyword would pull in."""
     fix: Fix | None = None
-    place: Place | None = None
+    place: SourceLine | None = None
     """Where the trigger stands in the router's source, or the keywords that the fix adds to."""
     by_topic: bool = False
     """It is a misroute of a router that is no keyword table."""
@@ -220,7 +220,7 @@ class Group:
     def key(self) -> str:
         return group_key(self.signal, self.kind, self.category, self.trigger or self.topic or self.cause)
 
-    def part(self, entries: Sequence[Entry], cause: Cause, trigger: str | None = None) -> Group:
+    def part(self, entries: Sequence[FlaggedRow], cause: GroupedBy, trigger: str | None = None) -> Cause:
         """Return a group of some of these entries, with its share of the count."""
         return replace(
             self,

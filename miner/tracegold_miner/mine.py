@@ -19,7 +19,7 @@ from tracegold.router import Question
 from tracegold.usercode.calling import silenced
 from tracegold.util import files
 from tracegold.util.text import counted
-from tracegold_miner.causes import Aftermath, Group
+from tracegold_miner.causes import Cause, FixStatus
 from tracegold_miner.drafts.draft import Scorer
 from tracegold_miner.drafts.drafter import Drafter
 from tracegold_miner.drafts.queue import DraftQueue, mended
@@ -38,7 +38,7 @@ from tracegold_miner.routing.guards import FaultGuards, add_examples
 from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.routing.triggers import Prober
 from tracegold_miner.rows import Interaction, Window
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.scan import findings_file, problems
 from tracegold_miner.scan.fitting import fit_signals
@@ -131,8 +131,8 @@ class Mined:
     drafted: int
     withheld: int
     pending: int
-    groups: list[Group]
-    locked: list[Aftermath]
+    groups: list[Cause]
+    locked: list[FixStatus]
     disagreement: dict[str, Any] | None
     acceptance: dict[str, dict[str, Any]]
     blind_spots: dict[str, list[dict[str, Any]]]
@@ -162,7 +162,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
     decisions_of(project).all()
     for index, each in enumerate(scanner.signals):
         each.begin(Command(index, sanitiser, options.load_model, options.on_notice))
-    router, disclosure = scanner.routes.router, DisclosureCheck(sanitiser)
+    router, disclosure = scanner.routes.router, SafeToShow(sanitiser)
     with ExitStack() as stack:
         stack.callback(router.close) if router else None
         plan = open_log(project, log, options.window)
@@ -192,7 +192,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
             for index, signal in enumerate(scanner.signals)
             for note in signal.notes(Counter({name: n for (own, name), n in summary.counts.items() if own == index}))
         ]
-        in_warnings = DisclosureCheck(sanitiser, options.counts_only)
+        in_warnings = SafeToShow(sanitiser, options.counts_only)
         warnings = problems.lost_rows(log, summary, in_warnings, lacks_router=router is None)
         mismatch = problems.mismatched_categories(project, summary.traffic, in_warnings)
         options.on_stage("Drafting")

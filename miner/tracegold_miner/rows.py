@@ -17,7 +17,7 @@ MOST_UNUSED = 5
 """How many unused keys a command warns of."""
 
 
-class Place(str):
+class PositionId(str):
     """The id of a row that has none: where it is in its file."""
 
     __slots__ = ()
@@ -190,7 +190,7 @@ class Finding:
     """The turn's steps before this one are given to the agent as history."""
 
 
-class Entry(NamedTuple):
+class FlaggedRow(NamedTuple):
     """A row that may become a draft."""
 
     rank: int

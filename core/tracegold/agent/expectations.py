@@ -293,7 +293,7 @@ class Assessment:
 _IDLE_ANSWERS = ("Done!", "")
 
 
-class Weakness(Enum):
+class VacuousCase(Enum):
     """Why a case is no test. The value says so to a person."""
 
     LOGGED_RUN_PASSES = "the logged run, which was at fault, passes it"
@@ -313,9 +313,9 @@ def logged_run(observed: Mapping[str, Any]) -> Trajectory | None:
         return None
 
 
-def weakness(
+def why_vacuous(
     inputs: Mapping[str, Any], expected: Mapping[str, Any], logged: Trajectory | None = None
-) -> Weakness | None:
+) -> VacuousCase | None:
     """Return why a case is no test, or None if it is one. Only a judge can say that of a case with a rubric.
 
     An idle agent may pass a case that says that doing nothing is right: one with `tools: []` or a guard on a tool.
@@ -323,7 +323,7 @@ def weakness(
     if expected.get("rubric"):
         return None
     if logged is not None and passes(logged, inputs, expected):
-        return Weakness.LOGGED_RUN_PASSES
+        return VacuousCase.LOGGED_RUN_PASSES
     may_idle = (
         expected.get("tools") == []
         or expected.get("forbidden_tools")
@@ -333,4 +333,4 @@ def weakness(
     if may_idle:
         return None
     is_weak = any(passes(Trajectory(answer=answer), inputs, expected) for answer in _IDLE_ANSWERS)
-    return Weakness.IDLE_AGENT_PASSES if is_weak else None
+    return VacuousCase.IDLE_AGENT_PASSES if is_weak else None

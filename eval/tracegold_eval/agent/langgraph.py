@@ -39,7 +39,7 @@ from tracegold_eval.agent.metering import without_ids
 from tracegold_eval.agent.stubs import DENIED, Stop, Stubs
 from tracegold_eval.agent.tasks import first_unstubbed
 from tracegold_eval.attempt import describe_error
-from tracegold_eval.models.recording import Entry, ReplayMiss, Request
+from tracegold_eval.models.recording import RecordedAnswer, ReplayMiss, Request
 from tracegold_eval.models.requests import Models
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -179,7 +179,7 @@ class _Watcher(BaseCallbackHandler):
 
     def __init__(self, stubs: Stubs, models: Models) -> None:
         self.models, self._stubs = models, stubs
-        self.requests: dict[tuple[str, str], list[Entry]] = {}
+        self.requests: dict[tuple[str, str], list[RecordedAnswer]] = {}
         """Live requests whose answers are to be recorded."""
         self.recorded = 0
         """Requests that have passed the recording, and have not ended."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tracegold.cases import AgentExpectation, Case
 from tracegold.config import SuiteConfig, System
 from tracegold.dataset_file import DatasetFile
-from tracegold.decisions import Replay, Stage, Upkeep
+from tracegold.decisions import CaseChange, CaseHistory, Stage
 from tracegold.project import Project
 from tracegold.util.values import digest
 from tracegold_eval import scoring
@@ -24,7 +24,7 @@ from tracegold_eval.scoring import metric_set
 
 
 @dataclass
-class Demands:
+class GateSpec:
     project: Project
     suite: SuiteConfig
     rules: dict[str | None, list[Rule]]
@@ -38,7 +38,7 @@ class Demands:
         return {rule.slice for rules in self.rules.values() for rule in rules if rule.slice}
 
 
-def describe(project: Project, name: str, dataset: DatasetFile | None) -> Demands:
+def describe(project: Project, name: str, dataset: DatasetFile | None) -> GateSpec:
     """A rule that could never pass, as with a misspelt metric or slice, is left out: it can only be mended."""
     suite, cases = project.config.suites[name], dataset.cases if dataset else []
     kind = metric_set(suite.kind, scoring_settings(project, name), repeat=1)
@@ -60,7 +60,7 @@ def describe(project: Project, name: str, dataset: DatasetFile | None) -> Demand
                 written += filter(can_pass, [parse_rule(text)])
         rules[provider] = with_implied(written, ("errors", *kind.zero_tolerance))
     listed = [*dataset.evaluators, *dataset.report_evaluators] if dataset else []
-    return Demands(project, suite, rules, cases, listed)
+    return GateSpec(project, suite, rules, cases, listed)
 
 
 def rules_on_same_metric(rule: Rule, others: Iterable[Rule]) -> list[Rule]:
@@ -158,11 +158,11 @@ class Loss(NamedTuple):
     how: str
     change: Any = None
     """The values before and after. Allowing the loss allows only these."""
-    decided: Upkeep | None = None
+    decided: CaseChange | None = None
     """The recorded upkeep that made it."""
 
 
-def of_suite(then: Demands, now: Demands | None) -> Iterator[Loss]:
+def of_suite(then: GateSpec, now: GateSpec | None) -> Iterator[Loss]:
     """Yield the ways in which a whole suite has left the gate."""
     if not then.cases:
         return
@@ -174,7 +174,7 @@ def of_suite(then: Demands, now: Demands | None) -> Iterator[Loss]:
         yield Loss("the suite", "made live, so a plain run leaves it out")
 
 
-def of_rules(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
+def of_rules(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[Loss]:
     """A provider with no gate of its own, then or now, is covered by what is said of the suite's."""
     for provider, rules in then.rules.items():
         if provider is None or _gate(then, provider) or _gate(now, provider) is not None:
@@ -191,11 +191,11 @@ def of_rules(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
             yield Loss(f"the provider {name}", "changed, and a rule compares with it", systems)
 
 
-def _gate(demands: Demands, provider: str | None) -> list[str] | None:
+def _gate(demands: GateSpec, provider: str | None) -> list[str] | None:
     return demands.suite.providers[provider].gate if provider in demands.suite.providers else None
 
 
-def renamed(rule: Rule, replay: Replay) -> Rule:
+def renamed(rule: Rule, replay: CaseHistory) -> Rule:
     """Follow a label's new name in a metric such as `topic.billing.recall`."""
 
     def today(metric: str) -> str:
@@ -205,7 +205,7 @@ def renamed(rule: Rule, replay: Replay) -> Rule:
     return replace(rule, metric=today(rule.metric), other_metric=today(rule.other_metric))
 
 
-def of_settings(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
+def of_settings(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[Loss]:
     """Yield the changes to a config that let the same answers pass more easily."""
     old, new, routing = then.suite, now.suite, then.project.config.routing
     for each in (each for each in then.evaluators if each not in now.evaluators):
@@ -247,11 +247,11 @@ def _is_covered(name: str, patterns: list[str]) -> bool:
     return name in patterns or any(fnmatchcase(name, each) for each in fitting)
 
 
-def _when_today(when: dict[str, list[str]], replay: Replay) -> dict[str, list[str]]:
+def _when_today(when: dict[str, list[str]], replay: CaseHistory) -> dict[str, list[str]]:
     return {dimension: list(map(replay.category, labels)) for dimension, labels in when.items()}
 
 
-def of_systems(then: Demands, now: Demands, _replay: Replay) -> Iterator[Loss]:
+def of_systems(then: GateSpec, now: GateSpec, _replay: CaseHistory) -> Iterator[Loss]:
     """Yield the changes to which code is scored, or does the scoring. Other code could be a canned answer."""
     old, new = then.suite, now.suite
     if not then.cases:
@@ -283,7 +283,7 @@ def of_systems(then: Demands, now: Demands, _replay: Replay) -> Iterator[Loss]:
             yield Loss(f"the evaluator {name}", f"now {reference}")
 
 
-def _scored(demands: Demands, system: System) -> str | None:
+def _scored(demands: GateSpec, system: System) -> str | None:
     """Name the code that answers. Another model or other keywords are a change to the system, as an edit to it is."""
     router = demands.project.config.routing.router if demands.suite.kind == "routing" else None
     if system.agent:
@@ -291,7 +291,7 @@ def _scored(demands: Demands, system: System) -> str | None:
     return system.task or router or ("a model" if system.model else "keywords" if system.keywords else None)
 
 
-def matched_cases(then: Demands, now: Demands, replay: Replay) -> Iterator[tuple[list[Stage], Case | None]]:
+def matched_cases(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[tuple[list[Stage], Case | None]]:
     """Yield the stages of each old case, newest first, with the case that it is today.
 
     A case is found by its name, or else by its inputs: a new name alone takes nothing from the gate.
@@ -310,7 +310,7 @@ def matched_cases(then: Demands, now: Demands, replay: Replay) -> Iterator[tuple
         yield stages, case
 
 
-def of_cases(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
+def of_cases(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[Loss]:
     ruled = then.ruled_slices & now.ruled_slices
     for stages, case in matched_cases(then, now, replay):
         name = stages[-1].case.name
@@ -324,7 +324,7 @@ def of_cases(then: Demands, now: Demands, replay: Replay) -> Iterator[Loss]:
         yield from [Loss(name, "relabelled", decided=step)] if (step := stage.step("relabel")) else []
 
 
-def _changes(stage: Stage, new: Case, then: Demands, now: Demands, ruled: set[str]) -> list[tuple[str, Any]]:
+def _changes(stage: Stage, new: Case, then: GateSpec, now: GateSpec, ruled: set[str]) -> list[tuple[str, Any]]:
     """Return how a case got weaker. One that was skipped demanded nothing."""
     old, kind = stage.case, then.suite.kind
     if old.metadata.get("skip"):

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from tracegold.config import SuiteConfig
 from tracegold.dataset_file import DatasetFile, parse_dataset, read_dataset
-from tracegold.decisions import Replay, Upkeep, added_since, for_suite, upkeep_of
+from tracegold.decisions import CaseChange, CaseHistory, added_since, for_suite, upkeep_of
 from tracegold.errors import InputError
 from tracegold.project import CONFIG_NAME, Project, parse_project
 from tracegold.services import git
@@ -21,7 +21,7 @@ from tracegold.util.values import digest
 from tracegold_eval import scoring
 from tracegold_eval.gate import spec
 from tracegold_eval.gate.rules import WHOLE_DATASET_METRICS, Rule, rule_against, value_of
-from tracegold_eval.gate.spec import Demands, describe
+from tracegold_eval.gate.spec import GateSpec, describe
 from tracegold_eval.plan import Plan
 from tracegold_eval.record import RuleResult, RunRecord, Weakening
 from tracegold_eval.scoring import metric_set_of
@@ -29,7 +29,7 @@ from tracegold_eval.scoring import metric_set_of
 T = TypeVar("T")
 
 
-class Past:
+class BaseCommit:
     """The project at the merge base. A file that was broken there is read as it last was when it was valid."""
 
     def __init__(self, today: Project, ref: str) -> None:
@@ -82,13 +82,13 @@ class Past:
             raise InputError(f"git ignores {files.shown(path)}, so it has no past to compare with. Commit it.")
         return found
 
-    def upkeep(self) -> list[Upkeep]:
+    def upkeep(self) -> list[CaseChange]:
         """Return the upkeep that the files read so far already show."""
         path, ledger = self.project.decisions_file, upkeep_of(self.project)
         found = []
         for snapshot in (self._snapshot, *self._earlier):
             data = next(snapshot.versions(path), (None, b""))[1]
-            entries: list[Upkeep] = []
+            entries: list[CaseChange] = []
             for line in decode(data, path.name).split("\n"):
                 with suppress(InputError):
                     entries += [entry for _, entry in ledger.numbered(line)]
@@ -97,7 +97,7 @@ class Past:
 
 
 def check(
-    then: Demands, now: Demands, replay: Replay, ref: str, record: RunRecord, others: Mapping[str, RunRecord]
+    then: GateSpec, now: GateSpec, replay: CaseHistory, ref: str, record: RunRecord, others: Mapping[str, RunRecord]
 ) -> Iterator[RuleResult]:
     """Yield a result for each rule, unless the run scored only cases that counted at the base. Nothing is run again."""
     rules = _rules(then, now, replay, record.provider)
@@ -124,7 +124,7 @@ def check(
                 yield RuleResult(f"{rule.text} on the {words} of {ref}", value, passed, note)
 
 
-def _rules(then: Demands, now: Demands, replay: Replay, provider: str | None) -> list[Rule]:
+def _rules(then: GateSpec, now: GateSpec, replay: CaseHistory, provider: str | None) -> list[Rule]:
     """Return the base's rules. One that got weaker is a weakening already, so today's form of it is used."""
     today, found = now.rules.get(provider, []), list[Rule]()
     for rule in (spec.renamed(each, replay) for each in then.rules.get(provider, ())):
@@ -157,13 +157,13 @@ def since(project: Project, ref: str, only: Collection[str] = (), dataset: Path 
 
 def _pairs(
     project: Project, ref: str, only: Collection[str], dataset: Path | None
-) -> list[tuple[str, Demands, Demands | None, list[Upkeep]]]:
+) -> list[tuple[str, GateSpec, GateSpec | None, list[CaseChange]]]:
     """Return, for each suite of the base, its name today, its demands then and now, and its upkeep since."""
-    past = Past(project, ref)
+    past = BaseCommit(project, ref)
     old = past.project
     if dataset:
         project = _with_dataset(project, only, dataset)
-    pairs: list[tuple[str, str, Demands, Demands | None]] = []
+    pairs: list[tuple[str, str, GateSpec, GateSpec | None]] = []
     for former, suite in old.config.suites.items():
         name = _successor(former, old, project, past)
         if only and name and name not in only and _still_runs(suite, project.config.suites[name]):
@@ -191,7 +191,7 @@ def _dataset(project: Project, name: str) -> DatasetFile | None:
     return read_dataset(project, name) if project.dataset_path(name).exists() else None
 
 
-def _successor(name: str, old: Project, project: Project, past: Past) -> str | None:
+def _successor(name: str, old: Project, project: Project, past: BaseCommit) -> str | None:
     """Return a suite's name today. A renamed one is known by its file, or else by the names of most of its cases."""
     if name in project.config.suites:
         return name
@@ -206,9 +206,12 @@ def _successor(name: str, old: Project, project: Project, past: Past) -> str | N
 
 
 def _compare(
-    name: str, then: Demands, now: Demands | None, upkeep: Sequence[Upkeep], whole: bool
+    name: str, then: GateSpec, now: GateSpec | None, upkeep: Sequence[CaseChange], whole: bool
 ) -> Iterator[Weakening]:
-    replay, allowed = Replay(upkeep, then.suite.kind), {each.was: each for each in upkeep if each.action == "allow"}
+    replay, allowed = (
+        CaseHistory(upkeep, then.suite.kind),
+        {each.was: each for each in upkeep if each.action == "allow"},
+    )
     found = list(spec.of_suite(then, now))
     if whole and now and now.suite.kind == then.suite.kind:
         for part in (spec.of_rules, spec.of_systems, spec.of_settings, spec.of_cases):
@@ -229,7 +232,7 @@ def apply(
         return []
     for name, then, now, upkeep in _pairs(plan.project, ref, [plan.name], plan.options.dataset):
         if name == plan.name and now and now.suite.kind == then.suite.kind:
-            results += check(then, now, Replay(upkeep, then.suite.kind), ref, record, others)
+            results += check(then, now, CaseHistory(upkeep, then.suite.kind), ref, record, others)
     record.details |= {"weakenings": list(map(asdict, found))} if found else {}
     names = [
         str(each) if each.suite == record.suite else f"`{each.suite}`: {each}"

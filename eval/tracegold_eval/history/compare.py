@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tracegold.cases import Case
-from tracegold.decisions import Replay, Upkeep, added_since
+from tracegold.decisions import CaseChange, CaseHistory, added_since
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import stats
@@ -35,8 +35,8 @@ class Paired:
 
 
 def pair_cases(before: RunRecord, after: RunRecord) -> Paired:
-    entries = ([Upkeep(**each) for each in record.details.get("upkeep", ())] for record in (before, after))
-    replay, found = Replay(added_since(next(entries), next(entries)), after.kind), Paired()
+    entries = ([CaseChange(**each) for each in record.details.get("upkeep", ())] for record in (before, after))
+    replay, found = CaseHistory(added_since(next(entries), next(entries)), after.kind), Paired()
     left = {result.name: result for result in after.results if result.attempts}
     for old in (result for result in before.results if result.attempts):
         stages = replay.stages(Case(old.name, old.inputs, old.expected_output))
@@ -71,7 +71,7 @@ _MISTAKES = [
 
 
 @dataclass
-class Change:
+class MetricChange:
     before: float | None
     after: float | None
     interval: tuple[float, float] | None = None
@@ -95,7 +95,7 @@ class Comparison:
     p_value: float
     detectable_drop: float | None
     direction: str
-    metrics: dict[str, Change]
+    metrics: dict[str, MetricChange]
 
     @property
     def significant_drop(self) -> bool:
@@ -223,7 +223,7 @@ def _weighted_metrics(record: RunRecord, results: Sequence[CaseResult]) -> Calla
 
 def _changes(
     before: RunRecord, after: RunRecord, pairs: Sequence[tuple[CaseResult, CaseResult]], intervals: bool
-) -> dict[str, Change]:
+) -> dict[str, MetricChange]:
     import numpy as np
 
     old, new = (
@@ -238,7 +238,7 @@ def _changes(
                 deltas[name].append(later.value - value)
     earlier, latest = old(np.ones(len(pairs))), new(np.ones(len(pairs)))
     return {
-        name: Change(
+        name: MetricChange(
             scoring.rounded(earlier.get(name, Measure(None))),
             scoring.rounded(latest.get(name, Measure(None))),
             stats.percentile_interval(deltas[name]) if deltas[name] else None,
@@ -247,7 +247,7 @@ def _changes(
     }
 
 
-def _direction(changes: dict[str, Change], fixed: int, broken: int) -> str:
+def _direction(changes: dict[str, MetricChange], fixed: int, broken: int) -> str:
     moved = {
         name.replace("_", " "): change.after - change.before
         for name in _MISTAKES

@@ -38,7 +38,7 @@ class Request(NamedTuple):
     output_format: Any = None
 
 
-class Entry(BaseModel):
+class RecordedAnswer(BaseModel):
     """One line of a recording."""
 
     model_config = ConfigDict(defer_build=True)
@@ -76,16 +76,16 @@ class Recording:
         self.models, self._entries = _read(path)
         self._asked: Counter[_Key] = Counter()
         self._replayed: set[_Key] = set()
-        self._new: defaultdict[tuple[str, int], list[tuple[Entry, str]]] = defaultdict(list)
+        self._new: defaultdict[tuple[str, int], list[tuple[RecordedAnswer, str]]] = defaultdict(list)
         """Each attempt's answers in this run, with the model that gave each."""
         self._finished: set[tuple[str, int]] = set()
         self._has_written = False
 
-    def entry_for(self, role: str, model: str, request: Request, former_digest: str = "") -> Entry:
+    def entry_for(self, role: str, model: str, request: Request, former_digest: str = "") -> RecordedAnswer:
         """Return the running attempt's next entry for this request, with no answer yet. Call it once a request."""
         digests, now = self._digests(model, request), running.get()
         numbered, former = (self._numbered(each) for each in (digest(digests, length=24), former_digest))
-        return Entry(
+        return RecordedAnswer(
             case=now.case, repeat=now.repeat, request=numbered, role=role, digests=digests, former_request=former
         )
 
@@ -113,10 +113,10 @@ class Recording:
         self._asked[now.case, now.repeat, request] += 1
         return f"{request}-{self._asked[now.case, now.repeat, request]}"
 
-    def _recorded(self, wanted: Entry) -> Entry | None:
+    def _recorded(self, wanted: RecordedAnswer) -> RecordedAnswer | None:
         return self._entries.get(wanted.key) or self._entries.get((wanted.case, wanted.repeat, wanted.former_request))
 
-    def answer(self, wanted: Entry) -> Any:
+    def answer(self, wanted: RecordedAnswer) -> Any:
         """Return the recorded answer. Raises ReplayMiss, which says what has changed."""
         if (found := self._recorded(wanted)) is None:
             raise ReplayMiss(
@@ -128,7 +128,7 @@ class Recording:
         self._replayed.add(found.key)
         return found.answer
 
-    def _why_missing(self, wanted: Entry) -> str:
+    def _why_missing(self, wanted: RecordedAnswer) -> str:
         of_case = [entry for entry in self._entries.values() if entry.case == wanted.case]
         of_attempt = [entry for entry in of_case if entry.repeat == wanted.repeat]
         if not of_attempt:
@@ -143,7 +143,7 @@ class Recording:
         named = ", ".join(changed[:5]) + (f" and {len(changed) - 5} more" if changed[5:] else "")
         return f"{named} changed. List text that varies, such as the time, under `replay_masks`"
 
-    def keep(self, entry: Entry, model: str, answer: Any) -> None:
+    def keep(self, entry: RecordedAnswer, model: str, answer: Any) -> None:
         """Add an answer, without its credentials."""
         answer = plain(answer)
         entry.answer = scrubbed(answer)
@@ -158,7 +158,7 @@ class Recording:
         if held_back := [entry for entry, _ in self._new.get((case, repeat), ()) if self._recorded(entry)]:
             self._append(held_back)
 
-    def _append(self, entries: Sequence[Entry]) -> None:
+    def _append(self, entries: Sequence[RecordedAnswer]) -> None:
         with suppress(OSError, InputError), self._lock:  # the last `save` tries again, and reports it
             if self._has_written:
                 with self.path.open("r+b") as file:
@@ -186,11 +186,11 @@ class Recording:
             self._has_written = True
 
 
-def _read(path: Path) -> tuple[dict[str, str], dict[_Key, Entry]]:
+def _read(path: Path) -> tuple[dict[str, str], dict[_Key, RecordedAnswer]]:
     """Return the model of each role, and the answers."""
     lines, version = files.read_text(path).split("\n") if path.exists() else [], 1
     models: dict[str, str] = {}
-    entries: dict[_Key, Entry] = {}
+    entries: dict[_Key, RecordedAnswer] = {}
     for number, line in enumerate(lines, 1):
         try:
             data = json.loads(line) if line.strip() else {}
@@ -201,7 +201,7 @@ def _read(path: Path) -> tuple[dict[str, str], dict[_Key, Entry]]:
             elif data:
                 if version == 1:
                     data["answer"] = {"parts": data["parts"], "finish_reason": data.get("finish_reason")}
-                entry = Entry.model_validate(data)
+                entry = RecordedAnswer.model_validate(data)
                 entries[entry.key] = entry
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             if version == 1 or number < len(lines):  # a kill may cut the last line short
@@ -211,5 +211,5 @@ def _read(path: Path) -> tuple[dict[str, str], dict[_Key, Entry]]:
     return models, entries
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: RecordedAnswer) -> str:
     return json.dumps(entry.model_dump(exclude_defaults=True)) + "\n"

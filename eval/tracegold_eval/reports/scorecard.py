@@ -10,7 +10,7 @@ from tracegold.cases import main_text
 from tracegold.render.sections import Section, Tone
 from tracegold.util.stats import ALPHA, wilson
 from tracegold.util.text import counted, one_line
-from tracegold_eval.history.compare import Change, Comparison, compare_to_first, pair_cases
+from tracegold_eval.history.compare import Comparison, MetricChange, compare_to_first, pair_cases
 from tracegold_eval.record import OUTCOMES, CaseResult, RunRecord
 from tracegold_eval.scoring import metric_set_of
 
@@ -331,7 +331,7 @@ def _power(change: Comparison) -> str:
     return f"The smallest drop that these cases could show is {change.detectable_drop:.1%} ({counted(cases, 'case')})."
 
 
-def _row(name: str, change: Change) -> list[str]:
+def _row(name: str, change: MetricChange) -> list[str]:
     before, after = change.before, change.after
     delta = None if before is None or after is None else after - before
     interval = " to ".join(figure(name, end, signed=True) for end in change.interval or ())

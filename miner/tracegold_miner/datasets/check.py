@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tracegold.agent.expectations import weakness
+from tracegold.agent.expectations import why_vacuous
 from tracegold.cases import Case, main_text
 from tracegold.config import SuiteConfig
 from tracegold.dataset_file import DatasetFile, existing_cases, parse_dataset
@@ -345,7 +345,7 @@ def _plain_item(item: Any) -> Any:
 def _weak_cases(cases: Sequence[Case], where: str) -> Iterator[Problem]:
     """Yield the cases that an idle agent passes. What an evaluator of the user's would say is not known."""
     for case in cases:
-        if case.expected_output and not case.evaluators and (found := weakness(case.inputs, case.expected_output)):
+        if case.expected_output and not case.evaluators and (found := why_vacuous(case.inputs, case.expected_output)):
             advice = "Expect a call, an answer or a rubric; or `tools: []`, if no call is right."
             yield Problem(where, case.line, "idle_agent_passes", f"this case is no test: {found.value}. {advice}")
 

@@ -24,7 +24,7 @@ from tracegold_miner.datasets.upkeep import own_suites
 from tracegold_miner.drafts.store import decisions_of
 from tracegold_miner.grouping.topics import Gap, Topics, find_gaps
 from tracegold_miner.rows import Interaction, Window
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.sanitise.sanitiser import Sanitiser, fingerprint
 from tracegold_miner.signals.fragments import FragmentFilter
 from tracegold_miner.sources.base import Log
@@ -140,7 +140,7 @@ def examine(
             main_text(case.inputs) for cases in datasets.values() for case in cases if not case.metadata.get("skip")
         ]
         topics = Topics(embed, [row.message for row in sample])
-        health.gaps = find_gaps(sample, texts, topics, DisclosureCheck(Sanitiser(project)))
+        health.gaps = find_gaps(sample, texts, topics, SafeToShow(Sanitiser(project)))
     return health
 
 

@@ -12,9 +12,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tracegold.agent.expectations import weakness
+from tracegold.agent.expectations import why_vacuous
 from tracegold.cases import Case, InvalidCase, labels_in, parse_case
-from tracegold.decisions import Upkeep, label_digest, upkeep_of, with_category_renamed
+from tracegold.decisions import CaseChange, label_digest, upkeep_of, with_category_renamed
 from tracegold.errors import InputError, suggest
 from tracegold.project import Project
 from tracegold.services import git
@@ -35,7 +35,7 @@ def own_suites(project: Project, name: str | None = None) -> list[str]:
     return list(first.values())
 
 
-class Keeper:
+class CaseEditor:
     def __init__(self, project: Project, reviewer: str | None, reason: str | None, suite: str | None = None) -> None:
         self.project, self.reviewer, self._reason = project, reviewer or git.user_name(project.root), reason
         self._suites, self._writer, self._ledger = (
@@ -43,7 +43,7 @@ class Keeper:
             DatasetWriter(project),
             upkeep_of(project),
         )
-        self.done: list[Upkeep] = []
+        self.done: list[CaseChange] = []
         if reason is not None:
             if not reason.strip():
                 raise InputError("--reason takes some words.")
@@ -57,11 +57,11 @@ class Keeper:
         datasets = {self.project.dataset_path(each.suite) for each in self.done if each.action != "allow"}
         return [*sorted(datasets), *ledger_files(self.project)] if self.done else []
 
-    def record(self, entries: Sequence[Upkeep]) -> None:
+    def record(self, entries: Sequence[CaseChange]) -> None:
         with Drafts(self.project).locked():
             self._carry_out(entries, [])
 
-    def _carry_out(self, entries: Sequence[Upkeep], writes: Sequence[Callable[[], object]]) -> None:
+    def _carry_out(self, entries: Sequence[CaseChange], writes: Sequence[Callable[[], object]]) -> None:
         signed = {"reason": self._reason, "reviewer": self.reviewer, "date": datetime.now(UTC).date().isoformat()}
         self.done = [each.model_copy(update=signed) for each in entries]
         recorded = self._ledger.all()[-len(entries) :]
@@ -70,7 +70,7 @@ class Keeper:
             write()
 
     def _find(
-        self, names: Sequence[str], done: Callable[[Upkeep], bool] = lambda _: False
+        self, names: Sequence[str], done: Callable[[CaseChange], bool] = lambda _: False
     ) -> Iterator[tuple[str, Case]]:
         """Yield each named case with its suite. A name is passed over if a recorded decision has `done` the job."""
         held = {suite: self._writer.named(suite) for suite in self._suites}
@@ -100,7 +100,9 @@ class Keeper:
     def retire(self, names: Sequence[str]) -> None:
         with Drafts(self.project).locked():
             found = list(self._find(names, lambda each: each.action == "retire"))
-            entries = [Upkeep(action="retire", suite=s, subject=c.name, was=fingerprint(c.inputs)) for s, c in found]
+            entries = [
+                CaseChange(action="retire", suite=s, subject=c.name, was=fingerprint(c.inputs)) for s, c in found
+            ]
             gone = {suite: dict.fromkeys(case.name for own, case in found if own == suite) for suite, _ in found}
             self._carry_out(entries, [self._writer.prepared(suite, each) for suite, each in gone.items()])
 
@@ -114,7 +116,7 @@ class Keeper:
                     raise InputError(f"`{suite}` has a case `{new}` already. Choose another name.")
                 self._refuse_personal_data(suite, case, replace(case, name=new))
                 write = self._writer.prepared(suite, {old: {**held[old], "name": new}})
-                self._carry_out([Upkeep(action="rename", suite=suite, subject=old, to=new)], [write])
+                self._carry_out([CaseChange(action="rename", suite=suite, subject=old, to=new)], [write])
 
     def relabel(self, name: str, text: str, scorer: Scorer) -> None:
         """A locked case that fails its new label is opened, and an open one that passes it is locked."""
@@ -139,7 +141,7 @@ class Keeper:
             status = ("locked" if score.passed else "open") if score else case.status
             if status != case.status:
                 set_at(written := {**written, "metadata": dict(written["metadata"])}, ("metadata", "status"), status)
-            entry = Upkeep(
+            entry = CaseChange(
                 action="relabel",
                 suite=suite,
                 subject=name,
@@ -153,7 +155,7 @@ class Keeper:
         kind, routing = self.project.suite(suite).kind, self.project.config.routing
         if not case.expected_output:
             raise InputError("--expected: the case would expect nothing. To take it out, use `tracegold cases retire`.")
-        if kind == "agent" and not case.evaluators and (found := weakness(case.inputs, case.expected_output)):
+        if kind == "agent" and not case.evaluators and (found := why_vacuous(case.inputs, case.expected_output)):
             raise InputError(f"--expected: the case would be no test, since {found.value}.")
         known = {*routing.categories, *routing.neutral_categories}
         known.update(name for each in self._writer.cases(suite) for name in _labels(each))
@@ -178,7 +180,7 @@ class Keeper:
             if not changed and not any((it.subject, it.to) == (old, new) for it in self._ledger.all()):
                 known = {name for suite in self._suites for case in self._writer.cases(suite) for name in _labels(case)}
                 raise InputError(f"No case has the category `{old}`. {suggest(old, sorted(known))}")
-            entries = [Upkeep(action="rename_category", suite=suite, subject=old, to=new) for suite in changed]
+            entries = [CaseChange(action="rename_category", suite=suite, subject=old, to=new) for suite in changed]
             self._carry_out(entries, [self._writer.prepared(suite, cases) for suite, cases in changed.items()])
             for draft in (each for each in (*store.pending()[0], *store.offered()[0]) if each.suite in self._suites):
                 renamed = draft.with_category_renamed(self.project.suite(draft.suite).kind, old, new)

@@ -8,11 +8,11 @@ from typing import Any
 from tracegold.agent.expectations import within
 from tracegold.agent.trajectory import Step
 from tracegold.util.values import as_text, plain
-from tracegold_miner.drafts.shorten import Item, Room, found_in, needed_values, pruned, shrunk_history
-from tracegold_miner.rows import Entry
+from tracegold_miner.drafts.shorten import HistoryLimits, Item, found_in, needed_values, pruned, shrunk_history
+from tracegold_miner.rows import FlaggedRow
 
 
-def resumed_case(entry: Entry, room: Room) -> dict[str, Any]:
+def resumed_case(entry: FlaggedRow, room: HistoryLimits) -> dict[str, Any]:
     """Return the case's raw `inputs` and `expected`, and what was `observed` from there on."""
     row, finding = entry.row, entry.finding
     begun, scored = row.tools[: finding.resume_at], row.tools[finding.resume_at :]
@@ -39,7 +39,7 @@ def resumed_case(entry: Entry, room: Room) -> dict[str, Any]:
     }
 
 
-def _earlier_items(entry: Entry) -> Iterator[Item]:
+def _earlier_items(entry: FlaggedRow) -> Iterator[Item]:
     """Of a turn from before the window, only the words are known."""
     before = (entry.earlier[0] if entry.earlier else entry.row).previous
     for turn in [*filter(None, [before]), *entry.earlier]:
@@ -57,7 +57,7 @@ def _item(step: Step) -> Item:
     return item if step.result is None else item | {"result": step.result}
 
 
-def _observed(step: Step, needed: Collection[str], room: Room) -> dict[str, Any]:
+def _observed(step: Step, needed: Collection[str], room: HistoryLimits) -> dict[str, Any]:
     more = {"result": pruned(step.result, needed, room.characters), "approved_arguments": step.approved_arguments}
     more |= {"error": step.error or None, "executed": step.executed and None, "authorized": step.authorized}
     return {"tool": step.tool, "arguments": step.arguments, **{k: v for k, v in more.items() if v is not None}}
@@ -76,7 +76,9 @@ def _grounded(expected: dict[str, Any], sources: Any) -> dict[str, Any]:
     return expected
 
 
-def _stub(steps: Sequence[Step], calls: Sequence[Mapping[str, Any]], needed: Collection[str], room: Room) -> Any:
+def _stub(
+    steps: Sequence[Step], calls: Sequence[Mapping[str, Any]], needed: Collection[str], room: HistoryLimits
+) -> Any:
     """Return what one tool answers. An error goes only to the call that got it, so a mended call does not."""
     by_call: dict[str, list[Step]] = {}
     for step in steps:
@@ -110,6 +112,6 @@ def _arguments(step: Step) -> dict[str, Any]:
     return step.arguments if isinstance(step.arguments, dict) else {}
 
 
-def _answer(step: Step, needed: Collection[str], room: Room) -> Any:
+def _answer(step: Step, needed: Collection[str], room: HistoryLimits) -> Any:
     result = pruned(step.result, needed, room.characters)
     return {"$error": as_text(result or "failed")} if step.error else "ok" if result is None else result

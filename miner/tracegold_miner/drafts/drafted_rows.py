@@ -10,12 +10,12 @@ from itertools import product
 from typing import Any
 
 from tracegold.util.values import digest, plain
-from tracegold_miner.causes import HIDDEN, Cause, Group, group_key
+from tracegold_miner.causes import HIDDEN, Cause, GroupedBy, group_key
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.drafts.drafter import Drafter
 from tracegold_miner.drafts.row_names import RowNames, label_of
 from tracegold_miner.drafts.store import Decision
-from tracegold_miner.rows import Entry, Misroute
+from tracegold_miner.rows import FlaggedRow, Misroute
 from tracegold_miner.text.words import content_words
 
 _EVER = datetime.max.replace(tzinfo=UTC)
@@ -23,7 +23,7 @@ _SEARCHED = 50
 """How many of a group's rows are tried as an unnamed draft's. Each costs a pass of the name model."""
 
 
-def other_keys(group: Group, entry: Entry) -> Iterator[str]:
+def other_keys(group: Cause, entry: FlaggedRow) -> Iterator[str]:
     """Yield the keys of the other groups that a misroute with no trigger could have been in.
 
     Groups by meaning shift as the log does, and a group that was closed for good must stay so under its new name.
@@ -39,15 +39,15 @@ def other_keys(group: Group, entry: Entry) -> Iterator[str]:
     words = re.findall(r"[^\W_]+", entry.message[:200].lower())
     pieces = {word[start:end] for word in words for end in range(len(word) + 1) for start in range(end)}
     pieces |= {" ".join(words[start : start + length]) for start in range(len(words)) for length in (2, 3, 4)}
-    pieces -= set(Cause)
-    pieces |= {Cause.CONTEXT, *([Cause.OTHER] if group.cause is Cause.OTHER else [])}
+    pieces -= set(GroupedBy)
+    pieces |= {GroupedBy.CONTEXT, *([GroupedBy.OTHER] if group.cause is GroupedBy.OTHER else [])}
     return (group_key(group.signal, kind, category, piece) for kind, category in buckets for piece in pieces)
 
 
-def _keys_under_other_detection(group: Group, entry: Entry) -> Iterator[str]:
+def _keys_under_other_detection(group: Cause, entry: FlaggedRow) -> Iterator[str]:
     """Yield the keys that a row's group could have had. A key holds no word that was taken for personal data."""
     kinds, categories = {group.kind, entry.finding.kind, HIDDEN}, {group.category, entry.finding.category, HIDDEN}
-    for kind, category, cause in product(kinds, categories, (Cause.OTHER, Cause.PERSONAL)):
+    for kind, category, cause in product(kinds, categories, (GroupedBy.OTHER, GroupedBy.PERSONAL)):
         yield group_key(group.signal, kind, category, cause)
     if group.kind in tuple(Misroute) and not group.trigger:
         yield from other_keys(group, entry)
@@ -65,7 +65,7 @@ class DraftedRows:
     """A decision or a draft names its row. One from before rows had names covers its group's rows up to its date."""
 
     def __init__(
-        self, drafter: Drafter, groups: Sequence[Group], decisions: Sequence[Decision], pending: Collection[Draft]
+        self, drafter: Drafter, groups: Sequence[Cause], decisions: Sequence[Decision], pending: Collection[Draft]
     ) -> None:
         self._drafter, self._present = drafter, {group.key for group in groups}
         self._ids = {*(each.draft for each in decisions), *(draft.id for draft in pending)}
@@ -81,7 +81,7 @@ class DraftedRows:
             self._unfound[key][draft_id] = datetime.fromisoformat(seen) if seen else _EVER
         self._covered_until = {key: max(drafts.values()) for key, drafts in self._unfound.items()}
 
-    def study(self, group: Group) -> None:
+    def study(self, group: Cause) -> None:
         """Work out how far the unnamed drafts reach into a group. Do this before asking `may_have` about its rows."""
         if unfound := self._unfound.get(group.key):
             # If detection is the same in a draft's row, today's id finds that row, and the draft covers no other.
@@ -98,20 +98,20 @@ class DraftedRows:
         if times := [until for key in keys for until in self._unfound.get(key, {}).values()]:
             self._covered_until[group.key] = max(times)
 
-    def _plain_id(self, group: Group, entry: Entry) -> str | None:
+    def _plain_id(self, group: Cause, entry: FlaggedRow) -> str | None:
         """Return the id that the row's draft has if the sanitiser finds nothing in it."""
         if (inputs := self._drafter.inputs(group, entry)) is None:
             return None
         return digest(group.signal.suite, digest(_without_digits(plain(inputs))), *label_of(entry))
 
-    def names_of(self, group: Group, entry: Entry) -> set[str]:
+    def names_of(self, group: Cause, entry: FlaggedRow) -> set[str]:
         """Return the names and ids by which decisions and pending drafts know this very row."""
         if not self._ids:
             return set()
         names = self._names.of(group.signal.suite, entry, self._drafter.inputs(group, entry))
         return names | self._ids.intersection([self._plain_id(group, entry)])
 
-    def may_have(self, group: Group, entry: Entry, former_keys: Collection[str] = ()) -> bool:
+    def may_have(self, group: Cause, entry: FlaggedRow, former_keys: Collection[str] = ()) -> bool:
         """Return whether a decision or draft that names no row could be about this one."""
         time = entry.row.time
         keys = {key for key, until in self._covered_until.items() if time is None or time <= until}

@@ -9,19 +9,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tracegold.agent.expectations import logged_run, weakness
+from tracegold.agent.expectations import logged_run, why_vacuous
 from tracegold.cases import InvalidCase, main_text, parse_case
 from tracegold.config import Kind
 from tracegold.project import Project
 from tracegold.router import Categories, Route, Unasked
 from tracegold.util.text import slug
 from tracegold.util.values import as_text, digest, leaves, plain
-from tracegold_miner.causes import Cause, Group
+from tracegold_miner.causes import Cause, GroupedBy
 from tracegold_miner.drafts.agent_cases import resumed_case
 from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference, Scorer
 from tracegold_miner.drafts.row_names import label_of, row_name
-from tracegold_miner.drafts.shorten import AMPLE, TIGHT, Room
-from tracegold_miner.rows import Entry
+from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits
+from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.detectors import uncovered
 from tracegold_miner.sanitise.known_values import KnownValue, LogEvidence, known_in_conversation, known_values
@@ -32,7 +32,7 @@ from tracegold_miner.scan.summary import Summary
 from tracegold_miner.text.words import folded, is_ordinary
 
 
-def case_inputs(kind: Kind, entry: Entry) -> dict[str, Any]:
+def case_inputs(kind: Kind, entry: FlaggedRow) -> dict[str, Any]:
     """Return the raw inputs of an entry's case: those that its finding gives, or else the row's."""
     if entry.finding.inputs is not None:
         return dict(entry.finding.inputs)
@@ -50,7 +50,7 @@ class Candidate:
     """A row whose personal data has been found, and so whose draft's id is known."""
 
     id: str
-    entry: Entry
+    entry: FlaggedRow
     marked: Marked
 
 
@@ -71,16 +71,16 @@ class Drafter:
         self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
         self._informed = sanitiser.sparing(self._log.is_common)
 
-    def resumes(self, group: Group, entry: Entry) -> bool:
+    def resumes(self, group: Cause, entry: FlaggedRow) -> bool:
         """Whether the row's case resumes a conversation at its faulty step."""
         return self._project.suite(group.signal.suite).kind == "agent" and entry.finding.inputs is None
 
-    def inputs(self, group: Group, entry: Entry) -> dict[str, Any] | None:
+    def inputs(self, group: Cause, entry: FlaggedRow) -> dict[str, Any] | None:
         """Return the raw inputs of the row's case, or None if it resumes a conversation."""
         kind = self._project.suite(group.signal.suite).kind
         return None if self.resumes(group, entry) else case_inputs(kind, entry)
 
-    def raw(self, group: Group, entry: Entry, room: Room = TIGHT) -> dict[str, Any]:
+    def raw(self, group: Cause, entry: FlaggedRow, room: HistoryLimits = SMALL) -> dict[str, Any]:
         """Return everything of the row that its draft will hold, unsanitised."""
         row, finding, kind = entry.row, entry.finding, self._project.suite(group.signal.suite).kind
         if self.resumes(group, entry):
@@ -96,7 +96,7 @@ class Drafter:
         raw: dict[str, Any] = plain({**parts, "why": finding.why, "earlier": earlier if is_short else None})
         return raw
 
-    def _known(self, group: Group, entry: Entry, raw: Mapping[str, Any]) -> list[KnownValue]:
+    def _known(self, group: Cause, entry: FlaggedRow, raw: Mapping[str, Any]) -> list[KnownValue]:
         if not self.resumes(group, entry):
             return known_values(entry.row)
         text = as_text(raw).casefold()
@@ -104,7 +104,7 @@ class Drafter:
             pair for pair in known_in_conversation(entry) if any(part in text for part in pair[1].casefold().split())
         ]
 
-    def _mark(self, group: Group, entry: Entry, room: Room = TIGHT) -> Marked:
+    def _mark(self, group: Cause, entry: FlaggedRow, room: HistoryLimits = SMALL) -> Marked:
         """Find the personal data with the log's help. An unknown word that only one person has is theirs."""
         raw = self.raw(group, entry, room)
         said = [main_text(raw["inputs"]), *(item.get("user", "") for item in raw["inputs"].get("history") or ())]
@@ -112,27 +112,27 @@ class Drafter:
         theirs = [("full_name", word) for word in unknown if self._log.is_rare(word)]
         return self._informed.mark(raw, [*self._known(group, entry, raw), *theirs])
 
-    def draft_ids(self, group: Group, entries: Collection[Entry]) -> set[str]:
+    def draft_ids(self, group: Cause, entries: Collection[FlaggedRow]) -> set[str]:
         """Return the ids that these rows' drafts would have today."""
         if entries:
             self.sanitiser.warm(self.raw(group, entry) for entry in entries)
         return {self._draft_id(group, entry) for entry in entries}
 
-    def _draft_id(self, group: Group, entry: Entry) -> str:
+    def _draft_id(self, group: Cause, entry: FlaggedRow) -> str:
         """The id is made without the log's evidence, which changes from night to night."""
         raw = self.raw(group, entry)
         blanked = self.sanitiser.mark(raw, self._known(group, entry, raw)).blanked(raw["inputs"])
         return digest(group.signal.suite, blanked, *label_of(entry))
 
-    def candidate(self, group: Group, entry: Entry) -> Candidate:
+    def candidate(self, group: Cause, entry: FlaggedRow) -> Candidate:
         return Candidate(self._draft_id(group, entry), entry, self._mark(group, entry))
 
-    def warm(self, rows: Sequence[tuple[Group, Entry]]) -> None:
+    def warm(self, rows: Sequence[tuple[Cause, FlaggedRow]]) -> None:
         """Have the name model read the rows, and then their first versions, in batches. One by one is far slower."""
         self.sanitiser.warm(self.raw(group, entry) for group, entry in rows)
         self.sanitiser.warm([next(self._versions(group, self.candidate(group, entry))) for group, entry in rows])
 
-    def _versions(self, group: Group, candidate: Candidate) -> Iterator[dict[str, Any]]:
+    def _versions(self, group: Cause, candidate: Candidate) -> Iterator[dict[str, Any]]:
         """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did.
 
         A resumed case is tried with more of its conversation instead, in case the shrinking took its fault away.
@@ -140,13 +140,13 @@ class Drafter:
         marked = candidate.marked
         if self.resumes(group, candidate.entry):
             yield marked.with_stand_ins()
-            if self.raw(group, candidate.entry, AMPLE) != marked.value:
-                yield self._mark(group, candidate.entry, AMPLE).with_stand_ins()
+            if self.raw(group, candidate.entry, LARGE) != marked.value:
+                yield self._mark(group, candidate.entry, LARGE).with_stand_ins()
             return
         for attempt in range(_TRIES if marked.originals() else 1):
             yield marked.with_stand_ins(attempt, group.trigger if attempt % 3 < 2 else None)
 
-    def draft(self, group: Group, candidate: Candidate, round_number: int) -> Draft | None:
+    def draft(self, group: Cause, candidate: Candidate, round_number: int) -> Draft | None:
         """Draft the first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
         fallback = None
         for version in self._versions(group, candidate):
@@ -160,7 +160,7 @@ class Drafter:
                 fallback = fallback or settled
         return self._build(group, candidate, fallback, False, round_number) if fallback else None
 
-    def draft_where(self, group: Group, entry: Entry, holds: Callable[[Mapping[str, Any]], bool]) -> Draft | None:
+    def draft_where(self, group: Cause, entry: FlaggedRow, holds: Callable[[Mapping[str, Any]], bool]) -> Draft | None:
         """Draft the first safe version whose inputs satisfy `holds`. None if there is none."""
         candidate = self.candidate(group, entry)
         for version in (each for each in self._versions(group, candidate) if holds(each["inputs"])):
@@ -169,7 +169,7 @@ class Drafter:
                 return self._build(group, candidate, settled, None, 1)
         return None
 
-    def _reproduces(self, group: Group, parts: Mapping[str, Any]) -> bool | None:
+    def _reproduces(self, group: Cause, parts: Mapping[str, Any]) -> bool | None:
         """Whether the sanitised input gets the same wrong answer."""
         suite, inputs, observed = self._project.suite(group.signal.suite), parts["inputs"], parts["observed"]
         if not group.is_fault:
@@ -200,13 +200,15 @@ class Drafter:
             return not score.passed and all(score.output.get(name) == label for name, label in observed.items())
         return not score.passed and not score.errored
 
-    def _is_weak(self, group: Group, parts: Mapping[str, Any]) -> bool:
+    def _is_weak(self, group: Cause, parts: Mapping[str, Any]) -> bool:
         """Whether an agent case is no test yet: the logged run passes it, or an idle agent does."""
         if self._project.suite(group.signal.suite).kind != "agent":
             return False
         try:
             return bool(
-                weakness(parts["inputs"], parts["expected"], logged_run(parts["observed"]) if group.is_fault else None)
+                why_vacuous(
+                    parts["inputs"], parts["expected"], logged_run(parts["observed"]) if group.is_fault else None
+                )
             )
         except ValidationError:  # a user's signal gave something that is no case, which the reviewer will be told
             return True
@@ -231,7 +233,7 @@ class Drafter:
                     found.setdefault(folded(word[0]), word[0])
         return list(found.values())[:_MOST_RARE_WORDS]
 
-    def _evidence(self, group: Group, entry: Entry) -> list[Evidence]:
+    def _evidence(self, group: Cause, entry: FlaggedRow) -> list[Evidence]:
         like = [] if group.kind == GUARD else self._scanner.signals[group.signal_index].evidence(entry)
         self.sanitiser.warm(row.message for row, _ in like)
         marked = (self.sanitiser.mark({"message": row.message, "got": got}, known_values(row)) for row, got in like)
@@ -245,7 +247,7 @@ class Drafter:
         return [name for name in fitting[:9] if not any(self.sanitiser.leftovers(name, names=False))]
 
     def _build(
-        self, group: Group, candidate: Candidate, parts: Mapping[str, Any], reproduces: bool | None, round_number: int
+        self, group: Cause, candidate: Candidate, parts: Mapping[str, Any], reproduces: bool | None, round_number: int
     ) -> Draft:
         expected, row, newest = dict(parts["expected"]), candidate.entry.row, self._traffic.newest
         if isinstance(expected.get("categories"), list) and "agent" not in expected:
@@ -255,7 +257,11 @@ class Drafter:
         kept = self.sanitiser.leftovers([parts["inputs"], expected])
         common = sorted({text[span.start : span.end] for _, (text, _), span in kept if type(span) is Guess})
         origin = {"signal": group.signal.kind, "draft": candidate.id, "seen": group.count}
-        label = group.cause.value if group.cause in (Cause.SUBSTRING, Cause.AMBIGUOUS, Cause.CONTEXT) else group.kind
+        label = (
+            group.cause.value
+            if group.cause in (GroupedBy.SUBSTRING, GroupedBy.AMBIGUOUS, GroupedBy.CONTEXT)
+            else group.kind
+        )
         case = DraftCase(
             name=f"{_title(group, parts['inputs'])}-{candidate.id[:6]}",
             inputs=parts["inputs"],
@@ -298,7 +304,7 @@ class Drafter:
         ).sealed()
 
 
-def _title(group: Group, inputs: Mapping[str, Any]) -> str:
+def _title(group: Cause, inputs: Mapping[str, Any]) -> str:
     said = re.findall(r"\w+", str(inputs.get("message", "")).lower())
     host = next((word for word, _ in group.inside if word in said), None)
     parts = (

@@ -15,13 +15,13 @@ from tracegold.cases import Case, InvalidCase, main_text, parse_case
 from tracegold.dataset_file import existing_cases
 from tracegold.decisions import upkeep_of
 from tracegold.project import Project
-from tracegold_miner.causes import HIDDEN, Cause, Group, group_key
+from tracegold_miner.causes import HIDDEN, Cause, GroupedBy, group_key
 from tracegold_miner.drafts.draft import GUARD, Draft, Scorer
 from tracegold_miner.drafts.drafted_rows import DraftedRows, other_keys
 from tracegold_miner.drafts.drafter import Drafter
 from tracegold_miner.drafts.store import Decision, Drafts
 from tracegold_miner.routing.guards import FaultGuards
-from tracegold_miner.rows import Entry, Misroute
+from tracegold_miner.rows import FlaggedRow, Misroute
 from tracegold_miner.sanitise.sanitiser import fingerprint
 from tracegold_miner.text.words import content_words, is_ordinary, similarity
 
@@ -38,13 +38,13 @@ _BEST_LENGTH = 5  # words: short, and not so short as to say nothing
 class _Allowance:
     """How many more drafts a group may have, and the rows that are next."""
 
-    group: Group
+    group: Cause
     round: int
     room: float
-    entries: deque[Entry]
+    entries: deque[FlaggedRow]
     drafted: list[frozenset[str]] = field(default_factory=list)
 
-    def next_entry(self) -> Entry | None:
+    def next_entry(self) -> FlaggedRow | None:
         """Return the best row left that is unlike the group's drafts. A person's labels all count, alike or not."""
         while self.entries:
             said = content_words(self.entries[0].message)
@@ -53,13 +53,13 @@ class _Allowance:
             self.entries.popleft()
         return None
 
-    def note_draft(self, entry: Entry) -> None:
+    def note_draft(self, entry: FlaggedRow) -> None:
         """Of the next rows in line, bring those that are least like the drafts so far to the front."""
         self.drafted.append(content_words(entry.message))
         if entry.finding.by_person:
             return
 
-        def likeness(other: Entry) -> tuple[float, int, int]:
+        def likeness(other: FlaggedRow) -> tuple[float, int, int]:
             said = content_words(other.message)
             return (
                 -other.finding.priority,
@@ -71,11 +71,13 @@ class _Allowance:
         self.entries.extendleft(sorted(front, key=likeness, reverse=True))
 
 
-def _preference(group: Group, entry: Entry) -> tuple[Any, ...]:
+def _preference(group: Cause, entry: FlaggedRow) -> tuple[Any, ...]:
     """Sort the surest first; then rows with no other fault, and with the trigger in a usual word; then short ones."""
     if not entry.finding.is_fault:
         return entry[:3]
-    is_unusual = not any(word in entry.message.lower() for word, _ in group.inside) and group.cause is Cause.SUBSTRING
+    is_unusual = (
+        not any(word in entry.message.lower() for word, _ in group.inside) and group.cause is GroupedBy.SUBSTRING
+    )
     return (
         -entry.finding.priority,
         entry.faults,
@@ -85,12 +87,12 @@ def _preference(group: Group, entry: Entry) -> tuple[Any, ...]:
     )
 
 
-def _hidden_keys(group: Group) -> Iterator[str]:
+def _hidden_keys(group: Cause) -> Iterator[str]:
     """Yield the keys that a group had, if detection then hid a name that it now shows, or the reverse."""
     for kind, category in group.whole_buckets:
-        yield from (group_key(group.signal, kind, name, Cause.OTHER) for name in (category, HIDDEN))
+        yield from (group_key(group.signal, kind, name, GroupedBy.OTHER) for name in (category, HIDDEN))
     if group.trigger and not is_ordinary(group.trigger) and not group.inside:
-        yield group_key(group.signal, group.kind, group.category, Cause.PERSONAL)
+        yield group_key(group.signal, group.kind, group.category, GroupedBy.PERSONAL)
 
 
 class DraftQueue:
@@ -138,7 +140,7 @@ class DraftQueue:
     def waiting(self) -> dict[str, Draft]:
         return {draft.id: draft for draft in (*self._pending, *self.new)}
 
-    def fill(self, groups: Sequence[Group], most_pending: int) -> int:
+    def fill(self, groups: Sequence[Cause], most_pending: int) -> int:
         """Give each group a draft, largest first, before any gets another. Returns how many more were due."""
         self._closed -= {group.key for group in groups}  # what is left was closed under another grouping
         waiting = [*self._pending, *self._store.offered()[0]]
@@ -159,14 +161,14 @@ class DraftQueue:
                     allowance.room -= 1
         return sum(int(min(allowance.room, len(allowance.entries))) for allowance in allowances)
 
-    def _is_new(self, draft: Draft, group: Group, entry: Entry) -> bool:
+    def _is_new(self, draft: Draft, group: Cause, entry: FlaggedRow) -> bool:
         """Whether no case, draft or decision has this draft's id or row, and no case or draft has its words."""
         if self._drafted.names_of(group, entry):
             return False
         words = fingerprint(draft.case.inputs)
         return draft.id not in self._taken and words not in self._retired and not self._held.get((draft.suite, words))
 
-    def add_guards(self, guards: FaultGuards, groups: Sequence[Group]) -> None:
+    def add_guards(self, guards: FaultGuards, groups: Sequence[Cause]) -> None:
         """Store guards inside the new drafts, where they take no room in the queue."""
         answered = {key for key, decided in self._decided.items() if decided}
         answered |= {guard.group.key for guard in self._store.offered()[0]}
@@ -174,14 +176,14 @@ class DraftQueue:
         for draft in (each for each in self.new if each.group.key in prepared):
             self._store.write(draft.model_copy(update={"guards": prepared[draft.group.key]}))
 
-    def _keys_of(self, group: Group) -> list[str]:
+    def _keys_of(self, group: Cause) -> list[str]:
         """Return a group's key, and those that it had before its category was renamed."""
         names = [group.category]
         for old, new in self._renames:
             names += [old] if new in names and old not in names else []
         return [replace(group, category=name).key for name in names]
 
-    def _allowance(self, group: Group) -> _Allowance:
+    def _allowance(self, group: Cause) -> _Allowance:
         keys = self._keys_of(group)
         decided = [each for key in keys for each in self._decided[key].values()]
         pending = [draft for draft in self._pending if draft.group.key in keys]
@@ -217,7 +219,7 @@ class DraftQueue:
         if is_muted or room <= 0 or self._was_closed_under_another_key(group):
             return _Allowance(group, latest, 0, deque())
         allowance = _Allowance(group, latest, room, deque(), said)
-        drafted: dict[str, Entry] = {}
+        drafted: dict[str, FlaggedRow] = {}
         self._drafted.study(group)
         for entry in sorted(entries, key=partial(_preference, group)):
             if known_as := self._drafted.names_of(group, entry):
@@ -231,17 +233,17 @@ class DraftQueue:
             allowance.drafted += [content_words(entry.message) for entry in drafted.values()]
         return allowance
 
-    def _was_closed_under_another_key(self, group: Group) -> bool:
+    def _was_closed_under_another_key(self, group: Cause) -> bool:
         """Whether a group with one cause holds the row of a closed group that is gone."""
         closed = {each.row for each in self._decisions if each.whole_group and each.group in self._closed} - {None}
-        has_one_cause = group.trigger or group.cause is Cause.PERSONAL
+        has_one_cause = group.trigger or group.cause is GroupedBy.PERSONAL
         return bool(closed and has_one_cause) and any(
             closed & self._drafted.names_of(group, it) for it in group.entries
         )
 
     def _draft_one(self, allowance: _Allowance) -> Draft | None:
         """Make a draft that keeps the fault. Only after several rows have failed to is one made that does not."""
-        fallback: tuple[Draft, Entry] | None = None
+        fallback: tuple[Draft, FlaggedRow] | None = None
         failures = repeats = 0
         while failures < _OTHER_ROWS and (entry := allowance.next_entry()):
             allowance.entries.popleft()

@@ -15,7 +15,7 @@ from datetime import UTC
 from typing import Any
 
 from tracegold.util.values import digest, plain
-from tracegold_miner.rows import Entry
+from tracegold_miner.rows import FlaggedRow
 
 _MOST_WORDS = 400
 
@@ -25,7 +25,7 @@ def _words(values: Iterable[Any]) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"\\(u[0-9a-f]{4}|.)", " ", text))
 
 
-def _row_words(entry: Entry, inputs: Mapping[str, Any] | None) -> list[str]:
+def _row_words(entry: FlaggedRow, inputs: Mapping[str, Any] | None) -> list[str]:
     """Return the words of the raw inputs. A resumed case has None, since how it is shortened may change."""
     if inputs is not None:
         return _words(inputs[key] for key in sorted(inputs))
@@ -33,12 +33,12 @@ def _row_words(entry: Entry, inputs: Mapping[str, Any] | None) -> list[str]:
     return _words([row.message, *(each for step in row.tools for each in (step.tool, step.arguments)), row.response])
 
 
-def label_of(entry: Entry) -> list[Any]:
+def label_of(entry: FlaggedRow) -> list[Any]:
     """Return a person's label, as part of a name or an id. A row that is labelled anew is drafted anew."""
     return [plain(entry.finding.expected_output)] if entry.finding.by_person else []
 
 
-def _name(suite: str, entry: Entry, words: list[str], mask: int) -> str:
+def _name(suite: str, entry: FlaggedRow, words: list[str], mask: int) -> str:
     row, finding = entry.row, entry.finding
     kept = [word for at, word in enumerate(words[:_MOST_WORDS]) if mask >> at & 1]
     # An id may be a line number, which moves. It is used only where the words and the time say too little.
@@ -47,7 +47,7 @@ def _name(suite: str, entry: Entry, words: list[str], mask: int) -> str:
     return f"{len(words)}:{mask:x}:{digest(kept, facts)}"
 
 
-def row_name(suite: str, entry: Entry, inputs: Mapping[str, Any] | None, sanitised: Mapping[str, Any]) -> str:
+def row_name(suite: str, entry: FlaggedRow, inputs: Mapping[str, Any] | None, sanitised: Mapping[str, Any]) -> str:
     """Return the name of a row whose draft holds `sanitised`. No word with a digit goes into it."""
     words = _row_words(entry, inputs)
     shown = set(filter(str.isalpha, _words(sanitised.values())))
@@ -64,7 +64,7 @@ class RowNames:
         for count, mask, _ in (name.split(":") for name in self._names):
             self._masks[int(count)].add(int(mask, 16))
 
-    def of(self, suite: str, entry: Entry, inputs: Mapping[str, Any] | None) -> set[str]:
+    def of(self, suite: str, entry: FlaggedRow, inputs: Mapping[str, Any] | None) -> set[str]:
         """Return the stored names that this row has."""
         words = _row_words(entry, inputs) if self._names else []
         return self._names.intersection(_name(suite, entry, words, mask) for mask in self._masks.get(len(words), ()))

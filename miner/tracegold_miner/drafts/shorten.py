@@ -154,7 +154,7 @@ Item = dict[str, Any]
 """One item of a case's `history`."""
 
 
-class Room(NamedTuple):
+class HistoryLimits(NamedTuple):
     """How much a draft may keep, besides what its expected call needs."""
 
     user_messages: int
@@ -163,7 +163,7 @@ class Room(NamedTuple):
     """Of one answer or result."""
 
 
-TIGHT, AMPLE = Room(4, 2, 240), Room(50, 50, 4000)
+SMALL, LARGE = HistoryLimits(4, 2, 240), HistoryLimits(50, 50, 4000)
 
 
 def needed_values(arguments: Any) -> set[str]:
@@ -172,13 +172,13 @@ def needed_values(arguments: Any) -> set[str]:
     return {value for value in values if len(value) > 2}
 
 
-def shrunk_history(history: Sequence[Item], needed: Collection[str], room: Room) -> list[Item]:
+def shrunk_history(history: Sequence[Item], needed: Collection[str], room: HistoryLimits) -> list[Item]:
     """Keep the first request, the latest exchanges, the latest related calls, and a source of each value."""
     users = [index for index, item in enumerate(history) if "user" in item]
     kept = {*users[:1], *users[-(room.user_messages - 1) :]}
     calls = [index for index, item in enumerate(history) if "tool" in item]
     related = [
-        n for n in calls if room is AMPLE or n > max(users, default=0) or found_in(history[n].get("arguments"), needed)
+        n for n in calls if room is LARGE or n > max(users, default=0) or found_in(history[n].get("arguments"), needed)
     ]
     kept.update(related[-room.calls :])
     missing = set(needed)
@@ -198,7 +198,7 @@ def _source(item: Item) -> Any:
     return item.get("user") or item.get("agent") or item.get("result") or item.get("error")
 
 
-def _shrunk(item: Item, needed: Collection[str], room: Room) -> Item:
+def _shrunk(item: Item, needed: Collection[str], room: HistoryLimits) -> Item:
     return {
         key: pruned(value, needed, room.characters) if key in ("agent", "result", "error") else value
         for key, value in item.items()

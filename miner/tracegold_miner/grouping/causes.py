@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tracegold.project import Project
-from tracegold_miner.causes import Concentration, Group
+from tracegold_miner.causes import Cause, Concentration
 from tracegold_miner.grouping.topics import Topics
 from tracegold_miner.grouping.trends import add_trends
 from tracegold_miner.routing.keyword_lines import add_places
 from tracegold_miner.routing.misroutes import Background, Misroutes, TopicGroups, shared
-from tracegold_miner.rows import Entry, Misroute
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.rows import FlaggedRow, Misroute
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.summary import BucketKey, Profile, Summary
 from tracegold_miner.signals.base import BaseSignal
@@ -40,7 +40,7 @@ def _values(extra: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield column, str(value)
 
 
-def find_patterns(group: Group, usual: Sequence[Profile], with_tools: bool, disclosure: DisclosureCheck) -> None:
+def find_patterns(group: Cause, usual: Sequence[Profile], with_tools: bool, disclosure: SafeToShow) -> None:
     """Set the group's `gathers` and `since`, by comparing its rows with `usual` ones that could have had its fault."""
     rows = [entry.row for entry in group.entries]
     # One user's rows, or one conversation's, have the same channel and day whatever the fault.
@@ -72,20 +72,20 @@ _DESCRIBED = 20
 
 
 class Explainer:
-    def __init__(self, project: Project, summary: Summary, scanner: Scanner, disclosure: DisclosureCheck) -> None:
+    def __init__(self, project: Project, summary: Summary, scanner: Scanner, disclosure: SafeToShow) -> None:
         self._project, self._summary, self._scanner, self._disclosure = project, summary, scanner, disclosure
         self._background = Background(summary.traffic.rightly_routed)
         topics = Topics(scanner.context.embed, [profile.opening for profile in summary.traffic.profiles.items()])
         self._by_topic = TopicGroups(topics, self._background, disclosure)
         self.warnings: list[str] = []
         self.probes_left = 0
-        self.merged: list[tuple[int, Entry]] = []
+        self.merged: list[tuple[int, FlaggedRow]] = []
         """Findings that became part of another, each with the index of its signal."""
 
-    def groups(self, with_misroutes: bool = True) -> list[Group]:
+    def groups(self, with_misroutes: bool = True) -> list[Cause]:
         """Return every group: faults before samples, and the heaviest first."""
         buckets = [self._bucket(key) for key in sorted(self._summary.buckets)]
-        groups: list[Group] = []
+        groups: list[Cause] = []
         for index, signal in enumerate(self._scanner.signals):
             own = [each for each in buckets if each.signal_index == index]
             if signal.finds_misroutes and not with_misroutes:
@@ -103,11 +103,11 @@ class Explainer:
         add_trends(faults, self._summary.timeline)
         return groups
 
-    def _bucket(self, key: BucketKey) -> Group:
+    def _bucket(self, key: BucketKey) -> Cause:
         sample, signal = self._summary.buckets[key], self._scanner.signals[key.signal]
         names = (key.kind, key.category)
         kind, category = names if signal.names_come_from_config else map(self._disclosure.name, names)
-        return Group(
+        return Cause(
             signal=signal.drafting_settings(kind),
             signal_index=key.signal,
             kind=kind,
@@ -118,7 +118,7 @@ class Explainer:
             whole_buckets=[names],
         )
 
-    def _misroutes(self, index: int, buckets: Sequence[Group]) -> list[Group]:
+    def _misroutes(self, index: int, buckets: Sequence[Cause]) -> list[Cause]:
         misroutes = Misroutes(
             self._project, self._scanner.routes.router, self._background, self._by_topic, self._disclosure
         )
@@ -129,7 +129,7 @@ class Explainer:
         self.merged += [(index, entry) for entry in misroutes.merged]
         return groups
 
-    def _illustrate(self, groups: Sequence[Group]) -> None:
+    def _illustrate(self, groups: Sequence[Cause]) -> None:
         """Give each group the words that set it apart, and a sanitised example."""
         typical = [
             group.typical or min(group.entries, key=lambda each: abs(len(each.message) - 40)) for group in groups
@@ -138,7 +138,7 @@ class Explainer:
             group.example = example
             group.about = group.about or self._by_topic.about(group.entries[:200])
 
-    def _locate(self, group: Group) -> None:
+    def _locate(self, group: Cause) -> None:
         """Compare a misroute with the rows of the same categories, and any other fault with all rows."""
         usual = self._summary.traffic.profiles.items()
         is_misroute = self._scanner.signals[group.signal_index].finds_misroutes and group.kind in tuple(Misroute)
@@ -148,9 +148,9 @@ class Explainer:
         find_patterns(group, usual, is_misroute, self._disclosure)
 
 
-def _with_small_ones_shared(signal: BaseSignal, buckets: Sequence[Group]) -> list[Group]:
-    groups: list[Group] = []
-    small: dict[str, list[Group]] = defaultdict(list)
+def _with_small_ones_shared(signal: BaseSignal, buckets: Sequence[Cause]) -> list[Cause]:
+    groups: list[Cause] = []
+    small: dict[str, list[Cause]] = defaultdict(list)
     for bucket in buckets:
         (small[bucket.kind] if bucket.entries and bucket.count < signal.smallest_group else groups).append(bucket)
     return [*groups, *(group for kind, each in small.items() for group in shared(each, signal.describe(kind, None)))]

@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tracegold_miner.rows import Entry, Finding, Interaction
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.rows import Finding, FlaggedRow, Interaction
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.text.embeddings import Embed, Vectors, WordVectors, tokens_of, unit_length
 from tracegold_miner.text.words import words
 
@@ -57,7 +57,7 @@ class Topics:
         members = [each for number in np.unique(numbers) for each in _split(vectors, np.flatnonzero(numbers == number))]
         return sorted(members, key=lambda each: (-len(each), each[0]))
 
-    def public_words(self, entries: Sequence[Entry], disclosure: DisclosureCheck) -> tuple[str, ...]:
+    def public_words(self, entries: Sequence[FlaggedRow], disclosure: SafeToShow) -> tuple[str, ...]:
         """Return up to three words that set these rows apart, and that may be shown."""
         public: list[str] = []
         for word in self._distinguishing_words(entry.message for entry in entries):
@@ -77,7 +77,7 @@ class Topics:
         return sorted(worth, key=lambda word: (-worth[word], word))[:6]
 
 
-def having(word: str, entries: Sequence[Entry]) -> list[Entry]:
+def having(word: str, entries: Sequence[FlaggedRow]) -> list[FlaggedRow]:
     return [entry for entry in entries if word in tokens_of(entry.message)]
 
 
@@ -119,9 +119,7 @@ class Gap:
     example: str | None = None
 
 
-def find_gaps(
-    rows: Sequence[Interaction], cases: Sequence[str], topics: Topics, disclosure: DisclosureCheck
-) -> list[Gap]:
+def find_gaps(rows: Sequence[Interaction], cases: Sequence[str], topics: Topics, disclosure: SafeToShow) -> list[Gap]:
     """Cluster a sample by meaning, and return the clusters in which hardly a row is close to any case's text."""
     if not rows:
         return []
@@ -129,11 +127,13 @@ def find_gaps(
     of_rows, closest = vectors[: len(rows)], np.zeros(len(rows), np.float32)
     for start in range(len(rows), len(vectors), _BLOCK):
         closest = np.maximum(closest, (of_rows @ vectors[start : start + _BLOCK].T).max(axis=1))
-    found: list[tuple[Gap, Entry]] = []
+    found: list[tuple[Gap, FlaggedRow]] = []
     for members in topics.clusters(of_rows):
         is_large = len(members) >= max(_FEWEST, _SMALLEST_SHARE * len(rows))
         if is_large and len(found) < _MOST_GAPS and (closest[members] < topics.close).mean() >= _MOSTLY:
-            entries = [Entry(n, rows[n].id, rows[n].message, rows[n], Finding("", ""), None, 0, ()) for n in members]
+            entries = [
+                FlaggedRow(n, rows[n].id, rows[n].message, rows[n], Finding("", ""), None, 0, ()) for n in members
+            ]
             if about := topics.public_words(entries, disclosure):
                 typical = entries[int(closeness_to(of_rows[members], of_rows[members]).round(4).argmax())]
                 found.append((Gap(round(len(members) / len(rows), 4), about), typical))

@@ -17,9 +17,20 @@ from itertools import groupby
 from tracegold.cases import Case
 from tracegold.dataset_file import existing_cases
 from tracegold.project import Project
-from tracegold_miner.causes import Aftermath, Baseline, Cause, Doubt, Group, Movement, Period, State, Trend, group_key
+from tracegold_miner.causes import (
+    Baseline,
+    Cause,
+    Doubt,
+    FixStatus,
+    GroupedBy,
+    Movement,
+    Period,
+    State,
+    Trend,
+    group_key,
+)
 from tracegold_miner.drafts.store import Decision
-from tracegold_miner.rows import Entry, Misroute
+from tracegold_miner.rows import FlaggedRow, Misroute
 from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.summary import UNDATED, BucketKey, Days, Outcome, Summary, Timeline, day_of
 
@@ -30,7 +41,7 @@ _CLEARLY, _STRAYS = 1.5, 0.03
 """How many times higher a rate must be to have moved, and the share of a new fault's rows that may be earlier."""
 
 
-def add_trends(groups: Sequence[Group], timeline: Timeline) -> None:
+def add_trends(groups: Sequence[Cause], timeline: Timeline) -> None:
     exact: dict[tuple[int, str, str], Days] = defaultdict(Counter)
     for (signal, kind, category, day), count in timeline.found.items():
         exact[signal, kind, category][day] += count
@@ -112,8 +123,8 @@ class _Locked:
 
 
 def aftermaths(
-    project: Project, decisions: Sequence[Decision], scanner: Scanner, summary: Summary, groups: Sequence[Group]
-) -> list[Aftermath]:
+    project: Project, decisions: Sequence[Decision], scanner: Scanner, summary: Summary, groups: Sequence[Cause]
+) -> list[FixStatus]:
     """Return what the window says of each locked group, with those that go on first."""
     window = _Window(scanner, summary, groups)
     found = [each for locked in _locked_groups(project, decisions) if (each := window.aftermath(locked))]
@@ -147,16 +158,16 @@ def _day(written: object) -> int:
 
 
 class _Window:
-    def __init__(self, scanner: Scanner, summary: Summary, groups: Sequence[Group]) -> None:
+    def __init__(self, scanner: Scanner, summary: Summary, groups: Sequence[Cause]) -> None:
         self._scanner, self._summary, self._groups = scanner, summary, groups
         self._lost = summary.outcomes[Outcome.ERRORED] + summary.outcomes[Outcome.UNASKED] + summary.ungrouped
 
-    def aftermath(self, locked: _Locked) -> Aftermath | None:
+    def aftermath(self, locked: _Locked) -> FixStatus | None:
         """Return None for a group that is no fault, or that no signal looks for any more."""
         baseline = locked.baseline
         today = next((group for group in self._groups if group.key == locked.key), None)
         if baseline is None and today is None:
-            return Aftermath(locked.key, locked.cases, State.UNKNOWN, doubt=Doubt.NO_BASELINE)
+            return FixStatus(locked.key, locked.cases, State.UNKNOWN, doubt=Doubt.NO_BASELINE)
         if baseline is None and today is not None:
             baseline = today.baseline(judged=0)
         signal = None if baseline is None else self._signal_of(locked.key, baseline)
@@ -164,7 +175,7 @@ class _Window:
             return None
         rows, estimated = self._rows(signal, locked.key, baseline)
         judged = self._summary.timeline.judged_by(signal)
-        said = Aftermath(
+        said = FixStatus(
             locked.key,
             locked.cases,
             State.UNKNOWN,
@@ -180,7 +191,7 @@ class _Window:
             return replace(said, doubt=Doubt.NO_TIMES)
         return self._since_the_lock(said, rows, judged, rate, locked.day)
 
-    def _since_the_lock(self, said: Aftermath, rows: Days, judged: Days, rate: float | None, day: int) -> Aftermath:
+    def _since_the_lock(self, said: FixStatus, rows: Days, judged: Days, rate: float | None, day: int) -> FixStatus:
         """A fix is deployed some time after it is locked, so a fault may also have stopped on a later day."""
         last = max(rows, default=UNDATED)
         if last > day and not said.estimated:
@@ -192,7 +203,7 @@ class _Window:
         said = replace(said, after=date.fromordinal(day).isoformat())
         return self._compared(said, _after(rows, day), _after(judged, day), rate, _ENOUGH)
 
-    def _compared(self, said: Aftermath, rows: int, judged: int, rate: float | None, enough: int) -> Aftermath:
+    def _compared(self, said: FixStatus, rows: int, judged: int, rate: float | None, enough: int) -> FixStatus:
         expected = None if rate is None else rate * judged
         said = replace(said, rows=rows, judged=judged, expected=None if expected is None else round(expected))
         if rows:  # fewer is at most half, and two standard deviations of a Poisson count below
@@ -205,7 +216,7 @@ class _Window:
         return replace(said, state=State.STOPPED) if expected >= enough else replace(said, doubt=Doubt.TOO_FEW_ROWS)
 
     def _signal_of(self, key: str, baseline: Baseline) -> int | None:
-        names = [baseline.word] if baseline.word else list(Cause)
+        names = [baseline.word] if baseline.word else list(GroupedBy)
         for index, signal in enumerate(self._scanner.signals):
             settings = signal.drafting_settings(baseline.kind)
             if any(group_key(settings, baseline.kind, baseline.category, name) == key for name in names):
@@ -230,7 +241,7 @@ class _Window:
         shares_rows = baseline.kind == Misroute.MISSED and baseline.word  # a missed row is given to only one word
         others = set() if shares_rows else {entry[:3] for group in named for entry in group.entries}
 
-        def has_fault(entry: Entry) -> bool:
+        def has_fault(entry: FlaggedRow) -> bool:
             return entry[:3] in own or (entry[:3] not in others and (baseline.word or "") in entry.message.lower())
 
         days = Counter(day_of(entry.row) for entry in sample.items() if has_fault(entry))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tracegold.cases import Case, main_text
-from tracegold.decisions import Upkeep
+from tracegold.decisions import CaseChange
 from tracegold.project import Project
 from tracegold.render.sections import Section
 from tracegold.util.text import counted, one_line
@@ -15,7 +15,7 @@ from tracegold_miner.report.wording import expectation
 
 if TYPE_CHECKING:
     from tracegold_miner.datasets.health import Health
-    from tracegold_miner.datasets.upkeep import Keeper
+    from tracegold_miner.datasets.upkeep import CaseEditor
     from tracegold_miner.grouping.topics import Gap
 
 _CONCERNS = {
@@ -43,14 +43,14 @@ def listing(cases: Sequence[tuple[str, Case]]) -> Section:
     return Section(counted(len(cases), "case"), columns=["Suite", "Case", "Status", "Input", "Expects"], rows=rows)
 
 
-def _change(entry: Upkeep) -> str:
+def _change(entry: CaseChange) -> str:
     if entry.action == "relabel":
         status = f"; it is now {entry.status}" if entry.status else ""
         return f"expects {expectation(entry.expected_output or {})}{status}"
     return "is retired" if entry.action == "retire" else f"is now called {entry.to}"
 
 
-def kept(keeper: Keeper) -> list[Section]:
+def kept(keeper: CaseEditor) -> list[Section]:
     if not keeper.done:
         return [Section("Nothing was changed, since it is so already")]
     rows = [[each.suite, f"{each.subject} {_change(each)}"] for each in keeper.done]

@@ -13,12 +13,12 @@ from tracegold.dataset_file import existing_cases
 from tracegold.project import Project
 from tracegold.router import ToolMap
 from tracegold.util.stats import wilson
-from tracegold_miner.causes import Group
+from tracegold_miner.causes import Cause
 from tracegold_miner.drafts.draft import NO_TOOL, Draft
 from tracegold_miner.drafts.store import Decision
 from tracegold_miner.grouping.topics import Gap, Topics, find_gaps
-from tracegold_miner.rows import Entry, Interaction, Misroute
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.rows import FlaggedRow, Interaction, Misroute
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.summary import UNDATED, Summary
 
@@ -52,9 +52,7 @@ def acceptance_rates(decisions: Sequence[Decision]) -> dict[str, dict[str, Any]]
     return {signal: _rate(accepted[signal], total) for signal, total in sorted(decided.items())}
 
 
-def find_blind_spots(
-    project: Project, summary: Summary, disclosure: DisclosureCheck
-) -> dict[str, list[dict[str, Any]]]:
+def find_blind_spots(project: Project, summary: Summary, disclosure: SafeToShow) -> dict[str, list[dict[str, Any]]]:
     """A tool is covered by an agent case that expects it. Where there is no agent suite, its category speaks for it."""
     suites = {name: suite.kind for name, suite in project.config.suites.items() if suite.kind != "classification"}
     cases = [
@@ -110,11 +108,11 @@ def days_read(summary: Summary) -> tuple[str, str] | None:
 
 
 def illustrate(
-    groups: Sequence[Group],
+    groups: Sequence[Cause],
     waiting: Mapping[str, Draft],
     summary: Summary,
     scanner: Scanner,
-    disclosure: DisclosureCheck,
+    disclosure: SafeToShow,
 ) -> Illustrations:
     found = Illustrations(
         confusions=_confusions(summary, scanner, disclosure), gaps=_gaps(summary, scanner, disclosure)
@@ -131,7 +129,7 @@ def illustrate(
     return found
 
 
-def _pairs(entry: Entry, what: str) -> list[tuple[str, str]]:
+def _pairs(entry: FlaggedRow, what: str) -> list[tuple[str, str]]:
     wanted = labels_in(entry.finding.expected_output)
     got = entry.tools if what == "tools" else labels_in(entry.finding.observed)
     if wanted is None or got is None or set(wanted) == set(got):
@@ -141,7 +139,7 @@ def _pairs(entry: Entry, what: str) -> list[tuple[str, str]]:
     return [(one, other) for one in missed or wanted or nothing for other in extra or nothing]
 
 
-def _confusions(summary: Summary, scanner: Scanner, disclosure: DisclosureCheck) -> dict[str, Counter[tuple[str, str]]]:
+def _confusions(summary: Summary, scanner: Scanner, disclosure: SafeToShow) -> dict[str, Counter[tuple[str, str]]]:
     """Two signals may flag one row, so each map is of the one signal that found the most."""
     counts: dict[tuple[str, int], dict[tuple[str, str], float]] = defaultdict(lambda: defaultdict(float))
     for key, sample in sorted(summary.buckets.items()):
@@ -158,7 +156,7 @@ def _confusions(summary: Summary, scanner: Scanner, disclosure: DisclosureCheck)
     return dict(sorted(found.items()))
 
 
-def _gaps(summary: Summary, scanner: Scanner, disclosure: DisclosureCheck) -> list[Gap]:
+def _gaps(summary: Summary, scanner: Scanner, disclosure: SafeToShow) -> list[Gap]:
     project, profiles = scanner.context.project, summary.traffic.profiles.items()
     cases = (case for suite in project.config.suites for case in existing_cases(project, suite))
     texts = list(dict.fromkeys(main_text(case.inputs) for case in cases if not case.metadata.get("skip")))

@@ -15,7 +15,7 @@ from tracegold.render.html import Line, line_of
 from tracegold.render.sections import Section, Tone
 from tracegold.util.stats import wilson
 from tracegold.util.text import counted, one_line
-from tracegold_miner.causes import Aftermath, Group, Movement, Period, State, Trend
+from tracegold_miner.causes import Cause, FixStatus, Movement, Period, State, Trend
 from tracegold_miner.drafts.draft import NO_TOOL, Draft
 from tracegold_miner.mine import Mined
 from tracegold_miner.report import terminal
@@ -32,7 +32,7 @@ _CONFUSED = {
 _HISTORY_SHOWN = 3
 
 
-class Example(NamedTuple):
+class ExampleView(NamedTuple):
     pieces: list[str]
     """The message, cut so that every second piece is the trigger."""
     note: str = ""
@@ -53,8 +53,8 @@ class CauseView:
     since: str = ""
     description: str = ""
     facts: list[str] = field(default_factory=list)
-    examples: list[Example] = field(default_factory=list)
-    group: Group | None = None
+    examples: list[ExampleView] = field(default_factory=list)
+    group: Cause | None = None
     """None where no text may be shown."""
 
     @property
@@ -95,12 +95,12 @@ def _cut(text: str, word: str | None) -> list[str]:
     return re.split(f"({re.escape(word)})", text, flags=re.IGNORECASE) if word else [text]
 
 
-def _example(draft: Draft, word: str | None) -> Example:
+def _example(draft: Draft, word: str | None) -> ExampleView:
     inputs, observed = draft.case.inputs, draft.observed
     expected = "" if draft.needs_expectation else f"Should be: {expectation(draft.case.expected_output)}."
     if "steps" not in observed:
         got = f"Got: {expectation(observed)}. " if observed else ""
-        return Example(_cut(main_text(inputs), word), got + expected)
+        return ExampleView(_cut(main_text(inputs), word), got + expected)
     history = history_of(inputs)
     asked = (
         len(history) if inputs.get("message") else max((n for n, it in enumerate(history) if "user" in it), default=0)
@@ -110,12 +110,12 @@ def _example(draft: Draft, word: str | None) -> Example:
     lines = [each._replace(flag="at fault") if n == draft.faulty_step else each for n, each in enumerate(lines)]
     given = [line_of(item) for item in history[asked + 1 :][-_HISTORY_SHOWN:]]
     before = [line_of(item) for item in history[:asked][-_HISTORY_SHOWN:]]
-    return Example(
+    return ExampleView(
         _cut(main_text(inputs), word), expected, before, [*given, *lines] or [Line(NO_TOOL, flag="at fault")]
     )
 
 
-def _cause(group: Group, mined: Mined, largest: int, name: str | None) -> CauseView:
+def _cause(group: Cause, mined: Mined, largest: int, name: str | None) -> CauseView:
     """With a `name`, it holds figures alone."""
     trend = group.trend or Trend(Movement.UNKNOWN, [])
     state, when = "" if trend.state is Movement.UNKNOWN else str(trend.state), _when(trend)
@@ -139,12 +139,12 @@ def _cause(group: Group, mined: Mined, largest: int, name: str | None) -> CauseV
         view.facts = [*([counted(group.users, "user")] if group.users else []), *group.where_and_when()]
         view.examples = [
             *(_example(each, word) for each in shown.drafts.get(group.key, ())),
-            *(Example(_cut(text, word)) for text in shown.messages.get(group.key, ())),
+            *(ExampleView(_cut(text, word)) for text in shown.messages.get(group.key, ())),
         ]
     return view
 
 
-def _tiles(mined: Mined, causes: Sequence[CauseView], faults: int, fixed: Sequence[Aftermath]) -> list[Tile]:
+def _tiles(mined: Mined, causes: Sequence[CauseView], faults: int, fixed: Sequence[FixStatus]) -> list[Tile]:
     flagged, states = mined.outcomes["flagged"], Counter(each.state for each in causes)
     judged = flagged + mined.outcomes["agreed"]
     worse = {name: states[name] for name in ("new", "growing", "back") if states[name]}
@@ -207,5 +207,5 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
     )
 
 
-def _gain(group: Group) -> int:
+def _gain(group: Cause) -> int:
     return group.fix.fixes - group.fix.breaks if group.fix else 0

@@ -11,7 +11,7 @@ from tracegold.cases import main_text
 from tracegold.render.sections import Section
 from tracegold.util import files
 from tracegold.util.text import counted, one_line
-from tracegold_miner.causes import Aftermath, Doubt, Fix, Group, State
+from tracegold_miner.causes import Cause, Doubt, Fix, FixStatus, State
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.report.wording import expectation, fix_action, fix_rows
 from tracegold_miner.review.second_opinions import SecondReview, agreement, opinions_of
@@ -28,7 +28,7 @@ _DOUBTS = {
 }
 
 
-def evidence(each: Aftermath) -> str:
+def evidence(each: FixStatus) -> str:
     """Return the counts that a state rests on."""
     if each.doubt is Doubt.NO_TIMES:
         return "the rows have no times, so none is known to come after the fix"
@@ -38,7 +38,7 @@ def evidence(each: Aftermath) -> str:
     return f"{rows} in {counted(each.judged, 'row')} {when}{usual}" + (f"; {_DOUBTS[each.doubt]}" if each.doubt else "")
 
 
-def fix_status_section(found: Sequence[Aftermath]) -> Section:
+def fix_status_section(found: Sequence[FixStatus]) -> Section:
     rows = [
         [_STATES[each.state], each.category, each.kind + (f' "{each.word}"' if each.word else ""), evidence(each)]
         for each in found
@@ -55,7 +55,7 @@ def fix_status_section(found: Sequence[Aftermath]) -> Section:
     )
 
 
-def _change(fix: Fix, group: Group) -> str:
+def _change(fix: Fix, group: Cause) -> str:
     examples = (("mends", fix.fixed_example), ("breaks", fix.broken_example))
     return "; ".join(
         [
@@ -65,7 +65,7 @@ def _change(fix: Fix, group: Group) -> str:
     )
 
 
-def tested(groups: Sequence[Group]) -> Section:
+def tested(groups: Sequence[Cause]) -> Section:
     rows = [
         [fix_rows(fix, fix.fixes), fix_rows(fix, fix.breaks), group.category, _change(fix, group)]
         for group in groups
@@ -74,7 +74,7 @@ def tested(groups: Sequence[Group]) -> Section:
     return Section("Fixes, each tested alone", columns=["Mends", "Breaks", "Category", "Change"], rows=rows)
 
 
-def examples(groups: Sequence[Group]) -> Section:
+def examples(groups: Sequence[Cause]) -> Section:
     rows = [
         [" ".join(each.message.split()), ", ".join(each.categories)] for group in groups for each in group.fix_examples
     ]
@@ -112,7 +112,7 @@ def counts(mined: Mined) -> Section:
     return Section(f"Read {counted(mined.read, 'row')}", lines)
 
 
-def describe(group: Group) -> str:
+def describe(group: Cause) -> str:
     words = [f"about {', '.join(group.about)}"] if group.about and not group.topic else []
     example = [f'e.g. "{one_line(group.example, 90)}"'] if group.example else []
     place = [f"at {group.place}"] if group.place and not group.fix else []

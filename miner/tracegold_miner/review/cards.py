@@ -9,7 +9,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from tracegold.agent.expectations import Weakness
+from tracegold.agent.expectations import VacuousCase
 from tracegold.agent.trajectory import describe_call
 from tracegold.cases import main_text
 from tracegold.util.text import one_line, printable, word_pattern
@@ -102,7 +102,7 @@ def _logged_run(draft: Draft, unfolded: bool) -> Iterator[Line]:
         yield (f"▶ {name}", Text.assemble(text, " ", ("at fault", FAULT))) if is_faulty else (name, text)
 
 
-def _proposal(draft: Draft, weakness: Weakness | None) -> Iterator[Line]:
+def _proposal(draft: Draft, weakness: VacuousCase | None) -> Iterator[Line]:
     if draft.case.expected_output or not weakness:
         proposed = marked(expectation(draft.case.expected_output))
         proposed.style = "dim" if weakness else "bold green"
@@ -159,7 +159,7 @@ def card(
     kind: str,
     nearest: Mapping[str, Any] | None,
     results: list[Line],
-    weakness: Weakness | None = None,
+    weakness: VacuousCase | None = None,
     unfolded: bool = False,
 ) -> Table:
     """Draw a draft. `results` are what scoring and the search for personal data have found so far."""

@@ -21,7 +21,7 @@ from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.report.wording import expectation
 from tracegold_miner.review import cards
 from tracegold_miner.review.cards import Line, marked, plain, with_rare_marked
-from tracegold_miner.review.edits import Message, name_of
+from tracegold_miner.review.edits import EditableMessage, name_of
 
 T = TypeVar("T")
 CSS = """
@@ -165,10 +165,12 @@ def push(app: App[Any], dialog: Dialog[T], then: Callable[[T], None]) -> None:
     app.push_screen(dialog, answered)
 
 
-def ask_rewording(app: App[Any], messages: Sequence[Message], done: Callable[[Message, str], None]) -> None:
+def ask_rewording(
+    app: App[Any], messages: Sequence[EditableMessage], done: Callable[[EditableMessage, str], None]
+) -> None:
     """Ask for a message's new words, and first which message if there are several."""
 
-    def edit(message: Message) -> None:
+    def edit(message: EditableMessage) -> None:
         shown = printable(message.text)
         dialog = Edit(shown, "Edit" if message.place is None else "Edit, or empty to drop")
         push(app, dialog, lambda text: done(message, text) if text != shown else None)

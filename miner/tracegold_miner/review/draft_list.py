@@ -16,12 +16,12 @@ from tracegold.usercode import calling
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.review import cards
 from tracegold_miner.review.cards import Line, plain
-from tracegold_miner.review.edits import weakness_of
+from tracegold_miner.review.edits import why_draft_is_vacuous
 from tracegold_miner.review.originals import fetch_original
 from tracegold_miner.review.session import ReviewSession
 
 
-class Lineup:
+class DraftList:
     def __init__(self, drafts: Sequence[Draft]) -> None:
         self.pending = {draft.id: draft for draft in drafts}
         self.filter = ""
@@ -83,7 +83,7 @@ def _about(draft: Draft) -> str:
     return " ".join([draft.id, draft.suite, group.signal, group.kind, group.category, group.description, said]).lower()
 
 
-class Examiner:
+class BackgroundJobs:
     """Scores drafts one at a time, and searches them for personal data. `done` is told of each."""
 
     def __init__(self, app: App[Any], session: ReviewSession, done: Callable[[Draft], None]) -> None:
@@ -108,7 +108,7 @@ class Examiner:
             if (kinds := self._session.personal_data(draft)) or draft.is_edited:
                 found = plain(f"found: {', '.join(kinds)}", "bold red") if kinds else plain("none found", "green")
                 lines.append(("Personal data", found))
-            if not weakness_of(self._session.project, draft):
+            if not why_draft_is_vacuous(self._session.project, draft):
                 lines.append(cards.today(draft, self._session.scores([draft])[0]))
         except Exception as error:
             said = str(error) if isinstance(error, TracegoldError) else f"scoring raised {type(error).__name__}"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from tracegold.agent.expectations import Weakness, logged_run, weakness
+from tracegold.agent.expectations import VacuousCase, logged_run, why_vacuous
 from tracegold.cases import InvalidCase, labels_in, main_text, parse_case, with_text
 from tracegold.errors import InputError
 from tracegold.project import Project
@@ -54,21 +54,21 @@ def with_lists_updated(draft: Draft, common: list[Any]) -> Draft:
 _QUOTED_OR_KEY = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|([\w.$@-]+)\s*=""")
 
 
-def weakness_of(project: Project, draft: Draft) -> Weakness | None:
+def why_draft_is_vacuous(project: Project, draft: Draft) -> VacuousCase | None:
     """Return why an agent draft, as it stands now, is no test. None also for one that is not valid."""
     suite = project.config.suites.get(draft.suite)
     if suite is None or suite.kind != "agent":
         return None
     logged = logged_run(draft.observed) if draft.group.weight else None
     try:
-        return weakness(draft.case.inputs, draft.case.expected_output, logged)
+        return why_vacuous(draft.case.inputs, draft.case.expected_output, logged)
     except ValidationError:
         return None
 
 
 def reassessed(project: Project, draft: Draft) -> Draft:
     """Return the draft with `needs_expectation` worked out again, since it may be old or edited."""
-    return draft.model_copy(update={"needs_expectation": weakness_of(project, draft) is not None})
+    return draft.model_copy(update={"needs_expectation": why_draft_is_vacuous(project, draft) is not None})
 
 
 def name_of(call: Any) -> str:
@@ -110,7 +110,7 @@ def _read_arguments(text: str) -> dict[str, Any] | None:
     return dict(plain(given)) if closes and not after.strip() and isinstance(given, dict) else None
 
 
-class Message(NamedTuple):
+class EditableMessage(NamedTuple):
     speaker: str
     text: str
     place: int | None
@@ -159,20 +159,20 @@ def history_of(inputs: Mapping[str, Any]) -> list[dict[str, Any]]:
     return history if isinstance(history, list) and all(isinstance(item, dict) for item in history) else []
 
 
-def messages_of(inputs: Mapping[str, Any]) -> list[Message]:
+def messages_of(inputs: Mapping[str, Any]) -> list[EditableMessage]:
     """Return what a reviewer can reword in place: each message of the history, and then the case's own."""
     found = [
-        Message(speaker, str(item[speaker]), index)
+        EditableMessage(speaker, str(item[speaker]), index)
         for index, item in enumerate(history_of(inputs))
         for speaker in ("user", "agent")
         if item.get(speaker) is not None
     ]
     if inputs.get("turns"):
-        return [*found, Message("user", str(inputs["turns"][-1]), None)]
-    return found if found and "message" not in inputs else [*found, Message("user", main_text(inputs), None)]
+        return [*found, EditableMessage("user", str(inputs["turns"][-1]), None)]
+    return found if found and "message" not in inputs else [*found, EditableMessage("user", main_text(inputs), None)]
 
 
-def with_message(project: Project, draft: Draft, message: Message, text: str) -> Draft:
+def with_message(project: Project, draft: Draft, message: EditableMessage, text: str) -> Draft:
     """Return the draft with one message reworded. Blank text removes a message of the history, and keeps any other."""
     inputs, text = draft.case.inputs, text.strip()
     if message.place is None:

@@ -22,9 +22,9 @@ from tracegold_miner.report.wording import calls
 from tracegold_miner.review import cards, dialogs, draft_list, edits
 from tracegold_miner.review.cards import plain
 from tracegold_miner.review.dialogs import ask_which, confirm, first_offer, offer_panel
-from tracegold_miner.review.draft_list import Lineup
-from tracegold_miner.review.edits import weakness_of
-from tracegold_miner.review.session import REASONS, Change, ReviewSession
+from tracegold_miner.review.draft_list import DraftList
+from tracegold_miner.review.edits import why_draft_is_vacuous
+from tracegold_miner.review.session import REASONS, ReviewAction, ReviewSession
 
 KEYS = (
     ("a", "accept", "Accept: the draft becomes a case"),
@@ -70,8 +70,8 @@ class Reviewer(App[None]):
     def __init__(self, session: ReviewSession, drafts: Sequence[Draft], notes: Sequence[str] = ()) -> None:
         super().__init__()
         self.session = session
-        self._lineup = Lineup(drafts)
-        self._examiner = draft_list.Examiner(self, session, self._examined)
+        self._lineup = DraftList(drafts)
+        self._examiner = draft_list.BackgroundJobs(self, session, self._examined)
         self._offer: list[Draft] = []
         self._unfinished: dict[str, str] = {}
         self._unfolded = False
@@ -132,7 +132,10 @@ class Reviewer(App[None]):
             results = [("Today", plain("checking…", "dim"))] if results is None else results
             if edits.is_misroute(self.session.project, draft):
                 results = [*results, ("", plain("If the router was right, press w.", "dim"))]
-            kind, weakness = self.session.project.suite(draft.suite).kind, weakness_of(self.session.project, draft)
+            kind, weakness = (
+                self.session.project.suite(draft.suite).kind,
+                why_draft_is_vacuous(self.session.project, draft),
+            )
             body = cards.card(draft, kind, nearest, results, weakness, self._unfolded)
         main.query_one("#card", Static).update(body)
         if note is not None:
@@ -165,7 +168,7 @@ class Reviewer(App[None]):
         except TracegoldError as error:
             self._show(plain(str(error), "bold red"))
 
-    def _decide(self, drafts: Sequence[Draft], decide: Callable[..., Change], *details: Any) -> None:
+    def _decide(self, drafts: Sequence[Draft], decide: Callable[..., ReviewAction], *details: Any) -> None:
         with self._reporting():
             step = decide(drafts, *details)
             self._lineup.remove(drafts, step.moved)
@@ -274,7 +277,7 @@ class Reviewer(App[None]):
                 self._show(plain("Edited.", "dim"))
 
     def action_edit(self) -> None:
-        def save(message: edits.Message, text: str) -> None:
+        def save(message: edits.EditableMessage, text: str) -> None:
             self._change(lambda draft: edits.with_message(self.session.project, draft, message, text))
 
         dialogs.ask_rewording(self, edits.messages_of(self._current().case.inputs), save)

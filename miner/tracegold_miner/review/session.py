@@ -22,7 +22,7 @@ from tracegold_miner.datasets import check
 from tracegold_miner.datasets.writer import Addition, DatasetWriter
 from tracegold_miner.drafts.draft import GUARD, Draft, Score, Scorer
 from tracegold_miner.drafts.store import Decision, Drafts, decisions_of, ledger_files
-from tracegold_miner.review.edits import ROUTER_WAS_RIGHT, as_agent_draft, weakness_of
+from tracegold_miner.review.edits import ROUTER_WAS_RIGHT, as_agent_draft, why_draft_is_vacuous
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.text.words import content_words, similarity
@@ -55,7 +55,7 @@ REASONS = (
 
 
 @dataclass
-class Change:
+class ReviewAction:
     """One thing that was done, with all that undoing it needs."""
 
     action: Literal["accepted", "rejected", "edited"]
@@ -77,7 +77,7 @@ class ReviewSession:
     def __init__(self, project: Project, scorer: Scorer, reviewer: str | None = None) -> None:
         self.project, self.store = project, Drafts(project)
         self.reviewer = reviewer or git.user_name(project.root)
-        self.history: list[Change] = []
+        self.history: list[ReviewAction] = []
         self._scorer, self._scores = scorer, dict[str, Score | None]()
         self._scoring, self._searching = threading.Lock(), threading.Lock()
         self._decisions, self._writer = decisions_of(project), DatasetWriter(project)
@@ -165,7 +165,7 @@ class ReviewSession:
             raise InputError(f"Draft {draft.id}: {error}") from None
         if self.project.suite(draft.suite).kind == "routing":
             self._refuse_unknown_categories(draft, (case.expected_output or {}).get("categories", ()))
-        if weakness := weakness_of(self.project, draft):
+        if weakness := why_draft_is_vacuous(self.project, draft):
             raise InputError(
                 f"Draft {draft.id} is no test yet: {weakness.value}. Give it the right call (`c` in review, or "
                 "promote --expected) or a rubric (`b` in review, or promote --rubric)."
@@ -245,7 +245,7 @@ class ReviewSession:
         if reason and reason not in (*REASONS, ROUTER_WAS_RIGHT, DECLINED):
             check.refuse_personal_reason(self.sanitiser, reason)
 
-    def save(self, draft: Draft) -> Change:
+    def save(self, draft: Draft) -> ReviewAction:
         """Keep an edit to a pending draft, if it holds no personal data."""
         self._refuse_personal_data([draft])
         with self.store.locked():
@@ -255,7 +255,7 @@ class ReviewSession:
                 self.history.append(change)
         return change
 
-    def accept(self, drafts: Sequence[Draft], reason: str | None = None) -> Change:
+    def accept(self, drafts: Sequence[Draft], reason: str | None = None) -> ReviewAction:
         """Turn drafts into cases. The drafts are deleted last, so after a crash, accepting again finishes the job."""
         with self._searching:
             self.sanitiser.warm(draft.case.inputs for draft in drafts if not self.project.suite(draft.suite).synthetic)
@@ -320,18 +320,22 @@ class ReviewSession:
             found = dict.fromkeys(self._writer.drafts_in(name, ids) if ids else (), name) | found
         return found
 
-    def reject(self, drafts: Sequence[Draft], reason: str, whole_group: bool = False) -> Change:
+    def reject(self, drafts: Sequence[Draft], reason: str, whole_group: bool = False) -> ReviewAction:
         """Reject drafts. With `whole_group`, their groups are not drafted again."""
         if not reason.strip():
             raise InputError("A rejection needs a reason. Give one.")
         return self._reject(drafts, reason, whole_group, {})
 
-    def side_with_router(self, drafts: Sequence[Draft], tool: str | None = None, whole_group: bool = False) -> Change:
+    def side_with_router(
+        self, drafts: Sequence[Draft], tool: str | None = None, whole_group: bool = False
+    ) -> ReviewAction:
         """Reject routing drafts since the router was right, and draft each for the agent suite if there is one."""
         moved = {draft.id: new for draft in drafts if (new := as_agent_draft(self.project, draft, tool))}
         return self._reject(drafts, ROUTER_WAS_RIGHT, whole_group, moved)
 
-    def _reject(self, drafts: Sequence[Draft], reason: str, whole_group: bool, moved: Mapping[str, Draft]) -> Change:
+    def _reject(
+        self, drafts: Sequence[Draft], reason: str, whole_group: bool, moved: Mapping[str, Draft]
+    ) -> ReviewAction:
         self._refuse_personal_data([each for each in moved.values() if each.is_edited], reason)
         with self.store.locked():
             change = self._begin("rejected", drafts)
@@ -346,7 +350,7 @@ class ReviewSession:
                     change.moved[draft.id] = new
             return self._finish(change, reason, whole_group)
 
-    def _begin(self, action: Literal["accepted", "rejected", "edited"], drafts: Sequence[Draft]) -> Change:
+    def _begin(self, action: Literal["accepted", "rejected", "edited"], drafts: Sequence[Draft]) -> ReviewAction:
         """Start a change with the drafts that are still pending, since another reviewer may have been quicker."""
         verdicts = {each.draft: each.verdict for each in self._decisions.all()}
         for draft in drafts:
@@ -354,9 +358,9 @@ class ReviewSession:
                 raise _already_decided(draft.id, verdicts[draft.id])
         pending = [draft for draft in drafts if self.store.path(draft.id).exists()]
         paths = [self.store.path(draft.id) for draft in pending]
-        return Change(action, pending, {path: files.read_bytes(path) for path in paths})
+        return ReviewAction(action, pending, {path: files.read_bytes(path) for path in paths})
 
-    def _finish(self, change: Change, reason: str | None, whole_group: bool) -> Change:
+    def _finish(self, change: ReviewAction, reason: str | None, whole_group: bool) -> ReviewAction:
         decided = {each.draft for each in self._decisions.all()}
         change.decisions = [
             Decision(
@@ -384,7 +388,7 @@ class ReviewSession:
         self.history += [change] if change.drafts else []
         return change
 
-    def undo(self) -> Change | None:
+    def undo(self) -> ReviewAction | None:
         """Take the last change back, in the opposite order, so that a crash here loses nothing either."""
         if not self.history:
             return None

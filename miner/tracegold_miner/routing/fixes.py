@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tracegold.router import Categories
-from tracegold_miner.causes import Action, Cause, Fix, Group
+from tracegold_miner.causes import Action, Cause, Fix, GroupedBy
 from tracegold_miner.routing.confirmation import Halves
 from tracegold_miner.routing.triggers import CannotProbe, Experiment, OutOfProbes, Prober, is_accident, shrink, together
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.scan.summary import JudgedRow
 
@@ -73,7 +73,7 @@ def with_keyword(message: str, spans: Iterable[Span], keyword: str) -> str:
 _MESSAGES_SHRUNK, _KEYWORDS = 12, 3
 
 
-class Rehearsal:
+class FixSimulator:
     def __init__(self, prober: Prober, rows: Sequence[JudgedRow]) -> None:
         self._prober, self._rows = prober, rows
         self._keywords: dict[str, list[str]] = {}
@@ -212,24 +212,24 @@ class _Trial:
 
 
 class FixSearch:
-    def __init__(self, prober: Prober, sample: Sample[JudgedRow], disclosure: DisclosureCheck) -> None:
+    def __init__(self, prober: Prober, sample: Sample[JudgedRow], disclosure: SafeToShow) -> None:
         self._prober, self._disclosure = prober, disclosure
         self._rows = [row for row in sample.items() if row.message]
         self._is_fair = len(self._rows) >= (1 - _DOUBT) * len(sample.items())
         self._scale = sample.seen / max(1, len(self._rows))
         self._lowered = [row.message.lower() for row in self._rows]
-        self._rehearsal, self._halves = Rehearsal(prober, self._rows), Halves(self._rows)
+        self._rehearsal, self._halves = FixSimulator(prober, self._rows), Halves(self._rows)
         self.warnings: list[str] = []
 
-    def propose(self, groups: Sequence[Group]) -> None:
+    def propose(self, groups: Sequence[Cause]) -> None:
         """Set each group's `fix`. The heaviest come first, in case the probes run out."""
-        searches = {Cause.SUBSTRING: self._narrow, Cause.AMBIGUOUS: self._narrow, Cause.KEYWORD: self._add}
+        searches = {GroupedBy.SUBSTRING: self._narrow, GroupedBy.AMBIGUOUS: self._narrow, GroupedBy.KEYWORD: self._add}
         wanted = [(group, group.trigger) for group in groups if group.trigger and group.cause in searches]
         if wanted and not self._is_fair:
             self.warnings.append("No fixes are proposed, because too many messages are too long to try them on.")
             return
         kept = self._prober.budget * _KEPT_FOR_GUARDS
-        found: list[tuple[Group, _Trial]] = []
+        found: list[tuple[Cause, _Trial]] = []
         try:
             for group, word in sorted(wanted, key=lambda pair: (-pair[0].weight, pair[0].key)):
                 search = searches[group.cause](group, word, group.entries[0].finding.category)
@@ -247,7 +247,7 @@ class FixSearch:
     def _holding(self, word: str) -> list[JudgedRow]:
         return [row for row, lowered in zip(self._rows, self._lowered, strict=True) if word in lowered]
 
-    def _narrow(self, group: Group, word: str, category: str) -> Experiment[list[_Trial]]:
+    def _narrow(self, group: Cause, word: str, category: str) -> Experiment[list[_Trial]]:
         """Try each way to match a false trigger less, mildest first."""
         today = yield from self._rehearsal.matching_today(word, category, group.entries[0].context)
         if today is None:
@@ -265,7 +265,7 @@ class FixSearch:
             trials.append((action, predict))
         return (yield from together(self._try(action, rows, predict) for action, predict in trials))
 
-    def _add(self, group: Group, word: str, category: str) -> Experiment[list[_Trial]]:
+    def _add(self, group: Cause, word: str, category: str) -> Experiment[list[_Trial]]:
         holders = [row for row in self._holding(word) if matches(row.message, Action.ADD, word)]
         if not self._halves.confirm(holders, category) or not (yield from self._rehearsal.learn_keywords(category)):
             return []
@@ -296,7 +296,7 @@ class FixSearch:
                 (trial.broken if row.is_right else trial.fixed).append(row)
         return trial
 
-    def _illustrate(self, found: Sequence[tuple[Group, _Trial]]) -> None:
+    def _illustrate(self, found: Sequence[tuple[Cause, _Trial]]) -> None:
         """Give each fix a mended and a broken message that still have the word once they are sanitised."""
         left = [
             (group, name, _best_examples(rows))

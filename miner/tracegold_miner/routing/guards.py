@@ -9,36 +9,36 @@ from functools import partial
 
 from tracegold.config import SignalConfig
 from tracegold.router import Categories, Question
-from tracegold_miner.causes import Action, Group, RouteExample
+from tracegold_miner.causes import Action, Cause, RouteExample
 from tracegold_miner.drafts.draft import GUARD, Draft
 from tracegold_miner.drafts.drafted_rows import DraftedRows
 from tracegold_miner.drafts.drafter import Drafter
 from tracegold_miner.drafts.store import Decision
 from tracegold_miner.routing import fixes
 from tracegold_miner.routing.triggers import CannotProbe, OutOfProbes, Prober, is_accident
-from tracegold_miner.rows import Entry, Finding, Interaction, Misroute
+from tracegold_miner.rows import Finding, FlaggedRow, Interaction, Misroute
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.summary import Traffic
 from tracegold_miner.text.words import content_words, similarity
 
 
-def guard_entry(row: Interaction, categories: Categories, why: str, context: Categories | None = None) -> Entry:
+def guard_entry(row: Interaction, categories: Categories, why: str, context: Categories | None = None) -> FlaggedRow:
     """Return a row as a guard that expects `categories`. `why` is shown to the reviewer."""
     route = {"categories": sorted(categories)}
     finding = Finding(GUARD, "", route, route, why, is_fault=False)
-    return Entry(0, row.id, row.message, row, finding, context, 0, ())
+    return FlaggedRow(0, row.id, row.message, row, finding, context, 0, ())
 
 
 def guard_group(
-    suite: str, category: str, description: str, entries: Sequence[Entry], trigger: str | None = None
-) -> Group:
+    suite: str, category: str, description: str, entries: Sequence[FlaggedRow], trigger: str | None = None
+) -> Cause:
     """Return the group of these guards. Its texts are written as they are, so they must be fit to show.
 
     Its key is made of the suite, the category and the trigger, and is never a fault's.
     """
     signal = SignalConfig.model_construct(kind=GUARD, suite=suite)
-    return Group(signal, 0, GUARD, category, list(entries), len(entries), description, trigger=trigger)
+    return Cause(signal, 0, GUARD, category, list(entries), len(entries), description, trigger=trigger)
 
 
 def is_only_in_stand_ins(word: str, message: str) -> bool:
@@ -47,7 +47,7 @@ def is_only_in_stand_ins(word: str, message: str) -> bool:
     return all(any(start <= at < end for start, end in replaced) for at, _ in fixes.occurrences(message, word))
 
 
-def draft_guard(drafter: Drafter, group: Group, entry: Entry, holds: Callable[[Question], bool]) -> Draft | None:
+def draft_guard(drafter: Drafter, group: Cause, entry: FlaggedRow, holds: Callable[[Question], bool]) -> Draft | None:
     """Return a sanitised draft whose (message, context) satisfies `holds`, or None if no choice of stand-ins does.
 
     Nothing is stored. Give many rows to `Drafter.warm` first, which is far quicker.
@@ -63,7 +63,7 @@ _GROUPS_TOPPED_UP, _CONSIDERED = 10, 50
 
 
 def add_examples(
-    groups: Sequence[Group], pending: Mapping[str, Draft], drafter: Drafter, decisions: Sequence[Decision]
+    groups: Sequence[Cause], pending: Mapping[str, Draft], drafter: Drafter, decisions: Sequence[Decision]
 ) -> None:
     """Use each group's pending drafts, and then other rows, which are sanitised as drafts are and not stored.
 
@@ -81,7 +81,7 @@ def add_examples(
         _extend(group, [draft] if draft and draft.id not in decided and draft.id not in pending else [])
 
 
-def _extend(group: Group, drafts: Iterable[Draft]) -> None:
+def _extend(group: Cause, drafts: Iterable[Draft]) -> None:
     """Nobody reviews an example, so a draft in a language that no detector covers is left out."""
     for draft in drafts:
         message, categories = draft.case.inputs.get("message"), draft.case.expected_output.get("categories")
@@ -91,9 +91,9 @@ def _extend(group: Group, drafts: Iterable[Draft]) -> None:
             group.fix_examples += (RouteExample(message, tuple(map(str, categories or ()))),)
 
 
-def _varied(group: Group, drafted: DraftedRows) -> list[Entry]:
+def _varied(group: Cause, drafted: DraftedRows) -> list[FlaggedRow]:
     """Return as many short rows as the group lacks examples, unlike those and unlike each other."""
-    said, chosen = [content_words(each.message) for each in group.fix_examples], list[Entry]()
+    said, chosen = [content_words(each.message) for each in group.fix_examples], list[FlaggedRow]()
     for entry in group.entries[:_CONSIDERED]:
         if len(said) < _WANTED and len(entry.message) <= _LONGEST and not drafted.names_of(group, entry):
             words = content_words(entry.message)
@@ -116,10 +116,10 @@ _WHY = "the route and the tools agree"
 class _Search:
     """One fault's guards so far. The entries of `group` are the rows that are left to try."""
 
-    fault: Group
-    group: Group
+    fault: Cause
+    group: Cause
     word: str
-    found: list[tuple[Entry, Draft]] = field(default_factory=list)
+    found: list[tuple[FlaggedRow, Draft]] = field(default_factory=list)
 
     @property
     def is_addition(self) -> bool:
@@ -130,11 +130,11 @@ class _Search:
         found = re.search(rf"\w*{re.escape(self.word)}\w*", message, re.IGNORECASE)
         return found[0].lower() if found else ""
 
-    def take(self, most: int) -> list[Entry]:
+    def take(self, most: int) -> list[FlaggedRow]:
         """Return the rows that bring the guards to `most`, with new forms of the word and new users if possible."""
         chosen, left = [entry for entry, _ in self.found], self.group.entries
 
-        def repeats(entry: Entry) -> tuple[bool, bool]:
+        def repeats(entry: FlaggedRow) -> tuple[bool, bool]:
             users = {each.row.user for each in chosen} - {None}
             return self.form(entry.message) in {self.form(each.message) for each in chosen}, entry.row.user in users
 
@@ -153,10 +153,10 @@ class FaultGuards:
 
     def prepare(
         self,
-        groups: Sequence[Group],
+        groups: Sequence[Cause],
         drafted: Collection[str],
         answered: Collection[str],
-        is_new: Callable[[Draft, Group, Entry], bool],
+        is_new: Callable[[Draft, Cause, FlaggedRow], bool],
     ) -> dict[str, list[Draft]]:
         """Return the guards of each group whose key is in `drafted`, unless the guards' own key is in `answered`.
 
@@ -183,7 +183,7 @@ class FaultGuards:
                     search.found.append((entry, _tied_to(search.fault, guard)))
         return {search.fault.key: [guard for _, guard in search.found] for search in searches if search.found}
 
-    def _search(self, fault: Group, faulty: Collection[str], answered: Collection[str]) -> _Search | None:
+    def _search(self, fault: Cause, faulty: Collection[str], answered: Collection[str]) -> _Search | None:
         """Return the rows that would do as they are, or None if there are none, or no careless fix to guard against."""
         action, project = fault.fix and fault.fix.action, self._scanner.context.project
         if fault.fix and action is Action.ADD:
@@ -196,7 +196,7 @@ class FaultGuards:
         is_routers = project.config.routing.is_scored_by(project.suite(fault.signal.suite))
         if search.group.key in answered or not is_routers:
             return None
-        by_form: dict[str, dict[str, Entry]] = {}
+        by_form: dict[str, dict[str, FlaggedRow]] = {}
         for row, categories in self._rows:
             if word.lower() in row.message.lower() and row.id not in faulty and self._fits(search, row, categories):
                 entry = guard_entry(row, categories, _WHY, self._scanner.routes.context(row))
@@ -227,7 +227,7 @@ class FaultGuards:
         except Exception:  # from the user's own fragment filter
             return False
 
-    def _is_a_test(self, search: _Search, entry: Entry, question: Question) -> bool:
+    def _is_a_test(self, search: _Search, entry: FlaggedRow, question: Question) -> bool:
         """Whether the message passes today and under the proposed fix, and fails under the careless one."""
         (message, context), word, fix = question, search.word, search.fault.fix
         right, category = frozenset(entry.finding.expected_output["categories"]), search.fault.category
@@ -246,7 +246,7 @@ class FaultGuards:
         return today == right and (category in proposed) == (category in right) != (category in broken)
 
 
-def _tied_to(fault: Group, guard: Draft) -> Draft:
+def _tied_to(fault: Cause, guard: Draft) -> Draft:
     """Return the guard with its fault's key, and with what it guards in its case, for when that fails."""
     origin = {**guard.case.metadata["origin"], "guards": guard.group.description}
     case = guard.case.model_copy(update={"metadata": {**guard.case.metadata, "origin": origin}})

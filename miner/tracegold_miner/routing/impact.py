@@ -18,7 +18,7 @@ from tracegold.usercode.calling import silenced
 from tracegold.util import files
 from tracegold.util.text import counted
 from tracegold.util.values import digest
-from tracegold_miner.causes import Group
+from tracegold_miner.causes import Cause
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.drafts.drafter import Candidate, Drafter
 from tracegold_miner.drafts.queue import DraftQueue
@@ -26,12 +26,12 @@ from tracegold_miner.drafts.store import Drafts, decisions_of
 from tracegold_miner.routing import impact_causes, under_test
 from tracegold_miner.routing.guards import guard_entry, guard_group, is_only_in_stand_ins
 from tracegold_miner.routing.impact_causes import Impact, Rows, SlipFinder
-from tracegold_miner.routing.impact_scan import NEW, OLD, Change, Effect, MeteredPair, Pair, Replayed, Replayer
+from tracegold_miner.routing.impact_scan import NEW, OLD, AnswerChange, Effect, MeteredPair, Pair, Replayed, Replayer
 from tracegold_miner.routing.old_version import Checkout
-from tracegold_miner.routing.under_test import Subject
+from tracegold_miner.routing.under_test import RouterUnderTest
 from tracegold_miner.routing.versions import Version
-from tracegold_miner.rows import Entry, Interaction, Window
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.rows import FlaggedRow, Interaction, Window
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.scan.fitting import Joined
 from tracegold_miner.scan.scanner import Scanner
@@ -50,7 +50,7 @@ class Base:
 
 
 @contextmanager
-def opened(subject: Subject, ref: str, is_shared: bool, reports: Sequence[Path]) -> Iterator[Base]:
+def opened(subject: RouterUnderTest, ref: str, is_shared: bool, reports: Sequence[Path]) -> Iterator[Base]:
     """Yield the versions while the copy lasts. If it `is_shared` with other machines, it is made in `.tracegold/`."""
     today = subject.today
     tree = git.top_level(today.root)
@@ -91,7 +91,7 @@ def _project_in(root: Path, today: Project, ref: str) -> Project:
 
 
 def _version(
-    subject: Subject, where: str, project: Project, contents: Mapping[str, str], checkout: Checkout | None
+    subject: RouterUnderTest, where: str, project: Project, contents: Mapping[str, str], checkout: Checkout | None
 ) -> Version:
     reference, timeout, settings = subject.describe(project)
     # The copy lacks the files that git ignores, so it shares no answer even with an unchanged working tree.
@@ -102,7 +102,7 @@ def _version(
 _ASKED_AGAIN = 200
 
 
-def coming_calls(subject: under_test.Subject, pair: MeteredPair, replayer: Replayer, plan: ReadPlan) -> str:
+def coming_calls(subject: under_test.RouterUnderTest, pair: MeteredPair, replayer: Replayer, plan: ReadPlan) -> str:
     """Say what the replay will cost. A source that can be read twice is counted first."""
     to = f"to the two versions of the {subject.noun}"
     if plan.portable and not replayer.follows_conversations:
@@ -116,7 +116,9 @@ def coming_calls(subject: under_test.Subject, pair: MeteredPair, replayer: Repla
     return f"{line} {'--max-calls sets a limit' if pair.calls_left is None else f'The limit is {pair.calls_left:,}'}."
 
 
-def problems(impact: Impact, summary: Summary, subject: under_test.Subject, disclosure: DisclosureCheck) -> list[str]:
+def problems(
+    impact: Impact, summary: Summary, subject: under_test.RouterUnderTest, disclosure: SafeToShow
+) -> list[str]:
     """Return a line for each way in which rows were lost. Raises where so many were that a result would mislead."""
     ordered = sorted(summary.problems.items(), key=lambda pair: (-pair[1][0], pair[0]))
     lines = [
@@ -129,7 +131,9 @@ def problems(impact: Impact, summary: Summary, subject: under_test.Subject, disc
     )
     if lost * 2 > impact.read - unasked or (impact.outcomes[Effect.ERRORED] and not impact.judged):
         raise InputError(f"Too few of the {counted(impact.read, 'row')} could be replayed to say anything.\n{lines[0]}")
-    if raised := sum(summary.buckets[key].seen for key in impact_causes.moved_entries(summary) if Change.of(key).error):
+    if raised := sum(
+        summary.buckets[key].seen for key in impact_causes.moved_entries(summary) if AnswerChange.of(key).error
+    ):
         lines.append(f"Of the broken rows, {raised:,} now make the {subject.noun} raise an error or time out.")
     if not impact.read:
         lines.append("No row was read. Check the window and the source.")
@@ -173,7 +177,9 @@ _WHY = "it was right before the change, and is wrong now"
 
 
 class GuardDrafter(Drafter):
-    def __init__(self, subject: Subject, pair: Pair, source: str, summary: Summary, sanitiser: Sanitiser) -> None:
+    def __init__(
+        self, subject: RouterUnderTest, pair: Pair, source: str, summary: Summary, sanitiser: Sanitiser
+    ) -> None:
         scanner = Scanner(subject.with_signals([]))
         super().__init__(subject.project, source, summary, sanitiser, scanner, None)
         self._subject, self._pair = subject, pair
@@ -201,7 +207,7 @@ class GuardDrafter(Drafter):
             warnings.append(f"No detector of names covers some guards ({', '.join(unread)}). Read each closely.")
         return len(queue.new), warnings
 
-    def draft(self, group: Group, candidate: Candidate, round_number: int) -> Draft | None:
+    def draft(self, group: Cause, candidate: Candidate, round_number: int) -> Draft | None:
         is_broken = partial(self._is_broken, group.trigger, self._expected[candidate.entry[:3]])
         return self.draft_where(group, candidate.entry, is_broken)
 
@@ -213,7 +219,7 @@ class GuardDrafter(Drafter):
         old, new = (isinstance(it, frozenset) and self._subject.is_right(it, expected) for (it,) in replies)
         return old and not new and replies[NEW][0] is not None
 
-    def _guard_group(self, rows: Rows) -> Group:
+    def _guard_group(self, rows: Rows) -> Cause:
         shown, usable = rows.group, (each for each in rows.entries if self._subject.stands_alone(each.row))
         ordered = sorted(usable, key=lambda each: (abs(len(each.message.split()) - _BEST_LENGTH) // 2, *each[:3]))
         different = {each.message.lower(): each for each in ordered}.values()
@@ -223,7 +229,7 @@ class GuardDrafter(Drafter):
         group.count = shown.count
         return group
 
-    def _guard(self, rank: int, entry: Entry) -> Entry:
+    def _guard(self, rank: int, entry: FlaggedRow) -> FlaggedRow:
         expected, contexts, replies = Replayed.of(entry)
         now = self._subject.as_output(reply) if isinstance(reply := replies[NEW], frozenset) else {}
         guard = guard_entry(entry.row, expected, _WHY, contexts[OLD] or contexts[NEW])
@@ -251,7 +257,7 @@ class ImpactOptions:
 
 def compare(project: Project, log: Log, options: ImpactOptions) -> Impact:
     subject, sanitiser = under_test.choose(project, options.suite, options.load_classifier), Sanitiser(project)
-    is_router, disclosure = not isinstance(subject, under_test.Classifier), DisclosureCheck(sanitiser)
+    is_router, disclosure = not isinstance(subject, under_test.Classifier), SafeToShow(sanitiser)
     if options.max_drafts is not None:
         if subject.suite is None:
             raise InputError("--draft needs a routing suite for the guards. Add one, or name it with --suite.")
@@ -278,7 +284,7 @@ def compare(project: Project, log: Log, options: ImpactOptions) -> Impact:
         outcomes = {effect: summary.counts[0, effect] for effect in Effect}
         impact = Impact(options.base, old.commit, subject.noun, subject.truth, outcomes)
         impact.drafted = None if options.max_drafts is None else 0
-        impact.warnings += problems(impact, summary, subject, DisclosureCheck(sanitiser, options.counts_only))
+        impact.warnings += problems(impact, summary, subject, SafeToShow(sanitiser, options.counts_only))
         if not old.changed:
             impact.warnings.append(f"No file differs from {options.base}, other than those that git ignores.")
         if not is_live:

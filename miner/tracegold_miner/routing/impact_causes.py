@@ -13,12 +13,22 @@ from typing import Any, NamedTuple
 from tracegold.router import Categories
 from tracegold.usercode.calling import silenced
 from tracegold.util.stats import ALPHA, mcnemar
-from tracegold_miner.routing.impact_scan import MOVED, NEW, OLD, UNCHANGED, Change, Effect, OneSide, Pair, Replayed
+from tracegold_miner.routing.impact_scan import (
+    MOVED,
+    NEW,
+    OLD,
+    UNCHANGED,
+    AnswerChange,
+    Effect,
+    OneSide,
+    Pair,
+    Replayed,
+)
 from tracegold_miner.routing.signals import RoutingSignal
 from tracegold_miner.routing.triggers import CannotProbe, OutOfProbes, Prober, TriggerSearch, together
-from tracegold_miner.routing.under_test import Subject
-from tracegold_miner.rows import Blame, Entry
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.routing.under_test import RouterUnderTest
+from tracegold_miner.rows import Blame, FlaggedRow
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.fitting import fit_signals
 from tracegold_miner.scan.summary import BucketKey, Summary
 from tracegold_miner.signals.base import SignalSettings
@@ -123,10 +133,10 @@ class Rows:
     """A group, with the raw rows of its sample."""
 
     group: ChangeGroup
-    entries: list[Entry]
+    entries: list[FlaggedRow]
 
 
-def moved_entries(summary: Summary) -> dict[BucketKey, list[Entry]]:
+def moved_entries(summary: Summary) -> dict[BucketKey, list[FlaggedRow]]:
     return {key: summary.buckets[key].items() for key in sorted(summary.buckets) if key.kind in MOVED}
 
 
@@ -151,12 +161,12 @@ class TriggerFinder:
         counts = Counter(trigger for each in found.values() for trigger, _ in each)
         return {row: min(each, key=lambda pair: (-counts[pair[0]], pair)) for row, each in found.items()}
 
-    def _on(self, side: int) -> Iterator[tuple[Entry, Trigger, str]]:
+    def _on(self, side: int) -> Iterator[tuple[FlaggedRow, Trigger, str]]:
         """Yield the triggers of the categories that only this version gave, if the other does not fire on them."""
         own, other = self._probers[side], self._probers[1 - side]
-        by_category: dict[str, list[Entry]] = defaultdict(list)
+        by_category: dict[str, list[FlaggedRow]] = defaultdict(list)
         for key, entries in moved_entries(self._summary).items():
-            for category in Change.of(key).gained if side == NEW else Change.of(key).lost:
+            for category in AnswerChange.of(key).gained if side == NEW else AnswerChange.of(key).lost:
                 by_category[category] += [each._replace(context=Replayed.of(each).contexts[side]) for each in entries]
         if not any(by_category.values()):
             return
@@ -187,14 +197,14 @@ def share_out(
     summary: Summary,
     triggers: Mapping[RowKey, tuple[Trigger, str]],
     slips: set[RowKey],
-    disclosure: DisclosureCheck,
+    disclosure: SafeToShow,
     shown: Callable[[str], str],
 ) -> list[Rows]:
     """Return the groups, the broken first and then the largest. Each row is in one, so their counts add up."""
     public = _public_triggers(summary, triggers, disclosure)
     groups: dict[tuple[object, ...], Rows] = {}
     for key, entries in moved_entries(summary).items():
-        parts: dict[tuple[Trigger | None, bool], list[Entry]] = defaultdict(
+        parts: dict[tuple[Trigger | None, bool], list[FlaggedRow]] = defaultdict(
             list, {} if entries else {(None, False): []}
         )
         for entry in entries:
@@ -202,7 +212,7 @@ def share_out(
             parts[trigger if trigger in public else None, entry[:3] in slips].append(entry)
         seen, done = summary.buckets[key].seen, 0
         for (trigger, is_slip), members in parts.items():
-            new = _group(Effect(key.kind), Change.of(key), trigger, is_slip, shown)
+            new = _group(Effect(key.kind), AnswerChange.of(key), trigger, is_slip, shown)
             rows = groups.setdefault((new.effect, new.description), Rows(new, []))
             before, done = done, done + len(members)
             rows.group.count += seen * done // len(entries) - seen * before // len(entries) if entries else seen
@@ -212,9 +222,9 @@ def share_out(
 
 
 def _public_triggers(
-    summary: Summary, triggers: Mapping[RowKey, tuple[Trigger, str]], disclosure: DisclosureCheck
+    summary: Summary, triggers: Mapping[RowKey, tuple[Trigger, str]], disclosure: SafeToShow
 ) -> set[Trigger]:
-    hosts: dict[Trigger, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    hosts: dict[Trigger, dict[str, list[FlaggedRow]]] = defaultdict(lambda: defaultdict(list))
     for entry in (entry for entries in moved_entries(summary).values() for entry in entries if entry[:3] in triggers):
         trigger, host = triggers[entry[:3]]
         hosts[trigger][host].append(entry)
@@ -230,10 +240,10 @@ def _public_triggers(
 
 
 def _group(
-    effect: Effect, change: Change, trigger: Trigger | None, is_slip: bool, shown: Callable[[str], str]
+    effect: Effect, change: AnswerChange, trigger: Trigger | None, is_slip: bool, shown: Callable[[str], str]
 ) -> ChangeGroup:
     if trigger:
-        change = Change(*(([trigger.category], []) if trigger.side == NEW else ([], [trigger.category])), None)
+        change = AnswerChange(*(([trigger.category], []) if trigger.side == NEW else ([], [trigger.category])), None)
     gained, lost = list(map(shown, change.gained)), list(map(shown, change.lost))
     more, fewer = " and ".join(gained), " and ".join(lost)
     if change.error:
@@ -249,7 +259,7 @@ def _group(
     return ChangeGroup(effect, 0, False, gained, lost, description, text, blame)
 
 
-def illustrate(groups: Sequence[Rows], disclosure: DisclosureCheck) -> None:
+def illustrate(groups: Sequence[Rows], disclosure: SafeToShow) -> None:
     """Give the largest groups of each effect a sanitised example, which holds the trigger if there is one."""
     wanting = [rows for effect in MOVED for rows in [it for it in groups if it.group.effect is effect][:_ILLUSTRATED]]
     for attempt in range(_EXAMPLES_TRIED):
@@ -266,7 +276,7 @@ def illustrate(groups: Sequence[Rows], disclosure: DisclosureCheck) -> None:
 class SlipFinder:
     """Learns only when a row is in doubt, unless the source can be read only once. Scan with its `plan`."""
 
-    def __init__(self, subject: Subject, plan: ReadPlan) -> None:
+    def __init__(self, subject: RouterUnderTest, plan: ReadPlan) -> None:
         self._signal = RoutingSignal(SignalSettings(kind="routing", suite=subject.suite or ""), subject.context)
         self.plan = plan if plan.portable else self._learn(plan)
 
@@ -275,7 +285,7 @@ class SlipFinder:
             SENTENCE_MODEL.fetch()  # now, while a download can still be announced
         return fit_signals([self._signal], plan)
 
-    def among(self, entries: Sequence[Entry]) -> set[RowKey]:
+    def among(self, entries: Sequence[FlaggedRow]) -> set[RowKey]:
         """Return the rows where like requests get the tools of the route that this row's tools call wrong."""
         doubted = [
             (entry, reply)

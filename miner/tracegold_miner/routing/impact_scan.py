@@ -14,9 +14,9 @@ from zlib import crc32
 from tracegold.paid_calls import AnswerCache
 from tracegold.router import Answer, Categories, Question, Route, Unasked
 from tracegold.usercode.calling import silenced
-from tracegold_miner.routing.under_test import Classifier, Metering, Subject
+from tracegold_miner.routing.under_test import Classifier, Metering, RouterUnderTest
 from tracegold_miner.routing.versions import Failure, Reply, Version, VersionProcess
-from tracegold_miner.rows import Entry, Finding, Interaction, Unreadable
+from tracegold_miner.rows import Finding, FlaggedRow, Interaction, Unreadable
 from tracegold_miner.scan import scanner
 from tracegold_miner.scan.sample import NO_CEILING, Sample
 from tracegold_miner.scan.scanner import LONGEST_DRAFT, Outputs
@@ -160,19 +160,19 @@ class Replayed(NamedTuple):
     replies: tuple[Reply, ...]
 
     @classmethod
-    def of(cls, entry: Entry) -> Replayed:
+    def of(cls, entry: FlaggedRow) -> Replayed:
         found: Replayed = entry.finding.observed["replayed"]
         return found
 
 
 class Replayer:
-    def __init__(self, subject: Subject, pair: Pair, skips_unjudged: bool = False) -> None:
+    def __init__(self, subject: RouterUnderTest, pair: Pair, skips_unjudged: bool = False) -> None:
         self._subject, self._pair, self._skips_unjudged = subject, pair, skips_unjudged
         self._takes = [process.takes_context for process in pair.processes]
         self.follows_conversations = any(self._takes) and not isinstance(subject, Classifier)
 
     @classmethod
-    def in_worker(cls, subject: Subject, versions: Sequence[Version]) -> Replayer:
+    def in_worker(cls, subject: RouterUnderTest, versions: Sequence[Version]) -> Replayer:
         """Start a worker's own two processes, which end when it does."""
         return cls(subject, Pair(versions))
 
@@ -306,7 +306,7 @@ class Replayer:
         return questions, replies
 
 
-class Change(NamedTuple):
+class AnswerChange(NamedTuple):
     """How an answer changed. Its names are the router's, which could echo a message."""
 
     gained: list[str]
@@ -314,19 +314,21 @@ class Change(NamedTuple):
     error: str | None
 
     @classmethod
-    def of(cls, key: BucketKey) -> Change:
+    def of(cls, key: BucketKey) -> AnswerChange:
         return cls(*json.loads(key.category))
 
 
 @lru_cache(10_000)
 def _change(old: Categories, new: Reply) -> str:
     return json.dumps(
-        Change([], [], new.error) if isinstance(new, Failure) else Change(sorted(new - old), sorted(old - new), None)
+        AnswerChange([], [], new.error)
+        if isinstance(new, Failure)
+        else AnswerChange(sorted(new - old), sorted(old - new), None)
     )
 
 
-def _entry(rank: int, row: Interaction, key: BucketKey, replayed: Replayed) -> Entry:
+def _entry(rank: int, row: Interaction, key: BucketKey, replayed: Replayed) -> FlaggedRow:
     light = replace(row, response=None, tools=row.as_previous().tools)
     finding = Finding(key.kind, key.category, observed={"replayed": replayed})
     tools = tuple(step.tool for step in row.tools)
-    return Entry(rank, row.id, row.message, light, finding, replayed.contexts[OLD], 1, tools)
+    return FlaggedRow(rank, row.id, row.message, light, finding, replayed.contexts[OLD], 1, tools)

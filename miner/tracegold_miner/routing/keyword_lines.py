@@ -21,7 +21,7 @@ from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.router import Categories
 from tracegold.util import files, limits, yaml_io
-from tracegold_miner.causes import Action, Cause, Group, Place
+from tracegold_miner.causes import Action, Cause, GroupedBy, SourceLine
 from tracegold_miner.sources import streams
 
 Labels = tuple[tuple[str, ...], ...]
@@ -306,7 +306,7 @@ def _matching(pattern: str, folder: Path, root: Path) -> list[Path]:
     return []
 
 
-_KNOWN_TO_THE_ROUTER = (Cause.SUBSTRING, Cause.AMBIGUOUS, Cause.OUTRANKED)
+_KNOWN_TO_THE_ROUTER = (GroupedBy.SUBSTRING, GroupedBy.AMBIGUOUS, GroupedBy.OUTRANKED)
 _MOST_WORDS_TRIED, _MOST_MESSAGES = 100, 2000
 _COMMENT = re.compile(r"(?:^|\s)#\s.*")
 _SPACE = re.compile(r"\\+s[+*?]?|\\ ")
@@ -365,18 +365,18 @@ class KeywordPlaces:
         named = ({category for label in level for category in self._named_by(label)} for level in labels)
         return next(filter(None, named), set())
 
-    def _place(self, keyword: _Keyword) -> Place | None:
+    def _place(self, keyword: _Keyword) -> SourceLine | None:
         part, mention = self._parts[keyword.part], keyword.mention
         lines = range(mention.line, min(mention.last_line, len(part.lines)) + 1)
         found = [line for line in lines if len(lines) == 1 or _has_word(part, line, keyword.word)]
-        return Place(part.path.relative_to(self._root).as_posix(), found[0]) if found else None
+        return SourceLine(part.path.relative_to(self._root).as_posix(), found[0]) if found else None
 
-    def of_word(self, word: str, category: str) -> Place | None:
+    def of_word(self, word: str, category: str) -> SourceLine | None:
         """Return the one line on which a word stands as a keyword of this category."""
         places = {self._place(each) for each in self._keywords[category] if each.word == word.strip().lower()}
         return places.pop() if len(places) == 1 else None
 
-    def of_category(self, category: str, routed: Sequence[tuple[str, Categories]]) -> Place | None:
+    def of_category(self, category: str, routed: Sequence[tuple[str, Categories]]) -> SourceLine | None:
         """Return the line of a category's first keyword, if they are all in one table.
 
         A category also has descriptions and exclusions, so a string counts only if messages that have it go there.
@@ -396,7 +396,7 @@ def _has_word(part: Part, line: int, word: str) -> bool:
     return any(pattern.search(each) for each, _ in _alternatives(part.lines[line - 1]))
 
 
-def add_places(project: Project, groups: Sequence[Group], rightly_routed: Iterable[tuple[str, Categories]]) -> None:
+def add_places(project: Project, groups: Sequence[Cause], rightly_routed: Iterable[tuple[str, Categories]]) -> None:
     """Give each group the place of its trigger, or of the keywords that its fix adds to."""
     adding = [group for group in groups if group.fix and group.fix.action == Action.ADD]
     known = [group for group in groups if group.trigger and group.cause in _KNOWN_TO_THE_ROUTER]

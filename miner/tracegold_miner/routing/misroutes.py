@@ -13,7 +13,7 @@ from itertools import pairwise
 from tracegold.project import Project
 from tracegold.router import Categories, Router
 from tracegold.util.text import counted
-from tracegold_miner.causes import SEVERAL, Cause, Group
+from tracegold_miner.causes import SEVERAL, Cause, GroupedBy
 from tracegold_miner.grouping.topics import Topics, closeness_to, having
 from tracegold_miner.routing.fixes import FixSearch
 from tracegold_miner.routing.triggers import (
@@ -26,8 +26,8 @@ from tracegold_miner.routing.triggers import (
     is_accident,
     together,
 )
-from tracegold_miner.rows import Entry, Misroute
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.rows import FlaggedRow, Misroute
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.scan.summary import JudgedRow, RoutedSample
 from tracegold_miner.text.words import WORD, content_words, is_ordinary, similarity, words
@@ -37,7 +37,7 @@ _PRECISION = 0.6
 _NEAR = 0.25
 
 
-def _smallest_group(entries: Sequence[Entry]) -> int:
+def _smallest_group(entries: Sequence[FlaggedRow]) -> int:
     """Three rows, or one in a hundred: less than that is noise."""
     return max(3, len(entries) // 100)
 
@@ -81,8 +81,8 @@ class Background:
 
 
 def covering_phrases(
-    entries: Sequence[Entry], scale: float, category: str, background: Background
-) -> tuple[list[tuple[str, list[Entry]]], list[Entry]]:
+    entries: Sequence[FlaggedRow], scale: float, category: str, background: Background
+) -> tuple[list[tuple[str, list[FlaggedRow]]], list[FlaggedRow]]:
     """Phrases, each covering the most misses that are left without pulling in too much; and the misses left over."""
     smallest = _smallest_group(entries)
     holders: dict[str, set[int]] = defaultdict(set)
@@ -92,7 +92,7 @@ def covering_phrases(
     costs = {
         phrase: background.pulled_in(phrase, category) for phrase, rows in holders.items() if len(rows) >= smallest
     }
-    left, found = set(range(len(entries))), list[tuple[str, list[Entry]]]()
+    left, found = set(range(len(entries))), list[tuple[str, list[FlaggedRow]]]()
     while costs and len(found) < _MOST_PHRASES:
         gains = {phrase: len(holders[phrase] & left) for phrase in costs}
         costs = {
@@ -107,7 +107,7 @@ def covering_phrases(
     return found, [entries[index] for index in sorted(left)]
 
 
-def clusters(entries: Sequence[Entry]) -> Iterator[tuple[tuple[str, ...], list[Entry]]]:
+def clusters(entries: Sequence[FlaggedRow]) -> Iterator[tuple[tuple[str, ...], list[FlaggedRow]]]:
     """Messages gathered by overlap round the commonest everyday word left. Last come those that fit none."""
     smallest = _smallest_group(entries)
     bags = {index: content_words(entry.message[:500]) for index, entry in enumerate(entries)}
@@ -128,23 +128,23 @@ def clusters(entries: Sequence[Entry]) -> Iterator[tuple[tuple[str, ...], list[E
 
 _HOSTS_SHOWN, _SMALL_GROUP = 4, 30
 _DESCRIPTIONS = {
-    Cause.PERSONAL: "fires on a number or on personal data, which is not shown",
-    Cause.CONTEXT: "fires whatever is said: a default, or carried over from the turn before",
+    GroupedBy.PERSONAL: "fires on a number or on personal data, which is not shown",
+    GroupedBy.CONTEXT: "fires whatever is said: a default, or carried over from the turn before",
 }
 
 
 class KeywordGroups:
-    def __init__(self, prober: Prober, background: Background, disclosure: DisclosureCheck) -> None:
+    def __init__(self, prober: Prober, background: Background, disclosure: SafeToShow) -> None:
         self._prober, self._background, self._disclosure = prober, background, disclosure
 
-    def warm(self, triggers: Iterable[Triggers], phrases: Iterable[tuple[str, list[Entry]]]) -> None:
+    def warm(self, triggers: Iterable[Triggers], phrases: Iterable[tuple[str, list[FlaggedRow]]]) -> None:
         """Check in one go which words may be shown, which is quicker than one by one."""
         hosts = (each for found in triggers for pair in found.hosts.items() for each in _by_host(*pair))
         self._disclosure.warm([*hosts, *phrases])
 
-    def extra(self, whole: Group, found: Triggers) -> Iterator[Group]:
+    def extra(self, whole: Cause, found: Triggers) -> Iterator[Cause]:
         """Yield a group for each trigger. The rows that none explains are the caller's to place."""
-        private: dict[tuple[int, str], Entry] = {}
+        private: dict[tuple[int, str], FlaggedRow] = {}
         scale = whole.count / len(whole.entries)
         for trigger, rows in found.hosts.items():
             entries, hosts = [entry for entry, _ in rows], _by_host(trigger, rows)
@@ -155,20 +155,24 @@ class KeywordGroups:
                 private |= {entry[:2]: entry for entry in entries}
                 continue
             accidents = sum(is_accident(trigger, host) for _, host in rows)
-            group = whole.part(entries, Cause.SUBSTRING if accidents > len(rows) / 2 else Cause.AMBIGUOUS, trigger)
+            group = whole.part(
+                entries, GroupedBy.SUBSTRING if accidents > len(rows) / 2 else GroupedBy.AMBIGUOUS, trigger
+            )
             group.inside = [(host, count) for host, count in public if host != trigger]
             group.rightly_routed = self._background.relying_on(trigger, whole.category)
             group.description = _describe_trigger(group, len({host for _, host in rows} - {trigger}))
             yield group
-        for cause, entries in ((Cause.PERSONAL, list(private.values())), (Cause.CONTEXT, found.always)):
+        for cause, entries in ((GroupedBy.PERSONAL, list(private.values())), (GroupedBy.CONTEXT, found.always)):
             if entries:
                 yield replace(whole.part(entries, cause), description=_DESCRIPTIONS[cause])
 
-    def missed(self, whole: Group, phrases: Sequence[tuple[str, list[Entry]]], rest: list[Entry]) -> Iterator[Group]:
+    def missed(
+        self, whole: Cause, phrases: Sequence[tuple[str, list[FlaggedRow]]], rest: list[FlaggedRow]
+    ) -> Iterator[Cause]:
         for phrase, entries in phrases:
             if self._disclosure.is_public(phrase, entries):
                 is_known = self._prober.run(self._router_knows(phrase, whole.category, entries[0]))
-                group = whole.part(entries, Cause.OUTRANKED if is_known else Cause.KEYWORD, phrase)
+                group = whole.part(entries, GroupedBy.OUTRANKED if is_known else GroupedBy.KEYWORD, phrase)
                 group.rightly_routed = self._background.pulled_in(phrase, whole.category)
                 group.description = _describe_keyword(group)
                 yield group
@@ -176,18 +180,18 @@ class KeywordGroups:
                 rest = rest + entries
         yield from self.clustered(whole, rest)
 
-    def _router_knows(self, phrase: str, category: str, entry: Entry) -> Experiment[bool]:
+    def _router_knows(self, phrase: str, category: str, entry: FlaggedRow) -> Experiment[bool]:
         """A router that stops at its first match misses a category for which it has the word."""
         with suppress(OutOfProbes):
             if not (yield from self._prober.fires_on_anything(category, entry.context)):
                 return (yield from self._prober.fires(phrase, category, entry.context))
         return False
 
-    def clustered(self, whole: Group, entries: Sequence[Entry]) -> Iterator[Group]:
-        rest: list[Entry] = []
+    def clustered(self, whole: Cause, entries: Sequence[FlaggedRow]) -> Iterator[Cause]:
+        rest: list[FlaggedRow] = []
         for about, members in clusters(entries):
             if about and self._disclosure.is_public(about[0], members):
-                group = whole.part(members, Cause.SIMILAR)
+                group = whole.part(members, GroupedBy.SIMILAR)
                 group.topic = about[0]
                 group.about = (about[0], *(word for word in about[1:] if self._disclosure.is_public(word, members)))
                 verb = "missed" if whole.kind == Misroute.MISSED else "fires"
@@ -195,10 +199,10 @@ class KeywordGroups:
                 yield group
             else:
                 rest += members
-        yield from [whole.part(rest, Cause.OTHER)] if rest else []
+        yield from [whole.part(rest, GroupedBy.OTHER)] if rest else []
 
 
-def _by_host(trigger: str, rows: Sequence[tuple[Entry, str]]) -> list[tuple[str, list[Entry]]]:
+def _by_host(trigger: str, rows: Sequence[tuple[FlaggedRow, str]]) -> list[tuple[str, list[FlaggedRow]]]:
     """Return the trigger as a word, and the commonest words that it sits in.
 
     Each may cost a pass of the name model, so a small group has few.
@@ -211,9 +215,9 @@ def _by_host(trigger: str, rows: Sequence[tuple[Entry, str]]) -> list[tuple[str,
     return alone + commonest[: _HOSTS_SHOWN if len(rows) >= _SMALL_GROUP else 2]
 
 
-def _describe_trigger(group: Group, hosts: int) -> str:
+def _describe_trigger(group: Cause, hosts: int) -> str:
     """`hosts` is how many different words the trigger sits in, shown or not."""
-    if group.cause is Cause.AMBIGUOUS:
+    if group.cause is GroupedBy.AMBIGUOUS:
         needed = f"; it is in {counted(group.rightly_routed, 'right route')} too" if group.rightly_routed else ""
         return f'fires on the word "{group.trigger}", meant another way{needed}'
     shown = group.inside[:3]
@@ -221,8 +225,8 @@ def _describe_trigger(group: Group, hosts: int) -> str:
     return f'fires on "{group.trigger}", inside {words or "names and other words"}'
 
 
-def _describe_keyword(group: Group) -> str:
-    if group.cause is Cause.OUTRANKED:
+def _describe_keyword(group: Cause) -> str:
+    if group.cause is GroupedBy.OUTRANKED:
         return f'missed, though "{group.trigger}" alone routes here: something else in these messages wins'
     noun = "phrase" if " " in (group.trigger or "") else "word"
     return f'missed; these messages have the {noun} "{group.trigger}"'
@@ -232,10 +236,10 @@ _MOST_GROUPS, _MOST_EMBEDDED = 20, 5000
 
 
 class TopicGroups:
-    def __init__(self, topics: Topics, background: Background, disclosure: DisclosureCheck) -> None:
+    def __init__(self, topics: Topics, background: Background, disclosure: SafeToShow) -> None:
         self._topics, self._background, self._disclosure = topics, background, disclosure
 
-    def groups(self, buckets: Sequence[Group]) -> list[Group]:
+    def groups(self, buckets: Sequence[Cause]) -> list[Cause]:
         """Cluster each bucket by meaning. Clusters under 3 rows or 1% of all, or past the 20th, share one group."""
         share = min(1, _MOST_EMBEDDED / max(1, sum(len(each.entries) for each in buckets)))
         buckets = [_thinned(each, share) for each in buckets if each.entries]
@@ -244,11 +248,11 @@ class TopicGroups:
         found = sorted(found, key=lambda group: (-group.count, group.key))[:_MOST_GROUPS]
         placed = {id(entry) for group in found for entry in group.entries}
         left = (
-            each.part([entry for entry in each.entries if id(entry) not in placed], Cause.OTHER) for each in buckets
+            each.part([entry for entry in each.entries if id(entry) not in placed], GroupedBy.OTHER) for each in buckets
         )
         return [*found, *shared([each for each in left if each.entries], "misrouted, in ways too rare to group")]
 
-    def _clusters(self, bucket: Group, smallest: int) -> Iterator[Group]:
+    def _clusters(self, bucket: Cause, smallest: int) -> Iterator[Cause]:
         if bucket.count < smallest:
             return
         vectors = self._topics.vectors([entry.message for entry in bucket.entries])
@@ -258,7 +262,7 @@ class TopicGroups:
             if len(members) * bucket.count >= smallest * len(bucket.entries) and (about := self.about(entries)):
                 by_topic[about[0]] += members
         for topic, members in by_topic.items():
-            group = bucket.part([bucket.entries[n] for n in sorted(members)], Cause.SIMILAR)
+            group = bucket.part([bucket.entries[n] for n in sorted(members)], GroupedBy.SIMILAR)
             group.topic, group.about = (
                 topic,
                 (topic, *(word for word in self.about(group.entries) if word != topic))[:3],
@@ -268,10 +272,10 @@ class TopicGroups:
             group.description, group.by_topic = self._describe(group, bucket), True
             yield group
 
-    def about(self, entries: Sequence[Entry]) -> tuple[str, ...]:
+    def about(self, entries: Sequence[FlaggedRow]) -> tuple[str, ...]:
         return self._topics.public_words(entries, self._disclosure)
 
-    def _describe(self, group: Group, bucket: Group) -> str:
+    def _describe(self, group: Cause, bucket: Cause) -> str:
         """Count the category's requests that have the group's first word, so that anyone can check the figures."""
         topic, others = group.about[0], ", ".join(group.about[1:])
         subject = f"requests about {topic}" + (f" ({others})" if others else "")
@@ -287,12 +291,12 @@ class TopicGroups:
         return f"{subject} go {place}, {'about ' if group.estimated else ''}{round(count * scale):,} of {total:,} times"
 
 
-def _thinned(bucket: Group, share: float) -> Group:
+def _thinned(bucket: Cause, share: float) -> Cause:
     """Keep a share of the entries. They are in the order of a hash, so the first ones are a fair sample."""
     return replace(bucket, entries=bucket.entries[: max(1, int(share * len(bucket.entries)))])
 
 
-def shared(leftovers: Sequence[Group], description: str) -> list[Group]:
+def shared(leftovers: Sequence[Cause], description: str) -> list[Cause]:
     """Return one group that holds all of these small ones."""
     if len(leftovers) < 2:
         return list(leftovers)
@@ -321,20 +325,20 @@ class Misroutes:
         router: Router | None,
         background: Background,
         by_topic: TopicGroups,
-        disclosure: DisclosureCheck,
+        disclosure: SafeToShow,
     ) -> None:
         routing = project.config.routing
         self._prober = Prober(router, routing.probes) if router and not routing.live else None
         self._background, self._by_topic, self._disclosure = background, by_topic, disclosure
         self.warnings: list[str] = []
-        self.merged: list[Entry] = []
+        self.merged: list[FlaggedRow] = []
         """Extra categories with no trigger, which are only the other side of a missed one."""
 
     @property
     def probes_left(self) -> int:
         return self._prober.budget if self._prober else 0
 
-    def groups(self, buckets: Sequence[Group], judged: Sample[JudgedRow]) -> list[Group]:
+    def groups(self, buckets: Sequence[Cause], judged: Sample[JudgedRow]) -> list[Cause]:
         extra = [each for each in buckets if each.kind == Misroute.EXTRA]
         missed = [each for each in buckets if each.kind == Misroute.MISSED]
         found = self._find_triggers(self._prober, buckets, extra) if self._prober else None
@@ -360,10 +364,10 @@ class Misroutes:
         return groups
 
     def _mostly_by_topic(
-        self, by_keyword: KeywordGroups, missed: Sequence[Group], extra: Sequence[Group], found: Sequence[Triggers]
-    ) -> list[Group]:
+        self, by_keyword: KeywordGroups, missed: Sequence[Cause], extra: Sequence[Cause], found: Sequence[Triggers]
+    ) -> list[Cause]:
         """In a learned router, many words sway an answer. Name only one that decides it wherever it is put."""
-        groups, rest = list[Group](), list(missed)
+        groups, rest = list[Cause](), list(missed)
         for bucket, triggers in zip(extra, found, strict=True):
             smallest = max(3, sum(len(each.entries) for each in extra) // 100)
             hosts = {
@@ -376,15 +380,15 @@ class Misroutes:
             rest.append(self._only_extra(bucket, [entry for entry in bucket.entries if entry[:2] not in explained]))
         return [*groups, *self._by_topic.groups(rest)]
 
-    def _only_extra(self, bucket: Group, entries: Sequence[Entry]) -> Group:
+    def _only_extra(self, bucket: Cause, entries: Sequence[FlaggedRow]) -> Cause:
         """Keep the rows that missed no category. The others are one misroute, and are grouped where they missed."""
-        kept: list[Entry] = []
+        kept: list[FlaggedRow] = []
         for entry in entries:
             missed_some = set(entry.finding.expected_output["categories"]) - set(entry.finding.observed["categories"])
             (self.merged if missed_some else kept).append(entry)
-        return bucket.part(kept, Cause.OTHER)
+        return bucket.part(kept, GroupedBy.OTHER)
 
-    def _find_triggers(self, prober: Prober, buckets: Sequence[Group], extra: Sequence[Group]) -> list[Triggers] | None:
+    def _find_triggers(self, prober: Prober, buckets: Sequence[Cause], extra: Sequence[Cause]) -> list[Triggers] | None:
         """Return the triggers of each bucket of `extra`, or None where no experiment can be trusted."""
         every = sorted((entry for each in buckets for entry in each.entries), key=lambda entry: entry[:3])
         others = self._other_messages(every)
@@ -403,7 +407,7 @@ class Misroutes:
             self.warnings.append("The router's probes ran out, so some triggers may not be named.")
         return found
 
-    def _other_messages(self, wrong: Sequence[Entry]) -> Mapping[Categories, list[str]]:
+    def _other_messages(self, wrong: Sequence[FlaggedRow]) -> Mapping[Categories, list[str]]:
         """Return a few messages of each route, the commonest route first, to add a suspected trigger to."""
         by_route: dict[Categories, dict[str, None]] = defaultdict(dict)
         unrouted = ((entry.message, frozenset[str]()) for entry in wrong if not entry.finding.observed["categories"])

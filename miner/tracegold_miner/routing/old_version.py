@@ -20,10 +20,10 @@ from tracegold.project import Project
 from tracegold.router import Categories, Question, Route, Router
 from tracegold.services import git
 from tracegold.usercode.pipes import pipes_to_parent
-from tracegold_miner.routing.versions import Failure, Reply, System, Version
+from tracegold_miner.routing.versions import Failure, LoadedSystem, Reply, Version
 
 
-def load_router(project: Project) -> System:
+def load_router(project: Project) -> LoadedSystem:
     config = project.config.routing
     router = Router(project, config.router or "")
 
@@ -31,7 +31,7 @@ def load_router(project: Project) -> System:
         answers = router.many(questions, side_by_side=config.live and config.concurrency > 1)
         return [answer.categories if isinstance(answer, Route) else answer for answer in answers]
 
-    return System(ask, router.takes_context)
+    return LoadedSystem(ask, router.takes_context)
 
 
 _OWN_PACKAGES = ("tracegold", "tracegold_miner", "tracegold_eval", "tracegold_cli")

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from tracegold.config import SignalConfig
 from tracegold.router import Categories, Route
 from tracegold.util.validation import Seconds
-from tracegold_miner.rows import Blame, Entry, Finding, Interaction, Misroute
+from tracegold_miner.rows import Blame, Finding, FlaggedRow, Interaction, Misroute
 from tracegold_miner.signals.base import BaseSignal, SignalContext, SignalSettings, Verdict
 from tracegold_miner.signals.fragments import is_fragment
 from tracegold_miner.text.words import content_words, similarity
 
 if TYPE_CHECKING:
-    from tracegold_miner.text.tool_predictor import Witness
+    from tracegold_miner.text.tool_predictor import ToolPredictor
 
 AGENT_SLIP = "agent_slip"
 _NOTHING = "(no category)"
@@ -52,7 +52,7 @@ class RouteSignal(BaseSignal):
 class RoutingSignal(RouteSignal):
     """Blames the router, unless like requests get the tools of the category that it chose. Then the agent slipped."""
 
-    learnt: Witness | None
+    learnt: ToolPredictor | None
     finds_misroutes = True
     sample_size = 8000
     smallest_group = 3
@@ -62,8 +62,8 @@ class RoutingSignal(RouteSignal):
         AGENT_SLIP: "the router was right, and the agent called another category's tool",
     }
 
-    def fit(self, sample: Sequence[Interaction]) -> Witness | None:
-        from tracegold_miner.text.tool_predictor import Example, Witness
+    def fit(self, sample: Sequence[Interaction]) -> ToolPredictor | None:
+        from tracegold_miner.text.tool_predictor import Example, ToolPredictor
 
         routes = self.context.routes
         examples = [
@@ -78,7 +78,7 @@ class RoutingSignal(RouteSignal):
         if len({each.labels[0] for each in examples} - {_NOTHING}) < 2:
             return None
         # Rows outside the sample are scored by their words alone, so only a sample that is the whole log is embedded.
-        return Witness.learn(examples, self.context.embed if len(sample) < self.sample_size else None)
+        return ToolPredictor.learn(examples, self.context.embed if len(sample) < self.sample_size else None)
 
     def judge_batch(self, rows: Sequence[Interaction]) -> list[Verdict]:
         if self.learnt is None:
@@ -100,7 +100,7 @@ class RoutingSignal(RouteSignal):
     def is_fragment(self, row: Interaction) -> bool:
         return self.context.is_fragment(row, self.learnt, self.context.routes.implied_by(row))
 
-    def _slip(self, witness: Witness, row: Interaction, routed: Categories, scores: Any) -> list[Finding] | None:
+    def _slip(self, witness: ToolPredictor, row: Interaction, routed: Categories, scores: Any) -> list[Finding] | None:
         dispute = witness.dispute(scores, self.context.routes.implied_by(row), among=routed or [_NOTHING])
         margin = _SLIP_MARGIN if witness.is_embedded else _SLIP_MARGIN_BY_WORDS
         if dispute is None or dispute.margin < (margin if routed else _NEEDLESS_MARGIN) or self.is_fragment(row):
@@ -125,7 +125,7 @@ class RoutingSignal(RouteSignal):
             )
         ]
 
-    def evidence(self, entry: Entry) -> list[tuple[Interaction, str]]:
+    def evidence(self, entry: FlaggedRow) -> list[tuple[Interaction, str]]:
         if self.learnt is None or entry.finding.blame is not Blame.AGENT:
             return []
         like = self.learnt.nearest(entry.message, self.context.embed)

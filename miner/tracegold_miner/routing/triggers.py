@@ -16,7 +16,7 @@ from typing import Protocol, TypeVar
 
 from tracegold.errors import InputError
 from tracegold.router import Answer, Categories, Question, Route, Unasked
-from tracegold_miner.rows import Entry
+from tracegold_miner.rows import FlaggedRow
 
 T = TypeVar("T")
 Experiment = Generator[list[Question], None, T]
@@ -84,7 +84,7 @@ class Prober:
             raise CannotProbe("`routing.max_calls` was reached")
         return [answer.categories if isinstance(answer, Route) else None for answer in answers]
 
-    def measure(self, entries: Sequence[Entry]) -> None:
+    def measure(self, entries: Sequence[FlaggedRow]) -> None:
         """Time a few calls. A slow router gets fewer probes, and is asked them side by side."""
         seconds = []
         for entry in entries[:3]:
@@ -96,7 +96,7 @@ class Prober:
         if min(seconds, default=0) > _SLOW_CALL:
             self._is_slow, self.budget = True, min(self.budget, _PROBES_IF_SLOW)
 
-    def check_against(self, entries: Sequence[Entry]) -> None:
+    def check_against(self, entries: Sequence[FlaggedRow]) -> None:
         """Require that the router answers now as it did in the scan, in whatever order it is asked."""
         for chosen in (entries, entries[::-1]):
             answers = self._ask([(entry.message, entry.context) for entry in chosen])
@@ -197,10 +197,10 @@ _ROUTES_TRIED, _PATIENCE, _MOST = 8, 12, 0.8
 class Triggers:
     """Raw: a trigger or the word around it may be personal data."""
 
-    hosts: dict[str, list[tuple[Entry, str]]] = field(default_factory=lambda: defaultdict(list))
+    hosts: dict[str, list[tuple[FlaggedRow, str]]] = field(default_factory=lambda: defaultdict(list))
     """For each trigger, its rows, each with the word that the trigger sits in."""
-    always: list[Entry] = field(default_factory=list)
-    unexplained: list[Entry] = field(default_factory=list)
+    always: list[FlaggedRow] = field(default_factory=list)
+    unexplained: list[FlaggedRow] = field(default_factory=list)
     decisive: set[str] = field(default_factory=set)
     """The triggers that broke every message to which they were added."""
 
@@ -229,7 +229,7 @@ class TriggerSearch:
     """
 
     def __init__(
-        self, prober: Prober, category: str, entries: Sequence[Entry], others: Mapping[Categories, list[str]]
+        self, prober: Prober, category: str, entries: Sequence[FlaggedRow], others: Mapping[Categories, list[str]]
     ) -> None:
         self._prober, self._category, self._entries = prober, category, entries
         self._others = [messages for route, messages in others.items() if category not in route][:_ROUTES_TRIED]
@@ -264,7 +264,7 @@ class TriggerSearch:
                 found.hosts[trigger].append((entry._replace(faults=entry.faults + len(causes or ()) - 1), host))
         return found
 
-    def _causes(self, entry: Entry) -> Experiment[list[tuple[str, str]] | None]:
+    def _causes(self, entry: FlaggedRow) -> Experiment[list[tuple[str, str]] | None]:
         """Return None where the category fires whatever is said."""
         try:
             if (yield from self._prober.fires_on_anything(self._category, entry.context)):
@@ -273,7 +273,7 @@ class TriggerSearch:
         except OutOfProbes:
             return []
 
-    def _explaining(self, entry: Entry) -> Experiment[list[tuple[str, str]]]:
+    def _explaining(self, entry: FlaggedRow) -> Experiment[list[tuple[str, str]]]:
         causes, lowered = [], entry.message.lower()
         for trigger in self._known:
             for host in hosts_of(trigger, entry.message) if trigger in lowered or not lowered.isascii() else ():
@@ -282,18 +282,18 @@ class TriggerSearch:
                     break
         return causes
 
-    def _shrink(self, message: str, entry: Entry) -> Experiment[str | None]:
+    def _shrink(self, message: str, entry: FlaggedRow) -> Experiment[str | None]:
         piece = yield from shrink(message, lambda text: self._prober.fires(text, self._category, entry.context))
         return piece.lower() if piece else None
 
-    def _is_trigger(self, piece: str, entry: Entry) -> Experiment[bool]:
+    def _is_trigger(self, piece: str, entry: FlaggedRow) -> Experiment[bool]:
         if not (yield from self._removing_mends(piece, entry)):
             return False
         if not (yield from self._adding_breaks(piece, entry)):
             self._refuted.add(piece)
         return piece not in self._refuted
 
-    def _removing_mends(self, piece: str | None, entry: Entry) -> Experiment[bool]:
+    def _removing_mends(self, piece: str | None, entry: FlaggedRow) -> Experiment[bool]:
         """A message may hold several triggers, so the next ones are removed too."""
         message = entry.message[:_PROBED_CHARACTERS]
         for _ in range(_MOST_IN_ONE_MESSAGE):
@@ -305,7 +305,7 @@ class TriggerSearch:
             piece = yield from self._shrink(message, entry)
         return False
 
-    def _adding_breaks(self, piece: str, entry: Entry) -> Experiment[bool]:
+    def _adding_breaks(self, piece: str, entry: FlaggedRow) -> Experiment[bool]:
         """It must break most other messages, or all those of some routes, as in a first-match router."""
         host, shares = next(hosts_of(piece, entry.message), piece), []
         for messages in self._others:

@@ -16,13 +16,13 @@ from tracegold.router import Categories, Question
 from tracegold.util.values import plain
 from tracegold_miner.routing.old_version import load_router
 from tracegold_miner.routing.routes import BatchRoutes
-from tracegold_miner.routing.versions import System
+from tracegold_miner.routing.versions import LoadedSystem
 from tracegold_miner.rows import Interaction
 from tracegold_miner.signals.base import SignalContext
 from tracegold_miner.signals.fragments import FragmentFilter
 from tracegold_miner.signals.labels import LabelSettings, LabelSignal
 
-ClassifierLoader = Callable[[str, Project], System]
+ClassifierLoader = Callable[[str, Project], LoadedSystem]
 """Loads a suite's classifier. It is pickled. An answer's names are written `dimension=label`."""
 MOST_LIVE_CALLS = 1000
 
@@ -32,7 +32,7 @@ def _with_routing(project: Project, **keys: Any) -> Project:
     return replace(project, config=project.config.model_copy(update={"routing": routing}))
 
 
-class Subject:
+class RouterUnderTest:
     """The router. Its project has no router to load, since each version runs in a process of its own."""
 
     noun, truth = "router", "whose tools imply a category"
@@ -41,7 +41,7 @@ class Subject:
     def __init__(self, project: Project, suite: str | None) -> None:
         self.today, self.suite = project, suite
         self.project = _with_routing(project, router=None)
-        self.load: Callable[[Project], System] = load_router
+        self.load: Callable[[Project], LoadedSystem] = load_router
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key not in ("context", "_reader")}
@@ -101,7 +101,7 @@ class Subject:
             return False
 
 
-class Classifier(Subject):
+class Classifier(RouterUnderTest):
     noun, truth = "classifier", "that a person labelled"
     advice = "See what is read with `tracegold peek`, and map a `label` field."
     suite: str
@@ -161,7 +161,7 @@ def _packed(extra: Mapping[str, Any] | None) -> Categories | None:
     return frozenset([json.dumps(plain(extra), sort_keys=True)]) if extra else None
 
 
-def choose(project: Project, name: str | None, load_classifier: ClassifierLoader) -> Subject:
+def choose(project: Project, name: str | None, load_classifier: ClassifierLoader) -> RouterUnderTest:
     """Return a suite's system. With no name, the router, or else the only classification suite's."""
     config = project.config
     classifiers = [key for key, suite in config.suites.items() if suite.kind == "classification" and suite.has_system]
@@ -182,7 +182,7 @@ def choose(project: Project, name: str | None, load_classifier: ClassifierLoader
     fitting = (
         key for key in suites if config.routing.is_scored_by(config.suites[key]) and not config.suites[key].synthetic
     )
-    return Subject(_with_routing(project, select=None), name or next(fitting, None))
+    return RouterUnderTest(_with_routing(project, select=None), name or next(fitting, None))
 
 
 @dataclass(frozen=True)

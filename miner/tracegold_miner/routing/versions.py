@@ -29,7 +29,7 @@ class Failure(NamedTuple):
 Reply = Categories | Failure
 
 
-class System(NamedTuple):
+class LoadedSystem(NamedTuple):
     """A loaded router or classifier. Either answers a question with a set of names."""
 
     ask: Callable[[Sequence[Question]], Sequence[Categories | BaseException]]
@@ -43,7 +43,7 @@ class Version:
     title: str
     """How a message names it, such as `the router at main`."""
     project: Project
-    load: Callable[[Project], System]
+    load: Callable[[Project], LoadedSystem]
     reference: str | None
     """The `module:object` that it loads, if it is the user's code."""
     timeout: float

@@ -10,7 +10,7 @@ from datetime import date
 from typing import Any
 
 from tracegold.util.values import leaves
-from tracegold_miner.rows import Entry, Interaction
+from tracegold_miner.rows import FlaggedRow, Interaction
 from tracegold_miner.sanitise import by_key
 from tracegold_miner.sanitise.spans import DATE, Span, is_status_word
 from tracegold_miner.text.words import PARTICLES, WORD, folded, is_ordinary, words
@@ -71,7 +71,7 @@ _OPAQUE = re.compile(r"(?=(?:\D*\d){3})[\w#/-]{5,}")
 _SHORT_ANSWER = 12
 
 
-def known_in_conversation(entry: Entry) -> list[KnownValue]:
+def known_in_conversation(entry: FlaggedRow) -> list[KnownValue]:
     """Return the known values of a row and of the turns before it."""
     return known_in_turns([*entry.earlier, entry.row])
 

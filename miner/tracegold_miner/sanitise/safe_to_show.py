@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tracegold_miner.causes import HIDDEN
-from tracegold_miner.rows import Entry, Interaction
+from tracegold_miner.rows import FlaggedRow, Interaction
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.known_values import known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
@@ -16,7 +16,7 @@ from tracegold_miner.text.words import folded, is_ordinary, words
 _LONGEST_EXAMPLE = 300
 
 
-class DisclosureCheck:
+class SafeToShow:
     def __init__(self, sanitiser: Sanitiser, counts_only: bool = False) -> None:
         """With `counts_only`, `name` and `place` show nothing that the log holds."""
         self._sanitiser, self._counts_only = sanitiser, counts_only
@@ -37,7 +37,7 @@ class DisclosureCheck:
         found = self._sanitiser.detection.find_all([place], names=False)[place]
         return f"{place[: found[0].start]}…" if found else place
 
-    def examples(self, entries: Sequence[Entry]) -> list[str | None]:
+    def examples(self, entries: Sequence[FlaggedRow]) -> list[str | None]:
         """Return each entry's message with stand-ins, or None where it is long or cannot be made safe."""
         short = [entry.message if len(entry.message) <= _LONGEST_EXAMPLE else None for entry in entries]
         self._sanitiser.warm(filter(None, short))
@@ -56,15 +56,15 @@ class DisclosureCheck:
     def _is_plain(self, phrase: str) -> bool:
         return all(is_ordinary(folded(word)) for word in phrase.split())
 
-    def _witnesses(self, phrase: str, entries: Iterable[Entry]) -> list[Entry]:
+    def _witnesses(self, phrase: str, entries: Iterable[FlaggedRow]) -> list[FlaggedRow]:
         return [] if self._is_plain(phrase) else sorted(entries, key=lambda entry: (len(entry.message), *entry[:3]))[:1]
 
-    def warm(self, questions: Iterable[tuple[str, Iterable[Entry]]]) -> None:
+    def warm(self, questions: Iterable[tuple[str, Iterable[FlaggedRow]]]) -> None:
         self._sanitiser.warm(
             entry.message for phrase, entries in questions for entry in self._witnesses(phrase, entries)
         )
 
-    def is_public(self, phrase: str, entries: Sequence[Entry]) -> bool:
+    def is_public(self, phrase: str, entries: Sequence[FlaggedRow]) -> bool:
         """Whole words are, if they are everyday ones, or if the sanitiser leaves them be in their shortest message."""
         if any(map(str.isdigit, phrase)) or self._sanitiser.detection.find_all([phrase], names=False)[phrase]:
             return False

@@ -11,8 +11,8 @@ from typing import Any
 
 from tracegold.config import Config
 from tracegold.util.values import digest
-from tracegold_miner.causes import Group
-from tracegold_miner.rows import Entry, Finding, Interaction
+from tracegold_miner.causes import Cause
+from tracegold_miner.rows import Finding, FlaggedRow, Interaction
 
 _NAME = re.compile(r"[\w.:/-]{1,80}")
 
@@ -54,7 +54,7 @@ def _note(config: Config, signal: int, row: Interaction, finding: Finding) -> st
 
 
 def with_groups(
-    noted: Iterable[bytes], groups: Sequence[Group], merged: Iterable[tuple[int, Entry]]
+    noted: Iterable[bytes], groups: Sequence[Cause], merged: Iterable[tuple[int, FlaggedRow]]
 ) -> Iterator[bytes]:
     """Give each note its groups' keys. The `merged` findings became part of others, and are left out."""
     whole = {_bucket(group.signal_index, *bucket): group.key for group in groups for bucket in group.whole_buckets}

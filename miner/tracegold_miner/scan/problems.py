@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util.text import counted
-from tracegold_miner.sanitise.safe_to_show import DisclosureCheck
+from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.summary import Outcome, Summary, Traffic
 from tracegold_miner.sources.base import Log
 
@@ -16,7 +16,7 @@ _ROUTER_LIMIT = (
 )
 
 
-def lost_rows(log: Log, summary: Summary, disclosure: DisclosureCheck, lacks_router: bool) -> list[str]:
+def lost_rows(log: Log, summary: Summary, disclosure: SafeToShow, lacks_router: bool) -> list[str]:
     """Return a line for each way in which rows were lost. Raises where so many were that a result would mislead."""
     ordered = sorted(summary.problems.items(), key=lambda pair: (-pair[1][0], pair[0]))
     lines = [
@@ -56,7 +56,7 @@ def lost_rows(log: Log, summary: Summary, disclosure: DisclosureCheck, lacks_rou
     return lines
 
 
-def mismatched_categories(project: Project, traffic: Traffic, disclosure: DisclosureCheck) -> str | None:
+def mismatched_categories(project: Project, traffic: Traffic, disclosure: SafeToShow) -> str | None:
     """Return a warning if the router seldom answers with a configured category. Its "faults" would then be nonsense."""
     known = project.config.routing.categories
     answered = {route: count for route, count in traffic.answered.items() if route}

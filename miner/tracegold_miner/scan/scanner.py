@@ -15,7 +15,7 @@ from tracegold.project import Project
 from tracegold.router import Unasked
 from tracegold.usercode.calling import silenced
 from tracegold_miner.routing.routes import BatchRoutes
-from tracegold_miner.rows import Blame, Conversation, Entry, Finding, Interaction, Row, Unreadable
+from tracegold_miner.rows import Blame, Conversation, Finding, FlaggedRow, Interaction, Row, Unreadable
 from tracegold_miner.scan import findings_file
 from tracegold_miner.scan.sample import NO_CEILING, Sample
 from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary, day_of
@@ -255,7 +255,7 @@ class Scanner:
             light = row if kind == "agent" or not (row.response or row.tools) else row.without_answer()
             tools = tuple([step.tool for step in row.tools])
             sample.add(
-                Entry(
+                FlaggedRow(
                     rank,
                     row.id,
                     row.message,

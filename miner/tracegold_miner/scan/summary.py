@@ -13,7 +13,7 @@ from zlib import crc32
 from tracegold.router import Categories, Route
 from tracegold.util.values import as_text
 from tracegold_miner.routing.routes import BatchRoutes
-from tracegold_miner.rows import MOST_UNUSED, Entry, Interaction, Unused
+from tracegold_miner.rows import MOST_UNUSED, FlaggedRow, Interaction, Unused
 from tracegold_miner.scan.sample import Sample
 
 Days = Counter[int]
@@ -227,7 +227,7 @@ Ceilings = Mapping[BucketKey | int, int]
 @dataclass
 class Summary:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
-    buckets: dict[BucketKey, Sample[Entry]] = field(default_factory=dict)
+    buckets: dict[BucketKey, Sample[FlaggedRow]] = field(default_factory=dict)
     problems: dict[tuple[Outcome, str], tuple[int, str]] = field(default_factory=dict)
     """(outcome, reason): how many rows, and the place of the first."""
     unused: dict[tuple[str, str], Unused] = field(default_factory=dict)

@@ -53,7 +53,7 @@ class Answer(BaseModel):
 
 
 @dataclass(eq=False)
-class Request:
+class QuestionRequest:
     text: str
     """Sanitised."""
     steps: Container[int]
@@ -94,14 +94,14 @@ class Asker:
         )
         return float(response.cost().total_price)
 
-    def _bytes(self, request: Request) -> int:
+    def _bytes(self, request: QuestionRequest) -> int:
         return len(f"{self.instructions}{request.text}".encode())
 
-    def _most_cost(self, request: Request) -> float:
+    def _most_cost(self, request: QuestionRequest) -> float:
         """Return the cost if every byte is a token and the answer takes all of `max_tokens`; 0 with no price."""
         return self._price(self._bytes(request) + _FRAMING_TOKENS, self._settings.max_tokens) if self.is_priced else 0
 
-    def estimate(self, requests: Sequence[Request]) -> str:
+    def estimate(self, requests: Sequence[QuestionRequest]) -> str:
         """Return a sentence on what the requests should cost."""
         read = [self._bytes(each) / _BYTES_A_TOKEN + _USUAL_FRAMING_TOKENS for each in requests]
         said = f"{counted(len(requests), 'call')} to {self._settings.model}, with about {sum(read):,.0f} input tokens"
@@ -112,15 +112,15 @@ class Asker:
         limit = "`max_cost_usd` sets a limit." if cap is None else f"`max_cost_usd` stops them at ${cap:g}."
         return f"{said}: about ${cost:.4f}, and more if the model reasons at length. {limit}"
 
-    def ask_all(self, requests: Sequence[Request]) -> None:
+    def ask_all(self, requests: Sequence[QuestionRequest]) -> None:
         """Give each request its answer or its `failure`. Raises ServiceError where no call could work."""
         asyncio.run(self._ask_all(deque(requests)))
 
-    async def _ask_all(self, waiting: deque[Request]) -> None:
+    async def _ask_all(self, waiting: deque[QuestionRequest]) -> None:
         """Ask in rounds, so that which requests fit under a cap does not depend on which answer comes first."""
         async with self.model:
             while waiting:
-                chosen: list[Request] = []
+                chosen: list[QuestionRequest] = []
                 while waiting and len(chosen) < self._settings.concurrency and not self._limit([*chosen, waiting[0]]):
                     chosen.append(waiting.popleft())
                 if not chosen:
@@ -137,7 +137,7 @@ class Asker:
                 if again and not self._limit([waiting[0]]):
                     await asyncio.sleep(max(again.values()))
 
-    def _limit(self, requests: Sequence[Request]) -> str | None:
+    def _limit(self, requests: Sequence[QuestionRequest]) -> str | None:
         """Return why these requests may not all be sent, or None if they may."""
         cap = self._settings.max_cost_usd
         if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
@@ -148,7 +148,7 @@ class Asker:
             return "one more call could pass the question's `max_cost_usd`. Raise it: cached answers are free."
         return None
 
-    async def _ask(self, request: Request) -> float | None:
+    async def _ask(self, request: QuestionRequest) -> float | None:
         """Make one call. Return the seconds to wait before trying again, or None if that would not help."""
         usage, cost, wait = RunUsage(), self._most_cost(request), None
         request.tries += 1

@@ -16,7 +16,7 @@ from tracegold.errors import suggest
 from tracegold.project import Project
 from tracegold.util.values import KeyPath
 from tracegold_miner.routing.routes import BatchRoutes
-from tracegold_miner.rows import Conversation, Entry, Finding, Interaction
+from tracegold_miner.rows import Conversation, Finding, FlaggedRow, Interaction
 from tracegold_miner.signals.fragments import FragmentFilter
 
 if TYPE_CHECKING:
@@ -173,7 +173,7 @@ class BaseSignal:
         """Return the suite and the quota for one kind of finding."""
         return self.settings
 
-    def evidence(self, entry: Entry) -> list[tuple[Interaction, str]]:
+    def evidence(self, entry: FlaggedRow) -> list[tuple[Interaction, str]]:
         """Return a few like rows for a draft to show, each with what it got."""
         return []
 

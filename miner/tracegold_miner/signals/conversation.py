@@ -17,7 +17,7 @@ from tracegold.util.validation import Texts
 from tracegold_miner.rows import Conversation, Finding
 from tracegold_miner.signals.base import BaseSignal
 from tracegold_miner.signals.labels import FeedbackValues
-from tracegold_miner.signals.signs import FaultFinder, Habits, Sign
+from tracegold_miner.signals.signs import FaultFinder, Sign, ToolStats
 from tracegold_miner.text.embeddings import WordVectors
 from tracegold_miner.text.tool_predictor import ridge
 
@@ -39,7 +39,7 @@ def _request(conversation: Conversation) -> str:
 
 
 class Peers:
-    def __init__(self, sample: Sequence[Conversation], habits: Habits) -> None:
+    def __init__(self, sample: Sequence[Conversation], habits: ToolStats) -> None:
         self._habits = habits
         self._words = WordVectors([_request(each) for each in sample])
         self._vectors = self._words([_request(each) for each in sample])
@@ -81,7 +81,7 @@ def _listed(tools: frozenset[str]) -> str:
     return " and ".join(sorted(tools)) or "nothing"
 
 
-def about_whole(sign: Sign, conversation: Conversation, habits: Habits, why: str) -> Finding:
+def about_whole(sign: Sign, conversation: Conversation, habits: ToolStats, why: str) -> Finding:
     """Return a finding that knows no step at fault. It cites the last write, or else the last call or answer."""
     steps = [
         (n, index, step.tool) for n, turn in enumerate(conversation.turns) for index, step in enumerate(turn.tools)
@@ -172,7 +172,7 @@ class ConversationSettings(FeedbackValues):
 
 @dataclass
 class Learnt:
-    habits: Habits
+    habits: ToolStats
     peers: Peers
     model: OutcomeModel | None = None
 
@@ -197,7 +197,7 @@ class ConversationSignal(BaseSignal):
     _how_it_ranks: str | None = None
 
     def fit(self, sample: Sequence[Conversation]) -> Learnt:
-        habits = Habits(sample, self.settings.write_tools, self.settings.read_tools)
+        habits = ToolStats(sample, self.settings.write_tools, self.settings.read_tools)
         self.learnt = Learnt(habits, Peers(sample, habits))
         known = self._outcomes(sample)
         failed = [outcome for _, outcome in known]

@@ -16,7 +16,7 @@ from tracegold_miner.rows import Interaction
 from tracegold_miner.text.words import WORD, words
 
 if TYPE_CHECKING:
-    from tracegold_miner.text.tool_predictor import Witness
+    from tracegold_miner.text.tool_predictor import ToolPredictor
 
 _CLASSES = {
     "y": "yes yeah yea yep yup nope nah correct exactly absolutely definitely indeed agreed confirmed approved",
@@ -162,7 +162,7 @@ _CAN_TELL, _CANNOT_TELL = 0.6, 0.15
 """A witness's scores: about the share of like messages that got a label."""
 
 
-def is_fragment(row: Interaction, witness: Witness | None = None, got: Collection[str] = ()) -> bool:
+def is_fragment(row: Interaction, witness: ToolPredictor | None = None, got: Collection[str] = ()) -> bool:
     """Decide by the conversation, then by a witness that may know the labels that the row `got`, then by grammar.
 
     The witness must not have learnt from fragments, or it would tell a booking from "that one will do".
@@ -203,7 +203,7 @@ class FragmentFilter:
         elif config.filter != "builtin":
             self._own = project.function(config.filter, "fragments", "filter")
 
-    def __call__(self, row: Interaction, witness: Witness | None = None, got: Collection[str] = ()) -> bool:
+    def __call__(self, row: Interaction, witness: ToolPredictor | None = None, got: Collection[str] = ()) -> bool:
         if self._keep and any(pattern.search(row.message) for pattern in self._keep):
             return False
         if self._drop and any(pattern.search(row.message) for pattern in self._drop):

@@ -22,7 +22,7 @@ from tracegold.util.secrets import without_secrets
 from tracegold.util.text import counted, one_line
 from tracegold.util.validation import Seconds, Text
 from tracegold.util.values import as_text, plain
-from tracegold_miner.drafts.shorten import AMPLE, TIGHT, Item, Room, needed_values, pruned
+from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits, Item, needed_values, pruned
 from tracegold_miner.rows import Blame, Conversation, Finding
 from tracegold_miner.sanitise.known_values import known_in_turns
 from tracegold_miner.sanitise.sanitiser import Sanitiser
@@ -31,7 +31,7 @@ from tracegold_miner.signals.conversation import ConversationSettings, Conversat
 from tracegold_miner.text.words import content_words
 
 if TYPE_CHECKING:
-    from tracegold_miner.signals.ask_model import Answer, Request
+    from tracegold_miner.signals.ask_model import Answer, QuestionRequest
 
 _WORDS_IN_NAME = 8
 
@@ -55,10 +55,10 @@ class QuestionSettings(SignalSettings):
 
 _LONGEST = 60_000
 """Characters."""
-_ROOMS = (AMPLE._replace(characters=2000), TIGHT)
+_ROOMS = (LARGE._replace(characters=2000), SMALL)
 
 
-class Place(NamedTuple):
+class StepPosition(NamedTuple):
     """Where a step is. Past a turn's last call, it is the answer."""
 
     turn: int
@@ -85,7 +85,7 @@ class Transcript:
         number_of = {place: number for number, place in self.steps.items()}
         self._labels = [{"step": number_of[place]} if place else {} for place, _ in placed]
 
-    def _placed_items(self, needed: Collection[str], room: Room) -> Iterator[tuple[Place | None, Item]]:
+    def _placed_items(self, needed: Collection[str], room: HistoryLimits) -> Iterator[tuple[StepPosition | None, Item]]:
         if before := self._turns[0].previous:  # from before the window, so no case can resume there
             yield None, {"user": before.message}
             if before.response:
@@ -93,9 +93,9 @@ class Transcript:
         for number, turn in enumerate(self._turns):
             yield None, {"user": turn.message}
             for index, step in enumerate(turn.tools):
-                yield Place(number, index), _call(step, needed, room)
+                yield StepPosition(number, index), _call(step, needed, room)
             if turn.response:
-                yield Place(number, len(turn.tools)), {"agent": turn.response}
+                yield StepPosition(number, len(turn.tools)), {"agent": turn.response}
 
     def sanitised(self, sanitiser: Sanitiser) -> str:
         """Return the JSON to send. The numbers go in last, so that none is taken for personal data."""
@@ -110,7 +110,7 @@ class Transcript:
         return json.dumps({"conversation": numbered}, ensure_ascii=False)
 
 
-def _call(step: Step, needed: Collection[str], room: Room) -> Item:
+def _call(step: Step, needed: Collection[str], room: HistoryLimits) -> Item:
     result = pruned(step.result, needed, room.characters)
     facts = {
         "error" if step.error else "result": (result or "failed") if step.error else result,
@@ -197,11 +197,11 @@ class QuestionSignal(BaseSignal):
 
     def _judge_all(self, suspects: Sequence[_Suspect], cache: AnswerCache) -> None:
         """Give each suspect its verdict. Only new conversations are sanitised and sent, and equal ones only once."""
-        from tracegold_miner.signals.ask_model import Request
+        from tracegold_miner.signals.ask_model import QuestionRequest
 
         shown: list[tuple[_Suspect, Transcript, str]] = []
         answers: dict[str, tuple[int | None, str]] = {}
-        requests: dict[str, Request] = {}
+        requests: dict[str, QuestionRequest] = {}
 
         def keep(key: str, answer: Answer) -> None:
             answers[key] = (answer.step, self._cleaned(answer.reason)) if answer.answer == "yes" else (None, "")
@@ -215,7 +215,7 @@ class QuestionSignal(BaseSignal):
                     answers[key] = cached
                 elif key not in requests:
                     text = transcript.sanitised(self._command.sanitiser)
-                    requests[key] = Request(text, transcript.steps, partial(keep, key))
+                    requests[key] = QuestionRequest(text, transcript.steps, partial(keep, key))
                 shown.append((suspect, transcript, key))
             except CannotJudge as error:
                 suspect.verdict = error
@@ -224,7 +224,7 @@ class QuestionSignal(BaseSignal):
             failure = requests[key].failure if key in requests else None
             suspect.verdict = failure or self._findings(suspect, transcript, *answers[key])
 
-    def _ask(self, requests: Sequence[Request], cached: int) -> None:
+    def _ask(self, requests: Sequence[QuestionRequest], cached: int) -> None:
         asker = self._asker
         self._say(f"{asker.estimate(requests) if requests else 'No call is needed.'} Cached answers: {cached:,}.")
         if requests:

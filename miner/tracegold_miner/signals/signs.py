@@ -19,7 +19,7 @@ from tracegold_miner.rows import Blame, Conversation, Finding, Interaction
 _FEWEST, _USUALLY = 3, 0.6
 
 
-class Habits:
+class ToolStats:
     """It holds tools' and arguments' names and the stems of verbs, and no other text."""
 
     def __init__(self, sample: Sequence[Conversation], write_tools: Sequence[str], read_tools: Sequence[str]) -> None:
@@ -146,7 +146,7 @@ def _is_correction(wrong: Any, right: Any) -> bool:
 
 
 class FaultFinder:
-    def __init__(self, habits: Habits, max_repeats: int, counts: Counter[str]) -> None:
+    def __init__(self, habits: ToolStats, max_repeats: int, counts: Counter[str]) -> None:
         self._habits, self._max_repeats, self._counts = habits, max_repeats, counts
 
     def find(self, conversation: Conversation) -> Iterator[Finding]:

@@ -11,10 +11,10 @@ from pydantic import Field
 
 from tracegold.util.text import counted, matches_any
 from tracegold_miner.drafts.draft import NO_TOOL
-from tracegold_miner.rows import Blame, Entry, Finding, Interaction
+from tracegold_miner.rows import Blame, Finding, FlaggedRow, Interaction
 from tracegold_miner.signals.base import Verdict
 from tracegold_miner.signals.labels import DimensionSettings, LabelReader
-from tracegold_miner.text.tool_predictor import FEWEST_FOR_A_LABEL, FEWEST_MESSAGES, Dispute, Example, Witness
+from tracegold_miner.text.tool_predictor import FEWEST_FOR_A_LABEL, FEWEST_MESSAGES, Dispute, Example, ToolPredictor
 
 _MOST_SCREENED, _SHARE_OF_AN_ENDLESS_LOG = 0.25, 0.02
 
@@ -26,7 +26,7 @@ class ToolChoiceSettings(DimensionSettings):
 
 @dataclass
 class _Learnt:
-    witness: Witness
+    witness: ToolPredictor
     share: float
     """Of the rows outside the sample, the most that may be embedded."""
 
@@ -67,7 +67,7 @@ class ToolChoiceSignal(LabelReader):
         return Example(row.message, tuple(tools) or (NO_TOOL,), row)
 
     def fit(self, sample: Sequence[Interaction]) -> _Learnt | None:
-        witness = Witness.learn(filter(None, map(self._example, sample)), self.context.embed)
+        witness = ToolPredictor.learn(filter(None, map(self._example, sample)), self.context.embed)
         if witness is None or not witness.reliable:
             self.counts["too_few" if witness is None else "unpredictable"] = 1
             return None
@@ -127,7 +127,7 @@ class ToolChoiceSignal(LabelReader):
             finding = Finding(kind, category, expected, why=why, step=0, blame=Blame.AGENT)
         return replace(finding, score=dispute.margin, priority=min(1, dispute.margin / 2))
 
-    def evidence(self, entry: Entry) -> list[tuple[Interaction, str]]:
+    def evidence(self, entry: FlaggedRow) -> list[tuple[Interaction, str]]:
         like = self.learnt.witness.nearest(entry.message, self.context.embed) if self.learnt else []
         return [(each.row, "+".join(each.labels)) for each in like]
 

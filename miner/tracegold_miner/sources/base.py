@@ -36,7 +36,7 @@ class ReadPlan:
     """Whether another process can read the partitions."""
 
 
-class Source(SourceConfig):
+class BuiltInSource(SourceConfig):
     """A kind of source. A subclass declares its config keys as fields, and is listed in `registry.SOURCES`."""
 
     model_config = ConfigDict(extra="forbid")
@@ -53,7 +53,7 @@ class Log:
     """A source in the config, or a file that was named on the command line."""
 
     name: str
-    config: Source
+    config: BuiltInSource
     folder: Path
     label: str
     """How the place of one of its rows names it, such as `sources.production`."""

@@ -15,7 +15,7 @@ from tracegold_miner.sources.records import Record, RowAssembler
 from tracegold_miner.sources.times import read_time
 
 
-class CustomSource(base.Source):
+class CustomSource(base.BuiltInSource):
     """A source whose `kind` is the user's `module:object`."""
 
     options: dict[str, Any] = {}

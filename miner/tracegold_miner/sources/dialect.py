@@ -45,7 +45,7 @@ def _with_attributes_gathered(record: Mapping[str, Any]) -> Mapping[str, Any]:
     return rest | {"attributes": as_mapping(record.get("attributes")) | given}
 
 
-class Entry(NamedTuple):
+class SessionEvent(NamedTuple):
     """Something that happened in a session."""
 
     messages: list[dict[str, Any]]
@@ -60,7 +60,7 @@ class Entry(NamedTuple):
 class Session(NamedTuple):
     """What one record holds of a session."""
 
-    entries: Sequence[Entry] = ()
+    entries: Sequence[SessionEvent] = ()
     id: Any = None
     is_whole: bool = False
     is_header: bool = False

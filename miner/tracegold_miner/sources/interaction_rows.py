@@ -15,7 +15,7 @@ from tracegold.errors import InputError
 from tracegold.router import as_route
 from tracegold.util.text import well_formed
 from tracegold.util.values import as_text, digest, plain
-from tracegold_miner.rows import Interaction, Place, Reading, Row, Unreadable
+from tracegold_miner.rows import Interaction, PositionId, Reading, Row, Unreadable
 from tracegold_miner.sources import cells, turns
 from tracegold_miner.sources.cells import BadRow
 from tracegold_miner.sources.columns import Cells, Getter, Layout
@@ -158,7 +158,7 @@ class RowReader:
         if type(identity) is int:
             return str(identity)
         known = None if isinstance(identity, dict | list) else identifier(identity)
-        return known or (digest(repr(tuple(values))) if line is None else Place(f"{self.where}:{line}"))
+        return known or (digest(repr(tuple(values))) if line is None else PositionId(f"{self.where}:{line}"))
 
     def unreadable(self, identity: str, why: str, line: int | str | None, time: datetime | None = None) -> Unreadable:
         return Unreadable(identity, why, self.where if line is None else f"{self.where}:{line}", time)

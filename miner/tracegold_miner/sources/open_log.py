@@ -16,9 +16,9 @@ from tracegold.render.sections import Section
 from tracegold.util.text import counted, one_line
 from tracegold.util.validation import explain
 from tracegold.util.values import as_text, digest
-from tracegold_miner.rows import MOST_UNUSED, Interaction, Place, Reading, Unused, Window
+from tracegold_miner.rows import MOST_UNUSED, Interaction, PositionId, Reading, Unused, Window
 from tracegold_miner.sources import base
-from tracegold_miner.sources.base import Log, Source
+from tracegold_miner.sources.base import BuiltInSource, Log
 from tracegold_miner.sources.settings import FileSource
 
 # Every command checks its sources, so only the kinds in use are imported, and each imports its driver or SDK late.
@@ -31,13 +31,13 @@ SOURCES = {
 _CUSTOM = "tracegold_miner.sources.custom:CustomSource"
 
 
-def load_source(project: Project, name: str) -> Source:
+def load_source(project: Project, name: str) -> BuiltInSource:
     """Return the config's source `name` as the model of its kind. Raise InputError at the line of a bad key."""
     entry = project.config.sources[name]
     if ":" not in entry.kind and entry.kind not in SOURCES:
         problem = f"sources.{name}: no such kind of source. {suggest(entry.kind, [*SOURCES, 'module:object'])}"
         raise project.document.error(("sources", name, "kind"), problem)
-    model: type[Source] = pkgutil.resolve_name(SOURCES.get(entry.kind, _CUSTOM))
+    model: type[BuiltInSource] = pkgutil.resolve_name(SOURCES.get(entry.kind, _CUSTOM))
     return project.validate(model, dict(entry), "sources", name)
 
 
@@ -47,7 +47,7 @@ def validate_sources(project: Project) -> None:
         load_source(project, name)
 
 
-Kind = TypeVar("Kind", bound=base.Source)
+Kind = TypeVar("Kind", bound=base.BuiltInSource)
 
 
 def find_log(project: Project, name: str | None, **settings: Any) -> Log:
@@ -185,5 +185,5 @@ def as_section(row: Interaction) -> Section:
 
 def to_classify(row: Interaction) -> tuple[str, dict[str, Any]]:
     """Return a row's id and inputs. An id that is only a line number gets a digest, since files are edited."""
-    identity = f"{row.id}:{digest(row.message, length=8)}" if isinstance(row.id, Place) else row.id
+    identity = f"{row.id}:{digest(row.message, length=8)}" if isinstance(row.id, PositionId) else row.id
     return identity, {"text": row.message, "extra": row.extra or {}}

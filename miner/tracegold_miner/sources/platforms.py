@@ -28,7 +28,7 @@ LONGEST_TRACE = timedelta(hours=1)
 _BEGINNING = datetime(2020, 1, 1, tzinfo=UTC)
 
 
-class PlatformSource(base.Source):
+class PlatformSource(base.BuiltInSource):
     url: Text | None = None
     environments: Texts = []
     page_size: int | None = Field(default=None, gt=0)

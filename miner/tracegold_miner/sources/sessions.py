@@ -8,7 +8,7 @@ from typing import Any
 from tracegold.agent.messages import text_of
 from tracegold.util.validation import as_list
 from tracegold.util.values import first, value_at
-from tracegold_miner.sources.dialect import Dialect, Entry, Fields, Session, fields_of
+from tracegold_miner.sources.dialect import Dialect, Fields, Session, SessionEvent, fields_of
 from tracegold_miner.sources.spans import as_mapping, as_mappings
 
 _RASA_HOUSEKEEPING = re.compile(
@@ -40,11 +40,11 @@ def _read_atif(row: Fields) -> Session | None:
             said = _said(str(step.get("source")), step.get("message"), tool_calls=step.get("tool_calls"))
             results = as_mappings(as_mapping(step.get("observation")).get("results"))
             answers = [_said("tool", each.get("content") or "", call_id=each.get("source_call_id")) for each in results]
-            entries.append(Entry([said, *answers], step.get("timestamp")))
+            entries.append(SessionEvent([said, *answers], step.get("timestamp")))
     return Session(entries, first(row, "sessionid", "trajectoryid"), is_whole=True)
 
 
-def _rasa_event(event: dict[str, Any]) -> Entry:
+def _rasa_event(event: dict[str, Any]) -> SessionEvent:
     kind, name, time = (
         event.get("event"),
         str(event.get("name") or event.get("action_text") or ""),
@@ -58,10 +58,10 @@ def _rasa_event(event: dict[str, Any]) -> Entry:
             "prediction": chosen,
             "confidence": intent.get("confidence"),
         }
-        return Entry([_said("user", event.get("text"))], time, about=about if chosen else {})
+        return SessionEvent([_said("user", event.get("text"))], time, about=about if chosen else {})
     if kind == "action" and event.get("name") and not _RASA_HOUSEKEEPING.fullmatch(name):
-        return Entry([_said("assistant", None, tool_calls=[{"name": name}])], time)
-    return Entry([_said("assistant", event.get("text"))] if kind == "bot" else [], time)
+        return SessionEvent([_said("assistant", None, tool_calls=[{"name": name}])], time)
+    return SessionEvent([_said("assistant", event.get("text"))] if kind == "bot" else [], time)
 
 
 def _read_rasa(row: Fields) -> Session | None:
@@ -72,7 +72,7 @@ def _read_rasa(row: Fields) -> Session | None:
     return Session(list(map(_rasa_event, events)), row["senderid"], is_whole="events" in row) if is_rasa else None
 
 
-def _gemini_message(message: dict[str, Any]) -> Entry:
+def _gemini_message(message: dict[str, Any]) -> SessionEvent:
     """Calls are read from `toolCalls` alone, though the parts may repeat them."""
     role, calls = (
         {"user": "user", "gemini": "assistant"}.get(str(message.get("type"))),
@@ -86,7 +86,7 @@ def _gemini_message(message: dict[str, Any]) -> Entry:
         result = value_at(part, ("functionResponse", "response"), call.get("result") or "")
         outcome = {"error": "failed", "cancelled": "denied"}.get(str(call.get("status")))
         said.append(_said("tool", result, call_id=call.get("id"), name=call.get("name"), outcome=outcome))
-    return Entry(said, message.get("timestamp"), message.get("id"))
+    return SessionEvent(said, message.get("timestamp"), message.get("id"))
 
 
 def _read_gemini(row: Fields) -> Session:
@@ -110,11 +110,11 @@ def _read_codex(row: Fields) -> Session:
     return Session(_codex_item(fields_of(payload), row.get("timestamp")) if is_item else ())
 
 
-def _codex_item(item: Fields, time: Any) -> list[Entry]:
+def _codex_item(item: Fields, time: Any) -> list[SessionEvent]:
     if item.get("role") != "user":
-        return [Entry([item | {"call_id": item.get("callid")}], time)] if item.get("type") != "reasoning" else []
+        return [SessionEvent([item | {"call_id": item.get("callid")}], time)] if item.get("type") != "reasoning" else []
     typed = [text for part in as_list(item.get("content")) if not _CODEX_CONTEXT.fullmatch(text := text_of(part))]
-    return [Entry([_said("user", text_of(typed).rpartition(_CODEX_REQUEST)[2].strip())], time)] if typed else []
+    return [SessionEvent([_said("user", text_of(typed).rpartition(_CODEX_REQUEST)[2].strip())], time)] if typed else []
 
 
 def _codex_if_known(row: Fields) -> Session | None:
@@ -130,7 +130,7 @@ def _read_openclaw(row: Fields) -> Session:
         message = _said("user", _OPENCLAW_CONTEXT.sub("", text_of(message.get("content"))).strip())
     # A reply that was sent to a chat is written a second time, as from this model.
     is_said = row.get("type") == "message" and message.get("model") != "delivery-mirror"
-    return Session([Entry([message], row.get("timestamp"))] if is_said else ())
+    return Session([SessionEvent([message], row.get("timestamp"))] if is_said else ())
 
 
 def _openclaw_if_known(row: Fields) -> Session | None:

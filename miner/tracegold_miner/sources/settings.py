@@ -9,10 +9,10 @@ from pydantic import Field, model_validator
 from tracegold.project import Project
 from tracegold.util.validation import Text
 from tracegold_miner.rows import Window
-from tracegold_miner.sources.base import Log, ReadPlan, Source
+from tracegold_miner.sources.base import BuiltInSource, Log, ReadPlan
 
 
-class FileSource(Source):
+class FileSource(BuiltInSource):
     kind: Text = "file"
     path: Text = ""
     encoding: Text | None = None
@@ -33,7 +33,7 @@ class FileSource(Source):
         return open_files(self, log.folder, log.where, window)
 
 
-class SqlSource(Source):
+class SqlSource(BuiltInSource):
     kind: Text = "sql"
     url: Text | None = None
     table: Text | None = None

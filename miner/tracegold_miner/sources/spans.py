@@ -13,7 +13,7 @@ from tracegold.services.platforms import is_experiment
 from tracegold.util.values import decoded, first, value_at
 from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.interaction_rows import identifier
-from tracegold_miner.sources.unread import Sign
+from tracegold_miner.sources.unread import UnreadContent
 
 SpanKind = Literal["model", "tool", "other", "score", "aside"]
 KINDS: dict[str, SpanKind] = {
@@ -57,7 +57,7 @@ class TraceSpan:
     """The key that each of its parts came from."""
     record: Mapping[str, Any] | None = None
     """All that the log says of it, while that is still to be looked over."""
-    signs: Sequence[Sign] = ()
+    signs: Sequence[UnreadContent] = ()
 
 
 def ends_in_a_wait(*errors: Any) -> bool:

@@ -9,14 +9,7 @@ from tracegold.util.values import first
 from tracegold_miner.sources import sessions
 from tracegold_miner.sources.cells import structured
 from tracegold_miner.sources.columns import key_of
-from tracegold_miner.sources.dialect import (
-    Dialect,
-    Fields,
-    Session,
-    SpanMapping,
-    fields_of,
-    find,
-)
+from tracegold_miner.sources.dialect import Dialect, Fields, Session, SpanMapping, fields_of, find
 from tracegold_miner.sources.interaction_rows import identifier, present
 from tracegold_miner.sources.spans import (
     TraceSpan,

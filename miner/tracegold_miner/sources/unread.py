@@ -30,7 +30,7 @@ _SAYS_AGENT = {
 }
 
 
-class Sign(NamedTuple):
+class UnreadContent(NamedTuple):
     path: str
     tool: str | None
     """The tool that seems to be called there. None for a speaker."""
@@ -41,7 +41,7 @@ def is_looked_at(number: int) -> bool:
     return number < _ALL_UP_TO or number % _THEN_ONE_IN == 0
 
 
-def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Sign]:
+def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[UnreadContent]:
     value = cells.structured(value)
     if depth > _DEPTH:
         return
@@ -51,13 +51,13 @@ def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Sign]:
             yield from signs_in(item, f"{path}[]", depth + 1)
     elif isinstance(value, Mapping) and not cells.is_definition(value):
         if name := _called(value):
-            yield Sign(path, name)
+            yield UnreadContent(path, name)
             return
         for key, item in value.items():
             # A key may be a person's name or address.
             step = str(key) if re.fullmatch(r"[A-Za-z_][\w.]{0,60}", str(key), re.ASCII) or not depth else "*"
             inner = f"{path}.{step}" if path else step
-            yield from (Sign(inner, name) for name in _listed(item) if _LISTS_CALLS.search(key_of(key)))
+            yield from (UnreadContent(inner, name) for name in _listed(item) if _LISTS_CALLS.search(key_of(key)))
             yield from signs_in(item, inner, depth + 1)
 
 
@@ -75,30 +75,30 @@ def _listed(value: Any) -> list[str]:
         return []
 
 
-def _unknown_speakers(items: list[Any], path: str) -> Iterator[Sign]:
+def _unknown_speakers(items: list[Any], path: str) -> Iterator[UnreadContent]:
     """Among chat messages, those whose speaker has a name that the reader does not know."""
     worded = [each for each in items if isinstance(each, dict) and first(each, "content", "text", "value", "message")]
     read = [read_messages(each) for each in worded]
     roles = {message.role for each in read for message in each}
     keys = _SPEAKER_KEYS if "assistant" in roles else (*_SPEAKER_KEYS, "type")
     for item in (each for each, messages in zip(worded, read, strict=True) if "user" in roles and not messages):
-        yield from [Sign(f"{path}.{key}", None) for key in keys if isinstance(item.get(key), str)][:1]
+        yield from [UnreadContent(f"{path}.{key}", None) for key in keys if isinstance(item.get(key), str)][:1]
 
 
-def _agents_row(record: Mapping[str, Any], layout: Layout) -> Iterator[Sign]:
+def _agents_row(record: Mapping[str, Any], layout: Layout) -> Iterator[UnreadContent]:
     """A row that was taken for a person's, though one of its columns says that the agent spoke."""
     for key, value in record.items() if layout.may_hold_any_speaker and not layout.role else ():
         word = str(first(value, "role", "type", "name") if isinstance(value, dict) else value)[:40]
         is_named = _SPEAKER_COLUMN.search(key_of(key)) and (_THE_AGENT.search(word) or role_named(word) == "assistant")
         if is_named or word.lower() in _SAYS_AGENT.get(key_of(key), ()):
-            yield Sign(str(key), None)
+            yield UnreadContent(str(key), None)
 
 
 def tools_in(messages: Iterable[Message]) -> set[str]:
     return {each.name or "" for message in messages for each in (*message.calls, *message.results)}  # type: ignore[attr-defined]
 
 
-def unread(signs: Iterable[Sign], known: Collection[str], place: str) -> tuple[Unused, ...]:
+def unread(signs: Iterable[UnreadContent], known: Collection[str], place: str) -> tuple[Unused, ...]:
     """Return the outermost place of each kind of sign, leaving out the calls of `known` tools."""
     found: dict[str, Unused] = {}
     for sign in signs:

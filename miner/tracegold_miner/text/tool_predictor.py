@@ -58,7 +58,7 @@ def ridge(vectors: Vectors, targets: Scores, penalty: float) -> tuple[Scores, Sc
     return weights, (inputs @ weights[used] - leverage * targets) / (1 - leverage)
 
 
-class Witness:
+class ToolPredictor:
     confirms = False
     """Whether workers will call `confirm`."""
 
@@ -92,7 +92,7 @@ class Witness:
         return {**vars(self), "_examples": [], "_vectors": self._vectors if self.confirms else None}
 
     @classmethod
-    def learn(cls, examples: Iterable[Example], embed: Embed | None) -> Witness | None:
+    def learn(cls, examples: Iterable[Example], embed: Embed | None) -> ToolPredictor | None:
         """Return None where the examples are too few, or nearly all have one label."""
         messages: dict[bytes, Example] = {}
         got: dict[bytes, Counter[str]] = defaultdict(Counter)
