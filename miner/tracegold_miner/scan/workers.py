@@ -18,7 +18,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from tracegold.errors import InputError, ServiceError, TracegoldError
-from tracegold_miner.scan import dask_pool
 from tracegold_miner.scan.scanner import Outputs
 from tracegold_miner.scan.summary import Ceilings, Summary
 from tracegold_miner.sources.base import Partition, ReadPlan
@@ -177,6 +176,8 @@ def scan_partitions(
         for partition in plan.partitions:
             summary.merge(scanner.scan(partition, summary.ceilings(), outputs, advance))
         return
+    from tracegold_miner.scan import dask_pool  # it builds on this module
+
     job = Job(uuid.uuid4().hex, new_scanner, list(map(bool, outputs)))
     with dask_pool.pool(job, where.scheduler) if where.scheduler else process_pool(job, count) as pool:
         for part, lines in pool.scan_all(plan.partitions, summary, meanwhile):

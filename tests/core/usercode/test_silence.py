@@ -65,7 +65,7 @@ def test_no_way_of_printing_shows_a_raw_row(ws, command):
 def test_our_warnings_are_shown_during_the_silence(ws):
     assert ws.python("""
         import os
-        from tracegold.usercode.silence import silenced
+        from tracegold.usercode.calling import silenced
         from tracegold_cli import output
 
         os.dup2(1, 2)

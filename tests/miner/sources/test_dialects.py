@@ -339,8 +339,8 @@ def steps(ws, records):
         import json
         from tracegold.project import Project
         from tracegold_miner import Window
-        from tracegold_miner.sources import opening, peeking
-        (row,) = peeking.Rows(Project.bare(), opening.file_log("log"), Window())
+        from tracegold_miner.sources import open_log
+        (row,) = open_log.Rows(Project.bare(), open_log.file_log("log"), Window())
         print(json.dumps([[step.arguments["to"], step.executed, step.error] for step in row.tools]))
     """)
     )
