@@ -8,7 +8,6 @@ import pickle
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, source_from_cache
 from pathlib import Path
@@ -20,7 +19,7 @@ from tracegold.project import Project
 from tracegold.router import Categories, Question, Route, Router
 from tracegold.services import git
 from tracegold.usercode.pipes import pipes_to_parent
-from tracegold_miner.routing.versions import Failure, LoadedSystem, Reply, Version
+from tracegold_miner.routing.versions import Checkout, Failure, LoadedSystem, Reply, Version
 
 
 def load_router(project: Project) -> LoadedSystem:
@@ -36,27 +35,6 @@ def load_router(project: Project) -> LoadedSystem:
 
 _OWN_PACKAGES = ("tracegold", "tracegold_miner", "tracegold_eval", "tracegold_cli")
 """They stay as they are, even where tracegold is itself in the working tree."""
-
-
-@dataclass(frozen=True)
-class Checkout:
-    """A repository's working tree, and the temporary copy of one of its commits. Both paths are resolved."""
-
-    tree: Path
-    copy: Path
-    changed: tuple[str, ...]
-    """The files that differ between them."""
-
-    def in_copy(self, path: str | Path) -> Path | None:
-        """Return the copy's place for a path in the working tree. None for any other, and for installed libraries."""
-        real = Path(path).resolve()
-        if not real.is_relative_to(self.tree) or real.is_relative_to(self.copy):
-            return None
-        homes = (Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix))
-        if any(self.tree in home.parents and real.is_relative_to(home) for home in homes):
-            return None
-        relative = real.relative_to(self.tree)
-        return None if "site-packages" in relative.parts else self.copy / relative
 
 
 class Isolation:

@@ -8,13 +8,13 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracegold.errors import InputError, TracegoldError
 from tracegold.project import Project
 from tracegold.router import Categories, Question
 from tracegold.usercode import calling
-from tracegold_miner.routing.old_version import Checkout
 
 _TIMEOUTS_TO_LOAD, _LEAST_SECONDS = 12, 30
 
@@ -34,6 +34,27 @@ class LoadedSystem(NamedTuple):
 
     ask: Callable[[Sequence[Question]], Sequence[Categories | BaseException]]
     takes_context: bool
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A repository's working tree, and the temporary copy of one of its commits. Both paths are resolved."""
+
+    tree: Path
+    copy: Path
+    changed: tuple[str, ...]
+    """The files that differ between them."""
+
+    def in_copy(self, path: str | Path) -> Path | None:
+        """Return the copy's place for a path in the working tree. None for any other, and for installed libraries."""
+        real = Path(path).resolve()
+        if not real.is_relative_to(self.tree) or real.is_relative_to(self.copy):
+            return None
+        homes = (Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix))
+        if any(self.tree in home.parents and real.is_relative_to(home) for home in homes):
+            return None
+        relative = real.relative_to(self.tree)
+        return None if "site-packages" in relative.parts else self.copy / relative
 
 
 @dataclass(frozen=True)
