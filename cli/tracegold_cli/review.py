@@ -61,7 +61,7 @@ def review(
     if group and not (drafts := [each for each in drafts if each.group.key.startswith(group)]):
         raise InputError(f"No pending draft is of the group `{group}`. `tracegold drafts --json` gives each one's key.")
     app = Reviewer(session, drafts, problems)
-    if drafts or session.offered():
+    if drafts:
         with screen_kept_visible():
             app.run()
     _report(session)
@@ -120,9 +120,9 @@ def promote(
     changed = [edits.with_flags(session.project, draft, message, expected, suite, rubric) for draft in drafts]
     accepted = session.accept(changed, reason).drafts
     if guards:
-        offered = session.guards_of(ids)
-        accepted = [*accepted, *session.accept(offered).drafts]
-        output.warn([] if offered else ["No guard is on offer for these drafts."])
+        waiting = session.guards_of(ids)
+        accepted = [*accepted, *session.accept(waiting).drafts]
+        output.warn([] if waiting else ["No guard of these drafts waits for a decision."])
     _report(session, as_json)
     output.warn(session.broken_guards(accepted))
     output.warn(

@@ -108,7 +108,7 @@ class DraftQueue:
         self._cases: dict[Any, Case] = {case.metadata.get("origin", {}).get("draft"): case for case in every}
         self._taken = {
             *self._store.ids(),
-            *self._store.offered_ids(),
+            *self._store.guard_ids(),
             *self._cases,
             *(decision.draft for decision in decisions),
         } - {None}
@@ -143,7 +143,7 @@ class DraftQueue:
     def fill(self, groups: Sequence[Cause], most_pending: int) -> int:
         """Give each group a draft, largest first, before any gets another. Returns how many more were due."""
         self._closed -= {group.key for group in groups}  # what is left was closed under another grouping
-        waiting = [*self._pending, *self._store.offered()[0]]
+        waiting = [*self._pending, *self._store.guards()[0]]
         self._drafted = DraftedRows(self._drafter, groups, self._decisions, waiting)
         allowances = [allowance for allowance in map(self._allowance, groups) if allowance.room > 0]
         while (
@@ -171,7 +171,7 @@ class DraftQueue:
     def add_guards(self, guards: FaultGuards, groups: Sequence[Cause]) -> None:
         """Store guards inside the new drafts, where they take no room in the queue."""
         answered = {key for key, decided in self._decided.items() if decided}
-        answered |= {guard.group.key for guard in self._store.offered()[0]}
+        answered |= {guard.group.key for guard in self._store.guards()[0]}
         prepared = guards.prepare(groups, {draft.group.key for draft in self.new}, answered, self._is_new)
         for draft in (each for each in self.new if each.group.key in prepared):
             self._store.write(draft.model_copy(update={"guards": prepared[draft.group.key]}))

@@ -36,20 +36,20 @@ def _ids_in(folder: Path) -> list[str]:
 
 
 class Drafts:
-    """The `drafts/` folder. Guards that are on offer wait in `drafts/guards/`, and do not count as pending."""
+    """The `drafts/` folder. The guards of accepted drafts wait in `drafts/guards/`, and do not count as pending."""
 
     def __init__(self, project: Project) -> None:
         self.folder = project.drafts_folder
         self._guards = self.folder / "guards"
 
     def path(self, draft_id: str) -> Path:
-        pending, offered = (folder / f"{draft_id}.yaml" for folder in (self.folder, self._guards))
-        return offered if offered.exists() and not pending.exists() else pending
+        pending, guard = (folder / f"{draft_id}.yaml" for folder in (self.folder, self._guards))
+        return guard if guard.exists() and not pending.exists() else pending
 
     def ids(self) -> list[str]:
         return _ids_in(self.folder)
 
-    def offered_ids(self) -> list[str]:
+    def guard_ids(self) -> list[str]:
         return _ids_in(self._guards)
 
     def read(self, draft_id: str) -> Draft:
@@ -68,12 +68,9 @@ class Drafts:
                 damaged.append(str(error))
         return drafts, damaged
 
-    def offered(self) -> tuple[list[Draft], list[str]]:
-        """Return the guards that are on offer, and a message for each damaged file."""
-        return self._read_all(self.offered_ids())
-
-    def offer(self, guard: Draft) -> None:
-        files.write(files.ignored_folder(self._guards) / f"{guard.id}.yaml", yaml_io.dump(guard.model_dump()))
+    def guards(self) -> tuple[list[Draft], list[str]]:
+        """Return the guards that wait for a decision, and a message for each damaged file."""
+        return self._read_all(self.guard_ids())
 
     def pending(self) -> tuple[list[Draft], list[str]]:
         """Return the drafts, largest group first, and a message for each damaged file."""
@@ -86,8 +83,8 @@ class Drafts:
         return sorted(drafts, key=lambda draft: (weights[draft.group.key], draft.group.key, draft.id)), damaged
 
     def write(self, draft: Draft) -> None:
-        files.ignored_folder(self.folder)
-        files.write(self.path(draft.id), yaml_io.dump(draft.model_dump()))
+        folder = files.ignored_folder(self._guards if draft.group.fault else self.folder)
+        files.write(folder / f"{draft.id}.yaml", yaml_io.dump(draft.model_dump()))
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -190,13 +190,13 @@ def next_step(mined: Mined) -> str:
     return f"Next: `tracegold review`, to decide on {counted(mined.pending, 'draft')}.{full}"
 
 
-def _left_on_offer(session: ReviewSession) -> list[Draft]:
-    """Return the guards that this session put on offer, and that nobody has answered."""
-    own = {guard.id for step in session.history for guard in step.offered}
-    return [guard for guard in session.offered() if guard.id in own] if own else []
+def _new_guards(session: ReviewSession) -> list[Draft]:
+    """Return the guards of the drafts that this session accepted, if they still wait for a decision."""
+    new = {guard.id for step in session.history for guard in step.guards}
+    return [guard for guard in session.guards() if guard.id in new]
 
 
-def guards_on_offer(guards: Sequence[Draft]) -> Section:
+def _guards_section(guards: Sequence[Draft]) -> Section:
     ids = " ".join(guard.id for guard in guards)
     lines = [
         "These are routed rightly today, and a careless fix would break them.",
@@ -212,7 +212,7 @@ def guards_on_offer(guards: Sequence[Draft]) -> Section:
         for each in guards
     ]
     return Section(
-        f"{counted(len(guards), 'guard')} on offer", lines, columns=["Id", "Word", "Input", "Expected"], rows=rows
+        f"{counted(len(guards), 'guard')} to decide on", lines, columns=["Id", "Word", "Input", "Expected"], rows=rows
     )
 
 
@@ -228,7 +228,7 @@ def decided(session: ReviewSession) -> dict[str, Any]:
         ],
         "rejected": [draft.id for step in steps for draft in step.drafts if step.action == "rejected"],
         "moved": [{"from": old, "id": new.id, "suite": new.suite} for step in steps for old, new in step.moved.items()],
-        "guards": [guard.summary() for guard in _left_on_offer(session)],
+        "guards": [guard.summary() for guard in _new_guards(session)],
         "files": [files.shown(path) for path in session.changed_files()],
     }
 
@@ -242,7 +242,7 @@ def session(session: ReviewSession) -> list[Section]:
     title = f"{len(done['accepted'])} accepted, {len(done['rejected'])} rejected, {len(session.store.ids()):,} pending"
     rows = [[each["case"], each["suite"], each["status"]] for each in done["accepted"]]
     commit = [to_commit(session.changed_files())] if done["files"] else []
-    offer = [guards_on_offer(guards)] if (guards := _left_on_offer(session)) else []
+    offer = [_guards_section(guards)] if (guards := _new_guards(session)) else []
     pending = session.store.ids()
     moved = [
         f"{each['from']} is now the draft {each['id']} of {each['suite']}, to be accepted there."

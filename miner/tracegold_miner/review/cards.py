@@ -14,7 +14,7 @@ from tracegold.agent.trajectory import describe_call
 from tracegold.cases import main_text
 from tracegold.util.text import one_line, printable, word_pattern
 from tracegold.util.values import as_text
-from tracegold_miner.drafts.draft import NO_TOOL, Draft, Score
+from tracegold_miner.drafts.draft import GUARD, NO_TOOL, Draft, Score
 from tracegold_miner.report.wording import expectation, fix_action, fix_rows
 from tracegold_miner.review import edits
 from tracegold_miner.review.edits import history_of
@@ -181,7 +181,7 @@ def card(
         *_fix(draft),
         *_left_in(draft),
         *uncovered_lines(draft),
-        *([] if draft.is_edited or weakness else [("Reproduces", reproduces[draft.reproduces])]),
+        *([] if draft.is_edited or weakness or draft.group.fault else [("Reproduces", reproduces[draft.reproduces])]),
         *results,
         *([("", Text()), *_evidence(draft)] if draft.evidence else []),
     ]
@@ -202,7 +202,8 @@ def today(draft: Draft, score: Score | None) -> Line:
         said = "not judged here"
     if score and not score.passed and (draft.is_edited or not draft.reproduces):
         said = one_line(score.why, 150)
-    return "Today", plain(f"{said}; it will be {'locked' if score and score.passed else 'open'}")
+    is_locked = draft.group.kind == GUARD or (score and score.passed)
+    return "Today", plain(f"{said}; it will be {'locked' if is_locked else 'open'}")
 
 
 def grid(lines: list[Line]) -> Table:
@@ -216,6 +217,8 @@ def grid(lines: list[Line]) -> Table:
 
 def heading(draft: Draft) -> Text:
     group = draft.group
+    if group.fault:
+        return Text.assemble(plain("Guard ", "bold magenta"), plain(group.description))
     return Text.assemble(
         plain(f"{group.count:,}× ", "bold"), plain(f"{group.category}  ", "bold magenta"), plain(group.description)
     )

@@ -14,20 +14,18 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static, TextArea
 
-from tracegold.cases import main_text
 from tracegold.project import Project
 from tracegold.util.text import counted, one_line, printable
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.report.wording import expectation
 from tracegold_miner.review import cards
-from tracegold_miner.review.cards import Line, marked, plain, with_rare_marked
+from tracegold_miner.review.cards import Line, plain
 from tracegold_miner.review.edits import EditableMessage, name_of
 
 T = TypeVar("T")
 CSS = """
 #top { height: auto; max-height: 4; padding: 0 1; background: $panel; }
 #body { padding: 1 1 0 1; }
-#offer { height: auto; padding: 0 1; border-top: solid $primary; }
 #note { height: auto; max-height: 3; padding: 0 1; }
 #keys { height: auto; padding: 0 1; background: $panel; }
 Dialog { align: center bottom; background: transparent; }
@@ -261,29 +259,3 @@ def confirm(app: App[Any], drafts: Sequence[Draft], then: Callable[[], None]) ->
         push(app, Confirm(unread), lambda _: then())
     else:
         then()
-
-
-def first_offer(guards: Sequence[Draft], preferred: str | None) -> list[Draft]:
-    """Return the guards of one trigger: that of the fault group `preferred` if it has any, or else the first's."""
-    first = next((each for each in guards if each.group.fault == preferred), guards[0] if guards else None)
-    return [each for each in guards if first and each.group.key == first.group.key]
-
-
-def _line(guard: Draft) -> Text:
-    said = marked(main_text(guard.case.inputs), guard.group.trigger)
-    ((_, said),) = with_rare_marked(guard, [("", said)])
-    context = guard.case.inputs.get("context")
-    after = f"  after {', '.join(map(str, context))}" if context else ""
-    return said + plain(f"{after}  ⇒ {expectation(guard.case.expected_output)}", "dim")
-
-
-def offer_panel(guards: Sequence[Draft]) -> Text:
-    """Draw one trigger's guards, each in full."""
-    keys = keys_line(("g", "adds these guards"), ("n", "declines them"), ("G", "picks some"))
-    return Text("\n").join([plain(f"Guard {guards[0].group.description}?", "bold"), *map(_line, guards), keys])
-
-
-def ask_which(app: App[Any], guards: Sequence[Draft], done: Callable[[list[Draft]], None]) -> None:
-    by_line = {_line(guard).plain: guard for guard in guards}
-    picker = Pick("Add which guards?", list(by_line), list(by_line), several=True)
-    push(app, picker, lambda picked: done([by_line[line] for line in picked]))

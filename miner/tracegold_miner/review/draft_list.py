@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rich.table import Table
@@ -52,20 +52,22 @@ class DraftList:
         current, self.filter, self._position = self.current, text.strip(), 0
         self._refilter(at=current.id if current and not text else None)
 
-    def remove(self, drafts: Sequence[Draft], moved: Mapping[str, Draft]) -> None:
-        """Take decided drafts out. A draft that one was `moved` to takes its place, and is shown next."""
-        self._position -= sum(each in {draft.id for draft in drafts} for each in self._shown[: self._position])
-        for draft in drafts:
-            del self.pending[draft.id]
-        for old, new in moved.items():
-            self.pending[new.id], self._order[new.id] = new, self._order[old]
-        self._refilter(at=next((new.id for new in moved.values()), None))
+    def remove(self, drafts: Sequence[Draft], new: Sequence[Draft]) -> None:
+        """Take decided drafts out. The `new` drafts that the decision made take their place, and are shown next."""
+        decided = {draft.id for draft in drafts}
+        self._position -= len(decided.intersection(self._shown[: self._position]))
+        for draft_id in decided:
+            del self.pending[draft_id]
+        for draft in new:
+            self.pending[draft.id] = draft
+            self._order[draft.id] = self._order[drafts[0].id]
+        self._refilter(at=new[0].id if new else None)
 
-    def restore(self, drafts: Sequence[Draft], moved: Mapping[str, Draft]) -> None:
+    def restore(self, drafts: Sequence[Draft], new: Sequence[Draft]) -> None:
         """Take `remove` back, and show the first of the drafts."""
         self.pending |= {draft.id: draft for draft in drafts}
-        for new in moved.values():
-            self.pending.pop(new.id, None)
+        for draft in new:
+            self.pending.pop(draft.id, None)
         self._refilter(at=drafts[0].id)
 
     def _refilter(self, at: str | None) -> None:

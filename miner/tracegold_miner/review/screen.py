@@ -21,7 +21,6 @@ from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.report.wording import calls
 from tracegold_miner.review import cards, dialogs, draft_list, edits
 from tracegold_miner.review.cards import plain
-from tracegold_miner.review.dialogs import ask_which, confirm, first_offer, offer_panel
 from tracegold_miner.review.draft_list import DraftList
 from tracegold_miner.review.edits import why_draft_is_vacuous
 from tracegold_miner.review.session import REASONS, ReviewAction, ReviewSession
@@ -42,13 +41,11 @@ KEYS = (
     ("o", "original", "Look at the original row, fetched now and not stored"),
     ("A", "accept_group", "Accept the whole group"),
     ("R", "reject_group", "Reject the whole group, and never draft it again"),
-    ("g", "add_guards", "Add the guards on offer, as locked cases; n declines them, G picks some"),
     ("/", "filter", "Filter by text, category, cause, signal or suite; esc clears it"),
     ("?", "help", "This help"),
     ("q", "quit", "Quit; every decision is already on disk"),
 )
 _KEY_NAMES = {"/": "slash", "?": "question_mark", "s": "s,right"}
-_ON_GUARDS = {"add_guards", "decline_guards", "pick_guards"}
 _ON_A_DRAFT = {name for _, name, _ in KEYS} - {"undo", "filter", "help", "quit"}
 _OWN_REASON = "another reason…"
 _LOOK_AHEAD = 4
@@ -60,8 +57,6 @@ class Reviewer(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(_KEY_NAMES.get(key, key), action) for key, action, _ in KEYS),
         *(Binding(digit, f"hide_numbered('{digit}')") for digit in "123456789"),
-        Binding("n", "decline_guards"),
-        Binding("G", "pick_guards"),
         Binding("left", "skip(-1)", priority=False),
         Binding("escape", "set_filter"),
         Binding("ctrl+c", "quit"),
@@ -72,7 +67,6 @@ class Reviewer(App[None]):
         self.session = session
         self._lineup = DraftList(drafts)
         self._examiner = draft_list.BackgroundJobs(self, session, self._examined)
-        self._offer: list[Draft] = []
         self._unfinished: dict[str, str] = {}
         self._unfolded = False
         self._first_note = (
@@ -86,7 +80,6 @@ class Reviewer(App[None]):
     def compose(self) -> ComposeResult:
         yield Static(id="top")
         yield VerticalScroll(Static(id="card"), id="body")
-        yield Static(id="offer")
         yield Static(id="note")
         shown = [
             ("a", "accept"),
@@ -102,7 +95,6 @@ class Reviewer(App[None]):
 
     def on_mount(self) -> None:
         self._main = self.screen
-        self._show_offer()
         self._show(self._first_note)
 
     def _show(self, note: Text | None = None) -> None:
@@ -146,15 +138,6 @@ class Reviewer(App[None]):
                 scroll.scroll_home(animate=False)
         self._examine_ahead()
 
-    def _show_offer(self) -> None:
-        """Show one trigger's guards: those of the fault that was accepted last, if it has any."""
-        accepted = (each for step in reversed(self.session.history) for each in step.drafts)
-        latest = next((each.group.fault or each.group.key for each in accepted), None)
-        self._offer = first_offer(self.session.offered(), latest)
-        panel = self._main.query_one("#offer", Static)
-        panel.display = bool(self._offer)
-        panel.update(offer_panel(self._offer) if self._offer else "")
-
     def _examine_ahead(self) -> None:
         self._examiner.start_on(self._lineup.ahead(_LOOK_AHEAD))
 
@@ -171,17 +154,26 @@ class Reviewer(App[None]):
     def _decide(self, drafts: Sequence[Draft], decide: Callable[..., ReviewAction], *details: Any) -> None:
         with self._reporting():
             step = decide(drafts, *details)
-            self._lineup.remove(drafts, step.moved)
-            self._show_offer()
-            moved = next(iter(step.moved.values()), None)
-            statuses = " and ".join(sorted(set(step.statuses.values())))
-            said = f"{step.action.capitalize()} {counted(len(step.drafts), 'draft')}"
-            said += f", as {statuses}." if statuses else "."
-            said = f"Moved to {moved.suite}, where it waits to be accepted." if moved else said
-            self._show(plain(said if step.drafts else "Someone else has decided that already.", "dim"))
+            self._lineup.remove(drafts, step.new_drafts)
+            self._show(plain(self._describe(step), "dim"))
+
+    def _describe(self, step: ReviewAction) -> str:
+        if not step.drafts:
+            return "Someone else has decided that already."
+        for moved in step.moved.values():
+            return f"Moved to {moved.suite}, where it waits to be accepted."
+        drafts = counted(len(step.drafts), "draft")
+        if step.action == "rejected":
+            return f"Rejected {drafts}."
+        statuses = " and ".join(sorted(set(step.statuses.values())))
+        sentences = [f"Accepted {drafts}, as {statuses}.", *self.session.broken_guards(step.drafts)]
+        if step.guards:
+            guards = counted(len(step.guards), "guard")
+            sentences.append(f"Next: {guards} that a careless fix would break. A accepts all, and R rejects all.")
+        return " ".join(sentences)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return bool(self._offer) if action in _ON_GUARDS else self.draft is not None or action not in _ON_A_DRAFT
+        return self.draft is not None or action not in _ON_A_DRAFT
 
     def action_accept(self) -> None:
         self._accept([self._current()])
@@ -190,26 +182,7 @@ class Reviewer(App[None]):
         self._accept(self._lineup.group())
 
     def _accept(self, drafts: Sequence[Draft]) -> None:
-        confirm(self, drafts, lambda: self._decide(drafts, self.session.accept))
-
-    def action_add_guards(self) -> None:
-        self._answer_offer(self._offer)
-
-    def action_decline_guards(self) -> None:
-        self._answer_offer([])
-
-    def action_pick_guards(self) -> None:
-        ask_which(self, self._offer, self._answer_offer)
-
-    def _answer_offer(self, wanted: Sequence[Draft]) -> None:
-        def answer() -> None:
-            with self._reporting():
-                self.session.answer_offer(self._offer, wanted)
-                added = f"Added {counted(len(wanted), 'guard')}, as locked." if wanted else "Declined the guards."
-                self._show_offer()
-                self._show(plain(" ".join([added, *self.session.broken_guards(wanted)]), "dim"))
-
-        confirm(self, wanted, answer)
+        dialogs.confirm(self, drafts, lambda: self._decide(drafts, self.session.accept))
 
     def action_reject(self) -> None:
         self._ask_reason("Why reject it?", lambda reason: self._decide([self._current()], self.session.reject, reason))
@@ -260,12 +233,8 @@ class Reviewer(App[None]):
             if step is None:
                 self._show(plain("There is nothing to undo.", "dim"))
                 return
-            is_offer = bool(step.drafts[0].group.fault)
-            if not is_offer:
-                self._lineup.restore([self.session.store.read(each.id) for each in step.drafts], step.moved)
-            self._show_offer()
-            undone = counted(len(step.drafts), "guard" if is_offer else "draft")
-            self._show(plain(f"Undone: {step.action} {undone}.", "dim"))
+            self._lineup.restore([self.session.store.read(each.id) for each in step.drafts], step.new_drafts)
+            self._show(plain(f"Undone: {step.action} {counted(len(step.drafts), 'draft')}.", "dim"))
 
     def _change(self, make: Callable[[Draft], Draft]) -> None:
         """Show the changed draft. It is written to disk only if it holds no personal data."""

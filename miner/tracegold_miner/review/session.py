@@ -27,24 +27,6 @@ from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.text.words import content_words, similarity
 
-DECLINED = "the guard was declined"
-
-
-def new_offers(accepted: Sequence[Draft], store: Drafts, decisions: Sequence[Decision]) -> list[Draft]:
-    """Return the guards of these drafts, for the suites that the drafts went to. A trigger's are offered only once."""
-    if not any(draft.guards for draft in accepted):
-        return []
-    offered = {each.group for each in decisions} | {guard.group.key for guard in store.offered()[0]}
-    taken = {*(each.draft for each in decisions), *store.ids(), *store.offered_ids()}
-    new: list[Draft] = []
-    for draft in accepted:
-        own = [guard for guard in draft.guards if guard.group.key not in offered and guard.id not in taken]
-        new += [guard.model_copy(update={"suite": draft.suite}) for guard in own]
-        offered |= {guard.group.key for guard in own}
-        taken |= {guard.id for guard in own}
-    return new
-
-
 REASONS = (
     "not a real fault",
     "the label is wrong",
@@ -67,10 +49,12 @@ class ReviewAction:
     """The status that each accepted draft's case was given."""
     moved: dict[str, Draft] = field(default_factory=dict)
     """The agent draft that took each rejected routing draft's place."""
-    offered: list[Draft] = field(default_factory=list)
-    """The guards that it put on offer."""
-    joined: bool = False
-    """It is undone together with the change before it."""
+    guards: list[Draft] = field(default_factory=list)
+    """The guards of the accepted drafts, which now wait for a decision themselves."""
+
+    @property
+    def new_drafts(self) -> list[Draft]:
+        return [*self.moved.values(), *self.guards]
 
 
 class ReviewSession:
@@ -87,10 +71,11 @@ class ReviewSession:
         return Sanitiser(self.project)
 
     def queue(self, suite: str | None = None) -> tuple[list[Draft], list[str]]:
-        """Return the drafts that can be reviewed, in order, and a message for each that cannot."""
+        """Return the drafts that can be reviewed, guards first, and a message for each that cannot."""
         if suite is not None:
             self.project.suite(suite)
-        drafts, problems = self.store.pending()
+        pending, problems = self.store.pending()
+        drafts = [*sorted(self.guards(), key=lambda guard: guard.group.key), *pending]
         known = self.project.config.suites
         problems += [
             f"Draft {each.id} is for `{each.suite}`, which is no suite now."
@@ -102,7 +87,7 @@ class ReviewSession:
     def find(self, names: Sequence[str], verdict: str | None) -> list[Draft]:
         """Return the pending drafts with these ids, or starts of ids. One that has `verdict` already is no error."""
         with self.store.locked():
-            pending = {*self.store.ids(), *self.store.offered_ids()}
+            pending = {*self.store.ids(), *self.store.guard_ids()}
             decided = {each.draft: each.verdict for each in self._decisions.all()}
             known, drafts = sorted({*pending, *decided}), {}
             for name in names:
@@ -119,7 +104,7 @@ class ReviewSession:
     def groups_of(self, names: Sequence[str]) -> list[Draft]:
         """Return the pending drafts in these drafts' groups. The named drafts may be rejected already."""
         keys = {draft.group.key for draft in self.find(names, "rejected")}
-        decisions, pending = self._decisions.all(), [*self.store.pending()[0], *self.offered()]
+        decisions, pending = self._decisions.all(), [*self.store.pending()[0], *self.guards()]
         named = self._decisions_on(names)
         reachable = {draft.group.key for draft in pending} | {each.group for each in decisions if each.whole_group}
         for decision in named:
@@ -137,22 +122,22 @@ class ReviewSession:
         ids = {found for name in names for found in _starting_with(Path(name).stem, known)}
         return [each for each in decisions if each.draft in ids]
 
-    def offered(self) -> list[Draft]:
-        """Return the guards that wait for an answer, but for those that were decided elsewhere or have no suite."""
-        guards = [guard for guard in self.store.offered()[0] if guard.suite in self.project.config.suites]
-        decided = {each.draft for each in self._decisions.all()} if guards else set()
-        return [guard for guard in guards if guard.id not in decided]
+    def guards(self) -> list[Draft]:
+        """Return the guards that wait for a decision, except those that were decided elsewhere or have no suite."""
+        decided = {each.draft for each in self._decisions.all()}
+        suites = self.project.config.suites
+        return [guard for guard in self.store.guards()[0] if guard.suite in suites and guard.id not in decided]
 
     def guards_of(self, names: Sequence[str]) -> list[Draft]:
-        """Return the guards that are on offer for the groups of these accepted drafts."""
+        """Return the waiting guards of the causes of these accepted drafts."""
         keys = {each.group for each in self._decisions_on(names)}
-        return [guard for guard in self.offered() if guard.group.fault in keys]
+        return [guard for guard in self.guards() if guard.group.fault in keys]
 
     def broken_guards(self, accepted: Sequence[Draft]) -> list[str]:
         """Return a warning for each guard among these drafts that today's router already fails."""
         guards = [draft for draft in accepted if draft.group.kind == GUARD]
         return [
-            f"The guard {guard.case.name} fails today, so the gate fails until the router is mended."
+            f"The guard {guard.case.name} fails today, so the gate fails until the router is fixed."
             for guard, score in zip(guards, self.scores(guards), strict=True)
             if score and not score.passed
         ]
@@ -242,7 +227,7 @@ class ReviewSession:
                     f"Draft {draft.id} holds personal data ({', '.join(kinds)}). "
                     "Reword it (`e` in review, or promote --message), or reject it."
                 )
-        if reason and reason not in (*REASONS, ROUTER_WAS_RIGHT, DECLINED):
+        if reason and reason not in (*REASONS, ROUTER_WAS_RIGHT):
             check.refuse_personal_reason(self.sanitiser, reason)
 
     def save(self, draft: Draft) -> ReviewAction:
@@ -274,15 +259,26 @@ class ReviewSession:
                 for suite in suites
             }
             change.additions = [self._writer.add(suite, each) for suite, each in new.items() if each]
-            change.offered = new_offers(change.drafts, self.store, self._decisions.all())
-            for guard in change.offered:
-                self.store.offer(guard)
+            change.guards = self._new_guards(change.drafts)
+            for guard in change.guards:
+                self.store.write(guard)
             return self._finish(change, reason, whole_group=False)
 
-    def answer_offer(self, guards: Sequence[Draft], wanted: Sequence[Draft]) -> None:
-        """Accept the `wanted` of these guards and decline the others, as one step for `undo`."""
-        accepted = self.accept(wanted)
-        self.reject([guard for guard in guards if guard not in wanted], DECLINED).joined = bool(accepted.drafts)
+    def _new_guards(self, accepted: Sequence[Draft]) -> list[Draft]:
+        """Return the guards inside these drafts, unless their keyword has guards that are waiting or decided."""
+        carriers = [draft for draft in accepted if draft.guards]
+        if not carriers:
+            return []
+        decisions = self._decisions.all()
+        taken = {*self.store.ids(), *self.store.guard_ids(), *(each.draft for each in decisions)}
+        guarded = {each.group for each in decisions} | {each.group.key for each in self.store.guards()[0]}
+        new: list[Draft] = []
+        for draft in carriers:
+            own = [guard for guard in draft.guards if guard.group.key not in guarded and guard.id not in taken]
+            new += [guard.model_copy(update={"suite": draft.suite}) for guard in own]
+            guarded |= {guard.group.key for guard in own}
+            taken |= {guard.id for guard in own}
+        return new
 
     def _new_cases(
         self, suite: str, drafts: Sequence[Draft], cases: Mapping[str, Case], statuses: Mapping[str, str]
@@ -400,10 +396,9 @@ class ReviewSession:
                 self._decisions.remove(change.decisions)
             for addition in change.additions:
                 self._writer.take_back(addition)
-            for draft in (*change.moved.values(), *change.offered):
+            for draft in change.new_drafts:
                 self.store.path(draft.id).unlink(missing_ok=True)
-        self.history.pop()
-        return self.undo() if change.joined else change
+        return self.history.pop()
 
     def changed_files(self) -> list[Path]:
         """Return the files that this session has changed and that should be committed."""

@@ -1,4 +1,4 @@
-"""Guards: right routes that are offered with a fault, so that its careless fix fails the gate."""
+"""Guards: right routes that come with a fault, so that its careless fix fails the gate."""
 
 import json
 import shutil
@@ -48,7 +48,7 @@ def test_a_promoted_guard_fails_the_careless_fix_and_passes_the_right_one(ws):
     assert ws.score(code=0)["cases"]["passed"] == 4
 
 
-def test_guards_take_no_room_and_are_offered_once(ws):
+def test_guards_are_hidden_until_their_fault_is_accepted_and_come_once(ws):
     ws.routed(ROWS)
     assert ws.json("mine", "--max-drafts", 2)["pending"] == 2
     first, second = ws.json("drafts")
@@ -62,7 +62,7 @@ def test_guards_take_no_room_and_are_offered_once(ws):
     ws.run("mine")
     (third,) = ws.json("drafts")
     assert third["guards"] == []
-    assert "No guard is on offer" in ws.run("promote", third["id"], "--guards").err
+    assert "No guard of these drafts waits" in ws.run("promote", third["id"], "--guards").err
 
 
 def test_a_guard_is_tested_after_sanitising_and_is_no_case_already(ws):
@@ -121,22 +121,22 @@ def test_a_stored_draft_with_guards_opens_and_an_edited_guard_is_checked(ws):
     assert guard_cases(ws) == []
 
 
-@pytest.mark.parametrize(("keys", "added"), [("g", 3), ("n", 0), ("G 1 enter", 2)])
-def test_the_reviewer_answers_an_offer_and_can_undo_it(ws, keys, added):
+@pytest.mark.parametrize(("keys", "added", "undo"), [("A", 3, "u"), ("R 1", 0, "u"), ("r 1 A", 2, "u u")])
+def test_the_reviewer_decides_on_guards_next_and_can_undo_it(ws, keys, added, undo):
     mined(ws)
     before = ws.files("drafts") | {"dataset": ws.read("datasets/s.yaml")}
 
-    def is_offered(screen):
-        return all(message in screen for message in RIGHT)
+    def shows_a_guard(screen):
+        return 'Guard against deleting "rain"' in screen and any(message in screen for message in RIGHT)
 
-    def is_answered(screen):
-        return len(guard_cases(ws)) == added and "adds these guards" not in screen
+    def is_decided(screen):
+        return len(guard_cases(ws)) == added and not shows_a_guard(screen)
 
-    drive(reviewer(ws), "a", is_offered, keys, is_answered, "a", is_answered, "u u", is_offered, "u")
+    drive(reviewer(ws), "a", shows_a_guard, keys, is_decided, "a", is_decided, f"u {undo}", shows_a_guard, "u")
     after = ws.files("drafts") | {"dataset": ws.read("datasets/s.yaml")}
     assert {name: content for name, content in after.items() if name != "drafts/guards/.gitignore"} == before
 
 
-def test_an_offer_waits_for_the_next_review(ws):
+def test_guards_wait_for_the_next_review(ws):
     ws.run("promote", *(draft["id"] for draft in mined(ws)))
-    assert "Added 3 guards" in drive(reviewer(ws), "g")
+    assert "Accepted 3 drafts, as locked" in drive(reviewer(ws), "A")
