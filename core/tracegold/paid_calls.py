@@ -131,23 +131,14 @@ def _masked(data: bytes, key: bytes) -> bytes:
 _MOST_FAILURES = 10_000
 
 
-def take_calls(project: Project, wanted: int) -> int:
-    """Return how many of these calls to the router `max_calls` still allows the command, and count them as made."""
-    project.use("routing", "max_calls")
-    most = project.config.routing.max_calls
-    taken = wanted if most is None else min(wanted, most - project.router_calls)
-    project.router_calls += taken
-    return taken
-
-
 class MeteredRouter(Router):
     """The count of calls is the project's, so a command uses this in one process only."""
 
     def __init__(self, project: Project, reference: str) -> None:
         super().__init__(project, reference)
         config = project.config.routing
-        for key in ("version", "max_calls"):
-            project.use("routing", key)
+        project.use("routing", "version")
+        self._budget = project.router_budget
         self._is_concurrent |= config.live and config.concurrency > 1
         self.cache = AnswerCache(project.state_folder if config.version else None, reference, config.version or "")
         self._failures: dict[bytes, BaseException] = {}
@@ -156,8 +147,7 @@ class MeteredRouter(Router):
 
     @property
     def calls_left(self) -> int | None:
-        most = self._project.config.routing.max_calls
-        return None if most is None else most - self._project.router_calls
+        return self._budget.left
 
     def many(self, questions: Sequence[Question], with_agent: bool = False, side_by_side: bool = False) -> list[Answer]:
         """Return an answer for each question, asking only the new ones. Past `max_calls`, the answer is `Unasked`."""
@@ -208,7 +198,7 @@ class MeteredRouter(Router):
             return error.with_traceback(None)
 
     def _spend(self, questions: Sequence[Question], with_agent: bool, side_by_side: bool) -> list[Answer]:
-        asked = questions[: take_calls(self._project, len(questions))]
+        asked = questions[: self._budget.take(len(questions))]
         answers = super().many(asked, with_agent, side_by_side) if asked else []
         return answers + [Unasked()] * (len(questions) - len(asked))
 

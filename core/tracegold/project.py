@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from tracegold.config import Config, SuiteConfig
 from tracegold.errors import InputError, suggest
 from tracegold.usercode import loading
 from tracegold.util import files, yaml_io
+from tracegold.util.limits import Budget
 from tracegold.util.validation import explain
 from tracegold.util.values import KeyPath
 
@@ -30,8 +32,6 @@ class Project:
     document: yaml_io.Document
     unset: dict[KeyPath, str] = field(default_factory=dict)
     """Places in the config that name an environment variable which is not set."""
-    router_calls: int = 0
-    """How many of `routing.max_calls` this command has spent."""
 
     @classmethod
     def bare(cls) -> Project:
@@ -49,6 +49,12 @@ class Project:
     @property
     def state_folder(self) -> Path:
         return self.root / ".tracegold"
+
+    @cached_property
+    def router_budget(self) -> Budget:
+        """The calls that `routing.max_calls` allows. Every part of a command spends from this one budget."""
+        self.use("routing", "max_calls")
+        return Budget(self.config.routing.max_calls)
 
     def path(self, relative: str) -> Path:
         return self.root / os.path.expanduser(relative)

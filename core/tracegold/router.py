@@ -244,18 +244,14 @@ class Router:
         answers[:] = own
 
     async def _gather(self, questions: Sequence[Question], with_agent: bool) -> list[Answer]:
-        answers: list[Answer] = [TimeoutError()] * len(questions)
-        waiting = iter(enumerate(questions))
+        async def answer(question: Question) -> Answer:
+            try:
+                route = await self.ask(question, with_agent)
+            except TimeoutError:
+                return self._timed_out()
+            except (Exception, SystemExit) as error:
+                return error.with_traceback(None)
+            self._timeouts_in_a_row = 0
+            return route
 
-        async def work() -> None:
-            for index, question in waiting:
-                try:
-                    answers[index] = await self.ask(question, with_agent)
-                    self._timeouts_in_a_row = 0
-                except TimeoutError:
-                    answers[index] = self._timed_out()
-                except (Exception, SystemExit) as error:
-                    answers[index] = error.with_traceback(None)
-
-        await asyncio.gather(*(work() for _ in range(min(self._concurrency, len(questions)))))
-        return answers
+        return await calling.call_many(answer, questions, self._concurrency)

@@ -13,7 +13,6 @@ from tracegold.cases import Case
 from tracegold.dataset_file import DatasetFile, read_dataset
 from tracegold.decisions import for_suite, upkeep_of
 from tracegold.errors import InputError
-from tracegold.paid_calls import take_calls
 from tracegold.project import Project
 from tracegold.router import Unasked
 from tracegold.services import git
@@ -46,10 +45,10 @@ def build_harness(plan: Plan, models: Models) -> Harness:
     harness, router = _BUILDERS[plan.suite.kind](plan, models), plan.project.config.routing.router
     if router is None or harness.versions.get("task") != router:
         return harness
-    plan.project.use("routing", "max_calls")
+    budget = plan.project.router_budget
 
     async def within_max_calls(inputs: dict[str, Any]) -> Any:
-        if not take_calls(plan.project, 1):
+        if not budget.take(1):
             if _LIMIT_REACHED not in plan.warnings:
                 plan.warnings.append(_LIMIT_REACHED)
             raise Unasked(_REASON)

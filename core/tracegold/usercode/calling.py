@@ -14,12 +14,13 @@ import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cache, partial
 from typing import Any, Literal, TextIO, TypeVar, cast
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 def takes_second_argument(function: Callable[..., Any]) -> bool:
@@ -84,6 +85,22 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
         return await function(*arguments)
     result = await asyncio.wrap_future(in_thread(function, *arguments))
     return await result if inspect.isawaitable(result) else result
+
+
+async def call_many(function: Callable[[Item], Awaitable[T]], items: Iterable[Item], concurrency: int) -> list[T]:
+    """Await `function` for each item, at most `concurrency` at a time, and return the results in the items' order.
+
+    An item is read only when its call can start, so `items` may be a stream that ends itself early.
+    """
+    results: dict[int, T] = {}
+    waiting = enumerate(items)
+
+    async def work() -> None:
+        for index, item in waiting:
+            results[index] = await function(item)
+
+    await asyncio.gather(*(work() for _ in range(concurrency)))
+    return [results[index] for index in range(len(results))]
 
 
 def loop_is_running() -> bool:

@@ -22,6 +22,7 @@ from tracegold.dataset_file import DatasetFile
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.services import databases
+from tracegold.usercode.calling import call_many
 from tracegold.util import files, yaml_io
 from tracegold.util.values import digest, leaves
 from tracegold_eval import runner, tracing
@@ -181,38 +182,40 @@ class Labeller:
 
     async def label(self, rows: Iterable[tuple[str, dict[str, Any]]], store: Store, tick: Callable[[], None]) -> Totals:
         """Classify each (id, inputs) that the store lacks. A row that errors is left for the next run."""
-        totals, waiting, seen = Totals(Counter(), Counter()), iter(rows), set[str]()
+        totals = Totals(Counter(), Counter())
         failures_in_a_row = 0
 
-        async def work() -> None:
-            nonlocal failures_in_a_row
-            for identity, inputs in waiting:
+        def new_rows() -> Iterator[tuple[str, dict[str, Any]]]:
+            seen = set[str]()
+            for identity, inputs in rows:
+                if failures_in_a_row >= _GIVE_UP_AFTER and self.live:
+                    return
                 tick()
                 if identity in seen:
                     totals.outcomes["repeated_id"] += 1
-                    continue
-                seen.add(identity)
-                if store.has(identity):
+                elif store.has(identity):
                     totals.outcomes["already_done"] += 1
-                    continue
-                try:
-                    row = await self._label_row(identity, inputs)
-                except Exception as error:
-                    totals.outcomes["errored"] += 1
-                    totals.errors[type(error).__name__] += 1
-                    failures_in_a_row += 1
                 else:
-                    store.add(row)
-                    totals.outcomes["classified"] += 1
-                    totals.cost_usd = (
-                        totals.cost_usd if row["cost_usd"] is None else (totals.cost_usd or 0) + row["cost_usd"]
-                    )
-                    failures_in_a_row = 0
-                if failures_in_a_row >= _GIVE_UP_AFTER and self._plan.live:
-                    return
+                    yield identity, inputs
+                seen.add(identity)
+
+        async def classify(row: tuple[str, dict[str, Any]]) -> None:
+            nonlocal failures_in_a_row
+            try:
+                labelled = await self._label_row(*row)
+            except Exception as error:
+                totals.outcomes["errored"] += 1
+                totals.errors[type(error).__name__] += 1
+                failures_in_a_row += 1
+                return
+            store.add(labelled)
+            totals.outcomes["classified"] += 1
+            if labelled["cost_usd"] is not None:
+                totals.cost_usd = (totals.cost_usd or 0) + labelled["cost_usd"]
+            failures_in_a_row = 0
 
         with tracing.recording(wanted=True):
-            await asyncio.gather(*(work() for _ in range(self._plan.concurrency)))
+            await call_many(classify, new_rows(), self._plan.concurrency)
         return totals
 
     @property
@@ -262,26 +265,19 @@ class Answerer:
 
     def labels(self, inputs: Sequence[dict[str, Any]]) -> list[dict[str, str] | BaseException]:
         """Return each input's labels, or what was raised. A word that is no label is withheld: it may quote the row."""
-        return self._runner.run(self._gather(inputs))
+        return self._runner.run(call_many(self._answer, inputs, self._plan.concurrency))
 
-    async def _gather(self, inputs: Sequence[dict[str, Any]]) -> list[dict[str, str] | BaseException]:
-        found: dict[int, dict[str, str] | BaseException] = {}
-        waiting = iter(enumerate(inputs))
-
-        async def work() -> None:
-            for index, each in waiting:
-                running.set(Running("row", 1, Attempt()))
-                try:
-                    found[index] = self._labels_of(await self._harness.task(each))
-                    self._failures_in_a_row = 0
-                except Exception as error:
-                    found[index] = error
-                    self._failures_in_a_row += self._plan.live or isinstance(error, TimeoutError)
-                    if self._failures_in_a_row >= _GIVE_UP_AFTER:
-                        raise InputError(f"{_GIVE_UP_AFTER} calls in a row raised {type(error).__name__}.") from None
-
-        await asyncio.gather(*(work() for _ in range(self._plan.concurrency)))
-        return [found[index] for index in range(len(inputs))]
+    async def _answer(self, inputs: dict[str, Any]) -> dict[str, str] | BaseException:
+        running.set(Running("row", 1, Attempt()))
+        try:
+            labels = self._labels_of(await self._harness.task(inputs))
+        except Exception as error:
+            self._failures_in_a_row += self._plan.live or isinstance(error, TimeoutError)
+            if self._failures_in_a_row >= _GIVE_UP_AFTER:
+                raise InputError(f"{_GIVE_UP_AFTER} calls in a row raised {type(error).__name__}.") from None
+            return error
+        self._failures_in_a_row = 0
+        return labels
 
     def _labels_of(self, answer: dict[str, Any]) -> dict[str, str]:
         return {
