@@ -6,57 +6,13 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tracegold.cases import Case
 from tracegold.project import Project
 from tracegold.usercode.calling import silenced
-from tracegold_miner.drafts.draft import Score, Scorer
+from tracegold_miner.drafts.scoring import scorer as scorer
 
 if TYPE_CHECKING:
     from tracegold.router import Categories, Question
-    from tracegold.util.values import KeyPath
     from tracegold_miner.routing.versions import LoadedSystem
-    from tracegold_miner.signals.base import LanguageModel, ModelLoader
-
-
-def scorer(project: Project, confirm: bool = True) -> Scorer:
-    """Eval's runner, for the miner's question of whether a case passes today. It never runs a live suite.
-
-    Nor does it ask a judge, so a case with a rubric can fail here, and cannot pass. With `confirm`, a case passes
-    only if it passes every time that it is repeated.
-    """
-
-    def score(suite: str, cases: Sequence[Case]) -> list[Score | None]:
-        config = project.suite(suite)
-        if config.is_live() or not (config.has_system or (config.kind == "routing" and project.config.routing.router)):
-            return [None] * len(cases)
-        from tracegold_eval.runner import score_cases
-
-        with silenced():
-            results = score_cases(project, suite, cases, confirm)
-        return [
-            Score(each.pass_share == 1, each.outcome == "errored", each.attempts[-1].output, each.why())
-            if each.attempts and not (each.pass_share == 1 and (each.expected_output or {}).get("rubric"))
-            else None
-            for each in results
-        ]
-
-    return score
-
-
-def model_loader(project: Project) -> ModelLoader:
-    """Return eval's way to set up and retry a model, for a signal. A missing key is an error here, not a skip."""
-
-    def load(name: str, place: KeyPath) -> LanguageModel:
-        from tracegold_eval.models.requests import load_model, wait_before_retry
-        from tracegold_eval.plan import LacksKeys
-        from tracegold_miner.signals.base import LanguageModel
-
-        try:
-            return LanguageModel(load_model(project, name, place), wait_before_retry)
-        except LacksKeys as lack:
-            raise project.error(place, f"the model {lack}.") from None
-
-    return load
 
 
 def human_ceiling(project: Project, suite: str) -> dict[str, Any] | None:

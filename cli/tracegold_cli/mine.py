@@ -71,10 +71,11 @@ def mine(
 ) -> None:
     """Read a log, name the causes of its faults, and draft sanitised cases."""
     from tracegold.util import files
-    from tracegold_cli import bridge, output, output_files
+    from tracegold_cli import output, output_files
     from tracegold_eval.reports import ci
     from tracegold_miner.mine import MineOptions, mine_log
     from tracegold_miner.report import terminal
+    from tracegold_miner.scan.workers import Workers
     from tracegold_miner.sources.open_log import find_log
 
     project = arguments.open_project(config)
@@ -85,15 +86,12 @@ def mine(
         options = MineOptions(
             window,
             max_drafts,
-            workers,
-            scheduler,
+            Workers(workers, scheduler),
             outcomes,
-            bridge.scorer(project, confirm=False),
-            bar.advance,
             findings,
-            bar.rename,
-            output.note,
-            bridge.model_loader(project),
+            on_progress=bar.advance,
+            on_stage=bar.rename,
+            on_notice=output.note,
             illustrated=bool(html) and not counts_only,
             counts_only=counts_only,
         )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -202,9 +202,9 @@ class Cause:
     typical: FlaggedRow | None = None
     example: str | None = None
     gathers: list[Concentration] = field(default_factory=list)
-    since: str | None = None
-    """The date on which it began, if that is within the window."""
     trend: Trend | None = None
+    among: frozenset[str] | None = None
+    """If set, only rows whose tools imply one of these categories could have had its fault."""
     rightly_routed: int | None = None
     """Rightly routed messages that depend on the trigger, or that a new keyword would pull in."""
     fix: Fix | None = None
@@ -250,10 +250,16 @@ class Cause:
             f"{each.share:.0%} of it has {each.column} = {each.value} (other rows: {each.usual:.0%})"
             for each in self.gathers
         ]
-        trend = self.trend
-        if trend and trend.since and not (self.since and trend.state is Movement.NEW):
-            return [*places, f"{trend.state} since {trend.since}"]
-        return [*places, *([f"began on {self.since}"] if self.since else [])]
+        if self.since:
+            return [*places, f"began on {self.since}"]
+        if self.trend and self.trend.since:
+            return [*places, f"{self.trend.state} since {self.trend.since}"]
+        return places
+
+    @property
+    def since(self) -> str | None:
+        """The date on which it began, if that is within the window."""
+        return self.trend.since if self.trend and self.trend.state is Movement.NEW else None
 
     @property
     def is_fault(self) -> bool:
@@ -302,3 +308,46 @@ class Cause:
             "place": self.place and self.place._asdict(),
             "fix_examples": [each._asdict() for each in self.fix_examples],
         }
+
+
+@dataclass
+class Grouping:
+    """The causes of some findings, and what else came of looking for them."""
+
+    causes: list[Cause]
+    warnings: list[str] = field(default_factory=list)
+    absorbed: list[tuple[int, FlaggedRow]] = field(default_factory=list)
+    """Findings that are only the other side of another, each with the index of its signal."""
+    probes_left: int = 0
+    """How many more experiments the router may be put to."""
+
+
+def merged(causes: Sequence[Cause], description: str) -> list[Cause]:
+    """Return one cause that holds all of these, or none if there are none."""
+    if len(causes) < 2:
+        return list(causes)
+    whole = replace(
+        causes[0],
+        kind=max(cause.kind for cause in causes),
+        category=SEVERAL,
+        entries=[entry for cause in causes for entry in cause.entries],
+        count=sum(cause.count for cause in causes),
+        estimated=any(cause.estimated for cause in causes),
+        whole_buckets=[bucket for cause in causes for bucket in cause.whole_buckets],
+        description=description,
+    )
+    return [whole]
+
+
+def with_small_ones_merged(causes: Sequence[Cause], smallest: int, describe: Callable[[str], str]) -> list[Cause]:
+    """Merge the causes with fewer than `smallest` findings into one for each kind."""
+    result: list[Cause] = []
+    small: dict[str, list[Cause]] = defaultdict(list)
+    for cause in causes:
+        if cause.entries and cause.count < smallest:
+            small[cause.kind].append(cause)
+        else:
+            result.append(cause)
+    for kind, own in small.items():
+        result += merged(own, describe(kind))
+    return result

@@ -190,8 +190,11 @@ class Finding:
     """The turn's steps before this one are given to the agent as history."""
 
 
+RowKey = tuple[int, str, str]
+
+
 class FlaggedRow(NamedTuple):
-    """A row that may become a draft."""
+    """A sampled row with one of its findings. It may become a draft."""
 
     rank: int
     id: str
@@ -205,3 +208,8 @@ class FlaggedRow(NamedTuple):
     """The names of the tools that ran."""
     earlier: Sequence[Interaction] = ()
     """For an agent suite, the turns before this one."""
+
+    @property
+    def key(self) -> RowKey:
+        """Tells it from the other rows of its sample, and orders them at random."""
+        return self.rank, self.id, self.message

@@ -21,14 +21,15 @@ from tracegold_miner.drafts.agent_cases import resumed_case
 from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference, Scorer
 from tracegold_miner.drafts.row_names import label_of, row_name
 from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits
+from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.detectors import uncovered
 from tracegold_miner.sanitise.known_values import KnownValue, LogEvidence, known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
 from tracegold_miner.sanitise.spans import Guess
-from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.summary import Summary
+from tracegold_miner.signals.base import BaseSignal
 from tracegold_miner.text.words import folded, is_ordinary
 
 
@@ -61,12 +62,13 @@ class Drafter:
         source: str,
         summary: Summary,
         sanitiser: Sanitiser,
-        scanner: Scanner,
-        scorer: Scorer | None,
+        routes: BatchRoutes,
+        signals: Sequence[BaseSignal] = (),
+        scorer: Scorer | None = None,
     ) -> None:
         self._project, self._source, self._traffic, self._timeline = project, source, summary.traffic, summary.timeline
-        self.sanitiser, self._router, self._scorer = sanitiser, scanner.routes.router, scorer
-        self._scanner = scanner
+        self.sanitiser, self._router, self._scorer = sanitiser, routes.router, scorer
+        self._routes, self._signals, self._agents = routes, signals, summary.routes.agents
         rows = self._traffic.profiles.items()
         self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
         self._informed = sanitiser.sparing(self._log.is_common)
@@ -219,7 +221,7 @@ class Drafter:
             selected = self._router.agent_for(categories) if self._router else None
         except Exception:  # the agent is a convenience, and the reviewer can add it
             selected = None
-        seen = {route.agent for route in self._traffic.agents if route.categories == categories}
+        seen = {route.agent for route in self._agents if route.categories == categories}
         return selected or (seen.pop() if len(seen) == 1 else None)
 
     def _rare_words(self, inputs: Mapping[str, Any]) -> list[str]:
@@ -234,16 +236,14 @@ class Drafter:
         return list(found.values())[:_MOST_RARE_WORDS]
 
     def _evidence(self, group: Cause, entry: FlaggedRow) -> list[Evidence]:
-        like = [] if group.kind == GUARD else self._scanner.signals[group.signal_index].evidence(entry)
+        like = [] if group.kind == GUARD else self._signals[group.signal_index].evidence(entry)
         self.sanitiser.warm(row.message for row, _ in like)
         marked = (self.sanitiser.mark({"message": row.message, "got": got}, known_values(row)) for row, got in like)
         return [Evidence(**each) for each in (self.sanitiser.settled(each.with_stand_ins()) for each in marked) if each]
 
     def _tools_of(self, categories: Sequence[str]) -> list[str]:
         tools = sorted(self._traffic.tools.items(), key=lambda pair: (-pair[1], pair[0])) if categories else []
-        fitting = [
-            name for name, _ in tools if not self._scanner.routes.implied_by_tools((name,)).isdisjoint(categories)
-        ]
+        fitting = [name for name, _ in tools if not self._routes.implied_by_tools((name,)).isdisjoint(categories)]
         return [name for name in fitting[:9] if not any(self.sanitiser.leftovers(name, names=False))]
 
     def _build(

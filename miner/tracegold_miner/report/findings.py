@@ -17,9 +17,9 @@ from tracegold_miner.causes import Cause
 from tracegold_miner.drafts.draft import NO_TOOL, Draft
 from tracegold_miner.drafts.store import Decision
 from tracegold_miner.grouping.topics import Gap, Topics, find_gaps
+from tracegold_miner.routing.routes import RouteStats
 from tracegold_miner.rows import FlaggedRow, Interaction, Misroute
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
-from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.summary import UNDATED, Summary
 
 _BUSY = 0.01
@@ -35,9 +35,9 @@ def _rate(hits: int, total: int) -> dict[str, Any]:
     }
 
 
-def disagreement_rates(summary: Summary) -> dict[str, Any] | None:
+def disagreement_rates(stats: RouteStats) -> dict[str, Any] | None:
     """Among rows that could be judged and stand alone: in all, and by the category that their tools imply."""
-    routed = summary.traffic.routed
+    routed = stats.routed
     rates = {
         name: _rate(routed[name, True], routed[name, True] + routed[name, False])
         for name in sorted({key[0] for key in routed})
@@ -108,14 +108,15 @@ def days_read(summary: Summary) -> tuple[str, str] | None:
 
 
 def illustrate(
+    project: Project,
     groups: Sequence[Cause],
     waiting: Mapping[str, Draft],
     summary: Summary,
-    scanner: Scanner,
+    topics: Topics,
     disclosure: SafeToShow,
 ) -> Illustrations:
     found = Illustrations(
-        confusions=_confusions(summary, scanner, disclosure), gaps=_gaps(summary, scanner, disclosure)
+        confusions=_confusions(project, summary, disclosure), gaps=_gaps(project, summary, topics, disclosure)
     )
     for group in [each for each in groups if each.is_fault][:MOST_CAUSES]:
         # What someone has typed into a draft's file has not been checked.
@@ -139,11 +140,11 @@ def _pairs(entry: FlaggedRow, what: str) -> list[tuple[str, str]]:
     return [(one, other) for one in missed or wanted or nothing for other in extra or nothing]
 
 
-def _confusions(summary: Summary, scanner: Scanner, disclosure: SafeToShow) -> dict[str, Counter[tuple[str, str]]]:
+def _confusions(project: Project, summary: Summary, disclosure: SafeToShow) -> dict[str, Counter[tuple[str, str]]]:
     """Two signals may flag one row, so each map is of the one signal that found the most."""
     counts: dict[tuple[str, int], dict[tuple[str, str], float]] = defaultdict(lambda: defaultdict(float))
     for key, sample in sorted(summary.buckets.items()):
-        kind = scanner.signals[key.signal].suite.kind
+        kind = project.suite(project.config.signals[key.signal].suite).kind
         what = "routes" if key.kind in tuple(Misroute) else "labels" if kind == "classification" else "tools"
         for entry in (each for each in sample.items() if each.finding.is_fault):
             for pair in _pairs(entry, what):
@@ -156,8 +157,8 @@ def _confusions(summary: Summary, scanner: Scanner, disclosure: SafeToShow) -> d
     return dict(sorted(found.items()))
 
 
-def _gaps(summary: Summary, scanner: Scanner, disclosure: SafeToShow) -> list[Gap]:
-    project, profiles = scanner.context.project, summary.traffic.profiles.items()
+def _gaps(project: Project, summary: Summary, topics: Topics, disclosure: SafeToShow) -> list[Gap]:
+    profiles = summary.traffic.profiles.items()
     cases = (case for suite in project.config.suites for case in existing_cases(project, suite))
     texts = list(dict.fromkeys(main_text(case.inputs) for case in cases if not case.metadata.get("skip")))
     rows = [
@@ -165,4 +166,4 @@ def _gaps(summary: Summary, scanner: Scanner, disclosure: SafeToShow) -> list[Ga
         for each in profiles[:_GAP_SAMPLE]
         if len(each.opening) < _LONGEST and len(each.opening.split()) > 2
     ]
-    return find_gaps(rows, texts, Topics(scanner.context.embed, [each.opening for each in profiles]), disclosure)
+    return find_gaps(rows, texts, topics, disclosure)

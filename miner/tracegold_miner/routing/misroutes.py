@@ -13,9 +13,11 @@ from itertools import pairwise
 from tracegold.project import Project
 from tracegold.router import Categories, Router
 from tracegold.util.text import counted
-from tracegold_miner.causes import SEVERAL, Cause, GroupedBy
+from tracegold_miner.causes import Cause, GroupedBy, Grouping, merged
 from tracegold_miner.grouping.topics import Topics, closeness_to, having
 from tracegold_miner.routing.fixes import FixSearch
+from tracegold_miner.routing.keyword_lines import add_places
+from tracegold_miner.routing.routes import JudgedRow, RouteStats
 from tracegold_miner.routing.triggers import (
     CannotProbe,
     Experiment,
@@ -29,7 +31,6 @@ from tracegold_miner.routing.triggers import (
 from tracegold_miner.rows import FlaggedRow, Misroute
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
-from tracegold_miner.scan.summary import JudgedRow, RoutedSample
 from tracegold_miner.text.words import WORD, content_words, is_ordinary, similarity, words
 
 _MOST_PHRASES = 20
@@ -54,9 +55,9 @@ def phrases_of(message: str) -> set[str]:
 class Background:
     """The messages that are routed rightly today."""
 
-    def __init__(self, sample: RoutedSample) -> None:
-        self.rows = [(message.lower(), categories) for _, _, message, categories, _ in sample.items()]
-        self._scale = sample.scale
+    def __init__(self, stats: RouteStats) -> None:
+        self.rows = [(row.opening.lower(), row.implied) for row in stats.rightly_routed()]
+        self._scale = stats.routed["", False] / len(self.rows) if self.rows else 0
 
     @cached_property
     def _index(self) -> dict[str, list[Categories]]:
@@ -250,7 +251,7 @@ class TopicGroups:
         left = (
             each.part([entry for entry in each.entries if id(entry) not in placed], GroupedBy.OTHER) for each in buckets
         )
-        return [*found, *shared([each for each in left if each.entries], "misrouted, in ways too rare to group")]
+        return [*found, *merged([each for each in left if each.entries], "misrouted, in ways too rare to group")]
 
     def _clusters(self, bucket: Cause, smallest: int) -> Iterator[Cause]:
         if bucket.count < smallest:
@@ -296,26 +297,29 @@ def _thinned(bucket: Cause, share: float) -> Cause:
     return replace(bucket, entries=bucket.entries[: max(1, int(share * len(bucket.entries)))])
 
 
-def shared(leftovers: Sequence[Cause], description: str) -> list[Cause]:
-    """Return one group that holds all of these small ones."""
-    if len(leftovers) < 2:
-        return list(leftovers)
-    return [
-        replace(
-            leftovers[0],
-            kind=max(each.kind for each in leftovers),
-            category=SEVERAL,
-            entries=[entry for each in leftovers for entry in each.entries],
-            count=sum(each.count for each in leftovers),
-            estimated=any(each.estimated for each in leftovers),
-            whole_buckets=[bucket for each in leftovers for bucket in each.whole_buckets],
-            description=description,
-        )
-    ]
-
-
 _MESSAGES_OF_A_ROUTE = 3
 _SHARE_FOR_DISCOVERY = 0.75
+
+
+def group_misroutes(
+    buckets: Sequence[Cause],
+    project: Project,
+    router: Router | None,
+    stats: RouteStats,
+    topics: Topics,
+    safe: SafeToShow,
+) -> Grouping:
+    background = Background(stats)
+    misroutes = Misroutes(project, router, background, TopicGroups(topics, background, safe), safe)
+    causes = misroutes.groups(buckets, stats.judged)
+    add_places(project, causes, background.rows)
+    causes = [replace(cause, among=_expected_categories(cause)) for cause in causes]
+    absorbed = [(buckets[0].signal_index, entry) for entry in misroutes.merged]
+    return Grouping(causes, misroutes.warnings, absorbed, misroutes.probes_left)
+
+
+def _expected_categories(cause: Cause) -> Categories:
+    return frozenset(name for entry in cause.entries for name in entry.finding.expected_output["categories"])
 
 
 class Misroutes:

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from tracegold.config import SignalConfig
 from tracegold.router import Categories, Route
 from tracegold.util.validation import Seconds
+from tracegold_miner.causes import Cause, Grouping, with_small_ones_merged
 from tracegold_miner.rows import Blame, Finding, FlaggedRow, Interaction, Misroute
 from tracegold_miner.signals.base import BaseSignal, SignalContext, SignalSettings, Verdict
 from tracegold_miner.signals.fragments import is_fragment
 from tracegold_miner.text.words import content_words, similarity
 
 if TYPE_CHECKING:
+    from tracegold_miner.grouping.topics import Topics
+    from tracegold_miner.sanitise.safe_to_show import SafeToShow
+    from tracegold_miner.scan.summary import Summary
     from tracegold_miner.text.tool_predictor import ToolPredictor
 
 AGENT_SLIP = "agent_slip"
@@ -24,6 +29,7 @@ _SLIP_MARGIN, _SLIP_MARGIN_BY_WORDS = 0.35, 0.15
 """Words alone give lower scores."""
 _NEEDLESS_MARGIN = 0.5
 """A route to nothing is usually a miss, so it takes more to call it right."""
+_SMALLEST_CAUSE = 3
 _TOOL = "tool:"
 """Marks a tool's name among the witness's labels, which are otherwise categories."""
 
@@ -53,9 +59,7 @@ class RoutingSignal(RouteSignal):
     """Blames the router, unless like requests get the tools of the category that it chose. Then the agent slipped."""
 
     learnt: ToolPredictor | None
-    finds_misroutes = True
     sample_size = 8000
-    smallest_group = 3
     descriptions = {
         Misroute.EXTRA: "routed here wrongly; no trigger found",
         Misroute.MISSED: "missed; these have nothing in common",
@@ -124,6 +128,21 @@ class RoutingSignal(RouteSignal):
                 blame=Blame.AGENT,
             )
         ]
+
+    def group(self, buckets: Sequence[Cause], summary: Summary, topics: Topics, safe: SafeToShow) -> Grouping:
+        """Split the misroutes by their triggers or their topics, and merge the other small buckets."""
+        from tracegold_miner.routing.misroutes import group_misroutes  # slow to import, and no worker needs it
+
+        project = self.context.project
+        if not summary.routes.matches(project.config.routing.categories):
+            return Grouping([])
+        misroutes = [bucket for bucket in buckets if bucket.kind in tuple(Misroute) and bucket.entries]
+        others = [bucket for bucket in buckets if bucket.kind not in tuple(Misroute) or not bucket.entries]
+        others = with_small_ones_merged(others, _SMALLEST_CAUSE, self.describe)
+        if not misroutes:
+            return Grouping(others)
+        found = group_misroutes(misroutes, project, self.context.routes.router, summary.routes, topics, safe)
+        return replace(found, causes=[*found.causes, *others])
 
     def evidence(self, entry: FlaggedRow) -> list[tuple[Interaction, str]]:
         if self.learnt is None or entry.finding.blame is not Blame.AGENT:

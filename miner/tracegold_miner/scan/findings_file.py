@@ -1,17 +1,21 @@
-"""`mine --findings`: a line for each finding. The scan notes each one, and its group is filled in afterwards."""
+"""`mine --findings`: a line for each finding. The scan notes each one, and its cause is filled in afterwards."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 from tracegold.config import Config
+from tracegold.util import files
 from tracegold.util.values import digest
-from tracegold_miner.causes import Cause
+from tracegold_miner.causes import Grouping
 from tracegold_miner.rows import Finding, FlaggedRow, Interaction
 
 _NAME = re.compile(r"[\w.:/-]{1,80}")
@@ -35,7 +39,7 @@ def _without_text(expected: Mapping[str, Any], config: Config, suite: str) -> di
 
 
 def notes(config: Config, signal: int, row: Interaction, findings: Sequence[Finding]) -> bytes:
-    """Return a line for each fault, with its bucket where its group will be."""
+    """Return a line for each fault, with its bucket where its cause will be."""
     return "".join(_note(config, signal, row, each) for each in findings if each.is_fault).encode()
 
 
@@ -53,19 +57,42 @@ def _note(config: Config, signal: int, row: Interaction, finding: Finding) -> st
     return json.dumps(line) + "\n"
 
 
-def with_groups(
-    noted: Iterable[bytes], groups: Sequence[Cause], merged: Iterable[tuple[int, FlaggedRow]]
-) -> Iterator[bytes]:
-    """Give each note its groups' keys. The `merged` findings became part of others, and are left out."""
-    whole = {_bucket(group.signal_index, *bucket): group.key for group in groups for bucket in group.whole_buckets}
-    sampled: dict[tuple[str, str], list[str]] = defaultdict(list)
-    sampled |= {(_bucket(signal, entry.finding.kind, entry.finding.category), entry.id): [] for signal, entry in merged}
-    for group in groups:
-        for entry in group.entries:
-            sampled[_bucket(group.signal_index, entry.finding.kind, entry.finding.category), entry.id].append(group.key)
-    last = b""
-    for line in map(json.loads, noted):
-        bucket = line["group"]
-        for group_key in [whole[bucket]] if bucket in whole else sampled.get((bucket, line["id"]), [None]):
-            if (written := json.dumps(line | {"group": group_key}).encode() + b"\n") != last:
-                yield (last := written)
+@dataclass
+class FindingsFile:
+    notes: IO[bytes]
+    output: IO[bytes]
+
+    def note(self, lines: bytes) -> None:
+        self.notes.write(lines)
+
+    def write(self, grouping: Grouping) -> None:
+        """Write each note with the key of its cause. A finding that was absorbed by another is left out."""
+        whole: dict[str, str] = {}
+        sampled: dict[tuple[str, str], list[str]] = {_place(signal, entry): [] for signal, entry in grouping.absorbed}
+        for cause in grouping.causes:
+            whole |= {_bucket(cause.signal_index, *bucket): cause.key for bucket in cause.whole_buckets}
+            for entry in cause.entries:
+                sampled.setdefault(_place(cause.signal_index, entry), []).append(cause.key)
+        self.notes.seek(0)
+        last = b""
+        for line in map(json.loads, self.notes):
+            bucket = line["group"]
+            keys = [whole[bucket]] if bucket in whole else sampled.get((bucket, line["id"]), [None])
+            for key in keys:
+                written = json.dumps(line | {"group": key}).encode() + b"\n"
+                if written != last:
+                    self.output.write(written)
+                last = written
+
+
+def _place(signal: int, entry: FlaggedRow) -> tuple[str, str]:
+    return _bucket(signal, entry.finding.kind, entry.finding.category), entry.id
+
+
+@contextmanager
+def opened(path: Path | None) -> Iterator[FindingsFile | None]:
+    if path is None:
+        yield None
+        return
+    with files.replacing(path) as output, tempfile.TemporaryFile() as noted:
+        yield FindingsFile(noted, output)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from tracegold.errors import InputError
-from tracegold.project import Project
 from tracegold.util.text import counted
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
-from tracegold_miner.scan.summary import Outcome, Summary, Traffic
+from tracegold_miner.scan.summary import Outcome, Summary
 from tracegold_miner.sources.base import Log
 
-_FEWEST_ANSWERS, _LEAST_SHARED = 20, 0.3
 _ROUTER_LIMIT = (
     "`routing.max_calls` was reached, and the groups leave them out. "
     "Raise it, or mine again: with a `routing.version`, each run goes on from the last."
@@ -54,20 +52,3 @@ def lost_rows(log: Log, summary: Summary, disclosure: SafeToShow, lacks_router: 
             "ones were left out, and some counts may be low."
         )
     return lines
-
-
-def mismatched_categories(project: Project, traffic: Traffic, disclosure: SafeToShow) -> str | None:
-    """Return a warning if the router seldom answers with a configured category. Its "faults" would then be nonsense."""
-    known = project.config.routing.categories
-    answered = {route: count for route, count in traffic.answered.items() if route}
-    total = sum(answered.values())
-    shared = sum(count for route, count in answered.items() if not route.isdisjoint(known))
-    if total < _FEWEST_ANSWERS or shared >= _LEAST_SHARED * total:
-        return None
-    commonest = sorted(answered, key=lambda route: (-answered[route], sorted(route)))
-    names = list(dict.fromkeys(name for route in commonest for name in sorted(route)))[:8]
-    return (
-        f"No cause of a misroute is given, since only {shared / total:.0%} of the router's answers are in "
-        f"`routing.categories`. It answers {', '.join(map(disclosure.name, names))}; the config has "
-        f"{', '.join(list(known)[:8])}. Name the categories as the router does."
-    )

@@ -7,20 +7,16 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
-from tracegold.project import Project
 from tracegold.router import Unasked
 from tracegold.usercode.calling import silenced
-from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import Blame, Conversation, Finding, FlaggedRow, Interaction, Row, Unreadable
 from tracegold_miner.scan import findings_file
 from tracegold_miner.scan.sample import NO_CEILING, Sample
 from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary, day_of
-from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, Verdict, load_signals, verdict_of
-from tracegold_miner.signals.fragments import FragmentFilter
+from tracegold_miner.signals.base import BaseSignal, CannotJudge, Verdict, verdict_of
 from tracegold_miner.sources.base import Partition
 
 _BATCH_ROWS, _BATCH_CHARACTERS = 1000, 4_000_000
@@ -56,17 +52,19 @@ def of_rows(rows: Iterable[Row]) -> Iterator[Batch]:
         yield batch
 
 
-def of_conversations(rows: Iterable[Row], holders: Sequence[BaseSignal] = ()) -> Iterator[Batch]:
-    """Yield batches of whole conversations. Those that the `holders` hold back come last."""
+def of_conversations(rows: Iterable[Row], signals: Sequence[BaseSignal] = ()) -> Iterator[Batch]:
+    """Yield batches of whole conversations. Those that a signal holds back come last."""
     batch, gathered = Batch(), _conversations(rows)
-    for signal in holders:
-        gathered = _held_back(gathered, signal)
+    for signal in signals:
+        gathered = signal.reorder(gathered)
     for each in gathered:
         if isinstance(each, Conversation):
             batch.conversations.append(each)
             batch.starts += [len(batch.readable)] * len(each.turns)
             batch.readable += each.turns
-        batch.rows += each.turns if isinstance(each, Conversation) else [each]
+            batch.rows += each.turns
+        else:
+            batch.rows.append(each)
         if len(batch.rows) >= _BATCH_ROWS:
             yield batch
             batch = Batch()
@@ -74,19 +72,12 @@ def of_conversations(rows: Iterable[Row], holders: Sequence[BaseSignal] = ()) ->
         yield batch
 
 
-def _held_back(gathered: Iterable[Conversation | Row], signal: BaseSignal) -> Iterator[Conversation | Row]:
-    for each in gathered:
-        if ready := signal.hold(each) if isinstance(each, Conversation) else each:
-            yield ready
-    yield from signal.release()
-
-
 def _in_order(conversation: Conversation) -> Conversation:
     conversation.turns.sort(key=lambda turn: turn.time or _NO_TIME)
     return conversation
 
 
-def _conversations(rows: Iterable[Row]) -> Iterator[Conversation | Row]:
+def _conversations(rows: Iterable[Row]) -> Iterator[Conversation | Unreadable]:
     """Gather rows by conversation, and release the one that has been quiet longest. Unreadable rows pass through."""
     waiting: OrderedDict[str, Conversation] = OrderedDict()
     held = 0
@@ -107,7 +98,7 @@ def _conversations(rows: Iterable[Row]) -> Iterator[Conversation | Row]:
 
 
 LONGEST_DRAFT = 20_000
-"""Characters. A longer message is counted in its group, and is not drafted."""
+"""Characters. A longer message is counted in its cause, and is not drafted."""
 _SAMPLE_ROWS, _SMALL_SAMPLE_ROWS = 2000, 200
 Write = Callable[[bytes], object]
 
@@ -120,18 +111,12 @@ class Outputs(NamedTuple):
 
 
 class Scanner:
-    """Holds the project's signals, which are loaded once in each process."""
+    """Scans partitions with some signals, which share one context."""
 
-    def __init__(self, project: Project, learnt: Sequence[Any] = ()) -> None:
-        self.routes = BatchRoutes(project)
-        self.context = SignalContext(project, self.routes, FragmentFilter(project))
-        self.signals = load_signals(self.context)
-        for signal, model in zip(self.signals, learnt, strict=False):
-            signal.learnt = model
-        self._suite_kinds = [signal.suite.kind for signal in self.signals]
-        self._needs_conversations = "agent" in self._suite_kinds or any(
-            each.reads_conversations for each in self.signals
-        )
+    def __init__(self, signals: Sequence[BaseSignal]) -> None:
+        self._signals = signals
+        self._routes = signals[0].context.routes
+        self._config = signals[0].context.project.config
 
     def scan(
         self,
@@ -140,52 +125,53 @@ class Scanner:
         outputs: Outputs,
         on_progress: Callable[[int], None] | None = None,
     ) -> Summary:
-        summary, repeats_before = Summary.below(ceilings), self.routes.slow_repeats
-        holders = [signal for signal in self.signals if signal.holds_conversations]
-        cut = partial(of_conversations, holders=holders) if self._needs_conversations else of_rows
+        summary = Summary.below(ceilings)
         with silenced():
-            for batch in cut(partition.rows()):
+            for batch in self._batches(partition.rows()):
                 outcomes = self._judge(batch, summary, ceilings, outputs.findings)
-                summary.outcomes.update(outcomes)
-                for row in batch.rows if len(batch.readable) < len(batch.rows) else ():
-                    if isinstance(row, Unreadable):
-                        summary.outcomes[Outcome.UNREADABLE] += 1
-                        place = row.place if row.id.startswith(row.place) else f"{row.place} (id {row.id})"
-                        summary.note_problem(Outcome.UNREADABLE, row.why, place)
-                summary.note_unused([each for row in batch.readable if row.reading for each in row.reading.unused])
+                self._count(batch, outcomes, summary)
                 if outputs.outcomes:
                     outputs.outcomes("".join(_outcome_lines(batch, outcomes)).encode())
                 if on_progress:
                     on_progress(len(batch.rows))
                 summary.trim()
-        self.collect_counts(summary)
-        summary.slow_repeats = self.routes.slow_repeats - repeats_before
+        summary.counts.update(take_counts(self._signals))
         summary.compact()
         return summary
 
-    def collect_counts(self, summary: Summary) -> None:
-        """Move what the signals have counted in this process to the summary."""
-        for index, signal in enumerate(self.signals):
-            summary.counts.update({(index, name): count for name, count in signal.counts.items()})
-            signal.counts.clear()
+    def _batches(self, rows: Iterable[Row]) -> Iterator[Batch]:
+        if any(signal.needs_whole_conversations for signal in self._signals):
+            return of_conversations(rows, self._signals)
+        return of_rows(rows)
+
+    def _count(self, batch: Batch, outcomes: Sequence[Outcome], summary: Summary) -> None:
+        summary.outcomes.update(outcomes)
+        for row in batch.rows:
+            if isinstance(row, Unreadable):
+                summary.outcomes[Outcome.UNREADABLE] += 1
+                place = row.place if row.id.startswith(row.place) else f"{row.place} (id {row.id})"
+                summary.note_problem(Outcome.UNREADABLE, row.why, place)
+        summary.note_unused([each for row in batch.readable if row.reading for each in row.reading.unused])
+        summary.traffic.count(batch.readable, self._routes)
+        unusable = (Outcome.FRAGMENT, Outcome.ERRORED)
+        summary.routes.count(batch.readable, self._routes, [outcome not in unusable for outcome in outcomes])
 
     def _judge(self, batch: Batch, summary: Summary, ceilings: Ceilings, write: Write | None) -> list[Outcome]:
         """Return each row's gravest outcome, and keep its findings unless another signal raised on it."""
         rows = batch.readable
-        self.routes.begin(rows)
-        agreed, flagged, errored = Outcome.AGREED, Outcome.FLAGGED, Outcome.ERRORED
+        self._routes.begin(rows)
+        agreed, flagged, errored = Outcome.AGREED, Outcome.FLAGGED, Outcome.ERRORED  # locals are quicker in this loop
         outcomes = [Outcome.NO_SIGNAL] * len(rows)
         kept: list[tuple[int, int, Sequence[Finding]]] = []
         days = list(map(day_of, rows))
-        for number, signal in enumerate(self.signals):
+        for number, signal in enumerate(self._signals):
             judged: list[int] = []
-            is_fragment = signal.is_fragment if self._suite_kinds[number] == "routing" else None
             for index, verdict in enumerate(_verdicts(signal, batch)):
                 if verdict is None:
                     continue
                 outcome = agreed
                 if verdict != ():
-                    outcome, verdict = self._outcome(rows[index], verdict, is_fragment)
+                    outcome, verdict = _outcome(signal, rows[index], verdict)
                     if isinstance(verdict, BaseException):
                         if outcome is errored and outcomes[index] is not errored:
                             summary.note_problem(errored, _describe(verdict), f"id {rows[index].id}")
@@ -202,28 +188,12 @@ class Scanner:
             if outcomes[index] is not errored:
                 self._keep(number, rows[index], batch.turns_before(index), findings, summary, ceilings, outcomes[index])
                 if write:
-                    write(findings_file.notes(self.context.project.config, number, rows[index], findings))
-        unusable = (Outcome.FRAGMENT, errored)
-        summary.traffic.count(rows, self.routes, [outcome not in unusable for outcome in outcomes])
+                    write(findings_file.notes(self._config, number, rows[index], findings))
         return outcomes
-
-    @staticmethod
-    def _outcome(
-        row: Interaction, verdict: Verdict, is_fragment: Callable[[Interaction], bool] | None
-    ) -> tuple[Outcome, Verdict]:
-        if isinstance(verdict, BaseException):
-            return Outcome.UNASKED if isinstance(verdict, Unasked) else Outcome.ERRORED, verdict
-        if not verdict or not any(finding.is_fault for finding in verdict):
-            return Outcome.AGREED, verdict
-        try:
-            cannot_stand = is_fragment and verdict[0].inputs is None and is_fragment(row)
-        except Exception as error:
-            return Outcome.ERRORED, error
-        return Outcome.FRAGMENT if cannot_stand else Outcome.FLAGGED, verdict
 
     def _keep(
         self,
-        signal: int,
+        number: int,
         row: Interaction,
         earlier: Sequence[Interaction],
         findings: Sequence[Finding],
@@ -231,56 +201,70 @@ class Scanner:
         ceilings: Ceilings,
         outcome: Outcome,
     ) -> None:
-        """Count each finding in its bucket, and offer the row to that bucket's sample."""
-        kind = "agent" if findings[0].blame is Blame.AGENT else self._suite_kinds[signal]
+        """Count each of one signal's findings in its bucket, and offer the row to that bucket's sample."""
+        signal = self._signals[number]
+        # An agent's case needs the whole conversation, so fewer of its rows are kept.
+        is_for_agent = findings[0].blame is Blame.AGENT or signal.suite.kind == "agent"
         # A sample of good rows goes by the words alone, so that it is the same from one window to the next.
         scatter = crc32(f"{row.id if findings[0].is_fault else ''}{row.message}".encode())
         for finding in findings:
-            sample = summary.buckets.get((signal, finding.kind, finding.category))  # type: ignore[call-overload]
+            sample = summary.buckets.get((number, finding.kind, finding.category))  # type: ignore[call-overload]
             if sample is None:
-                key = BucketKey(signal, str(finding.kind), str(finding.category))
-                size = _SMALL_SAMPLE_ROWS if kind == "agent" or not finding.is_fault else _SAMPLE_ROWS
+                key = BucketKey(number, str(finding.kind), str(finding.category))
+                size = _SMALL_SAMPLE_ROWS if is_for_agent or not finding.is_fault else _SAMPLE_ROWS
                 sample = summary.buckets.setdefault(key, Sample(size, ceilings.get(key, NO_CEILING)))
             sample.seen += 1
-            summary.timeline.found[signal, finding.kind, finding.category, day_of(row)] += 1
-            rank = round((1 - finding.priority) * 10**6) << 32 | scatter
+            summary.timeline.found[number, finding.kind, finding.category, day_of(row)] += 1
+            rank = round((1 - finding.priority) * 10**6) << 32 | scatter  # by priority, and then at random
             if rank > sample.ceiling or len(row.message) > LONGEST_DRAFT:
                 continue
-            if (
-                not finding.is_fault
-                and kind == "routing"
-                and (outcome != Outcome.AGREED or self.signals[signal].is_fragment(row))
-            ):
+            # A row is no example of good behaviour if another signal found a fault in it.
+            if not finding.is_fault and (outcome is not Outcome.AGREED or signal.is_fragment(row)):
                 continue
-            light = row if kind == "agent" or not (row.response or row.tools) else row.without_answer()
-            tools = tuple([step.tool for step in row.tools])
-            sample.add(
-                FlaggedRow(
-                    rank,
-                    row.id,
-                    row.message,
-                    light,
-                    finding,
-                    self.routes.context(row),
-                    len(findings),
-                    tools,
-                    earlier if kind == "agent" else (),
-                )
-            )
+            kept = row if is_for_agent or not (row.response or row.tools) else row.without_answer()
+            history = earlier if is_for_agent else ()
+            tools, context = tuple([step.tool for step in row.tools]), self._routes.context(row)
+            sample.add(FlaggedRow(rank, row.id, row.message, kept, finding, context, len(findings), tools, history))
+
+
+def take_counts(signals: Sequence[BaseSignal]) -> Counter[tuple[int, str]]:
+    """Return what the signals have counted in this process, by their numbers, and start their counts again."""
+    counts = Counter[tuple[int, str]]()
+    for number, signal in enumerate(signals):
+        counts.update({(number, name): count for name, count in signal.counts.items()})
+        signal.counts.clear()
+    return counts
+
+
+def _outcome(signal: BaseSignal, row: Interaction, verdict: Verdict) -> tuple[Outcome, Verdict]:
+    if isinstance(verdict, BaseException):
+        return Outcome.UNASKED if isinstance(verdict, Unasked) else Outcome.ERRORED, verdict
+    if not verdict or not any(finding.is_fault for finding in verdict):
+        return Outcome.AGREED, verdict
+    try:
+        is_fragment = verdict[0].inputs is None and signal.is_fragment(row)
+    except Exception as error:  # from the user's own fragment filter
+        return Outcome.ERRORED, error
+    return Outcome.FRAGMENT if is_fragment else Outcome.FLAGGED, verdict
 
 
 def _verdicts(signal: BaseSignal, batch: Batch) -> Sequence[Verdict]:
-    """Return a verdict for each readable row. A conversation's findings go to the turns that they cite."""
+    """Return a verdict for each readable row."""
     if not signal.reads_conversations:
         return signal.judge_batch(batch.readable)
     verdicts: list[Verdict] = []
     for conversation in batch.conversations:
-        verdict, count = verdict_of(signal.judge_conversation, conversation), len(conversation.turns)
-        if verdict is None or isinstance(verdict, BaseException):
-            verdicts += [verdict] * count
-        else:
-            verdicts += [[each for each in verdict if each.turn % count == turn] for turn in range(count)]
+        verdicts += _by_turn(verdict_of(signal.judge_conversation, conversation), len(conversation.turns))
     return verdicts
+
+
+def _by_turn(verdict: Verdict, turns: int) -> Sequence[Verdict]:
+    """Give each of a conversation's findings to the turn that it cites. A negative `turn` counts from the end."""
+    if verdict is None or isinstance(verdict, BaseException):
+        return [verdict] * turns
+    if any(finding.turn not in range(-turns, turns) for finding in verdict):
+        return [CannotJudge("your signal gave a finding whose `turn` is not in its conversation")] * turns
+    return [[finding for finding in verdict if finding.turn % turns == turn] for turn in range(turns)]
 
 
 def _describe(error: BaseException) -> str:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from zlib import crc32
 
-from tracegold.router import Categories, Route
+from tracegold.router import Categories
 from tracegold.util.values import as_text
-from tracegold_miner.routing.routes import BatchRoutes
+from tracegold_miner.routing.routes import BatchRoutes, RouteStats
 from tracegold_miner.rows import MOST_UNUSED, FlaggedRow, Interaction, Unused
-from tracegold_miner.scan.sample import Sample
+from tracegold_miner.scan.sample import MOST_KEYS, Sample, commonest
 
 Days = Counter[int]
 """Rows by the ordinal of their day in UTC."""
@@ -46,21 +46,15 @@ class Timeline:
         return Counter({key[3]: count for key, count in self.found.items() if key[:3] == bucket})
 
 
-MOST_KEYS = 2000
-T = TypeVar("T")
-RoutedSample = Sample[tuple[int, str, str, Categories, Interaction | None]]
-_LONGEST_GUARD = 120
-"""Characters. A longer message makes a poor guard, so its row is not kept."""
-_LONGEST_EXAMPLE, _LONGEST_TRIED = 300, 4000
+LONGEST_OPENING, _LONGEST_CALLS = 300, 1500
 
 
 class Profile(NamedTuple):
-    """What a group's rows are compared by, to see where they gather. The first three fields order a sample."""
+    """A sampled row of any kind, with which a cause's rows are compared."""
 
     rank: int
     id: str
     opening: str
-    time: datetime | None
     tools: tuple[str, ...]
     implied: Categories
     extra: dict[str, Any] | None
@@ -68,133 +62,41 @@ class Profile(NamedTuple):
     conversation: str | None
     calls: str
     """The start of its calls' arguments and results."""
-    personal: tuple[tuple[str, str], ...] = ()
+    personal: tuple[tuple[str, str], ...]
 
-
-class JudgedRow(NamedTuple):
-    """A row on which a fix can be tried. The first three fields order a sample."""
-
-    rank: int
-    id: str
-    message: str
-    """Empty if it is too long to keep."""
-    implied: Categories
-    routed: Categories
-    context: Categories | None
-    row: Interaction | None
-    """Kept if the message is short enough to be an example."""
-
-    @property
-    def is_right(self) -> bool:
-        return self.routed == self.implied
-
-    @property
-    def case(self) -> tuple[object, ...]:
-        """What its repeats share."""
-        return self[2:6]
+    @classmethod
+    def of(cls, rank: int, row: Interaction, tools: tuple[str, ...], implied: Categories) -> Profile:
+        made = [[step.arguments, step.result] for step in row.tools if step.arguments or step.result]
+        calls = as_text(made)[:_LONGEST_CALLS] if made else ""
+        opening = row.message[:LONGEST_OPENING]
+        return cls(rank, row.id, opening, tools, implied, row.extra, row.user, row.conversation, calls, row.personal)
 
 
 @dataclass
 class Traffic:
+    """Counts and a fair sample of all readable rows."""
+
     tools: Counter[str] = field(default_factory=Counter)
     categories: Counter[str] = field(default_factory=Counter)
-    routed: Counter[tuple[str, bool]] = field(default_factory=Counter)
-    """(category, disagreed): rows that stand alone and whose tools imply it. The category "" is all of them."""
-    answered: Counter[Categories] = field(default_factory=Counter)
-    """How often the router gave each route."""
-    rightly_routed: RoutedSample = field(default_factory=lambda: Sample(10_000))
-    """Shows what a new keyword would break, and gives the rows for guards."""
     profiles: Sample[Profile] = field(default_factory=lambda: Sample(5000))
-    """A fair sample of all rows."""
-    judged: Sample[JudgedRow] = field(default_factory=lambda: Sample(20_000))
-    """A fair sample of the rows that have a route and whose tools imply a category, fragments too."""
-    agents: set[Route] = field(default_factory=set)
     newest: datetime | None = None
 
-    def count(self, rows: Sequence[Interaction], routes: BatchRoutes, usable: Sequence[bool]) -> None:
-        """Add a batch. Its routes count only if a signal asked for them, and only for the `usable` rows."""
+    def count(self, rows: Sequence[Interaction], routes: BatchRoutes, _usable: object = ()) -> None:
         for names, count in Counter(routes.tool_names).items():
             self.tools.update(dict.fromkeys(names, count))
         for implied, count in Counter(routes.implied).items():
             self.categories.update(dict.fromkeys(implied, count))
         self.newest = max(filter(None, [self.newest, *[row.time for row in rows]]), default=None)
-        ceiling = self.profiles.ceiling
-        for index, rank in enumerate([crc32(row.id.encode()) for row in rows]):
-            if rank <= ceiling:
-                row, tools, implied = rows[index], routes.tool_names[index], routes.implied[index]
-                made = [[step.arguments, step.result] for step in row.tools if step.arguments or step.result]
-                people, calls = (row.user, row.conversation), as_text(made)[:1500] if made else ""
-                self.profiles.add(
-                    Profile(
-                        rank,
-                        row.id,
-                        row.message[:300],
-                        row.time,
-                        tools,
-                        implied,
-                        row.extra,
-                        *people,
-                        calls,
-                        row.personal,
-                    )
-                )
-        if routes.was_routed:
-            self._count_routes(routes, usable)
-            self._sample_routes(rows, routes, usable)
-
-    def _count_routes(self, routes: BatchRoutes, usable: Sequence[bool]) -> None:
-        alike = Counter(zip(routes.answers, routes.implied, usable, strict=True))
-        for (answer, implied, is_usable), count in alike.items():
-            if type(answer) is not Route:
-                continue
-            self.judged.seen += count
-            self.answered[answer.categories] += count
-            if answer.agent:
-                self.agents.add(answer)
-            if is_usable:
-                disagreed = answer.categories != implied
-                self.rightly_routed.seen += 0 if disagreed else count
-                for category in {"", *implied}:
-                    self.routed[category, disagreed] += count
-
-    def _sample_routes(self, rows: Sequence[Interaction], routes: BatchRoutes, usable: Sequence[bool]) -> None:
-        ceiling = max(self.judged.ceiling, self.rightly_routed.ceiling)
-        for index, rank in enumerate([crc32((row.id + row.message).encode()) for row in rows]):
-            if rank > ceiling or type(answer := routes.answers[index]) is not Route:
-                continue
-            row, implied = rows[index], routes.implied[index]
-            light = row.without_answer() if len(row.message) <= _LONGEST_EXAMPLE else None
-            if rank <= self.judged.ceiling:
-                message = row.message if len(row.message) <= _LONGEST_TRIED else ""
-                self.judged.add(JudgedRow(rank, row.id, message, implied, answer[0], routes.context(row), light))
-            if rank <= self.rightly_routed.ceiling and usable[index] and answer[0] == implied:
-                guard = light if len(row.message) <= _LONGEST_GUARD else None
-                self.rightly_routed.add((rank, row.id, row.message[:500], implied, guard))
+        for row, tools, implied in zip(rows, routes.tool_names, routes.implied, strict=True):
+            rank = crc32(row.id.encode())
+            if rank <= self.profiles.ceiling:
+                self.profiles.add(Profile.of(rank, row, tools, implied))
 
     def merge(self, later: Traffic) -> None:
         self.tools.update(later.tools)
         self.categories.update(later.categories)
-        self.routed.update(later.routed)
-        self.rightly_routed.merge(later.rightly_routed)
         self.profiles.merge(later.profiles)
-        self.judged.merge(later.judged)
-        self.answered.update(later.answered)
-        self.agents |= later.agents
         self.newest = max(filter(None, (self.newest, later.newest)), default=None)
-
-    def trim(self) -> None:
-        """Keep only the commonest names, since a log may have endless ones."""
-        self.tools, self.answered = _commonest(self.tools, str), _commonest(self.answered, sorted)
-        if len(self.agents) > MOST_KEYS:
-            self.agents = set(
-                sorted(self.agents, key=lambda route: (sorted(route.categories), route.agent))[:MOST_KEYS]
-            )
-
-
-def _commonest(counts: Counter[T], order: Callable[[T], Any]) -> Counter[T]:
-    if len(counts) <= 2 * MOST_KEYS:
-        return counts
-    return Counter(dict(sorted(counts.items(), key=lambda pair: (-pair[1], order(pair[0])))[:MOST_KEYS]))
 
 
 class Outcome(IntEnum):
@@ -221,7 +123,7 @@ class BucketKey(NamedTuple):
     category: str
 
 
-Ceilings = Mapping[BucketKey | int, int]
+Ceilings = Mapping[BucketKey | str, int]
 
 
 @dataclass
@@ -232,18 +134,21 @@ class Summary:
     """(outcome, reason): how many rows, and the place of the first."""
     unused: dict[tuple[str, str], Unused] = field(default_factory=dict)
     traffic: Traffic = field(default_factory=Traffic)
+    routes: RouteStats = field(default_factory=RouteStats)
     timeline: Timeline = field(default_factory=Timeline)
     counts: Counter[tuple[int, str]] = field(default_factory=Counter)
     """What each signal counted for its notes, by its index."""
     limits_reached: set[str] = field(default_factory=set)
     """The message of each `Unasked`."""
     ungrouped: int = 0
-    slow_repeats: int = 0
-    """Slow calls to the router that repeated a question. It depends on timing, so it must reach no result."""
+    """Findings whose buckets were dropped to bound the memory."""
 
     @property
     def read(self) -> int:
         return self.outcomes.total()
+
+    def counts_of(self, signal: int) -> Counter[str]:
+        return Counter({name: count for (own, name), count in self.counts.items() if own == signal})
 
     def note_problem(self, outcome: Outcome, reason: str, place: str, count: int = 1) -> None:
         before, first = self.problems.get((outcome, reason), (0, place))
@@ -264,17 +169,19 @@ class Summary:
         self.counts.update(later.counts)
         self.limits_reached |= later.limits_reached
         self.ungrouped += later.ungrouped
-        self.slow_repeats += later.slow_repeats
+        self.routes.merge(later.routes)
         self.traffic.merge(later.traffic)
         self.timeline.merge(later.timeline)
         self.trim()
 
     def trim(self) -> None:
         """Bound the memory by dropping the smallest buckets, and count what was in them."""
-        self.traffic.trim()
+        self.traffic.tools = commonest(self.traffic.tools, str)
+        self.routes.trim()
         if len(self.buckets) > 2 * MOST_KEYS:
             for key in sorted(self.buckets, key=lambda key: (-self.buckets[key].seen, key))[MOST_KEYS:]:
-                # A full sample has told the workers its ceiling, so dropping it would make the result depend on them.
+                # A full sample stays. Workers have left out rows above its ceiling, so if it were dropped and
+                # begun again, its rows would depend on how the log was split.
                 if self.buckets[key].seen < self.buckets[key].size:
                     self.ungrouped += self.buckets.pop(key).seen
             self.timeline.keep_only(self.buckets)
@@ -284,12 +191,11 @@ class Summary:
         for sample in self._samples().values():
             sample.items()
 
-    def _samples(self) -> dict[BucketKey | int, Sample[Any]]:
-        of_traffic = (self.traffic.rightly_routed, self.traffic.profiles, self.traffic.judged)
-        return {**dict(enumerate(of_traffic)), **self.buckets}  # type: ignore[dict-item]
+    def _samples(self) -> dict[BucketKey | str, Sample[Any]]:
+        return {"profiles": self.traffic.profiles, "routes": self.routes.judged, **self.buckets}  # type: ignore[dict-item]
 
     def ceilings(self) -> Ceilings:
-        """Return the hashes above which no later row can enter a sample. A worker need not send such rows back."""
+        """Return the ranks above which no later row can enter a sample. A worker need not send such rows back."""
         return {key: sample.ceiling for key, sample in self._samples().items()}
 
     @classmethod

@@ -15,11 +15,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 from tracegold.errors import InputError, ServiceError, TracegoldError
-from tracegold_miner.scan.scanner import Outputs
+from tracegold.util.limits import usable_cores
+from tracegold_miner.scan.scanner import Outputs, Scanner, take_counts
 from tracegold_miner.scan.summary import Ceilings, Summary
+from tracegold_miner.signals.base import BaseSignal
 from tracegold_miner.sources.base import Partition, ReadPlan
 
 Scanned = tuple[Summary, list[bytes]]
@@ -54,18 +57,13 @@ class Pool:
     submit: Callable[[Partition, Ceilings], Callable[[], Scanned]]
     """Starts a scan, and returns a function that waits for it."""
 
-    def scan_all(
-        self, partitions: Sequence[Partition], so_far: Summary, meanwhile: Callable[[], object]
-    ) -> Iterator[Scanned]:
+    def scan_all(self, partitions: Sequence[Partition], so_far: Summary) -> Iterator[Scanned]:
         """Results in the partitions' order, with only a few in flight, so that memory stays flat."""
         waiting = deque(partitions)
         running: deque[Callable[[], Scanned]] = deque()
         while waiting or running:
-            is_first = len(waiting) == len(partitions)
             while waiting and len(running) < 2 * self.size:
                 running.append(self.submit(waiting.popleft(), so_far.ceilings()))
-            if is_first:
-                meanwhile()
             yield running.popleft()()
 
 
@@ -155,6 +153,28 @@ class Workers(NamedTuple):
     scheduler: str | None = None
 
 
+def scan_log(
+    plan: ReadPlan,
+    signals: Sequence[BaseSignal],
+    load_signals: Callable[[], Sequence[BaseSignal]],
+    where: Workers,
+    advance: Callable[[int], None],
+    outputs: Outputs = _NO_OUTPUTS,
+) -> Summary:
+    """Put every row through the signals. `load_signals` is pickled, and makes the same signals in each worker."""
+    summary = Summary(counts=take_counts(signals))  # what they counted while they learnt
+    new_scanner = partial(_worker_scanner, load_signals, [each.learnt for each in signals])
+    scan_partitions(plan, Scanner(signals), new_scanner, where, summary, advance, outputs)
+    return summary
+
+
+def _worker_scanner(load_signals: Callable[[], Sequence[BaseSignal]], learnt: Sequence[Any]) -> Scanner:
+    signals = load_signals()
+    for each, model in zip(signals, learnt, strict=True):
+        each.learnt = model
+    return Scanner(signals)
+
+
 def scan_partitions(
     plan: ReadPlan,
     scanner: Scans,
@@ -163,16 +183,14 @@ def scan_partitions(
     summary: Summary,
     advance: Callable[[int], None],
     outputs: Outputs = _NO_OUTPUTS,
-    meanwhile: Callable[[], object] = lambda: None,
 ) -> None:
-    """Merge each partition's scan into `summary`. `meanwhile` is slow set-up that can be done while workers start."""
+    """Merge each partition's scan into `summary`."""
     if where.scheduler and not plan.portable:
         raise InputError(
             "--scheduler needs a database or files that the workers can read, and no --limit. Leave it out."
         )
     count = _worker_count(plan, where.processes)
     if count <= 1 and not where.scheduler:
-        meanwhile()
         for partition in plan.partitions:
             summary.merge(scanner.scan(partition, summary.ceilings(), outputs, advance))
         return
@@ -180,7 +198,7 @@ def scan_partitions(
 
     job = Job(uuid.uuid4().hex, new_scanner, list(map(bool, outputs)))
     with dask_pool.pool(job, where.scheduler) if where.scheduler else process_pool(job, count) as pool:
-        for part, lines in pool.scan_all(plan.partitions, summary, meanwhile):
+        for part, lines in pool.scan_all(plan.partitions, summary):
             summary.merge(part)
             advance(part.read)
             for output, written in zip(outputs, lines, strict=True):
@@ -189,6 +207,5 @@ def scan_partitions(
 
 
 def _worker_count(plan: ReadPlan, asked: int | None) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     is_large = plan.size is None or plan.size >= LARGE_LOG
-    return min(asked or (cores if is_large else 1), len(plan.partitions)) if plan.portable else 1
+    return min(asked or (usable_cores() if is_large else 1), len(plan.partitions)) if plan.portable else 1

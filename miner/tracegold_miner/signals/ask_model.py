@@ -13,12 +13,16 @@ from pydantic import BaseModel
 from pydantic_ai import Agent, NativeOutput, PromptedOutput, ToolOutput
 from pydantic_ai.exceptions import ModelHTTPError, UnexpectedModelBehavior, UsageLimitExceeded
 from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage, RunUsage, UsageLimits
 
 from tracegold.errors import ServiceError
+from tracegold.project import Project
 from tracegold.router import Unasked
 from tracegold.util.text import counted
-from tracegold_miner.signals.base import CannotJudge, LanguageModel
+from tracegold_eval.models.requests import load_model, wait_before_retry
+from tracegold_eval.plan import LacksKeys
+from tracegold_miner.signals.base import CannotJudge
 from tracegold_miner.signals.question import QuestionSettings
 
 _INSTRUCTIONS = """\
@@ -67,9 +71,9 @@ class QuestionRequest:
 class Asker:
     """Counts calls and cost for as long as it lives. Every request that is sent counts, also a retry."""
 
-    def __init__(self, loaded: LanguageModel, settings: QuestionSettings) -> None:
+    def __init__(self, model: Model, settings: QuestionSettings) -> None:
         pydantic_ai.BANNER_ENABLED = False  # the banner comes with a request for pydantic-ai's latest version
-        self.model, self._wait_before_retry, self._settings = loaded.model, loaded.wait_before_retry, settings
+        self.model, self._settings = model, settings
         self.instructions = _INSTRUCTIONS + settings.ask
         wrapper: Any = {"tool": ToolOutput, "native": NativeOutput, "prompted": PromptedOutput}[settings.output]
         self._agent: Agent[None, Answer] = Agent(
@@ -159,7 +163,7 @@ class Asker:
             status = error.status_code if isinstance(error, ModelHTTPError) else 0
             if status in _SET_UP_FAULTS:
                 raise ServiceError(f"{self._settings.model} answered HTTP {status}. {_SET_UP_FAULTS[status]}") from None
-            problem, wait = _describe(error), self._wait_before_retry(error, request.tries)
+            problem, wait = _describe(error), wait_before_retry(error, request.tries)
             cost = 0 if 400 <= status < 500 else cost  # a refusal is free; any other failure may have been billed
         else:
             is_valid = result.output.answer == "no" or result.output.step in request.steps
@@ -169,6 +173,19 @@ class Asker:
         self.cost += float(usage.cost or cost)
         request.failure = CannotJudge(problem) if problem else None
         return wait
+
+
+def load_asker(project: Project, settings: QuestionSettings) -> Asker:
+    """Set up the question's model. A missing key, or a cap that cannot be kept, is an error in the config."""
+    place = ("signals", settings._index)
+    try:
+        asker = Asker(load_model(project, settings.model, (*place, "model")), settings)
+    except LacksKeys as lack:
+        raise project.error((*place, "model"), f"the model {lack}.") from None
+    if settings.max_cost_usd is not None and not asker.is_priced:
+        problem = f"the price of {settings.model} is unknown, so this cap cannot be kept. Use `max_calls` alone."
+        raise project.error((*place, "max_cost_usd"), problem)
+    return asker
 
 
 def _describe(error: Exception) -> str:

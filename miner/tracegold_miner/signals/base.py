@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, get_args
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, PrivateAttr
 
 from tracegold.config import Kind, SignalConfig, SuiteConfig
 from tracegold.errors import suggest
 from tracegold.project import Project
-from tracegold.util.values import KeyPath
+from tracegold_miner.causes import Cause, Grouping
 from tracegold_miner.routing.routes import BatchRoutes
-from tracegold_miner.rows import Conversation, Finding, FlaggedRow, Interaction
+from tracegold_miner.rows import Conversation, Finding, FlaggedRow, Interaction, Unreadable
 from tracegold_miner.signals.fragments import FragmentFilter
 
 if TYPE_CHECKING:
-    from pydantic_ai.models import Model
-
+    from tracegold_miner.grouping.topics import Topics
+    from tracegold_miner.sanitise.safe_to_show import SafeToShow
     from tracegold_miner.sanitise.sanitiser import Sanitiser
+    from tracegold_miner.scan.summary import Summary
     from tracegold_miner.text.embeddings import Embed
 
 T = TypeVar("T")
@@ -48,6 +48,9 @@ class SignalSettings(SignalConfig):
 
     model_config = ConfigDict(extra="forbid")
 
+    _index: int = PrivateAttr(0)
+    """The entry's place in `signals`, for error messages."""
+
     def problem(self, project: Project) -> str | None:
         """Say what else the config must have for this signal to be valid, if anything."""
         return None
@@ -57,13 +60,19 @@ class SignalSettings(SignalConfig):
         return None
 
 
-@dataclass(frozen=True)
 class SignalContext:
-    """What all the signals of one process share."""
+    """What all the signals of one process share. `notify` shows a line at once, and does nothing in a worker."""
 
-    project: Project
-    routes: BatchRoutes
-    is_fragment: FragmentFilter
+    def __init__(self, project: Project, notify: Callable[[str], None] = lambda _line: None) -> None:
+        self.project, self.notify = project, notify
+        self.routes = BatchRoutes(project)
+        self.is_fragment = FragmentFilter(project)
+
+    @cached_property
+    def sanitiser(self) -> Sanitiser:
+        from tracegold_miner.sanitise.sanitiser import Sanitiser
+
+        return Sanitiser(self.project)
 
     @cached_property
     def embed(self) -> Embed | None:
@@ -73,29 +82,6 @@ class SignalContext:
         return load_embedder(self.project)
 
 
-@dataclass(frozen=True)
-class LanguageModel:
-    model: Model
-    wait_before_retry: Callable[[BaseException, int], float | None]
-    """Returns the seconds to wait after an error and this many tries, or None to give up."""
-
-
-ModelLoader = Callable[[str, KeyPath], LanguageModel]
-"""Returns the model of that name, which the config gives at that place."""
-
-
-@dataclass(frozen=True)
-class Command:
-    """What only the command's own process has, and its workers do not."""
-
-    index: int
-    """Of the signal's entry in the config."""
-    sanitiser: Sanitiser
-    load_model: ModelLoader | None
-    notify: Callable[[str], None]
-    """Shows a line at once, outside the result."""
-
-
 class BaseSignal:
     """Override `judge` or `judge_conversation`. To learn from the log first, set `sample_size` and override `fit`."""
 
@@ -103,15 +89,13 @@ class BaseSignal:
     suites: ClassVar[tuple[Kind, ...]] = get_args(Kind)
     """The kinds of suite that it can draft for."""
     descriptions: Mapping[str, str] = {}
-    """For each kind of finding, the words that describe its groups."""
+    """For each kind of finding, the words that describe its causes."""
     sample_size = 0
     """The most rows, or conversations, that `fit` is given."""
-    smallest_group = 1
-    """Groups with fewer findings than this share one group for each kind."""
     names_come_from_config = False
     """Its findings' kinds and categories hold no log text, so they need no search for personal data."""
-    finds_misroutes = False
-    """Its findings are the `Misroute`s of the project's router, whose causes experiments can find."""
+    makes_paid_calls = False
+    """If so, the log is read in the command's own process, where the calls can be counted."""
 
     def __init__(self, settings: SignalSettings, context: SignalContext) -> None:
         self.settings, self.context = settings, context
@@ -131,22 +115,13 @@ class BaseSignal:
         return type(self).judge_conversation is not BaseSignal.judge_conversation
 
     @property
-    def holds_conversations(self) -> bool:
-        return type(self).hold is not BaseSignal.hold
+    def needs_whole_conversations(self) -> bool:
+        """Whether each batch must hold whole conversations, with their turns in order."""
+        return self.reads_conversations or self.suite.kind == "agent"
 
-    def begin(self, command: Command) -> None:
-        """Get ready, before the log is read. A fault in the set-up should be raised here."""
-
-    def hold(self, conversation: Conversation) -> Conversation | None:
-        """Return the conversation to judge now: this one, one that was held back, or none.
-
-        Override it, with `release`, to choose among the whole window. The log is then read in the command's process.
-        """
-        return conversation
-
-    def release(self) -> Iterable[Conversation]:
-        """Return the conversations that are still held, once the whole window has been read."""
-        return ()
+    def reorder(self, gathered: Iterator[Conversation | Unreadable]) -> Iterator[Conversation | Unreadable]:
+        """Yield everything that is given. Override it to hold some conversations back until all have been seen."""
+        return gathered
 
     def fit(self, sample: Sequence[Any]) -> Any:
         """Learn from a seeded sample of the window. The result is pickled, and is `self.learnt` in every worker."""
@@ -163,18 +138,22 @@ class BaseSignal:
         return [verdict_of(self.judge, row) for row in rows]
 
     def is_fragment(self, row: Interaction) -> bool:
-        return self.context.is_fragment(row)
+        """Whether the row makes no case by itself. Only a routing case lacks the turns before it."""
+        return self.suite.kind == "routing" and self.context.is_fragment(row)
 
-    def describe(self, kind: str, category: str | None) -> str:
-        """Return the words for a group. The category is None for the one that small groups share."""
+    def describe(self, kind: str) -> str:
         return self.descriptions.get(kind) or kind.replace("_", " ")
+
+    def group(self, buckets: Sequence[Cause], summary: Summary, topics: Topics, safe: SafeToShow) -> Grouping:
+        """Return the causes of its findings. By default, each bucket (one kind and category) is a cause."""
+        return Grouping(list(buckets))
 
     def drafting_settings(self, kind: str) -> SignalConfig:
         """Return the suite and the quota for one kind of finding."""
         return self.settings
 
     def evidence(self, entry: FlaggedRow) -> list[tuple[Interaction, str]]:
-        """Return a few like rows for a draft to show, each with what it got."""
+        """Return a few similar rows for a draft to show, each with what it got."""
         return []
 
     def notes(self, counts: Counter[str]) -> list[str]:
@@ -216,10 +195,9 @@ class _PlainSignal(BaseSignal):
 
     def __init__(self, settings: Settings, context: SignalContext) -> None:
         super().__init__(settings, context)
-        index = [(each.kind, each.suite) for each in context.project.config.signals].index(
-            (settings.kind, settings.suite)
+        self._judge = context.project.plugin(
+            settings.kind, "judge", settings.options, "signals", settings._index, "kind"
         )
-        self._judge = context.project.plugin(settings.kind, "judge", settings.options, "signals", index, "kind")
 
     def judge(self, row: Interaction) -> Judgement:
         judgement: Judgement = self._judge(row)
@@ -244,6 +222,7 @@ def _checked(project: Project, indexes: list[int]) -> list[tuple[type[BaseSignal
     for index in indexes:
         entry, signal = project.config.signals[index], _signal_class(project, index)
         settings = project.validate(signal.Settings, entry.model_dump(exclude_unset=True), "signals", index)
+        settings._index = index
         identity = (entry.kind, entry.suite, settings.scope())
         if project.config.suites[entry.suite].kind not in signal.suites:
             problem: str | None = f"the `{entry.kind}` signal needs a suite of kind {' or '.join(signal.suites)}."
@@ -266,6 +245,10 @@ def validate_signals(project: Project) -> None:
 def load_signals(context: SignalContext) -> list[BaseSignal]:
     project = context.project
     project.use("signals")
-    return [
-        signal(settings, context) for signal, settings in _checked(project, list(range(len(project.config.signals))))
-    ]
+    checked = _checked(project, list(range(len(project.config.signals))))
+    return [signal(settings, context) for signal, settings in checked]
+
+
+def signals_of(project: Project) -> list[BaseSignal]:
+    """Load the project's signals with a context of their own, as a worker does."""
+    return load_signals(SignalContext(project))

@@ -23,10 +23,10 @@ from tracegold.util.text import counted, one_line
 from tracegold.util.validation import Seconds, Text
 from tracegold.util.values import as_text, plain
 from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits, Item, needed_values, pruned
-from tracegold_miner.rows import Blame, Conversation, Finding
+from tracegold_miner.rows import Blame, Conversation, Finding, Unreadable
 from tracegold_miner.sanitise.known_values import known_in_turns
 from tracegold_miner.sanitise.sanitiser import Sanitiser
-from tracegold_miner.signals.base import BaseSignal, CannotJudge, Command, SignalContext, SignalSettings
+from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, SignalSettings
 from tracegold_miner.signals.conversation import ConversationSettings, ConversationSignal
 from tracegold_miner.text.words import content_words
 
@@ -143,9 +143,13 @@ class QuestionSignal(BaseSignal):
     settings: QuestionSettings
     suites = ("agent",)
     sample_size = ConversationSignal.sample_size
+    makes_paid_calls = True
 
     def __init__(self, settings: QuestionSettings, context: SignalContext) -> None:
+        from tracegold_miner.signals.ask_model import load_asker  # pydantic-ai is slow to import
+
         super().__init__(settings, context)
+        self._asker = load_asker(context.project, settings)
         self._name = settings.scope()
         self.descriptions = {self._name: f"the model answered yes to: {one_line(settings.ask)}"}
         entries = (each for each in context.project.config.signals if each.suite == settings.suite)
@@ -153,37 +157,25 @@ class QuestionSignal(BaseSignal):
         self._ranker = ConversationSignal(
             ConversationSettings.model_validate(ranking or {"kind": "conversation", "suite": settings.suite}), context
         )
-        self._held: list[_Suspect] = []
-        """A heap, with the least suspect first."""
         self._released: dict[int, _Suspect] = {}
         """By the identity of the conversation, since a log's ids may repeat."""
-
-    def begin(self, command: Command) -> None:
-        from tracegold_miner.signals.ask_model import Asker
-
-        project, settings = self.context.project, self.settings
-        place = ("signals", command.index)
-        if command.load_model is None:
-            raise project.error(place, "the `question` signal works only in `tracegold mine`.")
-        self._command, self._asker = command, Asker(command.load_model(settings.model, (*place, "model")), settings)
-        if settings.max_cost_usd is not None and not self._asker.is_priced:
-            problem = f"the price of {settings.model} is unknown, so this cap cannot be kept. Use `max_calls` alone."
-            raise project.error((*place, "max_cost_usd"), problem)
 
     def fit(self, sample: Sequence[Conversation]) -> None:
         self._ranker.fit(sample)
 
-    def hold(self, conversation: Conversation) -> Conversation | None:
-        if not _has_steps(conversation):
-            return conversation
-        suspect = _Suspect(self._ranker.suspicion(conversation), crc32(conversation.id.encode()), conversation)
-        if len(self._held) < self.settings.max_calls:
-            heapq.heappush(self._held, suspect)
-            return None
-        return heapq.heappushpop(self._held, suspect).conversation
+    def reorder(self, gathered: Iterator[Conversation | Unreadable]) -> Iterator[Conversation | Unreadable]:
+        """Hold back the `max_calls` likeliest suspects, and ask about them once the whole window has been seen."""
+        held: list[_Suspect] = []  # a heap, with the least likely suspect first
+        for each in gathered:
+            if not isinstance(each, Conversation) or not _has_steps(each):
+                yield each
+                continue
+            heapq.heappush(held, _Suspect(self._ranker.suspicion(each), crc32(each.id.encode()), each))
+            if len(held) > self.settings.max_calls:
+                yield heapq.heappop(held).conversation
+        yield from self._asked_about(sorted(held, reverse=True))
 
-    def release(self) -> list[Conversation]:
-        suspects, self._held = sorted(self._held, reverse=True), []
+    def _asked_about(self, suspects: Sequence[_Suspect]) -> list[Conversation]:
         project, asker = self.context.project, self._asker
         scope = [self.settings.model, asker.model.base_url or "", asker.instructions]
         with closing(
@@ -214,7 +206,7 @@ class QuestionSignal(BaseSignal):
                 if (cached := cache.read((key, None))) is not None:
                     answers[key] = cached
                 elif key not in requests:
-                    text = transcript.sanitised(self._command.sanitiser)
+                    text = transcript.sanitised(self.context.sanitiser)
                     requests[key] = QuestionRequest(text, transcript.steps, partial(keep, key))
                 shown.append((suspect, transcript, key))
             except CannotJudge as error:
@@ -233,11 +225,11 @@ class QuestionSignal(BaseSignal):
             self._say(f"Made {counted(asker.calls, 'call')}, for {cost}.")
 
     def _say(self, line: str) -> None:
-        self._command.notify(f"question {self._name}: {line}")
+        self.context.notify(f"question {self._name}: {line}")
 
     def _cleaned(self, reason: str) -> str:
         """Return the model's words sanitised, or nothing if they cannot be. They are cut only afterwards."""
-        sanitiser = self._command.sanitiser
+        sanitiser = self.context.sanitiser
         safe = sanitiser.settled(sanitiser.clean(without_secrets(plain(reason))))
         return one_line(safe or "", _LONGEST_REASON)
 

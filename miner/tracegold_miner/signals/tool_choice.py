@@ -6,15 +6,22 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from tracegold.util.text import counted, matches_any
+from tracegold_miner.causes import Cause, Grouping, with_small_ones_merged
 from tracegold_miner.drafts.draft import NO_TOOL
 from tracegold_miner.rows import Blame, Finding, FlaggedRow, Interaction
 from tracegold_miner.signals.base import Verdict
 from tracegold_miner.signals.labels import DimensionSettings, LabelReader
 from tracegold_miner.text.tool_predictor import FEWEST_FOR_A_LABEL, FEWEST_MESSAGES, Dispute, Example, ToolPredictor
+
+if TYPE_CHECKING:
+    from tracegold_miner.grouping.topics import Topics
+    from tracegold_miner.sanitise.safe_to_show import SafeToShow
+    from tracegold_miner.scan.summary import Summary
 
 _MOST_SCREENED, _SHARE_OF_AN_ENDLESS_LOG = 0.25, 0.02
 
@@ -38,7 +45,6 @@ class ToolChoiceSignal(LabelReader):
     settings: ToolChoiceSettings
     learnt: _Learnt | None
     sample_size = 6000
-    smallest_group = 2
     descriptions = {
         "wrong_tool": "got {got}, where like requests get {usual}",
         "no_tool": "got no tool, where like requests get {usual}",
@@ -47,11 +53,15 @@ class ToolChoiceSignal(LabelReader):
         "doubtful_label": "labelled {got} by a person, where like texts are {usual}",
     }
 
-    def describe(self, kind: str, category: str | None) -> str:
-        if category is None:
-            return f"{kind.replace('_', ' ')}, each seen only once"
-        got, _, usual = category.partition("≠")
-        return self.descriptions[kind].format(got=got, usual=usual or got)
+    def group(self, buckets: Sequence[Cause], summary: Summary, topics: Topics, safe: SafeToShow) -> Grouping:
+        """Name the tools in each description, and merge the mix-ups that were seen only once."""
+        causes = []
+        for bucket in buckets:
+            got, _, usual = bucket.category.partition("≠")
+            causes.append(replace(bucket, description=bucket.description.format(got=got, usual=usual or got)))
+        return Grouping(
+            with_small_ones_merged(causes, 2, lambda kind: f"{kind.replace('_', ' ')}, each seen only once")
+        )
 
     def _example(self, row: Interaction) -> Example | None:
         """Return None for a row whose text alone should not decide what it gets."""
@@ -59,7 +69,7 @@ class ToolChoiceSignal(LabelReader):
             label = self.labels(row.prediction if row.label is None else row.label).get(self.main_dimension)
             return Example(row.message, (label,), row) if label else None
         asked_back = not row.tools and (row.response or "").rstrip().endswith("?")
-        if row.lost_call or asked_back or self.is_fragment(row):
+        if row.lost_call or asked_back or self.context.is_fragment(row):
             return None
         tools = sorted({step.tool for step in row.tools})
         if neutral := self.context.project.config.routing.neutral_tools:

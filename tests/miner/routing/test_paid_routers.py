@@ -219,14 +219,6 @@ def test_a_source_that_is_read_once_gets_the_bound(ws):
     assert "stops them at 500" in said
 
 
-@pytest.mark.parametrize(("different", "copies", "is_suggested"), [(5, 6, True), (30, 1, False)])
-def test_live_is_suggested_for_a_slow_router_that_is_asked_the_same_again(ws, different, copies, is_suggested):
-    slow = "def route(message):\n    time.sleep(0.015)\n    return free(message)\n"
-    _, mined, said = mine(ws.routed(rows(different, copies), COUNTED + slow))
-    assert said.count("routing.live") == is_suggested
-    assert "routing.live" not in json.dumps(mined)
-
-
 def test_nothing_free_pays_for_a_live_router(ws):
     ws.routed(rows(text="Book a train to gate {}"), COUNTED, [routing_case("a", "A taxi", ["transport"])], live=True)
     mine(ws)
