@@ -39,7 +39,7 @@ from tracegold_miner.rows import Window
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan import findings_file, problems
 from tracegold_miner.scan.fitting import fit_signals
-from tracegold_miner.scan.scanner import Outputs, Write
+from tracegold_miner.scan.scanner import Outputs, Scanner, Write
 from tracegold_miner.scan.summary import Outcome, Summary
 from tracegold_miner.scan.workers import Workers, scan_log
 from tracegold_miner.signals.base import BaseSignal, SignalContext, load_signals, signals_of
@@ -239,7 +239,9 @@ def _draft(
         add_examples(causes, queue.waiting, drafter, decisions)
         if router and grouping.probes_left:
             prober = Prober(router, grouping.probes_left)
-            queue.add_guards(FaultGuards(drafter, context, summary.routes, prober), causes)
+            for each in summary.routes.rightly_routed():
+                summary.traffic.rightly_routed.add((*each[:4], each.row if len(each.message) <= 120 else None))
+            queue.add_guards(FaultGuards(drafter, Scanner(signals), summary.traffic, prober), causes)
     return Queued(causes, queue.new, queue.waiting, withheld, queue.undated, queue.unsafe, queue.damaged)
 
 

@@ -28,13 +28,13 @@ from tracegold_miner.routing.guards import guard_entry, guard_group, is_only_in_
 from tracegold_miner.routing.impact_causes import Impact, Rows, SlipFinder
 from tracegold_miner.routing.impact_scan import NEW, OLD, AnswerChange, Effect, MeteredPair, Pair, Replayed, Replayer
 from tracegold_miner.routing.old_version import Checkout
+from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.routing.under_test import RouterUnderTest
 from tracegold_miner.routing.versions import Version
 from tracegold_miner.rows import FlaggedRow, Interaction, Window
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.scan.fitting import Joined
-from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.summary import Summary
 from tracegold_miner.scan.workers import Workers, scan_partitions
 from tracegold_miner.sources.base import Log, ReadPlan
@@ -180,8 +180,8 @@ class GuardDrafter(Drafter):
     def __init__(
         self, subject: RouterUnderTest, pair: Pair, source: str, summary: Summary, sanitiser: Sanitiser
     ) -> None:
-        scanner = Scanner(subject.with_signals([]))
-        super().__init__(subject.project, source, summary, sanitiser, scanner, None)
+        routes = BatchRoutes(subject.with_signals([]))
+        super().__init__(subject.project, source, summary, sanitiser, routes)
         self._subject, self._pair = subject, pair
         self._expected: dict[tuple[int, str, str], Categories] = {}
 

@@ -15,11 +15,9 @@ from tracegold.project import Project
 from tracegold.router import Categories, Question
 from tracegold.util.values import plain
 from tracegold_miner.routing.old_version import load_router
-from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.routing.versions import LoadedSystem
 from tracegold_miner.rows import Interaction
 from tracegold_miner.signals.base import SignalContext
-from tracegold_miner.signals.fragments import FragmentFilter
 from tracegold_miner.signals.labels import LabelSettings, LabelSignal
 
 ClassifierLoader = Callable[[str, Project], LoadedSystem]
@@ -48,7 +46,7 @@ class RouterUnderTest:
 
     @cached_property
     def context(self) -> SignalContext:
-        return SignalContext(self.project, BatchRoutes(self.project), FragmentFilter(self.project))
+        return SignalContext(self.project)
 
     def with_signals(self, signals: list[SignalConfig]) -> Project:
         return replace(self.project, config=self.project.config.model_copy(update={"signals": signals}))

@@ -115,6 +115,7 @@ class Scanner:
 
     def __init__(self, signals: Sequence[BaseSignal]) -> None:
         self._signals = signals
+        self.context, self.routes = signals[0].context, signals[0].context.routes
         self._routes = signals[0].context.routes
         self._config = signals[0].context.project.config
 

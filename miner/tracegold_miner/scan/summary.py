@@ -13,6 +13,7 @@ from zlib import crc32
 from tracegold.router import Categories
 from tracegold.util.values import as_text
 from tracegold_miner.routing.routes import BatchRoutes, RouteStats
+from tracegold_miner.routing.routes import JudgedRow as JudgedRow
 from tracegold_miner.rows import MOST_UNUSED, FlaggedRow, Interaction, Unused
 from tracegold_miner.scan.sample import MOST_KEYS, Sample, commonest
 
@@ -80,6 +81,7 @@ class Traffic:
     categories: Counter[str] = field(default_factory=Counter)
     profiles: Sample[Profile] = field(default_factory=lambda: Sample(5000))
     newest: datetime | None = None
+    rightly_routed: Sample[Any] = field(default_factory=lambda: Sample(10_000))
 
     def count(self, rows: Sequence[Interaction], routes: BatchRoutes, _usable: object = ()) -> None:
         for names, count in Counter(routes.tool_names).items():
