@@ -1,23 +1,25 @@
 """Proposes a fix for each cause of a keyword router, if a trial on the log's rows shows that it helps.
 
-Each answer is None where the edit cannot stand for the fix.
+The router is never changed. A fix is simulated by editing each message, so that today's router answers as the fixed one
+would.
 """
 
 from __future__ import annotations
 
-import heapq
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from hashlib import blake2b
+from math import exp, lgamma, log
 
 from tracegold.router import Categories
 from tracegold_miner.causes import Action, Cause, Fix, GroupedBy
-from tracegold_miner.routing.confirmation import Halves
 from tracegold_miner.routing.triggers import CannotProbe, Experiment, OutOfProbes, Prober, is_accident, shrink, together
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.scan.summary import JudgedRow
+from tracegold_miner.text.examples import pick_examples
 
 Span = tuple[int, int]
 FILLERS = ("qjq", "vzv")
@@ -31,7 +33,7 @@ def with_fix(message: str, action: Action, word: str, keyword: str = "") -> str:
     For `ADD`, `keyword` is a text that sends a message to the category today. A longer keyword that holds all of a
     hidden word ("train", for "rain") is hidden with it, so compare only the fixed category's part of the two routes.
     """
-    if action is Action.ADD:
+    if action == Action.ADD:
         return with_keyword(message, matches(message, action, word), keyword)
     return hide_spans(message, lost_matches(message, action, word))
 
@@ -74,6 +76,8 @@ _MESSAGES_SHRUNK, _KEYWORDS = 12, 3
 
 
 class FixSimulator:
+    """Predicts a row's route under a fix. A prediction is None where no edit of the message can show it."""
+
     def __init__(self, prober: Prober, rows: Sequence[JudgedRow]) -> None:
         self._prober, self._rows = prober, rows
         self._keywords: dict[str, list[str]] = {}
@@ -97,7 +101,8 @@ class FixSimulator:
                 piece = yield from shrink(row.message, lambda text: self._prober.fires(text, category, None))
                 if piece and (yield from self._route(f"{FILLERS[0]} {piece.lower()} {FILLERS[1]}")) == {category}:
                     found.append(piece.lower())
-                if (tried := tried + 1) == _MESSAGES_SHRUNK or len(found) == _KEYWORDS:
+                tried += 1
+                if tried == _MESSAGES_SHRUNK or len(found) == _KEYWORDS:
                     break
         self._keywords[category] = found
         return found
@@ -105,8 +110,13 @@ class FixSimulator:
     def matching_today(self, word: str, category: str, context: Categories | None) -> Experiment[str | None]:
         """Return the pattern by which the router matches the word, or None if hiding it does not stop the category."""
         texts = [word, hide_spans(word, [(0, len(word))]), FILLERS[0] + word, word + FILLERS[0]]
-        alone, hidden, late, early = (category in route for route in (yield from self._prober.routes(texts, context)))
-        return None if hidden or not alone else r"\b" * (not late) + "{}" + r"\b" * (not early)
+        routes = yield from self._prober.routes(texts, context)
+        alone, when_hidden, after_letters, before_letters = (category in route for route in routes)
+        if when_hidden or not alone:
+            return None
+        start = "" if after_letters else r"\b"
+        end = "" if before_letters else r"\b"
+        return start + "{}" + end
 
     def with_word(self, row: JudgedRow, word: str, category: str) -> Experiment[Categories | None]:
         """Put a keyword that the category has today beside the new word."""
@@ -158,7 +168,7 @@ class FixSimulator:
                 return None
         if row.routed - {category} <= after:
             return after
-        # Another category's keyword was hidden with the word, and the fix would leave that one be.
+        # Another category's keyword was hidden with the word, and the fix would keep that one.
         fallback = yield from self._route(FILLERS[0], row.context)
         if category in after & fallback or not after <= row.routed | fallback:
             return None
@@ -180,13 +190,53 @@ def _host(message: str, span: Span) -> str:
     return message[start:end].lower()
 
 
+_CHANCE, _FEWEST_HITS = 0.01, 2
+_NOT_A_LETTER = re.compile(r"[\W\d_]+")
+
+
+def keyword_holds_up(with_word: Sequence[JudgedRow], rows: Sequence[JudgedRow], category: str) -> bool:
+    """Return whether a word marks the category, and was not just in its missed messages by chance.
+
+    This is a split-half test. In each half of the log, most of the messages that the word would move to the category
+    must belong there, and more of them than chance would give.
+    """
+    others = {row.message: row for row in rows}
+    for row in with_word:
+        others.pop(row.message, None)
+    belong = [category in row.implied for row in others.values() if category not in row.routed]
+    usual_rate = (sum(belong) + 1) / (len(belong) + 2)
+
+    # Repeats of a message count once, and fall in one half, whatever their case, numbers and punctuation.
+    moved = {
+        _NOT_A_LETTER.sub(" ", row.message.lower()).strip(): row for row in with_word if category not in row.routed
+    }
+    halves: tuple[list[bool], list[bool]] = [], []
+    for wording, row in moved.items():
+        side = blake2b(wording.encode(errors="replace"), digest_size=1).digest()[0] % 2
+        halves[side].append(category in row.implied)
+
+    def is_convincing(half: Sequence[bool]) -> bool:
+        hits = sum(half)
+        return hits >= _FEWEST_HITS and hits > len(half) / 2 and _at_least(hits, len(half), usual_rate) < _CHANCE
+
+    return all(map(is_convincing, halves))
+
+
+def _at_least(hits: int, tries: int, chance: float) -> float:
+    """Return the binomial distribution's upper tail."""
+    return sum(
+        exp(lgamma(tries + 1) - lgamma(n + 1) - lgamma(tries - n + 1) + n * log(chance) + (tries - n) * log(1 - chance))
+        for n in range(hits, tries + 1)
+    )
+
+
 _MOST_MESSAGES, _FEWEST_MESSAGES, _PROBES_OF_A_MESSAGE = 1500, 50, 12
 _KEPT_FOR_GUARDS = 0.2
 _DOUBT = 0.1
 """The share of a fix's rows whose new route may be unknown."""
-_EXAMPLES_TRIED, _BEST_LENGTH = 3, 40
+_EXAMPLES_TRIED = 3
 _ILLUSTRATED = 40
-"""An example may cost a pass of the name model, so only the fixes of the heaviest groups get any."""
+"""An example may cost a pass of the name model, so only the fixes of the heaviest causes get any."""
 Predict = Callable[[JudgedRow], Experiment[Categories | None]]
 
 
@@ -206,50 +256,50 @@ class _Trial:
 
     @property
     def helps(self) -> bool:
-        """From a sample, the gain must be over two standard errors."""
         changed = len(self.fixed) + len(self.broken)
-        return self.unknown <= _DOUBT * changed and self.gain > self.unknown + 2 * changed**0.5 * (self.scale > 1)
+        margin = 2 * changed**0.5 if self.scale > 1 else 0  # two standard errors, if the rows are a sample
+        return self.unknown <= _DOUBT * changed and self.gain > self.unknown + margin
 
 
 class FixSearch:
-    def __init__(self, prober: Prober, sample: Sample[JudgedRow], disclosure: SafeToShow) -> None:
-        self._prober, self._disclosure = prober, disclosure
+    def __init__(self, prober: Prober, sample: Sample[JudgedRow], safe: SafeToShow) -> None:
+        self._prober, self._safe = prober, safe
         self._rows = [row for row in sample.items() if row.message]
         self._is_fair = len(self._rows) >= (1 - _DOUBT) * len(sample.items())
         self._scale = sample.seen / max(1, len(self._rows))
         self._lowered = [row.message.lower() for row in self._rows]
-        self._rehearsal, self._halves = FixSimulator(prober, self._rows), Halves(self._rows)
+        self._simulator = FixSimulator(prober, self._rows)
         self.warnings: list[str] = []
 
-    def propose(self, groups: Sequence[Cause]) -> None:
-        """Set each group's `fix`. The heaviest come first, in case the probes run out."""
+    def propose(self, causes: Sequence[Cause]) -> None:
+        """Set each cause's `fix`. The heaviest come first, in case the probes run out."""
         searches = {GroupedBy.SUBSTRING: self._narrow, GroupedBy.AMBIGUOUS: self._narrow, GroupedBy.KEYWORD: self._add}
-        wanted = [(group, group.trigger) for group in groups if group.trigger and group.cause in searches]
+        wanted = [(cause, cause.trigger) for cause in causes if cause.trigger and cause.cause in searches]
         if wanted and not self._is_fair:
             self.warnings.append("No fixes are proposed, because too many messages are too long to try them on.")
             return
         kept = self._prober.budget * _KEPT_FOR_GUARDS
         found: list[tuple[Cause, _Trial]] = []
         try:
-            for group, word in sorted(wanted, key=lambda pair: (-pair[0].weight, pair[0].key)):
-                search = searches[group.cause](group, word, group.entries[0].finding.category)
+            for cause, word in sorted(wanted, key=lambda pair: (-pair[0].weight, pair[0].key)):
+                search = searches[cause.cause](cause, word, cause.entries[0].finding.category)
                 trials = self._prober.run(search, 1 - kept / max(1, self._prober.budget))
                 if best := max((each for each in trials if each.helps), key=lambda each: each.gain, default=None):
                     fixes, breaks = (round(len(rows) * best.scale) for rows in (best.fixed, best.broken))
-                    group.fix = Fix(action=best.action, word=word, fixes=fixes, breaks=breaks, estimated=best.scale > 1)
-                    found.append((group, best))
+                    cause.fix = Fix(action=best.action, word=word, fixes=fixes, breaks=breaks, estimated=best.scale > 1)
+                    found.append((cause, best))
         except OutOfProbes:
-            self.warnings.append("The router's probes ran out, so some groups have no tested fix.")
+            self.warnings.append("The router's probes ran out, so some causes have no tested fix.")
         except CannotProbe as why:
-            self.warnings.append(f"Some groups have no tested fix, because the router cannot be probed: {why}.")
+            self.warnings.append(f"Some causes have no tested fix, because the router cannot be probed: {why}.")
         self._illustrate(found[:_ILLUSTRATED])
 
     def _holding(self, word: str) -> list[JudgedRow]:
         return [row for row, lowered in zip(self._rows, self._lowered, strict=True) if word in lowered]
 
-    def _narrow(self, group: Cause, word: str, category: str) -> Experiment[list[_Trial]]:
+    def _narrow(self, cause: Cause, word: str, category: str) -> Experiment[list[_Trial]]:
         """Try each way to match a false trigger less, mildest first."""
-        today = yield from self._rehearsal.matching_today(word, category, group.entries[0].context)
+        today = yield from self._simulator.matching_today(word, category, cause.entries[0].context)
         if today is None:
             return []
         rows = [
@@ -258,27 +308,27 @@ class FixSearch:
             if category in row.routed and (row.is_right or category not in row.implied)
         ]
         others = sorted({name for row in rows for name in row.implied - row.routed})
-        yield from together(map(self._rehearsal.learn_keywords, others))
-        trials = []
-        for action in (Action.WORD_START, Action.WHOLE_WORD, Action.DROP):
-            predict = partial(self._rehearsal.narrowed, action=action, word=word, category=category, today=today)
-            trials.append((action, predict))
-        return (yield from together(self._try(action, rows, predict) for action, predict in trials))
+        yield from together(map(self._simulator.learn_keywords, others))
+        predict = partial(self._simulator.narrowed, word=word, category=category, today=today)
+        actions = (Action.WORD_START, Action.WHOLE_WORD, Action.DROP)
+        return (yield from together(self._try(action, rows, partial(predict, action=action)) for action in actions))
 
-    def _add(self, group: Cause, word: str, category: str) -> Experiment[list[_Trial]]:
+    def _add(self, cause: Cause, word: str, category: str) -> Experiment[list[_Trial]]:
         holders = [row for row in self._holding(word) if matches(row.message, Action.ADD, word)]
-        if not self._halves.confirm(holders, category) or not (yield from self._rehearsal.learn_keywords(category)):
+        if not keyword_holds_up(holders, self._rows, category):
+            return []
+        if not (yield from self._simulator.learn_keywords(category)):
             return []
         rows = [
             row
             for row in holders
             if (category not in row.routed or row.context) and (row.is_right or category in row.implied)
         ]
-        predict = partial(self._rehearsal.with_word, word=word, category=category)
+        predict = partial(self._simulator.with_word, word=word, category=category)
         return [(yield from self._try(Action.ADD, rows, predict))]
 
     def _try(self, action: Action, rows: Sequence[JudgedRow], predict: Predict) -> Experiment[_Trial]:
-        """The rows are in the order of their hashes, so where they are too many, the first are a fair sample."""
+        """Predict each row's route. Rows are in the order of their hashes, so the first ones are a fair sample."""
         most = min(_MOST_MESSAGES, max(_FEWEST_MESSAGES, self._prober.budget // _PROBES_OF_A_MESSAGE))
         different: dict[object, JudgedRow] = {}
         tried = []
@@ -297,21 +347,16 @@ class FixSearch:
         return trial
 
     def _illustrate(self, found: Sequence[tuple[Cause, _Trial]]) -> None:
-        """Give each fix a mended and a broken message that still have the word once they are sanitised."""
+        """Give each fix a fixed and a broken message that still have the word once they are sanitised."""
         left = [
-            (group, name, _best_examples(rows))
-            for group, trial in found
+            (cause, name, pick_examples((row for row in rows if row.row), _EXAMPLES_TRIED))
+            for cause, trial in found
             for name, rows in (("fixed_example", trial.fixed), ("broken_example", trial.broken))
         ]
         while left := [each for each in left if each[2]]:
-            chosen = [(group.entries[0], rows.pop(0)) for group, _, rows in left]
+            chosen = [(cause.entries[0], rows.pop(0)) for cause, _, rows in left]
             entries = [entry._replace(id=row.id, message=row.message, row=row.row) for entry, row in chosen if row.row]
-            for (group, name, rows), text in zip(left, self._disclosure.examples(entries), strict=True):
-                if group.fix and text and occurrences(text, group.fix.word):
-                    setattr(group.fix, name, text)
+            for (cause, name, rows), text in zip(left, self._safe.examples(entries), strict=True):
+                if cause.fix and text and occurrences(text, cause.fix.word):
+                    setattr(cause.fix, name, text)
                     rows.clear()
-
-
-def _best_examples(rows: Sequence[JudgedRow]) -> list[JudgedRow]:
-    different = {row.message: row for row in rows if row.row}.values()
-    return heapq.nsmallest(_EXAMPLES_TRIED, different, key=lambda row: abs(len(row.message) - _BEST_LENGTH))

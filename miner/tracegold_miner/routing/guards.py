@@ -20,7 +20,7 @@ from tracegold_miner.rows import Finding, FlaggedRow, Interaction, Misroute
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.scan.scanner import Scanner
 from tracegold_miner.scan.summary import Traffic
-from tracegold_miner.text.words import content_words, similarity
+from tracegold_miner.text.examples import length_rank, pick_examples
 
 
 def guard_entry(row: Interaction, categories: Categories, why: str, context: Categories | None = None) -> FlaggedRow:
@@ -57,9 +57,9 @@ def draft_guard(drafter: Drafter, group: Cause, entry: FlaggedRow, holds: Callab
     )
 
 
-_WANTED, _LONGEST, _EXAMPLES_TOO_ALIKE = 3, 300, 0.6
+_WANTED, _LONGEST = 3, 300
 _GROUPS_TOPPED_UP, _CONSIDERED = 10, 50
-"""A message that no draft holds costs a pass of the name model, so only the heaviest groups get such."""
+"""An example that is not yet a draft costs a pass of the name model, so only the heaviest causes get any."""
 
 
 def add_examples(
@@ -93,22 +93,17 @@ def _extend(group: Cause, drafts: Iterable[Draft]) -> None:
 
 def _varied(group: Cause, drafted: DraftedRows) -> list[FlaggedRow]:
     """Return as many short rows as the group lacks examples, unlike those and unlike each other."""
-    said, chosen = [content_words(each.message) for each in group.fix_examples], list[FlaggedRow]()
-    for entry in group.entries[:_CONSIDERED]:
-        if len(said) < _WANTED and len(entry.message) <= _LONGEST and not drafted.names_of(group, entry):
-            words = content_words(entry.message)
-            if all(similarity(words, other) < _EXAMPLES_TOO_ALIKE for other in said):
-                said.append(words)
-                chosen.append(entry)
-    return chosen
+    considered = group.entries[:_CONSIDERED]
+    usable = [entry for entry in considered if len(entry.message) <= _LONGEST and not drafted.names_of(group, entry)]
+    shown = [each.message for each in group.fix_examples]
+    return pick_examples(usable, _WANTED - len(shown), unlike=shown)
 
 
 _GUARDS, _FULLY_GUARDED = 3, 5
-"""Each guard costs a pass of the name model, so only the heaviest keywords get three. One fails the gate as well."""
+"""Each guard costs a pass of the name model, so only the heaviest keywords get three. The others get one."""
 _ROWS_TESTED, _ROWS_OF_A_FORM = 30, 12
 _ROUNDS = 2
 """Each is one batch for the name model. The second replaces the guards that sanitising spoilt."""
-_BEST_LENGTH, _TOO_ALIKE = 5, 0.6
 _WHY = "the route and the tools agree"
 
 
@@ -132,16 +127,20 @@ class _Search:
 
     def take(self, most: int) -> list[FlaggedRow]:
         """Return the rows that bring the guards to `most`, with new forms of the word and new users if possible."""
-        chosen, left = [entry for entry, _ in self.found], self.group.entries
+        chosen = [entry for entry, _ in self.found]
 
-        def repeats(entry: FlaggedRow) -> tuple[bool, bool]:
-            users = {each.row.user for each in chosen} - {None}
-            return self.form(entry.message) in {self.form(each.message) for each in chosen}, entry.row.user in users
+        def preference(entry: FlaggedRow) -> tuple[bool, ...]:
+            form = self.form(entry.message)
+            repeats_form = any(form == self.form(each.message) for each in chosen)
+            repeats_user = entry.row.user is not None and any(entry.row.user == each.row.user for each in chosen)
+            return repeats_form, repeats_user, form != self.word.lower()
 
-        while left and len(chosen) < most:
-            chosen.append(best := min(left, key=repeats))
-            said = content_words(best.message)
-            left[:] = [e for e in left if e is not best and similarity(content_words(e.message), said) < _TOO_ALIKE]
+        while len(chosen) < most:
+            best = pick_examples(self.group.entries, 1, [each.message for each in chosen], preference)
+            if not best:
+                break
+            self.group.entries.remove(best[0])
+            chosen += best
         return chosen[len(self.found) :]
 
 
@@ -149,7 +148,7 @@ class FaultGuards:
     def __init__(self, drafter: Drafter, scanner: Scanner, traffic: Traffic, prober: Prober) -> None:
         self._drafter, self._scanner, self._prober = drafter, scanner, prober
         self._rows = [(row, categories) for _, _, _, categories, row in traffic.rightly_routed.items() if row]
-        self._rows.sort(key=lambda pair: abs(len(pair[0].message.split()) - _BEST_LENGTH) // 2)
+        self._rows.sort(key=lambda pair: length_rank(pair[0].message))
 
     def prepare(
         self,
@@ -175,20 +174,17 @@ class FaultGuards:
             self._drafter.warm([(search.group, entry) for search, entry in batch])
             for search, entry in batch:
                 guard = draft_guard(self._drafter, search.group, entry, partial(self._is_a_test, search, entry))
-                if (
-                    guard
-                    and is_new(guard, search.group, entry)
-                    and all(guard.id != each.id for _, each in search.found)
-                ):
+                found_ids = {each.id for _, each in search.found}
+                if guard and guard.id not in found_ids and is_new(guard, search.group, entry):
                     search.found.append((entry, _tied_to(search.fault, guard)))
         return {search.fault.key: [guard for _, guard in search.found] for search in searches if search.found}
 
     def _search(self, fault: Cause, faulty: Collection[str], answered: Collection[str]) -> _Search | None:
-        """Return the rows that would do as they are, or None if there are none, or no careless fix to guard against."""
+        """Find the rows that could guard this fault. Return None if there are none, or it has no careless fix."""
         action, project = fault.fix and fault.fix.action, self._scanner.context.project
-        if fault.fix and action is Action.ADD:
+        if fault.fix and action == Action.ADD:
             word, against = fault.fix.word, f'against matching "{fault.fix.word}" inside words for {fault.category}'
-        elif fault.kind == Misroute.EXTRA and fault.trigger and action is not Action.DROP:
+        elif fault.kind == Misroute.EXTRA and fault.trigger and action != Action.DROP:
             word, against = fault.trigger, f'against deleting "{fault.trigger}" from {fault.category}'
         else:
             return None
@@ -229,7 +225,8 @@ class FaultGuards:
 
     def _is_a_test(self, search: _Search, entry: FlaggedRow, question: Question) -> bool:
         """Whether the message passes today and under the proposed fix, and fails under the careless one."""
-        (message, context), word, fix = question, search.word, search.fault.fix
+        message, context = question
+        word, fix = search.word, search.fault.fix
         right, category = frozenset(entry.finding.expected_output["categories"]), search.fault.category
         if is_only_in_stand_ins(word, message):
             return False
@@ -243,11 +240,12 @@ class FaultGuards:
             today, proposed, broken = self._prober.run(self._prober.routes([message, fixed, careless], context))
         except (OutOfProbes, CannotProbe):
             return False
-        return today == right and (category in proposed) == (category in right) != (category in broken)
+        belongs = category in right
+        return today == right and (category in proposed) == belongs and (category in broken) != belongs
 
 
 def _tied_to(fault: Cause, guard: Draft) -> Draft:
-    """Return the guard with its fault's key, and with what it guards in its case, for when that fails."""
+    """Return the guard with its fault's key. Its case says what it guards against, which `run` shows if it fails."""
     origin = {**guard.case.metadata["origin"], "guards": guard.group.description}
     case = guard.case.model_copy(update={"metadata": {**guard.case.metadata, "origin": origin}})
     return guard.model_copy(

@@ -64,7 +64,7 @@ class Probed(Protocol):
 
 
 class Prober:
-    """Calls are counted, so that the same log spends its budget the same way on any machine."""
+    """Runs experiments on a router. Its budget is in calls, so that a log gives the same result on any machine."""
 
     def __init__(self, router: Probed, budget: int) -> None:
         self._router, self.budget = router, budget
@@ -150,13 +150,17 @@ _TOKEN = re.compile(r"\S+")
 
 
 def shrink(message: str, fires: Callable[[str], Experiment[bool]]) -> Experiment[str | None]:
-    """Cut by whole words first, so that a cut invents no word. Return None if no short run of words fires."""
+    """Return the shortest piece of the message that fires, or None if no short run of words does.
+
+    It is cut by whole words first, so that a cut invents no word, and then by letters.
+    """
     words = [found.span() for found in _TOKEN.finditer(message)]
     if not words:
         return None
     last = yield from _first_true(len(words), lambda n: fires(message[: words[n][1]]))
-    first = last - (yield from _first_true(last + 1, lambda n: fires(message[words[last - n][0] : words[last][1]])))
-    piece = message[words[first][0] : words[last][1]]
+    end = words[last][1]
+    first = last - (yield from _first_true(last + 1, lambda n: fires(message[words[last - n][0] : end])))
+    piece = message[words[first][0] : end]
     if last - first >= _MOST_WORDS or not (yield from fires(piece)):
         return None
     head, tail = words[first][1] - words[first][0], words[last][1] - words[last][0]
@@ -225,7 +229,7 @@ def hosts_of(trigger: str, text: str) -> Iterator[str]:
 class TriggerSearch:
     """Looks for the triggers of one category, among the rows where it fired wrongly.
 
-    A piece of text is a trigger only if removing it mends the route, and adding it to other messages breaks theirs.
+    A piece of text is a trigger only if removing it fixes the route, and adding it to other messages breaks theirs.
     """
 
     def __init__(
@@ -248,24 +252,30 @@ class TriggerSearch:
                     continue
                 piece = yield from self._shrink(entry.message[:_PROBED_CHARACTERS], entry)
                 if piece and piece not in self._refuted and (yield from self._is_trigger(piece, entry)):
-                    self._known += [] if piece in self._known else [piece]
-                elif (misses := misses + 1) > _PATIENCE + 2 * len(self._known):
+                    if piece not in self._known:
+                        self._known.append(piece)
+                    continue
+                misses += 1
+                if misses > _PATIENCE + 2 * len(self._known):
                     return
 
     def share_out(self) -> Experiment[Triggers]:
         """Give each row to the triggers that fire in it."""
         found = self._found
-        for entry, causes in zip(self._entries, (yield from together(map(self._causes, self._entries))), strict=True):
-            if causes is None:
+        explanations = yield from together(map(self._triggers_in, self._entries))
+        for entry, triggers in zip(self._entries, explanations, strict=True):
+            if triggers is None:
                 found.always.append(entry)
-            elif not causes:
+            elif not triggers:
                 found.unexplained.append(entry)
-            for trigger, host in causes or ():
-                found.hosts[trigger].append((entry._replace(faults=entry.faults + len(causes or ()) - 1), host))
+            else:
+                counted = entry._replace(faults=entry.faults + len(triggers) - 1)  # each trigger is one fault
+                for trigger, host in triggers:
+                    found.hosts[trigger].append((counted, host))
         return found
 
-    def _causes(self, entry: FlaggedRow) -> Experiment[list[tuple[str, str]] | None]:
-        """Return None where the category fires whatever is said."""
+    def _triggers_in(self, entry: FlaggedRow) -> Experiment[list[tuple[str, str]] | None]:
+        """Return the row's triggers, each with the word around it. None means that the category fires on anything."""
         try:
             if (yield from self._prober.fires_on_anything(self._category, entry.context)):
                 return None
@@ -274,26 +284,26 @@ class TriggerSearch:
             return []
 
     def _explaining(self, entry: FlaggedRow) -> Experiment[list[tuple[str, str]]]:
-        causes, lowered = [], entry.message.lower()
+        found, lowered = [], entry.message.lower()
         for trigger in self._known:
             for host in hosts_of(trigger, entry.message) if trigger in lowered or not lowered.isascii() else ():
                 if (yield from self._prober.fires(host, self._category, entry.context)):
-                    causes.append((trigger, host.lower()))
+                    found.append((trigger, host.lower()))
                     break
-        return causes
+        return found
 
     def _shrink(self, message: str, entry: FlaggedRow) -> Experiment[str | None]:
         piece = yield from shrink(message, lambda text: self._prober.fires(text, self._category, entry.context))
         return piece.lower() if piece else None
 
     def _is_trigger(self, piece: str, entry: FlaggedRow) -> Experiment[bool]:
-        if not (yield from self._removing_mends(piece, entry)):
+        if not (yield from self._removing_fixes(piece, entry)):
             return False
         if not (yield from self._adding_breaks(piece, entry)):
             self._refuted.add(piece)
         return piece not in self._refuted
 
-    def _removing_mends(self, piece: str | None, entry: FlaggedRow) -> Experiment[bool]:
+    def _removing_fixes(self, piece: str | None, entry: FlaggedRow) -> Experiment[bool]:
         """A message may hold several triggers, so the next ones are removed too."""
         message = entry.message[:_PROBED_CHARACTERS]
         for _ in range(_MOST_IN_ONE_MESSAGE):
@@ -312,12 +322,12 @@ class TriggerSearch:
             before = yield from self._prober.routes(messages, entry.context)
             clear = [message for message, route in zip(messages, before, strict=True) if self._category not in route]
             for joined in ([f"{message} {host}" for message in clear], [f"{host} {message}" for message in clear]):
-                broken = sum(
-                    self._category in route for route in (yield from self._prober.routes(joined, entry.context))
-                )
+                after = yield from self._prober.routes(joined, entry.context)
+                broken = sum(self._category in route for route in after)
                 if broken:
                     break
-            shares += [broken / len(clear)] if clear else []
+            if clear:
+                shares.append(broken / len(clear))
         if not shares or min(shares) == 1:
             self._found.decisive.add(piece)
         return not shares or sum(shares) >= _MOST * len(shares) or set(shares) == {0, 1}

@@ -45,7 +45,7 @@ def right_rows(source):
     return {text for text, tool in LOG if scope["route"](text) == [tool.removesuffix("_x")]}
 
 
-def test_each_fix_mends_and_breaks_the_rows_that_it_says(ws):
+def test_each_fix_fixes_and_breaks_the_rows_that_it_says(ws):
     found = fixes(ws.routed(LOG, ROUTER).json("mine"))
     assert {word: fix["action"] for word, fix in found.items()} == {
         "rain": "word_start",
@@ -71,7 +71,7 @@ def test_the_fix_is_shown_with_its_place_and_stored_with_the_draft(ws):
     assert ws.read("router.py") == ROUTER
 
 
-def test_a_fix_that_breaks_more_than_it_mends_is_not_proposed(ws):
+def test_a_fix_that_breaks_more_than_it_fixes_is_not_proposed(ws):
     log = [*rows("transport", "call a taxi", "get me a taxi"), *rows("calendar", "remind the taxi firm")]
     (group,) = ws.routed(log, ROUTER).json("mine")["groups"]
     assert (group["trigger"], group["fix"], group["place"]) == ("taxi", None, {"file": "router.py", "line": 6})
@@ -83,7 +83,7 @@ def test_a_word_that_only_one_repeated_message_has_is_not_proposed(ws):
     assert (mined["groups"][0]["count"], fixes(mined)) == (30, {})
 
 
-def test_a_row_that_is_wrong_in_another_way_too_is_not_counted_as_mended(ws):
+def test_a_row_that_is_wrong_in_another_way_too_is_not_counted_as_fixed(ws):
     found = fixes(ws.routed([*LOG, *rows("transport", "the price of a train")], ROUTER).json("mine"))
     assert found["rain"]["fixes"] == 20
 
@@ -107,10 +107,10 @@ def test_a_fix_from_a_sample_is_marked(ws):
 
 MATCH = "\ndef route(m):\n    return [c for c, ws in TABLE.items() if any(w in m.lower() for w in ws)]\n"
 SOURCES = {
-    "another module, beside a table that is not used": (
+    "another module, beside a comment": (
         {
             "router.py": "from words import TABLE" + MATCH,
-            "words.py": "OLD = {'weather': ['rain']}\nTABLE = {\n'transport': ['train'],\n'weather': [\n'rain'],\n}",
+            "words.py": "# 'rain' is wet\nTABLE = {\n'transport': ['train'],\n'weather': [\n'rain'],\n}",
         },
         ("words.py", 5),
     ),
@@ -135,6 +135,10 @@ SOURCES = {
             "    if re.search(r'sun|rain', m):\n        found.append('weather')\n    return found\n"
         },
         ("router.py", 6),
+    ),
+    "a word on two lines": (
+        {"router.py": "OLD = {'weather': ['rain']}\nTABLE = {'transport': ['train'], 'weather': ['rain']}" + MATCH},
+        None,
     ),
     "a word that is put together": (
         {"router.py": "TABLE = {'transport': ['train'], 'weather': ['ra' + 'in']}" + MATCH},

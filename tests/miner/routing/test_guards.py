@@ -48,6 +48,16 @@ def test_a_promoted_guard_fails_the_careless_fix_and_passes_the_right_one(ws):
     assert ws.score(code=0)["cases"]["passed"] == 4
 
 
+def test_a_word_to_add_is_guarded_against_matching_inside_other_words(ws):
+    days = ["today", "tonight", "on monday", "on friday", "this week", "at noon", "at dawn", "soon", "now", "later"]
+    asks = {"where is the bus": "transport_find", "is there a bus": "transport_find", "call a taxi": "transport_find"}
+    asks |= {"how is the weather": "weather_get", "is it sunny weather": "weather_get"}
+    rows = [(f"{ask} {day}", tool) for ask, tool in asks.items() for day in days]
+    router = ROUTER.replace('"train"', '"train", "taxi"')
+    drafts = mined(ws, [*rows, ("Weather for my business trip", "weather_get")], router=router)
+    assert texts(drafts[0]["guards"]) == ["Weather for my business trip"]
+
+
 def test_guards_are_hidden_until_their_fault_is_accepted_and_come_once(ws):
     ws.routed(ROWS)
     assert ws.json("mine", "--max-drafts", 2)["pending"] == 2

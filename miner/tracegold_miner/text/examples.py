@@ -1,0 +1,48 @@
+"""Picks short, varied messages to show as examples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar
+
+from tracegold_miner.text.words import content_words, similarity
+
+_BEST_LENGTH = 5  # words: short, but not so short that it says nothing
+_TOO_SIMILAR = 0.6
+
+
+class _HasMessage(Protocol):
+    @property
+    def message(self) -> str: ...
+
+
+Row = TypeVar("Row", bound=_HasMessage)
+
+
+def length_rank(message: str) -> int:
+    """Return 0 for a message of about the best length, and more for one that is longer or shorter."""
+    return abs(len(message.split()) - _BEST_LENGTH) // 2
+
+
+def is_new_wording(words: frozenset[str], earlier: Iterable[frozenset[str]]) -> bool:
+    """Return whether a message's content words differ enough from those of every earlier message."""
+    return all(similarity(words, other) < _TOO_SIMILAR for other in earlier)
+
+
+def pick_examples(
+    rows: Iterable[Row], count: int, unlike: Iterable[str] = (), prefer: Callable[[Row], Any] = lambda _row: 0
+) -> list[Row]:
+    """Return up to `count` rows whose messages differ from each other and from those in `unlike`.
+
+    Rows are tried in the order of the sort key `prefer`, then by their length, and then as they were given.
+    """
+    wordings = [content_words(message) for message in unlike]
+    picked: list[Row] = []
+    for row in sorted(rows, key=lambda row: (prefer(row), length_rank(row.message))):
+        if len(picked) >= count:
+            break
+        words = content_words(row.message)
+        if is_new_wording(words, wordings):
+            wordings.append(words)
+            picked.append(row)
+    return picked
