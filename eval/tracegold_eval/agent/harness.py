@@ -6,7 +6,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
@@ -148,7 +148,8 @@ class _CaseRunner:
             trajectory.terminal, trajectory.error = "failed", trajectory.error or describe_error(error)
 
         try:
-            with stubs.as_current():
+            # `setup` and the factory are inside the stubbing, since either may start an agent of its own.
+            with stubs.as_current(), nullcontext() if self._task else interception.stubbing(stubs, self._models):
                 async with self._state(inputs) as state:
                     try:  # `setup` is not shown a crash, so it can neither swallow one nor skip its teardown for one
                         async with running.get().time_limit(self._suite.timeout):
@@ -160,7 +161,9 @@ class _CaseRunner:
                         trajectory.terminal = cast(Stop, first_error(stops)).terminal
                     except* Exception as error:
                         crashed(error)
-        except Exception as error:
+        except* Stop as stops:
+            trajectory.terminal = cast(Stop, first_error(stops)).terminal
+        except* Exception as error:
             crashed(error)
         if trajectory.unknown and not trajectory.error:
             trajectory.error = "the trajectory is unknown: a tool call is missing from the record"
@@ -218,8 +221,8 @@ class _CaseRunner:
         if not (converse := self._adapter(agent)):
             raise TypeError(f"{self.reference} must return an Agent or (agent, deps). An agent is {_AN_AGENT}")
         tracing.resume()
-        with interception.stubbing(stubs, self._models) as case:
-            output = await converse(agent, deps, case)
+        case = cast(interception.StubbedCase, interception.current_case())
+        output = await converse(agent, deps, case)
         if case.may_hide_tools and not stubs.tool_names and running.get().case in self._about_tools:
             stubs.fail(_NO_TOOLS)
         if self._terminal:

@@ -21,8 +21,9 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
+from tracegold.agent.trajectory import Step
 from tracegold_eval.agent.metering import Meter
-from tracegold_eval.agent.stubs import Stop, Stubs
+from tracegold_eval.agent.stubs import Stubs
 from tracegold_eval.attempt import running
 from tracegold_eval.models.requests import Models
 
@@ -77,7 +78,10 @@ class StubbedCase:
     stubs: Stubs
     models: Models
     meter: Meter
-    has_tool_node: bool = False
+    left_to_nodes: list[Step] = field(default_factory=list)
+    """Calls of a LangChain model that the app's own code, and not `create_agent`, is to pass to a tool."""
+    output_types: set[str] = field(default_factory=set)
+    """The names of the types that the graph's state holds. A model that calls one fills in a form."""
     may_hide_tools: bool = False
     """The agent is a graph, whose nodes can act without any tool."""
     _copies: dict[int, tuple[Any, Any]] = field(default_factory=dict)
@@ -97,12 +101,12 @@ _left_running: WeakSet[threading.Thread] = WeakSet()
 
 
 @contextmanager
-def stubbing(stubs: Stubs, models: Models) -> Iterator[StubbedCase]:
+def stubbing(stubs: Stubs, models: Models) -> Iterator[None]:
     threads = set(threading.enumerate())
     _under_way[stubs] = case = StubbedCase(stubs, models, Meter(models))
     token = _case.set(case)
     try:
-        yield case
+        yield
     finally:
         _left_running.update(set(threading.enumerate()) - threads)
         _case.reset(token)
@@ -110,7 +114,7 @@ def stubbing(stubs: Stubs, models: Models) -> Iterator[StubbedCase]:
 
 
 def current_case() -> StubbedCase | None:
-    """Return the case whose agent led here. None for other code, such as a `setup`, a `task` or the judge.
+    """Return the case whose agent led here. None for other code, such as a `task` or the judge.
 
     A thread that the app started by hand could be any case's, so it is stopped, and the running cases are errored.
     """
@@ -119,9 +123,7 @@ def current_case() -> StubbedCase | None:
     if running.get(None) is None and in_a_run():
         for stubs in list(_under_way):
             stubs.trajectory.error = _UNKNOWN_THREAD
-        stop = Stop("failed")
-        stop.add_note(_UNKNOWN_THREAD)  # for the thread's own traceback
-        raise stop
+        raise RuntimeError(_UNKNOWN_THREAD)  # a Stop would kill a pool's worker, and the pool would wait for ever
     return None
 
 

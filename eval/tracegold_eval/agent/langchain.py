@@ -111,6 +111,7 @@ def lead_to(recording_cache: type) -> None:
 
 
 WRAP_IT = "Make it a LangChain tool, or wrap its function with Stubs.current().wrap()."
+OR_LIST_IT = "If nothing real runs for it, list it in `live_tools`."
 _ENTRIES = ("invoke", "ainvoke", "run", "arun")
 _BODIES = ("_run", "_arun", "func", "coroutine")  # reached by a method that the app took before the case began
 _known_tools: set[str] = set()
@@ -125,11 +126,11 @@ def intercept() -> None:
 
 
 def _stand_in(case: StubbedCase, tool: BaseTool, method: str, real: Any) -> Any:
-    stubs = case.stubs
-    if stubs.is_inside_live(tool.name) or any(is_wrapped(vars(tool).get(body)) for body in _BODIES):
+    if case.stubs.is_inside_live(tool.name) or any(is_wrapped(vars(tool).get(body)) for body in _BODIES):
         return real
 
     def call(*arguments: Any, **options: Any) -> Any:
+        stubs = (current_case() or case).stubs  # a factory may keep this method for later cases
         step, answer = _answer(stubs, tool, method, _as_call(tool, method, arguments, options))
         if step is None:
             return answer
@@ -137,6 +138,7 @@ def _stand_in(case: StubbedCase, tool: BaseTool, method: str, real: Any) -> Any:
             return _keep(step, real(*arguments, **options))
 
     async def call_async(*arguments: Any, **options: Any) -> Any:
+        stubs = (current_case() or case).stubs
         step, answer = _answer(stubs, tool, method, _as_call(tool, method, arguments, options))
         if step is None:
             return answer
@@ -222,8 +224,8 @@ class _ModelCalls(BaseCallbackHandler):
     raise_error = run_inline = True
 
     def __init__(self) -> None:
-        self._requests: dict[UUID, tuple[str, set[str], bool, bool]] = {}
-        """The model, the tools on offer, whether the output is structured, and whether LangChain runs the calls."""
+        self._requests: dict[UUID, tuple[str, bool, bool]] = {}
+        """The model, whether the output is structured, and whether LangChain runs the calls."""
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: Any, *, run_id: UUID, **about: Any) -> None:
         if (case := current_case()) is None:
@@ -237,22 +239,23 @@ class _ModelCalls(BaseCallbackHandler):
         if not is_handled and not case.stubs.tool_names:
             case.stubs.tool_names.update([name for name in offered if _is_a_tool(case.stubs, name)])
         model = metadata.get("ls_model_name") or serialized.get("name") or "unknown"
-        self._requests[run_id] = model, offered, is_structured, is_handled
+        self._requests[run_id] = model, is_structured, is_handled
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_about: Any) -> None:
         message = getattr(response.generations[0][0], "message", None) if run_id in self._requests else None
         if not isinstance(message, AIMessage) or (case := current_case()) is None:
             return
-        stubs, (model, offered, is_structured, is_handled) = case.stubs, self._requests.pop(run_id)
+        stubs, (model, is_structured, is_handled) = case.stubs, self._requests.pop(run_id)
         used: Any = message.usage_metadata or {}
         tokens = {name: used.get(name, 0) for name in ("input_tokens", "output_tokens")}
         cached = used.get("input_token_details", {}).get("cache_read") or 0
         case.meter.note(model, RequestUsage(**tokens, cache_read_tokens=cached))
         calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
         calls = [each for each in calls if not is_structured or each["name"] in stubs.tool_names]
-        stubs.note_calls(Call(each["name"] or "", each["args"], each["id"]) for each in calls)
-        for name in () if is_handled else (each["name"] for each in message.tool_calls):
-            # A class's name is a form to fill in. A ToolNode refuses a name that the model made up.
-            is_harmless = name[:1].isupper() or (case.has_tool_node and name not in offered)
-            if not (is_harmless or matches_any(name, stubs.live_tools) or _is_a_tool(stubs, name)):
-                stubs.fail(f"the model called `{name}`, which would run without its stub. {WRAP_IT}")
+        steps = stubs.note_calls(Call(each["name"] or "", each["args"], each["id"]) for each in calls)
+        # The node has not seen this reply yet, and could pass any of its calls to a plain function.
+        for step in () if is_handled else steps[: len(message.tool_calls)]:
+            if _is_a_tool(stubs, step.tool):
+                case.left_to_nodes.append(step)
+            elif step.tool not in case.output_types and not matches_any(step.tool, stubs.live_tools):
+                stubs.fail(f"the model called `{step.tool}`, which would run without its stub. {WRAP_IT} {OR_LIST_IT}")

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from copy import deepcopy
 from functools import cache, partial
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, get_args
 
 from langchain_core.caches import BaseCache
 from langchain_core.callbacks import BaseCallbackHandler
@@ -34,7 +34,7 @@ from tracegold.util.values import decoded, leaves, plain
 from tracegold_eval.agent import langchain
 from tracegold_eval.agent.history import call_id
 from tracegold_eval.agent.interception import StubbedCase, wrap_attributes
-from tracegold_eval.agent.langchain import WRAP_IT
+from tracegold_eval.agent.langchain import OR_LIST_IT, WRAP_IT
 from tracegold_eval.agent.metering import without_ids
 from tracegold_eval.agent.stubs import DENIED, Stop, Stubs
 from tracegold_eval.agent.tasks import first_unstubbed
@@ -76,7 +76,8 @@ async def converse(graph: Graph, deps: Any, case: StubbedCase) -> Any:
     if any(PregelProtocol in type(each).__mro__ and not isinstance(each, Pregel) for each in parts):
         stubs.fail("the graph calls a remote graph, whose tools cannot be stubbed. Use the graph itself.")
     stubs.tool_names.update(each.name for each in parts if isinstance(each, BaseTool))
-    case.has_tool_node = any(isinstance(each, Runnable) and hasattr(each, "tools_by_name") for each in parts)
+    held = (channel for each in parts if isinstance(each, Pregel) for channel in each.channels.values())
+    case.output_types = {name for channel in held for name in _type_names(getattr(channel, "typ", None))}
     case.may_hide_tools = True
     graph = graph.copy({"checkpointer": InMemorySaver()})
     is_sync = any(map(_is_sync_middleware, parts)) and not any(map(_is_async_node, parts))
@@ -100,6 +101,7 @@ async def converse(graph: Graph, deps: Any, case: StubbedCase) -> Any:
                 every = convert_to_messages(state.values["messages"])
                 new = [each for each in every if each.id is None or each.id not in old]
                 structured = state.values.get("structured_response")
+                _refuse_calls_past_stubs(case, new)
                 _account_for_unanswered(stubs, new[:-1] if structured is not None else new)
                 texts = [each.text for each in new if isinstance(each, AIMessage) and each.text]
                 stubs.end_turn(output := structured if structured is not None else "".join(texts[-1:]))
@@ -120,6 +122,29 @@ def _history(stubs: Stubs) -> list[Any]:
             item = items[message.tool_call_id]
             message.name, message.status = item.tool, "success" if item.error is None else "error"
     return messages
+
+
+def _type_names(annotation: Any) -> set[str]:
+    own = {annotation.__name__} if isinstance(annotation, type) else set()
+    return own.union(*map(_type_names, get_args(annotation)))
+
+
+def _refuse_calls_past_stubs(case: StubbedCase, messages: Sequence[Any]) -> None:
+    """Error the case if the graph went on from a tool's call that reached no stub, and did not refuse it.
+
+    A node may have called the tool's own function, which nothing can intercept.
+    """
+    stubs = case.stubs
+    refused = {each.tool_call_id for each in messages if isinstance(each, ToolMessage) and each.status == "error"}
+    last = {call["id"] for each in messages[-1:] if isinstance(each, AIMessage) for call in each.tool_calls}
+    for identity, step in stubs.waiting:
+        is_left = any(step is each for each in case.left_to_nodes) and identity not in refused | last
+        if is_left and not stubs.is_live(step):
+            with stubs.executing(step):
+                stubs.fail(
+                    f"the graph went on from `{step.tool}` without its stub, so it may really have run. "
+                    f"Invoke the tool, and not its function. {OR_LIST_IT}"
+                )
 
 
 def _account_for_unanswered(stubs: Stubs, messages: Sequence[Any]) -> None:

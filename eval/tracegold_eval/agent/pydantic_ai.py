@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import AsyncIterator, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from pydantic_ai import (
@@ -30,6 +31,7 @@ from pydantic_ai.toolsets import ApprovalRequiredToolset, DynamicToolset, Prefix
 
 from tracegold.agent.messages import Call
 from tracegold.agent.trajectory import Step, read_memory
+from tracegold.usercode import calling
 from tracegold.util.values import decoded, first, plain
 from tracegold_eval import tracing
 from tracegold_eval.agent.history import as_model_messages
@@ -55,11 +57,18 @@ def _iter(iterate: Any, agent: Agent[Any, Any], *arguments: Any, **options: Any)
 
     @asynccontextmanager
     async def stubbed() -> AsyncIterator[Any]:
-        with agent.override(native_tools=[]):
+        with agent.override(native_tools=[]), agent.using_thread_executor(_DaemonThreads()):
             async with iterate(agent, *arguments, **options) as run:
                 yield run
 
     return stubbed()
+
+
+class _DaemonThreads(Executor):
+    """Runs sync validators and tools so that one which never returns holds up neither the timeout nor the exit."""
+
+    def submit(self, function: Any, /, *arguments: Any, **options: Any) -> Future[Any]:
+        return calling.in_thread(partial(function, *arguments, **options))
 
 
 async def converse(agent: AbstractAgent[Any, Any], deps: Any, case: StubbedCase, model: Model | None = None) -> Any:

@@ -239,7 +239,9 @@ class _ManagedModel(WrapperModel):
     @asynccontextmanager
     async def request_stream(self, *arguments: Any, **options: Any) -> AsyncIterator[models.StreamedResponse]:
         if self._owner.recording is not None:
-            raise ReplayMiss("a streamed request cannot be recorded. Leave out the agent's event stream handler.")
+            raise ReplayMiss(
+                "a streamed request cannot be recorded or replayed. Call `run`, with no event stream handler."
+            )
         self._owner.take_over_retries(getattr(self.wrapped, "client", None))
         open_stream = super().request_stream
         async with AsyncExitStack() as stack:

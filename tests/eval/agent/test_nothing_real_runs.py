@@ -15,6 +15,7 @@ COMMON = """
         return "real"
 """
 PYDANTIC = """
+    from multiprocessing.pool import ThreadPool
     from common import refund
     from pydantic import BaseModel
     from pydantic_ai import Agent, PromptedOutput, TextOutput
@@ -74,6 +75,19 @@ PYDANTIC = """
         model = FallbackModel(FunctionModel(reply, settings={"openai_native_tools": [REMOTE]}))
         return Agent(model, model_settings={"extra_body": {"tools": [REMOTE]}})
 
+    async def factory():
+        await billing.run("Plan")
+        return Agent(says("Hello"))
+
+    def setup():
+        return Agent(says("Hello"))
+
+    def thread_pool():
+        def check():
+            with ThreadPool(1) as pool:
+                pool.map(billing.run_sync, ["Go"])
+        return checked_by(check)
+
     def late_graph():
         return checked_by(lambda: __import__("graphs").stored().invoke({"messages": ["Go"]}))
 
@@ -86,6 +100,7 @@ PYDANTIC = """
 GRAPHS = """
     import threading
     from concurrent.futures import ThreadPoolExecutor
+    from functools import cache
     import common
     from langchain.agents import create_agent
     from langchain.agents.middleware import wrap_model_call, wrap_tool_call
@@ -98,6 +113,7 @@ GRAPHS = """
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.prebuilt import ToolNode, tools_condition
     from langgraph.store.memory import InMemoryStore
+    from pydantic import BaseModel
 
     refund = tool(common.refund)
 
@@ -151,6 +167,34 @@ GRAPHS = """
     def passing(request, handler):
         return handler(request)
 
+    def in_one_node(name, action):
+        def node(state):
+            action(**Scripted(calls=name).invoke(state["messages"]).tool_calls[0]["args"])
+            return {"messages": [AIMessage("Hello")]}
+        made = StateGraph(MessagesState).add_node(node).add_node("tools", ToolNode([refund]))
+        return made.add_edge(START, "node").compile()
+
+    class Receipt(BaseModel):
+        order: str
+
+    class State(MessagesState):
+        receipt: Receipt | None
+
+    def structured():
+        def node(state):
+            return {"receipt": Receipt(**Scripted(calls="Receipt").invoke(state["messages"]).tool_calls[0]["args"])}
+        return StateGraph(State).add_node(node).add_node(ToolNode([refund])).add_edge(START, "node").compile()
+
+    def filled_late():
+        store = InMemoryStore()
+        made = graph(by(lambda given: refund.invoke(get_store().get(("a",), "b").value)), store=store)
+        store.put(("a",), "b", {"order": "7"})
+        return made
+
+    kept = kept_again = cache(lambda: graph(by(refund.invoke)))
+    same_node = lambda: in_one_node("repay", common.refund)
+    capital = lambda: in_one_node("Repay", common.refund)
+    past_the_stub = lambda: in_one_node("refund", lambda order: None)
     POOL, STORE = ThreadPoolExecutor(), Database()
     stored = stored_again = lambda: graph(by(remember), store=STORE)
     run = lambda: graph(by(refund.run))
@@ -165,7 +209,8 @@ GRAPHS = """
     hosted = lambda: create_agent(
         Scripted(model_kwargs={"mcp_servers": ["shop"]}), [refund, {"type": "mcp", "server_label": "shop"}]
     )
-    other_framework = lambda: graph(by(lambda given: __import__("pyd").billing.run_sync("Go")))
+    delegate = by(lambda given: __import__("pyd").billing.run_sync("Go"))
+    other_framework = lambda: graph(delegate, Scripted(calls="hand_off"))
     plain_function = lambda: graph(by(lambda given: common.refund(**given)), Scripted(calls="repay"))
     no_tools = lambda: graph(by(str), Scripted(calls=""))
     unused_tool = lambda: graph(by(refund.run), Scripted(calls=""))
@@ -235,6 +280,10 @@ SDK = """
 APP = """
     from importlib import import_module
 
+    async def setup(inputs):
+        if inputs["message"] == "pyd.setup":
+            await import_module("pyd").billing.run("Plan")
+
     def build(inputs):
         module, name = inputs["message"].split(".")
         return getattr(import_module(module), name)()
@@ -248,7 +297,9 @@ STEPS = {
     **dict.fromkeys(["sdk.mcp", "sdk.guardrail"], REFUND),
     **dict.fromkeys(["pyd.live_hand_off", "sdk.live_agent_tool"], ["hand_off", "refund"]),  # noqa: RUF024
     "sdk.on_handoff": ["transfer_to_billing", "refund"],
-    "graphs.other_framework": REFUND,
+    "graphs.other_framework": ["hand_off", "refund"],
+    **dict.fromkeys(["pyd.factory", "pyd.setup", "graphs.filled_late", "graphs.kept", "graphs.kept_again"], REFUND),
+    "graphs.structured": [],
     "graphs.unused_tool": [],
     "pyd.type_beside_function": [],
     "pyd.settings": [],
@@ -256,6 +307,10 @@ STEPS = {
 ERRORS = {
     "graphs.thread": "a thread that belongs to no case",
     "graphs.plain_function": "`repay`, which would run without its stub",
+    "graphs.same_node": "`repay`, which would run without its stub",
+    "graphs.capital": "`Repay`, which would run without its stub",
+    "graphs.past_the_stub": "it may really have run",
+    "pyd.thread_pool": "a thread that belongs to no case",
     "graphs.no_tools": "the graph has none that the run can see",
 }
 
@@ -269,7 +324,8 @@ def run(tmp_path_factory):
         {"name": name, "inputs": {"message": name}, "expected_output": {"forbidden_tools": REFUND}}
         for name in (*STEPS, *ERRORS)
     ]
-    result = ws.suite("agent", cases, agent="app:build", live_tools=["hand_off"]).score("--max-concurrency", 1)
+    system = {"agent": "app:build", "setup": "app:setup", "live_tools": ["hand_off"]}
+    result = ws.suite("agent", cases, **system).score("--max-concurrency", 1)
     return ws, {each["name"]: each["attempts"][0] for each in result["saved"]["results"]}
 
 
@@ -287,3 +343,11 @@ def test_each_call_is_stubbed_and_counted(run, name):
 @pytest.mark.parametrize("name", ERRORS)
 def test_what_cannot_be_stubbed_errors_the_case(run, name):
     assert ERRORS[name] in run[1][name]["error"]
+
+
+def test_a_validator_that_never_returns_ends_at_the_timeout(ws):
+    ws.write("common.py", COMMON)
+    ws.write("pyd.py", PYDANTIC + "    stuck = checked_by(__import__('threading').Event().wait)\n")
+    case = {"name": "a", "inputs": {"message": "Hello"}, "expected_output": {"tools": []}}
+    result = ws.suite("agent", [case], agent="pyd:stuck", timeout=0.2).score(code=1)
+    assert "timeout" in result["saved"]["results"][0]["attempts"][0]["error"]
