@@ -26,6 +26,13 @@ os.environ |= {
     "OPENBLAS_NUM_THREADS": "1",  # tests run side by side, and its idle threads spin
 }
 
+SLOW_FIXTURES = {"browser", "postgres", "mariadb", "name_model", "sentence_model"}
+
+
+def pytest_itemcollected(item):
+    if SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("slow")
+
 
 @pytest.fixture(autouse=True)
 def _tracing_switches_restored():
@@ -36,8 +43,8 @@ def _tracing_switches_restored():
 
 
 @pytest.fixture
-def ws(tmp_path):
-    return Workspace(tmp_path / "project")
+def ws(tmp_path, request):
+    return Workspace(tmp_path / "project", forked=bool(request.node.get_closest_marker("forked")))
 
 
 @pytest.fixture

@@ -1,20 +1,20 @@
 """A user's project in a temporary folder, driven through the command line."""
 
 import json
-import multiprocessing
 import os
 import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
-import tempfile
 import textwrap
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
+
+from support import commands
 
 REPOSITORY = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "tracegold_cli"]
@@ -26,32 +26,9 @@ def route(message):
 """
 FIXED_ROUTER = ROUTER.replace("word in message.lower()", "word in message.lower().replace('?', '').split()")
 
-# Each command gets a process of its own, forked from one that has done the slow imports already.
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        "support.workspace",
-        "tracegold_cli.app",
-        "tracegold_cli.output",
-        "tracegold_eval.runner",
-        "tracegold_miner.mine",
-        "tracegold_miner.sources.sql",
-    ]
-)
+# Python and its libraries read these only as they start, so a command that is given one runs in a fork.
+READ_AT_START = ("PYTHON", "HF_", "XDG_", "TZ", "DIE_AT")
 os.environ["PYTHONPATH"] = os.pathsep.join(str(REPOSITORY / name) for name in ("tests", "core", "miner", "eval", "cli"))
-
-
-def _command(arguments, folder, environment, streams):
-    os.chdir(folder)
-    os.environ.clear()
-    os.environ.update(environment)
-    for number, name in enumerate(("in", "out", "err")):
-        os.dup2(os.open(Path(streams, name), os.O_RDWR), number)
-    sys.stdin = open(0, closefd=False)  # noqa: SIM115
-    sys.argv = ["tracegold", *arguments]
-    from tracegold_cli import main
-
-    main()
 
 
 @dataclass
@@ -66,8 +43,8 @@ class Done:
 
 
 class Workspace:
-    def __init__(self, root):
-        self.root, self.env = root, {}
+    def __init__(self, root, forked=False):
+        self.root, self.env, self.forked = root, {}, forked
         root.mkdir(parents=True)
         self.git("init", "-q", "-b", "main")
         self.git("config", "user.name", "First Reviewer")
@@ -147,22 +124,11 @@ class Workspace:
         return self
 
     def run(self, *arguments, code=0, stdin=b""):
-        with tempfile.TemporaryDirectory() as streams:
-            for name, content in (
-                ("in", stdin if isinstance(stdin, bytes) else stdin.encode()),
-                ("out", b""),
-                ("err", b""),
-            ):
-                Path(streams, name).write_bytes(content)
-            process = _FORKS.Process(
-                target=_command, args=(list(map(str, arguments)), self.root, os.environ | self.env, streams)
-            )
-            process.start()
-            process.join(180)
-            process.kill()
-            return self._checked(
-                Done(process.exitcode, *(Path(streams, name).read_text() for name in ("out", "err"))), code
-            )
+        """Run a command in this process, or in a fork if the test is marked `forked`."""
+        is_apart = self.forked or any(name.startswith(READ_AT_START) for name in self.env)
+        way = commands.in_fork if is_apart else commands.in_process
+        stdin = stdin if isinstance(stdin, bytes) else stdin.encode()
+        return self._checked(Done(*commands.run(way, arguments, self.root, os.environ | self.env, stdin)), code)
 
     def start(self, *arguments, **options):
         """A real process, for tests of signals, limits and what happens on import."""
