@@ -30,7 +30,9 @@ SLOW_FIXTURES = {"browser", "postgres", "mariadb", "name_model", "sentence_model
 
 
 def pytest_itemcollected(item):
-    if SLOW_FIXTURES.intersection(item.fixturenames):
+    """Mark a test slow if it uses a slow fixture, or chooses one by its `server` parameter."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if SLOW_FIXTURES & {*item.fixturenames, parameters.get("server")}:
         item.add_marker("slow")
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from support.workspace import ROUTER, classifier, routing_case
 
+pytestmark = pytest.mark.forked
+
 CASE = routing_case("a", "taxi", ["transport"])
 ROWS = [("book a train for the brain", "transport_book")] * 3
 ON_IMPORT = "import os\nos._exit(0)\n"

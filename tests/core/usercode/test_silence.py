@@ -8,6 +8,8 @@ import pytest
 
 from support.workspace import ROUTER, classifier
 
+pytestmark = pytest.mark.forked
+
 ROWS = [("book a train for the brain of Raghunathan", "transport_book")] * 3
 NOISY = """
 import ctypes, os, subprocess, sys

@@ -2,6 +2,8 @@ import pytest
 
 from support.workspace import classifier, routing_case
 
+pytestmark = pytest.mark.forked
+
 EXPORTS_LATE = """
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter

@@ -188,7 +188,7 @@ def recorded(tmp_path_factory):
 
     def run(framework):
         if framework not in made:
-            ws = Workspace(tmp_path_factory.mktemp(framework) / "project")
+            ws = Workspace(tmp_path_factory.mktemp(framework) / "project", forked=True)
             ws.write("shared.py", SHARED)
             ws.write("app.py", APPS[framework])
             cases = [

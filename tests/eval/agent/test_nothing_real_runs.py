@@ -317,7 +317,7 @@ ERRORS = {
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    ws = Workspace(tmp_path_factory.mktemp("real") / "project")
+    ws = Workspace(tmp_path_factory.mktemp("real") / "project", forked=True)
     for name, text in {"common": COMMON, "pyd": PYDANTIC, "graphs": GRAPHS, "sdk": SDK, "app": APP}.items():
         ws.write(f"{name}.py", text)
     cases = [
