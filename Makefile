@@ -15,13 +15,16 @@ PIP_INDEX = $(or $(PIP_INDEX_URL),$(shell $(BIN)/pip config get global.index-url
 UV = $(if $(PIP_INDEX),UV_DEFAULT_INDEX="$(PIP_INDEX)") $(LOCAL_UV)
 endif
 
-.PHONY: demo test test-floors lint gates bench constraints
+.PHONY: demo test test-slow test-floors lint gates bench constraints
 
 demo: .venv/installed-tracegold
 	$(BIN)/tracegold demo
 
 test: .venv/installed
-	$(BIN)/$(PYTEST) $(ARGS)
+	$(BIN)/$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/installed
+	$(BIN)/$(PYTEST) -m slow $(ARGS)
 
 # The tests, on the oldest version of each dependency that pyproject.toml allows.
 # docs/commands.md follows the pinned typer's layout of --help, so its test is left out.

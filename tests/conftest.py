@@ -1,4 +1,6 @@
+import asyncio
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -6,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from support import databases, servers
 from support.workspace import Workspace
 from tracegold.usercode import loading
+from tracegold_eval import attempt
+from tracegold_miner.sources import sql, turns
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -26,7 +30,7 @@ os.environ |= {
     "OPENBLAS_NUM_THREADS": "1",  # tests run side by side, and its idle threads spin
 }
 
-SLOW_FIXTURES = {"browser", "postgres", "mariadb", "name_model", "sentence_model"}
+SLOW_FIXTURES = {"browser", "postgres", "mariadb", "scheduler", "name_model", "sentence_model"}
 
 
 def pytest_itemcollected(item):
@@ -47,6 +51,26 @@ def _tracing_switches_restored():
 @pytest.fixture
 def ws(tmp_path, request):
     return Workspace(tmp_path / "project", forked=bool(request.node.get_closest_marker("forked")))
+
+
+@pytest.fixture
+def small_partitions(monkeypatch):
+    """Have commands that run in this process cut a log every 2,500 rows, so that a small one keeps workers busy."""
+    monkeypatch.setattr(sql, "PARTITION_ROWS", 2500)
+    monkeypatch.setattr(turns, "BLOCK_ROWS", 2500)
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that commands in this process were to wait before trying again. They go on at once."""
+    asked = []
+
+    async def sleep(seconds):
+        asked.append(seconds)
+
+    monkeypatch.setattr(attempt, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=asked.append))
+    return asked
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def route(message):
 FIXED_ROUTER = ROUTER.replace("word in message.lower()", "word in message.lower().replace('?', '').split()")
 
 # Python and its libraries read these only as they start, so a command that is given one runs in a fork.
-READ_AT_START = ("PYTHON", "HF_", "XDG_", "TZ", "DIE_AT")
+READ_AT_START = ("PYTHON", "HF_", "XDG_", "TZ")
 os.environ["PYTHONPATH"] = os.pathsep.join(str(REPOSITORY / name) for name in ("tests", "core", "miner", "eval", "cli"))
 
 

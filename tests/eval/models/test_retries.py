@@ -68,8 +68,9 @@ def attempt(result):
         ("google", gemini_429("Minute"), 1500),
     ],
 )
-def test_a_wait_is_as_long_as_was_asked_and_is_not_latency(ws, llm, vendor, refused, least_wait_ms):
+def test_a_wait_is_as_long_as_was_asked_and_is_not_latency(ws, llm, waits, vendor, refused, least_wait_ms):
     assert attempt(suite(ws, llm, vendor, [refused]).score(code=0))["queued_ms"] >= least_wait_ms
+    assert sum(waits) >= least_wait_ms / 1000
     assert len(llm.requests) == 2
 
 
@@ -93,7 +94,7 @@ def test_a_lasting_refusal_is_an_error_after_so_many_tries(ws, llm, refused, tri
     assert len(llm.requests) == tries
 
 
-def test_a_streamed_request_is_retried(ws, llm):
+def test_a_streamed_request_is_retried(ws, llm, waits):
     delta = '{"id":"c","created":1,"model":"m","choices":[{"index":0,"delta":{"content":"Hi"},"finish_reason":"stop"}]}'
     stream = (200, f"data: {delta}\n\ndata: [DONE]\n\n".encode(), STREAMED)
     app = "from pydantic_ai.capabilities import ProcessEventStream\nasync def watch(context, events):\n"

@@ -89,6 +89,7 @@ def test_promotes_at_once_lose_no_case_and_duplicate_none(ws, ids):
 
 
 @pytest.mark.parametrize("moment", range(1, 6))
+@pytest.mark.forked
 def test_after_kill_9_at_any_write_promoting_again_finishes_the_job(ws, ids, moment):
     ws.write("router.py", ws.read("router.py") + KILLER)
     ws.env["DIE_AT"] = str(moment)

@@ -248,6 +248,7 @@ def test_with_no_terminal_it_points_to_the_scripted_commands(mined):
 
 
 @pytest.mark.parametrize(("trigger", "drafts"), [(None, 3), ("rain", 2)])
+@pytest.mark.slow
 def test_in_a_real_terminal_with_an_editor_on_every_draft_or_on_one_group(mined, tmp_path, trigger, drafts):
     if not shutil.which("tmux"):
         databases.unavailable("tmux is not installed")

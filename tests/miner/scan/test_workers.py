@@ -35,19 +35,19 @@ def traffic(count):
 def result(ws, *flags):
     for path in (ws.root / "drafts").glob("*.yaml"):
         path.unlink()
-    return ws.spawn("mine", "--json", "--outcomes", "out", *flags).out, ws.files("drafts"), ws.read("out")
+    return ws.run("mine", "--json", "--outcomes", "out", *flags).out, ws.files("drafts"), ws.read("out")
 
 
 @pytest.mark.parametrize("source", ["production", "log.jsonl"])
-def test_one_worker_and_many_give_the_same_bytes_and_keep_each_conversation(ws, source):
-    ws.routed(traffic(104_000) if source == "production" else (), CONTEXT_ROUTER)
-    ws.jsonl("log.jsonl", traffic(104_000 * (source != "production")))
+def test_one_worker_and_many_give_the_same_bytes_and_keep_each_conversation(ws, small_partitions, source):
+    ws.routed(traffic(12_000) if source == "production" else (), CONTEXT_ROUTER)
+    ws.jsonl("log.jsonl", traffic(12_000 * (source != "production")))
     alone = result(ws, "--source", source, "--workers", 1)
     assert result(ws, "--source", source, "--workers", 3) == alone
     mined = json.loads(alone[0])
-    assert (mined["read"], mined["outcomes"]["agreed"]) == (104_000, 26_000)
+    assert (mined["read"], mined["outcomes"]["agreed"]) == (12_000, 3000)
     assert {(group["trigger"], group["count"], group["estimated"]) for group in mined["groups"]} == {
-        (word, 26_000, True) for word in ("rain", "pr", "bus")
+        (word, 3000, True) for word in ("rain", "pr", "bus")
     }
 
 
@@ -67,12 +67,13 @@ def route(message):
 """
 
 
-def test_dask_gives_the_same_bytes_with_a_worker_killed_and_spills_no_text(ws, tmp_path):
+@pytest.mark.slow
+def test_dask_gives_the_same_bytes_with_a_worker_killed_and_spills_no_text(ws, small_partitions, tmp_path):
     distributed = pytest.importorskip("distributed")
     import dask
 
     ws.routed(
-        ({key: value for key, value in row.items() if key != "session_id"} for row in traffic(104_000)),
+        ({key: value for key, value in row.items() if key != "session_id"} for row in traffic(12_000)),
         ROUTER + DIES_ONCE,
     )
     spilled = tmp_path / "spilled"

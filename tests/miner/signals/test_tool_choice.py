@@ -110,11 +110,11 @@ EMBEDDER = """
 """
 
 
-def test_a_large_log_embeds_a_bounded_number_and_any_workers_give_the_same_bytes(ws):
+def test_a_large_log_embeds_a_bounded_number_and_any_workers_give_the_same_bytes(ws, small_partitions):
     letters, sound = str.maketrans("0123456789", "bfgjkqvwxz"), requests()
     rows = [
         {**each, "id": n, "message": f"{each['message']} {str(n).translate(letters)}"}
-        for n in range(52_000)
+        for n in range(10_000)
         for each in [sound[n % 300] | ({"tools": []} if n % 401 == 0 else {})]
     ]
     project(ws, [], signal={"max_embedded": 200}, meaning="own:embed").write("own.py", EMBEDDER)
@@ -123,11 +123,11 @@ def test_a_large_log_embeds_a_bounded_number_and_any_workers_give_the_same_bytes
     results = []
     for workers in (1, 2):
         ws.write("own.py.calls", "")
-        done = ws.spawn("mine", "--json", "--findings", "found.jsonl", "--max-drafts", 0, "--workers", workers)
+        done = ws.run("mine", "--json", "--findings", "found.jsonl", "--max-drafts", 0, "--workers", workers)
         results.append((done.out, ws.read("found.jsonl")))
         assert len(ws.read("own.py.calls")) <= 6000 + 200
     assert results[0] == results[1]
-    slips = sum(bool(sound[n % 300]["tools"]) for n in range(0, 52_000, 401))
+    slips = sum(bool(sound[n % 300]["tools"]) for n in range(0, 10_000, 401))
     assert 0.8 * slips <= done.lines[0]["outcomes"]["flagged"] <= slips
     assert "embedded" in done.lines[0]["notes"][0]
 

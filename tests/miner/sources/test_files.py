@@ -402,7 +402,7 @@ def test_yaml_alias_bombs_and_nesting_are_refused(ws):
 
 
 @pytest.mark.parametrize("line", ['{{"id": {0}, "message": "hello {0}"}}\n', "{0},hello {0}\n"])
-def test_lines_stream_in_flat_memory(tmp_path, line):
+def test_lines_stream_in_flat_memory(tmp_path, small_partitions, line):
     def peak(count):
         (path := tmp_path / "log").write_text(
             "id,message\n" * ("{{" not in line) + "".join(map(line.format, range(count)))
@@ -414,7 +414,7 @@ def test_lines_stream_in_flat_memory(tmp_path, line):
         finally:
             tracemalloc.stop()
 
-    assert peak(120_000) < 1.25 * peak(60_000)
+    assert peak(20_000) < 1.25 * peak(10_000)
 
 
 KEYS = st.sampled_from(
