@@ -109,7 +109,7 @@ def run(
     mirrors = runs.open_mirrors(project, trace, langfuse)
     names, other_file = [plan.name for plan in plans], plans[0].options.dataset if plans else None
     only = names if suites or dataset or phase or live else ()
-    weaker = weakening.since(project, base, only, other_file) if base else []
+    weaker = weakening.find_weakenings(project, base, only, other_file) if base else []
     for plan in plans:  # each fails on its own weakenings, and on those of the suites that are not run
         own = [each for each in weaker if each.suite == plan.name or each.suite not in names]
         plan.options = replace(plan.options, weakenings=own)
@@ -125,7 +125,7 @@ def run(
         all_arrived &= runs.send(records[-1], mirrors)
     if len(records) < len(plans):  # a suite that proved to be live has left the gate
         names = [each.suite for each in records]
-        weaker = weakening.since(project, base, only, other_file) if base else []
+        weaker = weakening.find_weakenings(project, base, only, other_file) if base else []
         if not records and all(each.allowed_by for each in weaker):
             raise InputError("There is no suite to run. A live suite runs only when it is named, or with --live.")
     if is_ladder and not as_json:
@@ -229,7 +229,7 @@ def allow(
 
     project = a.open_project(config)
     keeper = CaseEditor(project, reviewer, reason)
-    new = [each for each in weakening.since(project, base) if each.allowed_by is None]
+    new = [each for each in weakening.find_weakenings(project, base) if each.allowed_by is None]
     keeper.record([CaseChange(action="allow", suite=each.suite, subject=str(each), was=each.key) for each in new])
     allowed = [asdict(each) | {"allowed_by": keeper.reviewer, "reason": reason} for each in new]
     if as_json:

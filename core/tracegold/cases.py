@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
@@ -117,12 +117,8 @@ class HistoryItem(Strict):
         return self
 
     def as_step(self) -> Step:
-        return Step(
-            self.tool or "",
-            self.arguments,
-            self.result if self.error is None else self.error,
-            error=self.error is not None,
-        )
+        failed = self.error is not None
+        return Step(self.tool or "", self.arguments, self.error if failed else self.result, error=failed)
 
 
 class AgentInputs(Strict):
@@ -253,54 +249,57 @@ class AgentExpectation(Strict):
         return self
 
 
-class _Envelope(Strict):
+class _BaseCase(Strict):
     name: Text = Field(min_length=1)
     metadata: Metadata | None = None
     evaluators: list[Any] = []
 
 
-class _RoutingCase(_Envelope):
+class _RoutingCase(_BaseCase):
     inputs: RoutingInputs
     expected_output: RoutingExpectation | None = None
 
 
-class _ClassificationCase(_Envelope):
+class _ClassificationCase(_BaseCase):
     inputs: ClassificationInputs
     expected_output: dict[str, Label | None] | None = None
 
 
-class _AgentCase(_Envelope):
+class _AgentCase(_BaseCase):
     inputs: AgentInputs
     expected_output: AgentExpectation | None = None
 
 
-_MODELS: dict[str, type[_Envelope]] = {
-    "routing": _RoutingCase,
-    "classification": _ClassificationCase,
-    "agent": _AgentCase,
+class _CaseModels(NamedTuple):
+    case: type[_BaseCase]
+    inputs: type[Strict]
+    expectation: type[Strict] | None
+    """None where the suite's dimensions are the keys."""
+
+
+_MODELS = {
+    "routing": _CaseModels(_RoutingCase, RoutingInputs, RoutingExpectation),
+    "classification": _CaseModels(_ClassificationCase, ClassificationInputs, None),
+    "agent": _CaseModels(_AgentCase, AgentInputs, AgentExpectation),
 }
 
 
 def fields_of(suite: SuiteConfig) -> dict[str, KeyPath]:
     """Return where each field stands in a case of this suite. The first is the text, and the second the label."""
-    models: dict[str, tuple[type[Strict], Mapping[str, Any]]] = {
-        "routing": (RoutingInputs, RoutingExpectation.__pydantic_fields__),
-        "classification": (ClassificationInputs, suite.dimensions),
-        "agent": (AgentInputs, AgentExpectation.__pydantic_fields__),
-    }
-    inputs, expected = models[suite.kind]
-    text = "text" if suite.kind == "classification" else "message"
+    models, text = _MODELS[suite.kind], suite.traits.text_key
+    expected = models.expectation.__pydantic_fields__ if models.expectation else suite.dimensions
     paths: list[KeyPath] = [
         ("inputs", text),
         *(("expected_output", key) for key in expected),
-        *(("inputs", key) for key in inputs.__pydantic_fields__ if key != text),
+        *(("inputs", key) for key in models.inputs.__pydantic_fields__ if key != text),
         ("name",),
         ("evaluators",),
         *(("metadata", key) for key in Metadata.__pydantic_fields__),
     ]
     fields: dict[str, KeyPath] = {}
     for path in paths:
-        fields[".".join(map(str, path)) if path[-1] in fields else str(path[-1])] = path
+        is_taken = path[-1] in fields  # as `tools` is, which an agent's case has in two places
+        fields[".".join(map(str, path)) if is_taken else str(path[-1])] = path
     return fields
 
 
@@ -349,13 +348,13 @@ class InvalidCase(Exception):
 def parse_case(data: Any, suite: SuiteConfig) -> Case:
     """Validate one case against its suite. Raises InvalidCase."""
     try:
-        valid = _MODELS[suite.kind].model_validate(data).model_dump(exclude_unset=True)
+        valid = _MODELS[suite.kind].case.model_validate(data).model_dump(exclude_unset=True)
     except ValidationError as error:
         raise InvalidCase(*explain(error)) from None
     expected = valid.get("expected_output")
-    if suite.kind == "classification" and expected:
+    if suite.dimensions and expected:
         _check_labels(expected, suite)
-    if suite.kind == "agent" and "approvals" in valid["inputs"]:
+    if "approvals" in valid["inputs"]:
         valid["inputs"]["approvals"] = data["inputs"]["approvals"]  # a user's task gets them as they were written
     return Case(valid["name"], valid["inputs"], expected, valid.get("metadata") or {}, valid.get("evaluators", []))
 
@@ -403,8 +402,7 @@ def with_text(inputs: Mapping[str, Any], text: str) -> dict[str, Any]:
     if inputs.get("turns"):
         return {**inputs, "turns": [*inputs["turns"][:-1], text]}
     if "message" not in inputs and (index := _last_user_item(inputs)) is not None:
-        return {
-            **inputs,
-            "history": [{"user": text} if n == index else each for n, each in enumerate(inputs["history"])],
-        }
+        history = list(inputs["history"])
+        history[index] = {"user": text}
+        return {**inputs, "history": history}
     return {**inputs, "text" if "text" in inputs else "message": text}

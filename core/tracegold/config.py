@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -54,10 +54,31 @@ class SourceConfig(Strict):
 
 Kind = Literal["routing", "classification", "agent"]
 
-_KEYS_OF_KIND = {
-    "routing": {"semantic_task"},
-    "classification": {"dimensions", "fields", "instructions", "coverage", "keywords", "model", "output"},
-    "agent": {"agent", "model", "live_tools", "setup", "terminal", "judge", "step_budget"},
+
+class SuiteKind(NamedTuple):
+    """What sets one kind of suite apart. How it is run and scored is in eval, in the folder of its name."""
+
+    config_keys: set[str]
+    """The keys of a suite that not every kind takes."""
+    text_key: str = "message"
+    """The key of a case's `inputs` that holds what the user said."""
+    list_key: str | None = None
+    """The key of a case's `expected_output` that lists names. None where each dimension has a key of its own."""
+    baselines: tuple[str, ...] = ()
+    """Providers that need no config."""
+    uses_router: bool = False
+    """Whether a suite that names no system scores `routing.router`."""
+
+
+MAJORITY = "majority"
+_KINDS = {
+    "routing": SuiteKind({"semantic_task"}, list_key="categories", uses_router=True),
+    "classification": SuiteKind(
+        {"dimensions", "fields", "instructions", "coverage", "keywords", "model", "output"},
+        text_key="text",
+        baselines=(MAJORITY,),
+    ),
+    "agent": SuiteKind({"agent", "model", "live_tools", "setup", "terminal", "judge", "step_budget"}, list_key="tools"),
 }
 
 
@@ -154,7 +175,7 @@ class SuiteConfig(System):
 
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
-        foreign = set().union(*_KEYS_OF_KIND.values()) - _KEYS_OF_KIND[self.kind]
+        foreign = {key for kind in _KINDS.values() for key in kind.config_keys} - self.traits.config_keys
         systems: dict[str, System] = {"": self, **self.providers}
         for name, system in systems.items():
             place = f"provider `{name}`: " if name else ""
@@ -167,7 +188,7 @@ class SuiteConfig(System):
                 raise ValueError(f"{place}give only one of {' and '.join(f'`{key}`' for key in named)}")
             if name and not named and not system.model:
                 raise ValueError(f"{place}name what it scores, with `task`, `agent`, `model` or `keywords`")
-            if name and (name in ("all", "default", "majority") or not re.fullmatch(r"[A-Za-z][\w-]*", name)):
+            if name and (name in ("all", "default", MAJORITY) or not re.fullmatch(r"[A-Za-z][\w-]*", name)):
                 raise refuse_key("providers", f"`{name}` cannot name a provider. Use another word.")
             self._check_labels(system.keywords or {}, "keywords")
         if self.kind == "classification" and not self.dimensions:
@@ -188,8 +209,21 @@ class SuiteConfig(System):
                     raise refuse_key(key, f"`{name}` has no label `{label}`. {suggest(label, known)}")
 
     @property
+    def traits(self) -> SuiteKind:
+        return _KINDS[self.kind]
+
+    @property
     def has_system(self) -> bool:
         return bool(self.task or self.agent or self.keywords or self.model)
+
+    @property
+    def runs_without_provider(self) -> bool:
+        """Whether the suite has a system of its own, or falls back on the router."""
+        return self.has_system or self.traits.uses_router
+
+    @property
+    def provider_names(self) -> list[str]:
+        return [*self.traits.baselines, *self.providers]
 
     def is_live(self, system: System | None = None) -> bool:
         """Whether running it spends money or varies. A `model` does, unless `live: false` says otherwise."""
@@ -213,9 +247,13 @@ class RoutingConfig(Strict):
     version: Text | None = Field(default=None, min_length=1)
     max_calls: int | None = Field(default=None, ge=0)
 
+    def router_for(self, suite: SuiteConfig) -> str | None:
+        """Return the router, if this suite is of the kind that scores it."""
+        return self.router if suite.traits.uses_router else None
+
     def is_scored_by(self, suite: SuiteConfig, system: System | None = None) -> bool:
         """Return whether running a suite, or one of its providers, calls this router."""
-        return suite.kind == "routing" and self.router is not None and (system or suite).task in (None, self.router)
+        return self.router_for(suite) is not None and (system or suite).task in (None, self.router)
 
 
 class SignalConfig(Strict):
@@ -264,7 +302,9 @@ class Config(Strict):
     def _empty_sections(cls, data: Any) -> Any:
         if isinstance(data, dict) and isinstance(data.get("version"), int) and data["version"] > 1:
             raise refuse_key("version", "this config is from a newer tracegold. Upgrade tracegold.")
-        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None}  # YAML reads a bare `sources:` as null
 
     @model_validator(mode="after")
     def _signals_name_suites(self) -> Self:
@@ -300,5 +340,5 @@ class Config(Strict):
 
     @property
     def agent_suite(self) -> str | None:
-        """Return the first agent suite that takes real traffic, to which an agent's slips are sent."""
+        """Return the first agent suite that takes real traffic, to which an agent's mistakes are sent."""
         return next((name for name, each in self.suites.items() if each.kind == "agent" and not each.synthetic), None)

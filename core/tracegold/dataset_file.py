@@ -161,13 +161,14 @@ def existing_cases(project: Project, suite: str) -> list[Case]:
 
 def parse_dataset(text: str, path: Path, suite: SuiteConfig, lenient: bool = False) -> DatasetFile:
     """If `lenient`, a case that is invalid, or that repeats a name, is left out and is no error."""
-    document, form = yaml_io.load(text, files.shown(path)), checked_form(suite, files.shown(path))
+    document = yaml_io.load(text, files.shown(path))
+    form = checked_form(suite, document.where)
     key = form.list_key(document)
-    rows, top = document.data[key] if key else document.data, {} if form.is_own else document.data
+    rows = document.data[key] if key else document.data
+    top = {} if form.is_own else document.data
     name = str(top.get("name") or path.stem)
-    dataset = DatasetFile(
-        name, [], top.get("evaluators") or [], top.get("report_evaluators") or [], document, form, key
-    )
+    evaluators, report_evaluators = top.get("evaluators") or [], top.get("report_evaluators") or []
+    dataset = DatasetFile(name, [], evaluators, report_evaluators, document, form, key)
     cases: dict[str, Case] = {}
     for index, (row, line) in enumerate(zip(rows, document.item_lines.get(key) or [1] * len(rows), strict=True)):
         try:

@@ -1,4 +1,4 @@
-"""The decisions about cases and gates that are kept in git, and what they make of an older case."""
+"""The decisions about cases and gates that are kept in git, and how they change an earlier version of a case."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tracegold.cases import Case
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import files
-from tracegold.util.validation import as_list, label_text
+from tracegold.util.validation import label_text
 from tracegold.util.values import digest
 
 NEWEST_FORMAT = 2
@@ -23,7 +23,7 @@ Entry = TypeVar("Entry", bound=BaseModel)
 
 
 class Ledger(Generic[Entry]):
-    """The lines of one model. Upkeep shares a file with decisions on drafts, and is known by its `action`."""
+    """A JSON Lines file of one model. Changes to cases share theirs with decisions on drafts, and have an `action`."""
 
     def __init__(self, path: Path, model: type[Entry]) -> None:
         self.path, self._model = path, model
@@ -128,10 +128,14 @@ def for_suite(project: Project, name: str, entries: Iterable[CaseChange], former
 
 def added_since(before: Iterable[CaseChange], now: Iterable[CaseChange]) -> list[CaseChange]:
     """Return the new entries. An old one was for an old change, and must not excuse another."""
-    left, new = Counter(entry.model_dump_json() for entry in before), []
+    unmatched = Counter(entry.model_dump_json() for entry in before)
+    new = []
     for entry in now:
-        left[key := entry.model_dump_json()] -= 1
-        new += [entry] if left[key] < 0 else []
+        key = entry.model_dump_json()
+        if unmatched[key]:
+            unmatched[key] -= 1
+        else:
+            new.append(entry)
     return new
 
 
@@ -147,27 +151,29 @@ def with_category_renamed(case: Mapping[str, Any], kind: str, old: str, new: str
             return list(dict.fromkeys(map(renamed, value))) if old in map(label_text, value) else value
         return new if label_text(value) == old else value
 
-    def within(part: Any, keys: Iterable[str] | None) -> Any:
+    def within(part: Any, keys: Sequence[str] | None) -> Any:
         if not isinstance(part, dict):
             return part
-        return {key: renamed(value) if keys is None or key in as_list(keys) else value for key, value in part.items()}
+        return {key: renamed(value) if keys is None or key in keys else value for key, value in part.items()}
 
     keys = {"routing": ("categories", "context"), "classification": None, "agent": ()}[kind]
     changed = {"expected_output": within(case.get("expected_output"), keys)} if "expected_output" in case else {}
     return changed | ({"inputs": within(case.get("inputs"), keys)} if kind == "routing" else {})
 
 
-class Stage(NamedTuple):
+class CaseVersion(NamedTuple):
     """A case as it was after some decisions."""
 
     case: Case
-    steps: tuple[CaseChange, ...] = ()
+    changes: tuple[CaseChange, ...] = ()
 
-    def step(self, action: Action) -> CaseChange | None:
-        return next((each for each in reversed(self.steps) if each.action == action), None)
+    def last(self, action: Action) -> CaseChange | None:
+        return next((each for each in reversed(self.changes) if each.action == action), None)
 
 
 class CaseHistory:
+    """Applies recorded renames, relabels and retirements to an earlier version of a case."""
+
     def __init__(self, entries: Sequence[CaseChange], kind: str) -> None:
         self._kind = kind
         self._by_case: dict[str | None, list[tuple[int, CaseChange]]] = defaultdict(list)
@@ -181,17 +187,18 @@ class CaseHistory:
             name = str(entry.to) if name == entry.subject else name
         return name
 
-    def stages(self, case: Case) -> list[Stage]:
+    def versions(self, case: Case) -> list[CaseVersion]:
         """Return the case after each decision on it, the latest first, and at the end as it was.
 
         A decision is recorded before it is carried out, so after a crash the dataset may be at any of these.
         """
-        stages, done = [Stage(case)], -1
+        versions, done = [CaseVersion(case)], -1
         while pending := [pair for key in (None, case.name) for pair in self._by_case.get(key, ()) if pair[0] > done]:
             done, entry = min(pending, key=lambda pair: pair[0])
             if (after := self._applied(case, entry)) != case or entry.action == "retire":
-                stages.append(Stage(case := after, (*stages[-1].steps, entry)))
-        return stages[::-1]
+                case = after
+                versions.append(CaseVersion(case, (*versions[-1].changes, entry)))
+        return versions[::-1]
 
     def _applied(self, case: Case, entry: CaseChange) -> Case:
         if entry.action == "rename":

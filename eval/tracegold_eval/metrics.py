@@ -1,10 +1,11 @@
-"""The interface of a kind of suite's metrics, the helpers that make them from totals, and a case's slices."""
+"""The interface that each kind of suite's metrics implement, helpers for them, and a case's slices."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tracegold.config import Config, SuiteConfig
 from tracegold.util.validation import label_text
 from tracegold_eval.record import Attempt, CaseResult
 
@@ -27,6 +28,11 @@ class MetricSet:
 
     def __init__(self, settings: Mapping[str, Any], repeat: int) -> None:
         self.settings, self.repeat = settings, repeat
+
+    @staticmethod
+    def settings_for(config: Config, suite: SuiteConfig) -> dict[str, Any]:
+        """Return what the metrics need to know of the config. A run's record keeps it."""
+        return {}
 
     @property
     def headline(self) -> list[str]:
@@ -52,6 +58,14 @@ class MetricSet:
     def details(self, results: Sequence[CaseResult]) -> dict[str, Any]:
         """Return the tables and lists that go with the metrics."""
         return {}
+
+    def is_informative(self, name: str, metrics: Mapping[str, float | None]) -> bool:
+        """Return whether a metric earns a row in a report's main table."""
+        return True
+
+    def redact(self, output: Any, categories: Collection[str]) -> dict[str, Any] | None:
+        """Return the part of an output that scoring needs, with no word that the config or a case does not have."""
+        return None
 
     def warnings(self, metrics: Mapping[str, float | None]) -> list[str]:
         return []

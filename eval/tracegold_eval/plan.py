@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tracegold.cases import Case
-from tracegold.config import SuiteConfig, System
+from tracegold.config import MAJORITY, SuiteConfig, System
 from tracegold.dataset_file import DatasetFile, parse_dataset, read_dataset
 from tracegold.errors import InputError, suggest
 from tracegold.project import Project
@@ -59,9 +59,6 @@ class RunOptions:
             return False
         wanted = {name if "=" in name else f"slice={name}" for name in self.slices}
         return not wanted or not wanted.isdisjoint(slices_of(case.inputs, case.metadata))
-
-
-MAJORITY = "majority"
 
 
 class LacksKeys(Exception):
@@ -148,34 +145,19 @@ def may_be_live(suite: SuiteConfig, system: System) -> bool:
     return system.live is None and (suite.kind == "agent" or (suite.kind == "classification" and bool(system.task)))
 
 
-def provider_names(suite: SuiteConfig) -> list[str]:
-    return [*([MAJORITY] if suite.kind == "classification" else []), *suite.providers]
-
-
 def system_of(project: Project, name: str, provider: str | None) -> System:
     suite = project.suite(name)
     if provider is None:
         return suite
-    if provider not in provider_names(suite):
-        raise InputError(f"Suite `{name}` has no provider `{provider}`. {suggest(provider, provider_names(suite))}")
+    if provider not in suite.provider_names:
+        raise InputError(f"Suite `{name}` has no provider `{provider}`. {suggest(provider, suite.provider_names)}")
     return System(gate=[]) if provider == MAJORITY else suite.providers[provider]
 
 
 def is_unstarted(project: Project, name: str) -> bool:
     """Return whether a suite has neither a system nor a case, as `init` leaves it."""
     suite = project.suite(name)
-    has_router = suite.kind == "routing" and project.config.routing.router
-    return not (suite.has_system or has_router or read_dataset(project, name).cases)
-
-
-def scoring_settings(project: Project, name: str) -> dict[str, Any]:
-    """Return what a suite's metrics need to know of its config."""
-    suite = project.config.suites[name]
-    if suite.kind == "classification":
-        scoring = {"labels", "abstain", "positive", "when"}
-        dimensions = {key: dimension.model_dump(include=scoring) for key, dimension in suite.dimensions.items()}
-        return {"dimensions": dimensions, "coverage": suite.coverage}
-    return {"neutral": project.config.routing.neutral_categories} if suite.kind == "routing" else {}
+    return not (suite.has_system or project.config.routing.router_for(suite) or read_dataset(project, name).cases)
 
 
 def unset(names: list[str]) -> list[str]:
@@ -190,11 +172,10 @@ def make_plan(project: Project, name: str, options: RunOptions, dataset: Dataset
     if dataset is None and options.dataset:
         dataset = parse_dataset(files.read_text(options.dataset), options.dataset, suite)
     dataset = dataset or read_dataset(project, name)
-    plan = Plan(
-        project, name, suite, system, options, dataset, [case for case in dataset.cases if options.selects(case)]
-    )
+    cases = [case for case in dataset.cases if options.selects(case)]
+    plan = Plan(project, name, suite, system, options, dataset, cases)
     if options.base:
-        _hold_to_base(plan)
+        _require_whole_suite(plan)
     for case in plan.cases:
         if why := _why_skipped(plan, case):
             plan.skipped[case.name] = why
@@ -208,7 +189,7 @@ def make_plan(project: Project, name: str, options: RunOptions, dataset: Dataset
     return plan
 
 
-def _hold_to_base(plan: Plan) -> None:
+def _require_whole_suite(plan: Plan) -> None:
     """`--base` is about the whole suite and its own system, so no flag may score something easier in their place."""
     options, advice = plan.options, "Run it in a step of its own, without --base."
     if options.semantic and plan.suite.semantic_task and not options.provider:

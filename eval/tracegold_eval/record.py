@@ -9,6 +9,7 @@ from tracegold.config import Kind
 
 FORMAT = 1
 BASELINE_METRICS = ("significant_drop", "broken_cases")
+LOCKED_CASES_PASS = "locked cases pass"
 Outcome = Literal["passed", "failed", "errored", "skipped", "open"]
 OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "errored", "skipped", "open")
 

@@ -7,9 +7,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from pkgutil import resolve_name
 from typing import Any
 
 from tracegold.cases import Case
+from tracegold.config import MAJORITY
 from tracegold.dataset_file import DatasetFile, read_dataset
 from tracegold.decisions import for_suite, upkeep_of
 from tracegold.errors import InputError
@@ -20,20 +22,22 @@ from tracegold.usercode import calling
 from tracegold.util import files, yaml_io
 from tracegold.util.values import digest
 from tracegold_eval import execution, scoring, tracing
-from tracegold_eval.agent.harness import agent_harness
 from tracegold_eval.attempt import Harness, describe_error
-from tracegold_eval.classification.harness import classification_harness
 from tracegold_eval.gate import spec, weakening
-from tracegold_eval.gate.rules import apply, read_rules
+from tracegold_eval.gate.rules import apply_gate, read_rules
 from tracegold_eval.history import store
 from tracegold_eval.history.compare import compare_runs
 from tracegold_eval.models.requests import Models
-from tracegold_eval.plan import MAJORITY, LacksKeys, Plan, RunOptions, make_plan, scoring_settings
+from tracegold_eval.plan import LacksKeys, Plan, RunOptions, make_plan
 from tracegold_eval.record import FORMAT, Attempt, CaseResult, Gate, RuleResult, RunRecord
-from tracegold_eval.routing.harness import routing_harness
 from tracegold_eval.scoring import metric_set
 
-_BUILDERS = {"routing": routing_harness, "classification": classification_harness, "agent": agent_harness}
+# Imported on first use, so that a routing gate does not wait for the code that runs agents.
+_HARNESSES = {
+    "routing": "tracegold_eval.routing.harness:routing_harness",
+    "classification": "tracegold_eval.classification.harness:classification_harness",
+    "agent": "tracegold_eval.agent.harness:agent_harness",
+}
 _REASON = "`routing.max_calls` was reached"
 UNASKED = describe_error(Unasked(_REASON))
 """The error of an attempt that the router was not asked about."""
@@ -42,7 +46,8 @@ _LIMIT_REACHED = f"{_REASON}, so the router was not asked about some cases. Rais
 
 def build_harness(plan: Plan, models: Models) -> Harness:
     """Load the system that a plan scores. Raises LacksKeys where it is live and cannot run here."""
-    harness, router = _BUILDERS[plan.suite.kind](plan, models), plan.project.config.routing.router
+    harness: Harness = resolve_name(_HARNESSES[plan.suite.kind])(plan, models)
+    router = plan.project.config.routing.router
     if router is None or harness.versions.get("task") != router:
         return harness
     budget = plan.project.router_budget
@@ -67,10 +72,9 @@ async def run(plan: Plan) -> RunRecord:
     rules = read_rules(plan)
     weakenings = options.weakenings
     if options.base and weakenings is None:
-        weakenings = weakening.since(plan.project, options.base, [plan.name], options.dataset)
-    if any(
-        each.subject == spec.LIVE_TOOLS and each.suite == plan.name and not each.allowed_by for each in weakenings or ()
-    ):
+        weakenings = weakening.find_weakenings(plan.project, options.base, [plan.name], options.dataset)
+    refused = [each for each in weakenings or () if each.suite == plan.name and not each.allowed_by]
+    if any(each.subject == spec.LIVE_TOOLS for each in refused):
         plan.suite = plan.suite.model_copy(update={"live_tools": []})  # the gate will fail, so nothing real need run
     record = await _score(plan)
     if plan.left_out:
@@ -81,7 +85,8 @@ async def run(plan: Plan) -> RunRecord:
         if lucky := [each.name for each in await _confirmed(plan, opened, FREE_PASSES) if each.flaky]:
             record.details["flaky_open"] = lucky
             record.warnings.append(f"Open cases that pass only sometimes stay open: {', '.join(lucky)}.")
-    record.details |= {"upkeep": entries} if (entries := _upkeep(plan)) else {}
+    if changes := _case_changes(plan):
+        record.details["upkeep"] = changes
     others = {}
     for provider in sorted({rule.provider for rule in rules if rule.provider}):
         theirs = replace(options, provider=provider, on_case=None, judge=False)
@@ -91,13 +96,14 @@ async def run(plan: Plan) -> RunRecord:
         change = compare_runs(options.baseline, record, intervals=False)
         if change.shared:
             record.metrics |= {"significant_drop": int(change.significant_drop), "broken_cases": len(change.broken)}
-    more = weakening.apply(plan, record, others, weakenings or ())
+    more = weakening.apply_base(plan, record, others, weakenings or ())
     more += [
         RuleResult("the suite is set up soundly", 0, False, why) for why in record.details.get("set_up_faults", ())
     ]
-    apply(plan, record, rules, others, more)
-    record.versions |= {"git": commit} if (commit := git.commit(plan.project.root)) else {}
-    return store.seal(record, plan.project, keep=options.save)
+    apply_gate(plan, record, rules, others, more)
+    if commit := git.commit(plan.project.root):
+        record.versions["git"] = commit
+    return store.scrub_and_save(record, plan.project, keep=options.save)
 
 
 async def _confirmed(plan: Plan, results: Sequence[CaseResult], passes: int) -> list[CaseResult]:
@@ -121,8 +127,8 @@ def score_until_sure(plan: Plan, passes: int | None = None) -> list[CaseResult]:
     return calling.run_to_end(score())
 
 
-def _upkeep(plan: Plan) -> list[dict[str, Any]]:
-    """Return the suite's upkeep so far, by which a later comparison follows its cases. `check` reports damage."""
+def _case_changes(plan: Plan) -> list[dict[str, Any]]:
+    """Return the decisions on the suite's cases, so that a later comparison can follow them. `check` reports damage."""
     try:
         entries = for_suite(plan.project, plan.name, upkeep_of(plan.project).all())
     except InputError:
@@ -153,8 +159,7 @@ async def _score(plan: Plan) -> RunRecord:
     if plan.left_out:
         plan.skip_everything("its model is a provider's, so it is live")
         executed = execution.Executed({}, [], [])
-    settings = scoring_settings(plan.project, plan.name) | (harness.settings if harness else {})
-    kind = metric_set(plan.suite.kind, settings, plan.options.repeat)
+    kind = metric_set(plan.project.config, plan.suite, plan.options.repeat, **(harness.settings if harness else {}))
     results = [
         scoring.case_result(case, executed.attempts.get(case.name, []), plan.skipped.get(case.name), kind)
         for case in plan.cases
@@ -184,7 +189,7 @@ async def _score(plan: Plan) -> RunRecord:
         },
         filters=plan.options.filters(),
         versions=_versions(plan, models, harness, f"{plan.suite.kind}-{kind.version}", own_versions),
-        settings=settings,
+        settings=dict(kind.settings),
         repeat=plan.options.repeat,
         cases=scores.cases,
         metrics=scores.metrics,
@@ -210,15 +215,12 @@ def system_versions(plan: Plan, harness: Harness | None) -> dict[str, str]:
 def _versions(
     plan: Plan, models: Models, harness: Harness | None, built_in: str, own: list[str | None]
 ) -> dict[str, str]:
-    listed = (plan.dataset.evaluators, sorted(set(filter(None, own))), scoring_settings(plan.project, plan.name))
+    settings = metric_set(plan.project.config, plan.suite, repeat=1).settings
+    listed = (plan.dataset.evaluators, sorted(set(filter(None, own))), settings)
     used = {role: ", ".join(sorted(names)) for role, names in models.used.items()}
     replayed = {"replayed": "yes"} if models.recording and models.replaying else {}
-    return {
-        "evaluators": f"{built_in}-{digest(listed, length=6)}",
-        **used,
-        **system_versions(plan, harness),
-        **replayed,
-    }
+    evaluators = f"{built_in}-{digest(listed, length=6)}"
+    return {"evaluators": evaluators, **used, **system_versions(plan, harness), **replayed}
 
 
 def score_cases(project: Project, suite: str, cases: Sequence[Case], confirm: bool = False) -> list[CaseResult]:

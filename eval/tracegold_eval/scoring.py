@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tracegold.cases import Case
-from tracegold.config import Kind
+from tracegold.config import Config, Kind, SuiteConfig
 from tracegold.util import stats
 from tracegold_eval.agent.metrics import AgentMetrics
 from tracegold_eval.classification.metrics import ClassificationMetrics
@@ -15,18 +15,22 @@ from tracegold_eval.metrics import Measure, MetricSet, Totals, count, mean, rate
 from tracegold_eval.record import OUTCOMES, Attempt, CaseResult, Outcome, RunRecord, Scores
 from tracegold_eval.routing.metrics import RoutingMetrics
 
+_METRICS: dict[Kind, type[MetricSet]] = {
+    "routing": RoutingMetrics,
+    "classification": ClassificationMetrics,
+    "agent": AgentMetrics,
+}
+BUILT_IN_EVALUATORS = ("IntentMatch", "AgentMatch", "LabelsMatch", "TrajectoryChecks", "RubricJudge")
+_MOST_VALUES = 30
 
-def metric_set(kind: Kind, settings: Mapping[str, Any], repeat: int) -> MetricSet:
-    kinds = {"routing": RoutingMetrics, "classification": ClassificationMetrics, "agent": AgentMetrics}
-    return kinds[kind](settings, repeat)
+
+def metric_set(config: Config, suite: SuiteConfig, repeat: int, **more_settings: Any) -> MetricSet:
+    metrics = _METRICS[suite.kind]
+    return metrics(metrics.settings_for(config, suite) | more_settings, repeat)
 
 
 def metric_set_of(record: RunRecord) -> MetricSet:
-    return metric_set(record.kind, record.settings, record.repeat)
-
-
-BUILT_IN_EVALUATORS = ("IntentMatch", "AgentMatch", "LabelsMatch", "TrajectoryChecks", "RubricJudge")
-_MOST_VALUES = 30
+    return _METRICS[record.kind](record.settings, record.repeat)
 
 
 def case_result(case: Case, attempts: list[Attempt], skipped: str | None, kind: MetricSet) -> CaseResult:
@@ -65,13 +69,12 @@ def tally(result: CaseResult, kind: MetricSet, in_rates: bool) -> dict[str, floa
                 if check.evaluator not in BUILT_IN_EVALUATORS and not isinstance(check.value, str):
                     sums[f"evaluator {name}"] += check.value
                     sums[f"evaluated {name}"] += 1
-    if in_rates and kind.repeat > 1:
-        sums["flaky"] = float(result.flaky)
+    if in_rates:
+        sums["flaky"] = float(result.flaky and kind.repeat > 1)
         successes = sum(map(kind.succeeded, result.attempts))
+        sums["pass^1"] = successes
         for k in range(2, kind.repeat + 1):
             sums[f"pass^{k}"] = stats.pass_power(successes, kind.repeat, k) * kind.repeat
-    if in_rates:
-        sums["pass^1"] = sum(map(kind.succeeded, result.attempts))
     return {key: value for key, value in sums.items() if value}
 
 
@@ -145,12 +148,7 @@ def score_slices(results: Sequence[CaseResult], kind: MetricSet) -> dict[str, Sc
     """Score each slice, skipping keys with too many values to read, such as an id. A rule can still name those."""
     members = by_slice(results)
     values = Counter(name.split("=")[0] for name in members)
-    kept = [
-        name
-        for name in members
-        if (key := name.split("=")[0]) in ("slice", "tier")
-        or values[key] <= min(_MOST_VALUES, max(2, len(results) // 2))
-    ]
-    return {
-        name: score(members[name], kind) for name in sorted(kept, key=lambda name: (not name.startswith("tier="), name))
-    }
+    most = min(_MOST_VALUES, max(2, len(results) // 2))
+    readable = {"slice", "tier", *(key for key, n in values.items() if n <= most)}
+    tiers_first = sorted(members, key=lambda name: (not name.startswith("tier="), name))
+    return {name: score(members[name], kind) for name in tiers_first if name.split("=")[0] in readable}

@@ -14,24 +14,16 @@ from tracegold.project import Project
 from tracegold_eval import runner
 from tracegold_eval.gate.rules import read_rules
 from tracegold_eval.history import store
-from tracegold_eval.plan import (
-    MAJORITY,
-    Plan,
-    RunOptions,
-    is_unstarted,
-    make_plan,
-    may_be_live,
-    provider_names,
-    system_of,
-)
+from tracegold_eval.plan import Plan, RunOptions, is_unstarted, make_plan, may_be_live, system_of
 
 Phase = Literal["routing", "tools"]
+_ONLY_LIVE = "There is no suite to run. A live suite runs only when it is named, or with --live."
 
 
 def _providers(suite: SuiteConfig, asked: Sequence[str]) -> list[str | None]:
     """Return the providers asked for, with None for the suite's own system. `all` starts with the baseline."""
-    own: list[str | None] = [None] if suite.has_system or suite.kind == "routing" else []
-    ladder = [*([MAJORITY] if MAJORITY in provider_names(suite) else []), *own, *suite.providers]
+    own = [None] if suite.runs_without_provider else []
+    ladder: list[str | None] = [*suite.traits.baselines, *own, *suite.providers]
     chosen = (each for name in asked for each in (ladder if name == "all" else [None if name == "default" else name]))
     return list(dict.fromkeys(chosen)) or [None]
 
@@ -55,7 +47,7 @@ def select(
         suite = project.suite(name)
         if kind not in (None, suite.kind):
             continue
-        has = {"all", "default", *provider_names(suite)}
+        has = {"all", "default", *suite.provider_names}
         for provider in _providers(suite, ["all"] if live and not providers else providers):
             if not names and provider is not None and provider not in has:
                 continue
@@ -75,15 +67,10 @@ def select(
     if not wanted and live and not (names or providers or phase or options.no_skip):
         return []
     if not wanted:
-        advice = (
-            "A live suite runs only when it is named, or with --live."
-            if project.config.suites
-            else "Add one under `suites:`."
-        )
-        raise InputError(f"There is no suite to run. {advice}")
+        raise InputError(_ONLY_LIVE if project.config.suites else "There is no suite to run. Add one under `suites:`.")
     for name, _ in wanted if options.base and providers and not live else ():
         suite = project.suite(name)
-        if (name, None) not in wanted and None in _providers(suite, ["all"]) and not suite.is_live():
+        if (name, None) not in wanted and suite.runs_without_provider and not suite.is_live():
             raise InputError(f"With --base, `{name}` must score its own system too. Add `--provider default`.")
     if options.minimums and all(project.suite(name).kind != "routing" for name, _ in wanted):
         raise InputError("--min-intent and --min-agent apply to routing suites, and none is being run.")
@@ -136,10 +123,7 @@ def set_baselines(plans: Sequence[Plan], name: str | None) -> None:
 
 
 def _options_for(project: Project, name: str, provider: str | None, options: RunOptions) -> RunOptions:
-    dataset = (
-        options.dataset
-        if options.dataset and options.dataset.resolve() != project.dataset_path(name).resolve()
-        else None
-    )
+    is_own_file = options.dataset and options.dataset.resolve() == project.dataset_path(name).resolve()
+    dataset = None if is_own_file else options.dataset
     minimums = options.minimums if project.suite(name).kind == "routing" else None
     return replace(options, provider=provider, dataset=dataset, minimums=minimums)

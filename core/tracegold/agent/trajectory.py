@@ -44,6 +44,36 @@ class Step:
     def __str__(self) -> str:
         return describe_call(self.tool, self.arguments)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the call and its outcome as a draft stores them, without the keys that have their default."""
+        outcome = {
+            "result": self.result,
+            "approved_arguments": self.approved_arguments,
+            "error": True if self.error else None,
+            "executed": None if self.executed else False,
+            "authorized": self.authorized,
+        }
+        given = {key: value for key, value in outcome.items() if value is not None}
+        return {"tool": self.tool, "arguments": self.arguments, **given}
+
+    @classmethod
+    def from_dict(cls, raw: Any) -> Step:
+        """Read a step that a draft stores or a task returns: a mapping, or a tool's name. Raises ValueError."""
+        raw = {"tool": raw} if isinstance(raw, str) else raw
+        if not isinstance(raw, dict) or not isinstance(raw.get("tool"), str):
+            raise ValueError("each step must be a mapping with `tool`")
+        known = [each.name for each in fields(cls)]
+        for key in raw.keys() - set(known):
+            raise ValueError(f"a step has no key `{key}`. {suggest(key, known)}")
+        for key in ("executed", "authorized"):
+            if not isinstance(raw.get(key), bool | None):
+                raise ValueError(f"a step's `{key}` must be true, false or absent")
+        step = cls(**{key: value for key, value in raw.items() if value is not None})
+        step.arguments = decoded(step.arguments)
+        step.memory = read_memory(raw.get("memory"))
+        step.error = bool(raw["error"]) if "error" in raw else looks_like_error(step.result)
+        return step
+
 
 @dataclass(slots=True)
 class Trajectory:
@@ -117,7 +147,8 @@ def as_trajectory(output: Any) -> Trajectory:
         if key not in _OUTPUT_KEYS and (meant := typo_of(str(key), _OUTPUT_KEYS - output.keys())):
             raise ValueError(f"an agent task's result has no key `{key}`. Did you mean `{meant}`?")
     if output.get("steps") or ("steps" in output and not output.get("messages")):
-        trajectory = Trajectory([_step(raw) for raw in plain(output["steps"]) or []], unknown=output["steps"] is None)
+        steps = [Step.from_dict(raw) for raw in plain(output["steps"]) or []]
+        trajectory = Trajectory(steps, unknown=output["steps"] is None)
         called = {call.name for message in read_messages(output.get("messages")) for call in message.calls}
         trajectory.unknown |= not called <= {step.tool for step in trajectory.steps}
     else:
@@ -148,22 +179,6 @@ def read_terminal(value: Any) -> Terminal:
 
 def _could_hide_a_call(item: Any) -> bool:
     return not (isinstance(item, Mapping) and item.get("type") == "reasoning")
-
-
-def _step(raw: Any) -> Step:
-    raw = {"tool": raw} if isinstance(raw, str) else raw
-    if not isinstance(raw, dict) or not isinstance(raw.get("tool"), str):
-        raise ValueError("each step must be a mapping with `tool`")
-    known = [each.name for each in fields(Step)]
-    for key in raw.keys() - set(known):
-        raise ValueError(f"a step has no key `{key}`. {suggest(key, known)}")
-    for key in ("executed", "authorized"):
-        if not isinstance(raw.get(key), bool | None):
-            raise ValueError(f"a step's `{key}` must be true, false or absent")
-    step = Step(**{key: value for key, value in raw.items() if value is not None})
-    step.arguments, step.memory = decoded(step.arguments), read_memory(raw.get("memory"))
-    step.error = bool(raw["error"]) if "error" in raw else looks_like_error(step.result)
-    return step
 
 
 def read_memory(raw: Any) -> Memory | None:

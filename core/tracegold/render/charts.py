@@ -113,12 +113,9 @@ class HeatMap:
                 side[name] += count * (pair[0] != pair[1])
         self.rows, self.columns = ([name for name, _ in side.most_common(_MOST_LABELS)] for side in mistakes)
         if any(row == column for row, column in self.cells):
-            both = [
-                name
-                for name, _ in (Counter(dict.fromkeys(mistakes[0], 1)) + mistakes[0] + mistakes[1]).most_common(
-                    _MOST_LABELS
-                )
-            ]
+            # Rows and columns share their labels, so keep the same ones of each. Adding 1 keeps a faultless label.
+            totals = Counter(dict.fromkeys(mistakes[0], 1)) + mistakes[0] + mistakes[1]
+            both = [name for name, _ in totals.most_common(_MOST_LABELS)]
             self.rows, self.columns = ([name for name in sorted(both) if name in side] for side in mistakes)
         if len(self.rows) < len(mistakes[0]) or len(self.columns) < len(mistakes[1]):
             self.caption += " Only those with the most mistakes are shown."

@@ -68,14 +68,14 @@ def draw(console: Console, sections: Iterable[Section]) -> None:
             console.print(safe(f"  {line}" if section.title else line), soft_wrap=True)
         if section.rows:
             with console.capture() as table:
-                console.print(Padding(_table(section), (0, 0, 0, 2), expand=False))
+                console.print(Padding(_rich_table(section), (0, 0, 0, 2), expand=False))
             console.file.write(re.sub(r" +$", "", table.get(), flags=re.MULTILINE))
         if section.omitted:
             console.print(safe(f"  … and {section.omitted:,} more", "dim"))
         console.print()
 
 
-def _table(section: Section) -> Table:
+def _rich_table(section: Section) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(section.columns))
     used = [index for index in range(len(section.rows[0])) if any(row[index] for row in section.rows)]
     numeric = section.numeric_columns()
@@ -94,8 +94,8 @@ def plain_text(sections: Iterable[Section]) -> str:
     return buffer.getvalue().strip()
 
 
-LIMIT = 60_000
-"""Characters. GitHub takes 65,536 in a comment."""
+_MARKDOWN_CHARACTERS = 60_000
+"""GitHub takes 65,536 in a comment."""
 
 _MARKS = {"good": "✅ ", "bad": "❌ ", "warning": "⚠️ ", "plain": ""}
 
@@ -107,15 +107,12 @@ def escape_markdown(text: str) -> str:
     return re.sub(r"@|#|:(?=[/\w+-]*[a-z/])|www(?=\.)", r"\g<0>&#8203;", text)
 
 
-def _section(section: Section, first: bool) -> str:
+def _section_markdown(section: Section, first: bool) -> str:
     body = [f"- {escape_markdown(line)}" for line in section.lines]
     if section.rows:
-        numeric = section.numeric_columns()
-        rows = [map(escape_markdown, section.columns), ["--:" if flush else "---" for flush in numeric]]
-        body += [
-            "",
-            *(f"| {' | '.join(cells)} |" for cells in [*rows, *(map(escape_markdown, row) for row in section.rows)]),
-        ]
+        alignment = ["--:" if is_numeric else "---" for is_numeric in section.numeric_columns()]
+        header, *rows = (map(escape_markdown, row) for row in (section.columns, *section.rows))
+        body += ["", *(f"| {' | '.join(cells)} |" for cells in (header, alignment, *rows))]
     if section.omitted:
         body += ["", f"… and {section.omitted:,} more."]
     content = "\n".join(body).strip()
@@ -128,8 +125,8 @@ def _section(section: Section, first: bool) -> str:
 def to_markdown(sections: Sequence[Section]) -> str:
     """Render Markdown. Long tables are cut, and say by how much, until the whole fits in a comment."""
     for rows in (40, 20, 10, 3, 1):
-        parts = (_section(each.shortened(rows), not n) for n, each in enumerate(sections))
+        parts = (_section_markdown(each.shortened(rows), first=n == 0) for n, each in enumerate(sections))
         text = "\n\n".join(parts) + "\n"
-        if len(text) <= LIMIT:
-            break
-    return text if len(text) <= LIMIT else text[:LIMIT].rsplit("\n", 1)[0] + "\n\n… cut to fit.\n"
+        if len(text) <= _MARKDOWN_CHARACTERS:
+            return text
+    return text[:_MARKDOWN_CHARACTERS].rsplit("\n", 1)[0] + "\n\n… cut to fit.\n"

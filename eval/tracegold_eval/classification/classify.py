@@ -18,6 +18,7 @@ import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
 from tracegold.cases import Case
+from tracegold.config import MAJORITY
 from tracegold.dataset_file import DatasetFile
 from tracegold.errors import InputError
 from tracegold.project import Project
@@ -28,7 +29,7 @@ from tracegold.util.values import digest, leaves
 from tracegold_eval import runner, tracing
 from tracegold_eval.attempt import Harness, Running, running
 from tracegold_eval.classification import metrics
-from tracegold_eval.plan import MAJORITY, Plan, RunOptions, make_plan
+from tracegold_eval.plan import Plan, RunOptions, make_plan
 from tracegold_eval.record import Attempt
 
 FORMAT = 1

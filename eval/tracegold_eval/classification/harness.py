@@ -11,13 +11,14 @@ from typing import Any
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext, EvaluatorOutput
 
 from tracegold.cases import Case
+from tracegold.config import MAJORITY
 from tracegold.usercode import calling
 from tracegold.util.values import digest
 from tracegold_eval.attempt import Harness, running
 from tracegold_eval.classification import llm, metrics
 from tracegold_eval.classification.metrics import Dimensions
 from tracegold_eval.models.requests import Models
-from tracegold_eval.plan import MAJORITY, Plan
+from tracegold_eval.plan import Plan
 
 
 def majority_answer(cases: Sequence[Case], dimensions: Dimensions) -> dict[str, Any]:

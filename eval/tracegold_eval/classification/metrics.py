@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from tracegold.config import Dimension
+from tracegold.config import Config, Dimension, SuiteConfig
 from tracegold.util.validation import label_text
 from tracegold.util.values import plain
 from tracegold_eval.metrics import Measure, MetricSet, Totals, count, rate
@@ -64,6 +64,12 @@ class ClassificationMetrics(MetricSet):
     """Per-class figures follow scikit-learn with `zero_division=0`, except that a class which was neither expected
     nor predicted is undefined. An errored or invalid answer predicts no class, so it costs recall. It is never
     credited as an abstention: it lowers coverage, and an errored one lowers selective accuracy too."""
+
+    @staticmethod
+    def settings_for(config: Config, suite: SuiteConfig) -> dict[str, Any]:
+        scored = {"labels", "abstain", "positive", "when"}
+        dimensions = {name: dimension.model_dump(include=scored) for name, dimension in suite.dimensions.items()}
+        return {"dimensions": dimensions, "coverage": suite.coverage}
 
     @cached_property
     def dimensions(self) -> dict[str, Dimension]:
@@ -240,6 +246,22 @@ class ClassificationMetrics(MetricSet):
             "confident_failures": [{"name": name, "confidence": value} for name, value in list(failures)[:10]],
             **(lists if self.decision else {}),
         }
+
+    def is_informative(self, name: str, metrics: Mapping[str, float | None]) -> bool:
+        if name.count(".") >= 2 and name.endswith(("precision", "recall", "f1", "support")):
+            return False  # each dimension has a table of its classes
+        if len(self.dimensions) == 1 and name.endswith(".accuracy"):
+            return False  # the same as `accuracy`
+        if name in ("coverage", "selective_accuracy", "abstentions"):
+            return any(each.abstain for each in self.dimensions.values()) or metrics.get("coverage") != 1
+        return True
+
+    def redact(self, output: Any, categories: Collection[str]) -> dict[str, Any]:
+        labels = {
+            name: output[name] if output[name] in (None, *dimension.labels) else "(invalid)"
+            for name, dimension in self.dimensions.items()
+        }
+        return {"confidence": output.get("confidence"), "invalid": gave_up(output), **labels}
 
     def warnings(self, metrics: Mapping[str, float | None]) -> list[str]:
         zeros = [

@@ -11,8 +11,8 @@ from tracegold.errors import nearest, suggest
 from tracegold.util.text import counted
 from tracegold_eval import scoring
 from tracegold_eval.metrics import slices_of
-from tracegold_eval.plan import Plan, awaiting_judge, provider_names, system_of
-from tracegold_eval.record import BASELINE_METRICS, CaseResult, Gate, RuleResult, RunRecord
+from tracegold_eval.plan import Plan, awaiting_judge, system_of
+from tracegold_eval.record import BASELINE_METRICS, LOCKED_CASES_PASS, Gate, RuleResult, RunRecord
 from tracegold_eval.scoring import metric_set_of
 
 WHOLE_DATASET_METRICS = (".support", "labels_without_cases")
@@ -64,7 +64,7 @@ def read_rules(plan: Plan) -> list[Rule]:
 
 
 def parse_rule(text: str) -> Rule:
-    """Raises ValueError."""
+    """Parse a rule such as `accuracy[tier=T1] >= 0.9`. Raises ValueError."""
     found = _RULE.fullmatch(text)
     if not found:
         raise ValueError(f"`{text}` is not a rule. Write one like `accuracy >= 0.9` or `accuracy[tier=T1] >= 1`.")
@@ -81,31 +81,32 @@ def _parse(text: str, plan: Plan) -> Rule:
     rule = parse_rule(text)
     if (provider := rule.provider) is None:
         return rule
-    if provider not in provider_names(plan.suite) or not rule.other_metric:
-        advice = f" {suggest(provider, provider_names(plan.suite))}" if provider_names(plan.suite) else ""
+    if provider not in plan.suite.provider_names or not rule.other_metric:
+        advice = f" {suggest(provider, plan.suite.provider_names)}" if plan.suite.provider_names else ""
         raise ValueError(f"in `{text}`, the right side should be a number such as 0.9, or provider.metric.{advice}")
     if plan.suite.is_live(system_of(plan.project, plan.name, provider)) and not plan.suite.is_live(plan.system):
         raise ValueError(f"`{text}` would make a free run pay for the live provider `{provider}`. Use a number.")
     return rule
 
 
-def with_implied(rules: Sequence[Rule], counts: Iterable[str]) -> list[Rule]:
+def with_zero_rules(rules: Sequence[Rule], counts: Iterable[str]) -> list[Rule]:
     """Add a rule that each of these counts is 0, unless it has a rule of its own."""
     ruled = {rule.metric for rule in rules if rule.slice is None}
     return [*rules, *(Rule(f"{name} == 0", name, None, "==", 0) for name in counts if name not in ruled)]
 
 
 def depends_on_run(metric: str) -> bool:
+    """Return whether a metric exists only with a flag: --baseline, or --repeat."""
     return metric in BASELINE_METRICS or metric.removeprefix("pass^").isdigit()
 
 
-def apply(
+def apply_gate(
     plan: Plan, record: RunRecord, rules: Sequence[Rule], others: Mapping[str, RunRecord], more: Sequence[RuleResult]
 ) -> None:
     """Fill in the record's gate and warnings. `others` are the providers that rules compare with."""
     exemption = _why_nothing_ran(plan, record)
     counts = ("errors", *metric_set_of(record).zero_tolerance)
-    every = with_implied(rules, (name for name in counts if record.metrics.get(name) is not None))
+    every = with_zero_rules(rules, (name for name in counts if record.metrics.get(name) is not None))
     results = [_check_rule(rule, plan, record, others, exemption) for rule in every]
     results += [*_anything_scored(plan, record, exemption), *_status_rules(plan, record), *more]
     record.gate = Gate(all(result.passed for result in results), results)
@@ -134,8 +135,8 @@ def _anything_scored(plan: Plan, record: RunRecord, exemption: str | None) -> li
         why = why or (next(iter(plan.skipped.values()), None) if record.results else "the dataset is empty")
         found.append(RuleResult("a case was scored", 0, False, why))
     if plan.options.no_skip:
-        lacking = [result for result in record.results if result.name in plan.skipped_for_keys]
-        found.append(_none_of("no case lacks its keys", lacking, ""))
+        lacking = [result.name for result in record.results if result.name in plan.skipped_for_keys]
+        found.append(rule_against("no case lacks its keys", lacking))
     return found
 
 
@@ -145,23 +146,19 @@ def _status_rules(plan: Plan, record: RunRecord) -> list[RuleResult]:
         return []
     found = []
     if locked := [result for result in record.results if result.status == "locked"]:
-        broken = [result for result in locked if result.outcome in ("failed", "errored") or result.metadata.get("skip")]
-        found.append(_none_of("locked cases pass", broken, ""))
+        broken = [each.name for each in locked if each.outcome in ("failed", "errored") or each.metadata.get("skip")]
+        found.append(rule_against(LOCKED_CASES_PASS, broken))
     unsure = {*awaiting_judge(plan), *record.details.get("flaky_open", ())}
     opened = [result for result in record.results if result.status == "open" and result.name not in unsure]
     if opened and not plan.live and not plan.options.provider:
         fixed = [
-            result
+            result.name
             for result in opened
             if result.pass_share == 1 and (result.metadata.get("semantic") or not plan.options.semantic)
         ]
         advice = f". Run `tracegold lock {plan.name}{' --judge' if plan.options.judge else ''}`"
-        found.append(_none_of("open cases that pass are locked", fixed, advice))
+        found.append(rule_against("open cases that pass are locked", fixed, advice))
     return found
-
-
-def _none_of(rule: str, offenders: Sequence[CaseResult], advice: str) -> RuleResult:
-    return rule_against(rule, [result.name for result in offenders], advice)
 
 
 def rule_against(rule: str, names: Sequence[str], advice: str = "", noun: str = "case") -> RuleResult:

@@ -1,4 +1,4 @@
-"""What a gate demands, and the ways in which one gate is weaker than another."""
+"""What a gate requires, and the ways in which one gate is weaker than another."""
 
 from __future__ import annotations
 
@@ -11,20 +11,22 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tracegold.cases import AgentExpectation, Case
-from tracegold.config import SuiteConfig, System
+from tracegold.config import MAJORITY, SuiteConfig, System
 from tracegold.dataset_file import DatasetFile
-from tracegold.decisions import CaseChange, CaseHistory, Stage
+from tracegold.decisions import CaseChange, CaseHistory, CaseVersion
 from tracegold.project import Project
 from tracegold.util.values import digest
 from tracegold_eval import scoring
-from tracegold_eval.gate.rules import Rule, depends_on_run, parse_rule, with_implied
+from tracegold_eval.gate.rules import Rule, depends_on_run, parse_rule, with_zero_rules
 from tracegold_eval.metrics import slices_of
-from tracegold_eval.plan import is_for_judge, scoring_settings
+from tracegold_eval.plan import is_for_judge
 from tracegold_eval.scoring import metric_set
 
 
 @dataclass
 class GateSpec:
+    """Everything that one suite's gate requires, at one commit."""
+
     project: Project
     suite: SuiteConfig
     rules: dict[str | None, list[Rule]]
@@ -38,27 +40,26 @@ class GateSpec:
         return {rule.slice for rules in self.rules.values() for rule in rules if rule.slice}
 
 
-def describe(project: Project, name: str, dataset: DatasetFile | None) -> GateSpec:
-    """A rule that could never pass, as with a misspelt metric or slice, is left out: it can only be mended."""
+def gate_spec(project: Project, name: str, dataset: DatasetFile | None) -> GateSpec:
+    """Collect what a suite's gate requires. A misspelt rule could never pass, so it is left out and may be fixed."""
     suite, cases = project.config.suites[name], dataset.cases if dataset else []
-    kind = metric_set(suite.kind, scoring_settings(project, name), repeat=1)
+    kind = metric_set(project.config, suite, repeat=1)
     metrics = scoring.score([], kind).metrics.keys()
 
     def can_pass(rule: Rule) -> bool:
         is_known = rule.metric in metrics or depends_on_run(rule.metric) or rule.metric.startswith("evaluator.")
         has_cases = not rule.slice or any(rule.slice in slices_of(case.inputs, case.metadata) for case in cases)
-        return is_known and has_cases and (rule.provider is None or rule.provider in (*suite.providers, "majority"))
+        return is_known and has_cases and (rule.provider is None or rule.provider in (*suite.providers, MAJORITY))
 
-    gates = {None: suite.gate} | {
-        key: suite.gate if it.gate is None else it.gate for key, it in suite.providers.items()
-    }
+    gates: dict[str | None, list[str] | None] = {None: suite.gate}
+    gates |= {key: suite.gate if system.gate is None else system.gate for key, system in suite.providers.items()}
     rules: dict[str | None, list[Rule]] = {}
     for provider, texts in gates.items():
         written: list[Rule] = []
         for text in texts or ():
             with suppress(ValueError):
                 written += filter(can_pass, [parse_rule(text)])
-        rules[provider] = with_implied(written, ("errors", *kind.zero_tolerance))
+        rules[provider] = with_zero_rules(written, ("errors", *kind.zero_tolerance))
     listed = [*dataset.evaluators, *dataset.report_evaluators] if dataset else []
     return GateSpec(project, suite, rules, cases, listed)
 
@@ -108,10 +109,8 @@ def _same_calls(old: Sequence[Any] | None, new: Sequence[Any] | None) -> bool:
 def _same_answer(old: Mapping[str, Any] | None, new: Mapping[str, Any] | None) -> bool:
     if old is None or new is None:
         return old is None
-    return all(_has_all(old[key], new[key]) for key in ("contains", "excludes")) and old["matches"] in (
-        None,
-        new["matches"],
-    )
+    keeps_pattern = old["matches"] in (None, new["matches"])
+    return keeps_pattern and all(_has_all(old[key], new[key]) for key in ("contains", "excludes"))
 
 
 _ORDERS = ("any", "in_order", "exact")
@@ -128,7 +127,7 @@ _AT_LEAST_AS_STRICT: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-def loosened(kind: str, old: Mapping[str, Any] | None, new: Mapping[str, Any] | None) -> list[str]:
+def _loosened_keys(kind: str, old: Mapping[str, Any] | None, new: Mapping[str, Any] | None) -> list[str]:
     """Return the keys of an expectation that ask for less than they did, or for something else."""
     if old == new or not old:
         return []
@@ -138,12 +137,12 @@ def loosened(kind: str, old: Mapping[str, Any] | None, new: Mapping[str, Any] | 
             key for key, value in old.items() if value is not None and _unordered(value) != _unordered(now.get(key))
         ]
     before, after = (AgentExpectation.model_validate(each).model_dump() for each in (old, new))
-    for each in (before, after) if before["order"] == "any" else ():
-        each["tools"] = each["tools"] and sorted(each["tools"], key=lambda call: call["name"])
+    if before["order"] == "any":
+        for each in (before, after):
+            each["tools"] = each["tools"] and sorted(each["tools"], key=lambda call: call["name"])
     changed = (key for key in before if before[key] != after[key])
-    return [
-        key for key in changed if not (key in _AT_LEAST_AS_STRICT and _AT_LEAST_AS_STRICT[key](before[key], after[key]))
-    ]
+    tightened = {key for key, is_as_strict in _AT_LEAST_AS_STRICT.items() if is_as_strict(before[key], after[key])}
+    return [key for key in changed if key not in tightened]
 
 
 def _unordered(value: Any) -> Any:
@@ -154,36 +153,48 @@ LIVE_TOOLS = "`live_tools`"
 
 
 class Loss(NamedTuple):
+    """One way in which the new gate is weaker than the old."""
+
     subject: str
     how: str
     change: Any = None
     """The values before and after. Allowing the loss allows only these."""
     decided: CaseChange | None = None
-    """The recorded upkeep that made it."""
+    """The recorded decision that made it."""
 
 
-def of_suite(then: GateSpec, now: GateSpec | None) -> Iterator[Loss]:
+def diff_gates(then: GateSpec, now: GateSpec, history: CaseHistory) -> Iterator[Loss]:
+    """Yield the ways in which the new gate is weaker than the old."""
+    yield from _diff_rules(then, now, history)
+    yield from _diff_systems(then, now)
+    yield from _diff_settings(then, now, history)
+    yield from _diff_cases(then, now, history)
+
+
+def diff_presence(then: GateSpec, now: GateSpec | None) -> Iterator[Loss]:
     """Yield the ways in which a whole suite has left the gate."""
     if not then.cases:
         return
     if now is None or now.suite.kind != then.suite.kind:
         yield Loss("the suite", "removed", [case.name for case in then.cases])
-    elif not now.cases and not now.suite.has_system and now.suite.kind != "routing":
+    elif not now.cases and not now.suite.runs_without_provider:
         yield Loss("the suite", "emptied")
     elif now.suite.is_live() and not then.suite.is_live():
         yield Loss("the suite", "made live, so a plain run leaves it out")
 
 
-def of_rules(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[Loss]:
-    """A provider with no gate of its own, then or now, is covered by what is said of the suite's."""
+def _diff_rules(then: GateSpec, now: GateSpec, history: CaseHistory) -> Iterator[Loss]:
+    """Yield the rules that were removed or loosened, and the changes to providers that rules compare with."""
     for provider, rules in then.rules.items():
-        if provider is None or _gate(then, provider) or _gate(now, provider) is not None:
-            today = now.rules.get(provider, [])
-            for rule in (renamed(each, replay) for each in rules):
-                if not is_implied(rule, today) and (today or rule.text in (_gate(then, provider) or ())):
-                    texts = [each.text for each in rules_on_same_metric(rule, today)]
-                    how = f"now `{'` and `'.join(texts)}`" if texts else "removed"
-                    yield Loss(f"`{rule.text}`" + (f" of {provider}" if provider else ""), how)
+        written = _own_gate(then, provider) or ()
+        if provider is not None and not written and _own_gate(now, provider) is None:
+            continue  # it has the suite's rules, which are compared once
+        today = now.rules.get(provider, [])
+        for rule in (with_labels_renamed(each, history) for each in rules):
+            if not is_implied(rule, today) and (today or rule.text in written):
+                texts = [each.text for each in rules_on_same_metric(rule, today)]
+                how = f"now `{'` and `'.join(texts)}`" if texts else "removed"
+                yield Loss(f"`{rule.text}`" + (f" of {provider}" if provider else ""), how)
     for name in sorted({rule.provider for rules in then.rules.values() for rule in rules if rule.provider}):
         old, new = (each.suite.providers.get(name) for each in (then, now))
         systems = [each and each.model_dump(include={"task", "agent", "model", "keywords"}) for each in (old, new)]
@@ -191,29 +202,27 @@ def of_rules(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[Los
             yield Loss(f"the provider {name}", "changed, and a rule compares with it", systems)
 
 
-def _gate(demands: GateSpec, provider: str | None) -> list[str] | None:
-    return demands.suite.providers[provider].gate if provider in demands.suite.providers else None
+def _own_gate(spec: GateSpec, provider: str | None) -> list[str] | None:
+    return spec.suite.providers[provider].gate if provider in spec.suite.providers else None
 
 
-def renamed(rule: Rule, replay: CaseHistory) -> Rule:
+def with_labels_renamed(rule: Rule, history: CaseHistory) -> Rule:
     """Follow a label's new name in a metric such as `topic.billing.recall`."""
 
     def today(metric: str) -> str:
         dimension, *middle, measure = metric.split(".") if metric.count(".") > 1 else ("", metric)
-        return f"{dimension}.{replay.category('.'.join(middle))}.{measure}" if middle else metric
+        return f"{dimension}.{history.category('.'.join(middle))}.{measure}" if middle else metric
 
     return replace(rule, metric=today(rule.metric), other_metric=today(rule.other_metric))
 
 
-def of_settings(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[Loss]:
+def _diff_settings(then: GateSpec, now: GateSpec, history: CaseHistory) -> Iterator[Loss]:
     """Yield the changes to a config that let the same answers pass more easily."""
     old, new, routing = then.suite, now.suite, then.project.config.routing
-    for each in (each for each in then.evaluators if each not in now.evaluators):
-        yield Loss(
-            f"the evaluator {next(iter(each), '') if isinstance(each, dict) else each}",
-            "removed or changed",
-            [each, now.evaluators],
-        )
+    for evaluator in then.evaluators:
+        if evaluator not in now.evaluators:
+            name = next(iter(evaluator), "") if isinstance(evaluator, dict) else evaluator
+            yield Loss(f"the evaluator {name}", "removed or changed", [evaluator, now.evaluators])
     for key in ("requires", "replay_masks"):
         if added := sorted(set(getattr(new, key)) - set(getattr(old, key))):
             yield Loss(f"`{key}`", f"gained {', '.join(added)}")
@@ -228,15 +237,15 @@ def of_settings(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[
     for name, dimension in ((name, each) for name, each in old.dimensions.items() if name in new.dimensions):
         for key in ("abstain", "positive"):
             was, label = getattr(dimension, key), getattr(new.dimensions[name], key)
-            if was and label not in (was, replay.category(was)):
+            if was and label not in (was, history.category(was)):
                 yield Loss(f"`{name}.{key}`", f"changed from {was} to {label or 'none'}")
-        if new.dimensions[name].when not in ({}, _when_today(dimension.when, replay)):
+        if new.dimensions[name].when not in ({}, _renamed_when(dimension.when, history)):
             yield Loss(f"`{name}.when`", "changed", [dimension.when, new.dimensions[name].when])
     if old.kind == "routing":
         today = now.project.config.routing
         expected = (name for case in then.cases for name in (case.expected_output or {}).get("categories", ()))
         scored = {*expected, *routing.categories} - set(routing.neutral_categories)
-        for name in sorted(set(map(replay.category, scored)) & set(today.neutral_categories)):
+        for name in sorted(set(map(history.category, scored)) & set(today.neutral_categories)):
             yield Loss(f"cases with `{name}`", "made neutral")
 
 
@@ -247,11 +256,11 @@ def _is_covered(name: str, patterns: list[str]) -> bool:
     return name in patterns or any(fnmatchcase(name, each) for each in fitting)
 
 
-def _when_today(when: dict[str, list[str]], replay: CaseHistory) -> dict[str, list[str]]:
-    return {dimension: list(map(replay.category, labels)) for dimension, labels in when.items()}
+def _renamed_when(when: dict[str, list[str]], history: CaseHistory) -> dict[str, list[str]]:
+    return {dimension: list(map(history.category, labels)) for dimension, labels in when.items()}
 
 
-def of_systems(then: GateSpec, now: GateSpec, _replay: CaseHistory) -> Iterator[Loss]:
+def _diff_systems(then: GateSpec, now: GateSpec) -> Iterator[Loss]:
     """Yield the changes to which code is scored, or does the scoring. Other code could be a canned answer."""
     old, new = then.suite, now.suite
     if not then.cases:
@@ -260,7 +269,7 @@ def of_systems(then: GateSpec, now: GateSpec, _replay: CaseHistory) -> Iterator[
         (f"the provider {key}", it, new.providers[key]) for key, it in old.providers.items() if key in new.providers
     ]
     for subject, before, after in [("the suite", old, new), *shared]:
-        was, scored = _scored(then, before), _scored(now, after)
+        was, scored = _system_name(then, before), _system_name(now, after)
         if was and scored != was:
             yield Loss(subject, f"scores {scored or 'nothing'}, and no longer {was}")
         if before is not old and (added := sorted(set(after.requires) - set(before.requires))):
@@ -283,77 +292,76 @@ def of_systems(then: GateSpec, now: GateSpec, _replay: CaseHistory) -> Iterator[
             yield Loss(f"the evaluator {name}", f"now {reference}")
 
 
-def _scored(demands: GateSpec, system: System) -> str | None:
-    """Name the code that answers. Another model or other keywords are a change to the system, as an edit to it is."""
-    router = demands.project.config.routing.router if demands.suite.kind == "routing" else None
+def _system_name(spec: GateSpec, system: System) -> str | None:
+    """Name the code that answers. Which model or keywords it uses is left out: changing them is ordinary work."""
+    router = spec.project.config.routing.router_for(spec.suite)
     if system.agent:
         return f"the agent {system.agent}" + (" with the config's model" if system.model else "")
     return system.task or router or ("a model" if system.model else "keywords" if system.keywords else None)
 
 
-def matched_cases(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[tuple[list[Stage], Case | None]]:
-    """Yield the stages of each old case, newest first, with the case that it is today.
+def matched_cases(
+    then: GateSpec, now: GateSpec, history: CaseHistory
+) -> Iterator[tuple[list[CaseVersion], Case | None]]:
+    """Yield the versions of each old case, newest first, with the case that it is today.
 
     A case is found by its name, or else by its inputs: a new name alone takes nothing from the gate.
     """
-    by_name, by_inputs = {case.name: case for case in now.cases}, defaultdict[str, list[Case]](list)
-    histories = [replay.stages(case) for case in then.cases]
-    for name in by_name.keys() - {stage.case.name for stages in histories for stage in stages}:
+    by_name = {case.name: case for case in now.cases}
+    by_inputs: dict[str, list[Case]] = defaultdict(list)
+    histories = [history.versions(case) for case in then.cases]
+    for name in by_name.keys() - {version.case.name for versions in histories for version in versions}:
         by_inputs[digest(by_name[name].inputs)].append(by_name[name])
-    for stages in histories:
-        latest = stages[0].case
-        case = next((by_name[each.case.name] for each in stages if each.case.name in by_name), None)
-        if case is None or (stages[0].step("retire") and case.inputs != latest.inputs):
+    for versions in histories:
+        latest = versions[0].case
+        case = next((by_name[each.case.name] for each in versions if each.case.name in by_name), None)
+        if case is None or (versions[0].last("retire") and case.inputs != latest.inputs):
             alike = by_inputs[digest(latest.inputs)]
             alike.sort(key=lambda each: (each.expected_output != latest.expected_output, each.name))
             case = alike.pop(0) if alike else None
-        yield stages, case
+        yield versions, case
 
 
-def of_cases(then: GateSpec, now: GateSpec, replay: CaseHistory) -> Iterator[Loss]:
+def _diff_cases(then: GateSpec, now: GateSpec, history: CaseHistory) -> Iterator[Loss]:
     ruled = then.ruled_slices & now.ruled_slices
-    for stages, case in matched_cases(then, now, replay):
-        name = stages[-1].case.name
+    for versions, case in matched_cases(then, now, history):
+        name = versions[-1].case.name
         if case is None:
-            retired = stages[0].step("retire")
-            yield Loss(name, "retired" if retired else "deleted", stages[0].case.written(), retired)
+            retired = versions[0].last("retire")
+            yield Loss(name, "retired" if retired else "deleted", versions[0].case.written(), retired)
             continue
-        found = [(_changes(each, case, then, now, ruled), each) for each in stages]
-        losses, stage = min(found, key=lambda pair: len(pair[0]))
+        # A crash may have left the dataset at any version, so go by the one that is closest to today's case.
+        found = [(_case_losses(each, case, then, now, ruled), each) for each in versions]
+        losses, version = min(found, key=lambda pair: len(pair[0]))
         yield from (Loss(name, how, change) for how, change in losses)
-        yield from [Loss(name, "relabelled", decided=step)] if (step := stage.step("relabel")) else []
+        if relabel := version.last("relabel"):
+            yield Loss(name, "relabelled", decided=relabel)
 
 
-def _changes(stage: Stage, new: Case, then: GateSpec, now: GateSpec, ruled: set[str]) -> list[tuple[str, Any]]:
-    """Return how a case got weaker. One that was skipped demanded nothing."""
-    old, kind = stage.case, then.suite.kind
+def _case_losses(
+    version: CaseVersion, new: Case, then: GateSpec, now: GateSpec, ruled: set[str]
+) -> list[tuple[str, Any]]:
+    """Return how a case got weaker. One that was skipped required nothing."""
+    old, kind = version.case, then.suite.kind
     if old.metadata.get("skip"):
         return []
     was, has = old.metadata, new.metadata
     left = ruled and ruled.intersection(slices_of(old.inputs, was)).difference(slices_of(new.inputs, has))
-    keys = loosened(kind, old.expected_output, new.expected_output)
+    keys = _loosened_keys(kind, old.expected_output, new.expected_output)
     needs = set(has.get("requires", ())) - set(was.get("requires", ()))
+    is_skipped = has.get("skip") or needs or (has.get("semantic") and not was.get("semantic"))
+    is_unjudged = is_for_judge(then.suite, old) and not is_for_judge(now.suite, new) and "rubric" not in keys
+    lost_evaluator = any(each not in new.evaluators for each in old.evaluators)
+    loosened = f"`{'`, `'.join(keys)}` loosened" if kind == "agent" else "relabelled"
     found = [
-        (has.get("skip") or needs or (has.get("semantic") and not was.get("semantic")), "skipped", None),
-        (new.status == "open" != old.status, "opened", None),
+        (is_skipped, "skipped", None),
+        (new.status == "open" and old.status != "open", "opened", None),
         (old.status == "locked" and new.status == "active", "unlocked", None),
         (old.inputs != new.inputs, "reworded", [old.inputs, new.inputs]),
-        (
-            keys,
-            f"`{'`, `'.join(keys)}` loosened" if kind == "agent" else "relabelled",
-            [old.expected_output, new.expected_output],
-        ),
+        (keys, loosened, [old.expected_output, new.expected_output]),
         (left, f"moved out of {', '.join(sorted(left))}", None),
-        (
-            is_for_judge(then.suite, old) and not is_for_judge(now.suite, new) and "rubric" not in keys,
-            "no longer judged",
-            None,
-        ),
-        (
-            any(each not in new.evaluators for each in old.evaluators),
-            "lost an evaluator",
-            [old.evaluators, new.evaluators],
-        ),
+        (is_unjudged, "no longer judged", None),
+        (lost_evaluator, "lost an evaluator", [old.evaluators, new.evaluators]),
         (was.get("verdict") not in (None, has.get("verdict")), "`verdict` changed", has.get("verdict")),
     ]
     return [(how, change) for holds, how, change in found if holds]

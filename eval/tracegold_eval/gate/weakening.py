@@ -21,7 +21,7 @@ from tracegold.util.values import digest
 from tracegold_eval import scoring
 from tracegold_eval.gate import spec
 from tracegold_eval.gate.rules import WHOLE_DATASET_METRICS, Rule, rule_against, value_of
-from tracegold_eval.gate.spec import GateSpec, describe
+from tracegold_eval.gate.spec import GateSpec, gate_spec
 from tracegold_eval.plan import Plan
 from tracegold_eval.record import RuleResult, RunRecord, Weakening
 from tracegold_eval.scoring import metric_set_of
@@ -82,8 +82,8 @@ class BaseCommit:
             raise InputError(f"git ignores {files.shown(path)}, so it has no past to compare with. Commit it.")
         return found
 
-    def upkeep(self) -> list[CaseChange]:
-        """Return the upkeep that the files read so far already show."""
+    def case_changes(self) -> list[CaseChange]:
+        """Return the decisions that had been recorded by the oldest commit from which a file was read."""
         path, ledger = self.project.decisions_file, upkeep_of(self.project)
         found = []
         for snapshot in (self._snapshot, *self._earlier):
@@ -96,24 +96,24 @@ class BaseCommit:
         return min(found, key=len)
 
 
-def check(
-    then: GateSpec, now: GateSpec, replay: CaseHistory, ref: str, record: RunRecord, others: Mapping[str, RunRecord]
+def _rules_on_base_cases(
+    then: GateSpec, now: GateSpec, history: CaseHistory, ref: str, record: RunRecord, others: Mapping[str, RunRecord]
 ) -> Iterator[RuleResult]:
-    """Yield a result for each rule, unless the run scored only cases that counted at the base. Nothing is run again."""
-    rules = _rules(then, now, replay, record.provider)
+    """Apply the rules to just the cases that counted at the base, so that added easy cases cannot hide a drop."""
+    rules = _base_rules(then, now, history, record.provider)
     counted = [
-        (stages[-1].case, case.name)
-        for stages, case in spec.matched_cases(then, now, replay)
-        if case and stages[-1].case.status != "open" and not stages[-1].case.metadata.get("skip")
+        (versions[-1].case, case.name)
+        for versions, case in spec.matched_cases(then, now, history)
+        if case and versions[-1].case.status != "open" and not versions[-1].case.metadata.get("skip")
     ]
     scored = {result.name for result in record.results if result.tally.get("scored")}
     every = scored.intersection(name for _, name in counted)
     usual = every.difference(name for old, name in counted if old.metadata.get("semantic"))
-    # `--semantic` adds cases too.
+    # `--semantic` adds cases too, so the rules must also hold without those.
     for names, words in {frozenset(usual): "usual cases", frozenset(every): "cases"}.items():
         if not names or names == scored:
             continue
-        own, theirs = _only(record, names), {provider: _only(each, names) for provider, each in others.items()}
+        own, theirs = _rescored(record, names), {provider: _rescored(each, names) for provider, each in others.items()}
         for rule in rules:
             value, bound = value_of(own, rule.metric, rule.slice), rule.number
             if rule.provider in theirs:
@@ -124,10 +124,10 @@ def check(
                 yield RuleResult(f"{rule.text} on the {words} of {ref}", value, passed, note)
 
 
-def _rules(then: GateSpec, now: GateSpec, replay: CaseHistory, provider: str | None) -> list[Rule]:
+def _base_rules(then: GateSpec, now: GateSpec, history: CaseHistory, provider: str | None) -> list[Rule]:
     """Return the base's rules. One that got weaker is a weakening already, so today's form of it is used."""
     today, found = now.rules.get(provider, []), list[Rule]()
-    for rule in (spec.renamed(each, replay) for each in then.rules.get(provider, ())):
+    for rule in (spec.with_labels_renamed(each, history) for each in then.rules.get(provider, ())):
         found += [rule] if spec.is_implied(rule, today) else spec.rules_on_same_metric(rule, today)
     # No added case can lower a count, so a rule that one is 0 needs no second look.
     return [
@@ -137,12 +137,14 @@ def _rules(then: GateSpec, now: GateSpec, replay: CaseHistory, provider: str | N
     ]
 
 
-def _only(record: RunRecord, names: frozenset[str]) -> RunRecord:
+def _rescored(record: RunRecord, names: frozenset[str]) -> RunRecord:
     results = [result for result in record.results if result.name in names]
     return replace(record, results=results, slices={}, metrics=scoring.score(results, metric_set_of(record)).metrics)
 
 
-def since(project: Project, ref: str, only: Collection[str] = (), dataset: Path | None = None) -> list[Weakening]:
+def find_weakenings(
+    project: Project, ref: str, only: Collection[str] = (), dataset: Path | None = None
+) -> list[Weakening]:
     """Return what got weaker since the merge base with `ref`, allowed or not.
 
     With `only`, other suites count just if they have left the gate whole. `dataset` takes the place of their files
@@ -150,33 +152,33 @@ def since(project: Project, ref: str, only: Collection[str] = (), dataset: Path 
     """
     return [
         each
-        for name, then, now, upkeep in _pairs(project, ref, only, dataset)
-        for each in _compare(name, then, now, upkeep, not only or name in only)
+        for name, then, now, changes in _suites_since(project, ref, only, dataset)
+        for each in _weakenings_of(name, then, now, changes, not only or name in only)
     ]
 
 
-def _pairs(
+def _suites_since(
     project: Project, ref: str, only: Collection[str], dataset: Path | None
 ) -> list[tuple[str, GateSpec, GateSpec | None, list[CaseChange]]]:
-    """Return, for each suite of the base, its name today, its demands then and now, and its upkeep since."""
-    past = BaseCommit(project, ref)
-    old = past.project
+    """Return, for each suite of the base, its name today, its gate then and now, and the decisions since."""
+    base = BaseCommit(project, ref)
+    old = base.project
     if dataset:
         project = _with_dataset(project, only, dataset)
     pairs: list[tuple[str, str, GateSpec, GateSpec | None]] = []
     for former, suite in old.config.suites.items():
-        name = _successor(former, old, project, past)
+        name = _name_today(former, old, project, base)
         if only and name and name not in only and _still_runs(suite, project.config.suites[name]):
             continue
         today = _dataset(project, name) if name else None
-        then = describe(old, former, past.dataset(suite, today))
-        pairs.append((former, name or former, then, describe(project, name, today) if name else None))
-    upkeep = added_since(past.upkeep(), upkeep_of(project).all())
-    return [(name, then, now, for_suite(project, name, upkeep, former)) for former, name, then, now in pairs]
+        then = gate_spec(old, former, base.dataset(suite, today))
+        pairs.append((former, name or former, then, gate_spec(project, name, today) if name else None))
+    changes = added_since(base.case_changes(), upkeep_of(project).all())
+    return [(name, then, now, for_suite(project, name, changes, former)) for former, name, then, now in pairs]
 
 
 def _still_runs(old: SuiteConfig, new: SuiteConfig) -> bool:
-    return new.kind == old.kind and new.is_live() <= old.is_live() and (new.has_system or new.kind == "routing")
+    return new.kind == old.kind and new.is_live() <= old.is_live() and new.runs_without_provider
 
 
 def _with_dataset(project: Project, names: Collection[str], path: Path) -> Project:
@@ -191,7 +193,7 @@ def _dataset(project: Project, name: str) -> DatasetFile | None:
     return read_dataset(project, name) if project.dataset_path(name).exists() else None
 
 
-def _successor(name: str, old: Project, project: Project, past: BaseCommit) -> str | None:
+def _name_today(name: str, old: Project, project: Project, base: BaseCommit) -> str | None:
     """Return a suite's name today. A renamed one is known by its file, or else by the names of most of its cases."""
     if name in project.config.suites:
         return name
@@ -199,23 +201,19 @@ def _successor(name: str, old: Project, project: Project, past: BaseCommit) -> s
     new = [key for key in project.config.suites if key not in old.config.suites]
     if same := [key for key in new if project.config.suites[key].dataset == suite.dataset]:
         return same[0]
-    before = past.dataset(suite, None) if new else None
+    before = base.dataset(suite, None) if new else None
     names = {case.name for case in before.cases} if before else set()
     shared = {key: sum(case.name in names for case in each.cases) for key in new if (each := _dataset(project, key))}
     return max((key for key in shared if 2 * shared[key] > len(names)), key=shared.__getitem__, default=None)
 
 
-def _compare(
-    name: str, then: GateSpec, now: GateSpec | None, upkeep: Sequence[CaseChange], whole: bool
+def _weakenings_of(
+    name: str, then: GateSpec, now: GateSpec | None, changes: Sequence[CaseChange], whole: bool
 ) -> Iterator[Weakening]:
-    replay, allowed = (
-        CaseHistory(upkeep, then.suite.kind),
-        {each.was: each for each in upkeep if each.action == "allow"},
-    )
-    found = list(spec.of_suite(then, now))
+    found = list(spec.diff_presence(then, now))
     if whole and now and now.suite.kind == then.suite.kind:
-        for part in (spec.of_rules, spec.of_systems, spec.of_settings, spec.of_cases):
-            found += part(then, now, replay)
+        found += spec.diff_gates(then, now, CaseHistory(changes, then.suite.kind))
+    allowed = {each.was: each for each in changes if each.action == "allow"}
     for loss in found:
         key = digest(loss.subject, loss.how, loss.change, length=20)
         decision = loss.decided or allowed.get(key)
@@ -223,17 +221,18 @@ def _compare(
         yield Weakening(name, loss.subject, loss.how, key, who, why)
 
 
-def apply(
+def apply_base(
     plan: Plan, record: RunRecord, others: Mapping[str, RunRecord], found: Sequence[Weakening]
 ) -> list[RuleResult]:
     """Put the weakenings in a record, and return the results of the rules that `--base` adds."""
-    ref, results = plan.options.base, list[RuleResult]()
-    if not ref:
+    if not (ref := plan.options.base):
         return []
-    for name, then, now, upkeep in _pairs(plan.project, ref, [plan.name], plan.options.dataset):
+    results: list[RuleResult] = []
+    for name, then, now, changes in _suites_since(plan.project, ref, [plan.name], plan.options.dataset):
         if name == plan.name and now and now.suite.kind == then.suite.kind:
-            results += check(then, now, CaseHistory(upkeep, then.suite.kind), ref, record, others)
-    record.details |= {"weakenings": list(map(asdict, found))} if found else {}
+            results += _rules_on_base_cases(then, now, CaseHistory(changes, then.suite.kind), ref, record, others)
+    if found:
+        record.details["weakenings"] = list(map(asdict, found))
     names = [
         str(each) if each.suite == record.suite else f"`{each.suite}`: {each}"
         for each in found

@@ -30,30 +30,33 @@ class Paired:
     only_before: int = 0
     only_after: int = 0
     edited: int = 0
-    upkeep: Counter[str] = field(default_factory=Counter)
-    """A retired or relabelled case is in no pair, and does not make the runs incomparable."""
+    decided: Counter[str] = field(default_factory=Counter)
+    """How many cases were retired, relabelled or renamed. A recorded decision leaves the runs comparable."""
 
 
 def pair_cases(before: RunRecord, after: RunRecord) -> Paired:
-    entries = ([CaseChange(**each) for each in record.details.get("upkeep", ())] for record in (before, after))
-    replay, found = CaseHistory(added_since(next(entries), next(entries)), after.kind), Paired()
+    """Pair the cases that both runs scored, following the renames that were recorded between them."""
+    earlier, later = ([CaseChange(**each) for each in run.details.get("upkeep", ())] for run in (before, after))
+    history = CaseHistory(added_since(earlier, later), after.kind)
+    found = Paired()
     left = {result.name: result for result in after.results if result.attempts}
     for old in (result for result in before.results if result.attempts):
-        stages = replay.stages(Case(old.name, old.inputs, old.expected_output))
-        new = next((left.pop(each.case.name) for each in stages if each.case.name in left), None)
+        versions = history.versions(Case(old.name, old.inputs, old.expected_output))
+        new = next((left.pop(each.case.name) for each in versions if each.case.name in left), None)
         content = new and (new.inputs, new.expected_output)
-        stage = next((each for each in stages if (each.case.inputs, each.case.expected_output) == content), None)
-        if new is None and stages[0].step("retire"):
-            found.upkeep["retired"] += 1
+        version = next((each for each in versions if (each.case.inputs, each.case.expected_output) == content), None)
+        if new is None and versions[0].last("retire"):
+            found.decided["retired"] += 1
         elif new is None:
             found.only_before += 1
-        elif stage is None:
+        elif version is None:
             found.edited += 1
-        elif stage.step("relabel"):
-            found.upkeep["relabelled"] += 1
+        elif version.last("relabel"):
+            found.decided["relabelled"] += 1
         else:
             found.pairs.append((old, new))
-            found.upkeep.update(["renamed"] * (new.name != old.name))
+            if new.name != old.name:
+                found.decided["renamed"] += 1
     found.only_after = len(left)
     return found
 
@@ -118,10 +121,10 @@ def compare_to_first(records: Sequence[RunRecord]) -> tuple[list[RunRecord], lis
     changes = [_compare(records[0], other, False, shared) for other in records[1:]]
     repeat = min(record.repeat for record in records)
     own = zip(records, names, strict=True)
-    return [_over(_first_attempts(record, repeat), {now[name] for name in shared}) for record, now in own], changes
+    return [_rescored(_first_attempts(record, repeat), {now[name] for name in shared}) for record, now in own], changes
 
 
-def _over(record: RunRecord, names: Collection[str]) -> RunRecord:
+def _rescored(record: RunRecord, names: Collection[str]) -> RunRecord:
     kind = metric_set_of(record)
     scores = scoring.score(_all_rated([result for result in record.results if result.name in names], kind), kind)
     return replace(record, metrics=scores.metrics, sizes=scores.sizes)
@@ -145,24 +148,24 @@ def _first_attempts(record: RunRecord, repeat: int) -> RunRecord:
 def _compare(before: RunRecord, after: RunRecord, intervals: bool, only: Collection[str] | None = None) -> Comparison:
     if before.kind != after.kind:
         raise InputError(f"A {before.kind} run cannot be compared with a {after.kind} run. Name two runs of one suite.")
-    changed, repeats = _changed(before, after), (before.repeat, after.repeat)
+    changed, repeats = _version_changes(before, after), (before.repeat, after.repeat)
     before, after = _first_attempts(before, min(repeats)), _first_attempts(after, min(repeats))
     matched = pair_cases(before, after)
     pairs = [pair for pair in matched.pairs if only is None or pair[0].name in only]
     fixed = [later.name for earlier, later in pairs if later.pass_share > earlier.pass_share]
     broken = [later.name for earlier, later in pairs if later.pass_share < earlier.pass_share]
-    differences = _differences(before, after, matched.only_before, matched.only_after, matched.edited)
+    differences = _differences(before, after, matched)
     if repeats[0] != repeats[1]:
         differences.append(
             f"repeats: {repeats[0]} → {repeats[1]}, so each case counts for {counted(min(repeats), 'attempt')}"
         )
-    changes = _changes(before, after, pairs, intervals) if pairs else {}
+    changes = _metric_changes(before, after, pairs, intervals) if pairs else {}
     return Comparison(
         before=before.id,
         after=after.id,
         comparable=not differences and bool(pairs),
         differences=differences or ([] if pairs else ["neither run scored a case"]),
-        changed=[*changed, *(f"cases: {count:,} {what}" for what, count in sorted(matched.upkeep.items()))],
+        changed=[*changed, *(f"cases: {count:,} {what}" for what, count in sorted(matched.decided.items()))],
         shared=len(pairs),
         fixed=fixed,
         broken=broken,
@@ -173,20 +176,18 @@ def _compare(before: RunRecord, after: RunRecord, intervals: bool, only: Collect
     )
 
 
-def _differences(before: RunRecord, after: RunRecord, only_old: int, only_new: int, edited: int) -> list[str]:
+def _differences(before: RunRecord, after: RunRecord, paired: Paired) -> list[str]:
+    """Return the reasons why two runs are not comparable."""
+
     def filters(record: RunRecord) -> str:
-        return (
-            ", ".join(
-                f"{key} {value if isinstance(value, str) else ' '.join(value)}" for key, value in record.filters.items()
-            )
-            or "none"
-        )
+        each = (f"{key} {it if isinstance(it, str) else ' '.join(it)}" for key, it in record.filters.items())
+        return ", ".join(each) or "none"
 
     found = [
         (before.filters != after.filters, f"filters: {filters(before)} → {filters(after)}"),
-        (only_old, f"{counted(only_old, 'case')} scored only before"),
-        (only_new, f"{counted(only_new, 'case')} scored only after"),
-        (edited, f"{counted(edited, 'case')} with other inputs or expectations"),
+        (paired.only_before, f"{counted(paired.only_before, 'case')} scored only before"),
+        (paired.only_after, f"{counted(paired.only_after, 'case')} scored only after"),
+        (paired.edited, f"{counted(paired.edited, 'case')} with other inputs or expectations"),
     ]
     for key in ("evaluators", "judge"):
         old, new = before.versions.get(key, "none"), after.versions.get(key, "none")
@@ -194,7 +195,7 @@ def _differences(before: RunRecord, after: RunRecord, only_old: int, only_new: i
     return [text for differs, text in found if differs]
 
 
-def _changed(before: RunRecord, after: RunRecord) -> list[str]:
+def _version_changes(before: RunRecord, after: RunRecord) -> list[str]:
     def facts(record: RunRecord) -> dict[str, str]:
         versions = {key: value[:8] if key == "git" else value for key, value in record.versions.items()}
         return {"provider": record.provider or "default", **versions}
@@ -221,15 +222,13 @@ def _weighted_metrics(record: RunRecord, results: Sequence[CaseResult]) -> Calla
     return measure
 
 
-def _changes(
+def _metric_changes(
     before: RunRecord, after: RunRecord, pairs: Sequence[tuple[CaseResult, CaseResult]], intervals: bool
 ) -> dict[str, MetricChange]:
     import numpy as np
 
-    old, new = (
-        _weighted_metrics(before, [pair[0] for pair in pairs]),
-        _weighted_metrics(after, [pair[1] for pair in pairs]),
-    )
+    old = _weighted_metrics(before, [pair[0] for pair in pairs])
+    new = _weighted_metrics(after, [pair[1] for pair in pairs])
     deltas: dict[str, list[float]] = defaultdict(list)
     for weights in stats.resamples(len(pairs)) if intervals else ():
         earlier = old(weights)
@@ -263,12 +262,14 @@ def _direction(changes: dict[str, MetricChange], fixed: int, broken: int) -> str
 
 
 @dataclass
-class Run:
+class TrendRun:
+    """One run in a trend, and how it differs from the run before."""
+
     record: RunRecord
     """Without its cases, unless it is one of the last two."""
     statuses: Counter[str]
     changed: list[str]
-    """What is other than in the run before: `dataset`, or a version such as `model` or `prompt`."""
+    """What differs from the run before: `dataset`, or a version such as `model` or `prompt`."""
     change: Comparison | None
 
     @property
@@ -293,29 +294,30 @@ class Run:
         }
 
 
-def _changed_versions(before: RunRecord, after: RunRecord) -> list[str]:
+def _changed_keys(before: RunRecord, after: RunRecord) -> list[str]:
     old, new = ({"dataset": each.dataset.get("digest"), **each.versions} for each in (before, after))
     return [key for key in old | new if key != "git" and old.get(key) != new.get(key)]
 
 
-def trends(project: Project, suite: str | None, provider: str | None, limit: int) -> list[list[Run]]:
+def trends(project: Project, suite: str | None, provider: str | None, limit: int) -> list[list[TrendRun]]:
     """Return the last runs of each suite and provider, oldest first, without filtered or empty ones."""
     found: dict[tuple[str, str], list[RunRecord]] = defaultdict(list)
     for record in store.history(project, suite):
         is_whole = not record.filters and record.cases["skipped"] < record.cases["total"]
         if is_whole and provider in (None, record.provider):
             found[record.suite, record.provider or ""].append(record)
-    return list(filter(None, (_runs(found[key][: limit or None][::-1]) for key in sorted(found))))
+    return list(filter(None, (_trend(found[key][: limit or None][::-1]) for key in sorted(found))))
 
 
-def _runs(listed: Sequence[RunRecord]) -> list[Run]:
-    runs: list[Run] = []
+def _trend(listed: Sequence[RunRecord]) -> list[TrendRun]:
+    runs: list[TrendRun] = []
     for each in listed:
         with suppress(InputError):  # a damaged record is passed over, as `runs` does
-            record, before = store.read(Path(each.path or "")), runs[-1].record if runs else None
+            record = store.read(Path(each.path or ""))
+            before = runs[-1].record if runs else None
             change = compare_runs(before, record, intervals=False) if before and before.kind == record.kind else None
             statuses = Counter(result.status for result in record.results)
-            runs.append(Run(record, statuses, _changed_versions(before, record) if before else [], change))
-            for old in runs[-3:-2]:
+            runs.append(TrendRun(record, statuses, _changed_keys(before, record) if before else [], change))
+            for old in runs[-3:-2]:  # only the last two keep their cases, to bound the memory
                 old.record = replace(old.record, results=[])
     return runs

@@ -19,9 +19,11 @@ from tracegold.project import Project
 from tracegold.util import files, limits
 from tracegold.util.secrets import may_hold_secrets, scrubbed
 from tracegold_eval import scoring
+from tracegold_eval.metrics import MetricSet
 from tracegold_eval.record import BASELINE_METRICS, FORMAT, OUTCOMES, Attempt, Check, Gate, RunRecord
 from tracegold_eval.scoring import metric_set_of
 
+_RECORD_BYTES = 2048 * limits.MB
 _KEPT_DETAILS = ("upkeep", "human_ceiling")
 
 
@@ -32,7 +34,7 @@ def redacted(record: RunRecord, categories: Collection[str]) -> RunRecord:
     """
     kind = metric_set_of(record)
     known = {*categories, *(name for it in record.results for name in (it.expected_output or {}).get("categories", ()))}
-    results = [replace(it, attempts=[_attempt(record, each, known) for each in it.attempts]) for it in record.results]
+    results = [replace(it, attempts=[_redact(each, kind, known) for each in it.attempts]) for it in record.results]
     for result in results:  # a tally's keys hold the answered labels
         result.tally = scoring.tally(result, kind, in_rates=result.status != "open") if result.attempts else {}
     kept = {key: value for key, value in record.details.items() if key in _KEPT_DETAILS}
@@ -47,33 +49,16 @@ def redacted(record: RunRecord, categories: Collection[str]) -> RunRecord:
     )
 
 
-def _attempt(record: RunRecord, attempt: Attempt, categories: Collection[str]) -> Attempt:
+def _redact(attempt: Attempt, kind: MetricSet, categories: Collection[str]) -> Attempt:
     scores = {name: check for name, check in attempt.checks.items() if not isinstance(check.value, str)}
     return replace(
         attempt,
-        output=_labels(record, attempt.output, categories) if attempt.output else None,
+        output=kind.redact(attempt.output, categories) if attempt.output else None,
         error=attempt.error and "errored",
         checks={name: Check(check.value, evaluator=check.evaluator) for name, check in scores.items()},
         spans=[],
         judge_spans=[],
     )
-
-
-def _labels(record: RunRecord, output: Any, categories: Collection[str]) -> dict[str, Any] | None:
-    if record.kind == "routing":
-        known = [name for name in output["categories"] if name in categories]
-        unknown = len(output["categories"]) - len(known)
-        return {"categories": [*known, *(f"(unknown {n + 1})" if n else "(unknown)" for n in range(unknown))]}
-    if record.kind == "classification":
-        labels = {
-            name: output[name] if output[name] in (None, *dimension["labels"]) else "(invalid)"
-            for name, dimension in record.settings["dimensions"].items()
-        }
-        return {"confidence": output.get("confidence"), "invalid": output.get("invalid") is True, **labels}
-    return None
-
-
-_RECORD_BYTES = 2048 * limits.MB
 
 
 @cache
@@ -85,7 +70,7 @@ def slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", name)
 
 
-def seal(record: RunRecord, project: Project, keep: bool) -> RunRecord:
+def scrub_and_save(record: RunRecord, project: Project, keep: bool) -> RunRecord:
     """Return the record with its credentials blanked, and write it to disk if `keep`."""
     text = json.dumps(record, default=vars, separators=(",", ":"))
     if may_hold_secrets(text):
@@ -115,7 +100,7 @@ def export(project: Project, listed: Sequence[RunRecord], folder: Path) -> None:
         files.write(copy, json.dumps(record, default=vars, separators=(",", ":")))
 
 
-def _raw(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
     try:
         data = json.loads(files.read_bytes(path, _RECORD_BYTES))
     except (ValueError, RecursionError):
@@ -134,7 +119,7 @@ def _damaged(path: Path, why: str) -> InputError:
 
 
 def read(path: Path, cases: bool = True) -> RunRecord:
-    data = _raw(path)
+    data = _read_json(path)
     try:
         record = _adapter().validate_python(data if cases else {**data, "results": [], "slices": {}})
         datetime.fromisoformat(record.started)

@@ -32,45 +32,49 @@ from tracegold_eval.scoring import metric_set_of
 _MOST_SLICES = 8
 
 
-def plots(record: RunRecord, saved: Sequence[RunRecord], with_slices: bool) -> Iterator[Chart]:
-    """`saved` are the suite's runs up to this one, newest first."""
+def _charts(record: RunRecord, saved: Sequence[RunRecord], with_slices: bool) -> Iterator[Chart]:
+    """Yield a run's charts. `saved` are the suite's runs up to this one, newest first."""
     metric = metric_set_of(record).headline[0]
-    yield from _slices(record, metric) if with_slices else ()
+    if with_slices:
+        yield from _slices(record, metric)
     for name, _, matrix in scorecard.confusion(record):
-        if cells := {
-            (row, column): count for row, counts in matrix.items() for column, count in counts.items() if count
-        }:
+        cells = {(row, column): n for row, counts in matrix.items() for column, n in counts.items() if n}
+        if cells:
             yield HeatMap(f"Confusion in {name}", "Down: what was expected. Across: what was answered.", cells)
     if bins := record.details.get("calibration"):
-        points = [
-            Point(
-                it["confidence"],
-                it["accuracy"],
-                f"{it['n']} answers, {it['accuracy']:.0%} right",
-                wilson(it["accuracy"], it["n"]),
-            )
-            for it in bins
-        ]
-        caption = (
-            "How often answers were right (up), by the confidence that they claimed (across). The diagonal is ideal."
-        )
-        yield Plot("Calibration", caption, {"accuracy": points}, y_top=1, diagonal=True)
+        yield _calibration(bins)
     if len(curve := record.details.get("risk_coverage", ())) > 1:
-        kept = [*curve[: -1 : max(1, len(curve) // 200)], curve[-1]]
-        points = [
-            Point(it["coverage"], it["risk"], f"confidence ≥ {it['threshold']:.2f}: {it['risk']:.0%} wrong")
-            for it in kept
-        ]
-        yield Plot(
-            "Risk and coverage", "The share wrong (up), if only the surest answers are kept (across).", {"risk": points}
-        )
+        yield _risk_and_coverage(curve)
     yield from _cost_against_quality(record, saved, metric)
-    alike = [run for run in saved if run.provider == record.provider and run.metrics.get(metric) is not None][:30][::-1]
+    alike = [run for run in saved if run.provider == record.provider and run.metrics.get(metric) is not None]
     if len(alike) > 2:
-        points = [_point(index, run, metric, run.started[:16]) for index, run in enumerate(alike)]
-        labels = [run.started[5:10] for run in alike]
-        caption = f"{metric}, with 95% intervals."
-        yield Plot(f"The last {len(alike)} runs", caption, {metric: points}, y_top=1, x_labels=labels)
+        yield _recent_runs(alike[:30][::-1], metric)
+
+
+def _calibration(bins: Sequence[Mapping[str, float]]) -> Plot:
+    points = []
+    for each in bins:
+        n, accuracy = each["n"], each["accuracy"]
+        points.append(Point(each["confidence"], accuracy, f"{n} answers, {accuracy:.0%} right", wilson(accuracy, n)))
+    caption = "How often answers were right (up), by the confidence that they claimed (across). The diagonal is ideal."
+    return Plot("Calibration", caption, {"accuracy": points}, y_top=1, diagonal=True)
+
+
+def _risk_and_coverage(curve: Sequence[Mapping[str, float]]) -> Plot:
+    stride = max(1, len(curve) // 200)  # more points would not show
+    points = [
+        Point(it["coverage"], it["risk"], f"confidence ≥ {it['threshold']:.2f}: {it['risk']:.0%} wrong")
+        for it in (*curve[:-1:stride], curve[-1])
+    ]
+    caption = "The share wrong (up), if only the surest answers are kept (across)."
+    return Plot("Risk and coverage", caption, {"risk": points})
+
+
+def _recent_runs(runs: Sequence[RunRecord], metric: str) -> Plot:
+    points = [_point(index, run, metric, run.started[:16]) for index, run in enumerate(runs)]
+    labels = [run.started[5:10] for run in runs]
+    caption = f"{metric}, with 95% intervals."
+    return Plot(f"The last {len(runs)} runs", caption, {metric: points}, y_top=1, x_labels=labels)
 
 
 def _point(x: float, run: RunRecord, metric: str, name: str) -> Point:
@@ -88,14 +92,11 @@ def _slices(record: RunRecord, metric: str) -> Iterator[Bars]:
         if (size := scores.sizes.get(metric)) and scores.cases["total"] < record.cases["total"]
     ]
     if bars and (size := record.sizes.get(metric)):
-        surely_worst = sorted(bars, key=lambda each: (each.share == 1, each.interval and each.interval[1]))[
-            :_MOST_SLICES
-        ]
+        # Rank by the top of the interval, so that a tiny slice is not called weak by chance.
+        ranked = sorted(bars, key=lambda each: (each.share == 1, each.interval and each.interval[1]))
+        weakest = sorted(ranked[:_MOST_SLICES], key=lambda each: each.share)
         which = f"The {_MOST_SLICES} weakest of {len(bars)}" if len(bars) > _MOST_SLICES else "The weakest first"
-        shown = [
-            bar("all cases", record.metrics[metric] or 0, size),
-            *sorted(surely_worst, key=lambda each: each.share),
-        ]
+        shown = [bar("all cases", record.metrics[metric] or 0, size), *weakest]
         yield Bars("Slices", f"{metric}, with 95% intervals. {which}.", shown)
 
 
@@ -105,21 +106,17 @@ def _cost_against_quality(record: RunRecord, saved: Sequence[RunRecord], metric:
     for run in saved:
         cost, model = run.metrics.get("cost_per_case_usd"), run.versions.get("model")
         is_priced = cost is not None or not run.metrics.get("tokens")
-        if (
-            run.dataset.get("digest") == record.dataset.get("digest")
-            and is_priced
-            and run.metrics.get(metric) is not None
-        ):
+        has_same_cases = run.dataset.get("digest") == record.dataset.get("digest")
+        if has_same_cases and is_priced and run.metrics.get(metric) is not None:
             name = " ".join(filter(None, [model or run.provider or "default", run.versions.get("prompt")]))
             systems.setdefault(name, [_point(1000 * (cost or 0), run, metric, name)])
     if len(systems) > 1 and any(point.x for (point,) in systems.values()):
         caption = f"{metric} (up), by the cost of 1,000 cases (across), for each system's latest run on these cases."
-        yield Plot(
-            "Cost against quality", caption, dict(list(systems.items())[:5]), y_top=1, x_format="${:.3g}", joined=False
-        )
+        shown = dict(list(systems.items())[:5])
+        yield Plot("Cost against quality", caption, shown, y_top=1, x_format="${:.3g}", joined=False)
 
 
-def _pairs(values: Any, leaving_out: tuple[str, ...] = ()) -> list[Line]:
+def _field_lines(values: Any, leaving_out: tuple[str, ...] = ()) -> list[Line]:
     def written(value: Any) -> str:
         is_names = isinstance(value, list) and all(isinstance(each, str) for each in value)
         value = float(f"{value:.4g}") if isinstance(value, float) else value
@@ -129,15 +126,15 @@ def _pairs(values: Any, leaving_out: tuple[str, ...] = ()) -> list[Line]:
     return [Line(written(value), key) for key, value in given.items() if value is not None and key not in leaving_out]
 
 
-def given(kind: str, inputs: Mapping[str, Any]) -> list[Line]:
-    history = inputs.get("history") if kind == "agent" else None
-    return [*map(line_of, history or ()), *_pairs(inputs, ("history",) if history else ())]
+def _input_lines(inputs: Mapping[str, Any]) -> list[Line]:
+    history = inputs.get("history")
+    return [*map(line_of, history or ()), *_field_lines(inputs, ("history",) if history else ())]
 
 
-def sides(kind: str, expected: Mapping[str, Any], output: Any, passed: bool) -> tuple[list[Line], list[Line]]:
-    """A call is flagged only by its name. Whatever else was wrong, the case's reason says."""
+def _case_diff(kind: str, expected: Mapping[str, Any], output: Any, passed: bool) -> tuple[list[Line], list[Line]]:
+    """Return the lines of what was expected and of what happened. Calls are compared by name only."""
     if kind != "agent" or not isinstance(output, Mapping):
-        return _pairs(expected), [] if output is None else _pairs(output)
+        return _field_lines(expected), [] if output is None else _field_lines(output)
     calls, steps = expected.get("tools"), output.get("steps") or []
     unmade, spare = [step["tool"] for step in steps], [call["name"] for call in calls or ()]
 
@@ -152,15 +149,15 @@ def sides(kind: str, expected: Mapping[str, Any], output: Any, passed: bool) -> 
         is_fine = taken(spare, tool) or calls is None or matches_any(tool, expected.get("allowed_tools") or ())
         return "" if is_fine else "not expected"
 
-    wanted = [
-        line_of({**call, "tool": call["name"]})._replace(
-            flag="" if passed or taken(unmade, call["name"]) else "not called"
-        )
-        for call in calls or ()
-    ]
+    wanted = []
+    for call in calls or ():
+        was_made = passed or taken(unmade, call["name"])
+        wanted.append(line_of({**call, "tool": call["name"]})._replace(flag="" if was_made else "not called"))
+    if calls == []:
+        wanted.append(Line("no call"))
     made = [line_of(step)._replace(flag="" if passed else flag(step["tool"])) for step in steps]
-    ending = _pairs({"agent": output.get("answer"), "ended": output.get("terminal")})
-    return [*wanted, *[Line("no call")] * (calls == []), *_pairs(expected, ("tools",))], [*made, *ending]
+    ending = _field_lines({"agent": output.get("answer"), "ended": output.get("terminal")})
+    return [*wanted, *_field_lines(expected, ("tools",))], [*made, *ending]
 
 
 _ORDER = ("errored", "failed", "open", "skipped", "passed")
@@ -171,10 +168,8 @@ _IN_FULL = 1000
 def _saved_runs(project: Project, record: RunRecord) -> list[RunRecord]:
     """Return this run, and those of its suite and filters before it, newest first."""
     earlier = (run for run in store.history(project, record.suite) if run.id < record.id)
-    return [
-        record,
-        *itertools.islice((run for run in earlier if (run.kind, run.filters) == (record.kind, record.filters)), 60),
-    ]
+    alike = (run for run in earlier if (run.kind, run.filters) == (record.kind, record.filters))
+    return [record, *itertools.islice(alike, 60)]
 
 
 def _previous(saved: Sequence[RunRecord]) -> RunRecord | None:
@@ -190,22 +185,12 @@ def _tiles(record: RunRecord, change: Comparison | None) -> Iterator[Tile]:
     spread = interval(metrics.get(name), record.sizes.get(name))
     yield Tile(figure(name, metrics.get(name)), name, spread and f"95% interval {spread}")
     failing = cases["failed"] + cases["errored"]
-    yield Tile(
-        f"{failing:,}", "failing", f"and {cases['open']:,} open" if cases["open"] else "", "bad" if failing else "plain"
-    )
+    still_open = f"and {cases['open']:,} open" if cases["open"] else ""
+    yield Tile(f"{failing:,}", "failing", still_open, "bad" if failing else "plain")
     if change and change.shared:
-        yield Tile(
-            f"{len(change.broken):,}",
-            "newly broken",
-            f"of {change.shared:,} compared",
-            "bad" if change.broken else "plain",
-        )
-        yield Tile(
-            f"{len(change.fixed):,}",
-            "newly fixed",
-            f"of {change.shared:,} compared",
-            "good" if change.fixed else "plain",
-        )
+        of_all = f"of {change.shared:,} compared"
+        yield Tile(f"{len(change.broken):,}", "newly broken", of_all, "bad" if change.broken else "plain")
+        yield Tile(f"{len(change.fixed):,}", "newly fixed", of_all, "good" if change.fixed else "plain")
     if cost := metrics.get("cost_usd"):
         yield Tile(f"${figure('cost_usd', cost)}", "cost", f"{metrics.get('tokens') or 0:,} tokens")
     elif (latency := metrics.get("latency_ms")) is not None:
@@ -213,7 +198,11 @@ def _tiles(record: RunRecord, change: Comparison | None) -> Iterator[Tile]:
 
 
 def _why_it_failed(gate: Section) -> list[Section]:
-    lines = [f"{rule}: {''.join(note) or f'it is {value}'}" for mark, rule, value, *note in gate.rows if mark == "FAIL"]
+    lines = []
+    for mark, rule, value, *note in gate.rows:  # with --counts-only there is no note
+        if mark == "FAIL":
+            why = "".join(note) or (value and f"it is {value}")
+            lines.append(f"{rule}: {why}" if why else rule)
     return [Section("Rules that failed", lines, tone="bad")] if lines else []
 
 
@@ -240,15 +229,16 @@ def run_page(project: Project, record: RunRecord, baseline: RunRecord | None, co
     def place(result: CaseResult) -> tuple[int, bool, bool]:
         return _ORDER.index(result.outcome), result.name not in broken, result.status != "locked"
 
+    script = resources.files(__package__).joinpath("templates/filter.js").read_text(encoding="utf-8")
     return html.render(
         "tracegold_eval.reports",
         "run.html",
-        resources.files(__package__).joinpath("templates/filter.js").read_text(encoding="utf-8") * (not counts_only),
+        "" if counts_only else script,
         record=record,
         head=head,
         tiles=list(_tiles(record, change)),
         leading=[*_why_it_failed(gate), *_what_changed(compared, before), *filter(scorecard.is_urgent, rest)],
-        charts=list(plots(record, saved, with_slices=not counts_only)),
+        charts=list(_charts(record, saved, with_slices=not counts_only)),
         sections=[
             each
             for each in (gate, *rest, *([] if counts_only else compared[1:]))
@@ -258,8 +248,8 @@ def run_page(project: Project, record: RunRecord, baseline: RunRecord | None, co
         outcomes=[outcome for outcome in _ORDER if record.cases.get(outcome)],
         broken=broken,
         in_full=_IN_FULL,
-        said=main_text,
+        main_text=main_text,
         slices_of=slices_of,
-        given=given,
-        sides=sides,
+        input_lines=_input_lines,
+        case_diff=_case_diff,
     )

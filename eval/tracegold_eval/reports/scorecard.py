@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from tracegold.render.sections import Section, Tone
 from tracegold.util.stats import ALPHA, wilson
 from tracegold.util.text import counted, one_line
 from tracegold_eval.history.compare import Comparison, MetricChange, compare_to_first, pair_cases
-from tracegold_eval.record import OUTCOMES, CaseResult, RunRecord
+from tracegold_eval.record import LOCKED_CASES_PASS, OUTCOMES, CaseResult, RuleResult, RunRecord
 from tracegold_eval.scoring import metric_set_of
 
 UNDEFINED = "–"
@@ -38,7 +39,7 @@ def with_size(name: str, metrics: Mapping[str, float | None], sizes: Mapping[str
     return f"{figure(name, value)} (n={n:g}, {interval(value, n)})" if value is not None and n else figure(name, value)
 
 
-_PER_CLASS = ("precision", "recall", "f1", "support")
+_PER_CLASS = ("precision", "recall", "f1")
 _OPEN, _OPEN_SHOWN = "Open (known failures, left out of the rates)", 5
 _WEAKER = "What got weaker"
 _SHOWN_IF_NOT_ZERO = {
@@ -49,17 +50,17 @@ _SHOWN_IF_NOT_ZERO = {
     "labels_without_cases",
     "flaky",
 }
-_OF_ABSTENTION = {"coverage", "selective_accuracy", "abstentions"}
 
 
 def verdict(record: RunRecord) -> Section:
     counts = ", ".join(f"{record.cases[outcome]:,} {outcome}" for outcome in OUTCOMES if record.cases[outcome])
     lines = [f"{counted(record.cases['total'], 'case')}{': ' if counts else ''}{counts}"]
-    if record.cases["open"]:
-        ran = [result for result in record.results if result.attempts]
-        counted_in = [result for result in ran if result.status != "open"]
-        rates = [f"{_passing(counted_in)} without the open cases, and " if counted_in else "", _passing(ran)]
-        lines += [f"Pass rate: {''.join(rates)} with {'them' if counted_in else 'the open cases'}"] if ran else []
+    ran = [result for result in record.results if result.attempts]
+    if record.cases["open"] and ran:
+        if rated := [result for result in ran if result.status != "open"]:
+            lines.append(f"Pass rate: {_pass_rate(rated)} without the open cases, and {_pass_rate(ran)} with them")
+        else:
+            lines.append(f"Pass rate: {_pass_rate(ran)} with the open cases")
     if record.filters:
         lines.append("Filtered by " + ", ".join(record.filters))
     if ceiling := record.details.get("human_ceiling"):
@@ -71,7 +72,7 @@ def verdict(record: RunRecord) -> Section:
     return Section(f"{record.title}: gate {'passed' if passed else 'FAILED'}", lines, tone="good" if passed else "bad")
 
 
-def _passing(results: Sequence[CaseResult]) -> str:
+def _pass_rate(results: Sequence[CaseResult]) -> str:
     return f"{sum(result.pass_share for result in results) / len(results):.3f}"
 
 
@@ -89,16 +90,21 @@ def weakenings(found: Sequence[Mapping[str, Any]]) -> Section:
     return Section(_WEAKER, columns=["", "Suite", "Change", "Decided by"], rows=rows)
 
 
+def _rule_row(record: RunRecord, rule: RuleResult) -> list[str]:
+    mark = "n/a" if not rule.applies else "ok" if rule.passed else "FAIL"
+    text, value = rule.rule, figure("", rule.value)
+    if text == LOCKED_CASES_PASS:
+        locked = [result for result in record.results if result.status == "locked"]
+        passing = sum(result.outcome == "passed" for result in locked)
+        skipped = sum(result.outcome == "skipped" for result in locked)
+        text, value = f"{passing:,} of {len(locked):,} {text}" + (f" ({skipped:,} skipped)" if skipped else ""), ""
+    elif rule.passed and not re.search("[<>=]", text):
+        value = ""  # a rule in words counts its offenders, and a bare 0 would read as a score
+    return [mark, text, value, rule.note or ""]
+
+
 def gate(record: RunRecord) -> Section:
-    rows = [
-        [
-            "n/a" if not rule.applies else "ok" if rule.passed else "FAIL",
-            rule.rule,
-            figure("", rule.value),
-            rule.note or "",
-        ]
-        for rule in record.gate.rules
-    ]
+    rows = [_rule_row(record, rule) for rule in record.gate.rules]
     return Section("Gate", columns=["", "Rule", "Value", "Note"], rows=rows, keep_whole=True)
 
 
@@ -107,15 +113,9 @@ def is_worth_showing(record: RunRecord, name: str) -> bool:
     value = record.metrics.get(name)
     if value is None or name == "pass_rate" or (name == "pass^1" and record.repeat == 1):
         return False
-    if record.kind == "classification":
-        dimensions = record.settings["dimensions"]
-        if name.count(".") >= 2 and name.endswith(_PER_CLASS):
-            return False
-        if len(dimensions) == 1 and name.endswith(".accuracy"):
-            return False
-        if name in _OF_ABSTENTION and not any(each["abstain"] for each in dimensions.values()):
-            return record.metrics.get("coverage") != 1
-    return bool(value) or name not in _SHOWN_IF_NOT_ZERO
+    if name in _SHOWN_IF_NOT_ZERO:
+        return bool(value)
+    return metric_set_of(record).is_informative(name, record.metrics)
 
 
 def _metrics(record: RunRecord) -> Section:
@@ -133,7 +133,7 @@ def _metrics(record: RunRecord) -> Section:
 def _classes(record: RunRecord) -> Iterator[Section]:
     for name, dimension in record.settings.get("dimensions", {}).items():
         rows = [
-            [label, *(with_size(f"{name}.{label}.{key}", record.metrics, record.sizes) for key in _PER_CLASS[:3])]
+            [label, *(with_size(f"{name}.{label}.{key}", record.metrics, record.sizes) for key in _PER_CLASS)]
             for label in dimension["labels"]
         ]
         yield Section(f"Classes of {name}", columns=["Label", "Precision", "Recall", "F1"], rows=rows, folded=True)
@@ -175,17 +175,13 @@ def _calibration(record: RunRecord) -> Section:
 
 
 def _slices(record: RunRecord) -> Section:
-    headline = [name for name in metric_set_of(record).headline if record.metrics.get(name) is not None][:3]
+    headline = [name for name in metric_set_of(record).headline if record.metrics.get(name) is not None][:2]
     rows = [
-        [
-            name,
-            str(scores.cases["total"]),
-            *(with_size(metric, scores.metrics, scores.sizes) for metric in headline[:2]),
-        ]
+        [name, str(scores.cases["total"]), *(with_size(metric, scores.metrics, scores.sizes) for metric in headline)]
         for name, scores in record.slices.items()
         if scores.cases["total"] < record.cases["total"] and scores.sizes
     ]
-    return Section("Slices", columns=["Slice", "Cases", *headline[:2]], rows=rows, folded=True)
+    return Section("Slices", columns=["Slice", "Cases", *headline], rows=rows, folded=True)
 
 
 def _cases(title: str, results: Sequence[CaseResult], folded: bool = False) -> Section:
@@ -233,7 +229,7 @@ def _other_cases(record: RunRecord) -> Iterator[Section]:
     yield Section("Skipped", columns=["Cases", "Why", "Which"], rows=rows, folded=True, lists_cases=True)
 
 
-def _finished(record: RunRecord, sections: Sequence[Section]) -> list[Section]:
+def _with_warnings(record: RunRecord, sections: Sequence[Section]) -> list[Section]:
     warnings = Section("Warnings", record.warnings, tone="warning")
     return [section for section in (*sections, warnings) if section.rows or section.lines]
 
@@ -245,17 +241,16 @@ def full(record: RunRecord, drawn: bool = False) -> list[Section]:
     if not any(result.tally.get("scored") for result in record.results):
         body = []
     weaker = weakenings(record.details.get("weakenings", ()))
-    return _finished(record, [verdict(record), gate(record), weaker, *_failures(record), *body, *_other_cases(record)])
+    return _with_warnings(
+        record, [verdict(record), gate(record), weaker, *_failures(record), *body, *_other_cases(record)]
+    )
 
 
 def counts(record: RunRecord) -> list[Section]:
     """Return the verdict, the gate and the metrics, with no case's name or text."""
     rules = gate(record)
-    return [
-        verdict(record),
-        replace(rules, columns=rules.columns[:3], rows=[row[:3] for row in rules.rows]),
-        _metrics(record),
-    ]
+    without_notes = replace(rules, columns=rules.columns[:3], rows=[row[:3] for row in rules.rows])
+    return [verdict(record), without_notes, _metrics(record)]
 
 
 def is_urgent(section: Section) -> bool:
@@ -286,52 +281,39 @@ def listing(records: Sequence[RunRecord]) -> Section:
 
 def brief(record: RunRecord) -> list[Section]:
     """Return only the verdict, the rules and the first failures."""
-    return _finished(record, [verdict(record), gate(record), *(each.shortened(20) for each in _failures(record))])
+    return _with_warnings(record, [verdict(record), gate(record), *(each.shortened(20) for each in _failures(record))])
+
+
+def _gate_word(record: RunRecord) -> str:
+    if not record.gate.passed:
+        return "FAILED"
+    return "passed" if any(result.attempts for result in record.results) else "skipped"
 
 
 def side_by_side(records: Sequence[RunRecord], names: Sequence[str]) -> Section:
     """Build one table of several runs, with cost and latency beside quality."""
-    wanted = [
-        *metric_set_of(records[0]).headline,
-        "abstention_recall",
-        "invalid_answers",
-        "ece",
-        "errors",
-        "cost_usd",
-        "latency_ms",
-    ]
+    headline = metric_set_of(records[0]).headline
+    wanted = [*headline, "abstention_recall", "invalid_answers", "ece", "errors", "cost_usd", "latency_ms"]
     shown = [name for name in wanted if any(record.metrics.get(name) is not None for record in records)]
     rows = [[name, *(with_size(name, record.metrics, record.sizes) for record in records)] for name in shown]
-    rows.append(
-        [
-            "gate",
-            *(
-                "FAILED"
-                if not r.gate.passed
-                else "skipped"
-                if not any(each.attempts for each in r.results)
-                else "passed"
-                for r in records
-            ),
-        ]
-    )
+    rows.append(["gate", *map(_gate_word, records)])
     return Section(f"{records[0].suite}, side by side", columns=["", *names], rows=rows)
 
 
-def _reading(change: Comparison) -> str:
+def _significance(change: Comparison) -> str:
     if change.p_value < ALPHA:
         return f"a significant {'drop' if change.significant_drop else 'gain'}"
     return "not significant"
 
 
-def _power(change: Comparison) -> str:
+def _detectable_drop(change: Comparison) -> str:
     if change.detectable_drop is None:
         return f"With {counted(change.shared, 'case')}, no drop could be significant."
     cases = round(change.detectable_drop * change.shared)
     return f"The smallest drop that these cases could show is {change.detectable_drop:.1%} ({counted(cases, 'case')})."
 
 
-def _row(name: str, change: MetricChange) -> list[str]:
+def _change_row(name: str, change: MetricChange) -> list[str]:
     before, after = change.before, change.after
     delta = None if before is None or after is None else after - before
     interval = " to ".join(figure(name, end, signed=True) for end in change.interval or ())
@@ -345,34 +327,24 @@ def two_runs(change: Comparison, before: RunRecord, after: RunRecord) -> list[Se
         lines += [
             f"{change.direction[0].upper()}{change.direction[1:]}.",
             f"{len(change.fixed)} fixed and {len(change.broken)} broken of {change.shared}: "
-            f"{_reading(change)} (exact McNemar p = {change.p_value:.3g}).",
-            _power(change),
+            f"{_significance(change)} (exact McNemar p = {change.p_value:.3g}).",
+            _detectable_drop(change),
         ]
     shown = [name for name in change.metrics if any(is_worth_showing(run, name) for run in (before, after))]
     old = {later.name: earlier for earlier, later in pair_cases(before, after).pairs}
     new = {result.name: result for result in after.results}
-    caveat = (
-        [*change.differences, f"Only the {counted(change.shared, 'shared case')} are compared."]
-        if change.differences
-        else []
-    )
+    caveats = list(change.differences)
+    if caveats:
+        caveats.append(f"Only the {counted(change.shared, 'shared case')} are compared.")
+    metrics = [_change_row(name, change.metrics[name]) for name in shown]
+    broken = [[name, one_line(new[name].why(), 200)] for name in change.broken]
+    fixed = [[name, one_line(old[name].why(), 200)] for name in change.fixed]
     sections = [
         Section(f"{after.title}: what changed", lines, tone=tone),
-        Section("These runs are not comparable", caveat, tone="warning"),
-        Section(
-            "Metrics, over the shared cases",
-            columns=["Metric", "Before", "After", "Change", "95% interval"],
-            rows=[_row(name, change.metrics[name]) for name in shown],
-        ),
-        Section(
-            "Broken", columns=["Case", "Now"], rows=[[name, one_line(new[name].why(), 200)] for name in change.broken]
-        ),
-        Section(
-            "Fixed",
-            columns=["Case", "Before"],
-            rows=[[name, one_line(old[name].why(), 200)] for name in change.fixed],
-            folded=True,
-        ),
+        Section("These runs are not comparable", caveats, tone="warning"),
+        Section("Metrics, over the shared cases", [], ["Metric", "Before", "After", "Change", "95% interval"], metrics),
+        Section("Broken", columns=["Case", "Now"], rows=broken),
+        Section("Fixed", columns=["Case", "Before"], rows=fixed, folded=True),
     ]
     return [section for section in sections if section.rows or section.lines]
 

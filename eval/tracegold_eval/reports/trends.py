@@ -1,4 +1,4 @@
-"""What is said of a suite's runs over time, as a table and as a page."""
+"""A suite's runs over time, as a table and as a page."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tracegold.render.charts import Plot, Point, Tile
 from tracegold.render.sections import Section, Tone
 from tracegold.util.stats import wilson
 from tracegold.util.text import counted
-from tracegold_eval.history.compare import Run
+from tracegold_eval.history.compare import TrendRun
 from tracegold_eval.reports import scorecard
 from tracegold_eval.reports.scorecard import figure
 from tracegold_eval.scoring import metric_set_of
@@ -19,23 +19,23 @@ _TONES: dict[str | None, Tone] = {"gain": "good", "drop": "bad", None: "plain"}
 _BLOCKS = "▁▂▃▄▅▆▇█"
 
 
-def _metrics(runs: Sequence[Run]) -> list[str]:
+def _metrics(runs: Sequence[TrendRun]) -> list[str]:
     names = metric_set_of(runs[-1].record).headline
     return [name for name in names if any(run.record.metrics.get(name) is not None for run in runs)][:3]
 
 
-def _has_cost(runs: Sequence[Run]) -> bool:
+def _has_cost(runs: Sequence[TrendRun]) -> bool:
     return any(run.record.metrics.get("cost_usd") for run in runs)
 
 
-def _moved(run: Run) -> str:
+def _moved(run: TrendRun) -> str:
     if run.change is None or not (run.change.fixed or run.change.broken):
         return ""
     verdict = f"a significant {run.move}" if run.move else "may be noise"
     return f"{len(run.change.fixed)} fixed, {len(run.change.broken)} broken: {verdict}"
 
 
-def table(runs: Sequence[Run]) -> Section:
+def table(runs: Sequence[TrendRun]) -> Section:
     names = [*_metrics(runs)[:2], *["cost_usd"] * _has_cost(runs)]
     rows = [
         [
@@ -55,21 +55,20 @@ def table(runs: Sequence[Run]) -> Section:
     return Section(f"{runs[-1].record.title}: {counted(len(runs), 'run')}", lines, columns, rows)
 
 
-def last_change(runs: Sequence[Run]) -> list[Section]:
+def last_change(runs: Sequence[TrendRun]) -> list[Section]:
     last = runs[-1]
     return scorecard.two_runs(last.change, runs[-2].record, last.record) if last.change else []
 
 
-def _plots(runs: Sequence[Run]) -> Iterator[Plot]:
+def _plots(runs: Sequence[TrendRun]) -> Iterator[Plot]:
     labels = [run.record.started[5:10] for run in runs]
     if len(set(labels)) == 1:
         labels = [run.record.started[11:16] for run in runs]
     marks = [(index, "".join(word[0].upper() for word in run.changed)) for index, run in enumerate(runs) if run.changed]
-    key = "; ".join(
-        f"{word[0].upper()} for {word}" for word in dict.fromkeys(word for run in runs for word in run.changed)
-    )
+    changed = dict.fromkeys(word for run in runs for word in run.changed)
+    legend = "; ".join(f"{word[0].upper()} for {word}" for word in changed)
 
-    def series(name: str, value_of: Callable[[Run], float | None]) -> list[Point]:
+    def series(name: str, value_of: Callable[[TrendRun], float | None]) -> list[Point]:
         values = ((index, run, value_of(run)) for index, run in enumerate(runs))
         return [Point(n, it, f"{run.record.started[:16]}: {name} {it:g}") for n, run, it in values if it is not None]
 
@@ -83,9 +82,8 @@ def _plots(runs: Sequence[Run]) -> Iterator[Plot]:
 
     if names := _metrics(runs):
         scores = {name: metric(name) for name in names} | {names[0]: [marked(it, names[0]) for it in metric(names[0])]}
-        caption = "A large dot is a move beyond noise. Bands are 95% intervals." + (
-            f" Dashed lines are changes: {key}." if key else ""
-        )
+        caption = "A large dot is a move beyond noise. Bands are 95% intervals."
+        caption += f" Dashed lines are changes: {legend}." if legend else ""
         yield Plot("Scores", caption, scores, y_top=1, x_labels=labels, marks=marks)
     counts = {
         "all": series("cases", lambda run: run.record.cases["total"]),
@@ -94,17 +92,11 @@ def _plots(runs: Sequence[Run]) -> Iterator[Plot]:
     }
     yield Plot("Cases", "Open cases are known faults. Locked ones have been fixed.", counts, "{:,.0f}", x_labels=labels)
     if _has_cost(runs):
-        yield Plot(
-            "Cost",
-            "US dollars for one run, without the judge.",
-            {"cost": metric("cost_usd")},
-            "${:.3g}",
-            x_labels=labels,
-            marks=marks,
-        )
+        caption = "US dollars for one run, without the judge."
+        yield Plot("Cost", caption, {"cost": metric("cost_usd")}, "${:.3g}", x_labels=labels, marks=marks)
 
 
-def _tiles(runs: Sequence[Run]) -> Iterator[Tile]:
+def _tiles(runs: Sequence[TrendRun]) -> Iterator[Tile]:
     first, last = runs[0], runs[-1]
 
     def was(value: str) -> str:
@@ -119,8 +111,8 @@ def _tiles(runs: Sequence[Run]) -> Iterator[Tile]:
         yield Tile(value, "the last move", _moved(last).partition(":")[0], _TONES[last.move])
 
 
-def trend_page(project: str, found: Sequence[Sequence[Run]]) -> str:
-    """It holds no case's name or text."""
+def trend_page(project: str, found: Sequence[Sequence[TrendRun]]) -> str:
+    """Render the trends as a page, which holds no case's name or text."""
     dropped = [runs[-1].record.title for runs in found if runs[-1].move == "drop"]
     title = f"A significant drop in {', '.join(dropped)}" if dropped else "Trends" if found else "No saved runs yet"
     suites = [

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
+from tracegold.config import Config, SuiteConfig
 from tracegold_eval.metrics import Measure, MetricSet, Totals, count, held, mean, rate
 from tracegold_eval.record import Attempt, CaseResult
 
@@ -13,6 +14,10 @@ from tracegold_eval.record import Attempt, CaseResult
 class RoutingMetrics(MetricSet):
     """`intent_accuracy` is set equality. `intent_jaccard` is the mean overlap, and 1 where both sets are empty.
     `agent_accuracy` is over the cases that expect an agent. An errored attempt scores 0 in all three."""
+
+    @staticmethod
+    def settings_for(config: Config, suite: SuiteConfig) -> dict[str, Any]:
+        return {"neutral": config.routing.neutral_categories}
 
     @property
     def headline(self) -> list[str]:
@@ -58,3 +63,8 @@ class RoutingMetrics(MetricSet):
         labels = sorted({name for pair in cells for name in pair})
         matrix = {row: {column: cells[row, column] for column in labels if cells[row, column]} for row in labels}
         return {"confusion": {"categories": matrix}} if matrix else {}
+
+    def redact(self, output: Any, categories: Collection[str]) -> dict[str, Any]:
+        known = [name for name in output["categories"] if name in categories]
+        unknown = len(output["categories"]) - len(known)
+        return {"categories": [*known, *(f"(unknown {n + 1})" if n else "(unknown)" for n in range(unknown))]}

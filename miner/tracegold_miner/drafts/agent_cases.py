@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tracegold.agent.expectations import within
@@ -58,9 +59,7 @@ def _item(step: Step) -> Item:
 
 
 def _observed(step: Step, needed: Collection[str], room: HistoryLimits) -> dict[str, Any]:
-    more = {"result": pruned(step.result, needed, room.characters), "approved_arguments": step.approved_arguments}
-    more |= {"error": step.error or None, "executed": step.executed and None, "authorized": step.authorized}
-    return {"tool": step.tool, "arguments": step.arguments, **{k: v for k, v in more.items() if v is not None}}
+    return replace(step, result=pruned(step.result, needed, room.characters)).to_dict()
 
 
 def _grounded(expected: dict[str, Any], sources: Any) -> dict[str, Any]:
