@@ -34,7 +34,10 @@ def test_a_draft_and_a_pack(stored):
 def test_run_records_and_a_recording(stored, langfuse, logfire, suite, flags):
     old = f"runs/{suite}.json"
     change = stored.json("run", suite, *flags, "--baseline", old)["comparison"]
-    assert (change["comparable"], change["fixed"], change["broken"]) == (True, [], [])
+    assert change["shared"] > 0
+    assert change["fixed"] == change["broken"] == []
+    # Agents are scored by later checks than they were then, and the comparison says so.
+    assert change["differences"] == (["evaluators: agent-1-e2f0e8 → agent-2-e2f0e8"] if suite == "tools" else [])
     for form in ("html", "markdown", "junit"):
         assert suite in stored.run("report", old, "--format", form).out
     stored.run("mirror", old, "--langfuse", "--trace")

@@ -269,6 +269,6 @@ def test_the_examples_embedding_fallback(ws, name_model):
 
 def test_help_and_importing_the_packages_load_nothing_heavy(ws):
     loaded = ws.python(
-        "import sys, tracegold, tracegold_miner, tracegold_eval, tracegold_cli.app; print(*sys.modules)"
+        "import sys, tracegold, tracegold_miner, tracegold_eval, tracegold_cli.app; print(*sys.modules)", fresh=True
     ).split()
     assert not {"pydantic", "sqlalchemy", "numpy", "logfire", "textual", "yaml"} & set(loaded)

@@ -32,17 +32,18 @@ _FORKS.set_forkserver_preload(
 )
 
 
-def run(way, arguments, folder, environment, stdin):
+def run(way, argv, folder, environment, stdin):
     """Run a command `in_process` or `in_fork`. Returns its exit code, its output and its errors."""
     with tempfile.TemporaryDirectory() as temporary:
         files = [Path(temporary, name) for name in STREAMS]
         for file, content in zip(files, (stdin, b"", b""), strict=True):
             file.write_bytes(content)
-        code = way(["tracegold", *map(str, arguments)], folder, environment, files)
+        code = way(argv, folder, environment, files)
         return code, files[1].read_text(), files[2].read_text()
 
 
 def in_fork(*command):
+    """Run a command, or the script that follows `-c`."""
     process = _FORKS.Process(target=_forked, args=command)
     process.start()
     process.join(180)
@@ -58,7 +59,11 @@ def _forked(argv, folder, environment, files):
         os.dup2(os.open(file, os.O_RDWR), number)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
     sys.argv = argv
-    tracegold_cli.main()
+    if argv[0] == "-c":
+        sys.path.insert(0, "")
+        exec(argv[1], vars(sys.modules["__main__"]))
+    else:
+        tracegold_cli.main()
 
 
 def in_process(argv, folder, environment, files):

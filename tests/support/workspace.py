@@ -26,7 +26,7 @@ def route(message):
 """
 FIXED_ROUTER = ROUTER.replace("word in message.lower()", "word in message.lower().replace('?', '').split()")
 
-# Python and its libraries read these only as they start, so a command that is given one runs in a fork.
+# Python and its libraries read these only as they start, so a command that is given one gets its own process.
 READ_AT_START = ("PYTHON", "HF_", "XDG_", "TZ")
 os.environ["PYTHONPATH"] = os.pathsep.join(str(REPOSITORY / name) for name in ("tests", "core", "miner", "eval", "cli"))
 
@@ -125,10 +125,10 @@ class Workspace:
 
     def run(self, *arguments, code=0, stdin=b""):
         """Run a command in this process, or in a fork if the test is marked `forked`."""
-        is_apart = self.forked or any(name.startswith(READ_AT_START) for name in self.env)
-        way = commands.in_fork if is_apart else commands.in_process
+        way = commands.in_fork if self.forked or self._sets_start_up_variables() else commands.in_process
+        argv = ["tracegold", *map(str, arguments)]
         stdin = stdin if isinstance(stdin, bytes) else stdin.encode()
-        return self._checked(Done(*commands.run(way, arguments, self.root, os.environ | self.env, stdin)), code)
+        return self._checked(Done(*commands.run(way, argv, self.root, os.environ | self.env, stdin)), code)
 
     def start(self, *arguments, **options):
         """A real process, for tests of signals, limits and what happens on import."""
@@ -144,17 +144,21 @@ class Workspace:
         out, err = process.communicate(timeout=300)
         return self._checked(Done(process.returncode, out, err), code)
 
-    def python(self, script):
-        done = subprocess.run(
-            [sys.executable, "-c", textwrap.dedent(script)],
-            cwd=self.root,
-            env=os.environ | self.env,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+    def python(self, script, fresh=False):
+        """Return what a script prints. It runs in a fork, or in a `fresh` Python that has imported nothing."""
+        argv, environment = ["-c", textwrap.dedent(script)], os.environ | self.env
+        if fresh or self._sets_start_up_variables():
+            ran = subprocess.run(
+                [sys.executable, *argv], cwd=self.root, env=environment, capture_output=True, text=True
+            )
+            done = Done(ran.returncode, ran.stdout, ran.stderr)
+        else:
+            done = Done(*commands.run(commands.in_fork, argv, self.root, environment, b""))
+        assert done.code == 0, done.out + done.err
+        return done.out
+
+    def _sets_start_up_variables(self):
+        return any(name.startswith(READ_AT_START) for name in self.env)
 
     @staticmethod
     def _checked(done, code):

@@ -248,7 +248,8 @@ def test_without_the_flags_nothing_is_sent_even_if_the_app_configures_the_sdks(w
 def test_a_run_from_python_sends_nothing_and_leaves_the_callers_tracing_usable(ws, logfire, live):
     router = "import logfire\ndef route(message):\n    logfire.info('routing')\n    return 'transport'\n"
     ws.routed([], router, [routing_case("a", "taxi", ["transport"])])
-    ws.suite("routing", ws.cases(), live=live).python("""
+    ws.suite("routing", ws.cases(), live=live).python(
+        """
         import os
         from tracegold_eval import run_suite
 
@@ -260,7 +261,9 @@ def test_a_run_from_python_sends_nothing_and_leaves_the_callers_tracing_usable(w
             logfire.configure(send_to_logfire=True, console=False, metrics=False, inspect_arguments=False)
             logfire.info(name)
             logfire.force_flush()
-    """)
+    """,
+        fresh=True,
+    )
     assert [span["name"] for span in logfire.spans] == ["first", "second"]
 
 
