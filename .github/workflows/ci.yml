@@ -40,4 +40,4 @@ jobs:
       - name: Agent and classification gates
         run: .venv/bin/tracegold run tools alerts incidents --base "$BASE"
       - name: Tests
-        run: make test
+        run: make test test-slow
