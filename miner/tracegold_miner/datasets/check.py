@@ -107,7 +107,7 @@ def _as_text(value: Any) -> str:
     return "\n".join(str(each) for path, leaf in leaves(value) for each in (*path, leaf))
 
 
-def _sparing(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:
+def _with_common_allowed(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:
     common = {str(value).casefold() for value in as_list(case.metadata.get("common", []))}
     return sanitiser.sparing(lambda value: synthetic or value.casefold() in common)
 
@@ -123,7 +123,9 @@ def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tup
     """Return the place and kind of each piece of personal data that a case does not waive."""
     found = [
         (path, span.kind)
-        for path, (text, _), span in _sparing(sanitiser, case, synthetic).leftovers(_searched(case), not synthetic)
+        for path, (text, _), span in _with_common_allowed(sanitiser, case, synthetic).leftovers(
+            _searched(case), not synthetic
+        )
         if not (_is_label(path, text) and (span.kind == "person" or type(span) is Guess))
     ]
     found += [(("name",), kind) for kind in in_name(sanitiser, case, synthetic)]
@@ -135,7 +137,7 @@ def in_name(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[str]:
     draft = split_metadata(case.metadata)[0].get("origin", {}).get("draft")
     name, is_mined = re.subn(f"-({str(draft)[:6]}|{draft})$", "", case.name) if draft else (case.name, 0)
     # A mined name is a slug of sanitised words. With underscores, a phrase of `sanitise.deny` is found in it.
-    found = _sparing(sanitiser, case, synthetic or bool(is_mined)).leftovers(
+    found = _with_common_allowed(sanitiser, case, synthetic or bool(is_mined)).leftovers(
         name.replace("-", "_") if is_mined else name, names=False
     )
     return [
@@ -172,7 +174,7 @@ class Checker:
     """Read what is about to be committed, and search only what has changed in it."""
     searched: int = 0
     warnings: list[Problem] = field(default_factory=list)
-    """What `problems` came across that fails nothing."""
+    """Findings that do not fail the check. `problems` fills this in."""
 
     def problems(self) -> list[Problem]:
         project = self.project
@@ -180,23 +182,19 @@ class Checker:
             project.dataset_path(name): project.suite(name)
             for name in sorted(project.config.suites, key=lambda name: not project.suite(name).synthetic)
         }
-        found = [
-            problem for path, suite in by_path.items() for problem in self._or_invalid(path, self._dataset(path, suite))
-        ]
+        found: list[Problem] = []
+        for path, suite in by_path.items():
+            found += self._or_invalid(path, self._dataset(path, suite))
         for path in sorted(set(project.decisions_file.parent.rglob("*.y*ml")) - by_path.keys()):
             if config := self._suite_that_could_run(path):
                 found += self._or_invalid(path, self._dataset(path, config))
         for path in recordings(project):
             found += self._or_invalid(path, self._recording(path))
         found += self._or_invalid(project.decisions_file, self._decisions())
-        tracked = (name for name in git.tracked(project.root, "drafts") if not name.endswith(".gitignore"))
-        return [
-            *found,
-            *(
-                Problem(name, 0, "tracked_draft", "git tracks this draft. Run `git rm --cached` on it.")
-                for name in tracked
-            ),
-        ]
+        for name in git.tracked(project.root, "drafts"):
+            if not name.endswith(".gitignore"):
+                found.append(Problem(name, 0, "tracked_draft", "git tracks this draft. Run `git rm --cached` on it."))
+        return found
 
     @staticmethod
     def _or_invalid(path: Path, problems: Iterator[Problem]) -> list[Problem]:
@@ -236,16 +234,13 @@ class Checker:
         changed = [(n, case) for n, case in enumerate(dataset.cases) if digest(case.written()) not in unchanged]
         self.searched += len(changed)
         if config.kind == "agent" and not dataset.evaluators:
-            self.warnings += _weak_cases([case for _, case in changed], where)
+            self.warnings += _vacuous_cases([case for _, case in changed], where)
         for start in range(0, len(changed), 200):
             self.sanitiser.warm(_searched(case) for _, case in changed[start : start + 200] if not config.synthetic)
             for index, case in changed[start : start + 200]:
                 for place, kind in personal_data(self.sanitiser, case, config.synthetic):
-                    advice = (
-                        f"personal data ({kind}). "
-                        f"Use a stand-in, or waive it: `waive: {{{kind}: why}}` in the case's metadata."
-                    )
-                    yield Problem(where, dataset.line(index, place), kind, advice)
+                    advice = f"Use a stand-in, or waive it: `waive: {{{kind}: why}}` in the case's metadata."
+                    yield Problem(where, dataset.line(index, place), kind, f"personal data ({kind}). {advice}")
         old_lines = set((before or "").split("\n"))
         comments = {
             n: found[1]
@@ -259,12 +254,8 @@ class Checker:
     def _in_lines(self, where: str, texts: dict[int, str], what: str, names: bool = True) -> Iterator[Problem]:
         found = self.sanitiser.leftovers({str(number): text for number, text in texts.items()}, names)
         for number, kind in dict.fromkeys((int(path[0]), span.kind) for path, _, span in found):
-            yield Problem(
-                where,
-                number,
-                kind,
-                f"personal data ({kind}) in {what}. Reword it, or add the word to `sanitise.allow`.",
-            )
+            advice = "Reword it, or add the word to `sanitise.allow`."
+            yield Problem(where, number, kind, f"personal data ({kind}) in {what}. {advice}")
 
     @cached_property
     def _cases(self) -> dict[str, tuple[Case, bool]]:
@@ -289,7 +280,7 @@ class Checker:
                 name, said = "", [line]
             case, synthetic = self._cases.get(name, (Case(name, {}, None), False))
             held = _as_text([case.inputs, case.expected_output])
-            found = _sparing(self.sanitiser, case, synthetic).leftovers(said, names=not synthetic)
+            found = _with_common_allowed(self.sanitiser, case, synthetic).leftovers(said, names=not synthetic)
             values = {(text[span.start : span.end], span.kind) for _, (text, _), span in found}
             kinds = {kind for value, kind in values if not word_pattern([value]).search(held)}
             for kind in sorted(kinds - set(case.metadata.get("waive", {}))):
@@ -305,12 +296,8 @@ class Checker:
         for number, decision in decisions.numbered(text or ""):
             first, verdict = verdicts.setdefault(decision.draft, (number, decision.verdict))
             if verdict != decision.verdict:
-                yield Problem(
-                    where,
-                    number,
-                    "contradiction",
-                    f"line {first} gives this draft the opposite verdict. Delete one of them.",
-                )
+                message = f"line {first} gives this draft the opposite verdict. Delete one of them."
+                yield Problem(where, number, "contradiction", message)
             if decision.reason and lines[number - 1] not in old_lines:
                 reasons[number] = decision.reason
         for number, entry in upkeep_of(self.project).numbered(text or ""):
@@ -342,7 +329,7 @@ def _plain_item(item: Any) -> Any:
     return said or {key: value for key, value in item.items() if value not in (None, {})}
 
 
-def _weak_cases(cases: Sequence[Case], where: str) -> Iterator[Problem]:
+def _vacuous_cases(cases: Sequence[Case], where: str) -> Iterator[Problem]:
     """Yield the cases that an idle agent passes. What an evaluator of the user's would say is not known."""
     for case in cases:
         if case.expected_output and not case.evaluators and (found := why_vacuous(case.inputs, case.expected_output)):
@@ -350,19 +337,17 @@ def _weak_cases(cases: Sequence[Case], where: str) -> Iterator[Problem]:
             yield Problem(where, case.line, "idle_agent_passes", f"this case is no test: {found.value}. {advice}")
 
 
-def _structure(dataset: DatasetFile, where: str) -> Sequence[Problem]:
-    problems, seen = [], dict[str, Case]()
+def _structure(dataset: DatasetFile, where: str) -> Iterator[Problem]:
+    """Yield the cases that expect nothing, and those that repeat another's inputs."""
+    seen: dict[str, Case] = {}
     for case in dataset.cases:
         if not (case.expected_output or case.evaluators or dataset.evaluators):
-            problems.append(
-                Problem(where, case.line, "no_expectation", "this case expects nothing. Give it an `expected_output`.")
+            yield Problem(
+                where, case.line, "no_expectation", "this case expects nothing. Give it an `expected_output`."
             )
         first = seen.setdefault(identity(case.inputs), case)
         if first is not case:
             same = first.expected_output == case.expected_output
             advice = "Delete one." if same else "It expects something else. Settle which is right, or merge them."
             kind = "duplicate" if same else "contradiction"
-            problems.append(
-                Problem(where, case.line, kind, f"the case on line {first.line} has the same inputs. {advice}")
-            )
-    return problems
+            yield Problem(where, case.line, kind, f"the case on line {first.line} has the same inputs. {advice}")

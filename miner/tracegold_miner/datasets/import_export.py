@@ -44,11 +44,12 @@ from tracegold_miner.sources.settings import FileSource
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-def guarded(text: str) -> str:
+def _escape_formula(text: str) -> str:
+    """Put a quote before a cell that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def unguarded(value: Any) -> Any:
+def _unescape_formula(value: Any) -> Any:
     return value[1:] if isinstance(value, str) and value.startswith("'") and _FORMULA.match(value) else value
 
 
@@ -74,6 +75,7 @@ _TEXTS = {"message", "text", "name", "tier", "agent", "rubric", "terminal", "pri
 _ONLY_IN_ITS_PART = {"state", "history", "order", "memory", "origin", "common", "verdict", "extra", "inputs.tools"}
 """A team's own column of such a name most likely means something else."""
 _FLAGS = {**dict.fromkeys(("true", "yes", "y", "1", "x"), True), **dict.fromkeys(("false", "no", "n", "0"), False)}
+_UNNAMED = "?"
 Cells = dict[tuple[str, ...], Any]
 """A row's values, by column, or by part and key."""
 
@@ -82,7 +84,7 @@ def _is_empty(value: Any) -> bool:
     return value is None or value == {} or (isinstance(value, str) and not value.strip())
 
 
-class Mapper:
+class ColumnMapper:
     def __init__(self, project: Project, suite: str, mapping: Mapping[str, str]) -> None:
         self._suite, self._tool_map = project.suite(suite), ToolMap(project.config.routing)
         self._fields = {**fields_of(self._suite), "note": ("metadata", "note")}
@@ -110,7 +112,7 @@ class Mapper:
         """Return None for a row that only says what was passed over. Raises BadRow."""
         if not isinstance(row, dict):
             raise row if isinstance(row, BadRow) else BadRow("the row is not a mapping")
-        row = {str(key): unguarded(value) for key, value in row.items()}
+        row = {str(key): _unescape_formula(value) for key, value in row.items()}
         self.unused.update(row.pop("$unused", ()))
         if not row:
             return None
@@ -152,7 +154,7 @@ class Mapper:
         return values
 
     def _usual_column(self, path: KeyPath, cells: Cells) -> tuple[str, ...] | None:
-        """Return the first that holds something, or else the first."""
+        """Return the column with a usual name for this field. Of several, prefer one that is not empty."""
         own: list[tuple[str, ...]] = [each for each in cells if each[0] == path[0] and len(each) == 2]
         if self._names[path].split()[0] not in _ONLY_IN_ITS_PART:
             own += [each for each in cells if len(each) == 1]
@@ -272,13 +274,13 @@ def import_cases(
 ) -> Imported:
     """Add a file's rows, sanitised. If any row is invalid, nothing is added unless `skip_invalid` says to go on."""
     suite, result = project.suite(suite_name), Imported()
-    mapper, rows = Mapper(project, suite_name, mapping), list[tuple[str, Case]]()
+    mapper, rows = ColumnMapper(project, suite_name, mapping), list[tuple[str, Case]]()
     for record in read_rows(path, suite, config, mapper.headings):
         try:
             if (data := mapper.case(record.value)) is None:
                 continue
             data["expected_output"] = data["expected_output"] or None
-            case = parse_case({**data, "name": data.get("name") or "?"}, suite)
+            case = parse_case({**data, "name": data.get("name") or _UNNAMED}, suite)
             if not case.expected_output and not case.evaluators:
                 raise BadRow("it has no label. If the column has another name, use --map label=COLUMN")
             rows.append((record.place, case))
@@ -288,7 +290,7 @@ def import_cases(
         raise InputError(f"--map {key}={column}: {files.shown(path)} has no such column. Check its header.")
     if result.invalid and (not skip_invalid or not rows):
         more = f" In all, {len(result.invalid):,} rows are invalid." if len(result.invalid) > 1 else ""
-        raise InputError(f"{result.invalid[0]}\nNothing was imported.{more} Mend the file, or pass --skip-invalid.")
+        raise InputError(f"{result.invalid[0]}\nNothing was imported.{more} Fix the file, or pass --skip-invalid.")
     if not rows:
         raise InputError(f"{files.shown(path)}: it holds no rows. Check the file.")
     _sanitise(Sanitiser(project), rows, suite.synthetic, result)
@@ -304,7 +306,7 @@ def _sanitise(sanitiser: Sanitiser, rows: list[tuple[str, Case]], synthetic: boo
         if index % 200 == 0 and not synthetic:
             sanitiser.warm(each.inputs for _, each in rows[index : index + 200])
         if any(sanitiser.leftovers(case.name, names=not synthetic and " " in case.name)):
-            case.name = "?"
+            case.name = _UNNAMED
         if personal_data(sanitiser, case, synthetic):
             own, rest = split_metadata(case.metadata)
             if clean := sanitiser.settled(sanitiser.clean([case.inputs, case.expected_output, case.evaluators, rest])):
@@ -323,12 +325,15 @@ def _without_duplicates(rows: list[tuple[str, Case]], existing: list[Case], resu
         key = identity(case.inputs)
         first_place, first = seen.setdefault(key, (place, case))
         if first is not case:
-            (result.duplicates if first.expected_output == case.expected_output else result.conflicts).append(
-                f"{place} repeats {first_place}"
-            )
+            repeats = result.duplicates if first.expected_output == case.expected_output else result.conflicts
+            repeats.append(f"{place} repeats {first_place}")
             continue
-        stem = slug(" ".join(labels_in(case.expected_output) or ()), 40) or "case"
-        name = case.name if case.name not in ("?", *names) else f"{stem if case.name == '?' else case.name}-{key[:8]}"
+        name = case.name
+        if name == _UNNAMED:
+            stem = slug(" ".join(labels_in(case.expected_output) or ()), 40) or "case"
+            name = f"{stem}-{key[:8]}"
+        elif name in names:
+            name = f"{name}-{key[:8]}"
         names.add(name)
         new.append({**case.written(), "name": name})
     return new
@@ -342,7 +347,7 @@ def as_json_lines(cases: Sequence[Case]) -> bytes:
 
 
 def as_csv(cases: Sequence[Case], suite: SuiteConfig) -> bytes:
-    """The usual fields get a column each, and the rest of each part is JSON. Excel needs the byte order mark."""
+    """Give each usual field a column, and write the rest as JSON. The byte order mark is for Excel."""
     fields = fields_of(suite)
     names = [next(iter(fields)), *suite.dimensions, *(name for name in _OWN_COLUMNS if name in fields)]
     rows: list[dict[str, Any]] = []
@@ -353,6 +358,6 @@ def as_csv(cases: Sequence[Case], suite: SuiteConfig) -> bytes:
     order = ["name", *names, "inputs", "expected_output", "metadata", "evaluators"]
     used = {key for row in rows for key in row} or order[:3]
     writer = csv.DictWriter(text := io.StringIO(), [name for name in order if name in used], quoting=csv.QUOTE_ALL)
-    writer.writerow({name: guarded(name) for name in writer.fieldnames})
-    writer.writerows({key: guarded(as_text(value)) for key, value in row.items()} for row in rows)
+    writer.writerow({name: _escape_formula(name) for name in writer.fieldnames})
+    writer.writerows({key: _escape_formula(as_text(value)) for key, value in row.items()} for row in rows)
     return text.getvalue().encode("utf-8-sig")

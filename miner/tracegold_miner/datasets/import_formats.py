@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tracegold.config import SuiteConfig
 from tracegold.util import files, yaml_io
@@ -25,12 +25,8 @@ Rows = Iterator[tuple[KeyPath, Any]]
 """Each row, or the BadRow that stands for it, after its place in the file."""
 
 
-class ImportFormat(NamedTuple):
-    """A row has the usual column names. What has no place in a case stays under its own, and is then reported."""
-
-    name: str
-    recognises: Callable[[Any], bool]
-    rows: Callable[[Any, SuiteConfig], Rows]
+ReadRows = Callable[[Any, SuiteConfig], Rows]
+"""Turns a file's data into rows with the usual column names. `$unused` lists what a case has no place for."""
 
 
 def mappings(value: Any) -> list[dict[str, Any]]:
@@ -39,18 +35,18 @@ def mappings(value: Any) -> list[dict[str, Any]]:
 
 def _get(value: Any, *path: str) -> Any:
     for name in path:
-        value = (
-            {key_of(key): item for key, item in value.items()}.get(key_of(name)) if isinstance(value, dict) else None
-        )
+        if not isinstance(value, dict):
+            return None
+        value = {key_of(key): item for key, item in value.items()}.get(key_of(name))
     return value
 
 
-def _is_old(turns: Any) -> bool:
+def _is_old_adk(turns: Any) -> bool:
     return any("expected_tool_use" in each for each in mappings(turns))
 
 
 def _is_adk(data: Any) -> bool:
-    is_old = _is_old(data) or any(_is_old(each.get("data")) for each in mappings(data))
+    is_old = _is_old_adk(data) or any(_is_old_adk(each.get("data")) for each in mappings(data))
     return is_old or isinstance(_get(data, "eval_cases"), list)
 
 
@@ -60,7 +56,7 @@ def _events(turn: Any, listed: str, part: str) -> list[dict[str, Any]]:
     return mappings(_get(turn, "intermediate_data", listed)) + mappings(parts)
 
 
-def _row(case: dict[str, Any]) -> dict[str, Any] | BadRow:
+def _adk_row(case: dict[str, Any]) -> dict[str, Any] | BadRow:
     turns = mappings(case.get("conversation") or case.get("data"))
     if not turns:
         return BadRow("it has no conversation. A simulated user's scenario cannot be imported")
@@ -88,15 +84,12 @@ def _row(case: dict[str, Any]) -> dict[str, Any] | BadRow:
 
 
 def _adk_rows(data: Any, suite: SuiteConfig) -> Rows:
-    if _is_old(data):
-        yield (0,), _row({"data": data})
+    if _is_old_adk(data):
+        yield (0,), _adk_row({"data": data})
         return
     key = next((key for key in data if key_of(key) == "evalcases"), None) if isinstance(data, dict) else None
     for index, case in enumerate(data[key] if key else data):
-        yield (*filter(None, [key]), index), _row(case) if isinstance(case, dict) else case
-
-
-ADK = ImportFormat("a Google ADK eval set", _is_adk, _adk_rows)
+        yield (*filter(None, [key]), index), _adk_row(case) if isinstance(case, dict) else case
 
 
 _NAMES_A_LABEL = ("equals", "contains", "icontains", "contains-all", "icontains-all")
@@ -181,9 +174,6 @@ def from_table(row: dict[str, Any], suite: SuiteConfig) -> dict[str, Any]:
     return {"inputs": given, "note": row.get("__description"), **expectation(assertions, suite)}
 
 
-PROMPTFOO = ImportFormat("promptfoo tests", _is_promptfoo, _promptfoo_rows)
-
-
 _ENTITY = re.compile(r"\[([^\]]+)\](?:\([^)]+\)|\{[^}]+\}|\[\s*\{.*?\}\s*\])")
 
 
@@ -198,31 +188,17 @@ def _rasa_rows(data: Any, suite: SuiteConfig) -> Rows:
         for number, example in enumerate(examples):
             given = example if isinstance(example, dict) else {"text": example}
             text = str(label_text(given.get("text") or ""))
-            yield (
-                ("nlu", index, "examples", number),
-                {
-                    "text": _ENTITY.sub(r"\1", text),
-                    "label": intent.split("+") if suite.kind == "routing" else intent,
-                    "metadata": {
-                        k: v
-                        for each in mappings([block.get("metadata"), given.get("metadata")])
-                        for k, v in each.items()
-                    },
-                    "$unused": ["entities"] if _ENTITY.search(text) else [],
-                },
-            )
-
-
-RASA = ImportFormat(
-    "Rasa NLU data", lambda data: isinstance(data, dict) and isinstance(data.get("nlu"), list), _rasa_rows
-)
-
-
-FORMATS = (RASA, PROMPTFOO, ADK)
+            metadata = mappings([block.get("metadata"), given.get("metadata")])
+            row = {
+                "text": _ENTITY.sub(r"\1", text),
+                "label": intent.split("+") if suite.kind == "routing" else intent,
+                "metadata": {key: value for each in metadata for key, value in each.items()},
+                "$unused": ["entities"] if _ENTITY.search(text) else [],
+            }
+            yield ("nlu", index, "examples", number), row
 
 
 def read_rows(path: Path, suite: SuiteConfig, config: FileSource, headings: frozenset[str]) -> Iterator[Record]:
-    """A row's `$unused` lists what the file held beside it, and a case has no place for."""
     where = files.shown(path)
     if path.suffix.lower() in (".yaml", ".yml"):
         yield from _yaml_rows(yaml_io.load(streams.read_text(path, config.encoding), where), suite)
@@ -231,28 +207,32 @@ def read_rows(path: Path, suite: SuiteConfig, config: FileSource, headings: froz
         data = None
         with suppress(ValueError, RecursionError):  # the usual reader then says what is wrong, and where
             data = json.loads(streams.read_text(path, config.encoding))
-        if known := _format_of(data):
-            yield from (Record(where, f"1.{n}", row) for n, (_, row) in enumerate(known.rows(data, suite), 1))
+        if read := _reader_for(data):
+            yield from (Record(where, f"1.{n}", row) for n, (_, row) in enumerate(read(data, suite), 1))
             return
     with streams.open_stream(None if str(path) == "-" else path, where) as stream:
         for record in file_formats.records(stream, config, headings | {"expected"}):
             row = record.value
             if isinstance(row, dict) and any(str(key).startswith("__expected") for key in row):
                 yield record._replace(value=from_table(row, suite))
-            elif known := _format_of([row]):
-                yield from (record._replace(value=each) for _, each in known.rows([row], suite))
+            elif read := _reader_for([row]):
+                yield from (record._replace(value=each) for _, each in read([row], suite))
             else:
                 yield record
 
 
-def _format_of(data: Any) -> ImportFormat | None:
-    return next((each for each in FORMATS if each.recognises(data)), None)
+def _reader_for(data: Any) -> ReadRows | None:
+    if isinstance(data, dict) and isinstance(data.get("nlu"), list):
+        return _rasa_rows
+    if _is_promptfoo(data):
+        return _promptfoo_rows
+    return _adk_rows if _is_adk(data) else None
 
 
 def _yaml_rows(document: yaml_io.Document, suite: SuiteConfig) -> Iterator[Record]:
     data, where = document.data, document.where
-    if known := _format_of(data):
-        yield from (Record(where, document.line(place), row) for place, row in known.rows(data, suite))
+    if read := _reader_for(data):
+        yield from (Record(where, document.line(place), row) for place, row in read(data, suite))
         return
     lists = {key: data[key] if key else data for key in document.item_lines}
     of_rows = [key for key, rows in lists.items() if key != "evaluators" and all(isinstance(it, dict) for it in rows)]

@@ -24,7 +24,7 @@ from tracegold_miner.drafts.store import Drafts
 
 @dataclass
 class Addition:
-    """What it takes to take some cases out again."""
+    """Cases that were added to a file, with what is needed to undo that."""
 
     suite: str
     names: list[str]
@@ -77,18 +77,15 @@ class DatasetWriter:
 
     def take_back(self, addition: Addition) -> None:
         """Restore the file byte for byte; or, if it has been changed since, remove only these cases."""
-        data = self._current(addition.suite)[0]
+        data, text = self._current(addition.suite)
         path = self._project.dataset_path(addition.suite)
         if hash(data) != addition.after:
-            self.remove(addition.suite, addition.names)
+            self._write(addition.suite, text.remove(addition.names))
         elif addition.before is None:
             path.unlink(missing_ok=True)
         else:
             files.write(path, addition.before)
             self._known[path] = addition.before, addition.parsed_before
-
-    def remove(self, suite: str, names: Collection[str]) -> None:
-        self._write(suite, self._current(suite)[1].remove(names))
 
     def prepared(self, suite: str, changed: Mapping[str, dict[str, Any] | None]) -> Callable[[], object]:
         """Work out an edit, or raise if it cannot be made, and return what writes it. None removes a case."""

@@ -1,4 +1,4 @@
-"""What is said of the cases, of their upkeep and of their health."""
+"""The terminal output of the `cases` commands."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _CONCERNS = {
         "Cases that expect what no longer exists",
         "`cases rename-category`, `cases relabel` or `cases retire`",
     ),
-    "contradicted": ("Labels that like cases contradict", "`cases relabel`, if the label is wrong"),
+    "contradicted": ("Labels that similar cases contradict", "`cases relabel`, if the label is wrong"),
     "near_duplicate": ("Near-duplicates", "`cases retire`, unless the difference is the point"),
     "long_open": ("Open for a long time", "a fix and `lock`, or `cases retire`"),
 }
@@ -50,11 +50,11 @@ def _change(entry: CaseChange) -> str:
     return "is retired" if entry.action == "retire" else f"is now called {entry.to}"
 
 
-def kept(keeper: CaseEditor) -> list[Section]:
-    if not keeper.done:
+def kept(editor: CaseEditor) -> list[Section]:
+    if not editor.done:
         return [Section("Nothing was changed, since it is so already")]
-    rows = [[each.suite, f"{each.subject} {_change(each)}"] for each in keeper.done]
-    return [Section("Recorded", columns=["Suite", "Change"], rows=rows), to_commit(keeper.changed_files())]
+    rows = [[each.suite, f"{each.subject} {_change(each)}"] for each in editor.done]
+    return [Section("Recorded", columns=["Suite", "Change"], rows=rows), to_commit(editor.changed_files())]
 
 
 def left_in_config(project: Project, category: str) -> list[str]:
@@ -70,11 +70,15 @@ def gaps(found: Sequence[Gap]) -> Section:
 
 
 def health(found: Health) -> list[Section]:
-    unread = ["No log was read. With --traffic, it also finds requests that no case resembles."] * (found.gaps is None)
+    hint = "No log was read. With --traffic, it also finds requests that no case resembles."
     sections = [
         Section(title, [f"What helps: {advice}."], ["Suite", "Case", "Why"], rows)
         for kind, (title, advice) in _CONCERNS.items()
         if (rows := [[each.suite, each.case, each.why] for each in found.concerns if each.kind == kind])
     ]
     title = f"{counted(found.cases, 'case')}: {counted(len(found.concerns), 'concern')}"
-    return [Section(title, unread), *sections, *([gaps(found.gaps)] if found.gaps else [])]
+    return [
+        Section(title, [hint] if found.gaps is None else []),
+        *sections,
+        *([gaps(found.gaps)] if found.gaps else []),
+    ]

@@ -67,9 +67,11 @@ class CauseView:
             Point(index, each.rate, f"{each.start}: {each.count:,} of {each.judged:,}", wilson(each.rate, each.judged))
             for index, each in enumerate(self.periods)
         ]
-        digits = 0 if max(each.y for each in points) > 0.05 else 1 if max(each.y for each in points) > 0.005 else 2
-        labels = [each.start[5:] for each in self.periods]
-        caption, top = f"{self.when} Bands are 95% intervals.", min(1, 1.3 * max(each.y for each in points))
+        highest = max(each.y for each in points)
+        digits = 0 if highest > 0.05 else 1 if highest > 0.005 else 2
+        labels = [each.start[5:] for each in self.periods]  # the month and the day
+        caption = f"{self.when} Bands are 95% intervals."
+        top = min(1, 1.3 * highest)
         return Plot("Share of the rows judged", caption, {"rate": points}, f"{{:.{digits}%}}", top, x_labels=labels)
 
 
@@ -102,37 +104,27 @@ def _example(draft: Draft, word: str | None) -> ExampleView:
         got = f"Got: {expectation(observed)}. " if observed else ""
         return ExampleView(_cut(main_text(inputs), word), got + expected)
     history = history_of(inputs)
-    asked = (
-        len(history) if inputs.get("message") else max((n for n, it in enumerate(history) if "user" in it), default=0)
-    )
+    last_user_turn = max((n for n, item in enumerate(history) if "user" in item), default=0)
+    asked = len(history) if inputs.get("message") else last_user_turn
     lines = [line_of(step) for step in observed["steps"] or ()]
     lines += [Line(one_line(str(observed["answer"]), 400), "agent")] if observed.get("answer") else []
     lines = [each._replace(flag="at fault") if n == draft.faulty_step else each for n, each in enumerate(lines)]
     given = [line_of(item) for item in history[asked + 1 :][-_HISTORY_SHOWN:]]
     before = [line_of(item) for item in history[:asked][-_HISTORY_SHOWN:]]
-    return ExampleView(
-        _cut(main_text(inputs), word), expected, before, [*given, *lines] or [Line(NO_TOOL, flag="at fault")]
-    )
+    steps = [*given, *lines] or [Line(NO_TOOL, flag="at fault")]
+    return ExampleView(_cut(main_text(inputs), word), expected, before, steps)
 
 
 def _cause(group: Cause, mined: Mined, largest: int, name: str | None) -> CauseView:
-    """With a `name`, it holds figures alone."""
+    """Return what the page shows of a cause. With a `name` in place of its own, that is only figures."""
     trend = group.trend or Trend(Movement.UNKNOWN, [])
     state, when = "" if trend.state is Movement.UNKNOWN else str(trend.state), _when(trend)
     if any(each.key == group.key and each.state is State.CONTINUES for each in mined.locked):
         state, when = "back", f"Its cases are locked, and it still happens. {when}"
     judged = max(sum(each.judged for each in trend.periods), group.count) if trend.periods else mined.read
     rows, rate = f"{'~' * group.estimated}{group.count:,}", _percent(group.count / judged)
-    view = CauseView(
-        name or group.category.replace("≠", " in place of "),
-        rows,
-        group.count / largest,
-        rate,
-        state,
-        when,
-        trend.periods,
-    )
-    view.since = trend.since or ""
+    title = name or group.category.replace("≠", " in place of ")
+    view = CauseView(title, rows, group.count / largest, rate, state, when, trend.periods, trend.since or "")
     if name is None:
         word, shown = group.trigger or group.topic, mined.illustrations
         view.description, view.group = group.description, group
@@ -181,11 +173,8 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
         for number, group in enumerate(ranked, 1)
     ]
     fixed, flagged = [each for each in mined.locked if each.state is State.STOPPED], mined.outcomes["flagged"]
-    title = (
-        f"{flagged:,} of {counted(mined.read, 'row')} flagged"
-        if flagged
-        else f"Nothing flagged in {counted(mined.read, 'row')}"
-    )
+    read = counted(mined.read, "row")
+    title = f"{flagged:,} of {read} flagged" if flagged else f"Nothing flagged in {read}"
     tables = [terminal.counts(mined)] if counts_only else terminal.mining(mined)
     return html.render(
         "tracegold_miner.report",

@@ -1,4 +1,4 @@
-"""What is said of a night's mining, of the drafts that wait, and of a review."""
+"""The terminal output of `mine`, `drafts`, `review`, `promote` and `reject`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _DOUBTS = {
 
 
 def evidence(each: FixStatus) -> str:
-    """Return the counts that a state rests on."""
+    """Describe the counts behind a fix's status."""
     if each.doubt is Doubt.NO_TIMES:
         return "the rows have no times, so none is known to come after the fix"
     rows = f"{'~' if each.estimated else ''}{each.rows:,}" if each.rows else "none"
@@ -45,7 +45,7 @@ def fix_status_section(found: Sequence[FixStatus]) -> Section:
         if each.kind and each.category
     ]
     others = len(found) - len(rows)
-    note = f"Not among today's causes: {counted(others, 'locked group')} with no earlier rate on record."
+    note = f"Not among today's causes: {counted(others, 'locked cause')} with no earlier rate on record."
     return Section(
         "Did the fixes hold?",
         [note] if others else [],
@@ -55,28 +55,24 @@ def fix_status_section(found: Sequence[FixStatus]) -> Section:
     )
 
 
-def _change(fix: Fix, group: Cause) -> str:
-    examples = (("mends", fix.fixed_example), ("breaks", fix.broken_example))
-    return "; ".join(
-        [
-            fix_action(fix, group.place),
-            *(f'{verb} "{one_line(text, 90)}"' for verb, text in examples if text),
-        ]
-    )
+def _change(fix: Fix, cause: Cause) -> str:
+    examples = (("fixes", fix.fixed_example), ("breaks", fix.broken_example))
+    quoted = [f'{verb} "{one_line(text, 90)}"' for verb, text in examples if text]
+    return "; ".join([fix_action(fix, cause.place), *quoted])
 
 
-def tested(groups: Sequence[Cause]) -> Section:
+def tested(causes: Sequence[Cause]) -> Section:
     rows = [
-        [fix_rows(fix, fix.fixes), fix_rows(fix, fix.breaks), group.category, _change(fix, group)]
-        for group in groups
-        if (fix := group.fix)
+        [fix_rows(fix, fix.fixes), fix_rows(fix, fix.breaks), cause.category, _change(fix, cause)]
+        for cause in causes
+        if (fix := cause.fix)
     ]
-    return Section("Fixes, each tested alone", columns=["Mends", "Breaks", "Category", "Change"], rows=rows)
+    return Section("Fixes, each tested alone", columns=["Fixes", "Breaks", "Category", "Change"], rows=rows)
 
 
-def examples(groups: Sequence[Cause]) -> Section:
+def examples(causes: Sequence[Cause]) -> Section:
     rows = [
-        [" ".join(each.message.split()), ", ".join(each.categories)] for group in groups for each in group.fix_examples
+        [" ".join(each.message.split()), ", ".join(each.categories)] for cause in causes for each in cause.fix_examples
     ]
     advice = [
         "If the router is learned or prompted, add these to its training data or prompt. Their effect is not tested.",
@@ -101,34 +97,33 @@ def counts(mined: Mined) -> Section:
     """Numbers alone: safe for the log of a job that anyone can read."""
     outcomes = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in mined.outcomes.items() if count)
     drafts = (
-        f"{counted(len(mined.groups), 'group')}: {mined.drafted:,} drafted, {mined.withheld:,} "
+        f"{counted(len(mined.groups), 'cause')}: {mined.drafted:,} drafted, {mined.withheld:,} "
         f"withheld, {mined.pending:,} pending in all"
     )
     lines = [outcomes or "nothing", drafts, *mined.notes]
     if mined.disagreement:
-        lines.append(
-            "The route disagrees with the tools in {} of rows ({}; 95% interval {})".format(*_rate(mined.disagreement))
-        )
+        rate, rows, interval = _rate(mined.disagreement)
+        lines.append(f"The route disagrees with the tools in {rate} of rows ({rows}; 95% interval {interval})")
     return Section(f"Read {counted(mined.read, 'row')}", lines)
 
 
-def describe(group: Cause) -> str:
-    words = [f"about {', '.join(group.about)}"] if group.about and not group.topic else []
-    example = [f'e.g. "{one_line(group.example, 90)}"'] if group.example else []
-    place = [f"at {group.place}"] if group.place and not group.fix else []
-    return "; ".join([group.description, *place, *words, *group.where_and_when(), *example])
+def describe(cause: Cause) -> str:
+    words = [f"about {', '.join(cause.about)}"] if cause.about and not cause.topic else []
+    example = [f'e.g. "{one_line(cause.example, 90)}"'] if cause.example else []
+    place = [f"at {cause.place}"] if cause.place and not cause.fix else []
+    return "; ".join([cause.description, *place, *words, *cause.where_and_when(), *example])
 
 
 def causes(mined: Mined) -> Section:
     rows = [
         [
-            f"{'~' if group.estimated else ''}{group.count:,}",
-            f"{group.users:,}" if group.users else "",
-            group.category,
-            describe(group),
-            str(len(group.drafts) or ""),
+            f"{'~' if cause.estimated else ''}{cause.count:,}",
+            f"{cause.users:,}" if cause.users else "",
+            cause.category,
+            describe(cause),
+            str(len(cause.drafts) or ""),
         ]
-        for group in mined.groups
+        for cause in mined.groups
     ]
     return Section("Causes", columns=["Rows", "Users", "Category", "Cause", "Drafts"], rows=rows)
 
@@ -239,17 +234,17 @@ def to_commit(paths: Sequence[Path]) -> Section:
 
 def session(session: ReviewSession) -> list[Section]:
     done = decided(session)
-    title = f"{len(done['accepted'])} accepted, {len(done['rejected'])} rejected, {len(session.store.ids()):,} pending"
+    pending = session.store.ids()
+    title = f"{len(done['accepted'])} accepted, {len(done['rejected'])} rejected, {len(pending):,} pending"
     rows = [[each["case"], each["suite"], each["status"]] for each in done["accepted"]]
     commit = [to_commit(session.changed_files())] if done["files"] else []
-    offer = [_guards_section(guards)] if (guards := _new_guards(session)) else []
-    pending = session.store.ids()
+    guards = [_guards_section(_new_guards(session))] if done["guards"] else []
     moved = [
         f"{each['from']} is now the draft {each['id']} of {each['suite']}, to be accepted there."
         for each in done["moved"]
         if each["id"] in pending
     ]
-    return [Section(title, moved, columns=["Case", "Suite", "Status"], rows=rows), *offer, *commit]
+    return [Section(title, moved, columns=["Case", "Suite", "Status"], rows=rows), *guards, *commit]
 
 
 def second_opinions(review: SecondReview) -> list[Section]:
@@ -262,8 +257,6 @@ def second_opinions(review: SecondReview) -> list[Section]:
     sections = [
         Section(f"Agreement on {review.suite}", lines),
         Section("Cases to settle", columns=["Case", "The dataset says", "The second opinion"], rows=rows),
-        Section(
-            "To commit", [f"git add {files.shown(opinions_of(review.project).path.parent)}"] if review.given else []
-        ),
+        *([to_commit([opinions_of(review.project).path.parent])] if review.given else []),
     ]
     return [section for section in sections if section.rows or section.lines]

@@ -37,9 +37,8 @@ def calls(expected: Sequence[Any]) -> str:
 def expectation(values: Mapping[str, Any]) -> str:
     """Describe an expected or observed output in a few words."""
     if "categories" in values:
-        return (", ".join(map(str, values["categories"] or ())) or "nothing") + (
-            f" → {values['agent']}" if values.get("agent") else ""
-        )
+        categories = ", ".join(map(str, values["categories"] or ())) or "nothing"
+        return f"{categories} → {values['agent']}" if values.get("agent") else categories
     if isinstance(values.get("tools"), list):
         values = {**values, "tools": calls(values["tools"]) or NO_TOOL}
     spelled = {

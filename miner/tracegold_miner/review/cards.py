@@ -66,9 +66,10 @@ def input_lines(inputs: Mapping[str, Any], trigger: str | None = None, unfolded:
     history = history_of(inputs)
     for item in history:
         speaker = next((key for key in ("user", "agent") if item.get(key) is not None), None)
-        yield (
-            (speaker.capitalize(), marked(str(item[speaker]), trigger)) if speaker else ("Call", _call(item, unfolded))
-        )
+        if speaker:
+            yield speaker.capitalize(), marked(str(item[speaker]), trigger)
+        else:
+            yield "Call", _call(item, unfolded)
     turns = inputs.get("turns") or ([] if history and inputs.get("message") is None else [main_text(inputs)])
     for number, turn in enumerate(turns, 1):
         yield "User" if history else "Input" if number == len(turns) else f"Turn {number}", marked(str(turn), trigger)
@@ -85,10 +86,8 @@ def setting_lines(inputs: Mapping[str, Any], unfolded: bool = True) -> Iterator[
 
 
 def _answered(draft: Draft) -> Iterator[Line]:
-    yield (
-        "Unedited" if draft.is_edited else "Answered",
-        plain(expectation(draft.observed) if draft.observed else "not recorded", "red" if draft.group.weight else ""),
-    )
+    answer = expectation(draft.observed) if draft.observed else "not recorded"
+    yield "Unedited" if draft.is_edited else "Answered", plain(answer, "red" if draft.group.weight else "")
 
 
 def _logged_run(draft: Draft, unfolded: bool) -> Iterator[Line]:
@@ -102,27 +101,27 @@ def _logged_run(draft: Draft, unfolded: bool) -> Iterator[Line]:
         yield (f"▶ {name}", Text.assemble(text, " ", ("at fault", FAULT))) if is_faulty else (name, text)
 
 
-def _proposal(draft: Draft, weakness: VacuousCase | None) -> Iterator[Line]:
-    if draft.case.expected_output or not weakness:
+def _proposal(draft: Draft, vacuous: VacuousCase | None) -> Iterator[Line]:
+    if draft.case.expected_output or not vacuous:
         proposed = marked(expectation(draft.case.expected_output))
-        proposed.style = "dim" if weakness else "bold green"
+        proposed.style = "dim" if vacuous else "bold green"
         yield "Proposed", proposed
-    if weakness:
-        so_far = f" As it is, {weakness.value}." if draft.case.expected_output else ""
+    if vacuous:
+        so_far = f" As it is, {vacuous.value}." if draft.case.expected_output else ""
         advice = f"The right behaviour is not known.{so_far} Press c to expect a call, or b for a rubric."
         yield "Needs", plain(advice, "bold yellow")
 
 
 def _fix(draft: Draft) -> Iterator[Line]:
     if fix := draft.group.fix:
-        effect = f"mends {fix_rows(fix, fix.fixes)}, breaks {fix_rows(fix, fix.breaks)}"
+        effect = f"fixes {fix_rows(fix, fix.fixes)}, breaks {fix_rows(fix, fix.breaks)}"
         yield "Tested fix", plain(f"{fix_action(fix, draft.group.place)}: {effect}")
 
 
 def _evidence(draft: Draft) -> Iterator[Line]:
     for number, each in enumerate(draft.evidence):
         got = plain(f"  ⇒ {each.got or NO_TOOL}", "dim")
-        yield "" if number else "Like requests", marked(each.message) + got
+        yield "" if number else "Similar", marked(each.message) + got
 
 
 def with_rare_marked(draft: Draft, lines: Iterable[Line]) -> Iterator[Line]:
@@ -143,7 +142,8 @@ def _left_in(draft: Draft) -> Iterator[Line]:
     keys = {word: f"{key} " for key, word in numbered_words(draft).items()}
     for name, words in (("Rare in log", edits.rare_words(draft)), ("Common in log", edits.common_values(draft))):
         shown = (Text.assemble((keys.get(word, ""), "bold yellow"), plain(word)) for word in words)
-        yield from [(name, Text("  ").join(shown))] if words else []
+        if words:
+            yield name, Text("  ").join(shown)
     if keys:
         yield "", plain("If one is personal, its digit or x replaces it everywhere.", "dim")
 
@@ -159,7 +159,7 @@ def card(
     kind: str,
     nearest: Mapping[str, Any] | None,
     results: list[Line],
-    weakness: VacuousCase | None = None,
+    vacuous: VacuousCase | None = None,
     unfolded: bool = False,
 ) -> Table:
     """Draw a draft. `results` are what scoring and the search for personal data have found so far."""
@@ -176,12 +176,12 @@ def card(
         ("", plain("── the case resumes here; the log went on ──" if resumes else "", "dim")),
         *(_logged_run(draft, unfolded) if kind == "agent" else _answered(draft)),
         *([("", Text())] if resumes else []),
-        *_proposal(draft, weakness),
+        *_proposal(draft, vacuous),
         ("Why", marked(draft.why)),
         *_fix(draft),
         *_left_in(draft),
         *uncovered_lines(draft),
-        *([] if draft.is_edited or weakness or draft.group.fault else [("Reproduces", reproduces[draft.reproduces])]),
+        *([] if draft.is_edited or vacuous or draft.group.fault else [("Reproduces", reproduces[draft.reproduces])]),
         *results,
         *([("", Text()), *_evidence(draft)] if draft.evidence else []),
     ]
@@ -197,11 +197,12 @@ def card(
 
 def today(draft: Draft, score: Score | None) -> Line:
     """Say how the case does against today's code, and so which status it will get."""
-    said = "not run here" if score is None else "passes" if score.passed else "fails"
-    if score is None and draft.case.expected_output.get("rubric"):
-        said = "not judged here"
-    if score and not score.passed and (draft.is_edited or not draft.reproduces):
-        said = one_line(score.why, 150)
+    if score is None:
+        said = "not judged here" if draft.case.expected_output.get("rubric") else "not run here"
+    elif score.passed:
+        said = "passes"
+    else:  # the card already shows how an unedited draft fails
+        said = "fails" if draft.reproduces and not draft.is_edited else one_line(score.why, 150)
     is_locked = draft.group.kind == GUARD or (score and score.passed)
     return "Today", plain(f"{said}; it will be {'locked' if is_locked else 'open'}")
 

@@ -108,9 +108,8 @@ class Pick(Dialog[list[str]]):
     """One choice, or several. A digit picks by number, and letters jump to a choice."""
 
     def __init__(self, title: str, choices: Sequence[str], chosen: Sequence[str] = (), several: bool = False) -> None:
-        super().__init__(
-            title, "1-9 or space ticks, enter confirms, esc cancels" if several else "1-9 or enter picks, esc cancels"
-        )
+        hint = "1-9 or space ticks, enter confirms" if several else "1-9 or enter picks"
+        super().__init__(title, f"{hint}, esc cancels")
         self._choices, self._chosen, self._several = list(choices), set(chosen), several
         self._typed = ""
         self._list = OptionList(*map(self._prompt, range(len(choices))), compact=True)
@@ -146,11 +145,8 @@ class Pick(Dialog[list[str]]):
                     break
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.dismiss(
-            [each for each in self._choices if each in self._chosen]
-            if self._several
-            else [self._choices[event.option_index]]
-        )
+        ticked = [each for each in self._choices if each in self._chosen]
+        self.dismiss(ticked if self._several else [self._choices[event.option_index]])
 
 
 def push(app: App[Any], dialog: Dialog[T], then: Callable[[T], None]) -> None:
@@ -179,9 +175,8 @@ def ask_rewording(
     labelled = {
         f"{each.speaker}: {one_line(each.text, 50)}".ljust(57) + f"#{n}": each for n, each in enumerate(messages, 1)
     }
-    push(
-        app, Pick("Edit which message?", list(labelled), list(labelled)[-1:]), lambda picked: edit(labelled[picked[0]])
-    )
+    picker = Pick("Edit which message?", list(labelled), chosen=list(labelled)[-1:])
+    push(app, picker, lambda picked: edit(labelled[picked[0]]))
 
 
 def ask_tool(app: App[Any], tools: Sequence[str], done: Callable[[str], None]) -> None:
@@ -219,13 +214,13 @@ def ask_labels(
         return
 
     def ask(labels: dict[str, Any]) -> None:
-        name = next(
-            (name for name, each in config.dimensions.items() if name not in labels and each.applies(labels)), None
-        )
-        if name is None:
+        for name, dimension in config.dimensions.items():
+            if name not in labels and dimension.applies(labels):
+                break
+        else:
             done(labels)
             return
-        picker = Pick(name, config.dimensions[name].labels, [current.get(name, "")])
+        picker = Pick(name, dimension.labels, [current.get(name, "")])
         push(app, picker, lambda picked: ask({**labels, name: picked[0]}))
 
     ask({})

@@ -6,18 +6,15 @@ import gc
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from rich.table import Table
 from textual.app import App
 
 from tracegold.cases import main_text
-from tracegold.errors import InputError, TracegoldError
-from tracegold.project import Project
+from tracegold.errors import TracegoldError
 from tracegold.usercode import calling
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.review import cards
 from tracegold_miner.review.cards import Line, plain
 from tracegold_miner.review.edits import why_draft_is_vacuous
-from tracegold_miner.review.originals import fetch_original
 from tracegold_miner.review.session import ReviewSession
 
 
@@ -64,7 +61,7 @@ class DraftList:
         self._refilter(at=new[0].id if new else None)
 
     def restore(self, drafts: Sequence[Draft], new: Sequence[Draft]) -> None:
-        """Take `remove` back, and show the first of the drafts."""
+        """Undo `remove`, and show the first of the drafts."""
         self.pending |= {draft.id: draft for draft in drafts}
         for draft in new:
             self.pending.pop(draft.id, None)
@@ -72,7 +69,9 @@ class DraftList:
 
     def _refilter(self, at: str | None) -> None:
         words = self.filter.lower().split()
-        matching = (key for key, draft in self.pending.items() if all(word in _about(draft) for word in words))
+        matching = (
+            key for key, draft in self.pending.items() if all(word in _searchable_text(draft) for word in words)
+        )
         self._shown = sorted(matching, key=self._order.__getitem__)
         if at in self._shown:
             self._position = self._shown.index(at)
@@ -80,7 +79,7 @@ class DraftList:
             self._position = 0
 
 
-def _about(draft: Draft) -> str:
+def _searchable_text(draft: Draft) -> str:
     group, said = draft.group, main_text(draft.case.inputs)
     return " ".join([draft.id, draft.suite, group.signal, group.kind, group.category, group.description, said]).lower()
 
@@ -122,20 +121,3 @@ class BackgroundJobs:
             gc.freeze()  # the drafts and the runner are loaded now, and sweeping them would hold a key up
         self._results[draft.id], self._is_busy = (draft, lines), False
         self._done(draft)
-
-
-def original(project: Project, draft: Draft) -> Table:
-    """Return the draft's raw row, drawn. Raises TracegoldError, whose message holds none of it."""
-    try:
-        row = fetch_original(project, draft)
-    except TracegoldError:
-        raise
-    except Exception as error:
-        raise InputError(f"Reading it raised {type(error).__name__}.") from None
-    parts = {
-        "Earlier turn": row.previous and row.previous.message,
-        "Message": row.message,
-        "Tools": ", ".join(map(str, row.tools)),
-        "Response": row.response,
-    }
-    return cards.grid([(name, plain(text)) for name, text in parts.items() if text])

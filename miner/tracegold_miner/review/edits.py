@@ -55,7 +55,7 @@ _QUOTED_OR_KEY = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|([\w.$@-]+)\
 
 
 def why_draft_is_vacuous(project: Project, draft: Draft) -> VacuousCase | None:
-    """Return why an agent draft, as it stands now, is no test. None also for one that is not valid."""
+    """Return why an agent draft can never fail. Return None if it can, or if it is not valid."""
     suite = project.config.suites.get(draft.suite)
     if suite is None or suite.kind != "agent":
         return None
@@ -347,7 +347,7 @@ def as_agent_draft(project: Project, draft: Draft, tool: str | None) -> Draft | 
         "kind": _KIND,
         "category": category,
         "trigger": None,
-        "description": "a reviewer found that the router was right, and that the agent slipped",
+        "description": "a reviewer found that the router was right, and that the agent made a mistake",
         "count": 1,
         "round": 1,
     }
@@ -392,6 +392,9 @@ def edited(
 
 
 def fitting_name(draft: Draft, expected: Mapping[str, Any]) -> str:
-    """Return the case's name. It tells of the fault, so with other labels the case is named after those."""
+    """Return the name for a case that expects this. A mined name describes the fault, so new labels replace it."""
     old, new = labels_in(draft.case.expected_output), labels_in(expected)
-    return draft.case.name if old is None or old == new else f"{slug(' '.join(new or ())) or 'none'}-{draft.id[:6]}"
+    if old is None or old == new:
+        return draft.case.name
+    stem = slug(" ".join(new or ())) or "none"
+    return f"{stem}-{draft.id[:6]}"

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, ClassVar
 
+from rich.console import RenderableType
 from rich.text import Text
 from textual.app import App, ComposeResult, SuspendNotSupported
 from textual.binding import Binding, BindingType
@@ -19,10 +20,10 @@ from tracegold.usercode import calling
 from tracegold.util.text import counted
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.report.wording import calls
-from tracegold_miner.review import cards, dialogs, draft_list, edits
+from tracegold_miner.review import cards, dialogs, edits
 from tracegold_miner.review.cards import plain
-from tracegold_miner.review.draft_list import DraftList
-from tracegold_miner.review.edits import why_draft_is_vacuous
+from tracegold_miner.review.draft_list import BackgroundJobs, DraftList
+from tracegold_miner.review.originals import original_table
 from tracegold_miner.review.session import REASONS, ReviewAction, ReviewSession
 
 KEYS = (
@@ -45,6 +46,16 @@ KEYS = (
     ("?", "help", "This help"),
     ("q", "quit", "Quit; every decision is already on disk"),
 )
+_MAIN_KEYS = {
+    "a": "accept",
+    "r": "reject",
+    "e": "edit",
+    "l": "labels",
+    "s": "skip",
+    "u": "undo",
+    "?": "help",
+    "q": "quit",
+}
 _KEY_NAMES = {"/": "slash", "?": "question_mark", "s": "s,right"}
 _ON_A_DRAFT = {name for _, name, _ in KEYS} - {"undo", "filter", "help", "quit"}
 _OWN_REASON = "another reason…"
@@ -62,87 +73,78 @@ class Reviewer(App[None]):
         Binding("ctrl+c", "quit"),
     ]
 
-    def __init__(self, session: ReviewSession, drafts: Sequence[Draft], notes: Sequence[str] = ()) -> None:
+    def __init__(self, session: ReviewSession, drafts: Sequence[Draft], problems: Sequence[str] = ()) -> None:
         super().__init__()
         self.session = session
-        self._lineup = DraftList(drafts)
-        self._examiner = draft_list.BackgroundJobs(self, session, self._examined)
+        self._drafts = DraftList(drafts)
+        self._jobs = BackgroundJobs(self, session, self._examined)
         self._unfinished: dict[str, str] = {}
         self._unfolded = False
-        self._first_note = (
-            plain(f"Skipped {counted(len(notes), 'damaged draft')}. {notes[0]}", "yellow") if notes else Text()
-        )
+        self._problems = problems
 
     @property
     def draft(self) -> Draft | None:
-        return self._lineup.current
+        return self._drafts.current
 
     def compose(self) -> ComposeResult:
         yield Static(id="top")
         yield VerticalScroll(Static(id="card"), id="body")
         yield Static(id="note")
-        shown = [
-            ("a", "accept"),
-            ("r", "reject"),
-            ("e", "edit"),
-            ("l", "labels"),
-            ("s", "skip"),
-            ("u", "undo"),
-            ("?", "help"),
-            ("q", "quit"),
-        ]
-        yield Static(dialogs.keys_line(*shown), id="keys")
+        yield Static(dialogs.keys_line(*_MAIN_KEYS.items()), id="keys")
 
     def on_mount(self) -> None:
         self._main = self.screen
-        self._show(self._first_note)
+        if self._problems:
+            self._show(plain(f"Skipped {counted(len(self._problems), 'damaged draft')}. {self._problems[0]}", "yellow"))
+        else:
+            self._show(Text())
 
     def _show(self, note: Text | None = None) -> None:
-        draft, main, lineup = self.draft, self._main, self._lineup
-        done = sum(len(step.drafts) for step in self.session.history if step.action != "edited")
-        parts = [
-            lineup.place,
-            f"{done} decided",
-            draft.suite if draft else "",
-            lineup.filter and f"filter: {lineup.filter}",
-        ]
-        status = " · ".join(filter(None, parts))
-        main.query_one("#top", Static).update(
-            Text("\n").join([plain(status, "dim"), *([cards.heading(draft)] if draft else [])])
-        )
-        if draft is None:
-            body: Any = plain(
-                "No draft matches the filter. Esc clears it."
-                if lineup.pending
-                else "Nothing is left. Press q to see what to commit."
-            )
-        else:
-            nearest = None
-            with suppress(InputError):  # it is reported when the draft is accepted
-                nearest = self.session.nearest_case(draft)
-            results = self._examiner.results_of(draft)
-            results = [("Today", plain("checking…", "dim"))] if results is None else results
-            if edits.is_misroute(self.session.project, draft):
-                results = [*results, ("", plain("If the router was right, press w.", "dim"))]
-            kind, weakness = (
-                self.session.project.suite(draft.suite).kind,
-                why_draft_is_vacuous(self.session.project, draft),
-            )
-            body = cards.card(draft, kind, nearest, results, weakness, self._unfolded)
-        main.query_one("#card", Static).update(body)
+        """Draw the current draft. A note replaces the last one, and resets the scrolling."""
+        draft, main = self.draft, self._main
+        main.query_one("#top", Static).update(self._top())
+        main.query_one("#card", Static).update(self._card())
         if note is not None:
             main.query_one("#note", Static).update(note)
-            scroll, resumes = main.query_one("#body", VerticalScroll), draft and edits.history_of(draft.case.inputs)
-            scroll.anchor(bool(resumes))  # the fault is at the end of a conversation
-            if not resumes:
+            scroll = main.query_one("#body", VerticalScroll)
+            is_conversation = bool(draft and edits.history_of(draft.case.inputs))
+            scroll.anchor(is_conversation)  # the fault is at the end of a conversation
+            if not is_conversation:
                 scroll.scroll_home(animate=False)
         self._examine_ahead()
 
+    def _top(self) -> Text:
+        draft, words = self.draft, self._drafts.filter
+        done = sum(len(step.drafts) for step in self.session.history if step.action != "edited")
+        parts = [self._drafts.place, f"{done} decided", draft and draft.suite, words and f"filter: {words}"]
+        status = plain(" · ".join(filter(None, parts)), "dim")
+        return Text("\n").join([status, cards.heading(draft)]) if draft else status
+
+    def _card(self) -> RenderableType:
+        draft, project = self.draft, self.session.project
+        if draft is None and self._drafts.pending:
+            return plain("No draft matches the filter. Esc clears it.")
+        if draft is None:
+            return plain("Nothing is left. Press q to see what to commit.")
+        nearest = None
+        with suppress(InputError):  # a damaged dataset is reported when the draft is accepted
+            nearest = self.session.nearest_case(draft)
+        results = self._jobs.results_of(draft)
+        if results is None:
+            results = [("Today", plain("checking…", "dim"))]
+        if edits.is_misroute(project, draft):
+            results = [*results, ("", plain("If the router was right, press w.", "dim"))]
+        vacuous = edits.why_draft_is_vacuous(project, draft)
+        return cards.card(draft, project.suite(draft.suite).kind, nearest, results, vacuous, self._unfolded)
+
     def _examine_ahead(self) -> None:
-        self._examiner.start_on(self._lineup.ahead(_LOOK_AHEAD))
+        self._jobs.start_on(self._drafts.ahead(_LOOK_AHEAD))
 
     def _examined(self, draft: Draft) -> None:
-        (self._show if draft is self.draft else self._examine_ahead)()
+        if draft is self.draft:
+            self._show()
+        else:
+            self._examine_ahead()
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -154,7 +156,7 @@ class Reviewer(App[None]):
     def _decide(self, drafts: Sequence[Draft], decide: Callable[..., ReviewAction], *details: Any) -> None:
         with self._reporting():
             step = decide(drafts, *details)
-            self._lineup.remove(drafts, step.new_drafts)
+            self._drafts.remove(drafts, step.new_drafts)
             self._show(plain(self._describe(step), "dim"))
 
     def _describe(self, step: ReviewAction) -> str:
@@ -179,7 +181,7 @@ class Reviewer(App[None]):
         self._accept([self._current()])
 
     def action_accept_group(self) -> None:
-        self._accept(self._lineup.group())
+        self._accept(self._drafts.group())
 
     def _accept(self, drafts: Sequence[Draft]) -> None:
         dialogs.confirm(self, drafts, lambda: self._decide(drafts, self.session.accept))
@@ -190,7 +192,7 @@ class Reviewer(App[None]):
     def action_reject_group(self) -> None:
         self._ask_reason(
             "Why reject the whole group, for good?",
-            lambda reason: self._decide(self._lineup.group(), partial(self.session.reject, whole_group=True), reason),
+            lambda reason: self._decide(self._drafts.group(), partial(self.session.reject, whole_group=True), reason),
         )
 
     def action_router_was_right(self) -> None:
@@ -215,25 +217,21 @@ class Reviewer(App[None]):
         return self.draft
 
     def action_skip(self, by: int = 1) -> None:
-        self._lineup.skip(by)
+        self._drafts.skip(by)
         self._show(Text())
 
     def action_undo(self) -> None:
         with self._reporting():
-            draft = self.draft
-            if (
-                draft
-                and self.session.store.path(draft.id).exists()
-                and (saved := self.session.store.read(draft.id)) != draft
-            ):
-                self._lineup.pending[draft.id] = saved
+            draft, store = self.draft, self.session.store
+            if draft and store.path(draft.id).exists() and (saved := store.read(draft.id)) != draft:
+                self._drafts.pending[draft.id] = saved
                 self._show(plain("Dropped the edit that could not be kept.", "dim"))
                 return
             step = self.session.undo()
             if step is None:
                 self._show(plain("There is nothing to undo.", "dim"))
                 return
-            self._lineup.restore([self.session.store.read(each.id) for each in step.drafts], step.new_drafts)
+            self._drafts.restore([store.read(each.id) for each in step.drafts], step.new_drafts)
             self._show(plain(f"Undone: {step.action} {counted(len(step.drafts), 'draft')}.", "dim"))
 
     def _change(self, make: Callable[[Draft], Draft]) -> None:
@@ -241,7 +239,7 @@ class Reviewer(App[None]):
         with self._reporting():
             draft = make(self._current())
             if draft != self.draft:
-                self._lineup.pending[draft.id] = draft
+                self._drafts.pending[draft.id] = draft
                 self.session.save(draft)
                 self._show(plain("Edited.", "dim"))
 
@@ -314,7 +312,7 @@ class Reviewer(App[None]):
 
         def fetch(draft: Draft) -> None:
             try:
-                self.call_later(show, draft_list.original(self.session.project, draft))
+                self.call_later(show, original_table(self.session.project, draft))
             except TracegoldError as error:
                 self.call_later(self._show, plain(str(error), "bold red"))
 
@@ -322,20 +320,14 @@ class Reviewer(App[None]):
         calling.in_thread(fetch, self._current())
 
     def action_filter(self) -> None:
-        dialogs.push(
-            self, dialogs.Ask("Show only drafts with these words", self._lineup.filter), self.action_set_filter
-        )
+        question = dialogs.Ask("Show only drafts with these words", self._drafts.filter)
+        dialogs.push(self, question, self.action_set_filter)
 
     def action_set_filter(self, text: str = "") -> None:
-        self._lineup.set_filter(text)
+        self._drafts.set_filter(text)
         self._show(Text())
 
     def action_help(self) -> None:
-        legend = Text.assemble(
-            ("stand-in", cards.STAND_IN), "  ", ("trigger", cards.TRIGGER), "  ", ("rare", cards.RARE)
-        )
-        self.push_screen(
-            dialogs.Notice(
-                "Keys", cards.grid([*((key, plain(what)) for key, _, what in KEYS), ("", Text()), ("Marks", legend)])
-            )
-        )
+        marks = [Text("stand-in", cards.STAND_IN), Text("trigger", cards.TRIGGER), Text("rare", cards.RARE)]
+        lines = [*((key, plain(what)) for key, _, what in KEYS), ("", Text()), ("Marks", Text("  ").join(marks))]
+        self.push_screen(dialogs.Notice("Keys", cards.grid(lines)))

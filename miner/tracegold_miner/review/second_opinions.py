@@ -19,6 +19,7 @@ from tracegold.project import Project
 from tracegold.util.stats import cohen_kappa
 from tracegold.util.values import digest
 from tracegold_miner.drafts.store import DECISION_FORMAT, Drafts, decisions_of
+from tracegold_miner.review.edits import name_of
 
 
 class Opinion(BaseModel):
@@ -51,16 +52,13 @@ def labels_of(expected: Mapping[str, Any], suite: SuiteConfig) -> dict[str, Any]
     if suite.kind == "routing":
         return {"categories": sorted(expected.get("categories", ()))}
     if suite.kind == "agent":
-        return {
-            "tools": sorted({call if isinstance(call, str) else call["name"] for call in expected.get("tools") or ()})
-        }
+        return {"tools": sorted(set(map(name_of, expected.get("tools") or ())))}
     return {name: expected.get(name) for name, dimension in suite.dimensions.items() if dimension.applies(expected)}
 
 
 def agreement(project: Project, suite: str) -> Agreement | None:
-    opinions = list(
-        {(each.case, each.reviewer): each for each in opinions_of(project).all() if each.suite == suite}.values()
-    )
+    latest = {(each.case, each.reviewer): each for each in opinions_of(project).all() if each.suite == suite}
+    opinions = list(latest.values())
     if not opinions:
         return None
     pairs: Counter[tuple[Hashable, Hashable]] = Counter((digest(each.first), digest(each.second)) for each in opinions)

@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
+from tracegold.cases import labels_in
 from tracegold_miner.review import cards, dialogs
 from tracegold_miner.review.second_opinions import SecondReview, labels_of
 
@@ -28,9 +29,7 @@ class SecondReviewer(App[None]):
         self._review, self._position = review, 0
         suite = review.project.suite(review.suite)
         used = (labels_of(case.expected_output or {}, suite) for case in review.every)
-        self._known = sorted(
-            {name for labels in used for key in ("categories", "tools") for name in labels.get(key) or ()}
-        )
+        self._known = sorted({name for labels in used for name in labels_in(labels) or ()})
 
     def compose(self) -> ComposeResult:
         yield Static(id="top")
