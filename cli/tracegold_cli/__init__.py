@@ -12,9 +12,9 @@ __all__ = ["main"]
 
 def main() -> None:
     """Run the command line, and exit with its code."""
-    from tracegold.usercode.exits import run_supervised
+    from tracegold.usercode.exits import run_and_exit
 
-    run_supervised(_run_command)
+    run_and_exit(_run_command)
 
 
 def _run_command() -> int:

@@ -35,7 +35,7 @@ class Project:
 
     @classmethod
     def bare(cls) -> Project:
-        """The working folder with every default, for commands that need no config."""
+        """Return a project in the working folder with every default, for commands that need no config."""
         return cls(Path.cwd(), Config(), yaml_io.load("", CONFIG_NAME))
 
     @property
@@ -60,7 +60,7 @@ class Project:
         return self.root / os.path.expanduser(relative)
 
     def error(self, path: KeyPath, problem: str) -> InputError:
-        """An error at one place in the config."""
+        """Return an error at one place in the config."""
         return self.document.error(path, f"{'.'.join(map(str, path))}: {problem}")
 
     def validate(self, model: type[Model], data: dict[str, Any], *path: str | int) -> Model:
@@ -87,7 +87,7 @@ class Project:
         return self.path(self.suite(suite).dataset)
 
     def load(self, reference: str, *path: str | int) -> Any:
-        """The user's `module:object`, which the config names at `path`."""
+        """Import the user's `module:object`, which the config names at `path`."""
         self.use(*path)
         try:
             return loading.load(reference, self.root)
@@ -101,7 +101,7 @@ class Project:
         return found
 
     def plugin(self, reference: str, method: str, options: dict[str, Any], *path: str | int) -> Any:
-        """The one method of a user's source, signal or detector: a class, an instance or a plain function."""
+        """Return the `method` of a user's source, signal or detector, which may be a class, an object or a function."""
         found = self.load(reference, *path)
         if isinstance(found, type):
             try:
@@ -116,7 +116,7 @@ class Project:
 
 
 def find_config() -> Path | None:
-    """The nearest `tracegold.yaml`, from the working folder upward."""
+    """Return the nearest `tracegold.yaml`, from the working folder upward."""
     here = Path.cwd()
     return next((path for folder in (here, *here.parents) if (path := folder / CONFIG_NAME).is_file()), None)
 

@@ -9,6 +9,7 @@ import re
 import signal
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
 from types import FrameType
@@ -29,7 +30,7 @@ class Route(NamedTuple):
 
 
 def name_of(value: Any) -> str:
-    """A category or an agent as text: a string, an enum member, or an object with `.name`."""
+    """Return the name of a category or an agent, which may be a string, an enum member, or an object with `.name`."""
     if isinstance(value, Enum):
         return value.value if isinstance(value.value, str) else value.name
     name = value if isinstance(value, str) else getattr(value, "name", None)
@@ -56,7 +57,7 @@ def as_route(answer: Any) -> Route:
 
 @lru_cache(10_000)
 def _shared_route(agent: str | None, *categories: str) -> Route:
-    """A log has few different routes, and one object for each is quicker to compare, count and pickle."""
+    """Return one object for equal routes. A log has few, and shared ones are quicker to compare and pickle."""
     return Route(frozenset(categories), agent)
 
 
@@ -108,7 +109,7 @@ class Router:
         self._neutral = frozenset(config.neutral_categories)
         self._timeout, self._concurrency = config.timeout, config.concurrency
         self._runner: asyncio.Runner | None = None
-        self._helper = calling.CallThread()
+        self._thread = calling.CallThread()
         self._timeouts_in_a_row = 0
         self.takes_context = calling.takes_second_argument(self._function)
         self.is_async = calling.is_async(self._function)
@@ -129,7 +130,7 @@ class Router:
         return self._concurrency if self._is_concurrent else 1
 
     def agent_for(self, categories: Categories) -> str | None:
-        """What `select` picks for these categories."""
+        """Return the agent that `select` picks for these categories."""
         chosen = self._select(set(categories)) if self._select else None
         if inspect.iscoroutine(chosen):
             chosen = calling.run_to_end(chosen)
@@ -147,16 +148,19 @@ class Router:
         return Route(route.categories - self._neutral, route.agent) if self._neutral else route
 
     async def ask(self, question: Question, with_agent: bool = False, alone: bool = False) -> Route:
-        """One answer, from inside an event loop, which may be held up if the caller is `alone` in it."""
+        """Return one answer, from inside an event loop.
+
+        If no other call runs beside it (`alone`), a sync router stays on one thread, so it may keep a connection.
+        """
         if alone and not self.is_async:
-            answer = self._helper.call(self._timeout, self._call, *question)
+            answer = self._thread.call(self._timeout, self._call, *question)
             return self._read(await answer if inspect.iscoroutine(answer) else answer, with_agent)
         async with asyncio.timeout(self._timeout):
             answer = self._call(*question) if self.is_async else await calling.call(self._call, *question)
             return self._read(await answer if inspect.isawaitable(answer) else answer, with_agent)
 
     def many(self, questions: Sequence[Question], with_agent: bool = False, side_by_side: bool = False) -> list[Answer]:
-        """An answer, or the exception that was raised in its place, for each question."""
+        """Return each question's answer, or the exception that was raised in its place."""
         if self._is_concurrent or side_by_side:
             if calling.loop_is_running():
                 return calling.run_to_end(self._gather(questions, with_agent))
@@ -166,7 +170,7 @@ class Router:
         on_main = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
         while len(answers) < len(questions):
             before = len(answers)
-            (self._under_alarm if on_main else self._under_watch)(questions, answers, with_agent)
+            (self._under_alarm if on_main else self._on_thread)(questions, answers, with_agent)
             if len(answers) > before:
                 self._timeouts_in_a_row = 0
             if len(answers) < len(questions):
@@ -191,23 +195,15 @@ class Router:
             raise self._project.error(self._place, problem)
         return TimeoutError()
 
-    def _answer_rest(
-        self, questions: Sequence[Question], answers: list[Answer], with_agent: bool, stop: Sequence[bool] = ()
-    ) -> None:
-        call, read = self._call, self._read
-        for message, context in questions[len(answers) :]:
-            try:
-                answer = call(message, context)
-                if type(answer) is not dict and inspect.iscoroutine(answer):
-                    answer = calling.run_to_end(answer)
-                answers.append(read(answer, with_agent))
-            except (Exception, SystemExit) as error:
-                answers.append(error.with_traceback(None))
-            if stop:
-                return
+    def _answer(self, question: Question, with_agent: bool) -> Answer:
+        try:
+            answer = self._call(*question)
+            return self._read(calling.run_to_end(answer) if inspect.iscoroutine(answer) else answer, with_agent)
+        except (Exception, SystemExit) as error:
+            return error.with_traceback(None)
 
     def _under_alarm(self, questions: Sequence[Question], answers: list[Answer], with_agent: bool) -> None:
-        """Answer until one call is overdue. A timer that ticks costs nothing for each call, and stops a regex too.
+        """Append answers until a call is overdue. A repeating timer adds no cost to a call, and can stop a regex.
 
         A pool with a timeout for each task (pebble) took about 700 µs a call, where a keyword router takes 10 µs.
         """
@@ -222,26 +218,19 @@ class Router:
         handler = signal.signal(signal.SIGALRM, tick)
         timer = signal.setitimer(signal.ITIMER_REAL, self._timeout / 4, self._timeout / 4)
         try:
-            self._answer_rest(questions, answers, with_agent)
+            for question in questions[len(answers) :]:
+                answers.append(self._answer(question, with_agent))
         except _Overdue:
             pass
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)
             signal.signal(signal.SIGALRM, handler)
 
-    def _under_watch(self, questions: Sequence[Question], answers: list[Answer], with_agent: bool) -> None:
-        """The same where there are no signals: the calls run on a thread, which is abandoned if it stalls."""
-        own, stop = list(answers), list[bool]()
-        running = calling.in_thread(self._answer_rest, questions, own, with_agent, stop)
-        seen = -1
-        while len(own) != seen and not running.done():
-            seen = len(own)
-            try:
-                running.result(self._timeout)
-            except TimeoutError:
-                continue
-        stop.append(True)
-        answers[:] = own
+    def _on_thread(self, questions: Sequence[Question], answers: list[Answer], with_agent: bool) -> None:
+        """Do the same where there are no signals, on the thread that `ask` uses."""
+        with suppress(TimeoutError):
+            for question in questions[len(answers) :]:
+                answers.append(self._thread.call(self._timeout, self._answer, question, with_agent))
 
     async def _gather(self, questions: Sequence[Question], with_agent: bool) -> list[Answer]:
         async def answer(question: Question) -> Answer:
