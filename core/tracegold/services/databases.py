@@ -31,7 +31,7 @@ _ASYNC_OPTIONS = ("prepared_statement_cache_size", "statement_cache_size", "comm
 _SSL_MODES = {"true": "require", "1": "require", "false": "disable", "0": "disable"}
 # From PostgreSQL's table of SQLSTATE codes: the server ended the session for taking too long.
 _TIMEOUT_SQLSTATES = ("25P03", "25P04")
-# Refusals that the config can mend, and whose messages name only what the config gave. From PostgreSQL's table of
+# Refusals that the config can fix, and whose messages name only what the config gave. From PostgreSQL's table of
 # SQLSTATE codes: read-only transaction, login, no such database, no such schema, and syntax or access.
 _CONFIG_SQLSTATES = ("25006", "28", "3D", "3F", "42")
 # The same from MySQL's list of server errors, whose drivers give a number in place of a SQLSTATE.
@@ -106,7 +106,7 @@ def _sqlite_code(error: BaseException) -> int:
 
 @contextmanager
 def errors(where: str, url: sa.URL) -> Iterator[None]:
-    """Turn a driver's failure into InputError if the config can mend it, or ServiceError if the database is down."""
+    """Turn a driver's failure into InputError if the config can fix it, or ServiceError if the database is down."""
     try:
         yield
     except (exc.SQLAlchemyError, TypeError) as error:

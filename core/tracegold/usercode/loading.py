@@ -133,7 +133,7 @@ def load(reference: str, root: Path) -> Any:
         raise InputError(f"`{module_name}` imports `{error.name}`, which is not installed. Install it.") from None
     except (Exception, SystemExit) as error:
         raise InputError(
-            f"importing `{module_name}` raised {type(error).__name__}{_place(error)}. "
+            f"importing `{module_name}` raised {type(error).__name__}{_where_raised(error)}. "
             f"Run `python -c 'import {module_name}'` to see why."
         ) from None
     for attribute in attributes.split("."):
@@ -144,7 +144,7 @@ def load(reference: str, root: Path) -> Any:
     return found
 
 
-def _place(error: BaseException) -> str:
+def _where_raised(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return f" at {Path(error.filename or '').name}:{error.lineno}"
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if _in_project(Path(frame.filename))]
@@ -185,7 +185,7 @@ def _switch_to(root: Path | None) -> None:
 
 
 def _enter(root: Path) -> None:
-    """Put the project on the path, in place of its namesakes. What the caller has imported from it stays as it is."""
+    """Put the project on the path, and hide modules of the same names that were imported from elsewhere."""
     source = root / "src"
     folders = [root, source] if source.is_dir() else [root]
     if _project_finder not in sys.path_hooks:
@@ -194,9 +194,9 @@ def _enter(root: Path) -> None:
         sys.path_importer_cache.pop(str(folder), None)
     own = {folder.resolve() for folder in folders}
     added = own - {Path(entry).resolve() for entry in sys.path}
-    namesakes = {
+    shadowed = {
         name: _remove(name)
-        for name, home in _homes(folders).items()
+        for name, home in _import_folders(folders).items()
         if home not in own and not _is_installed(home) and _replaces(name, folders)
     }
     for name, package in _set_aside.pop(root, {}).items():
@@ -204,21 +204,21 @@ def _enter(root: Path) -> None:
             sys.modules.update(package)
     sys.path.insert(0, str(root))
     if source in folders:  # last where it can be, since `src/email.py` may be meant as `src.email`
-        sys.path.insert(1 if any(_replaces(name, [source]) for name in namesakes) else len(sys.path), str(source))
+        sys.path.insert(1 if any(_replaces(name, [source]) for name in shadowed) else len(sys.path), str(source))
 
     def leave() -> None:
         for folder in folders:
             with suppress(ValueError):
                 sys.path.remove(str(folder))
-        leaving = {name for name, home in _homes(folders).items() if home in added} | namesakes.keys()
+        leaving = {name for name, home in _import_folders(folders).items() if home in added} | shadowed.keys()
         _set_aside[root] = {name: _remove(name) for name in leaving}
-        for package in namesakes.values():
+        for package in shadowed.values():
             sys.modules.update(package)
 
     _leave.callback(leave)
 
 
-def _homes(folders: list[Path]) -> dict[str, Path]:
+def _import_folders(folders: list[Path]) -> dict[str, Path]:
     """Return the folder that each imported top-level name came from, for the names that these folders hold too."""
     names = set[str]()
     for folder in folders:
@@ -239,7 +239,7 @@ def _is_installed(home: Path) -> bool:
 
 
 def _replaces(name: str, folders: list[Path]) -> bool:
-    """Say whether the folders hold a module to use for an imported one. A bare folder replaces only its like."""
+    """Return whether the folders' module should shadow an imported one. A namespace package shadows only another."""
     spec = machinery.PathFinder.find_spec(name, [str(folder) for folder in folders])
     return spec is not None and (spec.has_location or not getattr(sys.modules.get(name), "__file__", None))
 

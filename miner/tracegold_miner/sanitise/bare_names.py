@@ -83,7 +83,7 @@ def _leading(found: list[re.Match[str]], places: Collection[int], is_expected: b
 
 
 def _may_be_name(word: re.Match[str], places: Collection[int], is_expected: bool) -> bool:
-    """Return whether nothing explains a word. Where a name `is_expected`, being a place or a short slip does not."""
+    """Return whether nothing explains a word. Where a name `is_expected`, being a place or a short typo does not."""
     text, key = word[0], folded(word[0])
     if key in words("given", "family", "stand_in_given", "stand_in_family"):
         return True

@@ -40,12 +40,12 @@ class LogEvidence:
         """With fewer people, most ordinary words have only one."""
 
     def is_common(self, value: str) -> bool:
-        """Whether the same several users have every part of a value. Without user ids, one person could be them all."""
+        """Return whether several users all wrote every part of a value. Without user ids, that cannot be told."""
         parts = [self._users.get(token, set()) for token in tokens_in(value)]
         return bool(parts) and len(set.intersection(*parts)) >= MANY_USERS
 
     def is_rare(self, token: str) -> bool:
-        """Whether at most one person in the sample has this word or code."""
+        """Return whether at most one person in the sample has this word or code."""
         return len(self._people.get(folded(token), ())) <= 1
 
 

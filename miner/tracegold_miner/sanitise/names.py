@@ -273,7 +273,7 @@ def _is_slip(word: _Word) -> bool:
 
 
 def _is_explained(word: _Word) -> bool:
-    """Return whether a cue is too little to make a name of an unlisted word: it is well known, or is a slip."""
+    """Return whether a cue is too little to make a name of an unlisted word: it is well known, or is a typo."""
     is_plain_word = word.text.islower() and is_word(word.key) and not is_proper_noun(word.key)
     is_known = is_plain_word or frequency(word.key) >= WELL_KNOWN
     return (is_known and (word.person or 0) < _WITH_A_CUE) or _is_slip(word)

@@ -22,7 +22,7 @@ class SafeToShow:
         self._sanitiser, self._counts_only = sanitiser, counts_only
 
     def name(self, name: str) -> str:
-        """A tool's or a category's name, which code wrote, unless it turns out to hold more than that."""
+        """Return a tool's or a category's name to show. It is kept as it is unless it holds personal data."""
         if name in self._sanitiser.trusted:
             return name
         is_prose = bool(re.search(r"\s", name))
@@ -31,7 +31,7 @@ class SafeToShow:
         return HIDDEN if found or len(name) > 100 or self._counts_only else name
 
     def place(self, place: str) -> str:
-        """Where a row is. Its id may be a phone number or an address."""
+        """Return a row's place to show. Its id is checked, since it may be a phone number or an address."""
         if self._counts_only:  # even a file may be named after a user or a session
             return HIDDEN
         found = self._sanitiser.detection.find_all([place], names=False)[place]
@@ -49,19 +49,19 @@ class SafeToShow:
         return [text and self._sanitiser.settled(text) for text in replaced]
 
     def is_public_value(self, column: str, value: str, rows: Sequence[Interaction]) -> bool:
-        """Whether a carried column's value holds nothing personal, by its wording, its column or what its rows say."""
+        """Return whether a carried value is impersonal, judging by its wording, its column and its rows."""
         known = [pair for row in rows[:20] for pair in known_values(row)]
         return not self._sanitiser.mark({column: value}, known).originals()
 
     def _is_plain(self, phrase: str) -> bool:
         return all(is_ordinary(folded(word)) for word in phrase.split())
 
-    def _witnesses(self, phrase: str, entries: Iterable[FlaggedRow]) -> list[FlaggedRow]:
+    def _rows_with(self, phrase: str, entries: Iterable[FlaggedRow]) -> list[FlaggedRow]:
         return [] if self._is_plain(phrase) else sorted(entries, key=lambda entry: (len(entry.message), *entry[:3]))[:1]
 
     def warm(self, questions: Iterable[tuple[str, Iterable[FlaggedRow]]]) -> None:
         self._sanitiser.warm(
-            entry.message for phrase, entries in questions for entry in self._witnesses(phrase, entries)
+            entry.message for phrase, entries in questions for entry in self._rows_with(phrase, entries)
         )
 
     def is_public(self, phrase: str, entries: Sequence[FlaggedRow]) -> bool:
@@ -77,7 +77,7 @@ class SafeToShow:
         }
         if any(not is_ordinary(part) for part in parts & (known | words("given", "family"))):
             return all(self._sanitiser.detection.is_allowed(part) or is_ordinary(part) for part in parts)
-        for entry in self._witnesses(phrase, entries):
+        for entry in self._rows_with(phrase, entries):
             marked, lowered = self._sanitiser.mark(entry.message, known_values(entry.row)), entry.message.lower()
             hidden = " ".join(marked.originals()).lower()
             if phrase not in lowered or any(part in re.findall(r"[^\W_]+", folded(hidden)) for part in parts):
@@ -86,7 +86,7 @@ class SafeToShow:
 
     @staticmethod
     def is_harmless_part(trigger: str, hosts: Iterable[str]) -> bool:
-        """A few letters inside people's names say nothing of them, if a stand-in has those letters too."""
+        """Return whether a few letters from a name are safe to show, because a stand-in has them too."""
         return (
             trigger not in hosts
             and stand_ins.can_hold(trigger)

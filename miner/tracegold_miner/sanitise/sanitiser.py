@@ -177,7 +177,7 @@ class Sanitiser:
         return found
 
     def unknown_words(self, text: str) -> list[str]:
-        """Return the words of a text that are in no dictionary of its language, and are no slip in typing one."""
+        """Return the words of a text that are in no dictionary of its language, and are not typos of one."""
         return words.unknown_words(text)
 
     def warm(self, values: Iterable[Any]) -> None:
@@ -212,7 +212,7 @@ class Sanitiser:
             yield from ((visit.path, visit.piece, span) for span in left.get(visit.piece, ()))
 
     def settled(self, value: Any) -> Any | None:
-        """Replace leftovers until `check` would pass, and return the value, or None after three rounds.
+        """Replace personal data until `check` would pass, and return the value, or None after three rounds.
 
         Rounds are needed because a stand-in can make the model notice a name beside it that it had missed.
         """

@@ -14,7 +14,7 @@ from tracegold.errors import InputError, TracegoldError, missing_extra
 from tracegold.util import limits
 from tracegold_miner.sources import streams, tables
 from tracegold_miner.sources.cells import BadRow
-from tracegold_miner.sources.columns import KNOWN_HEADINGS, key_of
+from tracegold_miner.sources.columns import KNOWN_HEADINGS, USUAL_NAMES, key_of
 from tracegold_miner.sources.records import Record
 from tracegold_miner.sources.settings import FileSource
 from tracegold_miner.sources.streams import Stream
@@ -75,10 +75,7 @@ def line_records(lines: Iterable[str | BadRow], where: str, first_number: int = 
                 value = BadRow("the line is not valid JSON")
             except RecursionError:
                 value = BadRow("a value is nested too deeply, or is malformed")
-        if type(value) is dict and len(value) > 6:
-            yield Record(where, number, value)
-        else:
-            yield from unwrapped(Record(where, number, value))
+        yield from unwrapped(Record(where, number, value))
 
 
 def _has_message(row: Any) -> bool:
@@ -87,9 +84,22 @@ def _has_message(row: Any) -> bool:
     )
 
 
+def _fields_in(row: Any) -> set[str]:
+    """Return the fields of an interaction for which a row has a column with a usual name."""
+    keys = set(map(key_of, row)) if isinstance(row, dict) else set()
+    return {field for field, names in USUAL_NAMES.items() if not keys.isdisjoint(map(key_of, names.split()))}
+
+
 def _is_a_page(value: dict[str, Any], listed: list[Any]) -> bool:
-    """Return whether `listed` is an API's page, whose envelope may have a `message` such as "success"."""
-    return listed is value.get("data") and any(map(_has_message, listed[:1]))
+    """Return whether `value` is an API's page of rows, and not a row with a list of its own, such as `results`."""
+    first = listed[0] if listed else None
+    if _has_message(value):  # a page's may be "success"
+        return listed is value.get("data") and _has_message(first)
+    fields = _fields_in(value)
+    parts_of_a_turn = fields & {"message", "response", "tools"}
+    if len(parts_of_a_turn) == 1:  # a page may repeat its `query`
+        return len(fields) <= len(_fields_in(first))
+    return not parts_of_a_turn
 
 
 def _is_one_record(value: dict[str, Any], listed: list[Any]) -> bool:
@@ -106,11 +116,11 @@ def unwrapped(record: Record) -> Iterator[Record]:
     value, rows = record.value, None
     if isinstance(value, dict) and value:
         columns = value.get("columns")
-        listed = next((value[key] for key in _LISTS_OF_ROWS if isinstance(value.get(key), list)), None)
+        listed = next((value[key] for key in _LISTS_OF_ROWS if key in value and isinstance(value[key], list)), None)
         listed = None if listed is None or _is_one_record(value, listed) else listed
         if listed is not None and isinstance(columns, list) and all(isinstance(row, list) for row in listed):
             rows = [dict(zip(map(str, columns), row, strict=False)) for row in listed]
-        elif listed is not None and (not _has_message(value) or _is_a_page(value, listed)):
+        elif listed is not None and _is_a_page(value, listed):
             rows = listed
         elif all(isinstance(column, dict) and column and all(map(str.isdigit, column)) for column in value.values()):
             rows = [{name: column.get(index) for name, column in value.items()} for index in next(iter(value.values()))]

@@ -65,7 +65,7 @@ def _rasa_event(event: dict[str, Any]) -> SessionEvent:
 
 
 def _read_rasa(row: Fields) -> Session | None:
-    """A tracker; one event, as a broker sends it; or a row of the SQL tracker store."""
+    """Read a tracker, one event as a broker sends it, or a row of the SQL tracker store."""
     one = as_mapping(row["data"]) if "typename" in row else row | {"parse_data": row.get("parsedata")}
     events = as_mappings(row.get("events")) if "events" in row else [one]
     is_rasa = all(isinstance(each.get("event"), str) for each in events)
@@ -90,7 +90,7 @@ def _gemini_message(message: dict[str, Any]) -> SessionEvent:
 
 
 def _read_gemini(row: Fields) -> Session:
-    """A whole session; or a line of one, where a message is written again each time that it changes."""
+    """Read a whole session, or a line of one, where a message is written again each time that it changes."""
     if "projecthash" in row:
         entries = list(map(_gemini_message, as_mappings(row.get("messages"))))
         return Session(entries, row.get("sessionid"), is_whole=bool(entries), is_header=not entries)

@@ -176,7 +176,7 @@ def _outermost_first(spans: Sequence[TraceSpan]) -> list[TraceSpan]:
 def _user_message(spans: Sequence[TraceSpan]) -> tuple[Interaction, TraceSpan]:
     """Return what the person typed, and the span that says so.
 
-    The outermost input is the best witness, since a prompt may wrap the words in a template. But a function's
+    The outermost input is the best evidence, since a prompt may wrap the words in a template. But a function's
     positional arguments need not be a message at all, so they count only as a sentence that a model was sent.
     """
     by_id = {span.id: span for span in spans}

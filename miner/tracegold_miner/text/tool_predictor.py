@@ -1,4 +1,4 @@
-"""An independent witness: what do messages that mean the same usually get?
+"""A ridge classifier that predicts a message's tools from what similar messages got.
 
 It is a ridge classifier from a message's vector to its labels, such as the tools that ran. A message that it learnt
 from is scored as if it had been left out, which has a closed form, so no message vouches for itself.
@@ -118,7 +118,7 @@ class ToolPredictor:
 
     @property
     def is_embedded(self) -> bool:
-        """Whether it learnt from the messages' meanings, and not from their words alone."""
+        """Return whether it learnt from the messages' meanings, and not from their words alone."""
         return self._weights is not None
 
     def scores(self, messages: Sequence[str], embed: Embed | None = None) -> Scores:

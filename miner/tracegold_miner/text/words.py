@@ -1,6 +1,6 @@
 """Words: the lists that ship in `word_lists/`, a text's language, and how common a word is in it.
 
-How common a word is comes from `wordfreq`, which counts names and slips as well. Whether it is a word comes from the
+How common a word is comes from `wordfreq`, which counts names and typos as well. Whether it is a word comes from the
 dictionaries of `pyspellchecker`. Both work offline, and each list is read when it is first needed.
 """
 
@@ -40,14 +40,14 @@ def words(*names: str) -> frozenset[str]:
 
 
 def folded(word: str) -> str:
-    """A word without its case and accents."""
+    """Return a word without its case and accents."""
     if word.isascii():
         return word.lower()
     return "".join(char for char in unicodedata.normalize("NFKD", word.lower()) if not unicodedata.combining(char))
 
 
 def is_ordinary(word: str) -> bool:
-    """Whether a folded word is everyday English, and nobody's usual name."""
+    """Return whether a folded word is everyday English, and nobody's usual name."""
     return word in words("function", "common") and word not in words("given", "family", "ambiguous")
 
 
@@ -238,9 +238,9 @@ def is_word(word: str, language: str = ENGLISH) -> bool:
 
 @lru_cache(50_000)
 def meant_by(word: str, language: str = ENGLISH) -> frozenset[str]:
-    """Return the far commoner words that this one may be a slip for: one keystroke off, or with letters repeated.
+    """Return the far commoner words that this one may be a typo of: one keystroke off, or with letters repeated.
 
-    Most short names are one letter from some word, so in a short word a wrong letter does not count as a slip.
+    Most short names are one letter from some word, so in a short word a wrong letter does not count as a typo.
     """
     word, dictionary = word.lower(), _dictionary(language)
     if dictionary is None or len(word) > _LONGEST_WORD or is_word(word, language):
@@ -262,7 +262,7 @@ def meant_by(word: str, language: str = ENGLISH) -> frozenset[str]:
 
 
 def is_unknown(word: str, language: str = ENGLISH) -> bool:
-    """Return whether a word is not in the language's dictionary, is no slip, and is not two words run together."""
+    """Return whether a word is not in the language's dictionary, is no typo, and is not two words run together."""
     key = word.lower()
     if not 2 < len(key) <= _LONGEST_WORD or is_word(key, language):
         return False
