@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import hashlib
 import hmac
 import inspect
 import json
 import secrets
 import sqlite3
 import threading
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from tracegold.config import Config
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.router import Answer, Categories, Question, Route, Router, Unasked, as_route
 from tracegold.util import files
 
-_KEY_BYTES, _TAG_BYTES = 32, 16
+_KEY_BYTES = 32
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _TEMPORARY = ""
 """SQLite's name for a private database, which spills to disk as it grows and is gone when it is closed."""
@@ -28,7 +28,7 @@ _TEMPORARY = ""
 class AnswerCache:
     """Finds an answer by a keyed digest of its question. With no `folder`, it lasts only until it is closed.
 
-    A router may echo the message in its answer, so each answer is encrypted with a key that takes the message to make.
+    An answer is stored as it is given, so it must hold no log text.
     Nothing that is wrong with the folder is an error: a damaged file is started again, and `is_kept` turns false if
     none can be written.
     """
@@ -48,32 +48,22 @@ class AnswerCache:
     def is_kept(self) -> bool:
         return bool(self._paths)
 
-    def digest(self, question: Question, purpose: str = "find") -> bytes:
+    def digest(self, question: Question) -> bytes:
         message, context = question
-        text = json.dumps([purpose, self._scope, message, sorted(context or ())])
+        text = json.dumps([self._scope, message, sorted(context or ())])
         return hmac.digest(self._key, text.encode(), "sha256")
-
-    def get(self, question: Question) -> Route | None:
-        answer = self.read(question)
-        return None if answer is None else Route(frozenset(answer[0]), answer[1])
-
-    def put(self, question: Question, route: Route) -> None:
-        self.write(question, [sorted(route.categories), route.agent])
 
     def read(self, question: Question) -> Any:
         """Return the JSON value that was written for a question, or None."""
         row = self._execute("select cast(answer as blob) from answers where question = ?", self.digest(question))
-        if row is None or row[0] is None:
+        try:
+            return json.loads(row[0])
+        except (TypeError, ValueError):  # there is none, or it is damaged
             return None
-        key, tag = self.digest(question, "encrypt"), row[0][:_TAG_BYTES]
-        text = _masked(row[0][_TAG_BYTES:], key + tag)
-        return json.loads(text) if tag == _tag(key, text) else None
 
     def write(self, question: Question, answer: Any) -> None:
         """Store an answer at once, so that an interruption does not lose it. Any thread may call this."""
-        key, text = self.digest(question, "encrypt"), json.dumps(answer).encode()
-        tag = _tag(key, text)
-        self._execute("replace into answers values (?, ?)", self.digest(question), tag + _masked(text, key + tag))
+        self._execute("replace into answers values (?, ?)", self.digest(question), json.dumps(answer).encode())
 
     def close(self) -> None:
         with self._lock:
@@ -118,21 +108,48 @@ def _stored_key(path: Path, new: bytes) -> bytes:
     return files.read_bytes(path)
 
 
-def _tag(key: bytes, text: bytes) -> bytes:
-    """Return a digest that shows damage to an answer, and makes each answer's mask a different one."""
-    return hmac.digest(key, text, "sha256")[:_TAG_BYTES]
+class RouteCache(AnswerCache):
+    """Stores each name in a route as a keyed digest too, since a router may echo the message in its answer.
 
+    A digest can be read back if the config lists its name, or once the router has given that name in this command.
+    """
 
-def _masked(data: bytes, key: bytes) -> bytes:
-    """Encrypt or decrypt, with SHAKE-256 as the key stream. The standard library has no cipher."""
-    return bytes(a ^ b for a, b in zip(data, hashlib.shake_256(key).digest(len(data)), strict=True))
+    def __init__(self, folder: Path | None, config: Config, *scope: str) -> None:
+        super().__init__(folder, *scope)
+        self._names: dict[str, str] = {}
+        dimensions = [each for suite in config.suites.values() for each in suite.dimensions.items()]
+        # `impact` treats a classifier as a router, whose categories are written `dimension=label`.
+        labels = [f"{name}={label}" for name, dimension in dimensions for label in dimension.labels]
+        for name in (*config.routing.categories, *config.routing.neutral_categories, *labels):
+            self._learn(name)
+
+    def put(self, question: Question, route: Route) -> None:
+        agent = None if route.agent is None else self._learn(route.agent)
+        self.write(question, {"categories": sorted(map(self._learn, route.categories)), "agent": agent})
+
+    def get(self, question: Question) -> Route | None:
+        stored = self.read(question)
+        try:
+            agent = None if stored["agent"] is None else self._names[stored["agent"]]
+            return Route(frozenset(self._names[each] for each in stored["categories"]), agent)
+        except (TypeError, KeyError):  # there is none, it is damaged, or a name in it is not known yet
+            return None
+
+    def with_unknown_names(self, questions: Iterable[Question]) -> Iterator[Question]:
+        """Yield the questions whose stored answers cannot be read yet. Ask each at once, and few will follow it."""
+        return (each for each in questions if self.get(each) is None and self.read(each) is not None)
+
+    def _learn(self, name: str) -> str:
+        digest = hmac.digest(self._key, json.dumps(name).encode(), "sha256")[:12].hex()
+        self._names[digest] = name
+        return digest
 
 
 _MOST_FAILURES = 10_000
 
 
 class MeteredRouter(Router):
-    """The count of calls is the project's, so a command uses this in one process only."""
+    """A router with a cache and a budget. The budget is not shared between processes, so use it in only one."""
 
     def __init__(self, project: Project, reference: str) -> None:
         super().__init__(project, reference)
@@ -140,9 +157,10 @@ class MeteredRouter(Router):
         project.use("routing", "version")
         self._budget = project.router_budget
         self._is_concurrent |= config.live and config.concurrency > 1
-        self.cache = AnswerCache(project.state_folder if config.version else None, reference, config.version or "")
+        folder = project.state_folder if config.version else None
+        self.cache = RouteCache(folder, project.config, reference, config.version or "")
         self._failures: dict[bytes, BaseException] = {}
-        """They hold for this command only, so that the next one asks again."""
+        """Failures are remembered only for this command, so that the next one asks again."""
         self._is_remembering = True
 
     @property
@@ -152,6 +170,11 @@ class MeteredRouter(Router):
     def many(self, questions: Sequence[Question], with_agent: bool = False, side_by_side: bool = False) -> list[Answer]:
         """Return an answer for each question, asking only the new ones. Past `max_calls`, the answer is `Unasked`."""
         questions = list(map(self._as_seen, questions))
+        for question in self.cache.with_unknown_names(dict.fromkeys(questions)):
+            self._answer_all([question], with_agent, side_by_side)
+        return self._answer_all(questions, with_agent, side_by_side)
+
+    def _answer_all(self, questions: Sequence[Question], with_agent: bool, side_by_side: bool) -> list[Answer]:
         known = {question: self._recall(question, with_agent) for question in dict.fromkeys(questions)}
         answers = {question: answer for question, answer in known.items() if answer is not None}
         new = [question for question in known if question not in answers]
@@ -177,7 +200,7 @@ class MeteredRouter(Router):
             for question in map(self._as_seen, questions):
                 if seen.execute("insert or ignore into seen values (?)", [self.cache.digest(question)]).rowcount:
                     different += 1
-                    new += self.cache.get(question) is None
+                    new += self.cache.read(question) is None
         return different, new
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
-from tracegold.paid_calls import AnswerCache
+from tracegold.paid_calls import RouteCache
 from tracegold.router import Answer, Categories, Question, Route, Unasked
 from tracegold.usercode.calling import silenced
 from tracegold_miner.routing.under_test import Classifier, Metering, RouterUnderTest
@@ -67,7 +67,7 @@ class MeteredPair(Pair):
     def __init__(self, versions: Sequence[Version], metering: Metering) -> None:
         super().__init__(versions)
         self.calls_left = metering.max_calls
-        self.caches = [AnswerCache(metering.folder, *version.cache_scope) for version in versions]
+        self.caches = [RouteCache(metering.folder, each.project.config, *each.cache_scope) for each in versions]
         self._failures: dict[tuple[int, bytes], Failure] = {}
 
     def close(self) -> None:
@@ -81,6 +81,12 @@ class MeteredPair(Pair):
         return len({hash(pair) for pair in pairs if self._recall(*pair) is None})
 
     def ask(self, questions: Sequence[Sequence[Question]]) -> Sequence[Replies]:
+        for side, cache in enumerate(self.caches):
+            for question in cache.with_unknown_names(questions[side]):
+                self._ask_by_row([[question] if each == side else [] for each in (OLD, NEW)])
+        return self._ask_by_row(questions)
+
+    def _ask_by_row(self, questions: Sequence[Sequence[Question]]) -> Sequence[Replies]:
         """Spend row by row, so that the limit leaves no row with only one version's answer."""
         known: dict[tuple[int, Question], Reply | None] = {}
         wanted: list[tuple[int, Question]] = []

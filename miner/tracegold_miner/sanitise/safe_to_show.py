@@ -56,16 +56,16 @@ class SafeToShow:
     def _is_plain(self, phrase: str) -> bool:
         return all(is_ordinary(folded(word)) for word in phrase.split())
 
-    def _rows_with(self, phrase: str, entries: Iterable[FlaggedRow]) -> list[FlaggedRow]:
+    def _shortest_to_check(self, phrase: str, entries: Iterable[FlaggedRow]) -> list[FlaggedRow]:
         return [] if self._is_plain(phrase) else sorted(entries, key=lambda entry: (len(entry.message), *entry[:3]))[:1]
 
     def warm(self, questions: Iterable[tuple[str, Iterable[FlaggedRow]]]) -> None:
         self._sanitiser.warm(
-            entry.message for phrase, entries in questions for entry in self._rows_with(phrase, entries)
+            entry.message for phrase, entries in questions for entry in self._shortest_to_check(phrase, entries)
         )
 
     def is_public(self, phrase: str, entries: Sequence[FlaggedRow]) -> bool:
-        """Whole words are, if they are everyday ones, or if the sanitiser leaves them be in their shortest message."""
+        """Return whether a phrase may be shown: its words are everyday ones, or survive sanitising in a message."""
         if any(map(str.isdigit, phrase)) or self._sanitiser.detection.find_all([phrase], names=False)[phrase]:
             return False
         parts = set(re.findall(r"[^\W_]+", folded(phrase)))
@@ -77,7 +77,7 @@ class SafeToShow:
         }
         if any(not is_ordinary(part) for part in parts & (known | words("given", "family"))):
             return all(self._sanitiser.detection.is_allowed(part) or is_ordinary(part) for part in parts)
-        for entry in self._rows_with(phrase, entries):
+        for entry in self._shortest_to_check(phrase, entries):
             marked, lowered = self._sanitiser.mark(entry.message, known_values(entry.row)), entry.message.lower()
             hidden = " ".join(marked.originals()).lower()
             if phrase not in lowered or any(part in re.findall(r"[^\W_]+", folded(hidden)) for part in parts):

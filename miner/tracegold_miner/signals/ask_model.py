@@ -19,6 +19,8 @@ from pydantic_ai.usage import RequestUsage, RunUsage, UsageLimits
 from tracegold.errors import ServiceError
 from tracegold.project import Project
 from tracegold.router import Unasked
+from tracegold.usercode.calling import call_many
+from tracegold.util.limits import Budget
 from tracegold.util.text import counted
 from tracegold_eval.models.requests import load_model, wait_before_retry
 from tracegold_eval.plan import LacksKeys
@@ -85,7 +87,9 @@ class Asker:
             model_settings={"max_tokens": settings.max_tokens, "max_retries": 0},
         )
         self._agent.instrument = False  # the user's code may have called `Agent.instrument_all`
-        self.calls, self.cost, self._failures_in_a_row = 0, 0.0, 0
+        self.budget = Budget(settings.max_calls)
+        self.cost = 0.0
+        self._failures_in_a_row = 0
         try:
             self.is_priced = self._price(1, 1) >= 0
         except (LookupError, ValueError):
@@ -132,8 +136,8 @@ class Asker:
                     for request in waiting:
                         request.failure = request.failure or unasked
                     return
-                self.calls += len(chosen)
-                waits = await asyncio.gather(*map(self._ask, chosen))
+                self.budget.take(len(chosen))
+                waits = await call_many(self._ask, chosen, self._settings.concurrency)
                 has_answer = any(request.failure is None for request in chosen)
                 self._failures_in_a_row = 0 if has_answer else self._failures_in_a_row + len(chosen)
                 again = {request: wait for request, wait in zip(chosen, waits, strict=True) if wait is not None}
@@ -146,7 +150,7 @@ class Asker:
         cap = self._settings.max_cost_usd
         if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
             return f"the question was given up after {_MOST_FAILURES_IN_A_ROW} calls in a row had failed. Mine again."
-        if self.calls + len(requests) > self._settings.max_calls:
+        if not self.budget.allows(len(requests)):
             return "retries used up the question's `max_calls`. Mine again: cached answers are free."
         if cap is not None and self.cost + sum(map(self._most_cost, requests)) > cap:
             return "one more call could pass the question's `max_cost_usd`. Raise it: cached answers are free."

@@ -222,7 +222,7 @@ class QuestionSignal(BaseSignal):
         if requests:
             asker.ask_all(requests)
             cost = f"about ${asker.cost:.4f}" if asker.is_priced else "an unknown cost"
-            self._say(f"Made {counted(asker.calls, 'call')}, for {cost}.")
+            self._say(f"Made {counted(asker.budget.spent, 'call')}, for {cost}.")
 
     def _say(self, line: str) -> None:
         self.context.notify(f"question {self._name}: {line}")

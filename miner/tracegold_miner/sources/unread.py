@@ -86,7 +86,7 @@ def _unknown_speakers(items: list[Any], path: str) -> Iterator[UnreadContent]:
 
 
 def _agents_row(record: Mapping[str, Any], layout: Layout) -> Iterator[UnreadContent]:
-    """Note a row that was taken for a person's, though one of its columns says that the agent spoke."""
+    """Yield each column which says that the agent spoke, in a row that was read as a person's."""
     for key, value in record.items() if layout.may_hold_any_speaker and not layout.role else ():
         word = str(first(value, "role", "type", "name") if isinstance(value, dict) else value)[:40]
         is_named = _SPEAKER_COLUMN.search(key_of(key)) and (_THE_AGENT.search(word) or role_named(word) == "assistant")

@@ -1,7 +1,7 @@
 """A ridge classifier that predicts a message's tools from what similar messages got.
 
-It is a ridge classifier from a message's vector to its labels, such as the tools that ran. A message that it learnt
-from is scored as if it had been left out, which has a closed form, so no message vouches for itself.
+It maps a message's vector to its labels, such as the tools that ran. A message in the training set gets its
+leave-one-out score, which has a closed form, so its own label does not count towards its prediction.
 """
 
 from __future__ import annotations

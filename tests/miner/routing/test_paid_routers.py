@@ -103,8 +103,16 @@ def test_the_cache_holds_no_text_even_if_the_router_echoes_it(ws):
     echo = "def route(message):\n    count()\n    return {'categories': ['transport', message], 'agent': message}\n"
     ws.routed(rows(), COUNTED + echo, live=True, version="1")
     first, second = mine(ws, "--max-drafts", 0), mine(ws, "--max-drafts", 0)
-    assert (second[0], second[1]) == (0, first[1])
+    assert second[1] == first[1]
     assert b"taxi" not in b"".join(ws.files(".tracegold").values())
+
+
+def test_a_name_that_the_config_does_not_list_costs_one_call_in_each_command(ws):
+    router = "def route(message):\n    count()\n    return {'categories': ['general'], 'agent': 'desk'}\n"
+    ws.routed(rows(), COUNTED + router, live=True, version="1")
+    first, second = mine(ws, "--max-drafts", 0), mine(ws, "--max-drafts", 0)
+    assert (first[0], second[0]) == (10, 1)
+    assert second[1] == first[1]
 
 
 def test_an_error_is_asked_about_once_and_again_by_the_next_command(ws):
