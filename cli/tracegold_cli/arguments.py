@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -72,15 +73,12 @@ def open_project(config: Path | None, optional: bool = False) -> Project:
 
 
 def window(since: str | None, until: str | None, limit: int | None = None) -> Window:
-    from datetime import UTC, datetime
-
     from tracegold_miner.rows import Window
     from tracegold_miner.sources.times import read_moment
 
     now = datetime.now(UTC)
-    start, end = (
-        read_moment(text, flag, now) if text else None for text, flag in ((since, "--since"), (until, "--until"))
-    )
+    start = read_moment(since, "--since", now) if since else None
+    end = read_moment(until, "--until", now) if until else None
     if start and end and start >= end:
         raise InputError("--since is not before --until, so no row could be read. Swap them.")
     return Window(start, end, limit)
@@ -91,7 +89,7 @@ def split(given: list[str] | None) -> list[str]:
 
 
 def pairs(given: list[str] | None) -> dict[str, str]:
-    """`--map a=b --map c=d`, or `--map a=b,c=d`."""
+    """Read `--map a=b --map c=d`, or `--map a=b,c=d`."""
     found = {}
     for pair in (part for each in given or () for part in (each.split(",") if each.count("=") > 1 else [each])):
         key, _, column = pair.partition("=")
@@ -102,6 +100,6 @@ def pairs(given: list[str] | None) -> dict[str, str]:
 
 
 def file_settings(given: list[str] | None, delimiter: str | None, **others: str | None) -> dict[str, Any]:
-    """What the flags say of a source, in the config's terms."""
+    """Return the flags that describe a file, as the keys of a source in the config."""
     fields: dict[str, Any] = {"message" if key == "text" else key: column for key, column in pairs(given).items()}
     return {"fields": fields, "delimiter": "\t" if delimiter in ("\\t", "tab") else delimiter, **others}

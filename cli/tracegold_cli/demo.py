@@ -64,7 +64,7 @@ def _write_project(folder: Path | None) -> Path:
     return folder
 
 
-def _slips(drafts: list[dict[str, Any]]) -> Section:
+def _agent_mistakes(drafts: list[dict[str, Any]]) -> Section:
     """Return a table of the agent's drafts, from what `drafts --json` printed."""
     rows = [
         [
@@ -76,7 +76,7 @@ def _slips(drafts: list[dict[str, Any]]) -> Section:
         for each in drafts
         if each["suite"] == _AGENT_SUITE
     ]
-    return Section(f"Drafts for {_AGENT_SUITE}", columns=["Seen", "Input", "Got", "Why it is a slip"], rows=rows)
+    return Section(f"Drafts for {_AGENT_SUITE}", columns=["Seen", "Input", "Got", "Why it is a mistake"], rows=rows)
 
 
 def _false_success(draft: dict[str, Any]) -> Section:
@@ -91,13 +91,13 @@ def _false_success(draft: dict[str, Any]) -> Section:
     return Section(f"Draft {draft['id']}, seen {draft['group']['count']} times", lines)
 
 
-def _mended(source: str, group: dict[str, Any]) -> str:
+def _with_fix(source: str, group: dict[str, Any]) -> str:
     """Return the router's source with a group's proposed fix carried out."""
     word = group["fix"]["word"]
     return source.replace(f'"{word}"', _AS_PATTERN[group["fix"]["action"]].format(word))
 
 
-def _is_mended(draft: dict[str, Any]) -> bool:
+def _is_fixed(draft: dict[str, Any]) -> bool:
     """Whether the proposed fix stops this draft's trigger. A word's start still matches "rain" in "Rainer"."""
     fix = draft["group"]["fix"]
     is_narrowed = bool(fix) and fix["action"] in _AS_PATTERN
@@ -146,7 +146,7 @@ class _Example:
 
 
 def _fix_the_router(example: _Example, drafts: list[dict[str, Any]]) -> None:
-    chosen = [each for each in drafts if each["reproduces"] and _is_mended(each)][:3]
+    chosen = [each for each in drafts if each["reproduces"] and _is_fixed(each)][:3]
     example.tracegold("promote", *(each["id"] for each in chosen), "--guards", "--reviewer", "demo")
     example.commit()
     groups = list({each["group"]["key"]: each["group"] for each in chosen}.values())
@@ -157,7 +157,7 @@ def _fix_the_router(example: _Example, drafts: list[dict[str, Any]]) -> None:
     output.heading("4. A pull request has no log, but it has the guards. The gate fails, and exits 1.")
     example.tracegold("run", _SUITE, expect=1)
     output.heading("5. The fix that step 1 proposed breaks nothing. Lock the cases that now pass.")
-    example.edit(_ROUTER, reduce(_mended, groups, faulty))
+    example.edit(_ROUTER, reduce(_with_fix, groups, faulty))
     example.tracegold("impact", "--base", "HEAD", "--max-broken", "0")
     output.say("")
     example.tracegold("lock", _SUITE)
@@ -166,8 +166,10 @@ def _fix_the_router(example: _Example, drafts: list[dict[str, Any]]) -> None:
 
 
 def _fix_the_agent(example: _Example, drafts: list[dict[str, Any]]) -> None:
-    output.heading("6. The agent slips too. Step 1 found these by what like requests got, which needs no router.")
-    output.show([_slips(drafts)])
+    output.heading(
+        "6. The agent makes mistakes too. Step 1 found these by what similar requests got, which needs no router."
+    )
+    output.show([_agent_mistakes(drafts)])
     output.heading("7. It also claimed a success after an error. That case resumes the conversation, and fails today.")
     lie = next(each for each in drafts if each["group"]["kind"] == "false_success")
     output.show([_false_success(lie)])

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tracegold_cli import arguments as a
+from tracegold_cli import arguments
 
 
 def demo(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A new or empty folder.")] = None) -> None:
@@ -24,9 +24,9 @@ def init(
     ] = None,
     table: Annotated[str | None, typer.Option(metavar="NAME", help="The log's table, if the guess is wrong.")] = None,
     log: Annotated[str | None, typer.Option(metavar="FILE", help="Or look in these files.")] = None,
-    mapping: a.Map = None,
-    dates: a.Dates = None,
-    encoding: a.Encoding = None,
+    mapping: arguments.Map = None,
+    dates: arguments.Dates = None,
+    encoding: arguments.Encoding = None,
     router: Annotated[
         str | None, typer.Option(metavar="MODULE:OBJECT", help="Your router, if the guess is wrong.")
     ] = None,
@@ -44,13 +44,15 @@ def init(
     from tracegold_cli import init_files, init_guesses, output
 
     root = Path.cwd()
-    found = init_guesses.survey(
-        root, database, log, router, table=table, dates=dates, encoding=encoding, fields=a.pairs(mapping)
+    found = init_guesses.guess_setup(
+        root, database, log, router, table=table, dates=dates, encoding=encoding, fields=arguments.pairs(mapping)
     )
     source = init_files.as_pip_url(install_from) if install_from else init_files.installed_from()
     if diff:
-        patch = init_files.differences(init_files.workflow_files(root, found, source))
-        sys.stdout.write(patch) if patch else output.note("The workflows are as they would be written today.")
+        if patch := init_files.workflow_patch(init_files.workflow_files(root, found, source)):
+            sys.stdout.write(patch)
+        else:
+            output.note("The workflows are as they would be written today.")
         return
     if source is None and sys.stdin.isatty() and sys.stdout.isatty():
         question = "Where can your workflows install tracegold from? (git+https://…, or nothing to say later)"

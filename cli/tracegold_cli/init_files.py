@@ -102,23 +102,19 @@ def _python(root: Path, top: Path) -> str:
         return found[1]
     choices = [f"{sys.version_info.major}.{sys.version_info.minor}", *_PYTHONS]
     with suppress(ValueError):
-        allowed = SpecifierSet(
-            value_at(tomllib.loads(_text(root / "pyproject.toml")), ("project", "requires-python"), "")
-        )
+        settings = tomllib.loads(_text(root / "pyproject.toml"))
+        allowed = SpecifierSet(value_at(settings, ("project", "requires-python"), ""))
         choices = [each for each in choices if f"{each}.99" in allowed] or choices
     return choices[0]
 
 
-def _log(root: Path, found: Guesses, nightly: str) -> dict[str, Any]:
-    """Where there is a config already, it says where the log is, and the nightly job as it stands says the rest."""
-    source, extra, has_times = found.source, found.extra, found.census.has_times or not found.census.rows
+def _log_settings(root: Path, found: Guesses, nightly: str) -> dict[str, Any]:
+    """Return what the workflows need to know of the log. An existing config and nightly job overrule the guesses."""
+    source, extra, has_times = found.source, found.extra, found.stats.has_times or not found.stats.rows
     if (root / CONFIG_NAME).exists():
         sources = value_at(yaml_io.load(_text(root / CONFIG_NAME), CONFIG_NAME).data, ("sources",))
-        source = (
-            next((each for each in sources.values() if isinstance(each, dict)), source)
-            if isinstance(sources, dict)
-            else source
-        )
+        if isinstance(sources, dict):
+            source = next((each for each in sources.values() if isinstance(each, dict)), source)
         extra = extra if source.get("kind") == "sql" else None
     if nightly:
         extra, has_times = next(iter(re.findall(r"tracegold\[([\w,-]+)\]", nightly)), None), "--since" in nightly
@@ -142,12 +138,12 @@ def workflow_files(root: Path, found: Guesses, source: str | None) -> dict[Path,
         "python": _python(root, top),
         "folder": root.relative_to(top).as_posix(),
         "own_logfire": bool(os.environ.get("LOGFIRE_BASE_URL")) or "LOGFIRE_BASE_URL:?" in earlier["weekly"],
-        **_log(root, found, earlier["nightly"]),
+        **_log_settings(root, found, earlier["nightly"]),
     }
     return {path: render(f"{name}.yml.jinja", **values) for name, path in paths.items()}
 
 
-def differences(texts: dict[Path, str]) -> str:
+def workflow_patch(texts: dict[Path, str]) -> str:
     """Return a patch that turns the workflows on disk into these."""
     lines: list[str] = []
     for path, text in texts.items():
@@ -172,20 +168,15 @@ def set_up(root: Path, found: Guesses, source: str | None, hook: bool) -> list[S
     }
     if hook:
         # By this interpreter's path, since a commit may be made from outside the environment.
-        command = [
-            sys.executable,
-            "-m",
-            "tracegold_cli",
-            "check",
-            "--staged",
-            *(["--config", folder] * (folder != ".")),
-        ]
+        command = [sys.executable, "-m", "tracegold_cli", "check", "--staged"]
+        if folder != ".":
+            command += ["--config", folder]
         wanted[git.hooks_folder(root) / "pre-commit"] = f"#!/bin/sh\nexec {shlex.join(command)}\n"
     lines = []
     for path, text in wanted.items():
         is_new = files.create(path, text, 0o755 if path.name == "pre-commit" else None)
         lines.append(f"{'wrote' if is_new else 'kept '} {files.shown(path)}")
-    if differences(jobs):
+    if workflow_patch(jobs):
         lines.append("The workflows differ from those that would be written today. `tracegold init --diff` shows how.")
     # What was found describes the config that would have been written, and not one that was kept.
     advice = [*_findings(found), _next_steps(found, source)] if datasets else _findings(found)[:2]
@@ -194,7 +185,7 @@ def set_up(root: Path, found: Guesses, source: str | None, hook: bool) -> list[S
 
 def _findings(found: Guesses) -> list[Section]:
     fields = [[name, ", ".join(as_list(columns))] for name, columns in found.source.get("fields", {}).items()]
-    tools = [[name, f"{n:,}"] for name, n in found.census.tools.most_common()]
+    tools = [[name, f"{n:,}"] for name, n in found.stats.tools.most_common()]
     signals = [[each["kind"], each["suite"]] for each in found.signals]
     return [
         Section(f"Fields of {found.source.get('table') or 'the log'}", columns=["Field", "Column"], rows=fields),
@@ -204,7 +195,7 @@ def _findings(found: Guesses) -> list[Section]:
 
 
 def _config_steps(found: Guesses) -> Iterator[str]:
-    census, kinds = found.census, {each["kind"] for each in found.signals}
+    stats, kinds = found.stats, {each["kind"] for each in found.signals}
     if found.router:
         yield f"Check that {found.router} is your router. If you have none, remove `routing` and its signal and suite."
     elif found.doubtful_router:
@@ -213,19 +204,19 @@ def _config_steps(found: Guesses) -> Iterator[str]:
         yield "Check `routing.categories`: each must be named as your router names it."
     elif found.router:
         yield "Fill in `routing.categories`, and uncomment the `routing` signal."
-    if not census.rows and found.source["kind"] == "sql":
+    if not stats.rows and found.source["kind"] == "sql":
         yield "No log was read, so check `sources.production`. `init --log FILE` or `--database URL` fills it in."
-    if not (found.may_have_tools or census.dimensions):
+    if not (found.may_have_tools or stats.dimensions):
         yield "No tools or labels were seen, so `mine` can judge nothing. Name their column: `fields: {tools: NAME}`."
-    if census.dimensions:
+    if stats.dimensions:
         yield f"Check the labels of `{CLASSIFICATION_SUITE}`: a rare one may be missing."
-    elif census.has_labels or census.has_predictions:
+    elif stats.has_labels or stats.has_predictions:
         yield "The log's labels or predictions do not look like a few classes, so no classification suite was written."
-    if census.has_feedback and "feedback" not in kinds:
+    if stats.has_feedback and "feedback" not in kinds:
         yield "The log's feedback is not used. Add a `feedback` signal, and say which values are bad."
     elif "feedback" in kinds:
         yield "Check that the `feedback` signal says which feedback is bad."
-    if census.carried_columns:
+    if stats.carried_columns:
         yield "The columns in `fields.extra` are copied into cases. Remove any that must not be committed."
 
 

@@ -47,7 +47,7 @@ _MIDDLES = ((1, 0.5), (5, 3), (10, 5), (100, 50))
 
 
 class LogStats:
-    """It holds raw values. Only what its methods return may be written or shown."""
+    """Counts of a log's values. They are raw, so only what the public properties return may be written or shown."""
 
     def __init__(self) -> None:
         self.rows = 0
@@ -161,29 +161,15 @@ _A_MESSAGE = re.compile("message|msg|text|query|utterance|prompt|question|input|
 _WEB_DECORATORS = {"route", "api_route", "api_view", "get", "post", "put", "websocket"}
 _ROUTERS = ("classify_intent", "route_message", "route_intent", "detect_intent", "route", "router", "classify")
 _NOT_THE_APP = {"node_modules", "site-packages", "venv", "env", "build", "dist", "tests", "test", "__pycache__"}
-_VERBS = {
-    "get",
-    "set",
-    "list",
-    "search",
-    "create",
-    "delete",
-    "update",
-    "send",
-    "add",
-    "find",
-    "read",
-    "remove",
-    "fetch",
-    "check",
-    "mcp",
-}
+_VERB = re.compile("get|set|list|search|create|delete|update|send|add|find|read|remove|fetch|check|mcp")
 _SAMPLE, _ROWS_FOR_HEADINGS = 20_000, 100
 ROUTING_SUITE, AGENT_SUITE, CLASSIFICATION_SUITE = "routing-real", "tools-real", "labels-real"
 
 
 @dataclass
 class Guesses:
+    """What `init` has guessed about a project, and the config that follows from it."""
+
     router: str | None = None
     doubtful_router: str | None = None
     """A function that has a router's name and may be something else. The config only mentions it."""
@@ -193,34 +179,34 @@ class Guesses:
     )
     extra: str | None = "postgres"
     """The extra that the database's driver is in."""
-    census: LogStats = field(default_factory=LogStats)
+    stats: LogStats = field(default_factory=LogStats)
 
     @property
     def may_have_tools(self) -> bool:
         """Return whether the log has tools, or was not seen."""
-        return bool(self.census.tools) or not self.census.rows
+        return bool(self.stats.tools) or not self.stats.rows
 
     @property
     def mines_tools(self) -> bool:
         """A log that shows neither tools nor labels most likely has tools, in a column that is not mapped yet."""
-        return self.may_have_tools or not self.census.dimensions
+        return self.may_have_tools or not self.stats.dimensions
 
     @property
     def suites(self) -> dict[str, str]:
         """Return each suite's name and dataset."""
         wanted = {
-            ROUTING_SUITE: self.router or self.census.recorded_categories,
+            ROUTING_SUITE: self.router or self.stats.recorded_categories,
             AGENT_SUITE: self.router or self.mines_tools,
-            CLASSIFICATION_SUITE: self.census.dimensions,
+            CLASSIFICATION_SUITE: self.stats.dimensions,
         }
         return {name: f"datasets/{name.replace('-', '_')}.yaml" for name, is_wanted in wanted.items() if is_wanted}
 
     @property
     def signals(self) -> list[dict[str, Any]]:
         """Return the signals that the log's columns allow."""
-        census, labelled = self.census, bool(self.census.dimensions)
-        agreed = {} if census.has_predictions else {"agreed": True}
-        reads_conversations = self.mines_tools and (census.has_conversations or census.has_results)
+        stats, labelled = self.stats, bool(self.stats.dimensions)
+        agreed = {} if stats.has_predictions else {"agreed": True}
+        reads_conversations = self.mines_tools and (stats.has_conversations or stats.has_results)
         # `conversation` says what the agent did about a failed call, so the bare failure would only be a second group.
         errors = {"tool_errors": False} if reads_conversations else {}
         wanted: list[tuple[object, str, str, dict[str, Any]]] = [
@@ -228,8 +214,8 @@ class Guesses:
             (self.mines_tools, "tool_choice", AGENT_SUITE, {}),
             (self.mines_tools, "trajectory", AGENT_SUITE, errors),
             (reads_conversations, "conversation", AGENT_SUITE, {}),
-            (labelled and census.has_labels, "label", CLASSIFICATION_SUITE, agreed),
-            (census.bad_feedback, "feedback", CLASSIFICATION_SUITE if labelled else AGENT_SUITE, census.bad_feedback),
+            (labelled and stats.has_labels, "label", CLASSIFICATION_SUITE, agreed),
+            (stats.bad_feedback, "feedback", CLASSIFICATION_SUITE if labelled else AGENT_SUITE, stats.bad_feedback),
             (labelled, "tool_choice", CLASSIFICATION_SUITE, {}),
         ]
         return [{"kind": kind, "suite": suite, **keys} for is_allowed, kind, suite, keys in wanted if is_allowed]
@@ -237,12 +223,12 @@ class Guesses:
     @property
     def categories(self) -> dict[str, list[str]]:
         """Go by the recorded routes. With none, guess: `email_send` is of `email`, and `search_inbox` of `inbox`."""
-        if self.census.recorded_categories:
-            return self.census.recorded_categories
+        if self.stats.recorded_categories:
+            return self.stats.recorded_categories
         found: dict[str, list[str]] = {}
-        for tool in sorted(self.census.tools):
+        for tool in sorted(self.stats.tools):
             parts = [part for part in re.split(r"[\W_]+", tool) if part]
-            noun = next((part for part in parts if part.lower() not in _VERBS), tool)
+            noun = next((part for part in parts if not _VERB.fullmatch(part.lower())), tool)
             pattern = f"{tool[: len(noun) + 1]}*" if tool.startswith(noun) and tool != noun else tool
             patterns = found.setdefault(noun.lower(), [])
             patterns += [] if pattern in patterns else [pattern]
@@ -256,14 +242,11 @@ def _functions(root: Path) -> Iterator[tuple[str, Function, str]]:
         for path in (Path(folder, name) for name in sorted(names) if name.endswith(".py") and name[:-3].isidentifier()):
             with suppress(OSError, SyntaxError, ValueError, RecursionError):
                 text = path.read_text(encoding="utf-8")
-                module = (
-                    ".".join(path.relative_to(root).with_suffix("").parts)
-                    .removeprefix("src.")
-                    .removesuffix(".__init__")
-                )
-                for node in (
-                    ast.parse(text).body if re.search("def (route|classify|detect_intent|select_agent)", text) else ()
-                ):
+                if not re.search("def (route|classify|detect_intent|select_agent)", text):
+                    continue  # parsing every file of a large repository is slow
+                dotted = ".".join(path.relative_to(root).with_suffix("").parts)
+                module = dotted.removeprefix("src.").removesuffix(".__init__")
+                for node in ast.parse(text).body:
                     if isinstance(node, Function) and 1 <= len(node.args.args) <= 2 and not _serves_the_web(node):
                         yield f"{module}:{node.name}", node, text
 
@@ -295,8 +278,8 @@ def _guess_router(found: Guesses, root: Path) -> None:
         found.doubtful_router = guesses[0][0]
 
 
-def survey(root: Path, database: str | None, log: str | None, router: str | None, **settings: Any) -> Guesses:
-    """`settings` are the source's own, such as `table`."""
+def guess_setup(root: Path, database: str | None, log: str | None, router: str | None, **settings: Any) -> Guesses:
+    """Guess a config from the log and the source code. `settings` are the source's own, such as `table`."""
     given = {key: value for key, value in settings.items() if value}
     if router and not re.fullmatch(r"[\w.]+:[\w.]+", router):
         raise InputError("--router takes module:object, such as app.router:classify_intent.")
@@ -305,28 +288,28 @@ def survey(root: Path, database: str | None, log: str | None, router: str | None
     found = Guesses(router)
     if database:
         config, headings = _look_in_database(found, root, database, given)
-        _count(found, Log("production", config, root, "--database"), headings)
+        _collect_stats(found, Log("production", config, root, "--database"), headings)
     elif log:
         found.source = {"kind": "file", "path": log, **given}
         found.extra = "parquet" if log.endswith(".parquet") else None
         files = replace(file_log(log, **given), folder=root)
-        _count(found, files, _headings_of_files(files))
+        _collect_stats(found, files, _headings_of_files(files))
     else:
         found.source |= given
     _guess_router(found, root)
     return found
 
 
-def _count(found: Guesses, log: Log, headings: list[str]) -> None:
-    """Take the census of the log's first rows, with every column that is no field of an interaction carried."""
+def _collect_stats(found: Guesses, log: Log, headings: list[str]) -> None:
+    """Count the values in the log's first rows, with those of the columns that no field is read from."""
     layout = Layout(headings, log.config, strict=False)
     taken = {*layout.used(), *(column.name for column in [layout.role, *histories_in(headings)] if column)}
     carrying = with_settings(log.config, {"fields": {"extra": [name for name in headings if name not in taken]}})
     rows = Rows(Project.bare(), replace(log, config=carrying), Window(), _SAMPLE)
     for row in rows:
-        found.census.add(row)
+        found.stats.add(row)
     rows.verdict()
-    if carried := [*log.config.fields.extra, *found.census.carried_columns]:
+    if carried := [*log.config.fields.extra, *found.stats.carried_columns]:
         found.source["fields"] = {**found.source.get("fields", {}), "extra": carried}
 
 
@@ -358,11 +341,6 @@ def _look_in_database(found: Guesses, root: Path, database: str, given: dict[str
     backend = url.get_backend_name()
     found.extra = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}.get(backend)
     written = f"${{DATABASE_URL:-{database}}}" if backend == "sqlite" else "${DATABASE_URL}"
-    found.source = {
-        "kind": "sql",
-        "url": written,
-        "table": table,
-        **given,
-        "fields": {name: column.name for name, column in columns.items()} | given.get("fields", {}),
-    }
+    fields = {name: column.name for name, column in columns.items()} | given.get("fields", {})
+    found.source = {"kind": "sql", "url": written, "table": table, **given, "fields": fields}
     return config, headings

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from tracegold.render.sections import Section, draw, safe
 from tracegold.usercode.calling import visible_stream
@@ -23,9 +22,8 @@ def _console(file: Any) -> Console:
 
 
 def show(sections: Iterable[Section], rows: int | None = None) -> None:
-    draw(
-        _console(sys.__stdout__), (each.shortened(rows) if rows and each.title != "Gate" else each for each in sections)
-    )
+    """Print sections, each cut to at most `rows` rows."""
+    draw(_console(sys.__stdout__), (each.shortened(rows) if rows else each for each in sections))
 
 
 def say(line: str) -> None:
@@ -46,6 +44,16 @@ def json_line(value: Any) -> None:
     print(json.dumps(value), flush=True)
 
 
+def result(as_json: bool, value: Any, shown: Iterable[Section] | str, rows: int | None = None) -> None:
+    """Print a command's result: `value` with --json, and otherwise a line or some sections."""
+    if as_json:
+        json_line(value)
+    elif isinstance(shown, str):
+        say(shown)
+    else:
+        show(shown, rows)
+
+
 class ProgressBar(NamedTuple):
     advance: Callable[[int, int | None], None]
     """Takes how much was just done, and the total if it is known."""
@@ -58,6 +66,8 @@ def progress(label: str) -> Iterator[ProgressBar]:
     if not sys.stderr.isatty():
         yield ProgressBar(lambda _done, _total: None, lambda _label: None)
         return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with (
         visible_stream(2) as stream,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import shlex
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tracegold.errors import InputError, ServiceError
-from tracegold_cli import arguments as a
+from tracegold.util import files
+from tracegold_cli import arguments
 
 if TYPE_CHECKING:
     from tracegold.project import Project
@@ -31,28 +33,20 @@ def runs(
     export: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Copy them here, without prompts, answers and tool calls.")
     ] = None,
-    as_json: a.Json = False,
-    config: a.Config = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
 ) -> None:
     """List the saved runs, newest first."""
-    import itertools
-
     from tracegold_cli import output
     from tracegold_eval.history import store
     from tracegold_eval.reports import scorecard
 
-    project = a.open_project(config)
+    project = arguments.open_project(config)
     found = list(itertools.islice(store.history(project, suite), limit or None))
     if export:
         store.export(project, found, export)
     if as_json:
-        keys = ("id", "suite", "provider", "started", "filters", "cases", "metrics")
-        output.json_line(
-            [
-                {**{key: getattr(each, key) for key in keys}, "passed": each.gate.passed, "record": each.path}
-                for each in found
-            ]
-        )
+        output.json_line([record.listed() for record in found])
     else:
         output.show([scorecard.listing(found)])
 
@@ -60,8 +54,8 @@ def runs(
 def compare(
     names: Annotated[list[str], typer.Argument(metavar="RUN RUN...", help="Paths or ids, `latest` or `previous`.")],
     suite: Suite = None,
-    as_json: a.Json = False,
-    config: a.Config = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
 ) -> None:
     """Say what changed between runs, and whether it is more than chance."""
     from tracegold_cli import output
@@ -71,7 +65,7 @@ def compare(
 
     if len(names) < 2:
         raise InputError("compare takes two runs or more, such as `previous latest`. `tracegold runs` lists them.")
-    project = a.open_project(config, optional=True)
+    project = arguments.open_project(config, optional=True)
     first, *others = records = [store.find(project, name, suite) for name in names]
     if as_json:
         for other in others:
@@ -88,58 +82,51 @@ def trend(
     ] = None,
     provider: Annotated[str | None, typer.Option(metavar="NAME", help="Only this provider's runs.")] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many of each suite's runs; 0 for all.")] = 30,
-    html: a.Html = None,
+    html: arguments.Html = None,
     counts_only: Annotated[bool, typer.Option("--counts-only", help="Name no case in the job's summary.")] = False,
-    as_json: a.Json = False,
-    config: a.Config = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
 ) -> None:
     """Show metrics, cost and cases across runs, with what changed and which moves are more than noise."""
-    from tracegold.util import files
     from tracegold_cli import output, output_files
-    from tracegold_eval.history.compare import trends
-    from tracegold_eval.reports import ci
-    from tracegold_eval.reports import trends as said
+    from tracegold_eval.history.compare import load_trends
+    from tracegold_eval.reports import ci, trends
 
-    project = a.open_project(config)
+    project = arguments.open_project(config)
     output_files.prepare(project, html)
-    found = trends(project, suite, provider, limit)
+    found = load_trends(project, suite, provider, limit)
     if suite and not found:
-        project.suite(suite)
+        project.suite(suite)  # raises if the name is misspelt
     if html:
-        files.write(html, said.trend_page(project.config.project, found))
+        files.write(html, trends.trend_page(project.config.project, found))
     for each in found:
-        ci.append_summary([*said.last_change(each)[: 1 if counts_only else None], said.table(each)])
+        ci.append_summary([*trends.last_change(each)[: 1 if counts_only else None], trends.table(each)])
         last = each[-1].record
         if as_json:
             output.json_line({"suite": last.suite, "provider": last.provider, "runs": [run.summary() for run in each]})
         else:
-            output.show([said.table(each)])
+            output.show([trends.table(each)])
     if not found:
         output.note("There is no saved run that scored a whole suite. Make one with `tracegold run`.")
 
 
 def report(
     name: Run,
-    form: Annotated[
-        Form | None,
-        typer.Option("--format", help="By default, as --out's name suggests."),
-    ] = None,
+    form: Annotated[Form | None, typer.Option("--format", help="By default, as --out's name suggests.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, standard output.")] = None,
     baseline: Annotated[str | None, typer.Option(metavar="RUN", help="Add a comparison with this run.")] = None,
     counts_only: Annotated[bool, typer.Option("--counts-only", help="Show no case's name or text.")] = False,
     suite: Suite = None,
-    config: a.Config = None,
+    config: arguments.Config = None,
 ) -> None:
     """Write a saved run as a web page, as Markdown or as JUnit XML."""
     from tracegold.render import sections
-    from tracegold.util import files
     from tracegold_cli import output_files
     from tracegold_eval.history import store
     from tracegold_eval.history.compare import compare_runs
     from tracegold_eval.reports import ci, page, scorecard
-    from tracegold_eval.reports.scorecard import two_runs
 
-    project = a.open_project(config, optional=True)
+    project = arguments.open_project(config, optional=True)
     out = None if str(out) == "-" else out
     output_files.prepare(project, out, unreviewed=[] if counts_only else [out])
     record = store.find(project, name, suite)
@@ -148,19 +135,21 @@ def report(
     if form == "html":
         text = page.run_page(project, record, before, counts_only)
     elif form == "markdown":
-        compared = two_runs(compare_runs(before, record), before, record) if before else []
-        text = sections.to_markdown(
-            [*scorecard.counts(record), *compared[:1]] if counts_only else [*scorecard.full(record), *compared]
-        )
+        compared = scorecard.two_runs(compare_runs(before, record), before, record) if before else []
+        shown = [*scorecard.counts(record), *compared[:1]] if counts_only else [*scorecard.full(record), *compared]
+        text = sections.to_markdown(shown)
     elif counts_only:
         raise InputError("JUnit lists each case, so --counts-only needs the format html or markdown.")
     else:
         text = ci.junit_xml(record)
-    files.write(out, text) if out else sys.stdout.write(text)
+    if out:
+        files.write(out, text)
+    else:
+        sys.stdout.write(text)
 
 
 def open_mirrors(project: Project, trace: bool, langfuse: bool) -> list[LangfuseMirror | LogfireMirror]:
-    """Missing keys are an error here, before anything is spent."""
+    """Return the platforms to send to. Missing keys are an error here, before anything is spent."""
     mirrors: list[LangfuseMirror | LogfireMirror] = []
     if langfuse:
         from tracegold_eval.mirrors.langfuse import LangfuseMirror
@@ -174,7 +163,7 @@ def open_mirrors(project: Project, trace: bool, langfuse: bool) -> list[Langfuse
 
 
 def send(record: RunRecord, mirrors: Sequence[LangfuseMirror | LogfireMirror]) -> bool:
-    """Whether everything arrived. One platform's failure does not keep the run from the other."""
+    """Send a run, and return whether all of it arrived. One platform's failure does not keep the run from the other."""
     from tracegold_cli import output
 
     arrived = True
@@ -193,11 +182,15 @@ def send(record: RunRecord, mirrors: Sequence[LangfuseMirror | LogfireMirror]) -
 
 
 def mirror(
-    name: Run, trace: a.Trace = False, langfuse: a.Langfuse = False, suite: Suite = None, config: a.Config = None
+    name: Run,
+    trace: arguments.Trace = False,
+    langfuse: arguments.Langfuse = False,
+    suite: Suite = None,
+    config: arguments.Config = None,
 ) -> None:
     """Send a saved run, later or again. With neither flag, it goes to Langfuse."""
     from tracegold_eval.history import store
 
-    project = a.open_project(config, optional=True)
+    project = arguments.open_project(config, optional=True)
     record = store.find(project, name, suite)
     raise typer.Exit(0 if send(record, open_mirrors(project, trace, langfuse or not trace)) else 3)

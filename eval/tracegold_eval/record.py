@@ -177,6 +177,11 @@ class RunRecord:
     def title(self) -> str:
         return f"{self.suite} ({self.provider})" if self.provider else self.suite
 
+    def listed(self) -> dict[str, Any]:
+        """Return this run's entry in `tracegold runs --json`."""
+        keys = ("id", "suite", "provider", "started", "filters", "cases", "metrics")
+        return {**{key: getattr(self, key) for key in keys}, "passed": self.gate.passed, "record": self.path}
+
     def summary(self) -> dict[str, Any]:
         """Return the object that `tracegold run --json` prints."""
         return {

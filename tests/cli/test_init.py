@@ -245,7 +245,7 @@ def test_the_demo_from_the_wheel_with_no_network(ws, tmp_path):
     assert '+    "weather": ["weather", "forecast",' in careless
     assert "gate FAILED" in gated
     assert re.search(r'r"\\brain.*locked 3 cases.*gate passed', proposed, re.DOTALL)
-    slips = " ".join(done.out.partition("The agent slips too")[2].split())
+    slips = " ".join(done.out.partition("The agent makes mistakes too")[2].split())
     assert "calendar_list like requests usually get calendar_create" in slips
     assert "no tool like requests usually get music_play" in slips
     assert "get_time like requests usually get no tool" in slips

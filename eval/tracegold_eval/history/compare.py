@@ -299,7 +299,7 @@ def _changed_keys(before: RunRecord, after: RunRecord) -> list[str]:
     return [key for key in old | new if key != "git" and old.get(key) != new.get(key)]
 
 
-def trends(project: Project, suite: str | None, provider: str | None, limit: int) -> list[list[TrendRun]]:
+def load_trends(project: Project, suite: str | None, provider: str | None, limit: int) -> list[list[TrendRun]]:
     """Return the last runs of each suite and provider, oldest first, without filtered or empty ones."""
     found: dict[tuple[str, str], list[RunRecord]] = defaultdict(list)
     for record in store.history(project, suite):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support.workspace import ROUTER, routing_case
@@ -86,6 +88,15 @@ def test_a_malformed_rule_exits_2(ws, rule):
 def test_statuses_and_skips(ws, cases, failed):
     rules = ws.routed(cases=cases).score()["failed_rules"]
     assert failed in rules if failed else rules == []
+
+
+def test_the_gate_says_how_many_locked_cases_pass(ws):
+    locked = changed(GOOD, status="locked")
+    assert re.search(r"ok +1 of 1 locked cases pass\n", ws.routed(cases=[locked]).run("run").out)
+    ws.suite("routing", [locked, changed(BAD, status="locked")])
+    assert re.search(r"FAIL +1 of 2 locked cases pass", ws.run("run", code=1).out)
+    ws.suite("routing", [locked, changed(BAD, status="locked", semantic=True)])
+    assert "1 of 2 locked cases pass (1 skipped)" in ws.run("run").out
 
 
 def test_an_errored_case_open_or_not_fails_unless_a_rule_allows_it(ws):
