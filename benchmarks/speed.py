@@ -171,7 +171,6 @@ class Bench:
     def reviewer(self) -> None:
         """From a key to the next draft, the write to disk included, with 2,000 drafts pending."""
         from tracegold.project import load_project
-        from tracegold_cli import bridge
         from tracegold_miner.review.edits import edited
         from tracegold_miner.review.screen import Reviewer
         from tracegold_miner.review.session import ReviewSession
@@ -179,7 +178,7 @@ class Bench:
         self.fill(5000)
         self.measure(*TRACEGOLD, "mine", "--max-drafts", "1")
         project = load_project(self.folder)
-        session = ReviewSession(project, bridge.scorer(project), "bench")
+        session = ReviewSession(project, "bench")
         (model,), _ = session.queue()
         for row in self.traffic(2000):
             draft = edited(model, inputs={"message": row["user_message"]}).sealed()

@@ -33,12 +33,11 @@ def commands_page() -> str:
 
 async def reviewer_picture(folder: Path) -> str:
     from tracegold import load_project
-    from tracegold_cli import bridge
     from tracegold_miner.review.screen import Reviewer
     from tracegold_miner.review.session import ReviewSession
 
     project = load_project(folder)
-    session = ReviewSession(project, bridge.scorer(project))
+    session = ReviewSession(project)
     app = Reviewer(session, *session.queue())
     async with app.run_test(size=(100, 14)) as pilot:
         await pilot.press("slash", *"email", "space", *"approve", "enter")

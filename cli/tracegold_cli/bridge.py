@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tracegold.project import Project
-from tracegold.usercode.calling import silenced
-from tracegold_miner.drafts.scoring import scorer as scorer
 
 if TYPE_CHECKING:
     from tracegold.router import Categories, Question
@@ -20,24 +18,6 @@ def human_ceiling(project: Project, suite: str) -> dict[str, Any] | None:
 
     found = agreement(project, suite)
     return None if found is None else {"cases": found.cases, "agreement": found.agreement, "kappa": found.kappa}
-
-
-def offered_tools(project: Project, suite: str) -> set[str]:
-    """Return the tools that a suite's agent has: from a run now if that is free, or else from its last whole run."""
-    from tracegold.usercode.calling import run_to_end
-    from tracegold_eval import runner
-    from tracegold_eval.history import store
-    from tracegold_eval.plan import RunOptions, make_plan
-
-    config = project.suite(suite)
-    if config.agent and not config.is_live():
-        plan = make_plan(project, suite, RunOptions(save=False, free="everything"))
-        with silenced():
-            record = run_to_end(runner.run(plan))
-        if not plan.left_out:
-            return set(record.details.get("tools", ()))
-    whole = (run for run in store.history(project, suite) if not run.filters and not run.provider)
-    return next((set(run.details.get("tools", ())) for run in whole), set())
 
 
 def classifier(suite: str, project: Project) -> LoadedSystem:

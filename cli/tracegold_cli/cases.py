@@ -96,10 +96,8 @@ def relabel(
     config: arguments.Config = None,
 ) -> None:
     """Change what a case expects."""
-    from tracegold_cli import bridge
-
     keeper = _keeper(config, reviewer, reason, suite)
-    keeper.relabel(name, expected, bridge.scorer(keeper.project))
+    keeper.relabel(name, expected)
     _report(keeper, as_json)
 
 
@@ -169,18 +167,15 @@ def health(
     config: arguments.Config = None,
 ) -> None:
     """Find near-duplicates, doubtful labels, stale cases and gaps. It changes nothing, and fails nothing."""
-    from functools import partial
 
-    from tracegold_cli import bridge, output
+    from tracegold_cli import output
     from tracegold_miner.datasets.health import examine
     from tracegold_miner.report import datasets
     from tracegold_miner.sources.open_log import find_log
 
     project = arguments.open_project(config)
     log = find_log(project, source, dates=dates) if traffic or source or since or until else None
-    found = examine(
-        project, suite, open_days, partial(bridge.offered_tools, project), log, arguments.window(since, until)
-    )
+    found = examine(project, suite, open_days, log, arguments.window(since, until))
     output.json_line(found.summary()) if as_json else output.show(datasets.health(found), rows=40)
     output.warn(found.warnings)
 

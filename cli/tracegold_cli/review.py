@@ -19,10 +19,9 @@ Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Drafts' ids, or
 
 
 def _session(project: Project, reviewer: str | None) -> ReviewSession:
-    from tracegold_cli import bridge
     from tracegold_miner.review.session import ReviewSession
 
-    return ReviewSession(project, bridge.scorer(project), reviewer)
+    return ReviewSession(project, reviewer)
 
 
 def _report(session: ReviewSession, as_json: bool = False) -> None:
@@ -238,12 +237,12 @@ def prune(
     from dataclasses import replace
 
     from tracegold.util.text import counted
-    from tracegold_cli import bridge, output
-    from tracegold_miner.drafts import queue
+    from tracegold_cli import output
+    from tracegold_miner.drafts import scoring
     from tracegold_miner.report import terminal
 
     project = arguments.open_project(config)
-    gone, damaged = queue.prune(project, bridge.scorer(project), dry_run)
+    gone, damaged = scoring.prune(project, dry_run)
     title = f"{counted(len(gone), 'draft')} passing today {'would be ' * dry_run}removed"
     if as_json:
         output.json_line({"pruned": [draft.id for draft in gone]})

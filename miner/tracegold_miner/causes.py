@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tracegold.config import SignalConfig
 from tracegold.util.values import digest
-from tracegold_miner.rows import Blame, FlaggedRow
+from tracegold_miner.rows import Blame, FlaggedRow, Misroute
 
 
 class Movement(StrEnum):
@@ -244,6 +244,11 @@ class Cause:
     @property
     def blame(self) -> Blame | None:
         return self.entries[0].finding.blame if self.entries else None
+
+    @property
+    def may_regroup(self) -> bool:
+        """Whether its rows may be under another key in another window. That is so of misroutes with no trigger."""
+        return self.kind in tuple(Misroute) and not self.trigger
 
     def where_and_when(self) -> list[str]:
         places = [

@@ -18,8 +18,8 @@ from tracegold.util.text import counted
 from tracegold_miner.causes import Cause, FixStatus, Grouping
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.drafts.drafter import Drafter
-from tracegold_miner.drafts.queue import DraftQueue, mended
-from tracegold_miner.drafts.scoring import scorer
+from tracegold_miner.drafts.queue import DraftQueue
+from tracegold_miner.drafts.scoring import now_passing
 from tracegold_miner.drafts.store import Drafts, decisions_of
 from tracegold_miner.grouping.causes import find_causes
 from tracegold_miner.grouping.fix_status import fix_statuses
@@ -39,7 +39,7 @@ from tracegold_miner.rows import Window
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan import findings_file, problems
 from tracegold_miner.scan.fitting import fit_signals
-from tracegold_miner.scan.scanner import Outputs, Scanner, Write
+from tracegold_miner.scan.scanner import Outputs, Write
 from tracegold_miner.scan.summary import Outcome, Summary
 from tracegold_miner.scan.workers import Workers, scan_log
 from tracegold_miner.signals.base import BaseSignal, SignalContext, load_signals, signals_of
@@ -229,9 +229,7 @@ def _draft(
     most_pending: int,
 ) -> Queued:
     project, causes, router = context.project, grouping.causes, context.routes.router
-    drafter = Drafter(
-        project, log.name, summary, context.sanitiser, context.routes, signals, scorer(project, confirm=False)
-    )
+    drafter = Drafter(project, log.name, summary, context.sanitiser, context.routes, signals)
     with Drafts(project).locked():
         decisions = decisions_of(project).all()
         queue = DraftQueue(project, drafter, decisions)
@@ -239,9 +237,9 @@ def _draft(
         add_examples(causes, queue.waiting, drafter, decisions)
         if router and grouping.probes_left:
             prober = Prober(router, grouping.probes_left)
-            for each in summary.routes.rightly_routed():
-                summary.traffic.rightly_routed.add((*each[:4], each.row if len(each.message) <= 120 else None))
-            queue.add_guards(FaultGuards(drafter, Scanner(signals), summary.traffic, prober), causes)
+            guards = FaultGuards(drafter, context, summary.routes, prober)
+            drafted = {draft.group.key for draft in queue.new}
+            queue.attach(guards.prepare(causes, drafted, queue.answered_keys(), queue.is_new))
     return Queued(causes, queue.new, queue.waiting, withheld, queue.undated, queue.unsafe, queue.damaged)
 
 
@@ -249,7 +247,7 @@ def _queue_warnings(queued: Queued, context: SignalContext) -> Iterator[str]:
     # Finding the drafts that now pass is only a hint, which is not worth paid calls.
     if queued.withheld and not isinstance(context.routes.router, MeteredRouter):
         earlier = [draft for draft in queued.waiting.values() if draft not in queued.new]
-        if stale := mended(context.project, earlier, scorer(context.project, confirm=False)):
+        if stale := now_passing(context.project, earlier, confirm=False):
             yield (
                 f"The queue is full, and the fault of {counted(len(stale), 'pending draft')} is gone. "
                 "`tracegold drafts prune` makes room."

@@ -7,7 +7,6 @@ from functools import partial
 import pytest
 
 from tracegold.project import load_project
-from tracegold_cli import bridge
 from tracegold_miner.review.screen import Reviewer
 from tracegold_miner.review.session import ReviewSession
 
@@ -23,7 +22,7 @@ def own_modules(monkeypatch):
 
 def reviewer(ws):
     project = load_project(ws.root)
-    session = ReviewSession(project, bridge.scorer(project))
+    session = ReviewSession(project)
     return Reviewer(session, *session.queue())
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from tracegold.dataset_file import existing_cases, read_dataset
 from tracegold.decisions import for_suite, upkeep_of
 from tracegold.project import Project
 from tracegold.services import git
-from tracegold.usercode.calling import silenced
+from tracegold.usercode.calling import run_to_end, silenced
 from tracegold.util.text import counted, matches_any
 from tracegold.util.values import digest
 from tracegold_miner.datasets.upkeep import own_suites
@@ -121,7 +121,6 @@ def examine(
     project: Project,
     suite: str | None,
     open_days: int,
-    tools_of: Callable[[str], set[str]],
     log: Log | None,
     window: Window,
 ) -> Health:
@@ -133,7 +132,7 @@ def examine(
         topics = Topics(embed, ())
         near = list(nearest(cases, topics.vectors([main_text(case.inputs) for case in cases])))
         health.concerns += _alike(name, near, topics.close)
-        health.concerns += _unknown_names(project, name, cases, tools_of, called, health)
+        health.concerns += _unknown_names(project, name, cases, called, health)
         health.concerns += _long_open(project, name, cases, open_days)
     if log:
         texts = [
@@ -173,11 +172,27 @@ def _alike(suite: str, near: Sequence[tuple[Case, list[tuple[Case, float]]]], cl
         yield Concern("contradicted", suite, case.name, why, [each.name for each in others])
 
 
+def _offered_tools(project: Project, suite: str) -> set[str]:
+    """Return the tools that a suite's agent has: from a run now if that is free, or else from its last whole run."""
+    from tracegold_eval import runner
+    from tracegold_eval.history import store
+    from tracegold_eval.plan import RunOptions, make_plan
+
+    config = project.suite(suite)
+    if config.agent and not config.is_live():
+        plan = make_plan(project, suite, RunOptions(save=False, free="everything"))
+        with silenced():
+            record = run_to_end(runner.run(plan))
+        if not plan.left_out:
+            return set(record.details.get("tools", ()))
+    whole = (run for run in store.history(project, suite) if not run.filters and not run.provider)
+    return next((set(run.details.get("tools", ())) for run in whole), set())
+
+
 def _unknown_names(
     project: Project,
     suite: str,
     cases: Sequence[Case],
-    tools_of: Callable[[str], set[str]],
     called: set[str],
     health: Health,
 ) -> Iterator[Concern]:
@@ -191,7 +206,7 @@ def _unknown_names(
             "`routing.categories` does not have",
         )
     else:
-        offered = tools_of(suite)
+        offered = _offered_tools(project, suite)
         known, lacking = offered or called, "the agent was never offered" if offered else "no row of the log calls"
     if not known:
         advice = "Set `routing.categories`" if kind == "routing" else "Add --traffic, to go by the log's calls"

@@ -21,7 +21,7 @@ from tracegold.services import git
 from tracegold.util.values import set_at
 from tracegold_miner.datasets import check
 from tracegold_miner.datasets.writer import DatasetWriter
-from tracegold_miner.drafts.draft import Scorer
+from tracegold_miner.drafts import scoring
 from tracegold_miner.drafts.store import Drafts, ledger_files
 from tracegold_miner.review.edits import read_expected, relabelled
 from tracegold_miner.sanitise.sanitiser import Sanitiser, fingerprint
@@ -118,7 +118,7 @@ class CaseEditor:
                 write = self._writer.prepared(suite, {old: {**held[old], "name": new}})
                 self._carry_out([CaseChange(action="rename", suite=suite, subject=old, to=new)], [write])
 
-    def relabel(self, name: str, text: str, scorer: Scorer) -> None:
+    def relabel(self, name: str, text: str) -> None:
         """A locked case that fails its new label is opened, and an open one that passes it is locked."""
         with Drafts(self.project).locked():
             ((suite, case),) = self._find([name])
@@ -137,7 +137,9 @@ class CaseEditor:
                 return
             self._refuse_no_test(suite, new)
             self._refuse_personal_data(suite, case, new)
-            (score,) = scorer(suite, [replace(new, metadata={})]) if case.status != "active" else [None]
+            (score,) = (
+                scoring.score(self.project, suite, [replace(new, metadata={})]) if case.status != "active" else [None]
+            )
             status = ("locked" if score.passed else "open") if score else case.status
             if status != case.status:
                 set_at(written := {**written, "metadata": dict(written["metadata"])}, ("metadata", "status"), status)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import Field, field_serializer
 
-from tracegold.cases import Case
 from tracegold.decisions import with_category_renamed
 from tracegold.util.validation import Strict, Text
 from tracegold.util.values import digest
@@ -130,14 +128,3 @@ class Draft(Strict):
                 "uncovered",
             }
         ) | {"guards": [guard.summary() for guard in self.guards]}
-
-
-class Score(NamedTuple):
-    passed: bool
-    errored: bool
-    output: Any
-    why: str
-
-
-Scorer = Callable[[str, Sequence[Case]], list[Score | None]]
-"""From a suite's name and some cases to their scores. None for a case that cannot be run for free, here and now."""

@@ -15,7 +15,8 @@ from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.drafts.drafter import Drafter
 from tracegold_miner.drafts.row_names import RowNames, label_of
 from tracegold_miner.drafts.store import Decision
-from tracegold_miner.rows import FlaggedRow, Misroute
+from tracegold_miner.routing.drafting import other_keys
+from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.text.words import content_words
 
 _EVER = datetime.max.replace(tzinfo=UTC)
@@ -23,33 +24,12 @@ _SEARCHED = 50
 """How many of a group's rows are tried as an unnamed draft's. Each costs a pass of the name model."""
 
 
-def other_keys(group: Cause, entry: FlaggedRow) -> Iterator[str]:
-    """Yield the keys of the other groups that a misroute with no trigger could have been in.
-
-    Groups by meaning shift as the log does, and a group that was closed for good must stay so under its new name.
-    """
-    routed, implied = (
-        set(each.get("categories", ())) for each in (entry.finding.observed, entry.finding.expected_output)
-    )
-    buckets = {
-        (group.kind, group.category),
-        *((Misroute.EXTRA, name) for name in routed - implied),
-        *((Misroute.MISSED, name) for name in implied - routed),
-    }
-    words = re.findall(r"[^\W_]+", entry.message[:200].lower())
-    pieces = {word[start:end] for word in words for end in range(len(word) + 1) for start in range(end)}
-    pieces |= {" ".join(words[start : start + length]) for start in range(len(words)) for length in (2, 3, 4)}
-    pieces -= set(GroupedBy)
-    pieces |= {GroupedBy.CONTEXT, *([GroupedBy.OTHER] if group.cause is GroupedBy.OTHER else [])}
-    return (group_key(group.signal, kind, category, piece) for kind, category in buckets for piece in pieces)
-
-
 def _keys_under_other_detection(group: Cause, entry: FlaggedRow) -> Iterator[str]:
     """Yield the keys that a row's group could have had. A key holds no word that was taken for personal data."""
     kinds, categories = {group.kind, entry.finding.kind, HIDDEN}, {group.category, entry.finding.category, HIDDEN}
     for kind, category, cause in product(kinds, categories, (GroupedBy.OTHER, GroupedBy.PERSONAL)):
         yield group_key(group.signal, kind, category, cause)
-    if group.kind in tuple(Misroute) and not group.trigger:
+    if group.may_regroup:
         yield from other_keys(group, entry)
 
 

@@ -13,14 +13,15 @@ from tracegold.agent.expectations import logged_run, why_vacuous
 from tracegold.cases import InvalidCase, main_text, parse_case
 from tracegold.config import Kind
 from tracegold.project import Project
-from tracegold.router import Categories, Route, Unasked
 from tracegold.util.text import slug
 from tracegold.util.values import as_text, digest, leaves, plain
 from tracegold_miner.causes import Cause, GroupedBy
 from tracegold_miner.drafts.agent_cases import resumed_case
-from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference, Scorer
+from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.drafts.row_names import label_of, row_name
+from tracegold_miner.drafts.scoring import score
 from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits
+from tracegold_miner.routing.drafting import RouterFacts
 from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise import stand_ins
@@ -44,6 +45,7 @@ def case_inputs(kind: Kind, entry: FlaggedRow) -> dict[str, Any]:
 
 _TRIES, _MOST_RARE_WORDS = 6, 20
 _EARLIER_CHARACTERS = 300
+_NAMED_IN_SLICES = (GroupedBy.SUBSTRING, GroupedBy.AMBIGUOUS, GroupedBy.CONTEXT)
 
 
 @dataclass
@@ -64,11 +66,11 @@ class Drafter:
         sanitiser: Sanitiser,
         routes: BatchRoutes,
         signals: Sequence[BaseSignal] = (),
-        scorer: Scorer | None = None,
     ) -> None:
-        self._project, self._source, self._traffic, self._timeline = project, source, summary.traffic, summary.timeline
-        self.sanitiser, self._router, self._scorer = sanitiser, routes.router, scorer
-        self._routes, self._signals, self._agents = routes, signals, summary.routes.agents
+        self.sanitiser = sanitiser
+        self._project, self._source, self._signals = project, source, signals
+        self._traffic, self._timeline = summary.traffic, summary.timeline
+        self._router = RouterFacts(routes, summary)
         rows = self._traffic.profiles.items()
         self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
         self._informed = sanitiser.sparing(self._log.is_common)
@@ -82,11 +84,11 @@ class Drafter:
         kind = self._project.suite(group.signal.suite).kind
         return None if self.resumes(group, entry) else case_inputs(kind, entry)
 
-    def raw(self, group: Cause, entry: FlaggedRow, room: HistoryLimits = SMALL) -> dict[str, Any]:
+    def raw(self, group: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> dict[str, Any]:
         """Return everything of the row that its draft will hold, unsanitised."""
         row, finding, kind = entry.row, entry.finding, self._project.suite(group.signal.suite).kind
         if self.resumes(group, entry):
-            parts = resumed_case(entry, room)
+            parts = resumed_case(entry, limits)
         else:
             parts = {
                 "inputs": self.inputs(group, entry),
@@ -106,9 +108,9 @@ class Drafter:
             pair for pair in known_in_conversation(entry) if any(part in text for part in pair[1].casefold().split())
         ]
 
-    def _mark(self, group: Cause, entry: FlaggedRow, room: HistoryLimits = SMALL) -> Marked:
+    def _mark(self, group: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> Marked:
         """Find the personal data with the log's help. An unknown word that only one person has is theirs."""
-        raw = self.raw(group, entry, room)
+        raw = self.raw(group, entry, limits)
         said = [main_text(raw["inputs"]), *(item.get("user", "") for item in raw["inputs"].get("history") or ())]
         unknown = [word for text in said for word in self.sanitiser.unknown_words(text)] if self._log.is_enough else []
         theirs = [("full_name", word) for word in unknown if self._log.is_rare(word)]
@@ -176,53 +178,35 @@ class Drafter:
         suite, inputs, observed = self._project.suite(group.signal.suite), parts["inputs"], parts["observed"]
         if not group.is_fault:
             return None
-        if (
-            suite.kind == "routing"
-            and self._router
-            and "categories" in observed
-            and isinstance(inputs.get("message"), str)
-        ):
-            (answer,) = self._router.many([(inputs["message"], frozenset(inputs.get("context") or ()))])
-            if isinstance(answer, Unasked):
-                return None
-            return isinstance(answer, Route) and answer.categories == frozenset(observed["categories"])
+        if self._router.can_replay(suite.kind, inputs, observed):
+            return self._router.reproduces(inputs, observed)
         routing = self._project.config.routing
         if (routing.live or routing.max_calls is not None) and routing.is_scored_by(suite):
-            return None  # the scorer's calls would not be counted
+            return None  # scoring would call a paid router, and those calls would not be counted
         try:
             case = parse_case({"name": "draft", "inputs": inputs, "expected_output": parts["expected"]}, suite)
         except InvalidCase:
             return None
-        if self._is_weak(group, parts):
+        if not case.expected_output or self._is_vacuous(group, parts):
             return None
-        score = self._scorer(group.signal.suite, [case])[0] if self._scorer and case.expected_output else None
-        if score is None:
+        (result,) = score(self._project, group.signal.suite, [case], confirm=False)
+        if result is None:
             return None
-        if suite.kind == "classification" and not score.errored:
-            return not score.passed and all(score.output.get(name) == label for name, label in observed.items())
-        return not score.passed and not score.errored
+        if result.passed or result.errored:
+            return False
+        return suite.kind != "classification" or all(
+            result.output.get(name) == label for name, label in observed.items()
+        )
 
-    def _is_weak(self, group: Cause, parts: Mapping[str, Any]) -> bool:
+    def _is_vacuous(self, group: Cause, parts: Mapping[str, Any]) -> bool:
         """Whether an agent case is no test yet: the logged run passes it, or an idle agent does."""
         if self._project.suite(group.signal.suite).kind != "agent":
             return False
         try:
-            return bool(
-                why_vacuous(
-                    parts["inputs"], parts["expected"], logged_run(parts["observed"]) if group.is_fault else None
-                )
-            )
+            logged = logged_run(parts["observed"]) if group.is_fault else None
+            return bool(why_vacuous(parts["inputs"], parts["expected"], logged))
         except ValidationError:  # a user's signal gave something that is no case, which the reviewer will be told
             return True
-
-    def _agent_for(self, categories: Categories) -> str | None:
-        """Return what `select` says; or else the agent that the router always gave with these categories."""
-        try:
-            selected = self._router.agent_for(categories) if self._router else None
-        except Exception:  # the agent is a convenience, and the reviewer can add it
-            selected = None
-        seen = {route.agent for route in self._agents if route.categories == categories}
-        return selected or (seen.pop() if len(seen) == 1 else None)
 
     def _rare_words(self, inputs: Mapping[str, Any]) -> list[str]:
         """Return what is left that is no stand-in or everyday word, and that at most one person in the log has."""
@@ -236,32 +220,41 @@ class Drafter:
         return list(found.values())[:_MOST_RARE_WORDS]
 
     def _evidence(self, group: Cause, entry: FlaggedRow) -> list[Evidence]:
-        like = [] if group.kind == GUARD else self._signals[group.signal_index].evidence(entry)
-        self.sanitiser.warm(row.message for row, _ in like)
-        marked = (self.sanitiser.mark({"message": row.message, "got": got}, known_values(row)) for row, got in like)
+        similar = [] if group.kind == GUARD else self._signals[group.signal_index].evidence(entry)
+        self.sanitiser.warm(row.message for row, _ in similar)
+        marked = (self.sanitiser.mark({"message": row.message, "got": got}, known_values(row)) for row, got in similar)
         return [Evidence(**each) for each in (self.sanitiser.settled(each.with_stand_ins()) for each in marked) if each]
 
-    def _tools_of(self, categories: Sequence[str]) -> list[str]:
-        tools = sorted(self._traffic.tools.items(), key=lambda pair: (-pair[1], pair[0])) if categories else []
-        fitting = [name for name, _ in tools if not self._routes.implied_by_tools((name,)).isdisjoint(categories)]
-        return [name for name in fitting[:9] if not any(self.sanitiser.leftovers(name, names=False))]
+    def _draft_group(self, group: Cause, round_number: int) -> DraftGroup:
+        newest = self._traffic.newest
+        return DraftGroup(
+            key=group.key,
+            signal=group.signal.kind,
+            kind=group.kind,
+            category=group.category,
+            trigger=group.trigger,
+            description="; ".join([group.description, *group.where_and_when()]),
+            count=group.count,
+            weight=group.weight if group.is_fault else 0,
+            round=round_number,
+            last_seen=newest.isoformat() if newest else None,
+            baseline=group.baseline(self._timeline.judged_by(group.signal_index).total()),
+            fix=group.fix and group.fix.without_examples(),
+            place=group.place and str(group.place),
+        )
 
     def _build(
         self, group: Cause, candidate: Candidate, parts: Mapping[str, Any], reproduces: bool | None, round_number: int
     ) -> Draft:
-        expected, row, newest = dict(parts["expected"]), candidate.entry.row, self._traffic.newest
-        if isinstance(expected.get("categories"), list) and "agent" not in expected:
-            agent = self._agent_for(frozenset(expected["categories"]))
-            expected |= {"agent": agent} if agent and not any(self.sanitiser.leftovers(agent)) else {}
-        finding = candidate.entry.finding
+        expected, row, finding = dict(parts["expected"]), candidate.entry.row, candidate.entry.finding
+        agent = self._router.agent_for(expected)
+        if agent and not any(self.sanitiser.leftovers(agent)):
+            expected["agent"] = agent
+        tools = self._router.tools_of(parts["observed"])
         kept = self.sanitiser.leftovers([parts["inputs"], expected])
         common = sorted({text[span.start : span.end] for _, (text, _), span in kept if type(span) is Guess})
         origin = {"signal": group.signal.kind, "draft": candidate.id, "seen": group.count}
-        label = (
-            group.cause.value
-            if group.cause in (GroupedBy.SUBSTRING, GroupedBy.AMBIGUOUS, GroupedBy.CONTEXT)
-            else group.kind
-        )
+        label = group.cause.value if group.cause in _NAMED_IN_SLICES else group.kind
         case = DraftCase(
             name=f"{_title(group, parts['inputs'])}-{candidate.id[:6]}",
             inputs=parts["inputs"],
@@ -271,30 +264,16 @@ class Drafter:
         return Draft(
             id=candidate.id,
             suite=group.signal.suite,
-            group=DraftGroup(
-                key=group.key,
-                signal=group.signal.kind,
-                kind=group.kind,
-                category=group.category,
-                trigger=group.trigger,
-                description="; ".join([group.description, *group.where_and_when()]),
-                count=group.count,
-                weight=group.weight if group.is_fault else 0,
-                round=round_number,
-                last_seen=newest.isoformat() if newest else None,
-                baseline=group.baseline(self._timeline.judged_by(group.signal_index).total()),
-                fix=group.fix and group.fix.without_examples(),
-                place=group.place and str(group.place),
-            ),
+            group=self._draft_group(group, round_number),
             why=parts["why"],
             earlier_turn=parts["earlier"],
             observed=parts["observed"],
             evidence=self._evidence(group, candidate.entry),
-            tools_of_route=self._tools_of(parts["observed"].get("categories") or ()),
+            tools_of_route=[name for name in tools if not any(self.sanitiser.leftovers(name, names=False))],
             faulty_step=None if finding.step is None else finding.step - finding.resume_at,
             rare=self._rare_words(parts["inputs"]),
             uncovered=uncovered([parts["inputs"], expected], self.sanitiser.detection.configured),
-            needs_expectation=self._is_weak(group, parts),
+            needs_expectation=self._is_vacuous(group, parts),
             reproduces=reproduces,
             reference=Reference(
                 source=self._source, row=digest(row.id), time=row.time.isoformat() if row.time else None
@@ -307,9 +286,6 @@ class Drafter:
 def _title(group: Cause, inputs: Mapping[str, Any]) -> str:
     said = re.findall(r"\w+", str(inputs.get("message", "")).lower())
     host = next((word for word, _ in group.inside if word in said), None)
-    parts = (
-        [group.trigger, "in", host]
-        if host
-        else [group.kind, group.category.replace(", taken for", " as"), group.trigger]
-    )
-    return slug(" ".join(filter(None, parts)))
+    if host:
+        return slug(f"{group.trigger} in {host}")
+    return slug(" ".join(filter(None, [group.kind, group.category.replace(", taken for", " as"), group.trigger])))

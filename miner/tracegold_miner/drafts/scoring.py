@@ -1,35 +1,76 @@
-"""Asks eval whether cases pass today."""
+"""Asks eval whether cases pass today, and prunes the drafts that do."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from tracegold.cases import Case
+from tracegold.cases import Case, InvalidCase, parse_case
 from tracegold.project import Project
 from tracegold.usercode.calling import silenced
-from tracegold_miner.drafts.draft import Score, Scorer
+from tracegold_miner.drafts.draft import GUARD, Draft
+from tracegold_miner.drafts.store import Drafts
 
 
-def scorer(project: Project, confirm: bool = True) -> Scorer:
-    """Return a function that runs cases. It never runs a live suite.
+class Score(NamedTuple):
+    passed: bool
+    errored: bool
+    output: Any
+    why: str
 
-    Nor does it ask a judge, so a case with a rubric can fail here, and cannot pass. With `confirm`, a case passes
-    only if it passes every time that it is repeated.
+
+def score(project: Project, suite: str, cases: Sequence[Case], confirm: bool = True) -> list[Score | None]:
+    """Run the cases, and return None for each that cannot be run for free.
+
+    No judge is asked, so a case with a rubric can fail here, and cannot pass. With `confirm`, a case passes only if it
+    passes every time that it is repeated.
     """
+    config = project.suite(suite)
+    can_run = config.has_system or (config.kind == "routing" and project.config.routing.router)
+    if not cases or not can_run or config.is_live():
+        return [None] * len(cases)
+    from tracegold_eval.runner import score_cases  # slow to import
 
-    def score(suite: str, cases: Sequence[Case]) -> list[Score | None]:
-        config = project.suite(suite)
-        if config.is_live() or not (config.has_system or (config.kind == "routing" and project.config.routing.router)):
-            return [None] * len(cases)
-        from tracegold_eval.runner import score_cases  # slow to import
+    with silenced():
+        results = score_cases(project, suite, cases, confirm)
+    scores: list[Score | None] = []
+    for result in results:
+        passed = result.pass_share == 1
+        needs_judge = passed and (result.expected_output or {}).get("rubric")
+        if result.attempts and not needs_judge:
+            scores.append(Score(passed, result.outcome == "errored", result.attempts[-1].output, result.why()))
+        else:
+            scores.append(None)
+    return scores
 
-        with silenced():
-            results = score_cases(project, suite, cases, confirm)
-        return [
-            Score(each.pass_share == 1, each.outcome == "errored", each.attempts[-1].output, each.why())
-            if each.attempts and not (each.pass_share == 1 and (each.expected_output or {}).get("rubric"))
-            else None
-            for each in results
-        ]
 
-    return score
+def now_passing(project: Project, drafts: Sequence[Draft], confirm: bool = True) -> list[Draft]:
+    """Return the drafts that were seen to fail when they were mined, and that pass today. Edited ones are left out."""
+    found = []
+    failed = [draft for draft in drafts if draft.reproduces and draft.group.kind != GUARD and not draft.is_edited]
+    for name, suite in project.config.suites.items():
+        cases: list[tuple[Draft, Case]] = []
+        for draft in failed:
+            if draft.suite == name and draft.case.expected_output:
+                with suppress(InvalidCase):
+                    case = parse_case({**draft.case.model_dump(), "name": draft.id, "metadata": {}}, suite)
+                    cases.append((draft, case))
+        scores = score(project, name, [case for _, case in cases], confirm)
+        found += [draft for (draft, _), result in zip(cases, scores, strict=True) if result and result.passed]
+    return found
+
+
+def prune(project: Project, dry_run: bool) -> tuple[list[Draft], list[str]]:
+    """Remove the drafts that now pass, and return them with a message for each damaged file.
+
+    No decision is recorded, so a fault that comes back is drafted again.
+    """
+    store = Drafts(project)
+    with store.locked():
+        pending, damaged = store.pending()
+        gone = now_passing(project, pending)
+        if not dry_run:
+            for draft in gone:
+                store.path(draft.id).unlink()
+    return gone, damaged

@@ -14,7 +14,8 @@ from tracegold.agent.trajectory import describe_call
 from tracegold.cases import main_text
 from tracegold.util.text import one_line, printable, word_pattern
 from tracegold.util.values import as_text
-from tracegold_miner.drafts.draft import GUARD, NO_TOOL, Draft, Score
+from tracegold_miner.drafts.draft import GUARD, NO_TOOL, Draft
+from tracegold_miner.drafts.scoring import Score
 from tracegold_miner.report.wording import expectation, fix_action, fix_rows
 from tracegold_miner.review import edits
 from tracegold_miner.review.edits import history_of

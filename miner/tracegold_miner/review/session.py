@@ -20,7 +20,9 @@ from tracegold.util import files
 from tracegold.util.values import digest
 from tracegold_miner.datasets import check
 from tracegold_miner.datasets.writer import Addition, DatasetWriter
-from tracegold_miner.drafts.draft import GUARD, Draft, Score, Scorer
+from tracegold_miner.drafts import scoring
+from tracegold_miner.drafts.draft import GUARD, Draft
+from tracegold_miner.drafts.scoring import Score
 from tracegold_miner.drafts.store import Decision, Drafts, decisions_of, ledger_files
 from tracegold_miner.review.edits import ROUTER_WAS_RIGHT, as_agent_draft, why_draft_is_vacuous
 from tracegold_miner.sanitise.sanitiser import Sanitiser
@@ -58,11 +60,11 @@ class ReviewAction:
 
 
 class ReviewSession:
-    def __init__(self, project: Project, scorer: Scorer, reviewer: str | None = None) -> None:
+    def __init__(self, project: Project, reviewer: str | None = None) -> None:
         self.project, self.store = project, Drafts(project)
         self.reviewer = reviewer or git.user_name(project.root)
         self.history: list[ReviewAction] = []
-        self._scorer, self._scores = scorer, dict[str, Score | None]()
+        self._scores: dict[str, Score | None] = {}
         self._scoring, self._searching = threading.Lock(), threading.Lock()
         self._decisions, self._writer = decisions_of(project), DatasetWriter(project)
 
@@ -210,7 +212,7 @@ class ReviewSession:
                     }
                     for key, case in new.items():
                         case.name, case.metadata = key, {}
-                    self._scores |= zip(new, self._scorer(suite, list(new.values())) if new else [], strict=True)
+                    self._scores |= zip(new, scoring.score(self.project, suite, list(new.values())), strict=True)
         return [self._scores[key] for key in keys]
 
     def nearest_case(self, draft: Draft) -> dict[str, Any] | None:

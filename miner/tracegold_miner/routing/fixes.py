@@ -15,10 +15,10 @@ from math import exp, lgamma, log
 
 from tracegold.router import Categories
 from tracegold_miner.causes import Action, Cause, Fix, GroupedBy
+from tracegold_miner.routing.routes import JudgedRow
 from tracegold_miner.routing.triggers import CannotProbe, Experiment, OutOfProbes, Prober, is_accident, shrink, together
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
-from tracegold_miner.scan.summary import JudgedRow
 from tracegold_miner.text.examples import pick_examples
 
 Span = tuple[int, int]

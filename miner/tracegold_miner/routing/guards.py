@@ -15,11 +15,11 @@ from tracegold_miner.drafts.drafted_rows import DraftedRows
 from tracegold_miner.drafts.drafter import Drafter
 from tracegold_miner.drafts.store import Decision
 from tracegold_miner.routing import fixes
+from tracegold_miner.routing.routes import RouteStats
 from tracegold_miner.routing.triggers import CannotProbe, OutOfProbes, Prober, is_accident
 from tracegold_miner.rows import Finding, FlaggedRow, Interaction, Misroute
 from tracegold_miner.sanitise import stand_ins
-from tracegold_miner.scan.scanner import Scanner
-from tracegold_miner.scan.summary import Traffic
+from tracegold_miner.signals.base import SignalContext
 from tracegold_miner.text.examples import length_rank, pick_examples
 
 
@@ -102,6 +102,7 @@ def _varied(group: Cause, drafted: DraftedRows) -> list[FlaggedRow]:
 _GUARDS, _FULLY_GUARDED = 3, 5
 """Each guard costs a pass of the name model, so only the heaviest keywords get three. The others get one."""
 _ROWS_TESTED, _ROWS_OF_A_FORM = 30, 12
+_LONGEST_GUARD = 120
 _ROUNDS = 2
 """Each is one batch for the name model. The second replaces the guards that sanitising spoilt."""
 _WHY = "the route and the tools agree"
@@ -145,9 +146,13 @@ class _Search:
 
 
 class FaultGuards:
-    def __init__(self, drafter: Drafter, scanner: Scanner, traffic: Traffic, prober: Prober) -> None:
-        self._drafter, self._scanner, self._prober = drafter, scanner, prober
-        self._rows = [(row, categories) for _, _, _, categories, row in traffic.rightly_routed.items() if row]
+    def __init__(self, drafter: Drafter, context: SignalContext, routes: RouteStats, prober: Prober) -> None:
+        self._drafter, self._context, self._prober = drafter, context, prober
+        self._rows = [
+            (each.row, each.implied)
+            for each in routes.rightly_routed()
+            if each.row and len(each.message) <= _LONGEST_GUARD
+        ]
         self._rows.sort(key=lambda pair: length_rank(pair[0].message))
 
     def prepare(
@@ -181,7 +186,7 @@ class FaultGuards:
 
     def _search(self, fault: Cause, faulty: Collection[str], answered: Collection[str]) -> _Search | None:
         """Find the rows that could guard this fault. Return None if there are none, or it has no careless fix."""
-        action, project = fault.fix and fault.fix.action, self._scanner.context.project
+        action, project = fault.fix and fault.fix.action, self._context.project
         if fault.fix and action == Action.ADD:
             word, against = fault.fix.word, f'against matching "{fault.fix.word}" inside words for {fault.category}'
         elif fault.kind == Misroute.EXTRA and fault.trigger and action != Action.DROP:
@@ -195,7 +200,7 @@ class FaultGuards:
         by_form: dict[str, dict[str, FlaggedRow]] = {}
         for row, categories in self._rows:
             if word.lower() in row.message.lower() and row.id not in faulty and self._fits(search, row, categories):
-                entry = guard_entry(row, categories, _WHY, self._scanner.routes.context(row))
+                entry = guard_entry(row, categories, _WHY, self._context.routes.context(row))
                 by_form.setdefault(search.form(row.message), {}).setdefault(row.message.lower(), entry)
         # The bare word first, since a longer form may be a keyword of its own, which no experiment can show.
         forms = sorted(by_form, key=lambda form: (form != word.lower(), -len(by_form[form])))
@@ -219,7 +224,7 @@ class FaultGuards:
 
     def _stands_alone(self, row: Interaction) -> bool:
         try:
-            return not self._scanner.context.is_fragment(row, None, ())
+            return not self._context.is_fragment(row, None, ())
         except Exception:  # from the user's own fragment filter
             return False
 

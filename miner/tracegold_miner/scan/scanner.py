@@ -115,7 +115,6 @@ class Scanner:
 
     def __init__(self, signals: Sequence[BaseSignal]) -> None:
         self._signals = signals
-        self.context, self.routes = signals[0].context, signals[0].context.routes
         self._routes = signals[0].context.routes
         self._config = signals[0].context.project.config
 
@@ -219,8 +218,9 @@ class Scanner:
             rank = round((1 - finding.priority) * 10**6) << 32 | scatter  # by priority, and then at random
             if rank > sample.ceiling or len(row.message) > LONGEST_DRAFT:
                 continue
-            # A row is no example of good behaviour if another signal found a fault in it.
-            if not finding.is_fault and (outcome is not Outcome.AGREED or signal.is_fragment(row)):
+            # A row that is to be a case by itself is no good example if it is a fragment, or has another fault.
+            is_sample = not (finding.is_fault or finding.by_person or is_for_agent)
+            if is_sample and (outcome is not Outcome.AGREED or signal.is_fragment(row)):
                 continue
             kept = row if is_for_agent or not (row.response or row.tools) else row.without_answer()
             history = earlier if is_for_agent else ()

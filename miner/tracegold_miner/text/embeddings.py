@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from tracegold.errors import ServiceError
 from tracegold.project import Project
 from tracegold.usercode.calling import run_to_end
+from tracegold.util.limits import usable_cores
 from tracegold_miner.text import hub
 
 Vectors = NDArray[np.float32]
@@ -83,7 +84,7 @@ class SentenceModel:
             return session.run(None, inputs)[0].mean(axis=1)
 
         vectors = np.zeros((len(texts), _MODEL_DIMENSIONS), np.float32)
-        with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as threads:
+        with ThreadPoolExecutor(min(_THREADS, usable_cores())) as threads:
             for batch, embedded in zip(batches, threads.map(embed, batches), strict=True):
                 vectors[batch] = embedded
         return unit_length(vectors)

@@ -144,6 +144,14 @@ def test_a_retired_case_is_not_mined_again(ws):
     assert ws.json("mine")["drafted"] == 1
 
 
+def test_a_case_that_was_retired_from_another_suite_is_still_mined(ws):
+    ws.routed(TRAINS[:1], cases=[routing_case("rail", TRAINS[0][0], ["transport"])])
+    ws.run("cases", "retire", "rail", "--reason", "trains are gone")
+    retired = json.loads(ws.read("datasets/decisions.jsonl"))
+    ws.jsonl("datasets/decisions.jsonl", [retired | {"suite": "another"}])
+    assert ws.json("mine")["drafted"] == 1
+
+
 def test_compare_shows_the_fix_after_lock(ws):
     ws.routed(cases=[routing_case("rail", "the next train", ["transport"], status="open")]).score()
     ws.write("router.py", FIXED_ROUTER)

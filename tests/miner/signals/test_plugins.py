@@ -61,6 +61,15 @@ def test_a_signal_learns_from_a_bounded_sample_and_judges_whole_conversations(ws
     assert ws.read("sampled") == "50 "
 
 
+@pytest.mark.parametrize(("turn", "flagged"), [(4, ["long-4"]), (-5, ["long-0"]), (5, []), (-6, [])])
+def test_a_turn_that_is_out_of_range_is_an_error_and_flags_no_other(ws, turn, flagged):
+    project(ws).write("own.py", OWN.replace("turn=2", f"turn={turn}"))
+    mined = ws.json("mine", "--outcomes", "out")
+    assert [row["id"] for row in map(json.loads, ws.read("out").splitlines()) if row["outcome"] == "flagged"] == flagged
+    assert mined["outcomes"]["errored"] == (0 if flagged else 5)
+    assert any("`turn` is not in its conversation" in line for line in mined["warnings"]) == (not flagged)
+
+
 def test_a_signal_owns_its_keys(ws):
     assert project(ws, times=3).json("mine")["outcomes"]["flagged"] == 0
     assert "signals.0: `time` is not known here. Did you mean `times`?" in project(ws, time=3).error("mine")
