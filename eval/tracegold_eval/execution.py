@@ -15,11 +15,11 @@ from pydantic_evals.reporting import ReportCase
 
 from tracegold.cases import Case
 from tracegold.errors import InputError
+from tracegold.usercode.provider_guard import RequestRefused
 from tracegold.util.text import one_line
 from tracegold.util.values import plain
 from tracegold_eval import tracing
 from tracegold_eval.attempt import Harness, Running, describe_error, running
-from tracegold_eval.models.provider_guard import RequestRefused
 from tracegold_eval.models.requests import Models
 from tracegold_eval.plan import Plan
 from tracegold_eval.record import Attempt, Check

@@ -39,8 +39,8 @@ class RunOptions:
     baseline: RunRecord | None = None
     no_skip: bool = False
     recording: Literal["record", "replay"] | None = None
-    free: Literal["system", "everything"] | None = None
-    """What may not call a model's provider, since nobody asked for a live run. `everything` adds the evaluators."""
+    free: Literal["undeclared", "everything"] | None = None
+    """What may not call a model's provider, since nobody asked for a live run. `undeclared` has no `live` key."""
     traced: bool = False
     save: bool = True
     ceiling: Mapping[str, Any] | None = None
@@ -97,7 +97,7 @@ class Plan:
 
     @property
     def live(self) -> bool:
-        is_live = self.suite.is_live(self.system) or (self.calls_provider and may_be_live(self.suite, self.system))
+        is_live = self.suite.is_live(self.system) or (self.calls_provider and may_be_live(self.system))
         return is_live and self.options.recording != "replay"
 
     @property
@@ -109,7 +109,10 @@ class Plan:
 
     @property
     def must_be_free(self) -> bool:
-        return bool(self.options.free) and may_be_live(self.suite, self.system)
+        if self.options.free == "everything":  # `live: false` speaks for the cost, and not for who may see a draft
+            return True
+        is_asked_for = self.options.semantic and self.suite.semantic_task
+        return bool(self.options.free) and not is_asked_for and may_be_live(self.system)
 
     @property
     def left_out(self) -> bool:
@@ -140,9 +143,9 @@ class Plan:
         self.skipped_for_keys |= {case.name for case in cases}
 
 
-def may_be_live(suite: SuiteConfig, system: System) -> bool:
-    """Return whether only a run can tell: the system is the app's own agent or classifier, and `live` is not set."""
-    return system.live is None and (suite.kind == "agent" or (suite.kind == "classification" and bool(system.task)))
+def may_be_live(system: System) -> bool:
+    """Return whether only a run can tell if the system or its evaluators call a provider, since no key says so."""
+    return system.live is None and not system.model
 
 
 def system_of(project: Project, name: str, provider: str | None) -> System:
@@ -195,7 +198,8 @@ def _require_whole_suite(plan: Plan) -> None:
     if options.semantic and plan.suite.semantic_task and not options.provider:
         raise InputError(f"--semantic scores the `semantic_task` of `{plan.name}` in place of its router. {advice}")
     if len(plan.cases) < len(plan.dataset.cases):
-        if plan.is_paid or (may_be_live(plan.suite, plan.system) and options.recording != "replay"):
+        may_cost = plan.suite.kind == "agent" or (plan.suite.kind == "classification" and plan.system.task)
+        if plan.is_paid or (may_be_live(plan.system) and may_cost and options.recording != "replay"):
             raise InputError(f"--base needs every case of `{plan.name}`, and a filter leaves some out. {advice}")
         plan.options, plan.cases = replace(options, tiers=(), slices=(), tests=()), list(plan.dataset.cases)
         plan.warnings.append("--base needs every case, so the filters were not applied.")

@@ -236,9 +236,8 @@ def score_cases(project: Project, suite: str, cases: Sequence[Case], confirm: bo
 
 
 def proves_live(plan: Plan) -> bool:
-    """Return whether the system calls a provider's model, by running its cases until one tries. Nothing is sent."""
-    options = replace(plan.options, free="system", repeat=1, judge=False, recording=None, traced=False)
-    trial = replace(plan, options=options, dataset=replace(plan.dataset, evaluators=[], report_evaluators=[]))
-    trial.cases, trial.skipped, trial.warnings = [replace(case, evaluators=[]) for case in plan.runnable], {}, []
+    """Return whether a suite calls a provider's model, by running its cases until one tries. Nothing is sent."""
+    options = replace(plan.options, free="undeclared", repeat=1, judge=False, recording=None, traced=False)
+    trial = replace(plan, options=options, cases=plan.runnable, skipped={}, warnings=[])
     calling.run_to_end(_score(trial))
     return trial.calls_provider

@@ -64,6 +64,8 @@ def select(
         if not same:
             raise InputError("--dataset takes the place of one suite's dataset. Name the suite.")
         wanted = same
+    if not wanted and live and options.base:
+        raise InputError("No suite is live, so --live leaves nothing to hold to --base. Leave out --live.")
     if not wanted and live and not (names or providers or phase or options.no_skip):
         return []
     if not wanted:
@@ -78,13 +80,13 @@ def select(
     for plan in plans:
         read_rules(plan)
         if not is_asked_for(plan.options.provider):
-            plan.options = replace(plan.options, free="system")
+            plan.options = replace(plan.options, free="undeclared")
     # A filter is meant for the suites that it fits. If it fits none, they all run, and fail for want of a case.
     return [plan for plan in plans if plan.cases or names or not options.filters()] or plans
 
 
 def _proves_live(project: Project, name: str, provider: str | None, options: RunOptions) -> bool:
-    if may_be_live(project.suite(name), system_of(project, name, provider)):
+    if may_be_live(system_of(project, name, provider)):
         with suppress(InputError), redirect_stdout(sys.stderr):  # a plain run reports a suite that cannot be loaded
             return runner.proves_live(make_plan(project, name, _options_for(project, name, provider, options)))
     return False
@@ -95,7 +97,7 @@ def leave_out(plan: Plan) -> str:
     if plan.options.provider is None:
         plan.project.config.suites[plan.name] = plan.suite.model_copy(update={"live": True})
     return (
-        f"`{'.'.join(map(str, plan.place[1::2]))}` was not run: its model is a provider's, so it is live. "
+        f"`{'.'.join(map(str, plan.place[1::2]))}` was not run: it or an evaluator calls a provider's model. "
         "Name it or use --live, and give it `live: true`. If that model is free, give it `live: false`."
     )
 

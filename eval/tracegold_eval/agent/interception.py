@@ -8,20 +8,21 @@ from __future__ import annotations
 
 import importlib
 import inspect
-import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
-from functools import cache, wraps
-from importlib.machinery import ModuleSpec, PathFinder
+from functools import cache, partial, wraps
 from types import ModuleType
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
 from tracegold.agent.trajectory import Step
+from tracegold.usercode.provider_guard import before_each_request
+from tracegold.usercode.wrapping import when_imported, wrap_method
+from tracegold.util.values import decoded
 from tracegold_eval.agent.metering import Meter
 from tracegold_eval.agent.stubs import Stubs
 from tracegold_eval.attempt import running
@@ -31,6 +32,7 @@ NESTED = ("extra_body", "extra_args", "model_kwargs", "bedrock_additional_model_
 """Settings that hold more of the request's body."""
 SWITCHES = ("openai_native_tools", "mcp_servers", "web_search_options", "search_parameters", "plugins", "connectors")
 """Settings that turn a provider's tools on, at OpenAI, Anthropic, xAI, OpenRouter and Cohere."""
+PROVIDER_TOOL = "the model has a tool that its provider would run, and no stub can answer. Leave it out."
 _RUN_BY_THE_APP = ("function", "custom", "namespace", "object", "tool_search")  # a tool search only reveals others
 
 
@@ -131,12 +133,6 @@ def in_a_run() -> bool:
     return bool(running.get(None) or _under_way or threading.current_thread() in _left_running)
 
 
-def wrap_method(owner: Any, name: str, around: Callable[..., Any]) -> None:
-    """Have each call of a method go to `around(method, self, *arguments)`."""
-    method = getattr(owner, name)
-    setattr(owner, name, wraps(method)(lambda *arguments, **options: around(method, *arguments, **options)))
-
-
 def wrap_attributes(
     owner: Any,
     names: Collection[str],
@@ -174,9 +170,9 @@ def wrap_attributes(
 def install() -> None:
     """Intercept each framework that the app has imported, and any other as soon as it does."""
     wrap_method(ThreadPoolExecutor, "submit", _submit_in_context)
-    sys.meta_path.insert(0, _AfterImport())
-    for name in _ADAPTERS:
-        _intercept(name)
+    before_each_request(_refuse_provider_tools)
+    for name, (sign, adapter) in _ADAPTERS.items():
+        when_imported(name, partial(_intercept, sign, adapter))
 
 
 def _submit_in_context(submit: Any, pool: Any, function: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -184,22 +180,14 @@ def _submit_in_context(submit: Any, pool: Any, function: Any, /, *arguments: Any
     return submit(pool, *in_context, function, *arguments, **options)
 
 
-def _intercept(module: str) -> None:
-    sign, adapter = _ADAPTERS[module]
-    if hasattr(sys.modules.get(module), sign):
+def _intercept(sign: str, adapter: str, module: ModuleType) -> None:
+    if hasattr(module, sign):
         with suppress(ImportError):  # a version too old for the adapter, which a suite that names its agent is told
             importlib.import_module(f"{__package__}.{adapter}").intercept()
 
 
-class _AfterImport:
-    def find_spec(self, name: str, path: Any, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in _ADAPTERS else None
-        if spec is None or spec.loader is None:
-            return None
-
-        def then_intercept(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
-            execute(module)
-            _intercept(name)
-
-        wrap_method(spec.loader, "exec_module", then_intercept)
-        return spec
+def _refuse_provider_tools(body: bytes) -> None:
+    """Stop a request that no adapter took the provider's tools out of, such as a bare SDK client's."""
+    asked = decoded(body.decode(errors="replace"))
+    if isinstance(asked, dict) and without_provider_tools(asked) != asked and (case := current_case()):
+        case.stubs.fail(PROVIDER_TOOL)

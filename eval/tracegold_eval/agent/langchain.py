@@ -28,21 +28,21 @@ from pydantic_ai.usage import RequestUsage
 
 from tracegold.agent.messages import Call
 from tracegold.agent.trajectory import Step
+from tracegold.usercode.wrapping import call_before, wrap_method
 from tracegold.util.text import matches_any
 from tracegold.util.values import as_text, decoded, leaves, plain
 from tracegold_eval.agent.history import error_text
 from tracegold_eval.agent.interception import (
     NESTED,
+    PROVIDER_TOOL,
     SWITCHES,
     StubbedCase,
     current_case,
     in_a_run,
     without_provider_tools,
     wrap_attributes,
-    wrap_method,
 )
 from tracegold_eval.agent.stubs import DENIED, Stubs, ToolError, is_wrapped
-from tracegold_eval.models.provider_guard import call_before
 
 _OF_THE_CONNECTION = re.compile(
     r"(^|_)(base|url|endpoint|host|port|proxy|region|organization|headers|query|key|secret|token|credentials"
@@ -100,7 +100,7 @@ def lead_to(recording_cache: type) -> None:
             async for chunk in astream(model, *arguments, **options):
                 yield chunk
 
-    def check_cache(model: BaseChatModel) -> None:
+    def check_cache(model: BaseChatModel, *_arguments: Any, **_options: Any) -> None:
         if is_recording() and model.cache not in (None, True):
             Stubs.current().fail("a model that has its own `cache` cannot be recorded or replayed.")
 
@@ -232,7 +232,7 @@ class _ModelCalls(BaseCallbackHandler):
             return
         settings, metadata = about.get("invocation_params") or {}, about.get("metadata") or {}
         if without_provider_tools(settings) != settings:
-            case.stubs.fail("the model has a tool that its provider would run, and no stub can answer. Leave it out.")
+            case.stubs.fail(PROVIDER_TOOL)
         offered = {str(leaf) for path, leaf in leaves(plain(settings.get("tools"))) if path and path[-1] == "name"}
         is_structured = "ls_structured_output_format" in (about.get("options") or {})
         is_handled = is_structured or metadata.get("ls_integration") == "langchain_create_agent"

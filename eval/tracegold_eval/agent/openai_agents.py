@@ -21,9 +21,10 @@ from pydantic_ai.usage import RequestUsage
 from tracegold.agent.messages import Call, Message, looks_like_error, read_messages
 from tracegold.agent.trajectory import Step
 from tracegold.cases import HistoryItem
+from tracegold.usercode.wrapping import wrap_method
 from tracegold.util.values import as_text, decoded, plain
 from tracegold_eval.agent.history import call_id, error_text, result_text
-from tracegold_eval.agent.interception import StubbedCase, current_case, in_a_run, without_provider_tools, wrap_method
+from tracegold_eval.agent.interception import StubbedCase, current_case, in_a_run, without_provider_tools
 from tracegold_eval.agent.metering import without_ids
 from tracegold_eval.agent.stubs import DENIED, Stop, Stubs, ToolError
 from tracegold_eval.models.recording import Request

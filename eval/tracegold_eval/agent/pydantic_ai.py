@@ -32,10 +32,11 @@ from pydantic_ai.toolsets import ApprovalRequiredToolset, DynamicToolset, Prefix
 from tracegold.agent.messages import Call
 from tracegold.agent.trajectory import Step, read_memory
 from tracegold.usercode import calling
+from tracegold.usercode.wrapping import wrap_method
 from tracegold.util.values import decoded, first, plain
 from tracegold_eval import tracing
 from tracegold_eval.agent.history import as_model_messages
-from tracegold_eval.agent.interception import StubbedCase, current_case, without_provider_tools, wrap_method
+from tracegold_eval.agent.interception import StubbedCase, current_case, without_provider_tools
 from tracegold_eval.agent.stubs import Stop, Stubs, ToolError
 from tracegold_eval.attempt import running
 from tracegold_eval.models.requests import Models

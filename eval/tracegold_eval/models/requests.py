@@ -22,11 +22,11 @@ from pydantic_ai.settings import ModelSettings
 from tracegold.errors import InputError, missing_extra
 from tracegold.project import Project
 from tracegold.services import http
+from tracegold.usercode.provider_guard import REFUSED, ProviderGuard, RequestRefused
 from tracegold.util import files
 from tracegold.util.values import KeyPath, decoded, digest, plain
 from tracegold_eval.attempt import running
 from tracegold_eval.history.store import slug
-from tracegold_eval.models.provider_guard import REFUSED, ProviderGuard
 from tracegold_eval.models.recording import Recording, ReplayMiss, Request
 from tracegold_eval.plan import LacksKeys, Plan
 
@@ -77,6 +77,12 @@ class Pace:
             await running.get().queue(turn - now)
 
 
+def _attempt() -> tuple[str, int] | None:
+    """Return the case and repeat that is running. None on a thread of the app's own, whose case is unknown."""
+    now = running.get(None)
+    return (now.case, now.repeat) if now else None
+
+
 class Models:
     """The models of one run."""
 
@@ -87,7 +93,7 @@ class Models:
         self.used: dict[str, set[str]] = {}
         self._out_of_quota: set[str] = set()
         self._restore = ExitStack()
-        self.guard = ProviderGuard(refuses=self.replaying or plan.must_be_free)
+        self.guard = ProviderGuard(RequestRefused if self.replaying or plan.must_be_free else None, _attempt)
         mode, system = plan.options.recording, plan.system
         if mode == "replay" and plan.suite.kind == "routing" and not system.task and plan.suite.is_live(system):
             raise InputError(f"`{plan.name}` runs a live router, whose calls cannot be replayed. Name other suites.")
@@ -173,9 +179,10 @@ class Models:
     @contextmanager
     def session(self) -> Iterator[None]:
         """Guard the requests to providers, and save a recording however the run ends."""
-        guards_evaluators = self.replaying or self._plan.options.free == "everything"
+        guards_evaluators = self.replaying or not self._plan.options.judge  # --judge asks for a model to evaluate
+        evaluators_guard = self.guard if guards_evaluators else ProviderGuard(refusal=None)
         try:
-            with self._restore, self.guard.session(), (self.guard if guards_evaluators else ProviderGuard()).current():
+            with self._restore, self.guard.session(), evaluators_guard.current():
                 yield
         finally:
             if self.recording:
@@ -184,7 +191,7 @@ class Models:
     def end_attempt(self) -> None:
         """Error an attempt whose request was refused, even if the app hid that. Or else keep its answers."""
         now = running.get()
-        if self.guard.refused(now.case, now.repeat):
+        if self.guard.refusal and self.guard.seen & {_attempt(), None}:
             now.attempt.error = REFUSED
         elif self.recording and not now.attempt.error:
             self.recording.finish(now.case, now.repeat)

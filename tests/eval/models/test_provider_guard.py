@@ -62,6 +62,13 @@ APP = """
                 return {"messages": [("ai", "Done.")]}
         return StateGraph(MessagesState).add_node(speak).add_edge(START, "speak").compile()
 
+    searching = after(lambda: openai.AsyncOpenAI().responses.create(model="m", tools=[{"type": "web_search"}]))
+
+    def route(message):
+        with suppress(Exception):
+            openai.OpenAI().chat.completions.create(model="m", messages=HELLO)
+        return ["weather"]
+
     def sdk(inputs):
         import agents
         agents.set_default_openai_api("chat_completions")
@@ -124,11 +131,29 @@ def test_a_suite_that_gains_a_providers_model_has_got_weaker(ws, llm):
     assert not llm.asked
 
 
-def test_mine_sends_no_draft_to_a_providers_model(ws, llm):
-    shop.project(ws, [*shop.sound(), *shop.faulty(1, "lies")], agent="app:wrapped").write("app.py", APP)
+@pytest.mark.parametrize("settings", [{}, {"live": False}])
+def test_mine_sends_no_draft_to_a_providers_model(ws, llm, settings):
+    shop.project(ws, [*shop.sound(), *shop.faulty(1, "lies")], agent="app:wrapped", **settings).write("app.py", APP)
     assert ws.json("mine")["drafted"]
     ws.run("drafts", "prune")
     assert not llm.asked
+
+
+def test_a_bare_request_with_a_providers_tool_is_not_sent(ws, llm):
+    result = with_agents(ws, {"s": "searching"}, live=True).score(code=1)
+    assert "its provider would run" in result["saved"]["results"][0]["attempts"][0]["error"]
+    assert not llm.asked
+
+
+@pytest.mark.parametrize("router", ["app:route", "router:route"])
+def test_a_router_or_an_evaluator_that_calls_a_provider_is_left_out_of_a_plain_run(ws, llm, router):
+    judges = [{"LLMJudge": {"rubric": "polite", "model": "openai-chat:gpt-4o"}}] if router == "router:route" else []
+    ws.routed(cases=[routing_case("a", "rain", ["weather"]) | {"evaluators": judges}]).write("app.py", APP)
+    ws.write("tracegold.yaml", ws.read("tracegold.yaml").replace("router:route", router))
+    assert "`live: true`" in ws.run("run", code=2).err
+    assert not llm.asked
+    ws.run("run", "--live", code=None)
+    assert llm.asked
 
 
 def test_max_calls_bounds_a_whole_command_and_an_unasked_case_does_not_pass(ws):

@@ -1,0 +1,153 @@
+"""Notices each request to a model's provider as it is about to leave, and refuses it where nothing may be spent.
+
+No framework has a hook that sub-agents, fallbacks, streams and bare SDK clients all pass through, so this wraps the
+HTTP libraries' methods. They are public ones, and while no guard is on they do what they did before.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from functools import cache, partial
+from types import FrameType, ModuleType
+from typing import Any
+
+from tracegold.project import Project
+from tracegold.usercode.wrapping import call_before, when_imported
+
+REFUSED = "a request to a model's provider was stopped, since it is neither replayed nor asked for"
+_SENDERS = (
+    ("httpx", "Client", "send"),
+    ("httpx", "AsyncClient", "send"),
+    ("httpx2", "Client", "send"),
+    ("httpx2", "AsyncClient", "send"),
+    ("http.client", "HTTPConnection", "putrequest"),  # under urllib, requests and boto3
+    ("asyncio", "BaseEventLoop", "create_connection"),  # under aiohttp and websockets
+)
+_MODEL_PACKAGES = (
+    *("pydantic_ai.models.", "agents.models.", "langchain_core.language_models.", "langchain_core.embeddings."),
+    *("openai.", "anthropic.", "google.genai.", "litellm.", "mistralai.", "groq.", "cohere."),
+)
+"""The frameworks' model classes, and providers' SDKs. Other requests, such as a live tool's, are not to a model."""
+_current: ContextVar[ProviderGuard] = ContextVar("provider_guard")
+_in_session: list[ProviderGuard] = []
+
+
+class RequestRefused(Exception):
+    """A request to a provider was not sent."""
+
+
+class _Halt(BaseException):
+    """A refusal that an SDK does not retry, and that the app's `except Exception` does not hide."""
+
+
+class ProviderGuard:
+    """Watches the requests of one run. If it has a `refusal`, it raises that in place of each."""
+
+    def __init__(self, refusal: type[BaseException] | None, whose: Callable[[], Hashable] = lambda: None) -> None:
+        self.refusal, self.whose = refusal, whose
+        self.seen: set[Hashable] = set()
+        """What `whose` returned at each request."""
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Watch the threads that the app starts by itself, which inherit no current guard."""
+        _watch_senders()
+        models = sys.modules.get("pydantic_ai.models")
+        switch = models and models.override_allow_model_requests(_Switch(models.ALLOW_MODEL_REQUESTS))
+        _in_session.append(self)
+        try:
+            with switch or nullcontext():
+                yield
+        finally:
+            _in_session.remove(self)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+def until_declared(project: Project, *place: str) -> Callable[[], AbstractContextManager[None]]:
+    """Return a guard for calls to the code at `place` in the config, which has no `live` key.
+
+    Inside it, a request to a provider is not sent, and ends the command with an error that names the key.
+    """
+    guard, key = ProviderGuard(_Halt), ".".join((*place, "live"))
+    problem = (
+        f"this calls a model's provider, so it was stopped. Set `{key}: true` to pay for that, "
+        f"or `{key}: false` if the model is free."
+    )
+
+    @contextmanager
+    def guarded() -> Iterator[None]:
+        try:
+            with guard.session(), guard.current():
+                yield
+        finally:
+            if guard.seen:
+                raise project.error(place, problem) from None
+
+    return guarded
+
+
+def _guards() -> list[ProviderGuard]:
+    return [guard] if (guard := _current.get(None)) else list(_in_session)
+
+
+def _check() -> None:
+    guards = _guards()
+    for guard in guards:
+        guard.seen.add(guard.whose())
+    for guard in guards:
+        if guard.refusal:
+            raise guard.refusal(REFUSED)
+
+
+class _Switch:
+    """Stands for pydantic-ai's ALLOW_MODEL_REQUESTS, which each provider's model reads, those over gRPC too."""
+
+    def __init__(self, allowed: bool) -> None:
+        self._allowed = allowed
+
+    def __bool__(self) -> bool:
+        _check()
+        return bool(self._allowed)
+
+
+def _is_in_a_model(frame: FrameType | None) -> bool:
+    """Return whether a caller is in one of the model packages, or is a method of a class derived from one."""
+    while frame:
+        bases = type(frame.f_locals.get("self")).__mro__
+        modules = [frame.f_globals.get("__name__"), *(base.__module__ for base in bases)]
+        if any(f"{module}.".startswith(_MODEL_PACKAGES) for module in modules):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def before_each_request(check: Callable[[bytes], None]) -> None:
+    """While a guard is on, have `check(body)` see each request to a model. Only httpx shows a body."""
+
+    def before(_client: Any, request: Any = None, *_arguments: Any, **_options: Any) -> None:
+        if _guards() and _is_in_a_model(sys._getframe()):
+            body = b""
+            with suppress(AttributeError, RuntimeError):  # the second is for a body that is streamed
+                body = request.content
+            check(body)
+
+    def wrap(owner: str, method: str, module: ModuleType) -> None:
+        call_before(getattr(module, owner), method, before)
+
+    for module, owner, method in _SENDERS:
+        when_imported(module, partial(wrap, owner, method))
+
+
+@cache
+def _watch_senders() -> None:
+    before_each_request(lambda _body: _check())
