@@ -1,6 +1,6 @@
 """Edits a dataset's text so that every other line, and every comment, stays as it was.
 
-Each edit is made at the parser's marks, and then the text is loaded again and compared with what was meant.
+Each edit is made at the parser's marks, and then the text is loaded again and compared with what was intended.
 """
 
 from __future__ import annotations
@@ -159,16 +159,14 @@ class DatasetText(YamlText):
         return self._insert(groups)
 
     def _insert_locally(self, index: int, case: dict[str, Any]) -> DatasetText | None:
-        """Edit and check only the neighbouring cases, so that a key in the reviewer is quick in a long file too."""
+        """Edit and check only the neighbouring cases, so that accepting a draft is quick even in a long file."""
         first, stop = max(index - 1, 0), min(index + 1, len(self.cases))
         if not self.cases or (top := self._dash_line(first)) < 0:
             return None
         while index == 0 and self._line(top - 1).lstrip().startswith("#"):
             top -= 1
-        start, end = (
-            self._starts[top],
-            self._starts[self._dash_line(stop)] if stop < len(self.cases) else len(self.text),
-        )
+        start = self._starts[top]
+        end = self._starts[self._dash_line(stop)] if stop < len(self.cases) else len(self.text)
         heading = f"cases:{self._newline}"
         try:
             part = DatasetText(heading + self.text[start:end], self.where)
@@ -185,34 +183,36 @@ class DatasetText(YamlText):
         return DatasetText(text, self.where, parsed=yaml_io.Document(self.where, text, data, item_lines))
 
     def _insert(self, groups: dict[int, list[dict[str, Any]]]) -> DatasetText:
-        meant = list(self._rows)
+        intended = list(self._rows)
         for index in sorted(groups, reverse=True):
-            meant[index:index] = groups[index]
-        return self._apply([self._insertion(index, cases) for index, cases in groups.items()], meant)
+            intended[index:index] = groups[index]
+        return self._apply([self._insertion(index, cases) for index, cases in groups.items()], intended)
 
     def remove(self, names: Collection[str]) -> DatasetText:
         """Take cases out. A comment above one stays, since it may head those that follow."""
         gone = {index for index, name in enumerate(self.names) if name in names}
-        meant = [row for index, row in enumerate(self._rows) if index not in gone]
+        intended = [row for index, row in enumerate(self._rows) if index not in gone]
         key, rows = self._list_nodes()
         if rows.flow_style:
-            whole = yaml_io.dump(meant, flow=True).rstrip()
-            return self._apply(self._replacing(self._at(rows.start_mark), self._at(rows.end_mark), whole, rows), meant)
+            whole = yaml_io.dump(intended, flow=True).rstrip()
+            return self._apply(
+                self._replacing(self._at(rows.start_mark), self._at(rows.end_mark), whole, rows), intended
+            )
         edits = [(self._starts[self._dash_line(index)], self._after(rows.value[index]), "") for index in gone]
-        if not meant:
+        if not intended:
             at = self.text.index(":", self._at(key.end_mark)) + 1 if key else len(self.text)
             edits.append((at, at, " []" if key else f"[]{self._newline}"))
-        return self._apply(edits, meant)
+        return self._apply(edits, intended)
 
     def replace(self, changed: Mapping[str, dict[str, Any]]) -> DatasetText:
         """Give the named cases new contents. Only the values that differ are rewritten."""
-        meant, edits = list(self._rows), set[Edit]()
+        intended, edits = list(self._rows), set[Edit]()
         nodes = self._list_nodes()[1].value
         for index, name in enumerate(self.names):
             if name in changed:
-                meant[index] = self._form.to_row(changed[name], self._rows[index], self._rows)
-                edits.update(self._changes(nodes[index], self._rows[index], meant[index]))
-        return self._apply(edits, meant)
+                intended[index] = self._form.to_row(changed[name], self._rows[index], self._rows)
+                edits.update(self._changes(nodes[index], self._rows[index], intended[index]))
+        return self._apply(edits, intended)
 
     def _insertion(self, index: int, new: list[dict[str, Any]]) -> Edit:
         if index < len(self.cases) and (dash := self._dash_line(index)) >= 0:
@@ -238,7 +238,7 @@ class DatasetText(YamlText):
         at = self._at(cases.value[-1].end_mark) if cases.value else self._at(cases.start_mark) + 1
         return at, at, f", {items}" if cases.value else items
 
-    def _apply(self, edits: Iterable[Edit], meant: list[Any]) -> DatasetText:
+    def _apply(self, edits: Iterable[Edit], intended: list[Any]) -> DatasetText:
         pieces, done = [], 0
         for start, end, replacement in sorted(edits):
             pieces += [self.text[done:start], replacement]
@@ -247,7 +247,7 @@ class DatasetText(YamlText):
             edited = DatasetText("".join([*pieces, self.text[done:]]), self.where, self._form)
         except InputError:
             raise self._unsafe() from None
-        if edited._document.data != ({**self._document.data, self._key: meant} if self._key else meant):
+        if edited._document.data != ({**self._document.data, self._key: intended} if self._key else intended):
             raise self._unsafe()
         return edited
 

@@ -54,6 +54,7 @@ class RubricJudge(Evaluator[Any, Any, Any]):
         said = {"history": ctx.inputs["history"]} if ctx.inputs.get("history") else {}
         if turns := [turn for turn in AgentInputs.model_validate(ctx.inputs).user_turns if turn is not None]:
             said["user_turns"] = turns
+        # This is not `Step.to_dict`: these keys are part of the judge's prompt, so recordings depend on them.
         steps = [
             {
                 "turn": step.turn,
@@ -167,22 +168,19 @@ class _CaseRunner:
             crashed(error)
         if trajectory.unknown and not trajectory.error:
             trajectory.error = "the trajectory is unknown: a tool call is missing from the record"
-        self.tools |= {step.tool for step in trajectory.steps} if self._task else set()
+        if self._task:  # a task's tools are known only from its calls
+            self.tools |= {step.tool for step in trajectory.steps}
         self.tools |= stubs.tool_names
         running.get().attempt.error = trajectory.error
         return trajectory
 
     def misspelt_tools(self, cases: Sequence[Case]) -> list[str]:
         """Return a message for each tool name that looks like a typo. Other unknown names may be another agent's."""
-        named = [
-            *(
-                (case, "guards", name)
-                for case in cases
-                for key in _GUARDS
-                for name in (case.expected_output or {}).get(key, ())
-            ),
-            *((case, "scripts", name) for case in cases for key in _SCRIPTS for name in case.inputs.get(key, ())),
-        ]
+        named = []
+        for case in cases:
+            expected = case.expected_output or {}
+            named += [(case, "guards", name) for key in _GUARDS for name in expected.get(key, ())]
+            named += [(case, "scripts", name) for key in _SCRIPTS for name in case.inputs.get(key, ())]
         return [
             f"{case.name} {verb} `{name}`, which is no tool. Did you mean `{match}`?"
             for case, verb, name in named
@@ -262,11 +260,5 @@ def agent_harness(plan: Plan, models: Models) -> Harness:
         return [checks, judge] if judge and is_judged(plan, case) else [checks]
 
     faults = partial(runner.misspelt_tools, plan.runnable)
-    return Harness(
-        runner.run,
-        evaluators,
-        {"task": runner.reference},
-        {"judged": judged},
-        faults,
-        set() if plan.system.task else runner.tools,
-    )
+    tools = set() if plan.system.task else runner.tools
+    return Harness(runner.run, evaluators, {"task": runner.reference}, {"judged": judged}, faults, tools)

@@ -59,9 +59,8 @@ class AgentMetrics(MetricSet):
         return ["task_success", "selection_accuracy", "terminal_accuracy"]
 
     def succeeded(self, attempt: Attempt) -> bool:
-        return held(attempt, "terminal") and all(
-            held(attempt, name) for name in _OUTCOME_CHECKS if name in attempt.checks
-        )
+        made = (name for name in _OUTCOME_CHECKS if name in attempt.checks)
+        return held(attempt, "terminal") and all(held(attempt, name) for name in made)
 
     def tally(self, result: CaseResult, attempt: Attempt) -> dict[str, float]:
         expected, checks = result.expected_output or {}, attempt.checks
@@ -74,11 +73,10 @@ class AgentMetrics(MetricSet):
         if expected.get("subgoals"):
             met = float(checks["subgoals_met"].value) if "subgoals_met" in checks else 0
             tally |= {"subgoals": len(expected["subgoals"]), "subgoals met": met}
-        if selection := [
-            name
-            for name in ("tools", "next_actions")
-            if expected.get(name) is not None and (name == "tools" or expected[name])
-        ]:
+        selection = ["tools"] if expected.get("tools") is not None else []  # `tools: []` expects no call
+        if expected.get("next_actions"):
+            selection.append("next_actions")
+        if selection:
             tally |= {"selection expected": 1, "selection": all(held(attempt, name) for name in selection)}
         for name in _COUNTS:
             if name in checks:

@@ -85,22 +85,17 @@ def _merged(reported: Sequence[Step], seen: Sequence[Step]) -> tuple[list[Step],
     """Return all steps, with the stubs' own record of each that they saw, and then those that they did not see."""
     paired: dict[int, Step] = {}
     left = list(seen)
-    for by_arguments in (True, False):
+    for by_arguments in (True, False):  # pair by tool and arguments first, and what is left by tool alone
         for index, step in enumerate(reported):
             same = (n for n, each in enumerate(left) if each.tool == step.tool)
             found = next((n for n in same if not by_arguments or within(step.arguments, left[n].arguments)), None)
             if found is not None and index not in paired:
                 own = left.pop(found)
-                paired[index] = replace(
-                    own,
-                    turn=max(step.turn, own.turn),
-                    batch=step.batch,
-                    authorized=step.authorized,
-                    memory=own.memory or step.memory,
-                    approved_arguments=step.approved_arguments
-                    if own.approved_arguments is None
-                    else own.approved_arguments,
-                )
+                own = replace(own, turn=max(step.turn, own.turn), batch=step.batch, authorized=step.authorized)
+                own.memory = own.memory or step.memory
+                if own.approved_arguments is None:
+                    own.approved_arguments = step.approved_arguments
+                paired[index] = own
     unseen = [step for index, step in enumerate(reported) if index not in paired]
     return [*(paired.get(index, step) for index, step in enumerate(reported)), *left], unseen
 

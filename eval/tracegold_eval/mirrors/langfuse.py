@@ -155,10 +155,8 @@ def _spans(record: RunRecord, dataset_id: str) -> Iterator[otlp.Traced]:
             "langfuse.experiment.item.root_observation_id": root,
         }
         attributes = shared | _root_attributes(result, attempt)
-        yield (
-            trace,
-            Span(root, None, result.name, "tracegold", attempt.start, otlp.end_of(attempt), attributes, attempt.error),
-        )
+        end = otlp.end_of(attempt)
+        yield trace, Span(root, None, result.name, "tracegold", attempt.start, end, attributes, attempt.error)
         priced = {span.id: span.attributes.get("operation.cost") for span in tracing.model_calls(attempt.spans)}
         for span in otlp.under(root, counted_once(attempt.spans, {"langfuse.observation.type": "span"})):
             yield trace, replace(span, attributes=span.attributes | shared | _cost(priced.get(span.id)))
@@ -201,12 +199,11 @@ def _scores(record: RunRecord) -> Iterator[CreateScoreRequest]:
 
     for result, number, attempt in otlp.attempts_of(record):
         trace, root = _ids(record, result, number)
-        yield score(
-            "passed", attempt.passed, "; ".join(attempt.problems()) or None, trace_id=trace, observation_id=root
-        )
-        yield score("outcome", result.outcome, None, trace_id=trace, observation_id=root)
+        of_attempt = {"trace_id": trace, "observation_id": root}
+        yield score("passed", attempt.passed, "; ".join(attempt.problems()) or None, **of_attempt)
+        yield score("outcome", result.outcome, None, **of_attempt)
         for name, check in attempt.checks.items():
-            yield score(name, check.value, check.reason, trace_id=trace, observation_id=root)
+            yield score(name, check.value, check.reason, **of_attempt)
     run = otlp.span_id(record.id)
     broken = "; ".join(rule.rule for rule in record.gate.rules if not rule.passed)
     yield score("gate", record.gate.passed, broken or None, dataset_run_id=run)

@@ -54,17 +54,14 @@ class LogfireMirror:
                     otlp.post(client, f"{self._url}/v1/traces", body, {})
                     receipt.note_batch()
         except ServiceError as error:
-            left, total = (
-                sum(size for size, _ in part) for part in (bodies[receipt.batches if receipt else 0 :], bodies)
-            )
+            sizes = [size for size, _ in bodies]
+            left, total = sum(sizes[receipt.batches if receipt else 0 :]), sum(sizes)
             raise ServiceError(f"{error} Up to {left:,} of {total:,} spans did not arrive.") from None
         trace, root = _ids(record, receipt.delay)
         link = f"{project_url}/evals/{quote(record.dataset['name'], safe='')}/compare?experiment={trace}-{root}"
-        return (
-            f"{link}\nLogfire drops spans over a day old, so the run is dated when it was sent."
-            if receipt.delay
-            else link
-        )
+        if receipt.delay:
+            return f"{link}\nLogfire drops spans over a day old, so the run is dated when it was sent."
+        return link
 
     def _project_url(self, client: http.RetryingClient) -> str:
         response = client.get(f"{self._url}/v1/info")
@@ -160,17 +157,13 @@ def _case_spans(record: RunRecord, parent: str, result: CaseResult, number: int,
         "attributes": {"outcome": result.outcome},
         **results,
     }
-    yield _with_totals(
-        _span(case, parent, "case: {case_name}", (attempt.start, end), attributes, attempt.error), [attempt]
-    )
-    yield _span(
-        task, case, "execute {task}", (attempt.start, otlp.end_of(attempt)), {"task": record.title}, attempt.error
-    )
+    task_end = otlp.end_of(attempt)
+    whole = _span(case, parent, "case: {case_name}", (attempt.start, end), attributes, attempt.error)
+    yield _with_totals(whole, [attempt])
+    yield _span(task, case, "execute {task}", (attempt.start, task_end), {"task": record.title}, attempt.error)
     yield from otlp.under(task, counted_once(attempt.spans, {}))
     if attempt.judge_spans:
-        yield _span(
-            judge, case, "evaluator: {evaluator_name}", (otlp.end_of(attempt), end), {"evaluator_name": "RubricJudge"}
-        )
+        yield _span(judge, case, "evaluator: {evaluator_name}", (task_end, end), {"evaluator_name": "RubricJudge"})
         yield from otlp.under(judge, counted_once(attempt.judge_spans, {}))
 
 

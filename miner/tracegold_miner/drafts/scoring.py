@@ -27,7 +27,7 @@ def score(project: Project, suite: str, cases: Sequence[Case], confirm: bool = T
     passes every time that it is repeated.
     """
     config = project.suite(suite)
-    can_run = config.has_system or (config.kind == "routing" and project.config.routing.router)
+    can_run = config.has_system or project.config.routing.router_for(config)
     if not cases or not can_run or config.is_live():
         return [None] * len(cases)
     from tracegold_eval.runner import score_cases  # slow to import

@@ -198,8 +198,7 @@ def ask_labels(
 ) -> None:
     """Ask for a case's labels, in its suite's terms. `known` are categories or tools to offer beside the config's."""
     config = project.suite(suite)
-    if config.kind != "classification":
-        key = "categories" if config.kind == "routing" else "tools"
+    if key := config.traits.list_key:
         old = current.get(key) or ()
         ticked = [name_of(each) for each in old]
         choices = sorted({*known, *ticked, *(project.config.routing.categories if key == "categories" else ())})

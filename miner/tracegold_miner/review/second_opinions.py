@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from tracegold.cases import Case
+from tracegold.cases import Case, labels_in
 from tracegold.config import SuiteConfig
 from tracegold.dataset_file import existing_cases
 from tracegold.decisions import Ledger
@@ -19,7 +19,6 @@ from tracegold.project import Project
 from tracegold.util.stats import cohen_kappa
 from tracegold.util.values import digest
 from tracegold_miner.drafts.store import DECISION_FORMAT, Drafts, decisions_of
-from tracegold_miner.review.edits import name_of
 
 
 class Opinion(BaseModel):
@@ -49,10 +48,8 @@ def opinions_of(project: Project) -> Ledger[Opinion]:
 
 def labels_of(expected: Mapping[str, Any], suite: SuiteConfig) -> dict[str, Any]:
     """Return the part of an expectation that a second reviewer is asked for."""
-    if suite.kind == "routing":
-        return {"categories": sorted(expected.get("categories", ()))}
-    if suite.kind == "agent":
-        return {"tools": sorted(set(map(name_of, expected.get("tools") or ())))}
+    if key := suite.traits.list_key:
+        return {key: labels_in({key: expected.get(key) or []})}
     return {name: expected.get(name) for name, dimension in suite.dimensions.items() if dimension.applies(expected)}
 
 

@@ -25,7 +25,7 @@ class BatchRoutes:
 
     def __init__(self, project: Project) -> None:
         suites = project.config.suites
-        is_needed = any(suites[signal.suite].kind == "routing" for signal in project.config.signals)
+        is_needed = any(suites[signal.suite].traits.uses_router for signal in project.config.signals)
         self.router = router_for_logs(project) if is_needed else None
         self._neutral = frozenset(project.config.routing.neutral_categories)
         self.implied_by_tools = lru_cache(10_000)(ToolMap(project.config.routing).implied)
