@@ -180,7 +180,7 @@ def impact(
 
     from tracegold.render.sections import to_markdown
     from tracegold.util import files
-    from tracegold_cli import bridge, output, output_files
+    from tracegold_cli import output, output_files
     from tracegold_eval.reports import ci
     from tracegold_miner.report.impact import sections
     from tracegold_miner.routing.impact import ImpactOptions, compare
@@ -196,7 +196,6 @@ def impact(
             base,
             window,
             Workers(workers, scheduler),
-            bridge.classifier,
             suite,
             max_calls,
             max_drafts if draft else None,

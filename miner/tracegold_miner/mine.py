@@ -111,7 +111,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
         options.on_stage("Mining")
         summary = _scan(plan, context, signals, options, findings.note if findings else None)
         in_warnings = SafeToShow(context.sanitiser, options.counts_only)
-        lost = problems.lost_rows(log, summary, in_warnings, lacks_router=context.routes.router is None)
+        lost = problems.lost_rows(log, summary, in_warnings, summary.judged, _if_none_judged(context, summary))
         mismatch = notices.mismatched_categories(project.config.routing, summary.routes, in_warnings)
 
         options.on_stage("Drafting")
@@ -191,6 +191,14 @@ def _prepare(plan: ReadPlan, context: SignalContext, signals: Sequence[BaseSigna
     return fit_signals(signals, plan)
 
 
+def _if_none_judged(context: SignalContext, summary: Summary) -> str:
+    if context.routes.router is None and summary.traffic.categories:
+        advice = "Set `routing.router`, or map a `route` field."
+    else:
+        advice = "See what is read with `tracegold peek`, and check `fields` and `routing.categories`."
+    return f"No signal could judge any row. {advice}"
+
+
 def _scan(
     plan: ReadPlan,
     context: SignalContext,
@@ -198,15 +206,12 @@ def _scan(
     options: MineOptions,
     note_findings: Write | None,
 ) -> Summary:
-    workers = options.workers
-    if isinstance(context.routes.router, MeteredRouter) or any(signal.makes_paid_calls for signal in signals):
-        if workers.scheduler or (workers.processes or 1) > 1:
-            options.on_notice("The log is read in this one process, so that paid calls can be counted.")
-        workers = Workers(1)
     with files.replacing(options.outcomes) if options.outcomes else nullcontext() as outcomes:
         outputs = Outputs(outcomes.write if outcomes else None, note_findings)
         in_worker = partial(signals_of, context.project)
-        return scan_log(plan, signals, in_worker, workers, lambda rows: options.on_progress(rows, plan.size), outputs)
+        return scan_log(
+            plan, signals, in_worker, options.workers, lambda rows: options.on_progress(rows, plan.size), outputs
+        )
 
 
 @dataclass

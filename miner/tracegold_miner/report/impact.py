@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tracegold.render.sections import Section, Tone
 from tracegold.util.text import counted, one_line
-from tracegold_miner.routing.impact_causes import Impact, Verdict
-from tracegold_miner.routing.impact_scan import Effect
+from tracegold_miner.routing.impact import Impact, Verdict
+from tracegold_miner.routing.impact_signal import Effect
 
 _VERDICTS: dict[Verdict, tuple[str, Tone]] = {
     Verdict.BETTER: ("Better: more rows are fixed than chance would explain", "good"),
@@ -25,7 +25,7 @@ def sections(impact: Impact, max_broken: int | None, with_warnings: bool = False
         rows = [
             [f"{'~' * group.estimated}{group.count:,}", group.description, one_line(group.example or "", 200)]
             for group in impact.groups
-            if group.effect is effect
+            if group.kind == effect
         ]
         if rows:
             found.append(
@@ -42,7 +42,7 @@ def _headline(impact: Impact, max_broken: int | None) -> Section:
     if impact.judged:
         before, now = (impact.outcomes[Effect.STILL_RIGHT] + each for each in (impact.broken, impact.fixed))
         lines.append(
-            f"Of {counted(impact.judged, 'row')} {impact.truth}, {before:,} were right at {impact.commit[:8]} "
+            f"Of {counted(impact.judged, 'row')} {impact.judged_rows}, {before:,} were right at {impact.commit[:8]} "
             f"({before / impact.judged:.1%}), and {now:,} are now ({now / impact.judged:.1%})."
         )
     if any(blamed := impact.blamed_on_agent.values()):

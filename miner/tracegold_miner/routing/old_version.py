@@ -1,4 +1,4 @@
-"""The process of one version of a router. It answers its parent's questions, and is kept from today's files."""
+"""The process of one version of a router. The old version is isolated from the working tree."""
 
 from __future__ import annotations
 
@@ -15,30 +15,16 @@ from types import ModuleType
 from typing import Any
 
 from tracegold.errors import InputError, TracegoldError
-from tracegold.project import Project
-from tracegold.router import Categories, Question, Route, Router
 from tracegold.services import git
 from tracegold.usercode.pipes import pipes_to_parent
-from tracegold_miner.routing.versions import Checkout, Failure, LoadedSystem, Reply, Version
-
-
-def load_router(project: Project) -> LoadedSystem:
-    config = project.config.routing
-    router = Router(project, config.router or "")
-
-    def ask(questions: Sequence[Question]) -> list[Categories | BaseException]:
-        answers = router.many(questions, side_by_side=config.live and config.concurrency > 1)
-        return [answer.categories if isinstance(answer, Route) else answer for answer in answers]
-
-    return LoadedSystem(ask, router.takes_context)
-
+from tracegold_miner.routing.versions import Checkout, Failure, Reply, Version
 
 _OWN_PACKAGES = ("tracegold", "tracegold_miner", "tracegold_eval", "tracegold_cli")
 """They stay as they are, even where tracegold is itself in the working tree."""
 
 
 class Isolation:
-    """Turns this process to the copy for good: its imports, by whatever finder, and its working folder."""
+    """Redirects this process's imports and working folder to the copy, and records the files that it reads."""
 
     def __init__(self, checkout: Checkout) -> None:
         self._checkout, self._own_path = checkout, list(sys.path)
@@ -59,10 +45,12 @@ class Isolation:
         os.makedirs(folder, exist_ok=True)
         os.chdir(folder)
         sys.meta_path.insert(0, self)
-        sys.addaudithook(self._note)
+        sys.addaudithook(self._record_read)
 
     def _moved(self, path: str) -> str:
-        return str(self._checkout.in_copy(path) or os.path.abspath(path)) if os.path.isdir(path or ".") else path
+        if not os.path.isdir(path or "."):
+            return path
+        return str(self._checkout.in_copy(path) or os.path.abspath(path))
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         """Return the copy's module for one that would come from the working tree, as an editable install's does."""
@@ -75,12 +63,13 @@ class Isolation:
         moved = self._checkout.in_copy(origin) if origin else None
         if moved is None:
             return spec
-        found = PathFinder.find_spec(name, [str(moved.parents[moved.stem == "__init__"])])
+        folder = moved.parent.parent if moved.stem == "__init__" else moved.parent
+        found = PathFinder.find_spec(name, [str(folder)])
         if found is None:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         return found
 
-    def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _record_read(self, event: str, arguments: tuple[Any, ...]) -> None:
         is_read = event == "sqlite3.connect" or (event == "open" and not arguments[2] & os.O_WRONLY)
         if is_read and isinstance(arguments[0], str | bytes | os.PathLike):
             self._opened.add(os.path.abspath(os.fsdecode(arguments[0])))
@@ -136,16 +125,16 @@ def _serve() -> None:
     sys.dont_write_bytecode = True
     isolation = Isolation(version.checkout) if version.checkout else None
     try:
-        system = version.load(version.project)
-        if isolation and version.reference:
-            isolation.require_in_copy(version.reference.partition(":")[0])
-        reply: object = system.takes_context
+        ask, takes_context = version.system.load()
+        if isolation and (reference := version.system.settings().reference):
+            isolation.require_in_copy(reference.partition(":")[0])
+        reply: object = takes_context
         while True:
             if isolation:
                 isolation.check()
             send(reply)
             shared: dict[Reply, Reply] = {}  # equal answers are pickled once
-            answers = system.ask(pickle.loads(receive()))
+            answers = ask(pickle.loads(receive()))
             replies = (each if isinstance(each, frozenset) else Failure(type(each).__name__) for each in answers)
             reply = [shared.setdefault(each, each) for each in replies]
     except TracegoldError as error:

@@ -1,28 +1,39 @@
-"""What is compared: the router, against the tools that ran, or a classifier, against a person's labels."""
+"""The system that `impact` compares: a router, judged by the tools that ran, or a classifier, by a person's labels.
+
+Either answers a question with a set of names. A classifier's names are written `dimension=label`.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from tracegold.config import SignalConfig
 from tracegold.errors import InputError, suggest
 from tracegold.project import Project
-from tracegold.router import Categories, Question
+from tracegold.router import Categories, Question, Route, Router
 from tracegold.util.values import plain
-from tracegold_miner.routing.old_version import load_router
-from tracegold_miner.routing.versions import LoadedSystem
 from tracegold_miner.rows import Interaction
 from tracegold_miner.signals.base import SignalContext
 from tracegold_miner.signals.labels import LabelSettings, LabelSignal
 
-ClassifierLoader = Callable[[str, Project], LoadedSystem]
-"""Loads a suite's classifier. It is pickled. An answer's names are written `dimension=label`."""
 MOST_LIVE_CALLS = 1000
+Ask = Callable[[Sequence[Question]], Sequence[Categories | BaseException]]
+
+
+class CallSettings(NamedTuple):
+    """What the config says about calling a system."""
+
+    reference: str | None
+    """Its `module:object`, if it is the user's code."""
+    timeout: float
+    is_live: bool
+    max_calls: int | None
+    keeps_answers: bool
+    """Whether answers are cached from one command to the next."""
+    cache_key: str
+    """The other settings that decide its answers."""
 
 
 def _with_routing(project: Project, **keys: Any) -> Project:
@@ -31,160 +42,137 @@ def _with_routing(project: Project, **keys: Any) -> Project:
 
 
 class RouterUnderTest:
-    """The router. Its project has no router to load, since each version runs in a process of its own."""
-
-    noun, truth = "router", "whose tools imply a category"
+    is_router = True
+    noun, judged_rows = "router", "whose tools imply a category"
     advice = "See what is read with `tracegold peek`, and check `fields` and `routing.categories`."
 
     def __init__(self, project: Project, suite: str | None) -> None:
-        self.today, self.suite = project, suite
-        self.project = _with_routing(project, router=None)
-        self.load: Callable[[Project], LoadedSystem] = load_router
+        self.project, self.suite = project, suite
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("context", "_reader")}
-
-    @cached_property
-    def context(self) -> SignalContext:
-        return SignalContext(self.project)
-
-    def with_signals(self, signals: list[SignalConfig]) -> Project:
-        return replace(self.project, config=self.project.config.model_copy(update={"signals": signals}))
-
-    def at_base(self, old: Project) -> Project:
-        """Return the old project, with only the router's name and version taken from its config."""
-        then, now = old.config.routing, self.today.config.routing
+    def at_base(self, old: Project) -> RouterUnderTest:
+        """Return the old router. Only its name, its version and whether it is live come from the old config."""
+        then, now = old.config.routing, self.project.config.routing
         keys = {"router": then.router or now.router, "version": then.version, "live": then.live or now.live}
-        return _with_routing(old, **(dict(now) | keys | {"select": None}))
+        return RouterUnderTest(_with_routing(old, **(dict(now) | keys)), self.suite)
 
-    def describe(self, project: Project) -> tuple[str | None, float, str]:
-        """Return a version's `module:object`, its timeout, and what else in its config decides its answers."""
-        config = project.config.routing
-        return config.router, config.timeout, json.dumps([config.version, config.neutral_categories])
+    def settings(self) -> CallSettings:
+        config = self.project.config.routing
+        cache_key = json.dumps([config.version, config.neutral_categories])
+        return CallSettings(
+            config.router, config.timeout, config.live, config.max_calls, bool(config.version), cache_key
+        )
 
-    def is_live(self, project: Project) -> bool:
-        return project.config.routing.live
+    def load(self) -> tuple[Ask, bool]:
+        """Import the user's code. Returns a function that asks it, and whether it takes a second argument."""
+        config = self.project.config.routing
+        router = Router(self.project, config.router or "")
 
-    def metering(self, is_live: bool, max_calls: int | None) -> Metering | None:
-        config = self.today.config.routing
-        for key in ("version", "max_calls"):
-            self.today.use("routing", key)
-        most = config.max_calls if max_calls is None else max_calls
-        is_metered = is_live or config.version or most is not None
-        return Metering(most, self.today.state_folder if config.version else None) if is_metered else None
+        def ask(questions: Sequence[Question]) -> list[Categories | BaseException]:
+            answers = router.many(questions, side_by_side=config.live and config.concurrency > 1)
+            return [answer.categories if isinstance(answer, Route) else answer for answer in answers]
 
-    def expected(self, row: Interaction) -> Categories:
-        """Return the right answer, which is empty where the row does not tell. Raises CannotJudge."""
-        return self.context.routes.implied_by(row)
+        return ask, router.takes_context
+
+    def answer_key(self, context: SignalContext) -> Callable[[Interaction], Categories]:
+        """Return a function that gives a row's right answer, which is empty where the row does not tell."""
+        return context.routes.implied_by
 
     def is_right(self, answer: Categories, expected: Categories) -> bool:
-        return answer == expected
+        return bool(expected) and answer == expected
 
-    def extra(self, row: Interaction) -> Categories | None:
-        """Return the second argument, for a classifier that takes one."""
+    def second_argument(self, extra: Mapping[str, Any] | None) -> Categories | None:
+        """Return what it is told of a row's further columns. A router is told nothing."""
         return None
 
     def as_output(self, names: Categories) -> Mapping[str, Any]:
         """Return an answer in the form of the suite's cases."""
         return {"categories": sorted(names)}
 
+    def as_names(self, output: Mapping[str, Any]) -> Categories:
+        return frozenset(output["categories"])
+
     def question_of(self, inputs: Mapping[str, Any]) -> Question:
-        """Return the question that a case with these inputs puts."""
+        """Return the question for a case's inputs."""
         return inputs["message"], frozenset(inputs.get("context") or ()) or None
 
-    def stands_alone(self, row: Interaction) -> bool:
-        try:
-            return not self.context.is_fragment(row)
-        except Exception:  # from the user's own fragment filter
-            return False
 
-
-class Classifier(RouterUnderTest):
-    noun, truth = "classifier", "that a person labelled"
+class ClassifierUnderTest(RouterUnderTest):
+    is_router = False
+    noun, judged_rows = "classifier", "that a person labelled"
     advice = "See what is read with `tracegold peek`, and map a `label` field."
     suite: str
 
-    def __init__(self, project: Project, suite: str, load: ClassifierLoader) -> None:
-        super().__init__(project, suite)
-        self.load = partial(load, suite)
-
-    @cached_property
-    def _reader(self) -> LabelSignal:
-        entries = [each for each in self.today.config.signals if each.suite == self.suite]
-        dimension = next(filter(None, (getattr(each, "dimension", None) for each in entries)), None)
-        return LabelSignal(LabelSettings(kind="label", suite=self.suite, dimension=dimension), self.context)
-
-    def at_base(self, old: Project) -> Project:
-        """Return the old project, with today's suite if it had none of that name."""
+    def at_base(self, old: Project) -> RouterUnderTest:
+        """Return the old classifier, with today's config if the old one has no such suite."""
         then = old.config.suites.get(self.suite)
-        return old if then and then.kind == "classification" else replace(self.today, root=old.root)
+        has_suite = then and then.kind == "classification"
+        return ClassifierUnderTest(old if has_suite else replace(self.project, root=old.root), self.suite)
 
-    def describe(self, project: Project) -> tuple[str | None, float, str]:
-        suite = project.config.suites[self.suite]
-        return suite.task, suite.timeout, suite.model_dump_json(exclude={"gate", "providers"})
+    def settings(self) -> CallSettings:
+        suite = self.project.config.suites[self.suite]
+        is_live = suite.is_live()
+        max_calls = MOST_LIVE_CALLS if is_live else None
+        cache_key = suite.model_dump_json(exclude={"gate", "providers"})
+        return CallSettings(suite.task, suite.timeout, is_live, max_calls, is_live and bool(suite.versions), cache_key)
 
-    def is_live(self, project: Project) -> bool:
-        return project.config.suites[self.suite].is_live()
+    def load(self) -> tuple[Ask, bool]:
+        from tracegold_eval.classification.classify import Answerer  # slow to import, and no router needs it
 
-    def metering(self, is_live: bool, max_calls: int | None) -> Metering | None:
-        if not is_live:
-            return None if max_calls is None else Metering(max_calls, None)
-        is_kept = self.today.config.suites[self.suite].versions
-        return Metering(
-            MOST_LIVE_CALLS if max_calls is None else max_calls, self.today.state_folder if is_kept else None
-        )
+        answerer = Answerer(self.project, self.suite)
 
-    def expected(self, row: Interaction) -> Categories:
-        labels, dimensions = self._reader.given_by_person(row), self._reader.suite.dimensions
-        return frozenset(f"{name}={label}" for name, label in labels.items() if dimensions[name].applies(labels))
+        def ask(questions: Sequence[Question]) -> list[Categories | BaseException]:
+            inputs = [{"text": text, "extra": json.loads(min(extra)) if extra else {}} for text, extra in questions]
+            return [self.as_names(answer) if isinstance(answer, dict) else answer for answer in answerer.labels(inputs)]
+
+        return ask, True
+
+    def answer_key(self, context: SignalContext) -> Callable[[Interaction], Categories]:
+        signals = [each for each in self.project.config.signals if each.suite == self.suite]
+        dimension = next(filter(None, (getattr(each, "dimension", None) for each in signals)), None)
+        reader = LabelSignal(LabelSettings(kind="label", suite=self.suite, dimension=dimension), context)
+        dimensions = reader.suite.dimensions
+
+        def expected(row: Interaction) -> Categories:
+            labels = reader.given_by_person(row)
+            return self.as_names({name: label for name, label in labels.items() if dimensions[name].applies(labels)})
+
+        return expected
 
     def is_right(self, answer: Categories, expected: Categories) -> bool:
-        return expected <= answer
+        return bool(expected) and expected <= answer
 
-    def extra(self, row: Interaction) -> Categories | None:
-        return _packed(row.extra)
+    def second_argument(self, extra: Mapping[str, Any] | None) -> Categories | None:
+        """The columns travel as a set of one JSON text, since that is the type of a question's second part."""
+        return frozenset([json.dumps(plain(extra), sort_keys=True)]) if extra else None
 
     def as_output(self, names: Categories) -> Mapping[str, Any]:
         return dict(name.split("=", 1) for name in sorted(names))
 
+    def as_names(self, output: Mapping[str, Any]) -> Categories:
+        return frozenset(f"{name}={label}" for name, label in output.items())
+
     def question_of(self, inputs: Mapping[str, Any]) -> Question:
-        return inputs["text"], _packed(inputs.get("extra"))
-
-    def stands_alone(self, row: Interaction) -> bool:
-        return True
+        return inputs["text"], self.second_argument(inputs.get("extra"))
 
 
-def _packed(extra: Mapping[str, Any] | None) -> Categories | None:
-    """Return a row's further columns as a question's second part, which is a set of one JSON text."""
-    return frozenset([json.dumps(plain(extra), sort_keys=True)]) if extra else None
-
-
-def choose(project: Project, name: str | None, load_classifier: ClassifierLoader) -> RouterUnderTest:
-    """Return a suite's system. With no name, the router, or else the only classification suite's."""
-    config = project.config
-    classifiers = [key for key, suite in config.suites.items() if suite.kind == "classification" and suite.has_system]
-    if name is None and not config.routing.router and len(classifiers) == 1:
+def choose_system(project: Project, name: str | None) -> RouterUnderTest:
+    """Return the system of the named suite. With no name, return the router, or else the only classifier."""
+    routing, suites = project.config.routing, project.config.suites
+    classifiers = [key for key, suite in suites.items() if suite.kind == "classification" and suite.has_system]
+    if name is None and not routing.router and len(classifiers) == 1:
         name = classifiers[0]
-    if name is not None and not config.routing.is_scored_by(project.suite(name)):
-        if name not in classifiers:
-            raise InputError(
-                f"`{name}` scores neither `routing.router` nor a classifier, so it cannot be replayed. "
-                f"{suggest(name, classifiers) if classifiers else ''}".strip()
-            )
-        return Classifier(project, name, load_classifier)
-    if not config.routing.router:
+    if name in classifiers:
+        return ClassifierUnderTest(project, name)
+    if name is not None and not routing.is_scored_by(project.suite(name)):
+        problem = f"`{name}` scores neither `routing.router` nor a classifier, so it cannot be replayed."
+        raise InputError(f"{problem} {suggest(name, classifiers)}" if classifiers else problem)
+    if not routing.router:
         raise project.error(("routing",), "there is no `router` to compare. Set it, or name a classifier with --suite.")
-    if not config.routing.categories:
+    if not routing.categories:
         raise project.error(("routing",), "`impact` needs `routing.categories`, such as {email: [email_*]}.")
-    suites = [*(each.suite for each in config.signals), *config.suites]
-    fitting = (
-        key for key in suites if config.routing.is_scored_by(config.suites[key]) and not config.suites[key].synthetic
-    )
-    return RouterUnderTest(_with_routing(project, select=None), name or next(fitting, None))
-
-
-@dataclass(frozen=True)
-class Metering:
-    max_calls: int | None
-    folder: Path | None
-    """Where answers are kept from one command to the next."""
+    project.use("routing", "version")
+    project.use("routing", "max_calls")
+    # Guards go to the first suite of real cases that scores the router, preferring one that mining drafts for.
+    candidates = [*(signal.suite for signal in project.config.signals), *suites]
+    for_guards = (key for key in candidates if routing.is_scored_by(suites[key]) and not suites[key].synthetic)
+    return RouterUnderTest(_with_routing(project, select=None), name or next(for_guards, None))

@@ -14,37 +14,27 @@ _ROUTER_LIMIT = (
 )
 
 
-def lost_rows(log: Log, summary: Summary, disclosure: SafeToShow, lacks_router: bool) -> list[str]:
+def lost_rows(log: Log, summary: Summary, safe: SafeToShow, judged: int, if_none_judged: str) -> list[str]:
     """Return a line for each way in which rows were lost. Raises where so many were that a result would mislead."""
     ordered = sorted(summary.problems.items(), key=lambda pair: (-pair[1][0], pair[0]))
     lines = [
-        f"{counted(count, 'row')} {outcome.label}: {why}. First at {disclosure.place(place)}."
+        f"{counted(count, 'row')} {outcome.label}: {why}. First at {safe.place(place)}."
         for (outcome, why), (count, place) in ordered
     ]
     outcomes = summary.outcomes
     lost = outcomes[Outcome.UNREADABLE] + outcomes[Outcome.ERRORED]
-    judged = summary.read - outcomes[Outcome.NO_SIGNAL] - outcomes[Outcome.UNREADABLE] - outcomes[Outcome.UNASKED]
-    if lost * 2 > summary.read or 0 < judged == outcomes[Outcome.ERRORED]:
-        raise InputError(
-            f"{log.where}: most of its {counted(summary.read, 'row')} could not be used, so "
-            f"nothing was drafted.\n{lines[0]}"
-        )
+    if lost * 2 > summary.read or (outcomes[Outcome.ERRORED] and not judged):
+        problem = f"most of its {counted(summary.read, 'row')} could not be used, so there is no result."
+        raise InputError(f"{log.where}: {problem}\n{lines[0]}")
     if not summary.read:
         lines.append("No row was read. Check the window and the source.")
     elif unasked := outcomes[Outcome.UNASKED]:
         limits = " ".join(limit or _ROUTER_LIMIT for limit in sorted(summary.limits_reached))
         lines.append(f"{counted(unasked, 'row')} unasked: {limits}")
     elif not judged:
-        lacks_route = lacks_router and summary.traffic.categories
-        advice = (
-            "Set `routing.router`, or map a `route` field."
-            if lacks_route
-            else "See what is read with `tracegold peek`, and check `fields` and `routing.categories`."
-        )
-        lines.append(f"No signal could judge any row. {advice}")
+        lines.append(if_none_judged)
     lines += [
-        each._replace(path=disclosure.place(each.path)).warning(disclosure.place(each.place))
-        for each in summary.unused.values()
+        each._replace(path=safe.place(each.path)).warning(safe.place(each.place)) for each in summary.unused.values()
     ]
     if summary.ungrouped:
         lines.append(

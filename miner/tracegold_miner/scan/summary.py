@@ -149,6 +149,10 @@ class Summary:
     def read(self) -> int:
         return self.outcomes.total()
 
+    @property
+    def judged(self) -> int:
+        return self.outcomes[Outcome.AGREED] + self.outcomes[Outcome.FLAGGED] + self.outcomes[Outcome.FRAGMENT]
+
     def counts_of(self, signal: int) -> Counter[str]:
         return Counter({name: count for (own, name), count in self.counts.items() if own == signal})
 

@@ -1,4 +1,4 @@
-"""Scans every partition of a window, in this process or in others."""
+"""Scanner every partition of a window, in this process or in others."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from tracegold.errors import InputError, ServiceError, TracegoldError
+from tracegold.paid_calls import MeteredRouter
 from tracegold.util.limits import usable_cores
 from tracegold_miner.scan.scanner import Outputs, Scanner, take_counts
 from tracegold_miner.scan.summary import Ceilings, Summary
@@ -29,23 +30,13 @@ Scanned = tuple[Summary, list[bytes]]
 """A partition's summary, and its lines for each of the `Outputs`."""
 
 
-class Scans(Protocol):
-    def scan(
-        self,
-        partition: Partition,
-        ceilings: Ceilings,
-        outputs: Outputs,
-        on_progress: Callable[[int], None] | None = None,
-    ) -> Summary: ...
-
-
-_scanners: dict[str, Scans] = {}
+_scanners: dict[str, Scanner] = {}
 
 
 @dataclass(frozen=True)
 class Job:
     id: str
-    new_scanner: Callable[[], Scans]
+    new_scanner: Callable[[], Scanner]
     """It is pickled, and called once in each worker."""
     wanted: list[bool]
     """Which of the `Outputs` are wanted."""
@@ -162,40 +153,24 @@ def scan_log(
     outputs: Outputs = _NO_OUTPUTS,
 ) -> Summary:
     """Put every row through the signals. `load_signals` is pickled, and makes the same signals in each worker."""
-    summary = Summary(counts=take_counts(signals))  # what they counted while they learnt
-    new_scanner = partial(_worker_scanner, load_signals, [each.learnt for each in signals])
-    scan_partitions(plan, Scanner(signals), new_scanner, where, summary, advance, outputs)
-    return summary
-
-
-def _worker_scanner(load_signals: Callable[[], Sequence[BaseSignal]], learnt: Sequence[Any]) -> Scanner:
-    signals = load_signals()
-    for each, model in zip(signals, learnt, strict=True):
-        each.learnt = model
-    return Scanner(signals)
-
-
-def scan_partitions(
-    plan: ReadPlan,
-    scanner: Scans,
-    new_scanner: Callable[[], Scans],
-    where: Workers,
-    summary: Summary,
-    advance: Callable[[int], None],
-    outputs: Outputs = _NO_OUTPUTS,
-) -> None:
-    """Merge each partition's scan into `summary`."""
+    if any(each.makes_paid_calls or isinstance(each.context.routes.router, MeteredRouter) for each in signals):
+        if where.scheduler or (where.processes or 1) > 1:
+            signals[0].context.notify("The log is read in this one process, so that paid calls can be counted.")
+        where = Workers(1)
     if where.scheduler and not plan.portable:
         raise InputError(
             "--scheduler needs a database or files that the workers can read, and no --limit. Leave it out."
         )
+    summary = Summary(counts=take_counts(signals))  # what they counted while they learnt
     count = _worker_count(plan, where.processes)
     if count <= 1 and not where.scheduler:
+        scanner = Scanner(signals)
         for partition in plan.partitions:
             summary.merge(scanner.scan(partition, summary.ceilings(), outputs, advance))
-        return
+        return summary
     from tracegold_miner.scan import dask_pool  # it builds on this module
 
+    new_scanner = partial(_worker_scanner, load_signals, [each.learnt for each in signals])
     job = Job(uuid.uuid4().hex, new_scanner, list(map(bool, outputs)))
     with dask_pool.pool(job, where.scheduler) if where.scheduler else process_pool(job, count) as pool:
         for part, lines in pool.scan_all(plan.partitions, summary):
@@ -204,6 +179,14 @@ def scan_partitions(
             for output, written in zip(outputs, lines, strict=True):
                 if output:
                     output(written)
+    return summary
+
+
+def _worker_scanner(load_signals: Callable[[], Sequence[BaseSignal]], learnt: Sequence[Any]) -> Scanner:
+    signals = load_signals()
+    for each, model in zip(signals, learnt, strict=True):
+        each.learnt = model
+    return Scanner(signals)
 
 
 def _worker_count(plan: ReadPlan, asked: int | None) -> int:
