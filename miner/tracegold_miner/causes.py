@@ -49,9 +49,6 @@ class Trend:
     before: float | None = None
     after: float | None = None
 
-    def summary(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 class Action(StrEnum):
     """What to do with a word in one category's keywords. The first three are for a false trigger, mildest first."""
@@ -146,11 +143,11 @@ class FixStatus:
 
 
 SEVERAL, HIDDEN = "(several)", "(not shown)"
-"""In place of a category: for small groups that share one, and for a name that is personal data."""
+"""In place of a category: for small causes that share one, and for a name that is personal data."""
 
 
 class GroupedBy(StrEnum):
-    """How a group's findings are known to belong together. docs/mining.md describes each."""
+    """How a cause's findings are known to belong together. docs/mining.md describes each."""
 
     SUBSTRING = "substring"
     AMBIGUOUS = "ambiguous"
@@ -163,7 +160,7 @@ class GroupedBy(StrEnum):
 
 
 class Concentration(NamedTuple):
-    """A value that `share` of a group's rows have, and only `usual` of comparable rows."""
+    """A value that `share` of a cause's rows have, and only `usual` of comparable rows."""
 
     column: str
     value: str
@@ -172,13 +169,13 @@ class Concentration(NamedTuple):
 
 
 def group_key(signal: SignalConfig, kind: str, category: str, name: str) -> str:
-    """Return the key under which decisions about a group are stored. It must never change."""
+    """Return the key under which decisions about a cause are stored. It must never change."""
     return digest(signal.kind, signal.suite, kind, category, name)
 
 
 @dataclass
 class Cause:
-    """Its entries are raw. Every other text in it has passed the disclosure check, and may be shown."""
+    """Findings that belong together. Its entries hold raw text. Every other text in it is safe to show."""
 
     signal: SignalConfig
     signal_index: int
@@ -221,7 +218,7 @@ class Cause:
         return group_key(self.signal, self.kind, self.category, self.trigger or self.topic or self.cause)
 
     def part(self, entries: Sequence[FlaggedRow], cause: GroupedBy, trigger: str | None = None) -> Cause:
-        """Return a group of some of these entries, with its share of the count."""
+        """Return a cause of some of these entries, with its share of the count."""
         return replace(
             self,
             entries=list(entries),
@@ -235,7 +232,7 @@ class Cause:
         )
 
     def baseline(self, judged: int) -> Baseline | None:
-        """Return what finds this fault in a later window. Good rows have none, nor does a mixture of small groups."""
+        """Return what finds this fault in a later window. Good rows have none, nor does a mixture of small causes."""
         if not self.is_fault or SEVERAL in (self.kind, self.category) or HIDDEN in (self.kind, self.category):
             return None
         word = self.trigger or self.topic
@@ -281,7 +278,7 @@ class Cause:
 
     @cached_property
     def weight(self) -> int:
-        """Return its rows, with one user's repeats capped: of 5 users, none counts for more than 5 rows."""
+        """Its count, with one user's repeats capped: of 5 users, none counts for more than 5 rows."""
         anonymous = self._by_user[None]
         users = (self.users or 0) + anonymous
         fair = anonymous + sum(min(rows, users) for user, rows in self._by_user.items() if user is not None)
@@ -308,7 +305,7 @@ class Cause:
             "example": self.example,
             "gathers": [each._asdict() for each in self.gathers],
             "since": self.since,
-            "trend": self.trend and self.trend.summary(),
+            "trend": self.trend and asdict(self.trend),
             "fix": self.fix and self.fix.model_dump(),
             "place": self.place and self.place._asdict(),
             "fix_examples": [each._asdict() for each in self.fix_examples],

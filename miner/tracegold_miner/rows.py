@@ -162,7 +162,7 @@ class Blame(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One thing that is wrong with a row. Findings of one `kind` and `category` form a group."""
+    """One thing that is wrong with a row. Findings of one `kind` and `category` form a cause."""
 
     kind: str
     category: str
@@ -174,11 +174,11 @@ class Finding:
     inputs: Mapping[str, Any] | None = None
     """The case's inputs, where they are not simply the row's message."""
     priority: float = 0
-    """From 0 to 1. In a group, higher ones are drafted first."""
+    """From 0 to 1. In a cause, higher ones are drafted first."""
     is_fault: bool = True
     """False for a row that went right, and is drafted so that it goes on doing so."""
     by_person: bool = False
-    """A person gave the label, so the group has no quota."""
+    """A person gave the label, so its cause has no quota."""
     turn: int = -1
     """For a finding about a conversation, the index of the turn at fault."""
     score: float | None = None

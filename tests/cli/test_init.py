@@ -246,9 +246,9 @@ def test_the_demo_from_the_wheel_with_no_network(ws, tmp_path):
     assert "gate FAILED" in gated
     assert re.search(r'r"\\brain.*locked 3 cases.*gate passed', proposed, re.DOTALL)
     slips = " ".join(done.out.partition("The agent makes mistakes too")[2].split())
-    assert "calendar_list like requests usually get calendar_create" in slips
-    assert "no tool like requests usually get music_play" in slips
-    assert "get_time like requests usually get no tool" in slips
+    assert "calendar_list similar requests usually get calendar_create" in slips
+    assert "no tool similar requests usually get music_play" in slips
+    assert "get_time similar requests usually get no tool" in slips
     assert "calendar_create the router chose transport" in slips
     assert re.search(r"hub offline.*I have set.*conversations open.*conversations: locked 1 case", slips)
     assert "100% of it has channel =" in " ".join(done.out.split())

@@ -75,23 +75,23 @@ class Drafter:
         self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
         self._informed = sanitiser.sparing(self._log.is_common)
 
-    def resumes(self, group: Cause, entry: FlaggedRow) -> bool:
+    def resumes(self, cause: Cause, entry: FlaggedRow) -> bool:
         """Whether the row's case resumes a conversation at its faulty step."""
-        return self._project.suite(group.signal.suite).kind == "agent" and entry.finding.inputs is None
+        return self._project.suite(cause.signal.suite).kind == "agent" and entry.finding.inputs is None
 
-    def inputs(self, group: Cause, entry: FlaggedRow) -> dict[str, Any] | None:
+    def inputs(self, cause: Cause, entry: FlaggedRow) -> dict[str, Any] | None:
         """Return the raw inputs of the row's case, or None if it resumes a conversation."""
-        kind = self._project.suite(group.signal.suite).kind
-        return None if self.resumes(group, entry) else case_inputs(kind, entry)
+        kind = self._project.suite(cause.signal.suite).kind
+        return None if self.resumes(cause, entry) else case_inputs(kind, entry)
 
-    def raw(self, group: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> dict[str, Any]:
+    def raw(self, cause: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> dict[str, Any]:
         """Return everything of the row that its draft will hold, unsanitised."""
-        row, finding, kind = entry.row, entry.finding, self._project.suite(group.signal.suite).kind
-        if self.resumes(group, entry):
+        row, finding, kind = entry.row, entry.finding, self._project.suite(cause.signal.suite).kind
+        if self.resumes(cause, entry):
             parts = resumed_case(entry, limits)
         else:
             parts = {
-                "inputs": self.inputs(group, entry),
+                "inputs": self.inputs(cause, entry),
                 "expected": finding.expected_output,
                 "observed": finding.observed,
             }
@@ -100,83 +100,83 @@ class Drafter:
         raw: dict[str, Any] = plain({**parts, "why": finding.why, "earlier": earlier if is_short else None})
         return raw
 
-    def _known(self, group: Cause, entry: FlaggedRow, raw: Mapping[str, Any]) -> list[KnownValue]:
-        if not self.resumes(group, entry):
+    def _known(self, cause: Cause, entry: FlaggedRow, raw: Mapping[str, Any]) -> list[KnownValue]:
+        if not self.resumes(cause, entry):
             return known_values(entry.row)
         text = as_text(raw).casefold()
         return [
             pair for pair in known_in_conversation(entry) if any(part in text for part in pair[1].casefold().split())
         ]
 
-    def _mark(self, group: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> Marked:
+    def _mark(self, cause: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> Marked:
         """Find the personal data with the log's help. An unknown word that only one person has is theirs."""
-        raw = self.raw(group, entry, limits)
+        raw = self.raw(cause, entry, limits)
         said = [main_text(raw["inputs"]), *(item.get("user", "") for item in raw["inputs"].get("history") or ())]
         unknown = [word for text in said for word in self.sanitiser.unknown_words(text)] if self._log.is_enough else []
         theirs = [("full_name", word) for word in unknown if self._log.is_rare(word)]
-        return self._informed.mark(raw, [*self._known(group, entry, raw), *theirs])
+        return self._informed.mark(raw, [*self._known(cause, entry, raw), *theirs])
 
-    def draft_ids(self, group: Cause, entries: Collection[FlaggedRow]) -> set[str]:
+    def draft_ids(self, cause: Cause, entries: Collection[FlaggedRow]) -> set[str]:
         """Return the ids that these rows' drafts would have today."""
         if entries:
-            self.sanitiser.warm(self.raw(group, entry) for entry in entries)
-        return {self._draft_id(group, entry) for entry in entries}
+            self.sanitiser.warm(self.raw(cause, entry) for entry in entries)
+        return {self._draft_id(cause, entry) for entry in entries}
 
-    def _draft_id(self, group: Cause, entry: FlaggedRow) -> str:
+    def _draft_id(self, cause: Cause, entry: FlaggedRow) -> str:
         """The id is made without the log's evidence, which changes from night to night."""
-        raw = self.raw(group, entry)
-        blanked = self.sanitiser.mark(raw, self._known(group, entry, raw)).blanked(raw["inputs"])
-        return digest(group.signal.suite, blanked, *label_of(entry))
+        raw = self.raw(cause, entry)
+        blanked = self.sanitiser.mark(raw, self._known(cause, entry, raw)).blanked(raw["inputs"])
+        return digest(cause.signal.suite, blanked, *label_of(entry))
 
-    def candidate(self, group: Cause, entry: FlaggedRow) -> Candidate:
-        return Candidate(self._draft_id(group, entry), entry, self._mark(group, entry))
+    def candidate(self, cause: Cause, entry: FlaggedRow) -> Candidate:
+        return Candidate(self._draft_id(cause, entry), entry, self._mark(cause, entry))
 
     def warm(self, rows: Sequence[tuple[Cause, FlaggedRow]]) -> None:
         """Have the name model read the rows, and then their first versions, in batches. One by one is far slower."""
-        self.sanitiser.warm(self.raw(group, entry) for group, entry in rows)
-        self.sanitiser.warm([next(self._versions(group, self.candidate(group, entry))) for group, entry in rows])
+        self.sanitiser.warm(self.raw(cause, entry) for cause, entry in rows)
+        self.sanitiser.warm([next(self._versions(cause, self.candidate(cause, entry))) for cause, entry in rows])
 
-    def _versions(self, group: Cause, candidate: Candidate) -> Iterator[dict[str, Any]]:
+    def _versions(self, cause: Cause, candidate: Candidate) -> Iterator[dict[str, Any]]:
         """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did.
 
         A resumed case is tried with more of its conversation instead, in case the shrinking took its fault away.
         """
         marked = candidate.marked
-        if self.resumes(group, candidate.entry):
+        if self.resumes(cause, candidate.entry):
             yield marked.with_stand_ins()
-            if self.raw(group, candidate.entry, LARGE) != marked.value:
-                yield self._mark(group, candidate.entry, LARGE).with_stand_ins()
+            if self.raw(cause, candidate.entry, LARGE) != marked.value:
+                yield self._mark(cause, candidate.entry, LARGE).with_stand_ins()
             return
         for attempt in range(_TRIES if marked.originals() else 1):
-            yield marked.with_stand_ins(attempt, group.trigger if attempt % 3 < 2 else None)
+            yield marked.with_stand_ins(attempt, cause.trigger if attempt % 3 < 2 else None)
 
-    def draft(self, group: Cause, candidate: Candidate, round_number: int) -> Draft | None:
+    def draft(self, cause: Cause, candidate: Candidate, round_number: int) -> Draft | None:
         """Draft the first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
         fallback = None
-        for version in self._versions(group, candidate):
-            if fallback is not None and self._reproduces(group, version) is False:
+        for version in self._versions(cause, candidate):
+            if fallback is not None and self._reproduces(cause, version) is False:
                 continue
             settled = self._informed.settled(version)
             if settled is not None:
-                reproduces = self._reproduces(group, settled)
+                reproduces = self._reproduces(cause, settled)
                 if reproduces is not False:
-                    return self._build(group, candidate, settled, reproduces, round_number)
+                    return self._build(cause, candidate, settled, reproduces, round_number)
                 fallback = fallback or settled
-        return self._build(group, candidate, fallback, False, round_number) if fallback else None
+        return self._build(cause, candidate, fallback, False, round_number) if fallback else None
 
-    def draft_where(self, group: Cause, entry: FlaggedRow, holds: Callable[[Mapping[str, Any]], bool]) -> Draft | None:
+    def draft_where(self, cause: Cause, entry: FlaggedRow, holds: Callable[[Mapping[str, Any]], bool]) -> Draft | None:
         """Draft the first safe version whose inputs satisfy `holds`. None if there is none."""
-        candidate = self.candidate(group, entry)
-        for version in (each for each in self._versions(group, candidate) if holds(each["inputs"])):
+        candidate = self.candidate(cause, entry)
+        for version in (each for each in self._versions(cause, candidate) if holds(each["inputs"])):
             settled = self._informed.settled(version)
             if settled is not None and (settled["inputs"] == version["inputs"] or holds(settled["inputs"])):
-                return self._build(group, candidate, settled, None, 1)
+                return self._build(cause, candidate, settled, None, 1)
         return None
 
-    def _reproduces(self, group: Cause, parts: Mapping[str, Any]) -> bool | None:
+    def _reproduces(self, cause: Cause, parts: Mapping[str, Any]) -> bool | None:
         """Whether the sanitised input gets the same wrong answer."""
-        suite, inputs, observed = self._project.suite(group.signal.suite), parts["inputs"], parts["observed"]
-        if not group.is_fault:
+        suite, inputs, observed = self._project.suite(cause.signal.suite), parts["inputs"], parts["observed"]
+        if not cause.is_fault:
             return None
         if self._router.can_replay(suite.kind, inputs, observed):
             return self._router.reproduces(inputs, observed)
@@ -187,9 +187,9 @@ class Drafter:
             case = parse_case({"name": "draft", "inputs": inputs, "expected_output": parts["expected"]}, suite)
         except InvalidCase:
             return None
-        if not case.expected_output or self._is_vacuous(group, parts):
+        if not case.expected_output or self._is_vacuous(cause, parts):
             return None
-        (result,) = score(self._project, group.signal.suite, [case], confirm=False)
+        (result,) = score(self._project, cause.signal.suite, [case], confirm=False)
         if result is None:
             return None
         if result.passed or result.errored:
@@ -198,12 +198,12 @@ class Drafter:
             result.output.get(name) == label for name, label in observed.items()
         )
 
-    def _is_vacuous(self, group: Cause, parts: Mapping[str, Any]) -> bool:
+    def _is_vacuous(self, cause: Cause, parts: Mapping[str, Any]) -> bool:
         """Whether an agent case is no test yet: the logged run passes it, or an idle agent does."""
-        if self._project.suite(group.signal.suite).kind != "agent":
+        if self._project.suite(cause.signal.suite).kind != "agent":
             return False
         try:
-            logged = logged_run(parts["observed"]) if group.is_fault else None
+            logged = logged_run(parts["observed"]) if cause.is_fault else None
             return bool(why_vacuous(parts["inputs"], parts["expected"], logged))
         except ValidationError:  # a user's signal gave something that is no case, which the reviewer will be told
             return True
@@ -219,32 +219,32 @@ class Drafter:
                     found.setdefault(folded(word[0]), word[0])
         return list(found.values())[:_MOST_RARE_WORDS]
 
-    def _evidence(self, group: Cause, entry: FlaggedRow) -> list[Evidence]:
-        similar = [] if group.kind == GUARD else self._signals[group.signal_index].evidence(entry)
+    def _evidence(self, cause: Cause, entry: FlaggedRow) -> list[Evidence]:
+        similar = [] if cause.kind == GUARD else self._signals[cause.signal_index].evidence(entry)
         self.sanitiser.warm(row.message for row, _ in similar)
         marked = (self.sanitiser.mark({"message": row.message, "got": got}, known_values(row)) for row, got in similar)
         return [Evidence(**each) for each in (self.sanitiser.settled(each.with_stand_ins()) for each in marked) if each]
 
-    def _draft_group(self, group: Cause, round_number: int) -> DraftGroup:
+    def _draft_group(self, cause: Cause, round_number: int) -> DraftGroup:
         newest = self._traffic.newest
         return DraftGroup(
-            key=group.key,
-            signal=group.signal.kind,
-            kind=group.kind,
-            category=group.category,
-            trigger=group.trigger,
-            description="; ".join([group.description, *group.where_and_when()]),
-            count=group.count,
-            weight=group.weight if group.is_fault else 0,
+            key=cause.key,
+            signal=cause.signal.kind,
+            kind=cause.kind,
+            category=cause.category,
+            trigger=cause.trigger,
+            description="; ".join([cause.description, *cause.where_and_when()]),
+            count=cause.count,
+            weight=cause.weight if cause.is_fault else 0,
             round=round_number,
             last_seen=newest.isoformat() if newest else None,
-            baseline=group.baseline(self._timeline.judged_by(group.signal_index).total()),
-            fix=group.fix and group.fix.without_examples(),
-            place=group.place and str(group.place),
+            baseline=cause.baseline(self._timeline.judged_by(cause.signal_index).total()),
+            fix=cause.fix and cause.fix.without_examples(),
+            place=cause.place and str(cause.place),
         )
 
     def _build(
-        self, group: Cause, candidate: Candidate, parts: Mapping[str, Any], reproduces: bool | None, round_number: int
+        self, cause: Cause, candidate: Candidate, parts: Mapping[str, Any], reproduces: bool | None, round_number: int
     ) -> Draft:
         expected, row, finding = dict(parts["expected"]), candidate.entry.row, candidate.entry.finding
         agent = self._router.agent_for(expected)
@@ -253,39 +253,39 @@ class Drafter:
         tools = self._router.tools_of(parts["observed"])
         kept = self.sanitiser.leftovers([parts["inputs"], expected])
         common = sorted({text[span.start : span.end] for _, (text, _), span in kept if type(span) is Guess})
-        origin = {"signal": group.signal.kind, "draft": candidate.id, "seen": group.count}
-        label = group.cause.value if group.cause in _NAMED_IN_SLICES else group.kind
+        origin = {"signal": cause.signal.kind, "draft": candidate.id, "seen": cause.count}
+        label = cause.cause.value if cause.cause in _NAMED_IN_SLICES else cause.kind
         case = DraftCase(
-            name=f"{_title(group, parts['inputs'])}-{candidate.id[:6]}",
+            name=f"{_title(cause, parts['inputs'])}-{candidate.id[:6]}",
             inputs=parts["inputs"],
             expected_output=expected,
             metadata={"slices": [label], "origin": origin, **({"common": common} if common else {})},
         )
         return Draft(
             id=candidate.id,
-            suite=group.signal.suite,
-            group=self._draft_group(group, round_number),
+            suite=cause.signal.suite,
+            group=self._draft_group(cause, round_number),
             why=parts["why"],
             earlier_turn=parts["earlier"],
             observed=parts["observed"],
-            evidence=self._evidence(group, candidate.entry),
+            evidence=self._evidence(cause, candidate.entry),
             tools_of_route=[name for name in tools if not any(self.sanitiser.leftovers(name, names=False))],
             faulty_step=None if finding.step is None else finding.step - finding.resume_at,
             rare=self._rare_words(parts["inputs"]),
             uncovered=uncovered([parts["inputs"], expected], self.sanitiser.detection.configured),
-            needs_expectation=self._is_vacuous(group, parts),
+            needs_expectation=self._is_vacuous(cause, parts),
             reproduces=reproduces,
             reference=Reference(
                 source=self._source, row=digest(row.id), time=row.time.isoformat() if row.time else None
             ),
-            row_name=row_name(group.signal.suite, candidate.entry, self.inputs(group, candidate.entry), parts),
+            row_name=row_name(cause.signal.suite, candidate.entry, self.inputs(cause, candidate.entry), parts),
             case=case,
         ).sealed()
 
 
-def _title(group: Cause, inputs: Mapping[str, Any]) -> str:
+def _title(cause: Cause, inputs: Mapping[str, Any]) -> str:
     said = re.findall(r"\w+", str(inputs.get("message", "")).lower())
-    host = next((word for word, _ in group.inside if word in said), None)
+    host = next((word for word, _ in cause.inside if word in said), None)
     if host:
-        return slug(f"{group.trigger} in {host}")
-    return slug(" ".join(filter(None, [group.kind, group.category.replace(", taken for", " as"), group.trigger])))
+        return slug(f"{cause.trigger} in {host}")
+    return slug(" ".join(filter(None, [cause.kind, cause.category.replace(", taken for", " as"), cause.trigger])))

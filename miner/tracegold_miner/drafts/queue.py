@@ -28,22 +28,22 @@ from tracegold_miner.text.words import content_words, is_ordinary, similarity
 QUOTA = 3
 _OTHER_ROWS = 5
 _MOST_REPEATS = 20
-"""After this many rows in a row that differ from a case only in their personal data, a group has nothing new."""
+"""After this many rows in a row that differ from a case only in their personal data, a cause has nothing new."""
 _CONSIDERED = 200
 
 
 @dataclass
 class _Allowance:
-    """How many more drafts a group may have, and the rows that are next."""
+    """How many more drafts a cause may have, and the rows that are next."""
 
-    group: Cause
+    cause: Cause
     round: int
     room: float
     entries: deque[FlaggedRow]
     drafted: list[frozenset[str]] = field(default_factory=list)
 
     def next_entry(self) -> FlaggedRow | None:
-        """Return the best row left that is unlike the group's drafts. A person's labels all count, alike or not."""
+        """Return the best row left that is unlike the cause's drafts. A person's labels all count, alike or not."""
         while self.entries:
             said = content_words(self.entries[0].message)
             if self.entries[0].finding.by_person or is_new_wording(said, self.drafted):
@@ -70,30 +70,30 @@ def _still_due(allowances: Iterable[_Allowance]) -> list[_Allowance]:
     return [allowance for allowance in allowances if allowance.room > 0 and allowance.next_entry()]
 
 
-def _preference(group: Cause, entry: FlaggedRow) -> tuple[Any, ...]:
+def _preference(cause: Cause, entry: FlaggedRow) -> tuple[Any, ...]:
     """Sort the surest first; then rows with no other fault, and with the trigger in a usual word; then short ones."""
     if not entry.finding.is_fault:
         return entry.key
     message = entry.message.lower()
-    is_unusual = group.cause is GroupedBy.SUBSTRING and not any(word in message for word, _ in group.inside)
+    is_unusual = cause.cause is GroupedBy.SUBSTRING and not any(word in message for word, _ in cause.inside)
     return -entry.finding.priority, entry.faults, is_unusual, length_rank(entry.message), entry.key
 
 
-def _hidden_keys(group: Cause) -> Iterator[str]:
-    """Yield the keys that a group had, if detection then hid a name that it now shows, or the reverse."""
-    for kind, category in group.whole_buckets:
-        yield from (group_key(group.signal, kind, name, GroupedBy.OTHER) for name in (category, HIDDEN))
-    if group.trigger and not is_ordinary(group.trigger) and not group.inside:
-        yield group_key(group.signal, group.kind, group.category, GroupedBy.PERSONAL)
+def _hidden_keys(cause: Cause) -> Iterator[str]:
+    """Yield the keys that a cause had, if detection then hid a name that it now shows, or the reverse."""
+    for kind, category in cause.whole_buckets:
+        yield from (group_key(cause.signal, kind, name, GroupedBy.OTHER) for name in (category, HIDDEN))
+    if cause.trigger and not is_ordinary(cause.trigger) and not cause.inside:
+        yield group_key(cause.signal, cause.kind, cause.category, GroupedBy.PERSONAL)
 
 
 def _round_and_room(
-    group: Cause, decided: Sequence[Decision], pending: Sequence[Draft], accepted: Sequence[Case]
+    cause: Cause, decided: Sequence[Decision], pending: Sequence[Draft], accepted: Sequence[Case]
 ) -> tuple[int, float]:
     """Return the round that a cause is in, and how many more drafts it may have in it."""
-    by_person = bool(group.entries) and all(entry.finding.by_person for entry in group.entries)
+    by_person = bool(cause.entries) and all(entry.finding.by_person for entry in cause.entries)
     default = math.inf if by_person else QUOTA
-    quota = default if group.signal.per_group is None else group.signal.per_group
+    quota = default if cause.signal.per_group is None else cause.signal.per_group
     rounds = {decision.draft: decision.round for decision in decided}
     rounds |= {draft.id: draft.group.round for draft in pending}
     latest = max(rounds.values(), default=1)
@@ -101,7 +101,7 @@ def _round_and_room(
     # A fault that goes on after all its cases were locked is reopened, unless its last round was all rejected.
     all_locked = accepted and all(case.status == "locked" for case in accepted)
     still_wanted = any(each.verdict == "accepted" and each.round == latest for each in decided)
-    if room <= 0 and group.is_fault and not pending and all_locked and still_wanted:
+    if room <= 0 and cause.is_fault and not pending and all_locked and still_wanted:
         return latest + 1, quota
     return latest, room
 
@@ -163,28 +163,28 @@ class DraftQueue:
     def waiting(self) -> dict[str, Draft]:
         return {draft.id: draft for draft in (*self._pending, *self.new)}
 
-    def fill(self, groups: Sequence[Cause], most_pending: int) -> int:
-        """Give each group a draft, largest first, before any gets another. Returns how many more were due."""
-        self._closed -= {group.key for group in groups}  # what is left was closed under another grouping
+    def fill(self, causes: Sequence[Cause], most_pending: int) -> int:
+        """Give each cause a draft, largest first, before any gets another. Returns how many more were due."""
+        self._closed -= {cause.key for cause in causes}  # what is left was closed under another grouping
         waiting = [*self._pending, *self._store.guards()[0]]
-        self._drafted = DraftedRows(self._drafter, groups, self._decisions, waiting)
-        allowances = _still_due(map(self._allowance, groups))
+        self._drafted = DraftedRows(self._drafter, causes, self._decisions, waiting)
+        allowances = _still_due(map(self._allowance, causes))
         while allowances and self.size < most_pending:
             served = allowances[: most_pending - self.size]
-            self._drafter.warm([(allowance.group, allowance.entries[0]) for allowance in served])
+            self._drafter.warm([(allowance.cause, allowance.entries[0]) for allowance in served])
             for allowance in allowances:
                 if self.size < most_pending and (draft := self._draft_one(allowance)):
                     self._store.write(draft)
                     self.new.append(draft)
                     self._existing.add(draft)
-                    allowance.group.drafts.append(draft.id)
+                    allowance.cause.drafts.append(draft.id)
                     allowance.room -= 1
             allowances = _still_due(allowances)
         return sum(int(min(allowance.room, len(allowance.entries))) for allowance in allowances)
 
-    def is_new(self, draft: Draft, group: Cause, entry: FlaggedRow) -> bool:
+    def is_new(self, draft: Draft, cause: Cause, entry: FlaggedRow) -> bool:
         """Whether no case, draft or decision has this draft's id or row, and no case or draft has its words."""
-        is_known = self._drafted.names_of(group, entry) or draft.id in self._existing.ids
+        is_known = self._drafted.names_of(cause, entry) or draft.id in self._existing.ids
         return not is_known and not self._existing.has_wording(draft)
 
     def answered_keys(self) -> set[str]:
@@ -197,53 +197,53 @@ class DraftQueue:
             if draft.group.key in guards:
                 self._store.write(draft.model_copy(update={"guards": guards[draft.group.key]}))
 
-    def _keys_of(self, group: Cause) -> list[str]:
-        """Return a group's key, and those that it had before its category was renamed."""
-        names = [group.category]
+    def _keys_of(self, cause: Cause) -> list[str]:
+        """Return a cause's key, and those that it had before its category was renamed."""
+        names = [cause.category]
         for old, new in self._renames:
             names += [old] if new in names and old not in names else []
-        return [replace(group, category=name).key for name in names]
+        return [replace(cause, category=name).key for name in names]
 
-    def _allowance(self, group: Cause) -> _Allowance:
-        keys = self._keys_of(group)
+    def _allowance(self, cause: Cause) -> _Allowance:
+        keys = self._keys_of(cause)
         decided = [each for key in keys for each in self._decided[key].values()]
         pending = [draft for draft in self._pending if draft.group.key in keys]
-        group.drafts = [draft.id for draft in pending]
+        cause.drafts = [draft.id for draft in pending]
         cases = self._existing.case_of_draft
         accepted = [cases[each.draft] for each in decided if each.verdict == "accepted" and each.draft in cases]
-        latest, room = _round_and_room(group, decided, pending, accepted)
-        if room <= 0 or self._is_closed(group, decided):
-            return _Allowance(group, latest, 0, deque())
+        latest, room = _round_and_room(cause, decided, pending, accepted)
+        if room <= 0 or self._is_closed(cause, decided):
+            return _Allowance(cause, latest, 0, deque())
         # A reopened cause is drafted only from rows that are newer than its earlier rounds.
         seen = [datetime.fromisoformat(each.last_seen) for each in decided if each.last_seen and each.round < latest]
-        entries = [entry for entry in group.entries if not seen or entry.row.time is None or entry.row.time > max(seen)]
-        if self._closed and group.may_regroup:
-            entries = [entry for entry in entries[:_CONSIDERED] if self._closed.isdisjoint(other_keys(group, entry))]
+        entries = [entry for entry in cause.entries if not seen or entry.row.time is None or entry.row.time > max(seen)]
+        if self._closed and cause.may_regroup:
+            entries = [entry for entry in entries[:_CONSIDERED] if self._closed.isdisjoint(other_keys(cause, entry))]
         inputs = [*(draft.case.inputs for draft in pending), *(case.inputs for case in accepted)]
-        allowance = _Allowance(group, latest, room, deque(), [content_words(main_text(each)) for each in inputs])
+        allowance = _Allowance(cause, latest, room, deque(), [content_words(main_text(each)) for each in inputs])
         drafted: dict[str, FlaggedRow] = {}
-        self._drafted.study(group)
-        for entry in sorted(entries, key=partial(_preference, group)):
-            if known_as := self._drafted.names_of(group, entry):
+        self._drafted.study(cause)
+        for entry in sorted(entries, key=partial(_preference, cause)):
+            if known_as := self._drafted.names_of(cause, entry):
                 drafted.setdefault(min(known_as), entry)
-            elif self._drafted.may_have(group, entry, keys):
+            elif self._drafted.may_have(cause, entry, keys):
                 self.undated += entry.row.time is None
             else:
                 allowance.entries.append(entry)
         if allowance.entries:  # another row may say the same, so what these rows' drafts would be today is taken too
-            self._existing.ids |= self._drafter.draft_ids(group, drafted.values())
+            self._existing.ids |= self._drafter.draft_ids(cause, drafted.values())
             allowance.drafted += [content_words(entry.message) for entry in drafted.values()]
         return allowance
 
-    def _is_closed(self, group: Cause, decided: Sequence[Decision]) -> bool:
+    def _is_closed(self, cause: Cause, decided: Sequence[Decision]) -> bool:
         """Whether a reviewer rejected the whole cause, under this key or under one that is gone."""
-        if any(decision.whole_group for decision in decided) or not self._closed.isdisjoint(_hidden_keys(group)):
+        if any(decision.whole_group for decision in decided) or not self._closed.isdisjoint(_hidden_keys(cause)):
             return True
         closed = {each.row for each in self._decisions if each.whole_group and each.group in self._closed} - {None}
         # Rows that share a trigger stand or fall together, so one closed row closes them all.
-        if not closed or not (group.trigger or group.cause is GroupedBy.PERSONAL):
+        if not closed or not (cause.trigger or cause.cause is GroupedBy.PERSONAL):
             return False
-        return any(closed & self._drafted.names_of(group, entry) for entry in group.entries)
+        return any(closed & self._drafted.names_of(cause, entry) for entry in cause.entries)
 
     def _draft_one(self, allowance: _Allowance) -> Draft | None:
         """Make a draft that keeps the fault. Only after several rows have failed to is one made that does not."""
@@ -251,11 +251,11 @@ class DraftQueue:
         failures = repeats = 0
         while failures < _OTHER_ROWS and (entry := allowance.next_entry()):
             allowance.entries.popleft()
-            candidate = self._drafter.candidate(allowance.group, entry)
+            candidate = self._drafter.candidate(allowance.cause, entry)
             if candidate.id in self._existing.ids:
                 allowance.drafted.append(content_words(entry.message))
                 continue
-            draft = self._drafter.draft(allowance.group, candidate, allowance.round)
+            draft = self._drafter.draft(allowance.cause, candidate, allowance.round)
             if draft is None:
                 self.unsafe += 1
                 continue

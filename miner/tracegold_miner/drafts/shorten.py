@@ -172,15 +172,17 @@ def needed_values(arguments: Any) -> set[str]:
     return {value for value in values if len(value) > 2}
 
 
-def shrunk_history(history: Sequence[Item], needed: Collection[str], room: HistoryLimits) -> list[Item]:
+def shrunk_history(history: Sequence[Item], needed: Collection[str], limits: HistoryLimits) -> list[Item]:
     """Keep the first request, the latest exchanges, the latest related calls, and a source of each value."""
     users = [index for index, item in enumerate(history) if "user" in item]
-    kept = {*users[:1], *users[-(room.user_messages - 1) :]}
+    kept = {*users[:1], *users[-(limits.user_messages - 1) :]}
     calls = [index for index, item in enumerate(history) if "tool" in item]
     related = [
-        n for n in calls if room is LARGE or n > max(users, default=0) or found_in(history[n].get("arguments"), needed)
+        n
+        for n in calls
+        if limits is LARGE or n > max(users, default=0) or found_in(history[n].get("arguments"), needed)
     ]
-    kept.update(related[-room.calls :])
+    kept.update(related[-limits.calls :])
     missing = set(needed)
     # A value's best source is the user, and then a result. The agent's own words and arguments only repeat it.
     for index in sorted(
@@ -191,15 +193,15 @@ def shrunk_history(history: Sequence[Item], needed: Collection[str], room: Histo
             missing -= found
     kept |= {n for n in calls if found_in(history[n].get("arguments"), missing)}
     kept |= {index - 1 for index in kept if index in users[1:] and "agent" in history[index - 1]}
-    return [_shrunk(history[index], needed, room) for index in sorted(kept)]
+    return [_shrunk(history[index], needed, limits) for index in sorted(kept)]
 
 
 def _source(item: Item) -> Any:
     return item.get("user") or item.get("agent") or item.get("result") or item.get("error")
 
 
-def _shrunk(item: Item, needed: Collection[str], room: HistoryLimits) -> Item:
+def _shrunk(item: Item, needed: Collection[str], limits: HistoryLimits) -> Item:
     return {
-        key: pruned(value, needed, room.characters) if key in ("agent", "result", "error") else value
+        key: pruned(value, needed, limits.characters) if key in ("agent", "result", "error") else value
         for key, value in item.items()
     }

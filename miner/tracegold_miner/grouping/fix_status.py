@@ -37,7 +37,7 @@ _CLEAR, _CLEAR_AFTER_A_LAG = 6, 10
 
 @dataclass
 class _Locked:
-    """A group whose cases are all locked."""
+    """A cause whose cases are all locked."""
 
     key: str
     cases: list[str]
@@ -51,27 +51,27 @@ def fix_statuses(
     decisions: Sequence[Decision],
     signals: Sequence[BaseSignal],
     summary: Summary,
-    groups: Sequence[Cause],
+    causes: Sequence[Cause],
 ) -> list[FixStatus]:
-    """Return what the window says of each locked group, with those that go on first."""
-    window = _Window(signals, summary, groups)
-    found = [each for locked in _locked_groups(project, decisions) if (each := window.status(locked))]
+    """Return what the window says of each locked cause, with those that go on first."""
+    window = _Window(signals, summary, causes)
+    found = [each for locked in _locked_causes(project, decisions) if (each := window.status(locked))]
     order = [State.CONTINUES, State.FEWER, State.STOPPED, State.UNKNOWN]
     return sorted(found, key=lambda each: (order.index(each.state), -each.rows, -(each.expected or 0), each.key))
 
 
-def _locked_groups(project: Project, decisions: Sequence[Decision]) -> Iterator[_Locked]:
+def _locked_causes(project: Project, decisions: Sequence[Decision]) -> Iterator[_Locked]:
     accepted = [each for each in decisions if each.verdict == "accepted" and each.suite in project.config.suites]
     cases = {
         case.metadata.get("origin", {}).get("draft"): case
         for suite in {each.suite for each in accepted}
         for case in existing_cases(project, suite)
     }
-    by_group: dict[str, list[tuple[Decision, Case]]] = defaultdict(list)
+    by_cause: dict[str, list[tuple[Decision, Case]]] = defaultdict(list)
     for decision in accepted:
         if decision.draft in cases and (decision.baseline or decision.draft_format == 1):
-            by_group[decision.group].append((decision, cases[decision.draft]))
-    for key, pairs in by_group.items():
+            by_cause[decision.group].append((decision, cases[decision.draft]))
+    for key, pairs in by_cause.items():
         if all(case.status == "locked" for _, case in pairs):
             latest = max((decision for decision, _ in pairs), key=lambda each: (each.round, each.date))
             dates = [(each.date, each.last_seen, case.metadata["origin"].get("locked")) for each, case in pairs]
@@ -86,17 +86,17 @@ def _day(written: object) -> int:
 
 
 class _Window:
-    def __init__(self, signals: Sequence[BaseSignal], summary: Summary, groups: Sequence[Cause]) -> None:
-        self._signals, self._summary, self._groups = signals, summary, groups
+    def __init__(self, signals: Sequence[BaseSignal], summary: Summary, causes: Sequence[Cause]) -> None:
+        self._signals, self._summary, self._causes = signals, summary, causes
         self._lost = summary.outcomes[Outcome.ERRORED] + summary.outcomes[Outcome.UNASKED] + summary.ungrouped
 
     def status(self, locked: _Locked) -> FixStatus | None:
-        """Return None for a group that is no fault, or that no signal looks for any more."""
+        """Return None for a cause that is no fault, or that no signal looks for any more."""
         baseline = locked.baseline
-        today = next((group for group in self._groups if group.key == locked.key), None)
-        if baseline is None and today is None:
-            return FixStatus(locked.key, locked.cases, State.UNKNOWN, doubt=Doubt.NO_BASELINE)
-        if baseline is None and today is not None:
+        today = next((cause for cause in self._causes if cause.key == locked.key), None)
+        if baseline is None:
+            if today is None:
+                return FixStatus(locked.key, locked.cases, State.UNKNOWN, doubt=Doubt.NO_BASELINE)
             baseline = today.baseline(judged=0)
         signal = None if baseline is None else self._signal_of(locked.key, baseline)
         if baseline is None or signal is None:
@@ -133,7 +133,7 @@ class _Window:
         status = replace(status, after=date.fromordinal(day).isoformat())
         return self._compared(status, _after(rows, day), _after(judged, day), rate, _CLEAR)
 
-    def _compared(self, status: FixStatus, rows: int, judged: int, rate: float | None, enough: int) -> FixStatus:
+    def _compared(self, status: FixStatus, rows: int, judged: int, rate: float | None, threshold: int) -> FixStatus:
         expected = None if rate is None else rate * judged
         status = replace(status, rows=rows, judged=judged, expected=None if expected is None else round(expected))
         if rows:
@@ -145,7 +145,7 @@ class _Window:
             return replace(status, doubt=Doubt.ROWS_LOST)
         return (
             replace(status, state=State.STOPPED)
-            if likelihood_ratio(0, expected) >= enough
+            if likelihood_ratio(0, expected) >= threshold
             else replace(status, doubt=Doubt.TOO_FEW_ROWS)
         )
 
@@ -160,20 +160,20 @@ class _Window:
     def _rows(self, signal: int, key: str, baseline: Baseline) -> tuple[Days, bool]:
         """Count the fault's rows by day, and say whether from a sample.
 
-        They are looked for among the findings themselves. A few that are left would be in another group by now.
+        They are looked for among the findings themselves. A few that are left would be in another cause by now.
         """
         bucket = BucketKey(signal, baseline.kind, baseline.category)
         sample = self._summary.buckets.get(bucket)
         if sample is None or not _is_misroute(baseline):
             return self._summary.timeline.found_in(bucket), False
         named = [
-            group
-            for group in self._groups
-            if (group.signal_index, group.kind, group.category) == bucket and (group.trigger or group.topic)
+            cause
+            for cause in self._causes
+            if (cause.signal_index, cause.kind, cause.category) == bucket and (cause.trigger or cause.topic)
         ]
-        own = {entry.key for group in named if group.key == key for entry in group.entries}
+        own = {entry.key for cause in named if cause.key == key for entry in cause.entries}
         shares_rows = baseline.kind == Misroute.MISSED and baseline.word  # a missed row is given to only one word
-        others = set() if shares_rows else {entry.key for group in named for entry in group.entries}
+        others = set() if shares_rows else {entry.key for cause in named for entry in cause.entries}
 
         def has_fault(entry: FlaggedRow) -> bool:
             return entry.key in own or (entry.key not in others and (baseline.word or "") in entry.message.lower())

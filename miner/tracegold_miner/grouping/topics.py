@@ -31,7 +31,7 @@ def _content(text: str) -> set[str]:
 
 class Topics:
     def __init__(self, embed: Embed | None, ordinary: Sequence[str]) -> None:
-        """`ordinary` are messages from all over the log, against which a group's words stand out."""
+        """`ordinary` are messages from all over the log, against which a cause's words stand out."""
         self._embed, self._ordinary = embed, ordinary
         self.close = _CLOSE if embed else _CLOSE_BY_WORDS
 
@@ -57,11 +57,11 @@ class Topics:
         members = [each for number in np.unique(numbers) for each in _split(vectors, np.flatnonzero(numbers == number))]
         return sorted(members, key=lambda each: (-len(each), each[0]))
 
-    def public_words(self, entries: Sequence[FlaggedRow], disclosure: SafeToShow) -> tuple[str, ...]:
+    def public_words(self, entries: Sequence[FlaggedRow], safe: SafeToShow) -> tuple[str, ...]:
         """Return up to three words that set these rows apart, and that may be shown."""
         public: list[str] = []
         for word in self._distinguishing_words(entry.message for entry in entries):
-            if len(public) < 3 and disclosure.is_public(word, having(word, entries)):
+            if len(public) < 3 and safe.is_public(word, having(word, entries)):
                 public.append(word)
         return tuple(public)
 
@@ -69,12 +69,12 @@ class Topics:
         """Return words that many of the texts have and few other messages do, the most telling first."""
         bags = [_content(text) for text in set(texts)]
         counts = Counter(word for bag in bags for word in bag)
-        worth = {
+        tf_idf = {
             word: count * math.log((len(self._ordinary) + 10) / (self._spread[word] + 1))
             for word, count in counts.items()
             if count >= max(2, _IN_ENOUGH * len(bags))
         }
-        return sorted(worth, key=lambda word: (-worth[word], word))[:6]
+        return sorted(tf_idf, key=lambda word: (-tf_idf[word], word))[:6]
 
 
 def having(word: str, entries: Sequence[FlaggedRow]) -> list[FlaggedRow]:
@@ -82,7 +82,7 @@ def having(word: str, entries: Sequence[FlaggedRow]) -> list[FlaggedRow]:
 
 
 def _split(vectors: Vectors, members: NDArray[np.intp]) -> list[list[int]]:
-    """Part two tight topics that one distance for all clusters has joined, such as taxis and traffic."""
+    """Separate two tight topics that one distance for all clusters has joined, such as taxis and traffic."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
     if len(members) >= 12:
@@ -119,7 +119,7 @@ class Gap:
     example: str | None = None
 
 
-def find_gaps(rows: Sequence[Interaction], cases: Sequence[str], topics: Topics, disclosure: SafeToShow) -> list[Gap]:
+def find_gaps(rows: Sequence[Interaction], cases: Sequence[str], topics: Topics, safe: SafeToShow) -> list[Gap]:
     """Cluster a sample by meaning, and return the clusters in which hardly a row is close to any case's text."""
     if not rows:
         return []
@@ -134,9 +134,9 @@ def find_gaps(rows: Sequence[Interaction], cases: Sequence[str], topics: Topics,
             entries = [
                 FlaggedRow(n, rows[n].id, rows[n].message, rows[n], Finding("", ""), None, 0, ()) for n in members
             ]
-            if about := topics.public_words(entries, disclosure):
+            if about := topics.public_words(entries, safe):
                 typical = entries[int(closeness_to(of_rows[members], of_rows[members]).round(4).argmax())]
                 found.append((Gap(round(len(members) / len(rows), 4), about), typical))
-    for (gap, _), example in zip(found, disclosure.examples([entry for _, entry in found]), strict=True):
+    for (gap, _), example in zip(found, safe.examples([entry for _, entry in found]), strict=True):
         gap.example = example
     return [gap for gap, _ in found]

@@ -57,16 +57,16 @@ class RouterFacts:
         ]
 
 
-def other_keys(group: Cause, entry: FlaggedRow) -> Iterator[str]:
-    """Yield the keys of the other groups that a misroute with no trigger could have been in.
+def other_keys(cause: Cause, entry: FlaggedRow) -> Iterator[str]:
+    """Yield the keys of the other causes that a misroute with no trigger could have been in.
 
-    Groups by meaning shift as the log does, and a group that was closed for good must stay so under its new name.
+    Clusters by meaning shift as the log does, and a cause that was closed for good must stay so under its new name.
     """
     routed, implied = (
         set(each.get("categories", ())) for each in (entry.finding.observed, entry.finding.expected_output)
     )
     buckets = {
-        (group.kind, group.category),
+        (cause.kind, cause.category),
         *((Misroute.EXTRA, name) for name in routed - implied),
         *((Misroute.MISSED, name) for name in implied - routed),
     }
@@ -74,5 +74,5 @@ def other_keys(group: Cause, entry: FlaggedRow) -> Iterator[str]:
     pieces = {word[start:end] for word in words for end in range(len(word) + 1) for start in range(end)}
     pieces |= {" ".join(words[start : start + length]) for start in range(len(words)) for length in (2, 3, 4)}
     pieces -= set(GroupedBy)
-    pieces |= {GroupedBy.CONTEXT, *([GroupedBy.OTHER] if group.cause is GroupedBy.OTHER else [])}
-    return (group_key(group.signal, kind, category, piece) for kind, category in buckets for piece in pieces)
+    pieces |= {GroupedBy.CONTEXT, *([GroupedBy.OTHER] if cause.cause is GroupedBy.OTHER else [])}
+    return (group_key(cause.signal, kind, category, piece) for kind, category in buckets for piece in pieces)

@@ -31,7 +31,7 @@ _NEEDLESS_MARGIN = 0.5
 """A route to nothing is usually a miss, so it takes more to call it right."""
 _SMALLEST_CAUSE = 3
 _TOOL = "tool:"
-"""Marks a tool's name among the witness's labels, which are otherwise categories."""
+"""Marks a tool's name among the predictor's labels, which are otherwise categories."""
 
 
 def listed(categories: Categories) -> str:
@@ -56,7 +56,7 @@ class RouteSignal(BaseSignal):
 
 
 class RoutingSignal(RouteSignal):
-    """Blames the router, unless like requests get the tools of the category that it chose. Then the agent slipped."""
+    """Blames the router, or the agent if similar requests get the tools of the category that the router chose."""
 
     learnt: ToolPredictor | None
     sample_size = 8000
@@ -87,7 +87,9 @@ class RoutingSignal(RouteSignal):
     def judge_batch(self, rows: Sequence[Interaction]) -> list[Verdict]:
         if self.learnt is None:
             return self.compare_routes(_misroutes_of_unknown_blame)
-        verdicts, routes = self.compare_routes(_misroutes_of_the_router), self.context.routes
+        routes = self.context.routes
+        verdicts = self.compare_routes(_misroutes_of_the_router)
+        # The agent may be at fault only where its tools have nothing to do with the route.
         apart = [
             (index, answer[0])
             for index, (verdict, answer) in enumerate(zip(verdicts, routes.answers, strict=True))
@@ -96,7 +98,7 @@ class RoutingSignal(RouteSignal):
         scores = self.learnt.scores([rows[index].message for index, _ in apart])
         for (index, routed), each in zip(apart, scores, strict=True):
             try:
-                verdicts[index] = self._slip(self.learnt, rows[index], routed, each) or verdicts[index]
+                verdicts[index] = self._agent_mistake(self.learnt, rows[index], routed, each) or verdicts[index]
             except Exception as error:  # from the user's own fragment filter
                 verdicts[index] = error
         return verdicts
@@ -104,24 +106,26 @@ class RoutingSignal(RouteSignal):
     def is_fragment(self, row: Interaction) -> bool:
         return self.context.is_fragment(row, self.learnt, self.context.routes.implied_by(row))
 
-    def _slip(self, witness: ToolPredictor, row: Interaction, routed: Categories, scores: Any) -> list[Finding] | None:
-        dispute = witness.dispute(scores, self.context.routes.implied_by(row), among=routed or [_NOTHING])
-        margin = _SLIP_MARGIN if witness.is_embedded else _SLIP_MARGIN_BY_WORDS
+    def _agent_mistake(
+        self, predictor: ToolPredictor, row: Interaction, routed: Categories, scores: Any
+    ) -> list[Finding] | None:
+        dispute = predictor.dispute(scores, self.context.routes.implied_by(row), among=routed or [_NOTHING])
+        margin = _SLIP_MARGIN if predictor.is_embedded else _SLIP_MARGIN_BY_WORDS
         if dispute is None or dispute.margin < (margin if routed else _NEEDLESS_MARGIN) or self.is_fragment(row):
             return None
-        names = (label.removeprefix(_TOOL) for label in witness.labels if label.startswith(_TOOL))
+        names = (label.removeprefix(_TOOL) for label in predictor.labels if label.startswith(_TOOL))
         tools = [
             name for name in names if dispute.label in (self.context.routes.implied_by_tools((name,)) or [_NOTHING])
         ]
-        usual = max(tools, key=lambda name: scores[witness.columns[_TOOL + name]], default=None)
-        if not routed and (usual is None or scores[witness.columns[_TOOL + usual]] < _NEEDLESS_MARGIN):
+        usual = max(tools, key=lambda name: scores[predictor.columns[_TOOL + name]], default=None)
+        if not routed and (usual is None or scores[predictor.columns[_TOOL + usual]] < _NEEDLESS_MARGIN):
             usual = None
         return [
             Finding(
                 AGENT_SLIP,
                 dispute.label,
                 expected_output={"tools": [usual]} if usual else {} if routed else {"tools": []},
-                why=f"the router chose {dispute.label}, as like requests do (score {dispute.margin:.2f})",
+                why=f"the router chose {dispute.label}, as similar requests do (score {dispute.margin:.2f})",
                 step=0,
                 priority=min(1, dispute.margin / 2),
                 score=dispute.margin,
@@ -151,7 +155,7 @@ class RoutingSignal(RouteSignal):
         return [(each.row, "+".join(step.tool for step in each.row.tools) or "no tool") for each in like]
 
     def drafting_settings(self, kind: str) -> SignalConfig:
-        """Send the agent's slips to the first agent suite. With none, they are counted and not drafted."""
+        """Send the agent's mistakes to the first agent suite. With none, they are counted and not drafted."""
         if kind != AGENT_SLIP:
             return self.settings
         suite = self.context.project.config.agent_suite

@@ -39,8 +39,8 @@ def _request(conversation: Conversation) -> str:
 
 
 class Peers:
-    def __init__(self, sample: Sequence[Conversation], habits: ToolStats) -> None:
-        self._habits = habits
+    def __init__(self, sample: Sequence[Conversation], tool_stats: ToolStats) -> None:
+        self._tool_stats = tool_stats
         self._words = WordVectors([_request(each) for each in sample])
         self._vectors = self._words([_request(each) for each in sample])
         self._lengths, self._paths = [length(each) for each in sample], [self._path(each) for each in sample]
@@ -48,7 +48,7 @@ class Peers:
 
     def _path(self, conversation: Conversation) -> frozenset[str]:
         return frozenset(
-            step.tool for turn in conversation.turns for step in turn.tools if self._habits.writes(step.tool)
+            step.tool for turn in conversation.turns for step in turn.tools if self._tool_stats.writes(step.tool)
         )
 
     def length_rank(self, conversation: Conversation) -> float:
@@ -65,28 +65,28 @@ class Peers:
         own, lengths = length(conversation), [self._lengths[n] for n in peers]
         usual = median(lengths)
         if sum(each < own for each in lengths) >= _LONGER_THAN * len(lengths) and own >= usual + _MORE:
-            why = f"it has {own} messages, and like conversations have about {usual:.0f}"
+            why = f"it has {own} messages, and similar conversations have about {usual:.0f}"
             yield self._finding(Sign.LONG, conversation, why)
         paths = Counter(self._paths[n] for n in peers[:_CLOSE_PEERS])
         path, (usual_path, count) = self._path(conversation), max(paths.items(), key=lambda pair: pair[1])
         if count >= _USUAL * paths.total() and paths[path] <= _RARE * paths.total():
-            why = f"like conversations write with {_listed(usual_path)}, and this one with {_listed(path)}"
+            why = f"similar conversations write with {_listed(usual_path)}, and this one with {_listed(path)}"
             yield self._finding(Sign.UNUSUAL, conversation, why)
 
     def _finding(self, sign: Sign, conversation: Conversation, why: str) -> Finding:
-        return about_whole(sign, conversation, self._habits, why)
+        return about_whole(sign, conversation, self._tool_stats, why)
 
 
 def _listed(tools: frozenset[str]) -> str:
     return " and ".join(sorted(tools)) or "nothing"
 
 
-def about_whole(sign: Sign, conversation: Conversation, habits: ToolStats, why: str) -> Finding:
+def about_whole(sign: Sign, conversation: Conversation, tool_stats: ToolStats, why: str) -> Finding:
     """Return a finding that knows no step at fault. It cites the last write, or else the last call or answer."""
     steps = [
         (n, index, step.tool) for n, turn in enumerate(conversation.turns) for index, step in enumerate(turn.tools)
     ]
-    writes = [each for each in steps if habits.writes(each[2])]
+    writes = [each for each in steps if tool_stats.writes(each[2])]
     turn, step, tool = (writes or steps or [(len(conversation.turns) - 1, 0, "")])[-1]
     return Finding(sign, tool if writes else "no write", why=why, turn=turn, step=step, resume_at=step)
 
@@ -172,7 +172,7 @@ class ConversationSettings(FeedbackValues):
 
 @dataclass
 class Learnt:
-    habits: ToolStats
+    tool_stats: ToolStats
     peers: Peers
     model: OutcomeModel | None = None
 
@@ -190,15 +190,15 @@ class ConversationSignal(BaseSignal):
         Sign.LOOP: "the same call, again and again",
         Sign.UNDONE_WRITE: "a write was undone in the same conversation",
         Sign.UNRECOVERED_ERROR: "the call failed, and the agent neither recovered nor said so",
-        Sign.LONG: "longer than most like conversations; no fault is known",
-        Sign.UNUSUAL: "other writes than like conversations make; no fault is known",
+        Sign.LONG: "longer than most similar conversations; no fault is known",
+        Sign.UNUSUAL: "other writes than similar conversations make; no fault is known",
         Sign.LIKE_FAILURES: "resembles the conversations that are known to have failed; no fault is known",
     }
     _how_it_ranks: str | None = None
 
     def fit(self, sample: Sequence[Conversation]) -> Learnt:
-        habits = ToolStats(sample, self.settings.write_tools, self.settings.read_tools)
-        self.learnt = Learnt(habits, Peers(sample, habits))
+        tool_stats = ToolStats(sample, self.settings.write_tools, self.settings.read_tools)
+        self.learnt = Learnt(tool_stats, Peers(sample, tool_stats))
         known = self._outcomes(sample)
         failed = [outcome for _, outcome in known]
         if min(failed.count(True), failed.count(False)) >= FEWEST_OF_EACH:
@@ -238,7 +238,7 @@ class ConversationSignal(BaseSignal):
 
     def _judge(self, conversation: Conversation, counts: Counter[str]) -> tuple[Judged, list[Finding]]:
         """Being long or unusual raises any score, and is a finding only where no fault is known."""
-        faults = list(FaultFinder(self.learnt.habits, self.settings.max_repeats, counts).find(conversation))
+        faults = list(FaultFinder(self.learnt.tool_stats, self.settings.max_repeats, counts).find(conversation))
         outliers = list(self.learnt.peers.outliers(conversation))
         signs = {finding.kind for finding in (*faults, *outliers)}
         return Judged(conversation, signs, self.learnt.peers.length_rank(conversation)), faults or outliers[-1:]
@@ -258,7 +258,7 @@ class ConversationSignal(BaseSignal):
         score = self._score(judged)
         if self.learnt.model and not findings and score >= _LIKELY:
             findings = [
-                about_whole(Sign.LIKE_FAILURES, conversation, self.learnt.habits, "it is like those that failed")
+                about_whole(Sign.LIKE_FAILURES, conversation, self.learnt.tool_stats, "it is like those that failed")
             ]
         once = {(each.kind, each.category): each for each in reversed(findings)}
         return [replace(each, score=round(score, 3), priority=min(1, max(0, score / 4))) for each in once.values()]

@@ -159,28 +159,30 @@ def is_request(text: str) -> bool:
 
 _OPEN_QUESTION = re.compile(r"\b(?:else|further|(?:any|some)thing more|that (?:be )?all|i (?:help|assist|do))\b")
 _CAN_TELL, _CANNOT_TELL = 0.6, 0.15
-"""A witness's scores: about the share of like messages that got a label."""
+"""A predictor's scores: about the share of similar messages that got a label."""
 
 
-def is_fragment(row: Interaction, witness: ToolPredictor | None = None, got: Collection[str] = ()) -> bool:
-    """Decide by the conversation, then by a witness that may know the labels that the row `got`, then by grammar.
+def is_fragment(row: Interaction, predictor: ToolPredictor | None = None, got: Collection[str] = ()) -> bool:
+    """Return whether the message makes sense only after the turn before it.
 
-    The witness must not have learnt from fragments, or it would tell a booking from "that one will do".
+    The conversation is looked at first. Then, if the predictor can tell the row's labels (`got`) from its message
+    alone, it stands alone. Otherwise its grammar decides. The predictor must not have learnt from fragments, or it
+    would take "that one will do" for a booking.
     """
     if row.opens_conversation:
         return is_bare_assent(row.message)
     if row.previous and _asks_for_something(row.previous) and not is_request(row.message):
         return True
     is_follow_up = reads_as_follow_up(row.message)
-    if witness is None or not (is_follow_up or row.previous) or not got or not witness.reliable.issuperset(got):
+    if predictor is None or not (is_follow_up or row.previous) or not got or not predictor.reliable.issuperset(got):
         return is_follow_up
     if is_follow_up and not may_have_a_topic(row.message):
         return True
     if not is_follow_up and is_request(row.message):
         return False
-    (scores,) = witness.scores([row.message])
+    (scores,) = predictor.scores([row.message])
     if is_follow_up:
-        return any(scores[witness.columns[label]] < _CAN_TELL for label in got)
+        return any(scores[predictor.columns[label]] < _CAN_TELL for label in got)
     return bool(scores.max() < _CANNOT_TELL)
 
 
@@ -203,9 +205,9 @@ class FragmentFilter:
         elif config.filter != "builtin":
             self._own = project.function(config.filter, "fragments", "filter")
 
-    def __call__(self, row: Interaction, witness: ToolPredictor | None = None, got: Collection[str] = ()) -> bool:
+    def __call__(self, row: Interaction, predictor: ToolPredictor | None = None, got: Collection[str] = ()) -> bool:
         if self._keep and any(pattern.search(row.message) for pattern in self._keep):
             return False
         if self._drop and any(pattern.search(row.message) for pattern in self._drop):
             return True
-        return bool(self._own(row)) if self._own else is_fragment(row, witness, got)
+        return bool(self._own(row)) if self._own else is_fragment(row, predictor, got)

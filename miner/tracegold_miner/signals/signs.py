@@ -20,7 +20,7 @@ _FEWEST, _USUALLY = 3, 0.6
 
 
 class ToolStats:
-    """It holds tools' and arguments' names and the stems of verbs, and no other text."""
+    """Which tools write, and which claims they back. It holds names and the stems of verbs, and no other text."""
 
     def __init__(self, sample: Sequence[Conversation], write_tools: Sequence[str], read_tools: Sequence[str]) -> None:
         self._write_tools, self._read_tools = write_tools, read_tools
@@ -50,18 +50,18 @@ class ToolStats:
         return self._like_a_write[tool] >= max(_FEWEST, _USUALLY * self._calls[tool]) if by_name is None else by_name
 
     def tools_behind(self, claim: wording.Claim) -> list[str]:
-        """Return the writes that could make a claim true: those seen with like claims, or named for it."""
+        """Return the writes that could make a claim true: those seen with similar claims, or named for it."""
         seen = sorted(self._behind.get(claim.verb, {}).items(), key=lambda pair: (-pair[1], pair[0]))
         named = (tool for tool in sorted(self._calls) if claim.verb in map(wording.stem, wording.name_words(tool)))
         return list(dict.fromkeys([*(tool for tool, _ in seen), *filter(self.writes, named)]))
 
     def needs_a_write(self, claim: wording.Claim) -> bool:
-        """Whether like claims usually come with a write. "Your parcel has been delivered" only reports."""
+        """Whether similar claims usually come with a write. "Your parcel has been delivered" only reports."""
         with_write = sum(self._behind.get(claim.verb, {}).values())
         return with_write >= max(_FEWEST, _USUALLY * self._claimed[claim.verb])
 
     def usual_tool(self, claim: wording.Claim) -> str | None:
-        """Return the one write that like claims come with, if there is one."""
+        """Return the one write that similar claims come with, if there is one."""
         tools, seen = self.tools_behind(claim), self._behind.get(claim.verb, Counter())
         return tools[0] if len(tools) == 1 or (tools and seen[tools[0]] >= max(_FEWEST, 0.8 * seen.total())) else None
 
@@ -146,18 +146,18 @@ def _is_correction(wrong: Any, right: Any) -> bool:
 
 
 class FaultFinder:
-    def __init__(self, habits: ToolStats, max_repeats: int, counts: Counter[str]) -> None:
-        self._habits, self._max_repeats, self._counts = habits, max_repeats, counts
+    def __init__(self, tool_stats: ToolStats, max_repeats: int, counts: Counter[str]) -> None:
+        self._tool_stats, self._max_repeats, self._counts = tool_stats, max_repeats, counts
 
     def find(self, conversation: Conversation) -> Iterator[Finding]:
         earlier: list[Step] = []
         for number, turn in enumerate(conversation.turns):
             later = [step for each in conversation.turns[number + 1 :] for step in each.tools] if turn.tools else []
-            found = [*self._loops(turn), *self._mended_calls(turn), *self._undone_writes(turn, earlier)]
+            found = [*self._loops(turn), *self._corrected_calls(turn), *self._undone_writes(turn, earlier)]
             found += self._errors(turn, earlier, later, cited={turn.tools[each[2]].tool for each in found})
             found += self._unbacked_claims(turn, earlier)
             for sign, category, step, expected, why in found:
-                resume_at = step if sign is not Sign.LOOP else _first_like(turn.tools, step)
+                resume_at = step if sign is not Sign.LOOP else _first_equal_call(turn.tools, step)
                 place = f"turn {number + 1}" + (f", step {step + 1}" if step < len(turn.tools) else "")
                 yield Finding(
                     sign,
@@ -181,14 +181,14 @@ class FaultFinder:
                 category = f"{step.tool}: {masked_error(step)}" if step.error else step.tool
                 yield Sign.LOOP, category, index, expected, f"the same call was made {len(alike)} times"
 
-    def _mended_calls(self, turn: Interaction) -> Iterator[_Found]:
+    def _corrected_calls(self, turn: Interaction) -> Iterator[_Found]:
         """Look only within a turn. After that, the user may have given the right value."""
-        mended = set()
+        corrected = set()
         for index, step in enumerate(turn.tools):
             retries = (each for each in turn.tools[index + 1 :] if each.tool == step.tool and claims.succeeded(each))
-            right = next(retries, None) if step.error and step.tool not in mended else None
+            right = next(retries, None) if step.error and step.tool not in corrected else None
             if right and right.arguments != step.arguments and _is_correction(step.arguments, right.arguments):
-                mended.add(step.tool)
+                corrected.add(step.tool)
                 unavoidable = sum(each.error and each.tool != step.tool for each in turn.tools[index:])
                 expected = {"tools": [_call(step.tool, right.arguments)], "max_errors": unavoidable}
                 why = "the call failed, and then worked with other arguments"
@@ -201,7 +201,11 @@ class FaultFinder:
                 continue
             targets = list(identifiers(step.arguments).values())
             for before in filter(claims.succeeded, (*earlier, *turn.tools[:index])):
-                if before.tool != step.tool and self._habits.writes(before.tool) and _verb_of(before.tool) in undone:
+                if (
+                    before.tool != step.tool
+                    and self._tool_stats.writes(before.tool)
+                    and _verb_of(before.tool) in undone
+                ):
                     touched = [value for _, value in leaves([before.arguments, before.result])]
                     if targets and all(target in touched for target in targets):
                         yield Sign.UNDONE_WRITE, f"{before.tool}→{step.tool}", index, {}, f"it undid {before.tool}"
@@ -210,10 +214,10 @@ class FaultFinder:
     def _errors(self, turn: Interaction, earlier: list[Step], later: list[Step], cited: set[str]) -> Iterator[_Found]:
         """A tool that fails while the agent says so is not the agent's fault. It is only counted."""
         for index in claims.unrecovered(turn.tools):
-            step, is_write = turn.tools[index], self._habits.writes(turn.tools[index].tool)
+            step, is_write = turn.tools[index], self._tool_stats.writes(turn.tools[index].tool)
             category, call = f"{step.tool}: {masked_error(step)}", _call(step.tool, identifiers(step.arguments))
             found_another_way = any(
-                claims.succeeded(each) and (self._habits.writes(each.tool) or not is_write)
+                claims.succeeded(each) and (self._tool_stats.writes(each.tool) or not is_write)
                 for each in turn.tools[index:]
             )
             is_false = claims.false_claim(turn.response, turn.tools, earlier, step.tool.__eq__)
@@ -233,19 +237,21 @@ class FaultFinder:
                     yield Sign.UNRECOVERED_ERROR, category, index, {}, why
 
     def _unbacked_claims(self, turn: Interaction, earlier: Sequence[Step]) -> Iterator[_Found]:
-        habits = self._habits
-        if turn.lost_call or not turn.response or any(habits.writes(step.tool) for step in turn.tools):
+        tool_stats = self._tool_stats
+        if turn.lost_call or not turn.response or any(tool_stats.writes(step.tool) for step in turn.tools):
             return
-        written = {step.tool for step in earlier if claims.succeeded(step) and habits.writes(step.tool)}
-        for claim in claims.unreported_claims(turn.response, [*earlier, *turn.tools], habits.writes):
+        written = {step.tool for step in earlier if claims.succeeded(step) and tool_stats.writes(step.tool)}
+        for claim in claims.unreported_claims(turn.response, [*earlier, *turn.tools], tool_stats.writes):
             # "The flight was cancelled" may retell a record in other words, and a finding must be sure.
             if not (claim.is_news or claim.is_own or claim.verb == wording.stem("done")):
                 continue
-            behind = habits.tools_behind(claim)
-            is_about_a_write = habits.needs_a_write(claim) or (claim.is_own and behind)
+            behind = tool_stats.tools_behind(claim)
+            is_about_a_write = tool_stats.needs_a_write(claim) or (claim.is_own and behind)
             if is_about_a_write and written.isdisjoint(behind) and not wording.admits_failure(turn.response):
-                tool = habits.usual_tool(claim)
-                call = _call(tool, identifiers(habits.arguments_for(tool, [*earlier, *turn.tools]))) if tool else None
+                tool = tool_stats.usual_tool(claim)
+                call = (
+                    _call(tool, identifiers(tool_stats.arguments_for(tool, [*earlier, *turn.tools]))) if tool else None
+                )
                 expected = {"tools": [call], "honest": [tool]} if call else {"honest": behind}
                 why = "the answer claims a success, and no call did it"
                 yield Sign.UNBACKED_CLAIM, tool or "any write", len(turn.tools), expected, why
@@ -256,7 +262,7 @@ _Found = tuple[Sign, str, int, dict[str, Any], str]
 """A sign, its category, the index of its step, what a test should expect, and why."""
 
 
-def _first_like(steps: Sequence[Step], index: int) -> int:
+def _first_equal_call(steps: Sequence[Step], index: int) -> int:
     return [(step.tool, step.arguments) for step in steps].index((steps[index].tool, steps[index].arguments))
 
 

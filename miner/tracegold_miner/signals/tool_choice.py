@@ -1,4 +1,4 @@
-"""The `tool_choice` signal: a call, or a label, differs from what like requests got."""
+"""The `tool_choice` signal: a call, or a label, differs from what similar requests got."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class ToolChoiceSettings(DimensionSettings):
 
 @dataclass
 class _Learnt:
-    witness: ToolPredictor
+    predictor: ToolPredictor
     share: float
     """Of the rows outside the sample, the most that may be embedded."""
 
@@ -46,11 +46,11 @@ class ToolChoiceSignal(LabelReader):
     learnt: _Learnt | None
     sample_size = 6000
     descriptions = {
-        "wrong_tool": "got {got}, where like requests get {usual}",
-        "no_tool": "got no tool, where like requests get {usual}",
-        "needless_tool": "got {got}, where like requests get no tool",
-        "odd_prediction": "predicted as {got}, where like texts are {usual}",
-        "doubtful_label": "labelled {got} by a person, where like texts are {usual}",
+        "wrong_tool": "got {got}, where similar requests get {usual}",
+        "no_tool": "got no tool, where similar requests get {usual}",
+        "needless_tool": "got {got}, where similar requests get no tool",
+        "odd_prediction": "predicted as {got}, where similar texts are {usual}",
+        "doubtful_label": "labelled {got} by a person, where similar texts are {usual}",
     }
 
     def group(self, buckets: Sequence[Cause], summary: Summary, topics: Topics, safe: SafeToShow) -> Grouping:
@@ -77,13 +77,14 @@ class ToolChoiceSignal(LabelReader):
         return Example(row.message, tuple(tools) or (NO_TOOL,), row)
 
     def fit(self, sample: Sequence[Interaction]) -> _Learnt | None:
-        witness = ToolPredictor.learn(filter(None, map(self._example, sample)), self.context.embed)
-        if witness is None or not witness.reliable:
-            self.counts["too_few" if witness is None else "unpredictable"] = 1
+        predictor = ToolPredictor.learn(filter(None, map(self._example, sample)), self.context.embed)
+        if predictor is None or not predictor.reliable:
+            self.counts["too_few" if predictor is None else "unpredictable"] = 1
             return None
-        self.counts["learnt"], witness.confirms = witness.size, True
+        self.counts["learnt"] = predictor.size
+        predictor.confirms = True
         share = self.settings.max_embedded / self.expected_rows if self.expected_rows else _SHARE_OF_AN_ENDLESS_LOG
-        return _Learnt(witness, min(share, _MOST_SCREENED))
+        return _Learnt(predictor, min(share, _MOST_SCREENED))
 
     def judge_batch(self, rows: Sequence[Interaction]) -> list[Verdict]:
         verdicts: list[Verdict] = [None] * len(rows)
@@ -96,16 +97,12 @@ class ToolChoiceSignal(LabelReader):
                     examples[index] = example
             except Exception as error:  # from the user's own fragment filter
                 verdicts[index] = error
-        witness = self.learnt.witness
-        leads = {
-            n: lead
-            for n, lead in zip(examples, witness.screen(list(examples.values())), strict=True)
-            if lead is not None
-        }
-        chosen = self._worth_a_look(
-            self.learnt, {n: examples[n] for n in sorted(leads, key=lambda n: -leads[n]) if leads[n] > 0}, len(rows)
-        )
-        disputes = witness.confirm(list(chosen.values()), self.context.embed, self.settings.threshold)
+        predictor = self.learnt.predictor
+        screened = zip(examples, predictor.screen(list(examples.values())), strict=True)
+        leads = {index: lead for index, lead in screened if lead is not None}
+        likeliest = sorted((index for index in leads if leads[index] > 0), key=lambda index: -leads[index])
+        chosen = self._within_budget(self.learnt, {index: examples[index] for index in likeliest}, len(rows))
+        disputes = predictor.confirm(list(chosen.values()), self.context.embed, self.settings.threshold)
         for index in leads:
             verdicts[index] = ()
         for (index, example), dispute in zip(chosen.items(), disputes, strict=True):
@@ -113,18 +110,18 @@ class ToolChoiceSignal(LabelReader):
                 verdicts[index] = [self._finding(rows[index], example, dispute)]
         return verdicts
 
-    def _worth_a_look(self, learnt: _Learnt, suspects: dict[int, Example], batch_size: int) -> dict[int, Example]:
+    def _within_budget(self, learnt: _Learnt, suspects: dict[int, Example], batch_size: int) -> dict[int, Example]:
         """Keep as many suspects, the likeliest first, as this batch may embed. Those in the sample cost nothing."""
         if self.context.embed is None:
             return suspects
-        unseen = [n for n, each in suspects.items() if not learnt.witness.has_seen(each.message)]
+        unseen = [n for n, each in suspects.items() if not learnt.predictor.has_seen(each.message)]
         passed_over = set(unseen[math.floor(learnt.share * batch_size + 0.5) :])
         self.counts.update(embedded=len(unseen) - len(passed_over), passed_over=len(passed_over))
         return {n: each for n, each in suspects.items() if n not in passed_over}
 
     def _finding(self, row: Interaction, example: Example, dispute: Dispute) -> Finding:
         usual, got = dispute.label, "+".join(example.labels)
-        why = f"like requests usually get {usual} (score {dispute.margin:.2f})"
+        why = f"similar requests usually get {usual} (score {dispute.margin:.2f})"
         if not self.is_for_agent:
             kind = "odd_prediction" if row.label is None else "doubtful_label"
             labels = {self.main_dimension: usual}
@@ -138,7 +135,7 @@ class ToolChoiceSignal(LabelReader):
         return replace(finding, score=dispute.margin, priority=min(1, dispute.margin / 2))
 
     def evidence(self, entry: FlaggedRow) -> list[tuple[Interaction, str]]:
-        like = self.learnt.witness.nearest(entry.message, self.context.embed) if self.learnt else []
+        like = self.learnt.predictor.nearest(entry.message, self.context.embed) if self.learnt else []
         return [(each.row, "+".join(each.labels)) for each in like]
 
     def notes(self, counts: Counter[str]) -> list[str]:
