@@ -32,6 +32,8 @@ Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the summa
 CountsOnly = Annotated[bool, typer.Option("--counts-only", help="Print no word from the log, not even a trigger.")]
 Reviewer = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. By default, git's user name.")]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is committed.")]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="A note for the decisions file.")]
+Suite = Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.")]
 Tiers = Annotated[list[str] | None, typer.Option("--tier", metavar="T", help="Only cases of this tier.")]
 Slices = Annotated[list[str] | None, typer.Option("--slice", metavar="NAME", help="Only this slice, or key=value.")]
 Tests = Annotated[list[str] | None, typer.Option("--test", metavar="NAME", help="Only this case. A glob works.")]

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from tracegold.errors import InputError, ServiceError
+from tracegold.util import files
+from tracegold.util.text import counted
 from tracegold_cli import arguments
 
 if TYPE_CHECKING:
     from tracegold_miner.datasets.upkeep import CaseEditor
 
 cases_app = typer.Typer(rich_markup_mode=None, help="List the cases, and keep them up to date.")
-Suite = Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.")]
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Old = Annotated[str, typer.Argument(metavar="OLD")]
 New = Annotated[str, typer.Argument(metavar="NEW")]
@@ -24,7 +26,7 @@ New = Annotated[str, typer.Argument(metavar="NEW")]
 @cases_app.command("list")
 def list_(
     context: typer.Context,
-    suite: Suite = None,
+    suite: arguments.Suite = None,
     status: Annotated[Literal["active", "open", "locked", "skipped"] | None, typer.Option(help="Only these.")] = None,
     tier: arguments.Tiers = None,
     slices: arguments.Slices = None,
@@ -47,10 +49,8 @@ def list_(
     from tracegold_miner.datasets.upkeep import own_suites
     from tracegold_miner.report import datasets
 
-    project, chosen = (
-        arguments.open_project(config),
-        RunOptions(tiers=arguments.split(tier), slices=slices or (), tests=test or ()),
-    )
+    project = arguments.open_project(config)
+    chosen = RunOptions(tiers=arguments.split(tier), slices=slices or (), tests=test or ())
     found = [
         (name, case)
         for name in own_suites(project, suite)
@@ -65,22 +65,19 @@ def list_(
         output.show([datasets.listing(found)])
 
 
-def _keeper(config: Path | None, reviewer: str | None, reason: str | None, suite: str | None) -> CaseEditor:
+def _editor(config: Path | None, reviewer: str | None, reason: str | None, suite: str | None) -> CaseEditor:
     from tracegold_miner.datasets.upkeep import CaseEditor
 
     return CaseEditor(arguments.open_project(config), reviewer, reason, suite)
 
 
-def _report(keeper: CaseEditor, as_json: bool) -> None:
-    from tracegold.util import files
+def _report(editor: CaseEditor, as_json: bool) -> None:
     from tracegold_cli import output
     from tracegold_miner.report import datasets
 
-    if as_json:
-        done = [each.model_dump(exclude_none=True) for each in keeper.done]
-        output.json_line({"decisions": done, "files": list(map(files.shown, keeper.changed_files()))})
-    else:
-        output.show(datasets.kept(keeper), rows=40)
+    done = [each.model_dump(exclude_none=True) for each in editor.done]
+    summary = {"decisions": done, "files": list(map(files.shown, editor.changed_files()))}
+    output.result(as_json, summary, datasets.kept(editor), rows=40)
 
 
 @cases_app.command()
@@ -90,54 +87,54 @@ def relabel(
         str, typer.Option(metavar="LABELS", help="JSON, or a,b or tool(key='value') or dimension=label.")
     ],
     reason: arguments.Reason,
-    suite: Suite = None,
+    suite: arguments.Suite = None,
     reviewer: arguments.Reviewer = None,
     as_json: arguments.Json = False,
     config: arguments.Config = None,
 ) -> None:
     """Change what a case expects."""
-    keeper = _keeper(config, reviewer, reason, suite)
-    keeper.relabel(name, expected)
-    _report(keeper, as_json)
+    editor = _editor(config, reviewer, reason, suite)
+    editor.relabel(name, expected)
+    _report(editor, as_json)
 
 
 @cases_app.command()
 def rename(
     old: Old,
     new: New,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A note for the decisions file.")] = None,
-    suite: Suite = None,
+    reason: arguments.Note = None,
+    suite: arguments.Suite = None,
     reviewer: arguments.Reviewer = None,
     as_json: arguments.Json = False,
     config: arguments.Config = None,
 ) -> None:
     """Give a case another name."""
-    keeper = _keeper(config, reviewer, reason, suite)
-    keeper.rename(old, new)
-    _report(keeper, as_json)
+    editor = _editor(config, reviewer, reason, suite)
+    editor.rename(old, new)
+    _report(editor, as_json)
 
 
 @cases_app.command()
 def retire(
     names: Annotated[list[str], typer.Argument(metavar="NAME...")],
     reason: arguments.Reason,
-    suite: Suite = None,
+    suite: arguments.Suite = None,
     reviewer: arguments.Reviewer = None,
     as_json: arguments.Json = False,
     config: arguments.Config = None,
 ) -> None:
     """Take cases out for good. They are not mined again."""
-    keeper = _keeper(config, reviewer, reason, suite)
-    keeper.retire(names)
-    _report(keeper, as_json)
+    editor = _editor(config, reviewer, reason, suite)
+    editor.retire(names)
+    _report(editor, as_json)
 
 
 @cases_app.command("rename-category")
 def rename_category(
     old: Old,
     new: New,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A note for the decisions file.")] = None,
-    suite: Suite = None,
+    reason: arguments.Note = None,
+    suite: arguments.Suite = None,
     reviewer: arguments.Reviewer = None,
     as_json: arguments.Json = False,
     config: arguments.Config = None,
@@ -146,15 +143,15 @@ def rename_category(
     from tracegold_cli import output
     from tracegold_miner.report import datasets
 
-    keeper = _keeper(config, reviewer, reason, suite)
-    keeper.rename_category(old, new)
-    _report(keeper, as_json)
-    output.warn(datasets.left_in_config(keeper.project, old))
+    editor = _editor(config, reviewer, reason, suite)
+    editor.rename_category(old, new)
+    _report(editor, as_json)
+    output.warn(datasets.left_in_config(editor.project, old))
 
 
 @cases_app.command()
 def health(
-    suite: Suite = None,
+    suite: arguments.Suite = None,
     open_days: Annotated[int, typer.Option(min=0, metavar="N", help="Report cases open for this long.")] = 30,
     traffic: Annotated[
         bool, typer.Option("--traffic", help="Also read the log, for requests that no case resembles.")
@@ -167,7 +164,6 @@ def health(
     config: arguments.Config = None,
 ) -> None:
     """Find near-duplicates, doubtful labels, stale cases and gaps. It changes nothing, and fails nothing."""
-
     from tracegold_cli import output
     from tracegold_miner.datasets.health import examine
     from tracegold_miner.report import datasets
@@ -176,7 +172,7 @@ def health(
     project = arguments.open_project(config)
     log = find_log(project, source, dates=dates) if traffic or source or since or until else None
     found = examine(project, suite, open_days, log, arguments.window(since, until))
-    output.json_line(found.summary()) if as_json else output.show(datasets.health(found), rows=40)
+    output.result(as_json, found.summary(), datasets.health(found), rows=40)
     output.warn(found.warnings)
 
 
@@ -194,8 +190,6 @@ def import_(
     config: arguments.Config = None,
 ) -> None:
     """Bring in a labelled set as cases, sanitised, and without its duplicates."""
-    from tracegold.util import files
-    from tracegold.util.text import counted
     from tracegold_cli import output
     from tracegold_miner.datasets.import_export import import_cases
     from tracegold_miner.sources.open_log import file_source
@@ -206,12 +200,9 @@ def import_(
     if as_json:
         output.json_line(vars(result))
         return
-    left_out = {
-        "duplicate": result.duplicates,
-        "duplicate with other labels": result.conflicts,
-        "invalid": result.invalid,
-    }
-    output.warn(f"{kind}: {line}" for kind, lines in left_out.items() for line in lines[:20])
+    output.warn(f"duplicate: {line}" for line in result.duplicates[:20])
+    output.warn(f"duplicate with other labels: {line}" for line in result.conflicts[:20])
+    output.warn(f"invalid: {line}" for line in result.invalid[:20])
     if result.unused:
         named = ", ".join(f"{name} ({count:,})" for name, count in result.unused.items())
         output.warn([f"A case has no place for: {named}. To keep a column, add --map metadata.NAME=COLUMN."])
@@ -233,11 +224,7 @@ def export(
     config: arguments.Config = None,
 ) -> None:
     """Write a suite's cases as JSON Lines, or as CSV that is safe to open in a spreadsheet."""
-    import sys
-
     from tracegold.dataset_file import read_dataset
-    from tracegold.util import files
-    from tracegold.util.text import counted
     from tracegold_cli import output, output_files
     from tracegold_miner.datasets import import_export
 
@@ -281,14 +268,10 @@ def classify(
     from tracegold_eval.plan import RunOptions
     from tracegold_miner.sanitise.sanitiser import Sanitiser
     from tracegold_miner.sources import open_log
-    from tracegold_miner.sources.open_log import find_log
 
     project = arguments.open_project(config)
-    log = find_log(
-        project,
-        source,
-        **arguments.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table),
-    )
+    settings = arguments.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table)
+    log = open_log.find_log(project, source, **settings)
     file = output_files.sqlite_file(out, Path(), "--out") if "://" in out else Path(out)
     output_files.prepare(project, file, unreviewed=[file], log=log)
     labeller = Labeller(
@@ -297,25 +280,16 @@ def classify(
     rows = open_log.Rows(project, log, arguments.window(since, until, limit))
     with open_store(out, labeller.key, output.note) as store, output.progress("Classifying") as bar, silenced():
         totals = run_to_end(labeller.label(map(open_log.to_classify, rows), store, lambda: bar.advance(1, None)))
-    counts = {key: totals.outcomes[key] for key in ("classified", "already_done", "repeated_id", "errored")} | {
-        "unreadable": rows.unreadable
-    }
+    counts = {key: totals.outcomes[key] for key in ("classified", "already_done", "repeated_id", "errored")}
+    counts["unreadable"] = rows.unreadable
+    read = sum(counts.values())
+    listed = ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in counts.items())
     spent = "" if totals.cost_usd is None else f" It cost ${totals.cost_usd:.4f}."
-    said = (
-        f"Read {sum(counts.values()):,}: "
-        + ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in counts.items())
-        + f".{spent}"
-    )
-    output.json_line({"read": sum(counts.values()), **counts, "cost_usd": totals.cost_usd}) if as_json else output.say(
-        said
-    )
+    output.result(as_json, {"read": read, **counts, "cost_usd": totals.cost_usd}, f"Read {read:,}: {listed}.{spent}")
     output.warn(rows.verdict())
     if totals.errors:
-        problem = (
-            "The classifier "
-            f"raised {', '.join(f'{name} ({n:,})' for name, n in totals.errors.most_common())}. "
-            "Run it again to retry those rows."
-        )
+        raised = ", ".join(f"{name} ({n:,})" for name, n in totals.errors.most_common())
+        problem = f"The classifier raised {raised}. Run it again to retry those rows."
         if labeller.live or counts["errored"] > counts["classified"] + counts["already_done"]:
             raise (ServiceError if labeller.live else InputError)(problem)
         output.warn([problem])

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tracegold.errors import InputError
+from tracegold.util.text import counted
 from tracegold_cli import arguments
 
 if TYPE_CHECKING:
@@ -28,14 +30,14 @@ def _report(session: ReviewSession, as_json: bool = False) -> None:
     from tracegold_cli import output
     from tracegold_miner.report import terminal
 
-    output.json_line(terminal.decided(session)) if as_json else output.show(terminal.session(session))
+    output.result(as_json, terminal.decided(session), terminal.session(session))
 
 
 def review(
     second: Annotated[
         bool, typer.Option("--second", help="Label a sample of cases blind, to measure agreement.")
     ] = False,
-    suite: Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.")] = None,
+    suite: arguments.Suite = None,
     group: Annotated[str | None, typer.Option(metavar="KEY", help="Only the drafts of this cause.")] = None,
     sample: Annotated[int, typer.Option(min=0, metavar="N", help="Cases for --second; 0 only reports.")] = 30,
     reviewer: arguments.Reviewer = None,
@@ -98,7 +100,7 @@ def promote(
         str | None, typer.Option(metavar="TEXT", help="For an agent: what a judge should find that it did.")
     ] = None,
     suite: Annotated[str | None, typer.Option(metavar="NAME", help="Another suite of the same kind.")] = None,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A note for the decisions file.")] = None,
+    reason: arguments.Note = None,
     guards: Annotated[
         bool, typer.Option("--guards", help="Add their guards too: right routes that a careless fix would break.")
     ] = False,
@@ -125,12 +127,10 @@ def promote(
     _report(session, as_json)
     output.warn(session.broken_guards(accepted))
     output.warn(
-        [
-            f"No detector of names covers the language or script of draft {draft.id} ({', '.join(draft.uncovered)}). "
-            "Read its case before you commit it."
-            for draft in accepted
-            if draft.uncovered
-        ]
+        f"No detector of names covers the language or script of draft {draft.id} ({', '.join(draft.uncovered)}). "
+        "Read its case before you commit it."
+        for draft in accepted
+        if draft.uncovered
     )
 
 
@@ -173,7 +173,6 @@ def check(
     config: arguments.Config = None,
 ) -> None:
     """Check that datasets and decisions are valid, and hold no personal data."""
-    from tracegold.util.text import counted
     from tracegold_cli import output
     from tracegold_miner.datasets.check import Checker
     from tracegold_miner.sanitise.sanitiser import Sanitiser
@@ -182,14 +181,8 @@ def check(
     checker = Checker(project, Sanitiser(project), staged)
     problems = checker.problems()
     if as_json:
-        output.json_line(
-            {
-                "passed": not problems,
-                "cases": checker.searched,
-                "problems": [each._asdict() for each in problems],
-                "warnings": [each._asdict() for each in checker.warnings],
-            }
-        )
+        found, warnings = ([each._asdict() for each in listed] for listed in (problems, checker.warnings))
+        output.json_line({"passed": not problems, "cases": checker.searched, "problems": found, "warnings": warnings})
     else:
         for problem in problems:
             output.say(str(problem))
@@ -234,9 +227,6 @@ def prune(
     config: arguments.Config = None,
 ) -> None:
     """Remove the pending drafts whose fault is gone."""
-    from dataclasses import replace
-
-    from tracegold.util.text import counted
     from tracegold_cli import output
     from tracegold_miner.drafts import scoring
     from tracegold_miner.report import terminal
@@ -244,10 +234,8 @@ def prune(
     project = arguments.open_project(config)
     gone, damaged = scoring.prune(project, dry_run)
     title = f"{counted(len(gone), 'draft')} passing today {'would be ' * dry_run}removed"
-    if as_json:
-        output.json_line({"pruned": [draft.id for draft in gone]})
-    else:
-        output.show([replace(terminal.waiting(gone), title=title)], rows=40)
+    table = replace(terminal.waiting(gone), title=title)
+    output.result(as_json, {"pruned": [draft.id for draft in gone]}, [table], rows=40)
     output.warn(damaged)
 
 
@@ -263,7 +251,7 @@ def keygen(identity: Identity = None, as_json: arguments.Json = False) -> None:
         f"{'Wrote your private key to' if is_new else 'You already have a key, in'} {path}. "
         "Add this to `drafts.recipients`:"
     )
-    output.json_line({"recipient": public, "identity": str(path)}) if as_json else output.say(public)
+    output.result(as_json, {"recipient": public, "identity": str(path)}, public)
 
 
 @drafts_app.command()
@@ -273,14 +261,13 @@ def pack(
     config: arguments.Config = None,
 ) -> None:
     """Encrypt the pending drafts to the config's recipients."""
-    from tracegold.util.text import counted
     from tracegold_cli import output, output_files
     from tracegold_miner.drafts import packs
 
     project = arguments.open_project(config)
     output_files.prepare(project, file)
     count, damaged = packs.pack(project, file)
-    output.json_line({"packed": count}) if as_json else output.say(f"Packed {counted(count, 'draft')} into {file}.")
+    output.result(as_json, {"packed": count}, f"Packed {counted(count, 'draft')} into {file}.")
     output.warn(damaged)
 
 
@@ -296,10 +283,6 @@ def unpack(
     from tracegold_miner.drafts import packs
 
     counts = packs.unpack(arguments.open_project(config), packed, identity or packs.default_identity())
-    if as_json:
-        output.json_line({key: counts[key] for key in ("added", "decided", "kept")})
-    else:
-        output.say(
-            f"{counts['added']} added, {counts['decided']} already decided, {counts['kept']} "
-            "already here. Next: `tracegold review`."
-        )
+    line = f"{counts['added']} added, {counts['decided']} already decided, {counts['kept']} already here."
+    summary = {key: counts[key] for key in ("added", "decided", "kept")}
+    output.result(as_json, summary, f"{line} Next: `tracegold review`.")

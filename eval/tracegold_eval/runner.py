@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracegold.cases import Case
 from tracegold.config import MAJORITY
@@ -20,6 +20,7 @@ from tracegold.router import Unasked
 from tracegold.services import git
 from tracegold.usercode import calling
 from tracegold.util import files, yaml_io
+from tracegold.util.text import counted
 from tracegold.util.values import digest
 from tracegold_eval import execution, scoring, tracing
 from tracegold_eval.attempt import Harness, describe_error
@@ -28,9 +29,8 @@ from tracegold_eval.gate.rules import apply_gate, read_rules
 from tracegold_eval.history import store
 from tracegold_eval.history.compare import compare_runs
 from tracegold_eval.models.requests import Models
-from tracegold_eval.plan import LacksKeys, Plan, RunOptions, make_plan
+from tracegold_eval.plan import LacksKeys, Plan, RunOptions, awaiting_judge, make_plan
 from tracegold_eval.record import FORMAT, Attempt, CaseResult, Gate, RuleResult, RunRecord
-from tracegold_eval.scoring import metric_set
 
 # Imported on first use, so that a routing gate does not wait for the code that runs agents.
 _HARNESSES = {
@@ -39,8 +39,6 @@ _HARNESSES = {
     "agent": "tracegold_eval.agent.harness:agent_harness",
 }
 _REASON = "`routing.max_calls` was reached"
-UNASKED = describe_error(Unasked(_REASON))
-"""The error of an attempt that the router was not asked about."""
 _LIMIT_REACHED = f"{_REASON}, so the router was not asked about some cases. Raise it."
 
 
@@ -117,7 +115,7 @@ async def _confirmed(plan: Plan, results: Sequence[CaseResult], passes: int) -> 
     return results
 
 
-def score_until_sure(plan: Plan, passes: int | None = None) -> list[CaseResult]:
+def _score_until_sure(plan: Plan, passes: int | None = None) -> list[CaseResult]:
     """Score a plan's cases, and repeat those that pass, so that luck is not taken for a fix. Nothing is saved."""
 
     async def score() -> list[CaseResult]:
@@ -125,6 +123,34 @@ def score_until_sure(plan: Plan, passes: int | None = None) -> list[CaseResult]:
         return await _confirmed(plan, results, passes or (PAID_PASSES if plan.is_paid else FREE_PASSES))
 
     return calling.run_to_end(score())
+
+
+class Fixes(NamedTuple):
+    """What became of a suite's open cases."""
+
+    fixed: list[str]
+    still_open: int
+    awaits_judge: bool
+    warnings: list[str]
+
+
+def find_fixed(plan: Plan, passes: int | None) -> Fixes:
+    """Score only the open cases, and name those that pass every time."""
+    plan.cases = [case for case in plan.cases if case.status == "open"]
+    results = _score_until_sure(plan, passes) if plan.cases else []
+    warnings = []
+    if unasked := [each.name for each in results if _was_unasked(each)]:
+        warnings.append(f"{_REASON} before {counted(len(unasked), 'case')} could be confirmed. Raise it.")
+    if flaky := [each.name for each in results if each.flaky and not _was_unasked(each)]:
+        warnings.append(f"Not locked, since they pass only sometimes: {', '.join(flaky)}.")
+    unjudged = awaiting_judge(plan)
+    fixed = [each.name for each in results if each.pass_share == 1 and each.name not in unjudged]
+    return Fixes(fixed, len(results) - len(fixed), bool(unjudged), warnings)
+
+
+def _was_unasked(result: CaseResult) -> bool:
+    """Return whether `routing.max_calls` stopped an attempt before it reached the router."""
+    return any(attempt.error == describe_error(Unasked(_REASON)) for attempt in result.attempts)
 
 
 def _case_changes(plan: Plan) -> list[dict[str, Any]]:
@@ -159,7 +185,9 @@ async def _score(plan: Plan) -> RunRecord:
     if plan.left_out:
         plan.skip_everything("its model is a provider's, so it is live")
         executed = execution.Executed({}, [], [])
-    kind = metric_set(plan.project.config, plan.suite, plan.options.repeat, **(harness.settings if harness else {}))
+    kind = scoring.metric_set(
+        plan.project.config, plan.suite, plan.options.repeat, **(harness.settings if harness else {})
+    )
     results = [
         scoring.case_result(case, executed.attempts.get(case.name, []), plan.skipped.get(case.name), kind)
         for case in plan.cases
@@ -215,7 +243,7 @@ def system_versions(plan: Plan, harness: Harness | None) -> dict[str, str]:
 def _versions(
     plan: Plan, models: Models, harness: Harness | None, built_in: str, own: list[str | None]
 ) -> dict[str, str]:
-    settings = metric_set(plan.project.config, plan.suite, repeat=1).settings
+    settings = scoring.metric_set(plan.project.config, plan.suite, repeat=1).settings
     listed = (plan.dataset.evaluators, sorted(set(filter(None, own))), settings)
     used = {role: ", ".join(sorted(names)) for role, names in models.used.items()}
     replayed = {"replayed": "yes"} if models.recording and models.replaying else {}
@@ -230,9 +258,8 @@ def score_cases(project: Project, suite: str, cases: Sequence[Case], confirm: bo
     evaluators = read_dataset(project, suite).evaluators if lists_any else []
     dataset = DatasetFile(suite, list(cases), evaluators, [], yaml_io.load("", files.shown(path)))
     plan = make_plan(project, suite, RunOptions(free="everything"), dataset)
-    results = score_until_sure(plan, None if confirm else 1)
-    unasked = {each.name for each in results if any(attempt.error == UNASKED for attempt in each.attempts)}
-    return [replace(each, outcome="skipped", attempts=[]) if each.name in unasked else each for each in results]
+    results = _score_until_sure(plan, None if confirm else 1)
+    return [replace(each, outcome="skipped", attempts=[]) if _was_unasked(each) else each for each in results]
 
 
 def proves_live(plan: Plan) -> bool:

@@ -1,9 +1,9 @@
-"""Chooses the suites and providers that one `run` command scores."""
+"""Chooses the suites and providers that one `run` command scores, and says whether they pass together."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from typing import Literal
@@ -13,8 +13,10 @@ from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold_eval import runner
 from tracegold_eval.gate.rules import read_rules
+from tracegold_eval.gate.weakening import find_weakenings
 from tracegold_eval.history import store
 from tracegold_eval.plan import Plan, RunOptions, is_unstarted, make_plan, may_be_live, system_of
+from tracegold_eval.record import RunRecord, Weakening
 
 Phase = Literal["routing", "tools"]
 _ONLY_LIVE = "There is no suite to run. A live suite runs only when it is named, or with --live."
@@ -28,7 +30,7 @@ def _providers(suite: SuiteConfig, asked: Sequence[str]) -> list[str | None]:
     return list(dict.fromkeys(chosen)) or [None]
 
 
-def select(
+def select_plans(
     project: Project,
     names: Sequence[str],
     providers: Sequence[str],
@@ -92,8 +94,8 @@ def _proves_live(project: Project, name: str, provider: str | None, options: Run
     return False
 
 
-def leave_out(plan: Plan) -> str:
-    """Take a system that has proved to be live as one whose config says so, and return a line that tells of it."""
+def mark_live(plan: Plan) -> str:
+    """Treat a system that proved to be live as if its config said so, and return a warning about it."""
     if plan.options.provider is None:
         plan.project.config.suites[plan.name] = plan.suite.model_copy(update={"live": True})
     return (
@@ -102,8 +104,8 @@ def leave_out(plan: Plan) -> str:
     )
 
 
-def left_out(project: Project, plans: Sequence[Plan]) -> list[str]:
-    """Return a line for each suite that a plain run passes over because it is unstarted."""
+def unstarted_warnings(project: Project, plans: Sequence[Plan]) -> list[str]:
+    """Return a warning for each suite that a plain run leaves out because it is unstarted."""
     others = (name for name in project.config.suites if all(plan.name != name for plan in plans))
     return [
         f"`{name}` was not run: it has no cases and nothing to score yet. `tracegold run {name}` says what it needs."
@@ -129,3 +131,52 @@ def _options_for(project: Project, name: str, provider: str | None, options: Run
     dataset = None if is_own_file else options.dataset
     minimums = options.minimums if project.suite(name).kind == "routing" else None
     return replace(options, provider=provider, dataset=dataset, minimums=minimums)
+
+
+class Batch:
+    """The plans of one `run` command. With `--base`, it also fails for a weakened suite that it does not run."""
+
+    def __init__(self, project: Project, plans: Sequence[Plan], base: str | None, only_these: bool) -> None:
+        """With `only_these`, another suite counts as weaker only if it has left the gate whole."""
+        self._project, self._plans, self._base = project, plans, base
+        self._names = [plan.name for plan in plans]
+        self._only = self._names if only_these else []
+        self.has_ladder = len(set(self._names)) < len(plans)
+        self.records: list[RunRecord] = []
+        self._weakenings: list[Weakening] = []
+
+    def _find_weakenings(self) -> list[Weakening]:
+        other_file = self._plans[0].options.dataset if self._plans else None
+        return find_weakenings(self._project, self._base, self._only, other_file) if self._base else []
+
+    def run(self, score: Callable[[Plan], RunRecord], warn: Callable[[str], None]) -> Iterator[tuple[Plan, RunRecord]]:
+        """Score each plan, and yield its record as soon as it is done."""
+        self._weakenings = self._find_weakenings()
+        for plan in self._plans:
+            # Each fails on its own weakenings, and on those of the suites that are not run.
+            own = [each for each in self._weakenings if each.suite == plan.name or each.suite not in self._names]
+            plan.options = replace(plan.options, weakenings=own)
+            record = score(plan)
+            if plan.left_out:
+                warn(mark_live(plan))
+            else:
+                self.records.append(record)
+                yield plan, record
+        if len(self.records) < len(self._plans):  # a suite that proved to be live has left the gate
+            self._weakenings = self._find_weakenings()
+            if not self.records and all(each.allowed_by for each in self._weakenings):
+                raise InputError(_ONLY_LIVE)
+
+    def by_suite(self) -> dict[str, list[RunRecord]]:
+        names = dict.fromkeys(record.suite for record in self.records)
+        return {name: [record for record in self.records if record.suite == name] for name in names}
+
+    def weakened_elsewhere(self) -> list[Weakening]:
+        """Return the weakenings, not allowed, of the suites that were not run."""
+        ran = self.by_suite()
+        return [each for each in self._weakenings if each.allowed_by is None and each.suite not in ran]
+
+    @property
+    def passed(self) -> bool:
+        all_allowed = all(each.allowed_by is not None for each in self._weakenings)
+        return all_allowed and all(record.gate.passed for record in self.records)

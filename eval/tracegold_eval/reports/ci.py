@@ -27,7 +27,7 @@ def append_summary(sections: Sequence[Section]) -> None:
             ) from None
 
 
-def failing_lines(record: RunRecord) -> Iterator[str]:
+def annotations_for(record: RunRecord) -> Iterator[str]:
     """Make a workflow command for each failing case, or none outside a GitHub job."""
     if not (os.environ.get("GITHUB_ACTIONS") or os.environ.get("GITHUB_STEP_SUMMARY")):
         return
