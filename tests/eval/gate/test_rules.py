@@ -264,3 +264,11 @@ def test_prune_keeps_a_draft_that_passes_only_sometimes(ws):
     assert ws.json("drafts", "prune") == {"pruned": []}
     ws.write("router.py", "def route(message):\n    return 'transport'\n")
     assert len(ws.json("drafts", "prune")["pruned"]) == 1
+
+
+def test_a_routing_gate_loads_neither_the_sanitiser_nor_the_other_harnesses(ws):
+    script = "import sys; from tracegold_cli.app import app; app(['run'], standalone_mode=False); print(*sys.modules)"
+    loaded = set(ws.routed(cases=[GOOD]).python(script, fresh=True).split())
+    assert "tracegold_eval.routing.harness" in loaded
+    unneeded = {"tracegold_miner.sanitise", "tracegold_eval.agent.harness", "tracegold_eval.classification.harness"}
+    assert not unneeded & loaded
