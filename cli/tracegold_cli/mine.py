@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
+import json
 import signal
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tracegold.errors import InputError
+from tracegold.util import files
+from tracegold.util.text import printable, well_formed
 from tracegold_cli import arguments
 
 
@@ -33,17 +38,16 @@ def peek(
     """Print interactions as tracegold reads them. They are raw, and not sanitised."""
     from tracegold_cli import output
     from tracegold_miner.sources import open_log
-    from tracegold_miner.sources.open_log import find_log
 
     project = arguments.open_project(config, optional=True)
-    log = find_log(
-        project,
-        source,
-        **arguments.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table),
-    )
+    settings = arguments.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table)
+    log = open_log.find_log(project, source, **settings)
     rows = open_log.Rows(project, log, arguments.window(since, until), limit or None)
     for row in rows:
-        output.json_line(open_log.as_json(row)) if as_json else output.show([open_log.as_section(row)])
+        if as_json:
+            output.json_line(open_log.as_json(row))
+        else:
+            output.show([open_log.as_section(row)])
     warnings = rows.verdict()
     for line in rows.how():
         output.note(line)
@@ -70,7 +74,6 @@ def mine(
     config: arguments.Config = None,
 ) -> None:
     """Read a log, name the causes of its faults, and draft sanitised cases."""
-    from tracegold.util import files
     from tracegold_cli import output, output_files
     from tracegold_eval.reports import ci
     from tracegold_miner.mine import MineOptions, mine_log
@@ -79,7 +82,8 @@ def mine(
     from tracegold_miner.sources.open_log import find_log
 
     project = arguments.open_project(config)
-    log, window = find_log(project, source, dates=dates, encoding=encoding), arguments.window(since, until, limit)
+    log = find_log(project, source, dates=dates, encoding=encoding)
+    window = arguments.window(since, until, limit)
     unreviewed = [outcomes, findings, None if counts_only else html]
     output_files.prepare(project, outcomes, findings, html, unreviewed=unreviewed, log=log)
     with output.progress("Mining") as bar:
@@ -110,7 +114,7 @@ def mine(
 
 
 def _with_keys_whole(lines: Iterator[bytes]) -> Iterator[bytes]:
-    """A private key's lines as one, since its body is known only by the line above it."""
+    """Yield the lines, with those of a private key joined, since its body is known only by the line above it."""
     for line in lines:
         parts = [line]
         if b"-----BEGIN" in line and b"PRIVATE KEY" in line:
@@ -121,10 +125,6 @@ def _with_keys_whole(lines: Iterator[bytes]) -> Iterator[bytes]:
 
 def sanitise(as_json: arguments.Json = False, config: arguments.Config = None) -> None:
     """Sanitise standard input, line by line. With --json, each line is {"text": …}."""
-    import itertools
-    import json
-
-    from tracegold.util.text import printable, well_formed
     from tracegold_miner.sanitise.sanitiser import Sanitiser
 
     def text_of(line: bytes, number: int) -> str:
@@ -139,11 +139,10 @@ def sanitise(as_json: arguments.Json = False, config: arguments.Config = None) -
     lines = ((line, number) for number, line in enumerate(given, 1) if line.strip() or not as_json)
     while batch := [text_of(*each) for each in itertools.islice(lines, 1 if sys.stdin.isatty() else 256)]:
         for text, spans in sanitiser.lines(batch):
-            plain = printable(text) if sys.stdout.isatty() else text
-            print(
-                json.dumps({"text": text, "spans": [span._asdict() for span in spans]}) if as_json else plain,
-                flush=True,
-            )
+            if as_json:
+                print(json.dumps({"text": text, "spans": [span._asdict() for span in spans]}), flush=True)
+            else:
+                print(printable(text) if sys.stdout.isatty() else text, flush=True)
 
 
 def impact(
@@ -176,10 +175,7 @@ def impact(
     config: arguments.Config = None,
 ) -> None:
     """Replay a log through the router at REF and today's, and count the rows fixed and broken."""
-    from dataclasses import replace
-
     from tracegold.render.sections import to_markdown
-    from tracegold.util import files
     from tracegold_cli import output, output_files
     from tracegold_eval.reports import ci
     from tracegold_miner.report.impact import sections
@@ -189,7 +185,8 @@ def impact(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job removes the copy of REF too
     project = arguments.open_project(config)
-    log, window = find_log(project, source, dates=dates, encoding=encoding), arguments.window(since, until, limit)
+    log = find_log(project, source, dates=dates, encoding=encoding)
+    window = arguments.window(since, until, limit)
     output_files.prepare(project, markdown, html, unreviewed=[] if counts_only else [markdown, html], log=log)
     with output.progress("Replaying") as bar:
         options = ImpactOptions(
@@ -213,7 +210,7 @@ def impact(
         from tracegold.render.html import sections_page
 
         files.write(html, sections_page(written))
-    output.json_line(found.summary(counts_only)) if as_json else output.show(sections(found, max_broken), rows=15)
+    output.result(as_json, found.summary(counts_only), sections(found, max_broken), rows=15)
     output.warn(found.warnings)
     if max_broken is not None and found.broken > max_broken:
         raise typer.Exit(1)
