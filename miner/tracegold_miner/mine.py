@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,8 @@ from tracegold.usercode.calling import silenced
 from tracegold.util import files
 from tracegold.util.text import counted
 from tracegold_miner.causes import Cause, FixStatus, Grouping
-from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.drafts.drafter import Drafter
-from tracegold_miner.drafts.queue import DraftQueue
+from tracegold_miner.drafts.queue import DraftQueue, Queued
 from tracegold_miner.drafts.scoring import now_passing
 from tracegold_miner.drafts.store import Drafts, decisions_of
 from tracegold_miner.grouping.causes import find_causes
@@ -33,7 +32,7 @@ from tracegold_miner.report.findings import (
     illustrate,
 )
 from tracegold_miner.routing import notices
-from tracegold_miner.routing.guards import FaultGuards, add_examples
+from tracegold_miner.routing.guards import FaultGuards, with_examples
 from tracegold_miner.routing.triggers import Prober
 from tracegold_miner.rows import Window
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
@@ -109,7 +108,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
         plan = _prepare(plan, context, signals, options)
 
         options.on_stage("Mining")
-        summary = _scan(plan, context, signals, options, findings.note if findings else None)
+        summary = _scan(plan, signals, options, findings.note if findings else None)
         in_warnings = SafeToShow(context.sanitiser, options.counts_only)
         lost = problems.lost_rows(log, summary, in_warnings, summary.judged, _if_none_judged(context, summary))
         mismatch = notices.mismatched_categories(project.config.routing, summary.routes, in_warnings)
@@ -137,13 +136,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
         disagreement=None if mismatch else disagreement_rates(summary.routes),
         acceptance=acceptance_rates(decisions),
         blind_spots=find_blind_spots(project, summary, safe),
-        warnings=[
-            *filter(None, [mismatch]),
-            *lost,
-            *_queue_warnings(queued, context),
-            *grouping.warnings,
-            *queued.damaged,
-        ],
+        warnings=[*filter(None, [mismatch]), *lost, *grouping.warnings, *_queue_warnings(queued, context)],
         notes=[note for number, signal in enumerate(signals) for note in signal.notes(summary.counts_of(number))],
         days=days_read(summary),
         illustrations=shown,
@@ -199,30 +192,13 @@ def _if_none_judged(context: SignalContext, summary: Summary) -> str:
     return f"No signal could judge any row. {advice}"
 
 
-def _scan(
-    plan: ReadPlan,
-    context: SignalContext,
-    signals: Sequence[BaseSignal],
-    options: MineOptions,
-    note_findings: Write | None,
-) -> Summary:
+def _scan(plan: ReadPlan, signals: Sequence[BaseSignal], options: MineOptions, note_findings: Write | None) -> Summary:
     with files.replacing(options.outcomes) if options.outcomes else nullcontext() as outcomes:
         outputs = Outputs(outcomes.write if outcomes else None, note_findings)
-        in_worker = partial(signals_of, context.project)
+        in_worker = partial(signals_of, signals[0].context.project)
         return scan_log(
             plan, signals, in_worker, options.workers, lambda rows: options.on_progress(rows, plan.size), outputs
         )
-
-
-@dataclass
-class Queued:
-    causes: list[Cause]
-    new: list[Draft]
-    waiting: dict[str, Draft]
-    withheld: int
-    undated: int
-    unsafe: int
-    damaged: list[str]
 
 
 def _draft(
@@ -233,19 +209,18 @@ def _draft(
     signals: Sequence[BaseSignal],
     most_pending: int,
 ) -> Queued:
+    """Fill the queue, and add the guards and the examples that a router's causes have."""
     project, causes, router = context.project, grouping.causes, context.routes.router
     drafter = Drafter(project, log.name, summary, context.sanitiser, context.routes, signals)
     with Drafts(project).locked():
         decisions = decisions_of(project).all()
-        queue = DraftQueue(project, drafter, decisions)
-        withheld = queue.fill(causes, most_pending)
-        add_examples(causes, queue.waiting, drafter, decisions)
+        queue = DraftQueue(project, drafter, causes, decisions)
+        queued = queue.fill(most_pending)
         if router and grouping.probes_left:
-            prober = Prober(router, grouping.probes_left)
-            guards = FaultGuards(drafter, context, summary.routes, prober)
-            drafted = {draft.group.key for draft in queue.new}
-            queue.attach(guards.prepare(causes, drafted, queue.answered_keys(), queue.is_new))
-    return Queued(causes, queue.new, queue.waiting, withheld, queue.undated, queue.unsafe, queue.damaged)
+            search = FaultGuards(drafter, context, summary.routes, Prober(router, grouping.probes_left))
+            drafted = {draft.group.key for draft in queued.new}
+            queue.attach(queued.new, search.prepare(causes, drafted, queue.answered_keys(), queue.is_new))
+    return replace(queued, causes=with_examples(queued.causes, queued.waiting, drafter, decisions))
 
 
 def _queue_warnings(queued: Queued, context: SignalContext) -> Iterator[str]:
@@ -269,3 +244,4 @@ def _queue_warnings(queued: Queued, context: SignalContext) -> Iterator[str]:
             f"No detector of names covers the language or script of {counted(len(unread), 'draft')} "
             f"({', '.join(sorted(set().union(*unread)))}). Read each closely, or add one to `sanitise.detectors`."
         )
+    yield from queued.damaged

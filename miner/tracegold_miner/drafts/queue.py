@@ -39,8 +39,10 @@ class _Allowance:
     cause: Cause
     round: int
     room: float
-    entries: deque[FlaggedRow]
+    draft_ids: list[str]
+    entries: deque[FlaggedRow] = field(default_factory=deque)
     drafted: list[frozenset[str]] = field(default_factory=list)
+    """The content words of the cause's drafts and cases so far."""
 
     def next_entry(self) -> FlaggedRow | None:
         """Return the best row left that is unlike the cause's drafts. A person's labels all count, alike or not."""
@@ -137,50 +139,70 @@ class _Existing:
         return key in self._retired or (draft.case.expected_output in expectations if by_person else bool(expectations))
 
 
+@dataclass(frozen=True)
+class Queued:
+    """What came of filling the queue."""
+
+    causes: list[Cause]
+    """Each with the ids of its pending drafts."""
+    new: list[Draft]
+    waiting: dict[str, Draft]
+    """Every pending draft, new or not, by its id."""
+    withheld: int
+    """Drafts that were due, and for which the queue had no room."""
+    undated: int
+    """Rows with no time that were passed over, because a decision that names no row may be about them."""
+    unsafe: int
+    """Rows that were passed over, because their personal data could not all be replaced."""
+    damaged: list[str]
+    """A message for each draft's file that cannot be read."""
+
+
 class DraftQueue:
-    def __init__(self, project: Project, drafter: Drafter, decisions: Sequence[Decision]) -> None:
-        self._drafter, self._store, self._decisions = drafter, Drafts(project), decisions
-        self._pending, self.damaged = self._store.pending()
+    """Chooses and stores the drafts of some causes. Use it while the store is locked."""
+
+    def __init__(
+        self, project: Project, drafter: Drafter, causes: Sequence[Cause], decisions: Sequence[Decision]
+    ) -> None:
+        self._drafter, self._causes, self._decisions = drafter, causes, decisions
+        self._store = Drafts(project)
+        self._pending, self._damaged = self._store.pending()
         self._existing = _Existing(project, self._pending, decisions)
         changes = reversed(upkeep_of(project).all())
         self._renames = [(each.subject, each.to) for each in changes if each.action == "rename_category"]
         self._decided: dict[str, dict[str, Decision]] = defaultdict(dict)
         for decision in decisions:
             self._decided[decision.group][decision.draft] = decision
-        self._closed = {decision.group for decision in decisions if decision.whole_group}
-        self._drafted = DraftedRows(drafter, (), (), ())
-        self.new: list[Draft] = []
-        self.undated = 0
-        """Rows with no time that were passed over, because a decision that names no row may be about them."""
-        self.unsafe = 0
-        """Rows that were passed over, because their personal data could not all be replaced."""
+        self._closed = {each.group for each in decisions if each.whole_group} - {cause.key for cause in causes}
+        """The keys of closed causes whose rows may be under another key tonight."""
+        self._guards, _ = self._store.guards()
+        self._drafted = DraftedRows(drafter, causes, decisions, [*self._pending, *self._guards])
+        self._undated = self._unsafe = 0
 
-    @property
-    def size(self) -> int:
-        return len(self._pending) + len(self.new)
-
-    @property
-    def waiting(self) -> dict[str, Draft]:
-        return {draft.id: draft for draft in (*self._pending, *self.new)}
-
-    def fill(self, causes: Sequence[Cause], most_pending: int) -> int:
-        """Give each cause a draft, largest first, before any gets another. Returns how many more were due."""
-        self._closed -= {cause.key for cause in causes}  # what is left was closed under another grouping
-        waiting = [*self._pending, *self._store.guards()[0]]
-        self._drafted = DraftedRows(self._drafter, causes, self._decisions, waiting)
-        allowances = _still_due(map(self._allowance, causes))
-        while allowances and self.size < most_pending:
-            served = allowances[: most_pending - self.size]
-            self._drafter.warm([(allowance.cause, allowance.entries[0]) for allowance in served])
-            for allowance in allowances:
-                if self.size < most_pending and (draft := self._draft_one(allowance)):
+    def fill(self, most_pending: int) -> Queued:
+        """Give each cause a draft, largest first, before any gets another."""
+        allowances = [self._allowance(cause) for cause in self._causes]
+        due, free = _still_due(allowances), most_pending - len(self._pending)
+        new: list[Draft] = []
+        while due and len(new) < free:
+            self._drafter.warm([(allowance.cause, allowance.entries[0]) for allowance in due[: free - len(new)]])
+            for allowance in due:
+                if len(new) < free and (draft := self._draft_one(allowance)):
                     self._store.write(draft)
-                    self.new.append(draft)
                     self._existing.add(draft)
-                    allowance.cause.drafts.append(draft.id)
+                    new.append(draft)
+                    allowance.draft_ids.append(draft.id)
                     allowance.room -= 1
-            allowances = _still_due(allowances)
-        return sum(int(min(allowance.room, len(allowance.entries))) for allowance in allowances)
+            due = _still_due(due)
+        return Queued(
+            causes=[replace(allowance.cause, drafts=allowance.draft_ids) for allowance in allowances],
+            new=new,
+            waiting={draft.id: draft for draft in (*self._pending, *new)},
+            withheld=sum(int(min(allowance.room, len(allowance.entries))) for allowance in due),
+            undated=self._undated,
+            unsafe=self._unsafe,
+            damaged=self._damaged,
+        )
 
     def is_new(self, draft: Draft, cause: Cause, entry: FlaggedRow) -> bool:
         """Whether no case, draft or decision has this draft's id or row, and no case or draft has its words."""
@@ -189,11 +211,11 @@ class DraftQueue:
 
     def answered_keys(self) -> set[str]:
         """Return the keys of the causes that have a decision, and of the guards that wait."""
-        return {each.group for each in self._decisions} | {guard.group.key for guard in self._store.guards()[0]}
+        return {each.group for each in self._decisions} | {guard.group.key for guard in self._guards}
 
-    def attach(self, guards: Mapping[str, list[Draft]]) -> None:
-        """Store each cause's guards inside its new drafts, where they take no room in the queue."""
-        for draft in self.new:
+    def attach(self, drafts: Sequence[Draft], guards: Mapping[str, list[Draft]]) -> None:
+        """Store each cause's guards inside its drafts, where they take no room in the queue."""
+        for draft in drafts:
             if draft.group.key in guards:
                 self._store.write(draft.model_copy(update={"guards": guards[draft.group.key]}))
 
@@ -208,26 +230,26 @@ class DraftQueue:
         keys = self._keys_of(cause)
         decided = [each for key in keys for each in self._decided[key].values()]
         pending = [draft for draft in self._pending if draft.group.key in keys]
-        cause.drafts = [draft.id for draft in pending]
         cases = self._existing.case_of_draft
         accepted = [cases[each.draft] for each in decided if each.verdict == "accepted" and each.draft in cases]
         latest, room = _round_and_room(cause, decided, pending, accepted)
+        allowance = _Allowance(cause, latest, room, [draft.id for draft in pending])
         if room <= 0 or self._is_closed(cause, decided):
-            return _Allowance(cause, latest, 0, deque())
+            return allowance
         # A reopened cause is drafted only from rows that are newer than its earlier rounds.
         seen = [datetime.fromisoformat(each.last_seen) for each in decided if each.last_seen and each.round < latest]
         entries = [entry for entry in cause.entries if not seen or entry.row.time is None or entry.row.time > max(seen)]
         if self._closed and cause.may_regroup:
             entries = [entry for entry in entries[:_CONSIDERED] if self._closed.isdisjoint(other_keys(cause, entry))]
         inputs = [*(draft.case.inputs for draft in pending), *(case.inputs for case in accepted)]
-        allowance = _Allowance(cause, latest, room, deque(), [content_words(main_text(each)) for each in inputs])
+        allowance.drafted += [content_words(main_text(each)) for each in inputs]
         drafted: dict[str, FlaggedRow] = {}
         self._drafted.study(cause)
         for entry in sorted(entries, key=partial(_preference, cause)):
             if known_as := self._drafted.names_of(cause, entry):
                 drafted.setdefault(min(known_as), entry)
             elif self._drafted.may_have(cause, entry, keys):
-                self.undated += entry.row.time is None
+                self._undated += entry.row.time is None
             else:
                 allowance.entries.append(entry)
         if allowance.entries:  # another row may say the same, so what these rows' drafts would be today is taken too
@@ -257,7 +279,7 @@ class DraftQueue:
                 continue
             draft = self._drafter.draft(allowance.cause, candidate, allowance.round)
             if draft is None:
-                self.unsafe += 1
+                self._unsafe += 1
                 continue
             if self._existing.has_wording(draft, entry.finding.by_person):
                 if not entry.finding.by_person and (repeats := repeats + 1) >= _MOST_REPEATS:

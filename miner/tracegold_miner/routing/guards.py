@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from tracegold.config import SignalConfig
@@ -62,40 +62,47 @@ _GROUPS_TOPPED_UP, _CONSIDERED = 10, 50
 """An example that is not yet a draft costs a pass of the name model, so only the heaviest causes get any."""
 
 
-def add_examples(
-    groups: Sequence[Cause], pending: Mapping[str, Draft], drafter: Drafter, decisions: Sequence[Decision]
-) -> None:
-    """Use each group's pending drafts, and then other rows, which are sanitised as drafts are and not stored.
+def with_examples(
+    causes: Sequence[Cause], pending: Mapping[str, Draft], drafter: Drafter, decisions: Sequence[Decision]
+) -> list[Cause]:
+    """Return the causes, with `fix_examples` for each that was grouped by topic.
 
-    A row that was decided is never used: it is either a test case, or was found to be no good.
+    They come from its pending drafts, and then from other rows, which are sanitised as drafts are and not stored. A
+    row that was decided is never used: it is either a test case, or was found to be no good.
     """
     closed, decided = {each.group for each in decisions if each.whole_group}, {each.draft for each in decisions}
-    drafted = DraftedRows(drafter, groups, decisions, pending.values())
-    groups = [group for group in groups if group.by_topic and group.key not in closed]
-    for group in groups:
-        _extend(group, (pending[each] for each in group.drafts if each in pending))
-    rows = [(group, entry) for group in groups[:_GROUPS_TOPPED_UP] for entry in _varied(group, drafted)]
+    drafted = DraftedRows(drafter, causes, decisions, pending.values())
+    wanted = [cause for cause in causes if cause.by_topic and cause.key not in closed]
+    drafts = {cause.key: [pending[each] for each in cause.drafts if each in pending] for cause in wanted}
+    rows = [
+        (cause, entry)
+        for cause in wanted[:_GROUPS_TOPPED_UP]
+        for entry in _varied(cause, _examples(drafts[cause.key]), drafted)
+    ]
     drafter.warm(rows)
-    for group, entry in rows:
-        draft = drafter.draft_where(group, entry, lambda _inputs: True)
-        _extend(group, [draft] if draft and draft.id not in decided and draft.id not in pending else [])
+    for cause, entry in rows:
+        draft = drafter.draft_where(cause, entry, lambda _inputs: True)
+        if draft and draft.id not in decided and draft.id not in pending:
+            drafts[cause.key].append(draft)
+    return [replace(cause, fix_examples=_examples(drafts.get(cause.key, ()))) for cause in causes]
 
 
-def _extend(group: Cause, drafts: Iterable[Draft]) -> None:
+def _examples(drafts: Iterable[Draft]) -> tuple[RouteExample, ...]:
     """Nobody reviews an example, so a draft in a language that no detector covers is left out."""
+    found: dict[str, RouteExample] = {}
     for draft in drafts:
         message, categories = draft.case.inputs.get("message"), draft.case.expected_output.get("categories")
-        is_fit = isinstance(categories, list) and not draft.uncovered and draft.reproduces is not False
-        is_new = all(message != each.message for each in group.fix_examples) and len(group.fix_examples) < _WANTED
-        if is_fit and is_new and isinstance(message, str) and len(message) <= _LONGEST:
-            group.fix_examples += (RouteExample(message, tuple(map(str, categories or ()))),)
+        is_fit = not draft.uncovered and draft.reproduces is not False
+        if is_fit and isinstance(categories, list) and isinstance(message, str) and len(message) <= _LONGEST:
+            found.setdefault(message, RouteExample(message, tuple(map(str, categories))))
+    return tuple(found.values())[:_WANTED]
 
 
-def _varied(group: Cause, drafted: DraftedRows) -> list[FlaggedRow]:
+def _varied(group: Cause, examples: Sequence[RouteExample], drafted: DraftedRows) -> list[FlaggedRow]:
     """Return as many short rows as the group lacks examples, unlike those and unlike each other."""
     considered = group.entries[:_CONSIDERED]
     usable = [entry for entry in considered if len(entry.message) <= _LONGEST and not drafted.names_of(group, entry)]
-    shown = [each.message for each in group.fix_examples]
+    shown = [each.message for each in examples]
     return pick_examples(usable, _WANTED - len(shown), unlike=shown)
 
 

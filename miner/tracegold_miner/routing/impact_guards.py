@@ -33,21 +33,21 @@ def draft_guards(
     project = replace(project, config=project.config.model_copy(update={"signals": [signal.settings]}))
     with silenced(), Drafts(project).locked():
         guards = [_as_guards(cause, signal) for cause in broken]
-        queue = DraftQueue(project, _GuardDrafter(signal, source, summary), decisions_of(project).all())
-        withheld = queue.fill(guards, most_pending)
-    for cause, group in zip(broken, guards, strict=True):
+        drafter = _GuardDrafter(signal, source, summary)
+        queued = DraftQueue(project, drafter, guards, decisions_of(project).all()).fill(most_pending)
+    for cause, group in zip(broken, queued.causes, strict=True):
         cause.drafts = group.drafts
-    warnings = list(queue.damaged)
-    if withheld:
+    warnings = list(queued.damaged)
+    if queued.withheld:
         warnings.append("Some guards were not drafted, since the queue is full. Review it, or raise --max-drafts.")
-    if queue.unsafe:
+    if queued.unsafe:
         warnings.append(
-            f"Of the rows tried, {queue.unsafe:,} got no guard: once sanitised and alone, "
+            f"Of the rows tried, {queued.unsafe:,} got no guard: once sanitised and alone, "
             "they could not be shown to be right before and wrong now."
         )
-    if unread := sorted({name for draft in queue.new for name in draft.uncovered}):
+    if unread := sorted({name for draft in queued.new for name in draft.uncovered}):
         warnings.append(f"No detector of names covers some guards ({', '.join(unread)}). Read each closely.")
-    return len(queue.new), warnings
+    return len(queued.new), warnings
 
 
 def _as_guards(cause: Cause, signal: ImpactSignal) -> Cause:

@@ -13,7 +13,6 @@ from zlib import crc32
 from tracegold.router import Categories
 from tracegold.util.values import as_text
 from tracegold_miner.routing.routes import BatchRoutes, RouteStats
-from tracegold_miner.routing.routes import JudgedRow as JudgedRow
 from tracegold_miner.rows import MOST_UNUSED, FlaggedRow, Interaction, Unused
 from tracegold_miner.scan.sample import MOST_KEYS, Sample, commonest
 
@@ -81,9 +80,8 @@ class Traffic:
     categories: Counter[str] = field(default_factory=Counter)
     profiles: Sample[Profile] = field(default_factory=lambda: Sample(5000))
     newest: datetime | None = None
-    rightly_routed: Sample[Any] = field(default_factory=lambda: Sample(10_000))
 
-    def count(self, rows: Sequence[Interaction], routes: BatchRoutes, _usable: object = ()) -> None:
+    def count(self, rows: Sequence[Interaction], routes: BatchRoutes) -> None:
         for names, count in Counter(routes.tool_names).items():
             self.tools.update(dict.fromkeys(names, count))
         for implied, count in Counter(routes.implied).items():
