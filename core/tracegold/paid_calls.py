@@ -5,9 +5,11 @@ from __future__ import annotations
 import hmac
 import inspect
 import json
+import re
 import secrets
 import sqlite3
 import threading
+import unicodedata
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -20,6 +22,7 @@ from tracegold.router import Answer, Categories, Question, Route, Router, Unaske
 from tracegold.util import files
 
 _KEY_BYTES = 32
+_IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,39}")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _TEMPORARY = ""
 """SQLite's name for a private database, which spills to disk as it grows and is gone when it is closed."""
@@ -111,27 +114,30 @@ def _stored_key(path: Path, new: bytes) -> bytes:
 class RouteCache(AnswerCache):
     """Stores each name in a route as a keyed digest too, since a router may echo the message in its answer.
 
-    A digest can be read back if the config lists its name, or once the router has given that name in this command.
+    The name itself is stored only once the router has given it for a message that it cannot have been copied from.
+    Any other is known only if the config lists it, or the router has given it in this command.
     """
 
     def __init__(self, folder: Path | None, config: Config, *scope: str) -> None:
         super().__init__(folder, *scope)
-        self._names: dict[str, str] = {}
         dimensions = [each for suite in config.suites.values() for each in suite.dimensions.items()]
         # `impact` treats a classifier as a router, whose categories are written `dimension=label`.
         labels = [f"{name}={label}" for name, dimension in dimensions for label in dimension.labels]
-        for name in (*config.routing.categories, *config.routing.neutral_categories, *labels):
-            self._learn(name)
+        listed = [*config.routing.categories, *config.routing.neutral_categories, *labels]
+        self._names = {self._name_digest(name): name for name in listed}
+        self._listed_words = set(_words(" ".join(listed)))
 
     def put(self, question: Question, route: Route) -> None:
-        agent = None if route.agent is None else self._learn(route.agent)
-        self.write(question, {"categories": sorted(map(self._learn, route.categories)), "agent": agent})
+        message = question[0]
+        categories = sorted(self._put_name(name, message) for name in route.categories)
+        agent = None if route.agent is None else self._put_name(route.agent, message)
+        self.write(question, {"categories": categories, "agent": agent})
 
     def get(self, question: Question) -> Route | None:
         stored = self.read(question)
         try:
-            agent = None if stored["agent"] is None else self._names[stored["agent"]]
-            return Route(frozenset(self._names[each] for each in stored["categories"]), agent)
+            agent = None if stored["agent"] is None else self._get_name(stored["agent"])
+            return Route(frozenset(map(self._get_name, stored["categories"])), agent)
         except (TypeError, KeyError):  # there is none, it is damaged, or a name in it is not known yet
             return None
 
@@ -139,10 +145,28 @@ class RouteCache(AnswerCache):
         """Yield the questions whose stored answers cannot be read yet. Ask each at once, and few will follow it."""
         return (each for each in questions if self.get(each) is None and self.read(each) is not None)
 
-    def _learn(self, name: str) -> str:
-        digest = hmac.digest(self._key, json.dumps(name).encode(), "sha256")[:12].hex()
+    def _name_digest(self, name: str) -> str:
+        return hmac.digest(self._key, json.dumps(name).encode(), "sha256")[:12].hex()
+
+    def _put_name(self, name: str, message: str) -> str:
+        digest = self._name_digest(name)
         self._names[digest] = name
+        letters = "".join(_words(message))
+        is_echo = any(word in letters for word in _words(name) if word not in self._listed_words)
+        if _IDENTIFIER.fullmatch(name) and not is_echo:
+            self.write((digest, None), {"name": name})
         return digest
+
+    def _get_name(self, digest: str) -> str:
+        if digest not in self._names:
+            self._names[digest] = self.read((digest, None))["name"]
+        return self._names[digest]
+
+
+def _words(text: str) -> list[str]:
+    """Split a name or a message into words and numbers, without case or accents. `taxiAgent` is two words."""
+    unaccented = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", unaccented)]
 
 
 _MOST_FAILURES = 10_000

@@ -87,6 +87,7 @@ def _folder() -> Path:
 def _table(language: str, size: str) -> memoryview[int]:
     """Return a sorted number for each word: its hash, with its band of frequency in the lowest bits.
 
+    Tables are saved, since wordfreq takes up to a second of CPU and 150 MB to load its lists in each process.
     A saved table that is missing or damaged is built again, and one that cannot be saved is used all the same.
     """
     with suppress(OSError):

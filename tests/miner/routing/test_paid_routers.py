@@ -107,12 +107,14 @@ def test_the_cache_holds_no_text_even_if_the_router_echoes_it(ws):
     assert b"taxi" not in b"".join(ws.files(".tracegold").values())
 
 
-def test_a_name_that_the_config_does_not_list_costs_one_call_in_each_command(ws):
-    router = "def route(message):\n    count()\n    return {'categories': ['general'], 'agent': 'desk'}\n"
-    ws.routed(rows(), COUNTED + router, live=True, version="1")
+@pytest.mark.parametrize(("agent", "calls"), [("transport_desk", 0), ("joseDesk", 1), ("desk_5551234", 1)])
+def test_a_name_is_kept_unless_it_may_come_from_the_message(ws, agent, calls):
+    router = f"def route(message):\n    count()\n    return {{'categories': ['general'], 'agent': '{agent}'}}\n"
+    ws.routed(rows(text="Get José transport to gate {}, on 555 1234"), COUNTED + router, live=True, version="1")
     first, second = mine(ws, "--max-drafts", 0), mine(ws, "--max-drafts", 0)
-    assert (first[0], second[0]) == (10, 1)
+    assert (first[0], second[0]) == (10, calls)
     assert second[1] == first[1]
+    assert (agent.encode() in b"".join(ws.files(".tracegold").values())) == (calls == 0)
 
 
 def test_an_error_is_asked_about_once_and_again_by_the_next_command(ws):
