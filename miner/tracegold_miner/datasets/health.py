@@ -40,25 +40,27 @@ class Neighbours(NamedTuple):
     others: list[Case]
 
 
+Nearest = tuple[Case, list[tuple[Case, float]]]
+"""A case, and the closest few with their cosine similarities."""
+
+
 def _setting(case: Case) -> str:
-    """The same words may rightly get another answer after another turn, or with other stubs."""
+    """Return a digest of the other inputs. With other context or stubs, a text may rightly get another answer."""
     return digest({key: value for key, value in case.inputs.items() if key not in ("message", "text", "turns")})
 
 
-def nearest(cases: Sequence[Case], vectors: Vectors) -> Iterator[tuple[Case, list[tuple[Case, float]]]]:
-    """Yield each case with the closest few that have its setting, and their cosine similarities."""
+def nearest(cases: Sequence[Case], vectors: Vectors) -> Iterator[Nearest]:
+    """Yield each case with the closest few that have its setting."""
     settings = np.unique([_setting(case) for case in cases], return_inverse=True)[1]
     for start in range(0, len(cases), _BLOCK):
         for index, closeness in enumerate((vectors[start : start + _BLOCK] @ vectors.T).round(4), start):
             closeness[settings != settings[index]] = closeness[index] = -1
             best = np.argpartition(-closeness, min(_NEIGHBOURS, len(cases) - 1))[:_NEIGHBOURS]
-            yield (
-                cases[index],
-                [(cases[n], float(closeness[n])) for n in sorted(best, key=lambda n: (-closeness[n], n))],
-            )
+            ranked = sorted(best, key=lambda n: (-closeness[n], n))
+            yield cases[index], [(cases[n], float(closeness[n])) for n in ranked]
 
 
-def near_duplicates(near: Sequence[tuple[Case, list[tuple[Case, float]]]]) -> list[Neighbours]:
+def near_duplicates(near: Sequence[Nearest]) -> list[Neighbours]:
     """Return each case that an earlier one repeats, but for its stand-ins, numbers or a word or two."""
     first: dict[str, Case] = {}
     order = {case.name: index for index, (case, _) in enumerate(near)}
@@ -67,7 +69,8 @@ def near_duplicates(near: Sequence[tuple[Case, list[tuple[Case, float]]]]) -> li
         twin = first.setdefault(fingerprint(case.inputs), case)
         alike = [twin] if twin is not case else [it for it, cosine in others if cosine >= _SAME and _overlap(case, it)]
         earlier = [each for each in alike if order[each.name] < order[case.name]]
-        found += [Neighbours(case, earlier[:1])] if earlier else []
+        if earlier:
+            found.append(Neighbours(case, earlier[:1]))
     return found
 
 
@@ -76,7 +79,7 @@ def _overlap(one: Case, other: Case) -> bool:
     return len(words[0] & words[1]) >= _SHARED_WORDS * len(words[0] | words[1])
 
 
-def contradicted(near: Sequence[tuple[Case, list[tuple[Case, float]]]], close: float) -> list[Neighbours]:
+def contradicted(near: Sequence[Nearest], close: float) -> list[Neighbours]:
     """Return the cases whose close neighbours agree on other labels, where none of them has the case's own."""
     found = []
     for case, others in near:
@@ -87,9 +90,12 @@ def contradicted(near: Sequence[tuple[Case, list[tuple[Case, float]]]], close: f
             if cosine >= close and (labels := labels_in(it.expected_output)) is not None
         ]
         votes = Counter(tuple(labels) for _, labels in labelled)
-        for agreed, count in votes.most_common(1) if own is not None and tuple(own) not in votes else ():
-            if count >= max(_AGREEING, len(labelled) - 1) and not (agreed and set(agreed) < set(own or ())):
-                found.append(Neighbours(case, [it for it, each in labelled if tuple(each) == agreed]))
+        if own is None or not votes or tuple(own) in votes:
+            continue
+        agreed, count = votes.most_common(1)[0]
+        adds_a_label = agreed and set(agreed) < set(own)  # a request for two things contradicts neither
+        if count >= max(_AGREEING, len(labelled) - 1) and not adds_a_label:
+            found.append(Neighbours(case, [it for it, each in labelled if tuple(each) == agreed]))
     return found
 
 
@@ -163,12 +169,12 @@ def _labels(case: Case) -> str:
     return ", ".join(labels_in(case.expected_output) or ()) or "nothing"
 
 
-def _alike(suite: str, near: Sequence[tuple[Case, list[tuple[Case, float]]]], close: float) -> Iterator[Concern]:
+def _alike(suite: str, near: Sequence[Nearest], close: float) -> Iterator[Concern]:
     for case, (twin,) in near_duplicates(near):
         differs = f", which expects {_labels(twin)} and not {_labels(case)}" if _labels(case) != _labels(twin) else ""
         yield Concern("near_duplicate", suite, case.name, f"nearly repeats {twin.name}{differs}", [twin.name])
     for case, others in contradicted(near, close):
-        why = f"expects {_labels(case)}, and {len(others)} like cases expect {_labels(others[0])}"
+        why = f"expects {_labels(case)}, and {len(others)} similar cases expect {_labels(others[0])}"
         yield Concern("contradicted", suite, case.name, why, [each.name for each in others])
 
 
@@ -201,10 +207,8 @@ def _unknown_names(
     if kind == "classification":
         return
     if kind == "routing":
-        known, lacking = (
-            {*routing.categories, *routing.neutral_categories} if routing.categories else set(),
-            "`routing.categories` does not have",
-        )
+        known = {*routing.categories, *routing.neutral_categories} if routing.categories else set()
+        lacking = "`routing.categories` does not have"
     else:
         offered = _offered_tools(project, suite)
         known, lacking = offered or called, "the agent was never offered" if offered else "no row of the log calls"

@@ -18,7 +18,6 @@ from tracegold.decisions import CaseChange, label_digest, upkeep_of, with_catego
 from tracegold.errors import InputError, suggest
 from tracegold.project import Project
 from tracegold.services import git
-from tracegold.util.values import set_at
 from tracegold_miner.datasets import check
 from tracegold_miner.datasets.writer import DatasetWriter
 from tracegold_miner.drafts import scoring
@@ -38,11 +37,8 @@ def own_suites(project: Project, name: str | None = None) -> list[str]:
 class CaseEditor:
     def __init__(self, project: Project, reviewer: str | None, reason: str | None, suite: str | None = None) -> None:
         self.project, self.reviewer, self._reason = project, reviewer or git.user_name(project.root), reason
-        self._suites, self._writer, self._ledger = (
-            own_suites(project, suite),
-            DatasetWriter(project),
-            upkeep_of(project),
-        )
+        self._suites = own_suites(project, suite)
+        self._writer, self._ledger = DatasetWriter(project), upkeep_of(project)
         self.done: list[CaseChange] = []
         if reason is not None:
             if not reason.strip():
@@ -65,7 +61,8 @@ class CaseEditor:
         signed = {"reason": self._reason, "reviewer": self.reviewer, "date": datetime.now(UTC).date().isoformat()}
         self.done = [each.model_copy(update=signed) for each in entries]
         recorded = self._ledger.all()[-len(entries) :]
-        self._ledger.add([] if writes and recorded == self.done else self.done)  # a run that was killed wrote them
+        is_resumed = writes and recorded == self.done  # an earlier run was killed after it had recorded them
+        self._ledger.add([] if is_resumed else self.done)
         for write in writes:
             write()
 
@@ -86,7 +83,7 @@ class CaseEditor:
                 )
 
     def _valid(self, suite: str, written: Mapping[str, Any]) -> Case:
-        """A case whose label the config no longer has is just what upkeep is for, so that much may be wrong."""
+        """Parse a case. Its expected output may be invalid, since a label that is gone is a reason to edit it."""
         config = self.project.suite(suite)
         try:
             return parse_case(written, config)
@@ -135,14 +132,14 @@ class CaseEditor:
                 raise InputError(f"--expected: {error}") from None
             if new.expected_output == case.expected_output:
                 return
-            self._refuse_no_test(suite, new)
+            self._refuse_bad_expectation(suite, new)
             self._refuse_personal_data(suite, case, new)
             (score,) = (
                 scoring.score(self.project, suite, [replace(new, metadata={})]) if case.status != "active" else [None]
             )
             status = ("locked" if score.passed else "open") if score else case.status
             if status != case.status:
-                set_at(written := {**written, "metadata": dict(written["metadata"])}, ("metadata", "status"), status)
+                written["metadata"] = {**written["metadata"], "status": status}
             entry = CaseChange(
                 action="relabel",
                 suite=suite,
@@ -153,14 +150,13 @@ class CaseEditor:
             )
             self._carry_out([entry], [self._writer.prepared(suite, {name: written})])
 
-    def _refuse_no_test(self, suite: str, case: Case) -> None:
+    def _refuse_bad_expectation(self, suite: str, case: Case) -> None:
         kind, routing = self.project.suite(suite).kind, self.project.config.routing
         if not case.expected_output:
             raise InputError("--expected: the case would expect nothing. To take it out, use `tracegold cases retire`.")
         if kind == "agent" and not case.evaluators and (found := why_vacuous(case.inputs, case.expected_output)):
             raise InputError(f"--expected: the case would be no test, since {found.value}.")
-        known = {*routing.categories, *routing.neutral_categories}
-        known.update(name for each in self._writer.cases(suite) for name in _labels(each))
+        known = {*routing.categories, *routing.neutral_categories, *self._writer.labels(suite)}
         for name in labels_in(case.expected_output) or () if kind == "routing" and routing.categories else ():
             if name not in known:
                 advice = "A new category goes in `routing.categories`."
@@ -180,7 +176,7 @@ class CaseEditor:
         with store.locked():
             changed = {suite: found for suite in self._suites if (found := self._renamed(suite, old, new))}
             if not changed and not any((it.subject, it.to) == (old, new) for it in self._ledger.all()):
-                known = {name for suite in self._suites for case in self._writer.cases(suite) for name in _labels(case)}
+                known = {name for suite in self._suites for name in self._writer.labels(suite)}
                 raise InputError(f"No case has the category `{old}`. {suggest(old, sorted(known))}")
             entries = [CaseChange(action="rename_category", suite=suite, subject=old, to=new) for suite in changed]
             self._carry_out(entries, [self._writer.prepared(suite, cases) for suite, cases in changed.items()])
@@ -194,8 +190,3 @@ class CaseEditor:
         kind, cases = self.project.suite(suite).kind, self._writer.named(suite)
         renamed = {name: case | with_category_renamed(case, kind, old, new) for name, case in cases.items()}
         return {name: case for name, case in renamed.items() if case != cases[name]}
-
-
-def _labels(written: Mapping[str, Any]) -> list[str]:
-    expected = written.get("expected_output")
-    return labels_in(expected) or [] if isinstance(expected, dict) else []

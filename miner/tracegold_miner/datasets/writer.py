@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tracegold.cases import labels_in
 from tracegold.dataset_edits import DatasetText
 from tracegold.dataset_file import checked_form
 from tracegold.project import Project
@@ -55,6 +56,11 @@ class DatasetWriter:
     def named(self, suite: str) -> dict[str, dict[str, Any]]:
         text = self._current(suite)[1]
         return {name: case for name, case in zip(text.names, text.cases, strict=True) if isinstance(case, dict)}
+
+    def labels(self, suite: str) -> set[str]:
+        """Return the categories, tools or labels that the suite's cases expect."""
+        expectations = (case.get("expected_output") for case in self.cases(suite))
+        return {name for each in expectations if isinstance(each, dict) for name in labels_in(each) or ()}
 
     def drafts_in(self, suite: str, ids: Collection[str]) -> set[str]:
         """Return those of these drafts that a case of this suite came from."""

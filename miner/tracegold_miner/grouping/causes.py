@@ -14,6 +14,7 @@ from tracegold_miner.grouping.trends import trend_of
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.summary import BucketKey, Profile, Summary
 from tracegold_miner.signals.base import BaseSignal
+from tracegold_miner.text.examples import pick_examples
 
 _WITH_EXAMPLES = 20
 """Each example costs a pass of the name model, so only the heaviest causes get one."""
@@ -54,10 +55,7 @@ def _with_examples(causes: Sequence[Cause], topics: Topics, safe: SafeToShow) ->
     """Give the heaviest faults that have no trigger a sanitised example, and the words that set them apart."""
     faults = [index for index, cause in enumerate(causes) if cause.is_fault and cause.entries]
     chosen = {index: causes[index] for index in faults[:_WITH_EXAMPLES] if causes[index].trigger is None}
-    typical = [
-        cause.typical or min(cause.entries, key=lambda entry: abs(len(entry.message) - _BEST_EXAMPLE_LENGTH))
-        for cause in chosen.values()
-    ]
+    typical = [cause.typical or pick_examples(cause.entries, 1)[0] for cause in chosen.values()]
     result = list(causes)
     for (index, cause), example in zip(chosen.items(), safe.examples(typical), strict=True):
         about = cause.about or topics.public_words(cause.entries[:_ROWS_FOR_WORDS], safe)

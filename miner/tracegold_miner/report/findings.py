@@ -21,6 +21,7 @@ from tracegold_miner.routing.routes import RouteStats
 from tracegold_miner.rows import FlaggedRow, Interaction, Misroute
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.summary import UNDATED, Summary
+from tracegold_miner.text.examples import pick_examples
 
 _BUSY = 0.01
 _MOST_SHOWN = 20
@@ -121,11 +122,9 @@ def illustrate(
     for group in [each for each in groups if each.is_fault][:MOST_CAUSES]:
         # What someone has typed into a draft's file has not been checked.
         drafts = [each for each in waiting.values() if each.group.key == group.key and not each.is_edited]
-        found.drafts[group.key] = sorted(drafts, key=lambda each: (len(main_text(each.case.inputs)), each.id))[
-            :_EXAMPLES
-        ]
-        distinct = {entry.message: entry for entry in group.entries[:200]}.values()
-        short = [] if drafts else sorted(distinct, key=lambda each: abs(len(each.message) - 40))[:_EXAMPLES]
+        drafts.sort(key=lambda each: (len(main_text(each.case.inputs)), each.id))
+        found.drafts[group.key] = drafts[:_EXAMPLES]
+        short = [] if drafts else pick_examples(group.entries[:200], _EXAMPLES)
         found.messages[group.key] = list(filter(None, disclosure.examples(short)))
     return found
 

@@ -40,7 +40,7 @@ REASONS = (
 
 @dataclass
 class ReviewAction:
-    """One thing that was done, with all that undoing it needs."""
+    """One decision or edit, with what is needed to undo it."""
 
     action: Literal["accepted", "rejected", "edited"]
     drafts: list[Draft]
@@ -79,11 +79,8 @@ class ReviewSession:
         pending, problems = self.store.pending()
         drafts = [*sorted(self.guards(), key=lambda guard: guard.group.key), *pending]
         known = self.project.config.suites
-        problems += [
-            f"Draft {each.id} is for `{each.suite}`, which is no suite now."
-            for each in drafts
-            if each.suite not in known
-        ]
+        orphans = [each for each in drafts if each.suite not in known]
+        problems += [f"Draft {each.id} is for `{each.suite}`, which is no longer a suite." for each in orphans]
         return [each for each in drafts if each.suite in known and suite in (None, each.suite)], problems
 
     def find(self, names: Sequence[str], verdict: str | None) -> list[Draft]:
@@ -152,9 +149,9 @@ class ReviewSession:
             raise InputError(f"Draft {draft.id}: {error}") from None
         if self.project.suite(draft.suite).kind == "routing":
             self._refuse_unknown_categories(draft, (case.expected_output or {}).get("categories", ()))
-        if weakness := why_draft_is_vacuous(self.project, draft):
+        if vacuous := why_draft_is_vacuous(self.project, draft):
             raise InputError(
-                f"Draft {draft.id} is no test yet: {weakness.value}. Give it the right call (`c` in review, or "
+                f"Draft {draft.id} is no test yet: {vacuous.value}. Give it the right call (`c` in review, or "
                 "promote --expected) or a rubric (`b` in review, or promote --rubric)."
             )
         if not case.expected_output:
@@ -166,17 +163,13 @@ class ReviewSession:
     def _refuse_unknown_categories(self, draft: Draft, categories: Sequence[str]) -> None:
         routing = self.project.config.routing
         known = {*routing.categories, *routing.neutral_categories, *draft.observed.get("categories", ())}
-        if not known >= set(categories):
-            expectations = (case.get("expected_output") or {} for case in self._writer.cases(draft.suite))
-            known |= {
-                str(name) for each in expectations if isinstance(each, dict) for name in each.get("categories") or ()
-            }
-        for name in categories:
-            if name not in known and routing.categories:
-                raise InputError(
-                    f"Draft {draft.id} expects `{name}`. {suggest(name, sorted(known))} "
-                    "A new category goes in `routing.categories`."
-                )
+        unknown = [name for name in categories if name not in known] if routing.categories else []
+        if unknown:  # only then is the dataset read
+            known |= self._writer.labels(draft.suite)
+        for name in unknown:
+            if name not in known:
+                advice = "A new category goes in `routing.categories`."
+                raise InputError(f"Draft {draft.id} expects `{name}`. {suggest(name, sorted(known))} {advice}")
 
     def personal_data(self, draft: Draft) -> list[str]:
         """Return the kinds of personal data that `check` would find in a draft."""
@@ -188,7 +181,7 @@ class ReviewSession:
         return sorted({kind for _, kind in found})
 
     def _without_stale_words(self, draft: Draft) -> Draft:
-        """Take the trigger out of what a reviewer cannot reword, if the sanitiser now finds it personal."""
+        """If today's sanitiser finds the trigger personal, drop the name, baseline and `origin.guards` that hold it."""
         group, case = draft.group, draft.case
         words = [group.trigger, group.baseline and group.baseline.word]
         with self._searching:
@@ -255,11 +248,11 @@ class ReviewSession:
         with self.store.locked():
             change = self._begin("accepted", drafts)
             change.statuses = {draft.id: "locked" if draft.id in locked else "open" for draft in change.drafts}
-            suites = dict.fromkeys(draft.suite for draft in change.drafts)
-            new = {
-                suite: self._new_cases(suite, [d for d in change.drafts if d.suite == suite], cases, change.statuses)
-                for suite in suites
-            }
+            by_suite = defaultdict(list)
+            for draft in change.drafts:
+                by_suite[draft.suite].append(draft)
+            # Every suite's cases are checked before any is written.
+            new = {suite: self._new_cases(suite, own, cases, change.statuses) for suite, own in by_suite.items()}
             change.additions = [self._writer.add(suite, each) for suite, each in new.items() if each]
             change.guards = self._new_guards(change.drafts)
             for guard in change.guards:
@@ -285,10 +278,14 @@ class ReviewSession:
     def _new_cases(
         self, suite: str, drafts: Sequence[Draft], cases: Mapping[str, Case], statuses: Mapping[str, str]
     ) -> list[dict[str, Any]]:
-        held, new, holding = self._writer.named(suite), list[dict[str, Any]](), self._suites_holding(drafts)
-        names, by_words = set(held), defaultdict[tuple[str, ...], list[dict[str, Any]]](list)
+        """Return the cases to write for these drafts. Raises InputError if one repeats a case's inputs."""
+        held = self._writer.named(suite)
+        holding = self._suites_holding(drafts)
+        names = set(held)
+        by_words = defaultdict[tuple[str, ...], list[dict[str, Any]]](list)  # far quicker than a digest of each case
         for other in (each for each in held.values() if isinstance(each.get("inputs"), dict)):
             by_words[tuple(main_text(other["inputs"]).casefold().split())].append(other)
+        new: list[dict[str, Any]] = []
         for draft in (each for each in drafts if each.id not in holding):
             case = cases[draft.id]
             alike = by_words[tuple(main_text(case.inputs).casefold().split())]
@@ -298,14 +295,10 @@ class ReviewSession:
                 )
             name = f"{case.name}{draft.id[6:]}" if case.name in names else case.name
             origin = {**case.metadata.get("origin", {}), "draft": draft.id}
-            metadata = {
-                **{k: v for k, v in case.metadata.items() if k != "origin"},
-                "status": statuses[draft.id],
-                "origin": origin,
-            }
-            new.append(
-                {"name": name, "inputs": case.inputs, "expected_output": case.expected_output, "metadata": metadata}
-            )
+            metadata = {key: value for key, value in case.metadata.items() if key != "origin"}
+            metadata |= {"status": statuses[draft.id], "origin": origin}
+            expected = case.expected_output
+            new.append({"name": name, "inputs": case.inputs, "expected_output": expected, "metadata": metadata})
             names.add(name)
             alike.append(new[-1])
         return new
@@ -383,11 +376,12 @@ class ReviewSession:
         self._decisions.add(change.decisions)
         for draft in change.drafts:
             self.store.path(draft.id).unlink()
-        self.history += [change] if change.drafts else []
+        if change.drafts:
+            self.history.append(change)
         return change
 
     def undo(self) -> ReviewAction | None:
-        """Take the last change back, in the opposite order, so that a crash here loses nothing either."""
+        """Undo the last change. The drafts are restored first, so that a crash loses nothing."""
         if not self.history:
             return None
         change = self.history[-1]

@@ -31,11 +31,10 @@ from tracegold_miner.routing.triggers import (
 from tracegold_miner.rows import FlaggedRow, Misroute
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
-from tracegold_miner.text.words import WORD, content_words, is_ordinary, similarity, words
+from tracegold_miner.text.words import WORD, words
 
 _MOST_PHRASES = 20
 _PRECISION = 0.6
-_NEAR = 0.25
 
 
 def _smallest_group(entries: Sequence[FlaggedRow]) -> int:
@@ -108,25 +107,6 @@ def covering_phrases(
     return found, [entries[index] for index in sorted(left)]
 
 
-def clusters(entries: Sequence[FlaggedRow]) -> Iterator[tuple[tuple[str, ...], list[FlaggedRow]]]:
-    """Messages gathered by overlap round the commonest everyday word left. Last come those that fit none."""
-    smallest = _smallest_group(entries)
-    bags = {index: content_words(entry.message[:500]) for index, entry in enumerate(entries)}
-    counts = Counter(word for bag in bags.values() for word in bag if len(word) > 2 and is_ordinary(word))
-    for word, _ in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:_MOST_PHRASES]:
-        having = [index for index, bag in bags.items() if word in bag]
-        centre = max(
-            having[:30], key=lambda one: sum(similarity(bags[one], bags[other]) for other in having[:30]), default=None
-        )
-        near = [index for index in having if centre is not None and similarity(bags[centre], bags[index]) >= _NEAR]
-        if len(near) >= smallest:
-            shared = Counter(other for index in near for other in bags.pop(index) - {word})
-            common = sorted(other for other, count in shared.items() if count > len(near) / 2 and is_ordinary(other))
-            yield (word, *common[:2]), [entries[index] for index in near]
-    if bags:
-        yield (), [entries[index] for index in bags]
-
-
 _HOSTS_SHOWN, _SMALL_GROUP = 4, 30
 _DESCRIPTIONS = {
     GroupedBy.PERSONAL: "fires on a number or on personal data, which is not shown",
@@ -135,8 +115,8 @@ _DESCRIPTIONS = {
 
 
 class KeywordGroups:
-    def __init__(self, prober: Prober, background: Background, disclosure: SafeToShow) -> None:
-        self._prober, self._background, self._disclosure = prober, background, disclosure
+    def __init__(self, prober: Prober, background: Background, by_topic: TopicGroups, disclosure: SafeToShow) -> None:
+        self._prober, self._background, self._by_topic, self._disclosure = prober, background, by_topic, disclosure
 
     def warm(self, triggers: Iterable[Triggers], phrases: Iterable[tuple[str, list[FlaggedRow]]]) -> None:
         """Check in one go which words may be shown, which is quicker than one by one."""
@@ -189,17 +169,18 @@ class KeywordGroups:
         return False
 
     def clustered(self, whole: Cause, entries: Sequence[FlaggedRow]) -> Iterator[Cause]:
-        rest: list[FlaggedRow] = []
-        for about, members in clusters(entries):
-            if about and self._disclosure.is_public(about[0], members):
-                group = whole.part(members, GroupedBy.SIMILAR)
-                group.topic = about[0]
-                group.about = (about[0], *(word for word in about[1:] if self._disclosure.is_public(word, members)))
-                verb = "missed" if whole.kind == Misroute.MISSED else "fires"
-                group.description = f"{verb} in similar messages, with {', '.join(group.about)}"
-                yield group
-            else:
-                rest += members
+        """Group by meaning the rows that no keyword explains."""
+        if not entries:
+            return
+        bucket = whole.part(entries, GroupedBy.OTHER)
+        smallest = _smallest_group(entries) * bucket.count / len(entries)
+        verb = "missed" if whole.kind == Misroute.MISSED else "fires"
+        placed = set[int]()
+        for group in self._by_topic.clusters(bucket, smallest):
+            group.description = f"{verb} in similar messages, with {', '.join(group.about)}"
+            placed.update(map(id, group.entries))
+            yield group
+        rest = [entry for entry in entries if id(entry) not in placed]
         yield from [whole.part(rest, GroupedBy.OTHER)] if rest else []
 
 
@@ -245,7 +226,11 @@ class TopicGroups:
         share = min(1, _MOST_EMBEDDED / max(1, sum(len(each.entries) for each in buckets)))
         buckets = [_thinned(each, share) for each in buckets if each.entries]
         smallest = max(3, sum(each.count for each in buckets) // 100)
-        found = [group for bucket in buckets for group in self._clusters(bucket, smallest)]
+        found = []
+        for bucket in buckets:
+            for group in self.clusters(bucket, smallest):
+                group.description, group.by_topic = self._describe(group, bucket), True
+                found.append(group)
         found = sorted(found, key=lambda group: (-group.count, group.key))[:_MOST_GROUPS]
         placed = {id(entry) for group in found for entry in group.entries}
         left = (
@@ -253,7 +238,8 @@ class TopicGroups:
         )
         return [*found, *merged([each for each in left if each.entries], "misrouted, in ways too rare to group")]
 
-    def _clusters(self, bucket: Cause, smallest: int) -> Iterator[Cause]:
+    def clusters(self, bucket: Cause, smallest: float) -> Iterator[Cause]:
+        """Yield the clusters that have at least `smallest` of the log's rows, and a word that may be shown."""
         if bucket.count < smallest:
             return
         vectors = self._topics.vectors([entry.message for entry in bucket.entries])
@@ -264,13 +250,10 @@ class TopicGroups:
                 by_topic[about[0]] += members
         for topic, members in by_topic.items():
             group = bucket.part([bucket.entries[n] for n in sorted(members)], GroupedBy.SIMILAR)
-            group.topic, group.about = (
-                topic,
-                (topic, *(word for word in self.about(group.entries) if word != topic))[:3],
-            )
+            others = [word for word in self.about(group.entries) if word != topic]
+            group.topic, group.about = topic, (topic, *others[:2])
             own = vectors[sorted(members)]
             group.typical = group.entries[int(closeness_to(own, own).round(4).argmax())]
-            group.description, group.by_topic = self._describe(group, bucket), True
             yield group
 
     def about(self, entries: Sequence[FlaggedRow]) -> tuple[str, ...]:
@@ -348,7 +331,7 @@ class Misroutes:
         found = self._find_triggers(self._prober, buckets, extra) if self._prober else None
         if self._prober is None or found is None:
             return self._by_topic.groups([*missed, *(self._only_extra(each, each.entries) for each in extra)])
-        by_keyword = KeywordGroups(self._prober, self._background, self._disclosure)
+        by_keyword = KeywordGroups(self._prober, self._background, self._by_topic, self._disclosure)
         if not _is_keyword_router(found):
             return self._mostly_by_topic(by_keyword, missed, extra, found)
         covers = [

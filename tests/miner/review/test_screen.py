@@ -102,7 +102,7 @@ def test_the_card_shows_like_requests_and_what_they_got(needless_call):
     screen = drive(reviewer(needless_call))
     assert "Step 1  weather_now" in screen
     assert "Proposed  tools: no tool" in screen
-    assert re.search(r"Like requests  Tell me a joke about .*  ⇒ no tool", screen)
+    assert re.search(r"Similar  Tell me a joke about .*  ⇒ no tool", screen)
 
 
 def test_a_word_in_the_evidence_can_be_hidden(needless_call):
@@ -144,7 +144,7 @@ def test_an_edit_is_searched_and_scored_again_before_it_can_be_accepted(mined):
         typed,
         lambda text: "found: phone" in text,
         "a",
-        lambda text: "now holds personal data" in text,
+        lambda text: "holds personal data" in text,
     ]
     drive(reviewer(mined), *steps)
     assert len(mined.cases()) == 1
