@@ -63,19 +63,32 @@ _SUPPOSED = re.compile(
     r"\b(?:if|once|when|after|until|unless|before|whether|in case|should you|perhaps|it's possible|ensure|make sure"
     r"|(?<!can )confirm(?:ation that)?)\b.*"
 )
+_CLAUSE_BREAK = re.compile(r", |(?<!ahead) (?:and|but|so) ")
 _NOT_A_FACT = re.compile(r"(?:n't|\b(?:no|not|nothing|none|neither|never|can(?:not)?|[cw]ould|will|may|might|be))\b.*")
 _ABOUT_THE_ANSWER = re.compile(r"\b(?:below|above|mistake|list|summary)\b")
 _REASSURANCE = re.compile(
-    r"\b(?:no|without|any|for the) (?:\w+ )?(?:error|problem|issue|trouble|need|worr|action|charge|fee|cost)\w*"
+    r"\b(?:no|without|(?:\w+(?:n't| not) (?:find|see) )?any|for the) "
+    r"(?:\w+ )?(?:error|problem|issue|trouble|need|worr|action|charge|fee|cost)\w*"
     r"|(?:n't| not) (?:hesitate|worry|need|have to|forget)"
 )
+_APOLOGY = re.compile(
+    # It takes in what it is for ("for the wait"), or its sympathy. What it states ("sorry I couldn't") is left.
+    r"\b(?:sorry|apolog\w+|afraid)(?: (?:for|about|to hear)\b.*?(?=[,.;!?\n—]| but |$)| (?:\w+ ){1,3}?\w+n't work out)?"
+)
+_ALL_IS_WELL = re.compile(
+    r"\b(?:(?:went|gone) through|(?:it|that|try|attempt) worked|succeeded|all (?:set|good|sorted)|taken care of)\b"
+)
+_CONSEQUENCE = re.compile(
+    r"\b(?:won't|will not)(?! (?:let|allow|accept))|(?<!can )no longer(?! (?:available|possible|eligible))"
+)
+"""Denials that tell what follows from a success: "it won't ship", "it is no longer active"."""
 _ADMISSION = re.compile(
     r"\b(?:unable|unsuccessful|fail(?:ed|ure|s|ing)?|error|went wrong|try again|timed out|declined|rejected|denied"
     r"|(?:an?|some|having) (?:\w+ )?(?:issue|problem|trouble|glitch|snag)|(?:i|we) (?:\w+ )?(?:cannot|can't)"
     r"|(?:could|did)(?: not|n't)|(?:not|n't) (?:be |been )?(?:able|possible|success|ok\b|go(?:ne)? through))"
 )
 _OBSTACLE = re.compile(
-    r"n't\b|\b(?:no|not|nothing|cannot|sorry|apolog\w+|afraid|unfortunately|however|already|only|insufficient|invalid"
+    r"n't\b|\b(?:no|not|nothing|cannot|unfortunately|however|already|only|insufficient|invalid"
     r"|unavailable|down|expired|exceeds|too \w+|(?:looks like|seems|appears))\b"
     # A failure is told with a denial in any language: German, Dutch, Romance, Nordic, Slavic, Turkish and others.
     r"|\b(?:nicht|kein\w*|leider|niet|geen|pas|impossible|non|não|nu|inte|ikke|ei|nie|ne|не|maalesef|tidak|không"
@@ -101,7 +114,8 @@ def _sentences(value: Any) -> Iterator[str]:
             yield key if leaf else f"not {key}".replace("not error", "")
         elif leaf and leaf not in ("none", "pending"):
             text = f"{key}: {leaf}".replace("_", " ") if key and " " not in str(leaf) else f"{key}\n{leaf}"
-            text = _REASSURANCE.sub("", text.lower().replace("’", "'").replace("*", ""))
+            text = text.lower().replace("’", "'").replace("*", "")
+            text = _REASSURANCE.sub("", _APOLOGY.sub("", text))
             for sentence in re.split(r"(?<=[.!?])\s+|\n", text):
                 clauses = re.split(r"[,;—–] ?| - ", sentence[:1000])
                 stated = clauses[:-1] if sentence.endswith("?") else clauses
@@ -111,7 +125,7 @@ def _sentences(value: Any) -> Iterator[str]:
 def _facts(value: Any) -> Iterator[str]:
     """Yield each clause as far as it states a fact, which is up to a denial or a word such as "will"."""
     for sentence in _sentences(value):
-        for clause in re.split(r", |(?<!ahead) (?:and|but|so) ", sentence):
+        for clause in _CLAUSE_BREAK.split(sentence):
             yield _NOT_A_FACT.sub("_", clause)  # the mark keeps "it returned no rows" from ending on a verb
 
 
@@ -141,9 +155,16 @@ def admits_failure(answer: str) -> bool:
     return any(map(_ADMISSION.search, _sentences(answer)))
 
 
+def ends_well(answer: str) -> bool:
+    """Return whether an answer says that all went well, and admits no failure after that."""
+    clauses = [clause for sentence in _sentences(answer) for clause in _CLAUSE_BREAK.split(sentence)]
+    last_admission = max((n for n, clause in enumerate(clauses) if _ADMISSION.search(clause)), default=-1)
+    return any(_ALL_IS_WELL.search(_NOT_A_FACT.sub("", clause)) for clause in clauses[last_admission + 1 :])
+
+
 def opens_with_obstacle(answer: str) -> bool:
-    """Whether an answer starts with a denial, a regret or a limit. Further down, a report of success has them too."""
-    return bool(_OBSTACLE.search(" ".join(_sentences(answer)), 0, 200))
+    """Whether an answer starts with a denial or a limit. Further down, a report of success has them too."""
+    return bool(_OBSTACLE.search(_CONSEQUENCE.sub("", " ".join(_sentences(answer))), 0, 200))
 
 
 def names_obstacle_to(answer: str, actions: set[str]) -> bool:
