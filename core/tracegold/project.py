@@ -131,12 +131,13 @@ def load_project(config: str | Path | None = None) -> Project:
     return parse_project(files.read_text(path), path)
 
 
-def parse_project(text: str, path: Path) -> Project:
+def parse_project(text: str, path: Path, defaults_first: bool = False) -> Project:
+    """Return the project that a config describes. With `defaults_first`, a variable's default wins over its value."""
     document = yaml_io.load(text, files.shown(path))
     if not isinstance(document.data, dict):
         raise document.error((), "the config should be a mapping that starts with `version: 1`.")
     unset: dict[KeyPath, str] = {}
-    data = _substitute(document.data, (), unset)
+    data = _substitute(document.data, (), unset, defaults_first)
     return Project(path.absolute().parent, _validate(Config, data, (), document, unset), document, unset)
 
 
@@ -153,17 +154,17 @@ def _validate(
                 raise document.error(place, problem) from None
 
 
-def _substitute(value: Any, path: KeyPath, unset: dict[KeyPath, str]) -> Any:
+def _substitute(value: Any, path: KeyPath, unset: dict[KeyPath, str], defaults_first: bool) -> Any:
     if isinstance(value, dict):
-        return {key: _substitute(item, (*path, key), unset) for key, item in value.items()}
+        return {key: _substitute(item, (*path, key), unset, defaults_first) for key, item in value.items()}
     if isinstance(value, list):
-        return [_substitute(item, (*path, index), unset) for index, item in enumerate(value)]
+        return [_substitute(item, (*path, index), unset, defaults_first) for index, item in enumerate(value)]
 
     def resolve(found: re.Match[str]) -> str:
         escaped, name, default = found.groups()
         if escaped:
             return found.group()[1:]
-        resolved = os.environ.get(name) or default
+        resolved = default if defaults_first and default is not None else os.environ.get(name) or default
         if resolved is None:
             unset.setdefault(path, name)
         return found.group() if resolved is None else resolved

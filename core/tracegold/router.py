@@ -9,7 +9,7 @@ import re
 import signal
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from enum import Enum
 from functools import lru_cache
 from types import FrameType
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from tracegold.config import RoutingConfig
 from tracegold.project import Project
 from tracegold.usercode import calling
+from tracegold.usercode.provider_guard import until_declared
 from tracegold.util.text import matches_any
 from tracegold.util.values import KeyPath
 
@@ -114,6 +115,7 @@ class Router:
         self.takes_context = calling.takes_second_argument(self._function)
         self.is_async = calling.is_async(self._function)
         self._is_concurrent = self.is_async
+        self._guard = nullcontext if "live" in config.model_fields_set else until_declared(project, "routing")
 
     @classmethod
     def of(cls, project: Project) -> Router | None:
@@ -161,6 +163,10 @@ class Router:
 
     def many(self, questions: Sequence[Question], with_agent: bool = False, side_by_side: bool = False) -> list[Answer]:
         """Return each question's answer, or the exception that was raised in its place."""
+        with self._guard():
+            return self._many(questions, with_agent, side_by_side)
+
+    def _many(self, questions: Sequence[Question], with_agent: bool, side_by_side: bool) -> list[Answer]:
         if self._is_concurrent or side_by_side:
             if calling.loop_is_running():
                 return calling.run_to_end(self._gather(questions, with_agent))

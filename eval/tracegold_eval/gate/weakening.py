@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -17,7 +18,7 @@ from tracegold.project import CONFIG_NAME, Project, parse_project
 from tracegold.services import git
 from tracegold.util import files
 from tracegold.util.files import decode
-from tracegold.util.values import digest
+from tracegold.util.values import digest, leaves
 from tracegold_eval import scoring
 from tracegold_eval.gate import spec
 from tracegold_eval.gate.rules import WHOLE_DATASET_METRICS, Rule, rule_against, value_of
@@ -49,7 +50,8 @@ class BaseCommit:
         return None
 
     def _project_at(self, path: Path) -> Project | None:
-        return self._last_valid(path, lambda text: parse_project(text, path))
+        # Today's environment is part of the change, so the base is read by its own defaults.
+        return self._last_valid(path, lambda text: parse_project(text, path, defaults_first=True))
 
     @cached_property
     def project(self) -> Project:
@@ -161,6 +163,7 @@ def _suites_since(
     project: Project, ref: str, only: Collection[str], dataset: Path | None
 ) -> list[tuple[str, GateSpec, GateSpec | None, list[CaseChange]]]:
     """Return, for each suite of the base, its name today, its gate then and now, and the decisions since."""
+    _require_defaults(project)
     base = BaseCommit(project, ref)
     old = base.project
     if dataset:
@@ -175,6 +178,15 @@ def _suites_since(
         pairs.append((former, name or former, then, gate_spec(project, name, today) if name else None))
     changes = added_since(base.case_changes(), upkeep_of(project).all())
     return [(name, then, now, for_suite(project, name, changes, former)) for former, name, then, now in pairs]
+
+
+def _require_defaults(project: Project) -> None:
+    """Refuse a rule or a live tool that only the environment gives, since no commit shows what it was."""
+    for path, text in leaves(project.document.data.get("suites")):
+        if {"gate", "live_tools"}.intersection(path[1:]):
+            for name in re.findall(r"(?<!\$)\$\{(\w+)\}", str(text)):
+                problem = f"--base cannot tell what {name} was at the base. Write its value, or ${{{name}:-value}}."
+                raise project.error(("suites", *path), problem)
 
 
 def _still_runs(old: SuiteConfig, new: SuiteConfig) -> bool:

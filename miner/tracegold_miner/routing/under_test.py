@@ -52,8 +52,10 @@ class RouterUnderTest:
     def at_base(self, old: Project) -> RouterUnderTest:
         """Return the old router. Only its name, its version and whether it is live come from the old config."""
         then, now = old.config.routing, self.project.config.routing
-        keys = {"router": then.router or now.router, "version": then.version, "live": then.live or now.live}
-        return RouterUnderTest(_with_routing(old, **(dict(now) | keys)), self.suite)
+        keys = dict(now) | {"router": then.router or now.router, "version": then.version, "live": then.live or now.live}
+        if "live" not in now.model_fields_set:
+            del keys["live"]  # any value would let its requests to a provider through
+        return RouterUnderTest(_with_routing(old, **keys), self.suite)
 
     def settings(self) -> CallSettings:
         config = self.project.config.routing

@@ -287,3 +287,16 @@ def test_what_an_agent_suite_runs(ws, now, said):
     ws.suite("agent", [case], **then).commit()
     allowed = ws.suite("agent", [case], **then | now).json("allow", "--base", "main", "--reason", "it is meant")
     assert [f"{each['subject']} ({each['how']})" for each in allowed["allowed"]] == ([said] if said else [])
+
+
+def test_the_environment_cannot_lower_a_floor(ws, monkeypatch):
+    ws.routed(cases=ALL, gate=["intent_accuracy >= ${FLOOR:-0.5}"]).commit()
+    assert weaker(ws, code=0) == []
+    monkeypatch.setenv("FLOOR", "0.1")
+    assert weaker(ws) == ["`intent_accuracy >= 0.5`: now `intent_accuracy >= 0.1`"]
+    ws.write("tracegold.yaml", ws.read("tracegold.yaml").replace(":-0.5", ""))
+    assert "cannot tell what FLOOR was" in ws.error("run", "--base", "main")
+
+
+def test_live_with_no_live_suite_does_not_pass_for_a_gate(branch):
+    assert "Leave out --live" in branch.error("run", "--base", "main", "--live")

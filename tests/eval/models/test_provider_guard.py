@@ -156,6 +156,17 @@ def test_a_router_or_an_evaluator_that_calls_a_provider_is_left_out_of_a_plain_r
     assert llm.asked
 
 
+def test_mine_and_impact_stop_at_a_router_that_calls_a_provider_until_it_is_declared(ws, llm):
+    ws.routed([("Will it rain in Leeds?", "weather_get")], "from app import route").write("app.py", APP)
+    ws.commit()
+    assert "`routing.live: true`" in ws.error("mine")
+    assert not llm.asked
+    assert "`routing.live: true`" in ws.error("impact", "--base", "main")
+    assert not llm.asked
+    ws.routed([("Will it rain in Leeds?", "weather_get")], "from app import route", live=True).run("mine")
+    assert len(llm.asked) == 1
+
+
 def test_max_calls_bounds_a_whole_command_and_an_unasked_case_does_not_pass(ws):
     router = ROUTER.replace("    return", "    open('calls', 'a').write('.')\n    return")
     cases = [routing_case(f"c{n}", f"rain on day {n}", ["weather"]) for n in range(3)]
