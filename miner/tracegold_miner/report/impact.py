@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracegold.render.sections import Section, Tone
 from tracegold.util.text import counted, one_line
+from tracegold_miner.causes import Cause
 from tracegold_miner.routing.impact import Impact, Verdict
 from tracegold_miner.routing.impact_signal import Effect
 
@@ -22,16 +23,16 @@ def sections(impact: Impact, max_broken: int | None, with_warnings: bool = False
     if with_warnings and impact.warnings:
         found.append(Section("Warnings", impact.warnings, tone="warning"))
     for effect, title in _TITLES.items():
-        rows = [
-            [f"{'~' * group.estimated}{group.count:,}", group.description, one_line(group.example or "", 200)]
-            for group in impact.groups
-            if group.kind == effect
-        ]
-        if rows:
+        if rows := [_row(cause) for cause in impact.groups if cause.kind == effect]:
             found.append(
                 Section(title, columns=["Rows", "Cause", "Example"], rows=rows, folded=effect is Effect.CHANGED)
             )
     return found
+
+
+def _row(cause: Cause) -> list[str]:
+    count = f"~{cause.count:,}" if cause.estimated else f"{cause.count:,}"
+    return [count, cause.description, one_line(cause.example or "", 200)]
 
 
 def _headline(impact: Impact, max_broken: int | None) -> Section:
@@ -40,22 +41,22 @@ def _headline(impact: Impact, max_broken: int | None) -> Section:
     p_value = f"= {impact.p_value:.2g}" if impact.p_value >= 0.0001 else "< 0.0001"
     lines = [f"{words} (exact McNemar p {p_value})." if is_tested else f"{words}."]
     if impact.judged:
-        before, now = (impact.outcomes[Effect.STILL_RIGHT] + each for each in (impact.broken, impact.fixed))
+        before = impact.outcomes[Effect.STILL_RIGHT] + impact.broken
+        now = impact.outcomes[Effect.STILL_RIGHT] + impact.fixed
         lines.append(
             f"Of {counted(impact.judged, 'row')} {impact.judged_rows}, {before:,} were right at {impact.commit[:8]} "
             f"({before / impact.judged:.1%}), and {now:,} are now ({now / impact.judged:.1%})."
         )
-    if any(blamed := impact.blamed_on_agent.values()):
-        fixed, broken = blamed
+    fixed, broken = impact.blamed_on_agent[Effect.FIXED], impact.blamed_on_agent[Effect.BROKEN]
+    if fixed or broken:
         lines.append(
             f"Blamed on the agent, whose tools are then no guide: {fixed:,} of the fixed, {broken:,} of the broken."
         )
     counts = ", ".join(f"{count:,} {effect.replace('_', ' ')}" for effect, count in impact.outcomes.items() if count)
     lines.append(f"Read {counted(impact.read, 'row')}{': ' if counts else ''}{counts}.")
     if impact.drafted is not None:
-        lines.append(
-            f"Drafted {counted(impact.drafted, 'guard')}.{' Next: `tracegold review`.' * bool(impact.drafted)}"
-        )
+        next_step = " Next: `tracegold review`." if impact.drafted else ""
+        lines.append(f"Drafted {counted(impact.drafted, 'guard')}.{next_step}")
     if max_broken is not None and impact.broken > max_broken:
         lines.append(f"FAILED: --max-broken allows {max_broken:,}.")
         tone = "bad"

@@ -18,6 +18,7 @@ from tracegold.util.stats import ALPHA, mcnemar
 from tracegold.util.text import counted
 from tracegold_miner.routing.impact_causes import (
     ChangeCause,
+    Trigger,
     add_examples,
     agent_mistakes,
     find_triggers,
@@ -27,7 +28,7 @@ from tracegold_miner.routing.impact_guards import draft_guards
 from tracegold_miner.routing.impact_signal import MOVED, UNCHANGED, AnswerChange, Effect, ImpactSignal, replay_of
 from tracegold_miner.routing.under_test import choose_system
 from tracegold_miner.routing.versions import NEW, MeteredPair, Pair, Version, checked_out
-from tracegold_miner.rows import Interaction, Window
+from tracegold_miner.rows import Interaction, RowKey, Window
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.fitting import Joined, fit_signals
 from tracegold_miner.scan.problems import lost_rows
@@ -201,9 +202,8 @@ def _ask_again(impact: Impact, pair: Pair, summary: Summary) -> None:
     """Put some rows to both versions once more, in another order, and count those that get another answer."""
     share = max(1, _ASKED_AGAIN // max(1, len(summary.buckets)))
     most = _ASKED_AGAIN if pair.budget.left is None else min(_ASKED_AGAIN, pair.budget.left // 2)
-    first = [replay_of(entry) for key in sorted(summary.buckets) for entry in summary.buckets[key].items()[:share]][
-        :most
-    ]
+    entries = [entry for key in sorted(summary.buckets) for entry in summary.buckets[key].items()[:share]]
+    first = [replay_of(entry) for entry in entries[:most]]
     if not first:
         return
     replays = list(zip(first, pair.ask_afresh([replay.questions for replay in first]), strict=True))
@@ -230,7 +230,8 @@ def _explain(impact: Impact, signal: ImpactSignal, summary: Summary, options: Im
         return []
 
     _ = sanitiser.detection.names  # before output is silenced, so that a download is announced
-    safe, triggers = SafeToShow(sanitiser), dict[Any, Any]()
+    safe = SafeToShow(sanitiser)
+    triggers: dict[RowKey, Trigger] = {}
     if system.is_router and not signal.pair.is_live and not impact.varied:
         unchanged = [entry for key, each in summary.buckets.items() if key.kind == UNCHANGED for entry in each.items()]
         triggers, warnings = find_triggers(signal.pair, system.project.config.routing.probes, moved, unchanged, safe)

@@ -95,13 +95,16 @@ class Isolation:
     def _check(self, path: Path) -> None:
         tree, copy = self._checkout.tree, self._checkout.copy
         if old := self._checkout.in_copy(path):
-            is_own = any(map(path.is_relative_to, self._own_folders))
-            if not is_own and not (_same(path, old) if old.exists() else git.is_ignored(tree, path)):
+            if any(map(path.is_relative_to, self._own_folders)):
+                return
+            is_harmless = _same(path, old) if old.exists() else git.is_ignored(tree, path)
+            if not is_harmless:
                 raise InputError(
                     f"it read {path.relative_to(tree)} from the working tree, so it is not the old version. "
                     "Have it find its files from `__file__` or the working folder, not by an absolute path."
                 )
         elif not path.is_relative_to(copy):
+            # An installed copy of a changed file has that file's name, and its old or its new content.
             ending = f"/{path.parent.name}/{path.name}" if path.stem == "__init__" else f"/{path.name}"
             for name in (each for each in self._checkout.changed if f"/{each}".endswith(ending)):
                 if path.stat().st_size and (_same(path, tree / name) or _same(path, copy / name)):

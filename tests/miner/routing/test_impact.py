@@ -120,7 +120,7 @@ def test_a_follow_up_that_moved_with_the_turn_before_names_no_trigger_of_its_own
     assert {each["description"] for each in groups} == {"lost weather", 'weather no longer fires on "rain"'}
 
 
-def test_a_row_on_which_the_agent_slipped_is_shown_as_such(ws):
+def test_a_row_on_which_the_agent_called_the_wrong_tool_is_shown_as_such(ws):
     rows = [(each["message"], each["tools"][0]) for each in requests(tools=[tool for tool in WORDS if tool])]
     old = "def route(message):\n    return ['calendar'] if message == 'find me a tram' else []\n"
     found = impact(
@@ -138,6 +138,12 @@ def test_errors_are_counted_and_a_right_row_that_now_raises_is_broken(ws):
     assert (found["outcomes"]["errored"], found["broken"]) == (1, 1)
     assert found["groups"][0]["description"] == "now raises KeyError"
     assert "the router at HEAD raised TimeoutError" in found["warnings"][0]
+
+
+def test_a_change_is_an_error_if_every_row_that_could_be_judged_raised(ws):
+    raising = "def route(message):\n    if 'taxi' in message:\n        raise KeyError\n    return []\n"
+    changed(ws, raising, ROUTER, [("call a taxi", "transport_taxi"), ("hello there", ""), ("good night", "")])
+    assert "the router at HEAD raised KeyError" in ws.error("impact", "--base", "HEAD")
 
 
 def test_a_router_whose_answers_vary_gets_no_verdict(ws):
