@@ -27,11 +27,13 @@ _ROWS = 40
 
 def _score(plan: Plan) -> RunRecord:
     from tracegold.usercode.calling import run_to_end
-    from tracegold_cli import bridge, output
+    from tracegold_cli import output
     from tracegold_eval import runner
+    from tracegold_miner.review.second_opinions import agreement
 
     with output.progress("Scoring") as bar, redirect_stdout(sys.stderr):
-        ceiling = bridge.human_ceiling(plan.project, plan.name)
+        found = agreement(plan.project, plan.name)
+        ceiling = {"cases": found.cases, "agreement": found.agreement, "kappa": found.kappa} if found else None
         plan.options = replace(plan.options, on_case=lambda total: bar.advance(1, total), ceiling=ceiling)
         return run_to_end(runner.run(plan))
 
