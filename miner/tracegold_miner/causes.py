@@ -188,7 +188,7 @@ class Cause:
     """The count is scaled up from a sample."""
     whole_buckets: list[tuple[str, str]] = field(default_factory=list)
     """Each raw (kind, category) whose findings all belong to it, sampled or not."""
-    cause: GroupedBy = GroupedBy.OTHER
+    grouped_by: GroupedBy = GroupedBy.OTHER
     trigger: str | None = None
     inside: list[tuple[str, int]] = field(default_factory=list)
     """The words that the trigger sits in, with their counts."""
@@ -215,16 +215,16 @@ class Cause:
 
     @cached_property
     def key(self) -> str:
-        return group_key(self.signal, self.kind, self.category, self.trigger or self.topic or self.cause)
+        return group_key(self.signal, self.kind, self.category, self.trigger or self.topic or self.grouped_by)
 
-    def part(self, entries: Sequence[FlaggedRow], cause: GroupedBy, trigger: str | None = None) -> Cause:
+    def part(self, entries: Sequence[FlaggedRow], grouped_by: GroupedBy, trigger: str | None = None) -> Cause:
         """Return a cause of some of these entries, with its share of the count."""
         return replace(
             self,
             entries=list(entries),
             count=round(self.count * len(entries) / len(self.entries)),
             estimated=self.count > len(self.entries),
-            cause=cause,
+            grouped_by=grouped_by,
             trigger=trigger,
             whole_buckets=[],
             gathers=[],
@@ -294,7 +294,7 @@ class Cause:
             "drafts": self.drafts,
             "key": self.key,
             "suite": self.signal.suite,
-            "cause": self.cause,
+            "cause": self.grouped_by,
             "description": self.description,
             "inside": dict(self.inside),
             "rightly_routed": self.rightly_routed,

@@ -254,7 +254,7 @@ class Drafter:
         kept = self.sanitiser.leftovers([parts["inputs"], expected])
         common = sorted({text[span.start : span.end] for _, (text, _), span in kept if type(span) is Guess})
         origin = {"signal": cause.signal.kind, "draft": candidate.id, "seen": cause.count}
-        label = cause.cause.value if cause.cause in _NAMED_IN_SLICES else cause.kind
+        label = cause.grouped_by.value if cause.grouped_by in _NAMED_IN_SLICES else cause.kind
         case = DraftCase(
             name=f"{_title(cause, parts['inputs'])}-{candidate.id[:6]}",
             inputs=parts["inputs"],

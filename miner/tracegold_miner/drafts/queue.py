@@ -77,7 +77,7 @@ def _preference(cause: Cause, entry: FlaggedRow) -> tuple[Any, ...]:
     if not entry.finding.is_fault:
         return entry.key
     message = entry.message.lower()
-    is_unusual = cause.cause is GroupedBy.SUBSTRING and not any(word in message for word, _ in cause.inside)
+    is_unusual = cause.grouped_by is GroupedBy.SUBSTRING and not any(word in message for word, _ in cause.inside)
     return -entry.finding.priority, entry.faults, is_unusual, length_rank(entry.message), entry.key
 
 
@@ -263,7 +263,7 @@ class DraftQueue:
             return True
         closed = {each.row for each in self._decisions if each.whole_group and each.group in self._closed} - {None}
         # Rows that share a trigger stand or fall together, so one closed row closes them all.
-        if not closed or not (cause.trigger or cause.cause is GroupedBy.PERSONAL):
+        if not closed or not (cause.trigger or cause.grouped_by is GroupedBy.PERSONAL):
             return False
         return any(closed & self._drafted.names_of(cause, entry) for entry in cause.entries)
 

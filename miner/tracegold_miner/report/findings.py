@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -20,7 +20,7 @@ from tracegold_miner.grouping.topics import Gap, Topics, find_gaps
 from tracegold_miner.routing.routes import RouteStats
 from tracegold_miner.rows import FlaggedRow, Interaction, Misroute
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
-from tracegold_miner.scan.summary import UNDATED, Summary
+from tracegold_miner.scan.summary import LONGEST_OPENING, UNDATED, Summary
 from tracegold_miner.text.examples import pick_examples
 
 _BUSY = 0.01
@@ -53,7 +53,7 @@ def acceptance_rates(decisions: Sequence[Decision]) -> dict[str, dict[str, Any]]
     return {signal: _rate(accepted[signal], total) for signal, total in sorted(decided.items())}
 
 
-def find_blind_spots(project: Project, summary: Summary, disclosure: SafeToShow) -> dict[str, list[dict[str, Any]]]:
+def find_blind_spots(project: Project, summary: Summary, safe: SafeToShow) -> dict[str, list[dict[str, Any]]]:
     """A tool is covered by an agent case that expects it. Where there is no agent suite, its category speaks for it."""
     suites = {name: suite.kind for name, suite in project.config.suites.items() if suite.kind != "classification"}
     cases = [
@@ -67,28 +67,27 @@ def find_blind_spots(project: Project, summary: Summary, disclosure: SafeToShow)
     tools = {call["name"] for kind, each in expected if kind == "agent" for call in each.get("tools") or ()}
     tool_map, has_agents = ToolMap(project.config.routing), "agent" in suites.values()
 
-    def listed(counts: Counter[str], wanted: Any, floor: float) -> list[dict[str, Any]]:
+    def listed(counts: Counter[str], wanted: Callable[[str], bool], floor: float) -> list[dict[str, Any]]:
         ordered = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
         found = [(name, rows) for name, rows in ordered if rows >= floor * summary.read and wanted(name)]
         return [
-            {"name": disclosure.name(name), "count": rows, "share": round(rows / summary.read, 4)}
+            {"name": safe.name(name), "count": rows, "share": round(rows / summary.read, 4)}
             for name, rows in found[:_MOST_SHOWN]
         ]
 
     def untested(tool: str) -> bool:
         return tool not in tools if has_agents else bool(tool_map.implied([tool]) - categories)
 
+    has_categories = bool(project.config.routing.categories)
     return {
-        "unclaimed_tools": listed(summary.traffic.tools, tool_map.is_unclaimed, 0)
-        if project.config.routing.categories
-        else [],
+        "unclaimed_tools": listed(summary.traffic.tools, tool_map.is_unclaimed, 0) if has_categories else [],
         "untested_categories": listed(summary.traffic.categories, lambda name: name not in categories, _BUSY),
         "untested_tools": listed(summary.traffic.tools, untested, _BUSY),
     }
 
 
 MOST_CAUSES = 40
-_EXAMPLES, _GAP_SAMPLE, _LONGEST = 3, 1500, 300
+_EXAMPLES, _GAP_SAMPLE = 3, 1500
 
 
 @dataclass
@@ -97,7 +96,7 @@ class Illustrations:
 
     drafts: dict[str, list[Draft]] = field(default_factory=dict)
     messages: dict[str, list[str]] = field(default_factory=dict)
-    """Sanitised examples, for each group that has no draft waiting."""
+    """Sanitised examples, for each cause that has no draft waiting."""
     confusions: dict[str, Counter[tuple[str, str]]] = field(default_factory=dict)
     """For `routes`, `tools` and `labels`: rows by what was called for, and what they got."""
     gaps: list[Gap] = field(default_factory=list)
@@ -110,22 +109,20 @@ def days_read(summary: Summary) -> tuple[str, str] | None:
 
 def illustrate(
     project: Project,
-    groups: Sequence[Cause],
+    causes: Sequence[Cause],
     waiting: Mapping[str, Draft],
     summary: Summary,
     topics: Topics,
-    disclosure: SafeToShow,
+    safe: SafeToShow,
 ) -> Illustrations:
-    found = Illustrations(
-        confusions=_confusions(project, summary, disclosure), gaps=_gaps(project, summary, topics, disclosure)
-    )
-    for group in [each for each in groups if each.is_fault][:MOST_CAUSES]:
+    found = Illustrations(confusions=_confusions(project, summary, safe), gaps=_gaps(project, summary, topics, safe))
+    for cause in [each for each in causes if each.is_fault][:MOST_CAUSES]:
         # What someone has typed into a draft's file has not been checked.
-        drafts = [each for each in waiting.values() if each.group.key == group.key and not each.is_edited]
+        drafts = [each for each in waiting.values() if each.group.key == cause.key and not each.is_edited]
         drafts.sort(key=lambda each: (len(main_text(each.case.inputs)), each.id))
-        found.drafts[group.key] = drafts[:_EXAMPLES]
-        short = [] if drafts else pick_examples(group.entries[:200], _EXAMPLES)
-        found.messages[group.key] = list(filter(None, disclosure.examples(short)))
+        found.drafts[cause.key] = drafts[:_EXAMPLES]
+        short = [] if drafts else pick_examples(cause.entries[:200], _EXAMPLES)
+        found.messages[cause.key] = list(filter(None, safe.examples(short)))
     return found
 
 
@@ -139,7 +136,7 @@ def _pairs(entry: FlaggedRow, what: str) -> list[tuple[str, str]]:
     return [(one, other) for one in missed or wanted or nothing for other in extra or nothing]
 
 
-def _confusions(project: Project, summary: Summary, disclosure: SafeToShow) -> dict[str, Counter[tuple[str, str]]]:
+def _confusions(project: Project, summary: Summary, safe: SafeToShow) -> dict[str, Counter[tuple[str, str]]]:
     """Two signals may flag one row, so each map is of the one signal that found the most."""
     counts: dict[tuple[str, int], dict[tuple[str, str], float]] = defaultdict(lambda: defaultdict(float))
     for key, sample in sorted(summary.buckets.items()):
@@ -152,17 +149,17 @@ def _confusions(project: Project, summary: Summary, disclosure: SafeToShow) -> d
     for (what, _), cells in sorted(counts.items(), key=lambda each: sum(each[1].values())):
         found[what] = Counter()
         for (one, other), count in sorted(cells.items(), key=lambda each: (-each[1], each[0]))[:200]:
-            found[what][disclosure.name(one), disclosure.name(other)] += max(1, round(count))
+            found[what][safe.name(one), safe.name(other)] += max(1, round(count))
     return dict(sorted(found.items()))
 
 
-def _gaps(project: Project, summary: Summary, topics: Topics, disclosure: SafeToShow) -> list[Gap]:
+def _gaps(project: Project, summary: Summary, topics: Topics, safe: SafeToShow) -> list[Gap]:
     profiles = summary.traffic.profiles.items()
     cases = (case for suite in project.config.suites for case in existing_cases(project, suite))
     texts = list(dict.fromkeys(main_text(case.inputs) for case in cases if not case.metadata.get("skip")))
     rows = [
         Interaction(each.opening, each.id, user=each.user, extra=each.extra, personal=each.personal)
         for each in profiles[:_GAP_SAMPLE]
-        if len(each.opening) < _LONGEST and len(each.opening.split()) > 2
+        if len(each.opening) < LONGEST_OPENING and len(each.opening.split()) > 2
     ]
-    return find_gaps(rows, texts, topics, disclosure)
+    return find_gaps(rows, texts, topics, safe)

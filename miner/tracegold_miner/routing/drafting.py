@@ -74,5 +74,5 @@ def other_keys(cause: Cause, entry: FlaggedRow) -> Iterator[str]:
     pieces = {word[start:end] for word in words for end in range(len(word) + 1) for start in range(end)}
     pieces |= {" ".join(words[start : start + length]) for start in range(len(words)) for length in (2, 3, 4)}
     pieces -= set(GroupedBy)
-    pieces |= {GroupedBy.CONTEXT, *([GroupedBy.OTHER] if cause.cause is GroupedBy.OTHER else [])}
+    pieces |= {GroupedBy.CONTEXT, *([GroupedBy.OTHER] if cause.grouped_by is GroupedBy.OTHER else [])}
     return (group_key(cause.signal, kind, category, piece) for kind, category in buckets for piece in pieces)

@@ -274,7 +274,7 @@ class FixSearch:
     def propose(self, causes: Sequence[Cause]) -> None:
         """Set each cause's `fix`. The heaviest come first, in case the probes run out."""
         searches = {GroupedBy.SUBSTRING: self._narrow, GroupedBy.AMBIGUOUS: self._narrow, GroupedBy.KEYWORD: self._add}
-        wanted = [(cause, cause.trigger) for cause in causes if cause.trigger and cause.cause in searches]
+        wanted = [(cause, cause.trigger) for cause in causes if cause.trigger and cause.grouped_by in searches]
         if wanted and not self._is_fair:
             self.warnings.append("No fixes are proposed, because too many messages are too long to try them on.")
             return
@@ -282,7 +282,7 @@ class FixSearch:
         found: list[tuple[Cause, _Trial]] = []
         try:
             for cause, word in sorted(wanted, key=lambda pair: (-pair[0].weight, pair[0].key)):
-                search = searches[cause.cause](cause, word, cause.entries[0].finding.category)
+                search = searches[cause.grouped_by](cause, word, cause.entries[0].finding.category)
                 trials = self._prober.run(search, 1 - kept / max(1, self._prober.budget))
                 if best := max((each for each in trials if each.helps), key=lambda each: each.gain, default=None):
                     fixes, breaks = (round(len(rows) * best.scale) for rows in (best.fixed, best.broken))

@@ -39,7 +39,7 @@ def add_places(project: Project, causes: Sequence[Cause], rightly_routed: Iterab
     """Give each cause the line of its trigger, or of the keywords that its fix adds to."""
     router = project.config.routing.router
     adding = [cause for cause in causes if cause.fix and cause.fix.action == Action.ADD]
-    known = [cause for cause in causes if cause.trigger and cause.cause in _KNOWN_TO_THE_ROUTER]
+    known = [cause for cause in causes if cause.trigger and cause.grouped_by in _KNOWN_TO_THE_ROUTER]
     if not router or not (adding or known):
         return
     lines = _router_lines(router.partition(":")[0], project.root.resolve())

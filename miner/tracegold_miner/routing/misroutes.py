@@ -28,7 +28,7 @@ from tracegold_miner.routing.triggers import (
     is_accident,
     together,
 )
-from tracegold_miner.rows import FlaggedRow, Misroute
+from tracegold_miner.rows import FlaggedRow, Misroute, RowKey
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.text.words import WORD, words
@@ -37,18 +37,18 @@ _MOST_PHRASES = 20
 _PRECISION = 0.6
 
 
-def _smallest_group(entries: Sequence[FlaggedRow]) -> int:
+def _smallest_cause(entries: Sequence[FlaggedRow]) -> int:
     """Three rows, or one in a hundred: less than that is noise."""
     return max(3, len(entries) // 100)
 
 
 def phrases_of(message: str) -> set[str]:
-    """Its words, and its pairs of neighbouring words, but for those made only of function words."""
-    tokens, function = re.findall(rf"{WORD.pattern}|[\d.,;:!?]", message[:500].lower()), words("function")
-    singles = {token for token in tokens if len(token) > 1 and token not in function}
-    return singles | {
-        f"{a} {b}" for a, b in pairwise(tokens) if (a in singles or b in singles) and len(a) > 1 and len(b) > 1
-    }
+    """Return a message's words and pairs of neighbouring words, except those made only of function words."""
+    function_words = words("function")
+    tokens = re.findall(rf"{WORD.pattern}|[\d.,;:!?]", message[:500].lower())  # digits and punctuation part a pair
+    singles = {token for token in tokens if len(token) > 1 and token not in function_words}
+    pairs = {f"{a} {b}" for a, b in pairwise(tokens) if (a in singles or b in singles) and len(a) > 1 and len(b) > 1}
+    return singles | pairs
 
 
 class Background:
@@ -83,8 +83,8 @@ class Background:
 def covering_phrases(
     entries: Sequence[FlaggedRow], scale: float, category: str, background: Background
 ) -> tuple[list[tuple[str, list[FlaggedRow]]], list[FlaggedRow]]:
-    """Phrases, each covering the most misses that are left without pulling in too much; and the misses left over."""
-    smallest = _smallest_group(entries)
+    """Choose keywords by greedy set cover. Returns each with the misses that it covers, and then the misses left."""
+    smallest = _smallest_cause(entries)
     holders: dict[str, set[int]] = defaultdict(set)
     for index, entry in enumerate(entries):
         for phrase in phrases_of(entry.message):
@@ -107,56 +107,53 @@ def covering_phrases(
     return found, [entries[index] for index in sorted(left)]
 
 
-_HOSTS_SHOWN, _SMALL_GROUP = 4, 30
+_HOSTS_SHOWN, _SMALL_CAUSE = 4, 30
 _DESCRIPTIONS = {
     GroupedBy.PERSONAL: "fires on a number or on personal data, which is not shown",
     GroupedBy.CONTEXT: "fires whatever is said: a default, or carried over from the turn before",
 }
 
 
-class KeywordGroups:
-    def __init__(self, prober: Prober, background: Background, by_topic: TopicGroups, disclosure: SafeToShow) -> None:
-        self._prober, self._background, self._by_topic, self._disclosure = prober, background, by_topic, disclosure
+class KeywordCauses:
+    def __init__(self, prober: Prober, background: Background, by_topic: TopicCauses, safe: SafeToShow) -> None:
+        self._prober, self._background, self._by_topic, self._safe = prober, background, by_topic, safe
 
     def warm(self, triggers: Iterable[Triggers], phrases: Iterable[tuple[str, list[FlaggedRow]]]) -> None:
         """Check in one go which words may be shown, which is quicker than one by one."""
         hosts = (each for found in triggers for pair in found.hosts.items() for each in _by_host(*pair))
-        self._disclosure.warm([*hosts, *phrases])
+        self._safe.warm([*hosts, *phrases])
 
     def extra(self, whole: Cause, found: Triggers) -> Iterator[Cause]:
-        """Yield a group for each trigger. The rows that none explains are the caller's to place."""
-        private: dict[tuple[int, str], FlaggedRow] = {}
+        """Yield a cause for each trigger. The rows that none explains are the caller's to place."""
+        private: dict[RowKey, FlaggedRow] = {}
         scale = whole.count / len(whole.entries)
         for trigger, rows in found.hosts.items():
-            entries, hosts = [entry for entry, _ in rows], _by_host(trigger, rows)
-            public = [
-                (host, round(len(each) * scale)) for host, each in hosts if self._disclosure.is_public(host, each)
-            ]
-            if not public and not self._disclosure.is_harmless_part(trigger, [host for _, host in rows]):
-                private |= {entry[:2]: entry for entry in entries}
+            entries = [entry for entry, _ in rows]
+            hosts = _by_host(trigger, rows)
+            public = [(host, round(len(each) * scale)) for host, each in hosts if self._safe.is_public(host, each)]
+            if not public and not self._safe.is_harmless_part(trigger, [host for _, host in rows]):
+                private |= {entry.key: entry for entry in entries}
                 continue
-            accidents = sum(is_accident(trigger, host) for _, host in rows)
-            group = whole.part(
-                entries, GroupedBy.SUBSTRING if accidents > len(rows) / 2 else GroupedBy.AMBIGUOUS, trigger
-            )
-            group.inside = [(host, count) for host, count in public if host != trigger]
-            group.rightly_routed = self._background.relying_on(trigger, whole.category)
-            group.description = _describe_trigger(group, len({host for _, host in rows} - {trigger}))
-            yield group
-        for cause, entries in ((GroupedBy.PERSONAL, list(private.values())), (GroupedBy.CONTEXT, found.always)):
+            is_mostly_accident = sum(is_accident(trigger, host) for _, host in rows) > len(rows) / 2
+            cause = whole.part(entries, GroupedBy.SUBSTRING if is_mostly_accident else GroupedBy.AMBIGUOUS, trigger)
+            cause.inside = [(host, count) for host, count in public if host != trigger]
+            cause.rightly_routed = self._background.relying_on(trigger, whole.category)
+            cause.description = _describe_trigger(cause, len({host for _, host in rows} - {trigger}))
+            yield cause
+        for grouped_by, entries in ((GroupedBy.PERSONAL, list(private.values())), (GroupedBy.CONTEXT, found.always)):
             if entries:
-                yield replace(whole.part(entries, cause), description=_DESCRIPTIONS[cause])
+                yield replace(whole.part(entries, grouped_by), description=_DESCRIPTIONS[grouped_by])
 
     def missed(
         self, whole: Cause, phrases: Sequence[tuple[str, list[FlaggedRow]]], rest: list[FlaggedRow]
     ) -> Iterator[Cause]:
         for phrase, entries in phrases:
-            if self._disclosure.is_public(phrase, entries):
+            if self._safe.is_public(phrase, entries):
                 is_known = self._prober.run(self._router_knows(phrase, whole.category, entries[0]))
-                group = whole.part(entries, GroupedBy.OUTRANKED if is_known else GroupedBy.KEYWORD, phrase)
-                group.rightly_routed = self._background.pulled_in(phrase, whole.category)
-                group.description = _describe_keyword(group)
-                yield group
+                cause = whole.part(entries, GroupedBy.OUTRANKED if is_known else GroupedBy.KEYWORD, phrase)
+                cause.rightly_routed = self._background.pulled_in(phrase, whole.category)
+                cause.description = _describe_keyword(cause)
+                yield cause
             else:
                 rest = rest + entries
         yield from self.clustered(whole, rest)
@@ -173,66 +170,67 @@ class KeywordGroups:
         if not entries:
             return
         bucket = whole.part(entries, GroupedBy.OTHER)
-        smallest = _smallest_group(entries) * bucket.count / len(entries)
+        smallest = _smallest_cause(entries) * bucket.count / len(entries)
         verb = "missed" if whole.kind == Misroute.MISSED else "fires"
         placed = set[int]()
-        for group in self._by_topic.clusters(bucket, smallest):
-            group.description = f"{verb} in similar messages, with {', '.join(group.about)}"
-            placed.update(map(id, group.entries))
-            yield group
+        for cause in self._by_topic.clusters(bucket, smallest):
+            cause.description = f"{verb} in similar messages, with {', '.join(cause.about)}"
+            placed.update(map(id, cause.entries))
+            yield cause
         rest = [entry for entry in entries if id(entry) not in placed]
-        yield from [whole.part(rest, GroupedBy.OTHER)] if rest else []
+        if rest:
+            yield whole.part(rest, GroupedBy.OTHER)
 
 
 def _by_host(trigger: str, rows: Sequence[tuple[FlaggedRow, str]]) -> list[tuple[str, list[FlaggedRow]]]:
     """Return the trigger as a word, and the commonest words that it sits in.
 
-    Each may cost a pass of the name model, so a small group has few.
+    Each may cost a pass of the name model, so a small cause has few.
     """
     hosts = defaultdict(list)
     for entry, host in rows:
         hosts[host].append(entry)
     alone = [(trigger, hosts.pop(trigger))] if trigger in hosts else []
     commonest = sorted(hosts.items(), key=lambda pair: (-len(pair[1]), pair[0]))
-    return alone + commonest[: _HOSTS_SHOWN if len(rows) >= _SMALL_GROUP else 2]
+    return alone + commonest[: _HOSTS_SHOWN if len(rows) >= _SMALL_CAUSE else 2]
 
 
-def _describe_trigger(group: Cause, hosts: int) -> str:
+def _describe_trigger(cause: Cause, hosts: int) -> str:
     """`hosts` is how many different words the trigger sits in, shown or not."""
-    if group.cause is GroupedBy.AMBIGUOUS:
-        needed = f"; it is in {counted(group.rightly_routed, 'right route')} too" if group.rightly_routed else ""
-        return f'fires on the word "{group.trigger}", meant another way{needed}'
-    shown = group.inside[:3]
+    if cause.grouped_by is GroupedBy.AMBIGUOUS:
+        needed = f"; it is in {counted(cause.rightly_routed, 'right route')} too" if cause.rightly_routed else ""
+        return f'fires on the word "{cause.trigger}", meant another way{needed}'
+    shown = cause.inside[:3]
     words = ", ".join(f"{word} ({count})" for word, count in shown) + (", …" if shown and hosts > len(shown) else "")
-    return f'fires on "{group.trigger}", inside {words or "names and other words"}'
+    return f'fires on "{cause.trigger}", inside {words or "names and other words"}'
 
 
-def _describe_keyword(group: Cause) -> str:
-    if group.cause is GroupedBy.OUTRANKED:
-        return f'missed, though "{group.trigger}" alone routes here: something else in these messages wins'
-    noun = "phrase" if " " in (group.trigger or "") else "word"
-    return f'missed; these messages have the {noun} "{group.trigger}"'
+def _describe_keyword(cause: Cause) -> str:
+    if cause.grouped_by is GroupedBy.OUTRANKED:
+        return f'missed, though "{cause.trigger}" alone routes here: something else in these messages wins'
+    noun = "phrase" if " " in (cause.trigger or "") else "word"
+    return f'missed; these messages have the {noun} "{cause.trigger}"'
 
 
-_MOST_GROUPS, _MOST_EMBEDDED = 20, 5000
+_MOST_CAUSES, _MOST_EMBEDDED = 20, 5000
 
 
-class TopicGroups:
-    def __init__(self, topics: Topics, background: Background, disclosure: SafeToShow) -> None:
-        self._topics, self._background, self._disclosure = topics, background, disclosure
+class TopicCauses:
+    def __init__(self, topics: Topics, background: Background, safe: SafeToShow) -> None:
+        self._topics, self._background, self._safe = topics, background, safe
 
-    def groups(self, buckets: Sequence[Cause]) -> list[Cause]:
-        """Cluster each bucket by meaning. Clusters under 3 rows or 1% of all, or past the 20th, share one group."""
+    def causes(self, buckets: Sequence[Cause]) -> list[Cause]:
+        """Cluster each bucket by meaning. Clusters under 3 rows or 1% of all, or past the 20th, share one cause."""
         share = min(1, _MOST_EMBEDDED / max(1, sum(len(each.entries) for each in buckets)))
         buckets = [_thinned(each, share) for each in buckets if each.entries]
         smallest = max(3, sum(each.count for each in buckets) // 100)
         found = []
         for bucket in buckets:
-            for group in self.clusters(bucket, smallest):
-                group.description, group.by_topic = self._describe(group, bucket), True
-                found.append(group)
-        found = sorted(found, key=lambda group: (-group.count, group.key))[:_MOST_GROUPS]
-        placed = {id(entry) for group in found for entry in group.entries}
+            for cause in self.clusters(bucket, smallest):
+                cause.description, cause.by_topic = self._describe(cause, bucket), True
+                found.append(cause)
+        found = sorted(found, key=lambda cause: (-cause.count, cause.key))[:_MOST_CAUSES]
+        placed = {id(entry) for cause in found for entry in cause.entries}
         left = (
             each.part([entry for entry in each.entries if id(entry) not in placed], GroupedBy.OTHER) for each in buckets
         )
@@ -249,30 +247,30 @@ class TopicGroups:
             if len(members) * bucket.count >= smallest * len(bucket.entries) and (about := self.about(entries)):
                 by_topic[about[0]] += members
         for topic, members in by_topic.items():
-            group = bucket.part([bucket.entries[n] for n in sorted(members)], GroupedBy.SIMILAR)
-            others = [word for word in self.about(group.entries) if word != topic]
-            group.topic, group.about = topic, (topic, *others[:2])
+            cause = bucket.part([bucket.entries[n] for n in sorted(members)], GroupedBy.SIMILAR)
+            others = [word for word in self.about(cause.entries) if word != topic]
+            cause.topic, cause.about = topic, (topic, *others[:2])
             own = vectors[sorted(members)]
-            group.typical = group.entries[int(closeness_to(own, own).round(4).argmax())]
-            yield group
+            cause.typical = cause.entries[int(closeness_to(own, own).round(4).argmax())]
+            yield cause
 
     def about(self, entries: Sequence[FlaggedRow]) -> tuple[str, ...]:
-        return self._topics.public_words(entries, self._disclosure)
+        return self._topics.public_words(entries, self._safe)
 
-    def _describe(self, group: Cause, bucket: Cause) -> str:
-        """Count the category's requests that have the group's first word, so that anyone can check the figures."""
-        topic, others = group.about[0], ", ".join(group.about[1:])
+    def _describe(self, cause: Cause, bucket: Cause) -> str:
+        """Count the category's requests that have the cause's first word, so that anyone can check the figures."""
+        topic, others = cause.about[0], ", ".join(cause.about[1:])
         subject = f"requests about {topic}" + (f" ({others})" if others else "")
-        if group.kind == Misroute.EXTRA:
+        if cause.kind == Misroute.EXTRA:
             return f"{subject} are sent here too"
         wrong, scale = having(topic, bucket.entries), bucket.count / len(bucket.entries)
-        total = round(len(wrong) * scale) + self._background.saying(topic, group.category)
+        total = round(len(wrong) * scale) + self._background.saying(topic, cause.category)
         routes = Counter(" and ".join(entry.finding.observed["categories"]) for entry in wrong)
         route, count = min(routes.items(), key=lambda pair: (-pair[1], pair[0]))
-        place = f"to {self._disclosure.name(route)}" if route else "nowhere"
+        place = f"to {self._safe.name(route)}" if route else "nowhere"
         if count < 0.8 * len(wrong):
             place, count = f"elsewhere (most often {place})", len(wrong)
-        return f"{subject} go {place}, {'about ' if group.estimated else ''}{round(count * scale):,} of {total:,} times"
+        return f"{subject} go {place}, {'about ' if cause.estimated else ''}{round(count * scale):,} of {total:,} times"
 
 
 def _thinned(bucket: Cause, share: float) -> Cause:
@@ -293,11 +291,11 @@ def group_misroutes(
     safe: SafeToShow,
 ) -> Grouping:
     background = Background(stats)
-    misroutes = Misroutes(project, router, background, TopicGroups(topics, background, safe), safe)
-    causes = misroutes.groups(buckets, stats.judged)
+    misroutes = Misroutes(project, router, background, TopicCauses(topics, background, safe), safe)
+    causes = misroutes.causes(buckets, stats.judged)
     add_places(project, causes, background.rows)
     causes = [replace(cause, among=_expected_categories(cause)) for cause in causes]
-    absorbed = [(buckets[0].signal_index, entry) for entry in misroutes.merged]
+    absorbed = [(buckets[0].signal_index, entry) for entry in misroutes.absorbed]
     return Grouping(causes, misroutes.warnings, absorbed, misroutes.probes_left)
 
 
@@ -311,27 +309,27 @@ class Misroutes:
         project: Project,
         router: Router | None,
         background: Background,
-        by_topic: TopicGroups,
-        disclosure: SafeToShow,
+        by_topic: TopicCauses,
+        safe: SafeToShow,
     ) -> None:
         routing = project.config.routing
         self._prober = Prober(router, routing.probes) if router and not routing.live else None
-        self._background, self._by_topic, self._disclosure = background, by_topic, disclosure
+        self._background, self._by_topic, self._safe = background, by_topic, safe
         self.warnings: list[str] = []
-        self.merged: list[FlaggedRow] = []
+        self.absorbed: list[FlaggedRow] = []
         """Extra categories with no trigger, which are only the other side of a missed one."""
 
     @property
     def probes_left(self) -> int:
         return self._prober.budget if self._prober else 0
 
-    def groups(self, buckets: Sequence[Cause], judged: Sample[JudgedRow]) -> list[Cause]:
+    def causes(self, buckets: Sequence[Cause], judged: Sample[JudgedRow]) -> list[Cause]:
         extra = [each for each in buckets if each.kind == Misroute.EXTRA]
         missed = [each for each in buckets if each.kind == Misroute.MISSED]
         found = self._find_triggers(self._prober, buckets, extra) if self._prober else None
         if self._prober is None or found is None:
-            return self._by_topic.groups([*missed, *(self._only_extra(each, each.entries) for each in extra)])
-        by_keyword = KeywordGroups(self._prober, self._background, self._by_topic, self._disclosure)
+            return self._by_topic.causes([*missed, *(self._only_extra(each, each.entries) for each in extra)])
+        by_keyword = KeywordCauses(self._prober, self._background, self._by_topic, self._safe)
         if not _is_keyword_router(found):
             return self._mostly_by_topic(by_keyword, missed, extra, found)
         covers = [
@@ -339,22 +337,22 @@ class Misroutes:
             for each in missed
         ]
         by_keyword.warm(found, (pair for phrases, _ in covers for pair in phrases))
-        groups = [
-            group for each, cover in zip(missed, covers, strict=True) for group in by_keyword.missed(each, *cover)
+        causes = [
+            cause for each, cover in zip(missed, covers, strict=True) for cause in by_keyword.missed(each, *cover)
         ]
         for each, triggers in zip(extra, found, strict=True):
-            groups += by_keyword.extra(each, triggers)
-            groups += by_keyword.clustered(each, self._only_extra(each, triggers.unexplained).entries)
-        fixes = FixSearch(self._prober, judged, self._disclosure)
-        fixes.propose(groups)
+            causes += by_keyword.extra(each, triggers)
+            causes += by_keyword.clustered(each, self._only_extra(each, triggers.unexplained).entries)
+        fixes = FixSearch(self._prober, judged, self._safe)
+        fixes.propose(causes)
         self.warnings += fixes.warnings
-        return groups
+        return causes
 
     def _mostly_by_topic(
-        self, by_keyword: KeywordGroups, missed: Sequence[Cause], extra: Sequence[Cause], found: Sequence[Triggers]
+        self, by_keyword: KeywordCauses, missed: Sequence[Cause], extra: Sequence[Cause], found: Sequence[Triggers]
     ) -> list[Cause]:
         """In a learned router, many words sway an answer. Name only one that decides it wherever it is put."""
-        groups, rest = list[Cause](), list(missed)
+        causes, rest = list[Cause](), list(missed)
         for bucket, triggers in zip(extra, found, strict=True):
             smallest = max(3, sum(len(each.entries) for each in extra) // 100)
             hosts = {
@@ -362,22 +360,25 @@ class Misroutes:
                 for word, rows in triggers.hosts.items()
                 if word in triggers.decisive and len(rows) >= smallest
             }
-            groups += by_keyword.extra(bucket, Triggers(hosts))
-            explained = {entry[:2] for rows in hosts.values() for entry, _ in rows}
-            rest.append(self._only_extra(bucket, [entry for entry in bucket.entries if entry[:2] not in explained]))
-        return [*groups, *self._by_topic.groups(rest)]
+            causes += by_keyword.extra(bucket, Triggers(hosts))
+            explained = {entry.key for rows in hosts.values() for entry, _ in rows}
+            rest.append(self._only_extra(bucket, [entry for entry in bucket.entries if entry.key not in explained]))
+        return [*causes, *self._by_topic.causes(rest)]
 
     def _only_extra(self, bucket: Cause, entries: Sequence[FlaggedRow]) -> Cause:
         """Keep the rows that missed no category. The others are one misroute, and are grouped where they missed."""
         kept: list[FlaggedRow] = []
         for entry in entries:
             missed_some = set(entry.finding.expected_output["categories"]) - set(entry.finding.observed["categories"])
-            (self.merged if missed_some else kept).append(entry)
+            if missed_some:
+                self.absorbed.append(entry)
+            else:
+                kept.append(entry)
         return bucket.part(kept, GroupedBy.OTHER)
 
     def _find_triggers(self, prober: Prober, buckets: Sequence[Cause], extra: Sequence[Cause]) -> list[Triggers] | None:
         """Return the triggers of each bucket of `extra`, or None where no experiment can be trusted."""
-        every = sorted((entry for each in buckets for entry in each.entries), key=lambda entry: entry[:3])
+        every = sorted((entry for each in buckets for entry in each.entries), key=lambda entry: entry.key)
         others = self._other_messages(every)
         searches = [TriggerSearch(prober, each.entries[0].finding.category, each.entries, others) for each in extra]
         try:
@@ -406,6 +407,6 @@ class Misroutes:
 
 def _is_keyword_router(found: Sequence[Triggers]) -> bool:
     """Whether triggers, or a default, explain most of the categories that fired wrongly."""
-    explained = sum(len({entry[:2] for rows in each.hosts.values() for entry, _ in rows}) for each in found)
+    explained = sum(len({entry.key for rows in each.hosts.values() for entry, _ in rows}) for each in found)
     unexplained, always = sum(len(each.unexplained) for each in found), sum(len(each.always) for each in found)
     return explained >= unexplained or (not explained and always > 4 * unexplained)
