@@ -21,6 +21,7 @@ from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.scan.summary import BucketKey
 from tracegold_miner.text.embeddings import SENTENCE_MODEL
+from tracegold_miner.text.examples import length_rank
 
 _ILLUSTRATED, _EXAMPLES_TRIED, _HOSTS_CHECKED = 60, 3, 3
 """Each example, and each word that is checked, costs a pass of the name model."""
@@ -209,4 +210,4 @@ def add_examples(causes: Sequence[Cause], safe: SafeToShow) -> None:
 
 
 def _typical_first(entry: FlaggedRow) -> tuple[int, RowKey]:
-    return abs(len(entry.message) - 40), entry.key
+    return length_rank(entry.message), entry.key
