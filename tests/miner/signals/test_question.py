@@ -100,7 +100,7 @@ def test_nothing_personal_is_sent_shown_or_stored(ws, llm):
         assert private not in f"{llm.asked}{done}{written}"
     assert shown(llm.asked[0])[3]["shortened"] is True
     assert len(llm.bodies[0]) < 4000
-    assert b"It wrote" not in b"".join(ws.files(".tracegold").values())
+    assert b"What is your PIN" not in b"".join(ws.files(".tracegold").values())
     assert ws.read(".tracegold/.gitignore").strip() == "*"
 
 

@@ -414,6 +414,7 @@ def test_lines_stream_in_flat_memory(tmp_path, small_partitions, line):
         finally:
             tracemalloc.stop()
 
+    peak(100)  # what is imported on first use would count against the larger file
     assert peak(20_000) < 1.25 * peak(10_000)
 
 
