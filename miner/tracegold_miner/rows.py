@@ -51,6 +51,15 @@ class Reading(NamedTuple):
     unused: tuple[Unused, ...] = ()
 
 
+class AgentSetup(NamedTuple):
+    """What the agent was given before anyone spoke. Rows with the same setup share one object. Its text is raw."""
+
+    instructions: str | None = None
+    """The system prompt."""
+    tools: tuple[dict[str, Any], ...] = ()
+    """The tools on offer, each as `{name, description, parameters}` with the parts that the log has."""
+
+
 @dataclass(slots=True)
 class Interaction:
     """What a person said and what the agent did about it. Its text is raw: it must never be written anywhere."""
@@ -79,6 +88,7 @@ class Interaction:
     thread: str | None = None
     """The values of `conversation.by`."""
     reading: Reading | None = field(default=None, compare=False, repr=False)
+    setup: AgentSetup | None = field(default=None, repr=False)
 
     def without_answer(self) -> Interaction:
         """Only what a routing or classification draft needs, to keep a sample small."""
@@ -146,6 +156,14 @@ class Conversation:
 
     id: str
     turns: list[Interaction]
+
+    @property
+    def setup(self) -> AgentSetup:
+        """The first system prompt that any turn has, and every tool that was on offer."""
+        setups = [turn.setup for turn in self.turns if turn.setup]
+        instructions = next((each.instructions for each in setups if each.instructions), None)
+        tools = {tool["name"]: tool for each in setups for tool in each.tools}
+        return AgentSetup(instructions, tuple(tools.values()))
 
 
 class Misroute(StrEnum):
