@@ -88,7 +88,7 @@ def main() -> None:
             sanitiser, start = Sanitiser(project), time.process_time()
             clean = sanitiser.clean(SHAPES[shape](rows))
             replaced = time.process_time()
-            settled = json.dumps(sanitiser.settled(clean)).lower()
+            settled = json.dumps(sanitiser.replace_until_clean(clean)).lower()
             checked = time.process_time()
             found = "not settled" if settled == "null" else sum(name.lower() not in settled for name in named)
             times = f"{replaced - start:.1f} s | {checked - replaced:.1f} s"

@@ -100,7 +100,9 @@ class LogStats:
     @cached_property
     def tools(self) -> Counter[str]:
         names = (name for name in self._tools if _TOOL.fullmatch(name))
-        return Counter({name: self._tools[name] for name in names if not any(self._sanitiser.leftovers(name, False))})
+        return Counter(
+            {name: self._tools[name] for name in names if not any(self._sanitiser.find_unreplaced(name, False))}
+        )
 
     @cached_property
     def recorded_categories(self) -> dict[str, list[str]]:

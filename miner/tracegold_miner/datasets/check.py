@@ -69,7 +69,7 @@ class HoldsPersonalData(InputError):
 
 
 def refuse_personal_reason(sanitiser: Sanitiser, reason: str) -> None:
-    if kinds := sorted({span.kind for _, _, span in sanitiser.leftovers(reason)}):
+    if kinds := sorted({span.kind for _, _, span in sanitiser.find_unreplaced(reason)}):
         raise HoldsPersonalData(
             f"The reason holds personal data ({', '.join(kinds)}), and reasons are committed. "
             "Reword it, or add the word to `sanitise.allow`."
@@ -109,7 +109,7 @@ def _as_text(value: Any) -> str:
 
 def _with_common_allowed(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:
     common = {str(value).casefold() for value in as_list(case.metadata.get("common", []))}
-    return sanitiser.sparing(lambda value: synthetic or value.casefold() in common)
+    return sanitiser.with_allowed(lambda value: synthetic or value.casefold() in common)
 
 
 def _is_label(path: KeyPath, text: str) -> bool:
@@ -123,7 +123,7 @@ def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tup
     """Return the place and kind of each piece of personal data that a case does not waive."""
     found = [
         (path, span.kind)
-        for path, (text, _), span in _with_common_allowed(sanitiser, case, synthetic).leftovers(
+        for path, (text, _), span in _with_common_allowed(sanitiser, case, synthetic).find_unreplaced(
             _searched(case), not synthetic
         )
         if not (_is_label(path, text) and (span.kind == "person" or type(span) is Guess))
@@ -137,7 +137,7 @@ def in_name(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[str]:
     draft = split_metadata(case.metadata)[0].get("origin", {}).get("draft")
     name, is_mined = re.subn(f"-({str(draft)[:6]}|{draft})$", "", case.name) if draft else (case.name, 0)
     # A mined name is a slug of sanitised words. With underscores, a phrase of `sanitise.deny` is found in it.
-    found = _with_common_allowed(sanitiser, case, synthetic or bool(is_mined)).leftovers(
+    found = _with_common_allowed(sanitiser, case, synthetic or bool(is_mined)).find_unreplaced(
         name.replace("-", "_") if is_mined else name, names=False
     )
     return [
@@ -252,7 +252,7 @@ class Checker:
         yield from self._in_lines(where, comments, "a comment", names=not config.synthetic)
 
     def _in_lines(self, where: str, texts: dict[int, str], what: str, names: bool = True) -> Iterator[Problem]:
-        found = self.sanitiser.leftovers({str(number): text for number, text in texts.items()}, names)
+        found = self.sanitiser.find_unreplaced({str(number): text for number, text in texts.items()}, names)
         for number, kind in dict.fromkeys((int(path[0]), span.kind) for path, _, span in found):
             advice = "Reword it, or add the word to `sanitise.allow`."
             yield Problem(where, number, kind, f"personal data ({kind}) in {what}. {advice}")
@@ -280,7 +280,7 @@ class Checker:
                 name, said = "", [line]
             case, synthetic = self._cases.get(name, (Case(name, {}, None), False))
             held = _as_text([case.inputs, case.expected_output])
-            found = _with_common_allowed(self.sanitiser, case, synthetic).leftovers(said, names=not synthetic)
+            found = _with_common_allowed(self.sanitiser, case, synthetic).find_unreplaced(said, names=not synthetic)
             values = {(text[span.start : span.end], span.kind) for _, (text, _), span in found}
             kinds = {kind for value, kind in values if not word_pattern([value]).search(held)}
             for kind in sorted(kinds - set(case.metadata.get("waive", {}))):

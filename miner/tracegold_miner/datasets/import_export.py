@@ -305,11 +305,13 @@ def _sanitise(sanitiser: Sanitiser, rows: list[tuple[str, Case]], synthetic: boo
     for index, (place, case) in enumerate(rows):
         if index % 200 == 0 and not synthetic:
             sanitiser.warm(each.inputs for _, each in rows[index : index + 200])
-        if any(sanitiser.leftovers(case.name, names=not synthetic and " " in case.name)):
+        if any(sanitiser.find_unreplaced(case.name, names=not synthetic and " " in case.name)):
             case.name = _UNNAMED
         if personal_data(sanitiser, case, synthetic):
             own, rest = split_metadata(case.metadata)
-            if clean := sanitiser.settled(sanitiser.clean([case.inputs, case.expected_output, case.evaluators, rest])):
+            if clean := sanitiser.replace_until_clean(
+                sanitiser.clean([case.inputs, case.expected_output, case.evaluators, rest])
+            ):
                 case.inputs, case.expected_output, case.evaluators, rest = clean
                 origin = {"origin": own["origin"] | rest["origin"]} if "origin" in own else {}
                 case.metadata = own | rest | origin

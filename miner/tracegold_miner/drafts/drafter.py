@@ -73,7 +73,7 @@ class Drafter:
         self._router = RouterFacts(routes, summary)
         rows = self._traffic.profiles.items()
         self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
-        self._informed = sanitiser.sparing(self._log.is_common)
+        self._informed = sanitiser.with_allowed(self._log.is_common)
 
     def resumes(self, cause: Cause, entry: FlaggedRow) -> bool:
         """Whether the row's case resumes a conversation at its faulty step."""
@@ -156,21 +156,21 @@ class Drafter:
         for version in self._versions(cause, candidate):
             if fallback is not None and self._reproduces(cause, version) is False:
                 continue
-            settled = self._informed.settled(version)
-            if settled is not None:
-                reproduces = self._reproduces(cause, settled)
+            clean = self._informed.replace_until_clean(version)
+            if clean is not None:
+                reproduces = self._reproduces(cause, clean)
                 if reproduces is not False:
-                    return self._build(cause, candidate, settled, reproduces, round_number)
-                fallback = fallback or settled
+                    return self._build(cause, candidate, clean, reproduces, round_number)
+                fallback = fallback or clean
         return self._build(cause, candidate, fallback, False, round_number) if fallback else None
 
     def draft_where(self, cause: Cause, entry: FlaggedRow, holds: Callable[[Mapping[str, Any]], bool]) -> Draft | None:
         """Draft the first safe version whose inputs satisfy `holds`. None if there is none."""
         candidate = self.candidate(cause, entry)
         for version in (each for each in self._versions(cause, candidate) if holds(each["inputs"])):
-            settled = self._informed.settled(version)
-            if settled is not None and (settled["inputs"] == version["inputs"] or holds(settled["inputs"])):
-                return self._build(cause, candidate, settled, None, 1)
+            clean = self._informed.replace_until_clean(version)
+            if clean is not None and (clean["inputs"] == version["inputs"] or holds(clean["inputs"])):
+                return self._build(cause, candidate, clean, None, 1)
         return None
 
     def _reproduces(self, cause: Cause, parts: Mapping[str, Any]) -> bool | None:
@@ -223,7 +223,11 @@ class Drafter:
         similar = [] if cause.kind == GUARD else self._signals[cause.signal_index].evidence(entry)
         self.sanitiser.warm(row.message for row, _ in similar)
         marked = (self.sanitiser.mark({"message": row.message, "got": got}, known_values(row)) for row, got in similar)
-        return [Evidence(**each) for each in (self.sanitiser.settled(each.with_stand_ins()) for each in marked) if each]
+        return [
+            Evidence(**each)
+            for each in (self.sanitiser.replace_until_clean(each.with_stand_ins()) for each in marked)
+            if each
+        ]
 
     def _draft_group(self, cause: Cause, round_number: int) -> DraftGroup:
         newest = self._traffic.newest
@@ -248,10 +252,10 @@ class Drafter:
     ) -> Draft:
         expected, row, finding = dict(parts["expected"]), candidate.entry.row, candidate.entry.finding
         agent = self._router.agent_for(expected)
-        if agent and not any(self.sanitiser.leftovers(agent)):
+        if agent and not any(self.sanitiser.find_unreplaced(agent)):
             expected["agent"] = agent
         tools = self._router.tools_of(parts["observed"])
-        kept = self.sanitiser.leftovers([parts["inputs"], expected])
+        kept = self.sanitiser.find_unreplaced([parts["inputs"], expected])
         common = sorted({text[span.start : span.end] for _, (text, _), span in kept if type(span) is Guess})
         origin = {"signal": cause.signal.kind, "draft": candidate.id, "seen": cause.count}
         label = cause.grouped_by.value if cause.grouped_by in _NAMED_IN_SLICES else cause.kind
@@ -269,7 +273,7 @@ class Drafter:
             earlier_turn=parts["earlier"],
             observed=parts["observed"],
             evidence=self._evidence(cause, candidate.entry),
-            tools_of_route=[name for name in tools if not any(self.sanitiser.leftovers(name, names=False))],
+            tools_of_route=[name for name in tools if not any(self.sanitiser.find_unreplaced(name, names=False))],
             faulty_step=None if finding.step is None else finding.step - finding.resume_at,
             rare=self._rare_words(parts["inputs"]),
             uncovered=uncovered([parts["inputs"], expected], self.sanitiser.detection.configured),

@@ -185,7 +185,7 @@ class ReviewSession:
         group, case = draft.group, draft.case
         words = [group.trigger, group.baseline and group.baseline.word]
         with self._searching:
-            is_stale = any(type(span) is not Guess for _, _, span in self.sanitiser.leftovers(words, names=False))
+            is_stale = any(type(span) is not Guess for _, _, span in self.sanitiser.find_unreplaced(words, names=False))
             if not is_stale and not check.in_name(self.sanitiser, Case(**case.model_dump()), synthetic=False):
                 return draft
         origin = {key: value for key, value in case.metadata.get("origin", {}).items() if key != "guards"}

@@ -46,7 +46,7 @@ class SafeToShow:
             for text, entry in zip(short, entries, strict=True)
         ]
         self._sanitiser.warm(filter(None, replaced))
-        return [text and self._sanitiser.settled(text) for text in replaced]
+        return [text and self._sanitiser.replace_until_clean(text) for text in replaced]
 
     def is_public_value(self, column: str, value: str, rows: Sequence[Interaction]) -> bool:
         """Return whether a carried value is impersonal, judging by its wording, its column and its rows."""

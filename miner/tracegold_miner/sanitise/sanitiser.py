@@ -108,7 +108,7 @@ class Sanitiser:
         """Words from the config. A value that is exactly one of them is not from the log."""
         self._explains: Callable[[str], bool] = lambda _value: False
 
-    def sparing(self, explains: Callable[[str], bool]) -> Sanitiser:
+    def with_allowed(self, explains: Callable[[str], bool]) -> Sanitiser:
         """Return a sanitiser that leaves a `Guess` alone if `explains` its text. The two share their detectors."""
         other = copy.copy(self)
         other._explains = explains
@@ -203,7 +203,7 @@ class Sanitiser:
             marked[text, cue] = merge_spans([*spans[text, cue], *(() if is_fixed else repeats.find(text))])
         return Marked(value, marked)
 
-    def leftovers(self, value: Any, names: bool = True) -> Iterator[tuple[KeyPath, Piece, Span]]:
+    def find_unreplaced(self, value: Any, names: bool = True) -> Iterator[tuple[KeyPath, Piece, Span]]:
         """Yield the personal data in a value that is not a stand-in. This is what `check` reports."""
         visits = walk.visits(value)
         spans = self._detect(visits, names)
@@ -211,14 +211,14 @@ class Sanitiser:
         for visit in visits:
             yield from ((visit.path, visit.piece, span) for span in left.get(visit.piece, ()))
 
-    def settled(self, value: Any) -> Any | None:
+    def replace_until_clean(self, value: Any) -> Any | None:
         """Replace personal data until `check` would pass, and return the value, or None after three rounds.
 
         Rounds are needed because a stand-in can make the model notice a name beside it that it had missed.
         """
         for _ in range(3):
             spans: dict[Piece, set[Span]] = defaultdict(set)
-            for _, piece, span in self.leftovers(value):
+            for _, piece, span in self.find_unreplaced(value):
                 spans[piece].add(span)
             if not spans:
                 return value

@@ -103,7 +103,7 @@ class Transcript:
         known = [
             pair for pair in known_in_turns(self._turns) if any(part in text for part in pair[1].casefold().split())
         ]
-        safe = sanitiser.settled(sanitiser.mark(self.items, known).with_stand_ins())
+        safe = sanitiser.replace_until_clean(sanitiser.mark(self.items, known).with_stand_ins())
         if safe is None:
             raise CannotJudge("the conversation could not be sanitised, so it was not sent")
         numbered = [label | item for label, item in zip(self._labels, safe, strict=True)]
@@ -230,7 +230,7 @@ class QuestionSignal(BaseSignal):
     def _cleaned(self, reason: str) -> str:
         """Return the model's words sanitised, or nothing if they cannot be. They are cut only afterwards."""
         sanitiser = self.context.sanitiser
-        safe = sanitiser.settled(sanitiser.clean(without_secrets(plain(reason))))
+        safe = sanitiser.replace_until_clean(sanitiser.clean(without_secrets(plain(reason))))
         return one_line(safe or "", _LONGEST_REASON)
 
     def _findings(self, suspect: _Suspect, transcript: Transcript, cited: int | None, reason: str) -> list[Finding]:

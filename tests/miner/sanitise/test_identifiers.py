@@ -60,13 +60,13 @@ KNOWN = [
 def test_a_value_is_replaced_whole_and_check_knows_its_stand_in(marked):
     found = LISTED.mark(re.sub("[«»]", "", marked))
     assert found.originals() == re.findall("«(.*?)»", marked)
-    assert list(LISTED.leftovers(found.with_stand_ins())) == []
+    assert list(LISTED.find_unreplaced(found.with_stand_ins())) == []
 
 
 @pytest.mark.parametrize("marked", UNEXPLAINED + KNOWN)
 def test_the_logs_evidence_spares_only_a_guess(marked):
     text = re.sub("[«»]", "", marked)
-    assert (LISTED.sparing(lambda _value: True).clean(text) == text) == (marked in UNEXPLAINED)
+    assert (LISTED.with_allowed(lambda _value: True).clean(text) == text) == (marked in UNEXPLAINED)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_stand_in_keeps_the_outline():
 def test_many_codes_keep_apart_and_pass_check():
     clean = LISTED.clean([f"QZ{58201 + 7 * n}K" for n in range(1200)])
     assert len(set(clean)) == 1200
-    assert list(LISTED.leftovers(clean)) == []
+    assert list(LISTED.find_unreplaced(clean)) == []
 
 
 @pytest.mark.parametrize(("name", "rest"), [("Rd", "the 23rd"), ("Ko", "a 5ko win"), ("Vu", "the vu2 meter")])
@@ -128,4 +128,4 @@ def test_a_short_name_is_not_replaced_inside_another_word(name, rest):
 
 
 def test_a_stand_in_is_known_directly_after_one_for_a_code():
-    assert list(LISTED.leftovers("xxx 24 wetherby street")) == []
+    assert list(LISTED.find_unreplaced("xxx 24 wetherby street")) == []

@@ -92,7 +92,7 @@ def test_a_users_detector_can_cover_a_language(ws):
 )
 def test_the_multilingual_detector_replaces_names_and_covers_their_language(text, name):
     multilingual = sanitiser("multilingual")
-    case = multilingual.settled(multilingual.clean({"message": text}))
+    case = multilingual.replace_until_clean(multilingual.clean({"message": text}))
     assert name not in case["message"]
     assert uncovered(case, multilingual.detection.configured) == []
 

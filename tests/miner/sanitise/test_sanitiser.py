@@ -84,7 +84,7 @@ def test_each_kind_is_replaced_whole_and_nothing_else_is(marked, kind):
     assert text.startswith(before)
     assert text.endswith(after)
     assert value not in text
-    assert list(LISTED.leftovers(text)) == [], "check must know the stand-in"
+    assert list(LISTED.find_unreplaced(text)) == [], "check must know the stand-in"
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_one_value_has_one_stand_in_in_turns_results_keys_and_ids():
     assert clean["turns"][0][-4:] in quoted
     assert found["city"] == "Leeds"
     assert not re.search("sofia|kim|7287|5309|Cottage|1987-03|94107", json.dumps(clean), re.IGNORECASE)
-    assert list(LISTED.leftovers(clean)) == []
+    assert list(LISTED.find_unreplaced(clean)) == []
 
 
 def test_parts_floats_and_named_fields_are_known_by_the_key_above_or_beside_them():
@@ -173,7 +173,7 @@ def test_parts_floats_and_named_fields_are_known_by_the_key_above_or_beside_them
     )
     assert not re.search(r"\b14\b|March|Cottage|\"27|7911|601613|Winter", json.dumps(clean))
     assert (clean["address"]["city"], clean["changes"][1]["value"]) == ("Leeds", "12A")
-    assert list(LISTED.leftovers(clean)) == []
+    assert list(LISTED.find_unreplaced(clean)) == []
 
 
 def test_a_stub_keeps_its_states_its_amounts_and_its_types():

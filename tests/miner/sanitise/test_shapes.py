@@ -105,8 +105,8 @@ def test_a_key_is_a_cue_in_every_shape_for_replacing_and_for_check(shape):
     assert "gold" in str(clean)
     assert [label for label in HEADER if str(value).count(label) != str(clean).count(label)] == []
     assert outline(clean) == outline(value)
-    assert {"person"} < {span.kind for _, _, span in LISTED.leftovers(value)}
-    assert list(LISTED.leftovers(clean)) == []
+    assert {"person"} < {span.kind for _, _, span in LISTED.find_unreplaced(value)}
+    assert list(LISTED.find_unreplaced(clean)) == []
 
 
 @pytest.mark.parametrize(
@@ -129,8 +129,8 @@ def test_what_a_key_gives_away_goes_and_keeps_its_type(value, gone):
     clean = LISTED.clean(value)
     assert not re.search(gone, str(clean))
     assert outline(clean) == outline(value)
-    assert list(LISTED.leftovers(value)) != []
-    assert list(LISTED.leftovers(clean)) == []
+    assert list(LISTED.find_unreplaced(value)) != []
+    assert list(LISTED.find_unreplaced(clean)) == []
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_every_one_of_many_values_is_replaced_where_it_is_repeated():
     clean = LISTED.clean({"rows": [{"pnr": code, "note": f"see {code}"} for code in codes], "by": dict.fromkeys(codes)})
     assert "qz" not in str(clean)
     assert len(clean["by"]) == len(codes)
-    assert list(LISTED.leftovers(clean)) == []
+    assert list(LISTED.find_unreplaced(clean)) == []
 
 
 def test_names_in_the_prose_of_a_large_result_are_found(name_model):

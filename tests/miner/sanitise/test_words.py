@@ -73,13 +73,13 @@ def test_an_unexplained_answer_or_a_name_in_another_language_goes_and_other_word
 
 
 def test_evidence_spares_a_guessed_name_but_not_a_listed_one():
-    sparing = LISTED.sparing(lambda _value: True)
-    assert with_names_marked("thiruvel", sparing) == "thiruvel"
-    assert with_names_marked("maria", sparing) == "«maria»"
+    allowing = LISTED.with_allowed(lambda _value: True)
+    assert with_names_marked("thiruvel", allowing) == "thiruvel"
+    assert with_names_marked("maria", allowing) == "«maria»"
 
 
 def test_check_passes_what_replaced_a_guess():
-    assert list(LISTED.leftovers(LISTED.clean("this is thiruvel oyelaran"))) == []
+    assert list(LISTED.find_unreplaced(LISTED.clean("this is thiruvel oyelaran"))) == []
 
 
 @pytest.mark.parametrize(
