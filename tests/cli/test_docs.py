@@ -52,3 +52,10 @@ def test_the_python_pages_examples_run(ws):
     assert ws.python(f"{running}\n{gating}\ntest_routing()\n{evaluators}").startswith("True 1.0 0\n[]")
     assert ws.json("mine")["read"] == 2
     assert "B1234" not in ws.run("sanitise", stdin="badge B1234").out
+
+
+def test_every_path_on_the_architecture_page_exists():
+    folders = [REPOSITORY, *REPOSITORY.glob("*/tracegold*/")]
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", (REPOSITORY / "docs/architecture.md").read_text())
+    assert paths
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
