@@ -41,10 +41,10 @@ def learn(rows: Iterable[Interaction]) -> ToolPredictor | None:
     )
 
 
-def compare(title: str, rows: list[Interaction], witness: ToolPredictor | None) -> None:
+def compare(title: str, rows: list[Interaction], predictor: ToolPredictor | None) -> None:
     text, conversation = share(reads_as_follow_up(row.message) for row in rows), share(map(is_fragment, rows))
-    witnessed = share(is_fragment(row, witness, categories(row)) for row in rows)
-    print(f"{title}, left out: by text {text}; with the conversation {conversation}; and the witness {witnessed}")
+    predicted = share(is_fragment(row, predictor, categories(row)) for row in rows)
+    print(f"{title}, left out: by text {text}; with the conversation {conversation}; and the predictor {predicted}")
 
 
 def main() -> None:
@@ -58,14 +58,14 @@ def main() -> None:
         kept = share(not reads_as_follow_up(row["text"]) for row in part if not row["fragment"])
         print(f"{name}: fragments left out {left_out}; self-contained kept {kept}")
     requests = [row for row in read(data / "log.jsonl") if row.tools]
-    witness = learn(requests)
-    compare("Single requests", requests, witness)
-    compare("The same as later turns", [replace(row, previous=Interaction("Hello")) for row in requests], witness)
+    predictor = learn(requests)
+    compare("Single requests", requests, predictor)
+    compare("The same as later turns", [replace(row, previous=Interaction("Hello")) for row in requests], predictor)
     if (data / "dialogues.jsonl").exists():
         turns = read(data / "dialogues.jsonl")
-        witness = learn(turns)
-        compare("Opening turns", [turn for turn in turns if turn.opens_conversation], witness)
-        compare("Later turns with a call", [turn for turn in turns if turn.previous and turn.tools], witness)
+        predictor = learn(turns)
+        compare("Opening turns", [turn for turn in turns if turn.opens_conversation], predictor)
+        compare("Later turns with a call", [turn for turn in turns if turn.previous and turn.tools], predictor)
 
 
 if __name__ == "__main__":

@@ -119,7 +119,7 @@ def _build(branch: str) -> Plan:
 
 @rule(r"thermostat to (\d+)")
 def _thermostat(degrees: str) -> Plan:
-    """Has a planted fault, which the demo finds in the log and mends."""
+    """Has a planted fault, which the demo finds in the log and fixes."""
     try:  # noqa: SIM105
         yield "home_thermostat", {"degrees": int(degrees)}
     except Halt:

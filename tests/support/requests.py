@@ -1,4 +1,4 @@
-"""Invented requests of a few kinds, with enough variety for a witness to learn from."""
+"""Invented requests of a few kinds, with enough variety for a predictor to learn from."""
 
 import itertools
 import json

@@ -13,7 +13,7 @@ from tracegold_miner.drafts.shorten import HistoryLimits, Item, found_in, needed
 from tracegold_miner.rows import FlaggedRow
 
 
-def resumed_case(entry: FlaggedRow, room: HistoryLimits) -> dict[str, Any]:
+def resumed_case(entry: FlaggedRow, limits: HistoryLimits) -> dict[str, Any]:
     """Return the case's raw `inputs` and `expected`, and what was `observed` from there on."""
     row, finding = entry.row, entry.finding
     begun, scored = row.tools[: finding.resume_at], row.tools[finding.resume_at :]
@@ -22,17 +22,17 @@ def resumed_case(entry: FlaggedRow, room: HistoryLimits) -> dict[str, Any]:
     calls = [call for call in expected.get("tools") or () if isinstance(call, dict)]
     at_fault = row.tools[finding.step : finding.step + 1] if finding.step is not None else scored[:1]
     needed = needed_values([*(call.get("arguments") for call in calls), *(step.arguments for step in at_fault)])
-    history = shrunk_history(history, needed, room)
+    history = shrunk_history(history, needed, limits)
     inputs = {
         "history": history if begun else history[:-1],
         "message": None if begun else row.message,
         "tool_results": {
-            tool: _stub([step for step in scored if step.tool == tool], calls, needed, room)
+            tool: _stub([step for step in scored if step.tool == tool], calls, needed, limits)
             for tool in dict.fromkeys(step.tool for step in scored if step.error or step.result is not None)
         },
         "extra": row.extra,
     }
-    observed = {"steps": [_observed(step, needed, room) for step in scored], "answer": row.response}
+    observed = {"steps": [_observed(step, needed, limits) for step in scored], "answer": row.response}
     return {
         "inputs": {key: value for key, value in inputs.items() if value},
         "expected": expected,
@@ -58,8 +58,8 @@ def _item(step: Step) -> Item:
     return item if step.result is None else item | {"result": step.result}
 
 
-def _observed(step: Step, needed: Collection[str], room: HistoryLimits) -> dict[str, Any]:
-    return replace(step, result=pruned(step.result, needed, room.characters)).to_dict()
+def _observed(step: Step, needed: Collection[str], limits: HistoryLimits) -> dict[str, Any]:
+    return replace(step, result=pruned(step.result, needed, limits.characters)).to_dict()
 
 
 def _grounded(expected: dict[str, Any], sources: Any) -> dict[str, Any]:
@@ -76,16 +76,16 @@ def _grounded(expected: dict[str, Any], sources: Any) -> dict[str, Any]:
 
 
 def _stub(
-    steps: Sequence[Step], calls: Sequence[Mapping[str, Any]], needed: Collection[str], room: HistoryLimits
+    steps: Sequence[Step], calls: Sequence[Mapping[str, Any]], needed: Collection[str], limits: HistoryLimits
 ) -> Any:
-    """Return what one tool answers. An error goes only to the call that got it, so a mended call does not."""
+    """Return what one tool answers. An error goes only to the call that got it, so a corrected call does not."""
     by_call: dict[str, list[Step]] = {}
     for step in steps:
         by_call.setdefault(as_text(step.arguments), []).append(step)
     worked = next((step for step in reversed(steps) if not step.error), None)
     rules = []
     for alike in by_call.values():
-        answers = [_answer(step, needed, room) for step in alike]
+        answers = [_answer(step, needed, limits) for step in alike]
         answer = answers[0] if answers.count(answers[0]) == len(answers) else {"$sequence": answers}
         arguments = _arguments(alike[0])
         if worked is None:  # the failure is what is being tested, so the call that is expected must meet it
@@ -111,6 +111,6 @@ def _arguments(step: Step) -> dict[str, Any]:
     return step.arguments if isinstance(step.arguments, dict) else {}
 
 
-def _answer(step: Step, needed: Collection[str], room: HistoryLimits) -> Any:
-    result = pruned(step.result, needed, room.characters)
+def _answer(step: Step, needed: Collection[str], limits: HistoryLimits) -> Any:
+    result = pruned(step.result, needed, limits.characters)
     return {"$error": as_text(result or "failed")} if step.error else "ok" if result is None else result

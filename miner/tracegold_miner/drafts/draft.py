@@ -87,7 +87,7 @@ class Draft(Strict):
     """None where that cannot be known, or the draft is no fault."""
     reference: Reference | None = None
     row_name: str | None = Field(default=None, pattern=ROW_NAME_PATTERN)
-    """What its decision knows the row by. See `drafting/row_names.py`."""
+    """What its decision knows the row by. See `row_names.py`."""
     seal: Text = ""
     """A digest of the case as the sanitiser left it. If it no longer fits, someone has edited the case."""
     case: DraftCase

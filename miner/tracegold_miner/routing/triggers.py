@@ -245,7 +245,7 @@ class TriggerSearch:
         """Shrink the rows that no known trigger explains, shortest first. Give up where most pieces are refuted."""
         misses = 0
         with suppress(OutOfProbes):
-            for entry in sorted(self._entries, key=lambda entry: (len(entry.message), *entry[:3])):
+            for entry in sorted(self._entries, key=lambda entry: (len(entry.message), entry.key)):
                 if (yield from self._prober.fires_on_anything(self._category, entry.context)):
                     continue
                 if (yield from self._explaining(entry)):

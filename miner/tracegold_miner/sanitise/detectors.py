@@ -35,7 +35,7 @@ BUILT_IN: tuple[Find, ...] = (
 
 
 class OptionalDetector(Detector, Protocol):
-    """A detector that says what it covers. `configured.Configured` explains the attributes."""
+    """A detector that says what it covers. `Configured` explains the attributes."""
 
     languages: frozenset[str]
     scripts: frozenset[str]

@@ -57,7 +57,7 @@ class SafeToShow:
         return all(is_ordinary(folded(word)) for word in phrase.split())
 
     def _shortest_to_check(self, phrase: str, entries: Iterable[FlaggedRow]) -> list[FlaggedRow]:
-        return [] if self._is_plain(phrase) else sorted(entries, key=lambda entry: (len(entry.message), *entry[:3]))[:1]
+        return [] if self._is_plain(phrase) else sorted(entries, key=lambda entry: (len(entry.message), entry.key))[:1]
 
     def warm(self, questions: Iterable[tuple[str, Iterable[FlaggedRow]]]) -> None:
         self._sanitiser.warm(

@@ -17,7 +17,7 @@ from tracegold_miner.sanitise.spans import Field, Pairs, as_number
 from tracegold_miner.sanitise.tables import Columns
 
 Piece = tuple[str, str | None]
-"""One string or number of a nested value, decoded, with its cue (see `keys.cue_of_key`)."""
+"""One string or number of a nested value, decoded, with its cue (see `by_key.cue_of_key`)."""
 
 KEY, SYNTAX, _AROUND, _TURNS = "(key)", "(syntax)", "(around)", "(turns)"
 """The cues of a key or label, of the text between fields, of the text around a structure, and of a conversation."""

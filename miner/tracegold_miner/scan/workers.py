@@ -1,4 +1,4 @@
-"""Scanner every partition of a window, in this process or in others."""
+"""Scans every partition of a window, in this process or in others."""
 
 from __future__ import annotations
 

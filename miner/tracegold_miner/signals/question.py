@@ -55,7 +55,7 @@ class QuestionSettings(SignalSettings):
 
 _LONGEST = 60_000
 """Characters."""
-_ROOMS = (LARGE._replace(characters=2000), SMALL)
+_LIMITS_TRIED = (LARGE._replace(characters=2000), SMALL)
 
 
 class StepPosition(NamedTuple):
@@ -73,8 +73,8 @@ class Transcript:
         self._turns = conversation.turns
         arguments = [step.arguments for turn in self._turns for step in turn.tools]
         needed = needed_values([arguments, list(content_words(question))])
-        for room in _ROOMS:
-            placed = list(self._placed_items(needed, room))
+        for limits in _LIMITS_TRIED:
+            placed = list(self._placed_items(needed, limits))
             self.items: list[Item] = plain([item for _, item in placed])
             if len(as_text(self.items)) <= _LONGEST:
                 break
@@ -85,7 +85,9 @@ class Transcript:
         number_of = {place: number for number, place in self.steps.items()}
         self._labels = [{"step": number_of[place]} if place else {} for place, _ in placed]
 
-    def _placed_items(self, needed: Collection[str], room: HistoryLimits) -> Iterator[tuple[StepPosition | None, Item]]:
+    def _placed_items(
+        self, needed: Collection[str], limits: HistoryLimits
+    ) -> Iterator[tuple[StepPosition | None, Item]]:
         if before := self._turns[0].previous:  # from before the window, so no case can resume there
             yield None, {"user": before.message}
             if before.response:
@@ -93,7 +95,7 @@ class Transcript:
         for number, turn in enumerate(self._turns):
             yield None, {"user": turn.message}
             for index, step in enumerate(turn.tools):
-                yield StepPosition(number, index), _call(step, needed, room)
+                yield StepPosition(number, index), _call(step, needed, limits)
             if turn.response:
                 yield StepPosition(number, len(turn.tools)), {"agent": turn.response}
 
@@ -110,8 +112,8 @@ class Transcript:
         return json.dumps({"conversation": numbered}, ensure_ascii=False)
 
 
-def _call(step: Step, needed: Collection[str], room: HistoryLimits) -> Item:
-    result = pruned(step.result, needed, room.characters)
+def _call(step: Step, needed: Collection[str], limits: HistoryLimits) -> Item:
+    result = pruned(step.result, needed, limits.characters)
     facts = {
         "error" if step.error else "result": (result or "failed") if step.error else result,
         "shortened": result != step.result or None,

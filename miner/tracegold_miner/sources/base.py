@@ -37,7 +37,7 @@ class ReadPlan:
 
 
 class BuiltInSource(SourceConfig):
-    """A kind of source. A subclass declares its config keys as fields, and is listed in `registry.SOURCES`."""
+    """A kind of source. A subclass declares its config keys as fields, and is listed in `open_log.SOURCES`."""
 
     model_config = ConfigDict(extra="forbid")
     is_remote: ClassVar[bool] = False

@@ -131,7 +131,7 @@ PLACES = """harbour station museum airport market castle library stadium bridge 
 
 
 def after_a_greeting(*said):
-    """A log that a witness can learn from, and then a second turn for each of these, which got a transport tool."""
+    """A log that a predictor can learn from, and then a second turn for each of these, which got a transport tool."""
     known = [(f"find a bus to the {place}", "transport_x") for place in PLACES]
     known += [(f"what is the weather at the {place}", "weather_x") for place in PLACES]
     rows = [row for text, tool in known for row in turns(("12:00", text, "Done.", tool), session_id=text)]
@@ -141,19 +141,19 @@ def after_a_greeting(*said):
     return rows
 
 
-def test_the_witness_keeps_what_it_can_tell_and_leaves_out_later_turns_that_it_cannot(ws):
+def test_the_predictor_keeps_what_it_can_tell_and_leaves_out_later_turns_that_it_cannot(ws):
     expected = {"Can you find another bus to the zoo": "flagged", "whichever leaves soonest": "fragment"}
     found = outcomes(ws.routed(after_a_greeting(*expected)))
     assert {text: found[text] for text in expected} == expected
 
 
-def test_the_witness_does_not_keep_a_follow_up_for_always_leading_to_one_tool(ws):
+def test_the_predictor_does_not_keep_a_follow_up_for_always_leading_to_one_tool(ws):
     said = [f"{start} {word}" for start in ("yes, book", "I prefer") for word in ("red", "blue", "pink", "grey", "tan")]
     found = outcomes(ws.routed(after_a_greeting(*said)))
     assert {found[text] for text in said} == {"fragment"}
 
 
-def test_the_config_outranks_the_witness(ws):
+def test_the_config_outranks_the_predictor(ws):
     said = ("Can you find another bus to the zoo", "whichever leaves soonest")
     found = outcomes(ws.routed(after_a_greeting(*said)).configure(fragments={"drop": ["another"], "keep": ["soonest"]}))
     assert [found[text] for text in said] == ["fragment", "flagged"]
