@@ -6,6 +6,7 @@ import json
 import sqlite3
 import threading
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -72,8 +73,9 @@ class Server:
                 kind = "text/plain" if isinstance(content, bytes) else "application/json"
                 for name, value in {"Content-Type": kind, "Content-Length": len(data), **headers}.items():
                     self.send_header(name, str(value))
-                self.end_headers()
-                self.wfile.write(b"" if self.command == "HEAD" else data)
+                with suppress(ConnectionError):  # a client may leave without its answer
+                    self.end_headers()
+                    self.wfile.write(b"" if self.command == "HEAD" else data)
 
             do_HEAD = do_POST = do_GET
 

@@ -116,7 +116,7 @@ class Reviewer(App[None]):
     def _top(self) -> Text:
         draft, words = self.draft, self._drafts.filter
         done = sum(len(step.drafts) for step in self.session.history if step.action != "edited")
-        parts = [self._drafts.place, f"{done} decided", draft and draft.suite, words and f"filter: {words}"]
+        parts = [self._drafts.place, f"{done} decided", draft.suite if draft else None, words and f"filter: {words}"]
         status = plain(" · ".join(filter(None, parts)), "dim")
         return Text("\n").join([status, cards.heading(draft)]) if draft else status
 

@@ -9,8 +9,8 @@ from support.workspace import classifier
 from tracegold.cases import Case
 from tracegold.util.stats import cohen_kappa
 from tracegold_eval import scoring
+from tracegold_eval.classification.metrics import ClassificationMetrics
 from tracegold_eval.record import Attempt, Check
-from tracegold_eval.scoring import metric_set
 
 LABELS = ["a", "b", "c", "unsure"]
 
@@ -24,9 +24,7 @@ LABELS = ["a", "b", "c", "unsure"]
     )
 )
 def test_the_arithmetic_agrees_with_scikit_learn(rows):
-    kind = metric_set(
-        "classification", {"dimensions": {"d": {"labels": LABELS, "abstain": "unsure"}}, "coverage": 0.5}, 1
-    )
+    kind = ClassificationMetrics({"dimensions": {"d": {"labels": LABELS, "abstain": "unsure"}}, "coverage": 0.5}, 1)
     attempts = (
         [Attempt(output={"d": said, "confidence": sure}, checks={"ok": Check(true == said, None, "LabelsMatch")})]
         for true, said, sure in rows

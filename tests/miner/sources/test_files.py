@@ -403,6 +403,8 @@ def test_yaml_alias_bombs_and_nesting_are_refused(ws):
 
 @pytest.mark.parametrize("line", ['{{"id": {0}, "message": "hello {0}"}}\n', "{0},hello {0}\n"])
 def test_lines_stream_in_flat_memory(tmp_path, small_partitions, line):
+    line = line.replace("hello", "hello " * 25)  # both files are then longer than the head that tells their format
+
     def peak(count):
         (path := tmp_path / "log").write_text(
             "id,message\n" * ("{{" not in line) + "".join(map(line.format, range(count)))
