@@ -202,7 +202,7 @@ def impact(
             output.note,
         )
         found = compare(project, log, options)
-    ci.append_summary(sections(replace(found, groups=[]), max_broken))
+    ci.append_summary(sections(replace(found, causes=[]), max_broken))
     written = sections(found, max_broken, with_warnings=True)
     if markdown:
         files.write(markdown, to_markdown(written))

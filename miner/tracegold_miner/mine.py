@@ -76,7 +76,7 @@ class Mined:
     drafted: int
     withheld: int
     pending: int
-    groups: list[Cause]
+    causes: list[Cause]
     locked: list[FixStatus]
     disagreement: dict[str, Any] | None
     acceptance: dict[str, dict[str, Any]]
@@ -92,9 +92,9 @@ class Mined:
         """What `tracegold mine --json` prints."""
         if counts_only:
             return {key: getattr(self, key) for key in ("read", "outcomes", "drafted", "withheld", "pending")}
-        groups = [group.summary() for group in self.groups]
-        shown = {key: value for key, value in vars(self).items() if key != "illustrations"}
-        return {**shown, "groups": groups, "locked": list(map(asdict, self.locked))}
+        causes = [cause.summary() for cause in self.causes]
+        shown = {key: value for key, value in vars(self).items() if key not in ("causes", "illustrations")}
+        return {**shown, "groups": causes, "locked": list(map(asdict, self.locked))}
 
 
 def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
@@ -131,7 +131,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
         drafted=len(queued.new),
         withheld=queued.withheld,
         pending=len(queued.waiting),
-        groups=queued.causes,
+        causes=queued.causes,
         locked=[] if mismatch else fix_statuses(project, decisions, signals, summary, queued.causes),
         disagreement=None if mismatch else disagreement_rates(summary.routes),
         acceptance=acceptance_rates(decisions),

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 ALPHA = 0.05
+_RESAMPLES = 1000
 _Z = 1.959963984540054
 
 
@@ -59,12 +60,12 @@ def detectable_drop(cases: int, fixed: int) -> float | None:
     return (high - fixed) / cases
 
 
-def resamples(cases: int, count: int = 1000, seed: int = 0) -> Iterator[Any]:
+def resamples(cases: int) -> Iterator[Any]:
     """Draw bootstrap resamples, each as the number of times that every case was drawn."""
     import numpy as np
 
-    generator = np.random.default_rng(seed)
-    for _ in range(count):
+    generator = np.random.default_rng(0)
+    for _ in range(_RESAMPLES):
         yield np.bincount(generator.integers(cases, size=cases), minlength=cases).astype(float)
 
 

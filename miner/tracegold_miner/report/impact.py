@@ -23,7 +23,7 @@ def sections(impact: Impact, max_broken: int | None, with_warnings: bool = False
     if with_warnings and impact.warnings:
         found.append(Section("Warnings", impact.warnings, tone="warning"))
     for effect, title in _TITLES.items():
-        if rows := [_row(cause) for cause in impact.groups if cause.kind == effect]:
+        if rows := [_row(cause) for cause in impact.causes if cause.kind == effect]:
             found.append(
                 Section(title, columns=["Rows", "Cause", "Example"], rows=rows, folded=effect is Effect.CHANGED)
             )

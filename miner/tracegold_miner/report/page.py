@@ -54,7 +54,7 @@ class CauseView:
     description: str = ""
     facts: list[str] = field(default_factory=list)
     examples: list[ExampleView] = field(default_factory=list)
-    group: Cause | None = None
+    details: Cause | None = None
     """None where no text may be shown."""
 
     @property
@@ -115,23 +115,23 @@ def _example(draft: Draft, word: str | None) -> ExampleView:
     return ExampleView(_cut(main_text(inputs), word), expected, before, steps)
 
 
-def _cause(group: Cause, mined: Mined, largest: int, name: str | None) -> CauseView:
+def _cause(cause: Cause, mined: Mined, largest: int, name: str | None) -> CauseView:
     """Return what the page shows of a cause. With a `name` in place of its own, that is only figures."""
-    trend = group.trend or Trend(Movement.UNKNOWN, [])
+    trend = cause.trend or Trend(Movement.UNKNOWN, [])
     state, when = "" if trend.state is Movement.UNKNOWN else str(trend.state), _when(trend)
-    if any(each.key == group.key and each.state is State.CONTINUES for each in mined.locked):
+    if any(each.key == cause.key and each.state is State.CONTINUES for each in mined.locked):
         state, when = "back", f"Its cases are locked, and it still happens. {when}"
-    judged = max(sum(each.judged for each in trend.periods), group.count) if trend.periods else mined.read
-    rows, rate = f"{'~' * group.estimated}{group.count:,}", _percent(group.count / judged)
-    title = name or group.category.replace("≠", " in place of ")
-    view = CauseView(title, rows, group.count / largest, rate, state, when, trend.periods, trend.since or "")
+    judged = max(sum(each.judged for each in trend.periods), cause.count) if trend.periods else mined.read
+    rows, rate = f"{'~' * cause.estimated}{cause.count:,}", _percent(cause.count / judged)
+    title = name or cause.category.replace("≠", " in place of ")
+    view = CauseView(title, rows, cause.count / largest, rate, state, when, trend.periods, trend.since or "")
     if name is None:
-        word, shown = group.trigger or group.topic, mined.illustrations
-        view.description, view.group = group.description, group
-        view.facts = [*([counted(group.users, "user")] if group.users else []), *group.where_and_when()]
+        word, shown = cause.trigger or cause.topic, mined.illustrations
+        view.description, view.details = cause.description, cause
+        view.facts = [*([counted(cause.users, "user")] if cause.users else []), *cause.where_and_when()]
         view.examples = [
-            *(_example(each, word) for each in shown.drafts.get(group.key, ())),
-            *(ExampleView(_cut(text, word)) for text in shown.messages.get(group.key, ())),
+            *(_example(each, word) for each in shown.drafts.get(cause.key, ())),
+            *(ExampleView(_cut(text, word)) for text in shown.messages.get(cause.key, ())),
         ]
     return view
 
@@ -166,11 +166,11 @@ def _charts(shown: Illustrations) -> Iterator[Chart]:
 
 
 def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
-    faults = [group for group in mined.groups if group.is_fault]
-    ranked = sorted(faults[:MOST_CAUSES], key=lambda group: -group.count)
+    faults = [cause for cause in mined.causes if cause.is_fault]
+    ranked = sorted(faults[:MOST_CAUSES], key=lambda cause: -cause.count)
     causes = [
-        _cause(group, mined, ranked[0].count or 1, f"Cause {number}" if counts_only else None)
-        for number, group in enumerate(ranked, 1)
+        _cause(cause, mined, ranked[0].count or 1, f"Cause {number}" if counts_only else None)
+        for number, cause in enumerate(ranked, 1)
     ]
     fixed, flagged = [each for each in mined.locked if each.state is State.STOPPED], mined.outcomes["flagged"]
     read = counted(mined.read, "row")
@@ -196,5 +196,5 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
     )
 
 
-def _gain(group: Cause) -> int:
-    return group.fix.fixes - group.fix.breaks if group.fix else 0
+def _gain(cause: Cause) -> int:
+    return cause.fix.fixes - cause.fix.breaks if cause.fix else 0

@@ -97,7 +97,7 @@ def counts(mined: Mined) -> Section:
     """Numbers alone: safe for the log of a job that anyone can read."""
     outcomes = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in mined.outcomes.items() if count)
     drafts = (
-        f"{counted(len(mined.groups), 'cause')}: {mined.drafted:,} drafted, {mined.withheld:,} "
+        f"{counted(len(mined.causes), 'cause')}: {mined.drafted:,} drafted, {mined.withheld:,} "
         f"withheld, {mined.pending:,} pending in all"
     )
     lines = [outcomes or "nothing", drafts, *mined.notes]
@@ -123,7 +123,7 @@ def causes(mined: Mined) -> Section:
             describe(cause),
             str(len(cause.drafts) or ""),
         ]
-        for cause in mined.groups
+        for cause in mined.causes
     ]
     return Section("Causes", columns=["Rows", "Users", "Category", "Cause", "Drafts"], rows=rows)
 
@@ -139,8 +139,8 @@ def mining(mined: Mined) -> list[Section]:
     sections = [
         counts(mined),
         causes(mined),
-        tested(mined.groups),
-        examples(mined.groups),
+        tested(mined.causes),
+        examples(mined.causes),
         fix_status_section(mined.locked),
         Section(
             "Disagreement by category",

@@ -30,10 +30,10 @@ def guard_entry(row: Interaction, categories: Categories, why: str, context: Cat
     return FlaggedRow(0, row.id, row.message, row, finding, context, 0, ())
 
 
-def guard_group(
+def cause_for_guards(
     suite: str, category: str, description: str, entries: Sequence[FlaggedRow], trigger: str | None = None
 ) -> Cause:
-    """Return the group of these guards. Its texts are written as they are, so they must be fit to show.
+    """Return the cause to file these guards under. Its texts are not sanitised, so they must be safe to show.
 
     Its key is made of the suite, the category and the trigger, and is never a fault's.
     """
@@ -47,18 +47,18 @@ def is_only_in_stand_ins(word: str, message: str) -> bool:
     return all(any(start <= at < end for start, end in replaced) for at, _ in fixes.occurrences(message, word))
 
 
-def draft_guard(drafter: Drafter, group: Cause, entry: FlaggedRow, holds: Callable[[Question], bool]) -> Draft | None:
+def draft_guard(drafter: Drafter, cause: Cause, entry: FlaggedRow, holds: Callable[[Question], bool]) -> Draft | None:
     """Return a sanitised draft whose (message, context) satisfies `holds`, or None if no choice of stand-ins does.
 
     Nothing is stored. Give many rows to `Drafter.warm` first, which is far quicker.
     """
     return drafter.draft_where(
-        group, entry, lambda inputs: holds((inputs["message"], frozenset(inputs.get("context") or ()) or None))
+        cause, entry, lambda inputs: holds((inputs["message"], frozenset(inputs.get("context") or ()) or None))
     )
 
 
 _WANTED, _LONGEST = 3, 300
-_GROUPS_TOPPED_UP, _CONSIDERED = 10, 50
+_CAUSES_TOPPED_UP, _CONSIDERED = 10, 50
 """An example that is not yet a draft costs a pass of the name model, so only the heaviest causes get any."""
 
 
@@ -76,7 +76,7 @@ def with_examples(
     drafts = {cause.key: [pending[each] for each in cause.drafts if each in pending] for cause in wanted}
     rows = [
         (cause, entry)
-        for cause in wanted[:_GROUPS_TOPPED_UP]
+        for cause in wanted[:_CAUSES_TOPPED_UP]
         for entry in _varied(cause, _examples(drafts[cause.key]), drafted)
     ]
     drafter.warm(rows)
@@ -98,10 +98,10 @@ def _examples(drafts: Iterable[Draft]) -> tuple[RouteExample, ...]:
     return tuple(found.values())[:_WANTED]
 
 
-def _varied(group: Cause, examples: Sequence[RouteExample], drafted: DraftedRows) -> list[FlaggedRow]:
-    """Return as many short rows as the group lacks examples, unlike those and unlike each other."""
-    considered = group.entries[:_CONSIDERED]
-    usable = [entry for entry in considered if len(entry.message) <= _LONGEST and not drafted.names_of(group, entry)]
+def _varied(cause: Cause, examples: Sequence[RouteExample], drafted: DraftedRows) -> list[FlaggedRow]:
+    """Return as many short rows as the cause lacks examples, unlike those and unlike each other."""
+    considered = cause.entries[:_CONSIDERED]
+    usable = [entry for entry in considered if len(entry.message) <= _LONGEST and not drafted.names_of(cause, entry)]
     shown = [each.message for each in examples]
     return pick_examples(usable, _WANTED - len(shown), unlike=shown)
 
@@ -117,10 +117,10 @@ _WHY = "the route and the tools agree"
 
 @dataclass
 class _Search:
-    """One fault's guards so far. The entries of `group` are the rows that are left to try."""
+    """One fault's guards so far. The entries of `cause` are the rows that are left to try."""
 
     fault: Cause
-    group: Cause
+    cause: Cause
     word: str
     found: list[tuple[FlaggedRow, Draft]] = field(default_factory=list)
 
@@ -144,10 +144,10 @@ class _Search:
             return repeats_form, repeats_user, form != self.word.lower()
 
         while len(chosen) < most:
-            best = pick_examples(self.group.entries, 1, [each.message for each in chosen], preference)
+            best = pick_examples(self.cause.entries, 1, [each.message for each in chosen], preference)
             if not best:
                 break
-            self.group.entries.remove(best[0])
+            self.cause.entries.remove(best[0])
             chosen += best
         return chosen[len(self.found) :]
 
@@ -164,18 +164,18 @@ class FaultGuards:
 
     def prepare(
         self,
-        groups: Sequence[Cause],
+        causes: Sequence[Cause],
         drafted: Collection[str],
         answered: Collection[str],
         is_new: Callable[[Draft, Cause, FlaggedRow], bool],
     ) -> dict[str, list[Draft]]:
-        """Return the guards of each group whose key is in `drafted`, unless the guards' own key is in `answered`.
+        """Return the guards of each cause whose key is in `drafted`, unless the guards' own key is in `answered`.
 
         No row of any fault becomes a guard.
         """
-        faulty = {entry.id for group in groups if group.is_fault for entry in group.entries}
+        faulty = {entry.id for cause in causes if cause.is_fault for entry in cause.entries}
         searches = [
-            search for group in groups if group.key in drafted and (search := self._search(group, faulty, answered))
+            search for cause in causes if cause.key in drafted and (search := self._search(cause, faulty, answered))
         ]
         for _ in range(_ROUNDS):
             batch = [
@@ -183,11 +183,11 @@ class FaultGuards:
                 for rank, search in enumerate(searches)
                 for entry in search.take(_GUARDS if rank < _FULLY_GUARDED else 1)
             ]
-            self._drafter.warm([(search.group, entry) for search, entry in batch])
+            self._drafter.warm([(search.cause, entry) for search, entry in batch])
             for search, entry in batch:
-                guard = draft_guard(self._drafter, search.group, entry, partial(self._is_a_test, search, entry))
+                guard = draft_guard(self._drafter, search.cause, entry, partial(self._is_a_test, search, entry))
                 found_ids = {each.id for _, each in search.found}
-                if guard and guard.id not in found_ids and is_new(guard, search.group, entry):
+                if guard and guard.id not in found_ids and is_new(guard, search.cause, entry):
                     search.found.append((entry, _tied_to(search.fault, guard)))
         return {search.fault.key: [guard for _, guard in search.found] for search in searches if search.found}
 
@@ -200,9 +200,9 @@ class FaultGuards:
             word, against = fault.trigger, f'against deleting "{fault.trigger}" from {fault.category}'
         else:
             return None
-        search = _Search(fault, guard_group(fault.signal.suite, fault.category, against, [], word), word)
+        search = _Search(fault, cause_for_guards(fault.signal.suite, fault.category, against, [], word), word)
         is_routers = project.config.routing.is_scored_by(project.suite(fault.signal.suite))
-        if search.group.key in answered or not is_routers:
+        if search.cause.key in answered or not is_routers:
             return None
         by_form: dict[str, dict[str, FlaggedRow]] = {}
         for row, categories in self._rows:
@@ -212,13 +212,13 @@ class FaultGuards:
         # The bare word first, since a longer form may be a keyword of its own, which no experiment can show.
         forms = sorted(by_form, key=lambda form: (form != word.lower(), -len(by_form[form])))
         rows = [entry for form in forms for entry in list(by_form[form].values())[:_ROWS_OF_A_FORM]][:_ROWS_TESTED]
-        search.group.entries = [
+        search.cause.entries = [
             entry
             for entry in rows
             if self._stands_alone(entry.row) and self._is_a_test(search, entry, (entry.message, entry.context))
         ]
-        search.group.count = len(search.group.entries)
-        return search if search.group.entries else None
+        search.cause.count = len(search.cause.entries)
+        return search if search.cause.entries else None
 
     @staticmethod
     def _fits(search: _Search, row: Interaction, categories: Categories) -> bool:

@@ -79,7 +79,7 @@ class Impact:
     varied: int | None = None
     """Of the rows that were asked again, those that got another answer. None if none was asked."""
     blamed_on_agent: dict[Effect, int] = field(default_factory=dict)
-    groups: list[ChangeCause] = field(default_factory=list)
+    causes: list[ChangeCause] = field(default_factory=list)
     drafted: int | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -117,7 +117,7 @@ class Impact:
         counts = {key: getattr(self, key) for key in keys.split()}
         if counts_only:
             return counts
-        return counts | {"groups": [cause.summary() for cause in self.groups], "warnings": self.warnings}
+        return counts | {"groups": [cause.summary() for cause in self.causes], "warnings": self.warnings}
 
 
 def compare(project: Project, log: Log, options: ImpactOptions) -> Impact:
@@ -151,7 +151,7 @@ def compare(project: Project, log: Log, options: ImpactOptions) -> Impact:
             _ask_again(impact, pair, summary)
 
         causes = _explain(impact, signal, summary, options)
-        impact.groups = [] if options.counts_only else causes
+        impact.causes = [] if options.counts_only else causes
         if causes and options.max_drafts is not None and not impact.varied:
             impact.drafted, warnings = draft_guards(causes, signal, log.name, summary, options.max_drafts)
             impact.warnings += warnings

@@ -12,7 +12,7 @@ from tracegold_miner.drafts.draft import GUARD, Draft
 from tracegold_miner.drafts.drafter import Candidate, Drafter
 from tracegold_miner.drafts.queue import DraftQueue
 from tracegold_miner.drafts.store import Drafts, decisions_of
-from tracegold_miner.routing.guards import guard_group, is_only_in_stand_ins
+from tracegold_miner.routing.guards import cause_for_guards, is_only_in_stand_ins
 from tracegold_miner.routing.impact_signal import Effect, ImpactSignal, replay_of
 from tracegold_miner.routing.versions import NEW, OLD, Failure
 from tracegold_miner.rows import FlaggedRow
@@ -35,8 +35,8 @@ def draft_guards(
         guards = [_as_guards(cause, signal) for cause in broken]
         drafter = _GuardDrafter(signal, source, summary)
         queued = DraftQueue(project, drafter, guards, decisions_of(project).all()).fill(most_pending)
-    for cause, group in zip(broken, queued.causes, strict=True):
-        cause.drafts = group.drafts
+    for cause, of_guards in zip(broken, queued.causes, strict=True):
+        cause.drafts = of_guards.drafts
     warnings = list(queued.damaged)
     if queued.withheld:
         warnings.append("Some guards were not drafted, since the queue is full. Review it, or raise --max-drafts.")
@@ -61,8 +61,8 @@ def _as_guards(cause: Cause, signal: ImpactSignal) -> Cause:
         observed = {} if isinstance(reply, Failure) else signal.system.as_output(reply)
         finding = replace(entry.finding, kind=GUARD, category="", observed=observed, why=_WHY, is_fault=False)
         entries.append(entry._replace(rank=rank, finding=finding, context=replay.contexts[OLD] or replay.contexts[NEW]))
-    group = guard_group(signal.settings.suite, cause.category, cause.description, entries, cause.trigger)
-    return replace(group, count=cause.count)
+    of_guards = cause_for_guards(signal.settings.suite, cause.category, cause.description, entries, cause.trigger)
+    return replace(of_guards, count=cause.count)
 
 
 def _stands_alone(entry: FlaggedRow, signal: ImpactSignal) -> bool:
@@ -78,12 +78,12 @@ class _GuardDrafter(Drafter):
         super().__init__(context.project, source, summary, context.sanitiser, context.routes)
         self._system, self._pair = signal.system, signal.pair
 
-    def draft(self, group: Cause, candidate: Candidate, round_number: int) -> Draft | None:
+    def draft(self, cause: Cause, candidate: Candidate, round_number: int) -> Draft | None:
         expected = self._system.as_names(candidate.entry.finding.expected_output)
 
         def is_broken(inputs: Mapping[str, Any]) -> bool:
             message, context = self._system.question_of(inputs)
-            if group.trigger and is_only_in_stand_ins(group.trigger, message):
+            if cause.trigger and is_only_in_stand_ins(cause.trigger, message):
                 return False
             (replay,) = self._pair.ask([self._pair.questions(message, (context, context))])
             if replay is None:
@@ -93,4 +93,4 @@ class _GuardDrafter(Drafter):
             )
             return old and not new
 
-        return self.draft_where(group, candidate.entry, is_broken)
+        return self.draft_where(cause, candidate.entry, is_broken)
