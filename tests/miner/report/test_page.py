@@ -51,6 +51,14 @@ def test_one_persons_burst_or_one_day_is_no_trend(ws, rows):
     assert ws.routed(rows).json("mine", "--max-drafts", 0)["groups"][0]["trend"]["state"] == "unknown"
 
 
+def test_the_page_names_the_cause_and_escapes_the_logs_markup(ws):
+    (cause,) = ws.routed(log(lambda day: 0.3, days=2)).json("mine", "--html", "page.html")["groups"]
+    page = (ws.root / "page.html").read_text()
+    assert f"tracegold review --group {cause['key']}" in page
+    assert "&lt;img" in page
+    assert MARKUP not in page
+
+
 def test_the_first_screen_says_what_how_much_since_when_and_what_to_do(ws, browser):
     (group,) = ws.routed(log(lambda day: 0.3 * (day >= 10))).json("mine", "--html", "page.html")["groups"]
     page = visit(browser, ws.root / "page.html", viewport={"width": 1280, "height": 720})
