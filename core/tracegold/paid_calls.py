@@ -11,7 +11,7 @@ import sqlite3
 import threading
 import unicodedata
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -240,7 +240,8 @@ class MeteredRouter(Router):
             return failure
         route = self.cache.get(question)
         try:
-            return None if route is None else self._read(route, with_agent)
+            with self._guard.watching() if route and with_agent else nullcontext():
+                return None if route is None else self._read(route, with_agent)
         except Exception as error:  # from the user's `select`
             return error.with_traceback(None)
 
@@ -257,6 +258,7 @@ class MeteredRouter(Router):
         return remember((message, context), answer)
 
     def _remember(self, question: Question, answer: Any) -> Route:
+        self._guard.raise_if_refused()  # what a router answers without its model must not be kept
         route = as_route(answer)
         self.cache.put(question, route)
         return route

@@ -9,7 +9,7 @@ import re
 import signal
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
 from types import FrameType
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from tracegold.config import RoutingConfig
 from tracegold.project import Project
 from tracegold.usercode import calling
-from tracegold.usercode.provider_guard import until_declared
+from tracegold.usercode.provider_guard import UndeclaredGuard
 from tracegold.util.text import matches_any
 from tracegold.util.values import KeyPath
 
@@ -115,7 +115,7 @@ class Router:
         self.takes_context = calling.takes_second_argument(self._function)
         self.is_async = calling.is_async(self._function)
         self._is_concurrent = self.is_async
-        self._guard = nullcontext if "live" in config.model_fields_set else until_declared(project, "routing")
+        self._guard = UndeclaredGuard(project, ("routing",), is_declared="live" in config.model_fields_set)
 
     @classmethod
     def of(cls, project: Project) -> Router | None:
@@ -133,12 +133,18 @@ class Router:
 
     def agent_for(self, categories: Categories) -> str | None:
         """Return the agent that `select` picks for these categories."""
+        with self._guard.watching():
+            return self._selected(categories)
+
+    def _selected(self, categories: Categories) -> str | None:
+        self._guard.raise_if_refused()
         chosen = self._select(set(categories)) if self._select else None
         if inspect.iscoroutine(chosen):
             chosen = calling.run_to_end(chosen)
         return None if chosen is None else name_of(chosen)
 
     def _call(self, message: str, context: Categories | None) -> Any:
+        self._guard.raise_if_refused()
         if self.takes_context:
             return self._function(message, set(context) if context else None)
         return self._function(message)
@@ -146,7 +152,7 @@ class Router:
     def _read(self, answer: Any, with_agent: bool) -> Route:
         route = as_route(answer)
         if with_agent and route.agent is None and self._select:
-            route = Route(route.categories, self.agent_for(route.categories))
+            route = Route(route.categories, self._selected(route.categories))
         return Route(route.categories - self._neutral, route.agent) if self._neutral else route
 
     async def ask(self, question: Question, with_agent: bool = False, alone: bool = False) -> Route:
@@ -163,7 +169,7 @@ class Router:
 
     def many(self, questions: Sequence[Question], with_agent: bool = False, side_by_side: bool = False) -> list[Answer]:
         """Return each question's answer, or the exception that was raised in its place."""
-        with self._guard():
+        with self._guard.watching():
             return self._many(questions, with_agent, side_by_side)
 
     def _many(self, questions: Sequence[Question], with_agent: bool, side_by_side: bool) -> list[Answer]:

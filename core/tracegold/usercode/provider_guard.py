@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from types import FrameType, ModuleType
@@ -39,15 +39,11 @@ class RequestRefused(Exception):
     """A request to a provider was not sent."""
 
 
-class _Halt(BaseException):
-    """A refusal that an SDK does not retry, and that the app's `except Exception` does not hide."""
-
-
 class ProviderGuard:
-    """Watches the requests of one run. If it has a `refusal`, it raises that in place of each."""
+    """Watches the requests of one run. If it `refuses`, it raises RequestRefused in place of each."""
 
-    def __init__(self, refusal: type[BaseException] | None, whose: Callable[[], Hashable] = lambda: None) -> None:
-        self.refusal, self.whose = refusal, whose
+    def __init__(self, refuses: bool, whose: Callable[[], Hashable] = lambda: None) -> None:
+        self.refuses, self.whose = refuses, whose
         self.seen: set[Hashable] = set()
         """What `whose` returned at each request."""
 
@@ -73,27 +69,36 @@ class ProviderGuard:
             _current.reset(token)
 
 
-def until_declared(project: Project, *place: str) -> Callable[[], AbstractContextManager[None]]:
-    """Return a guard for calls to the code at `place` in the config, which has no `live` key.
+class UndeclaredGuard:
+    """Guards the calls to the code at `place` in the config, unless its `live` key is there.
 
-    Inside it, a request to a provider is not sent, and ends the command with an error that names the key.
+    A request to a provider is not sent, and ends the command with an error that names the key.
     """
-    guard, key = ProviderGuard(_Halt), ".".join((*place, "live"))
-    problem = (
-        f"this calls a model's provider, so it was stopped. Set `{key}: true` to pay for that, "
-        f"or `{key}: false` if the model is free."
-    )
+
+    def __init__(self, project: Project, place: tuple[str, ...], is_declared: bool) -> None:
+        self._project, self._place, self._is_declared = project, place, is_declared
+        self._guard = ProviderGuard(refuses=True)
 
     @contextmanager
-    def guarded() -> Iterator[None]:
+    def watching(self) -> Iterator[None]:
+        if self._is_declared:
+            yield
+            return
         try:
-            with guard.session(), guard.current():
+            with self._guard.session(), self._guard.current():
                 yield
         finally:
-            if guard.seen:
-                raise project.error(place, problem) from None
+            self.raise_if_refused()
 
-    return guarded
+    def raise_if_refused(self) -> None:
+        """Raise the error once a request has been refused, since the app may have hidden that and answered anyway."""
+        if self._guard.seen:
+            key = ".".join((*self._place, "live"))
+            problem = (
+                f"this calls a model's provider, so it was stopped. Set `{key}: true` to pay for that, "
+                f"or `{key}: false` if the model is free."
+            )
+            raise self._project.error(self._place, problem) from None
 
 
 def _guards() -> list[ProviderGuard]:
@@ -104,9 +109,8 @@ def _check() -> None:
     guards = _guards()
     for guard in guards:
         guard.seen.add(guard.whose())
-    for guard in guards:
-        if guard.refusal:
-            raise guard.refusal(REFUSED)
+    if any(guard.refuses for guard in guards):
+        raise RequestRefused(REFUSED)
 
 
 class _Switch:

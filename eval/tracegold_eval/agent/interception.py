@@ -22,6 +22,7 @@ from weakref import WeakSet
 from tracegold.agent.trajectory import Step
 from tracegold.usercode.provider_guard import before_each_request
 from tracegold.usercode.wrapping import when_imported, wrap_method
+from tracegold.util.text import matches_any
 from tracegold.util.values import decoded
 from tracegold_eval.agent.metering import Meter
 from tracegold_eval.agent.stubs import Stubs
@@ -187,7 +188,17 @@ def _intercept(sign: str, adapter: str, module: ModuleType) -> None:
 
 
 def _refuse_provider_tools(body: bytes) -> None:
-    """Stop a request that no adapter took the provider's tools out of, such as a bare SDK client's."""
+    """Stop a request that no adapter took the provider's tools out of, such as a bare SDK client's or a task's."""
     asked = decoded(body.decode(errors="replace"))
-    if isinstance(asked, dict) and without_provider_tools(asked) != asked and (case := current_case()):
-        case.stubs.fail(PROVIDER_TOOL)
+    if not isinstance(asked, dict) or (kept := without_provider_tools(asked)) == asked:
+        return
+    case = current_case()
+    stubs = case.stubs if case else Stubs.current_or_none()  # a task has stubs too
+    if stubs is None:
+        return
+    switches = [name for name in asked if name != "tools" and kept.get(name) != asked[name]]
+    # Google's tools have no type, and are named by their one key.
+    tools = [tool.get("type") or next(iter(tool)) for tool in asked.get("tools") or () if not _is_a_function(tool)]
+    for name in (*switches, *tools):
+        if not matches_any(name, stubs.live_tools):
+            stubs.fail(f"{PROVIDER_TOOL} To let `{name}` run, list it in `live_tools`.")

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -24,7 +24,7 @@ from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.services import databases
 from tracegold.usercode.calling import call_many
-from tracegold.usercode.provider_guard import until_declared
+from tracegold.usercode.provider_guard import UndeclaredGuard
 from tracegold.util import files, yaml_io
 from tracegold.util.values import digest, leaves
 from tracegold_eval import runner, tracing
@@ -262,16 +262,17 @@ _UNKNOWN = "(another label)"
 class Answerer:
     def __init__(self, project: Project, suite: str) -> None:
         self._plan, self._harness = load_classifier(project, suite, RunOptions())
-        self._guard = until_declared(project, "suites", suite) if may_be_live(self._plan.system) else nullcontext
+        self._guard = UndeclaredGuard(project, ("suites", suite), is_declared=not may_be_live(self._plan.system))
         self._runner = asyncio.Runner()  # one loop, since a model's client holds connections
         self._failures_in_a_row = 0
 
     def labels(self, inputs: Sequence[dict[str, Any]]) -> list[dict[str, str] | BaseException]:
         """Return each input's labels, or what was raised. A word that is no label is withheld: it may quote the row."""
-        with self._guard():
+        with self._guard.watching():
             return self._runner.run(call_many(self._answer, inputs, self._plan.concurrency))
 
     async def _answer(self, inputs: dict[str, Any]) -> dict[str, str] | BaseException:
+        self._guard.raise_if_refused()
         running.set(Running("row", 1, Attempt()))
         try:
             labels = self._labels_of(await self._harness.task(inputs))

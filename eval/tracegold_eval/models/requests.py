@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -22,7 +23,7 @@ from pydantic_ai.settings import ModelSettings
 from tracegold.errors import InputError, missing_extra
 from tracegold.project import Project
 from tracegold.services import http
-from tracegold.usercode.provider_guard import REFUSED, ProviderGuard, RequestRefused
+from tracegold.usercode.provider_guard import REFUSED, ProviderGuard
 from tracegold.util import files
 from tracegold.util.values import KeyPath, decoded, digest, plain
 from tracegold_eval.attempt import running
@@ -93,7 +94,7 @@ class Models:
         self.used: dict[str, set[str]] = {}
         self._out_of_quota: set[str] = set()
         self._restore = ExitStack()
-        self.guard = ProviderGuard(RequestRefused if self.replaying or plan.must_be_free else None, _attempt)
+        self.guard = ProviderGuard(self.replaying or plan.must_be_free, _attempt)
         mode, system = plan.options.recording, plan.system
         if mode == "replay" and plan.suite.kind == "routing" and not system.task and plan.suite.is_live(system):
             raise InputError(f"`{plan.name}` runs a live router, whose calls cannot be replayed. Name other suites.")
@@ -180,7 +181,7 @@ class Models:
     def session(self) -> Iterator[None]:
         """Guard the requests to providers, and save a recording however the run ends."""
         guards_evaluators = self.replaying or not self._plan.options.judge  # --judge asks for a model to evaluate
-        evaluators_guard = self.guard if guards_evaluators else ProviderGuard(refusal=None)
+        evaluators_guard = self.guard if guards_evaluators else ProviderGuard(refuses=False)
         try:
             with self._restore, self.guard.session(), evaluators_guard.current():
                 yield
@@ -191,7 +192,7 @@ class Models:
     def end_attempt(self) -> None:
         """Error an attempt whose request was refused, even if the app hid that. Or else keep its answers."""
         now = running.get()
-        if self.guard.refusal and self.guard.seen & {_attempt(), None}:
+        if self.guard.refuses and self.guard.seen & {_attempt(), None}:
             now.attempt.error = REFUSED
         elif self.recording and not now.attempt.error:
             self.recording.finish(now.case, now.repeat)
@@ -244,17 +245,24 @@ class _ManagedModel(WrapperModel):
         return await self._owner.ask(self._role, self._name, request, call, _dump, self._load, format_1_digest)
 
     @asynccontextmanager
-    async def request_stream(self, *arguments: Any, **options: Any) -> AsyncIterator[models.StreamedResponse]:
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: models.ModelRequestParameters,
+        run_context: Any = None,
+    ) -> AsyncIterator[models.StreamedResponse]:
         if self._owner.recording is not None:
-            raise ReplayMiss(
-                "a streamed request cannot be recorded or replayed. Call `run`, with no event stream handler."
+            # A recording holds whole answers, so the stream has each part in one piece.
+            response = await self.request(messages, model_settings, model_request_parameters)
+            yield models.CompletedStreamedResponse(
+                response, model_request_parameters=model_request_parameters, replay_events=True
             )
+            return
         self._owner.take_over_retries(getattr(self.wrapped, "client", None))
-        open_stream = super().request_stream
+        open_stream = partial(super().request_stream, messages, model_settings, model_request_parameters, run_context)
         async with AsyncExitStack() as stack:
-            yield await self._owner.send(
-                self._role, self._name, lambda: stack.enter_async_context(open_stream(*arguments, **options))
-            )
+            yield await self._owner.send(self._role, self._name, lambda: stack.enter_async_context(open_stream()))
 
     def _load(self, answer: Any) -> ModelResponse:
         try:

@@ -62,12 +62,30 @@ APP = """
                 return {"messages": [("ai", "Done.")]}
         return StateGraph(MessagesState).add_node(speak).add_edge(START, "speak").compile()
 
+    def searching_task(inputs):
+        with suppress(Exception):
+            openai.OpenAI().chat.completions.create(model="m", messages=HELLO, tools=[{"type": "web_search"}])
+        return "Hello"
+
+    async def stream():
+        async with plain.run_stream("Hello") as result:
+            open("streamed", "w").write("".join([text async for text in result.stream_text(delta=True)]))
+
+    streaming = after(stream)
     searching = after(lambda: openai.AsyncOpenAI().responses.create(model="m", tools=[{"type": "web_search"}]))
 
     def route(message):
         with suppress(Exception):
-            openai.OpenAI().chat.completions.create(model="m", messages=HELLO)
+            openai.OpenAI(max_retries=0).chat.completions.create(model="m", messages=HELLO)
         return ["weather"]
+
+    def in_a_pool(message):
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(1) as pool:
+            return pool.apply(route, [message])
+
+    def select(categories):
+        return route("Hello")[0]
 
     def sdk(inputs):
         import agents
@@ -145,6 +163,22 @@ def test_a_bare_request_with_a_providers_tool_is_not_sent(ws, llm):
     assert not llm.asked
 
 
+@pytest.mark.parametrize(("live_tools", "sent"), [([], 0), (["web_search"], 1)])
+def test_a_tasks_request_with_a_providers_tool_is_sent_only_if_that_tool_is_live(ws, llm, live_tools, sent):
+    ws.suite("agent", [CASE], task="app:searching_task", live=True, live_tools=live_tools).write("app.py", APP)
+    error = ws.score()["saved"]["results"][0]["attempts"][0].get("error") or ""
+    assert ("To let `web_search` run" in error, len(llm.asked)) == (not sent, sent)
+
+
+def test_a_stream_is_recorded_and_replayed(ws, llm):
+    with_agents(ws, {"s": "streaming"}).score("--record", code=0)
+    recorded = ws.read("streamed")
+    ws.write("streamed", "")
+    ws.score("--replay", code=0)
+    assert recorded
+    assert (ws.read("streamed"), len(llm.asked)) == (recorded, 1)
+
+
 @pytest.mark.parametrize("router", ["app:route", "router:route"])
 def test_a_router_or_an_evaluator_that_calls_a_provider_is_left_out_of_a_plain_run(ws, llm, router):
     judges = [{"LLMJudge": {"rubric": "polite", "model": "openai-chat:gpt-4o"}}] if router == "router:route" else []
@@ -156,15 +190,23 @@ def test_a_router_or_an_evaluator_that_calls_a_provider_is_left_out_of_a_plain_r
     assert llm.asked
 
 
-def test_mine_and_impact_stop_at_a_router_that_calls_a_provider_until_it_is_declared(ws, llm):
-    ws.routed([("Will it rain in Leeds?", "weather_get")], "from app import route").write("app.py", APP)
+@pytest.mark.parametrize("name", ["route", "in_a_pool"])
+def test_mine_and_impact_stop_at_a_router_that_calls_a_provider_until_it_is_declared(ws, llm, name):
+    rows, router = [("Will it rain in Leeds?", "weather_get")], f"from app import {name} as route"
+    ws.routed(rows, router, version="1").write("app.py", APP)
     ws.commit()
     assert "`routing.live: true`" in ws.error("mine")
     assert not llm.asked
     assert "`routing.live: true`" in ws.error("impact", "--base", "main")
     assert not llm.asked
-    ws.routed([("Will it rain in Leeds?", "weather_get")], "from app import route", live=True).run("mine")
+    ws.routed(rows, router, version="1", live=True).run("mine")
     assert len(llm.asked) == 1
+
+
+def test_mine_sends_nothing_for_a_select_that_calls_a_provider(ws, llm):
+    ws.routed([("Will it rain in Leeds?", "transport_get")], select="app:select").write("app.py", APP)
+    ws.run("mine", code=None)
+    assert not llm.asked
 
 
 def test_max_calls_bounds_a_whole_command_and_an_unasked_case_does_not_pass(ws):
