@@ -176,8 +176,12 @@ class Workspace:
         assert 1 <= len(message.strip().split("\n")) <= 2, message
         return message
 
-    def peek(self, *arguments, **options):
-        return self.run("peek", *arguments, "--limit", 0, "--json", **options).lines
+    def peek(self, *arguments, results=False, **options):
+        """The rows of a log. Calls have only their names and arguments, unless `results` is set."""
+        rows = self.run("peek", *arguments, "--limit", 0, "--json", **options).lines
+        for call in () if results else (call for row in rows for call in row["tools"]):
+            del call["result"], call["error"]
+        return rows
 
     def score(self, *arguments, code=None):
         """The result of suite `s`, with its exit code and its whole record."""

@@ -7,9 +7,10 @@ text, a tool call or a tool's result. So there is one set of rules, and a table 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from tracegold.agent.results import is_marked_failed, read_result
 from tracegold.util.values import decoded, first, plain
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -47,7 +48,6 @@ _LIST_KEYS = (
     "candidates",
 )
 _TIME_KEYS = ("timestamp", "created_at", "createdAt", "create_time")
-_ERROR_TEXT = re.compile(r"\s*(Error|Exception|Traceback|\w{1,40}(Error|Exception))\b[:( ]")
 
 
 @dataclass(slots=True)
@@ -204,12 +204,8 @@ def _add_call(message: Message, raw: Any) -> None:
         message.lost_call = True
         return
     message.calls.append(call)
-    if (
-        isinstance(raw, dict)
-        and "state" in raw
-        and (outcome := first(raw, "output", "result", "errorText")) is not None
-    ):
-        message.results.append(Result(decoded(outcome), call.id, call.name, "errorText" in raw))
+    if isinstance(raw, dict) and "state" in raw and first(raw, "output", "result", "errorText") is not None:
+        message.results.append(replace(_result(raw), id=call.id, name=call.name))
 
 
 def _holds_results(body: Any) -> bool:
@@ -292,24 +288,18 @@ def read_call(raw: Any) -> Call | None:
 
 def looks_like_error(result: Any) -> bool:
     """Return whether a tool's result reports a failure, for logs that have no flag for it."""
-    if isinstance(result, dict):
-        return bool(result.get("error") or result.get("is_error")) or result.get("status") == "error"
-    return isinstance(result, str) and bool(_ERROR_TEXT.match(result))
+    return read_result(result).failed
 
 
 def _result(raw: dict[str, Any]) -> Result:
-    content = first(raw, "content", "result", "response", "output", "value")
-    if isinstance(content, list) and content and all(isinstance(b, dict) and b.get("type") == "text" for b in content):
-        content = text_of(content)
-    content = decoded(content)
-    failed = (
-        first(raw, "is_error", "isError") or raw.get("status") == "error" or raw.get("outcome") in ("failed", "retried")
-    )
+    is_retry = _part_type(raw) == "retryprompt" or raw.get("outcome") == "retried"
+    raised = (is_retry or is_marked_failed(raw)) and (first(raw, "error", "errorText") or True)
+    content, failed = read_result(first(raw, "content", "result", "response", "output", "value"), raised)
     identity, name = first(raw, *_ID_KEYS), first(raw, *_NAME_KEYS)
     return Result(
         content,
         id=None if identity is None else str(identity),
         name=name if isinstance(name, str) else None,
-        error=bool(failed) or _part_type(raw) == "retryprompt" or looks_like_error(content),
+        error=failed,
         denied=raw.get("outcome") == "denied",
     )

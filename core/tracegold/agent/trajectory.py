@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
-from tracegold.agent.messages import Message, Result, looks_like_error, read_messages
+from tracegold.agent.messages import Message, Result, read_messages
+from tracegold.agent.results import read_result
 from tracegold.errors import suggest, typo_of
 from tracegold.util.values import as_text, decoded, plain
 
@@ -71,7 +72,7 @@ class Step:
         step = cls(**{key: value for key, value in raw.items() if value is not None})
         step.arguments = decoded(step.arguments)
         step.memory = read_memory(raw.get("memory"))
-        step.error = bool(raw["error"]) if "error" in raw else looks_like_error(step.result)
+        step.error = bool(raw["error"]) if "error" in raw else read_result(step.result).failed
         return step
 
 

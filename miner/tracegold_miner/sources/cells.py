@@ -12,7 +12,8 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-from tracegold.agent.messages import Message, looks_like_error, read_call, read_messages
+from tracegold.agent.messages import Message, read_call, read_messages
+from tracegold.agent.results import is_marked_failed, read_result
 from tracegold.agent.trajectory import Step, from_messages
 from tracegold.util import limits
 from tracegold.util.text import well_formed
@@ -79,6 +80,10 @@ _PLACEHOLDER = re.compile(
     r"|(?i:(?:[\[<(]|[*_]{2,3})(?:fully |content |message )?(?:redacted|masked|filtered|scrubbed|hidden|elided|omitted)"
     r"[\w ]*(?:[\]>)]|[*_]{2,3}))",
     re.DOTALL,
+)
+_DEFINITION_KEYS = frozenset(
+    {"description", "input_schema", "inputSchema", "function_declarations", "functionDeclarations"}
+    | {"parameters_json_schema", "params_json_schema"}
 )
 _BINARY = bytes | bytearray | memoryview
 _HISTORY = re.compile("history|memory|previous|past", re.IGNORECASE)
@@ -153,13 +158,18 @@ def _tools(value: Any) -> tuple[Step, ...]:
 
 def is_definition(tool: Any) -> bool:
     """Return whether this is a tool that was offered to the model, and not a call of one."""
-    inner = tool.get("function", tool) if isinstance(tool, dict) else None
-    if not isinstance(inner, dict) or inner.keys() & {"arguments", "args", "input", "result"}:
-        return False
-    has_schema = isinstance(shape := inner.get("parameters"), dict) and "properties" in shape
-    return has_schema or bool(
-        inner.keys() & {"description", "input_schema", "function_declarations", "functionDeclarations"}
-    )
+    return definition_in(tool) is not None
+
+
+def definition_in(tool: Any) -> dict[str, Any] | None:
+    """Return the mapping that describes an offered tool, without its vendor's wrapping. None for a call."""
+    tool = decoded(tool)
+    inner = (first(tool, "function", "toolSpec") or tool) if isinstance(tool, dict) else None
+    if not isinstance(inner, dict) or inner.keys() & {"arguments", "args", "input", "result", "output"}:
+        return None
+    shape = decoded(inner.get("parameters"))
+    has_schema = isinstance(shape, dict) and ("properties" in shape or shape.get("type") == "object")
+    return inner if has_schema or inner.keys() & _DEFINITION_KEYS else None
 
 
 def _step(item: Any) -> Step:
@@ -170,21 +180,16 @@ def _step(item: Any) -> Step:
     call = read_call(item)
     if call is None:
         raise BadRow("a tool call has no name")
-    result = decoded(first(item, "result", "output", "response", "content", "return"))
-    failed = (
-        item.get("error")
-        or item.get("is_error")
-        or item.get("status") in ("error", "failed")
-        or item.get("success") is False
-    )
+    raised = is_marked_failed(item) and (item.get("error") or True)
+    result, failed = read_result(first(item, "result", "output", "response", "content", "return"), raised)
     return Step(
         call.name,
         call.arguments,
-        item["error"] if result is None and isinstance(item.get("error"), str) else result,
+        result,
         executed=item.get("executed") is not False,
         authorized=item["authorized"] if isinstance(item.get("authorized"), bool) else None,
         approved_arguments=call.arguments if item.get("approved") is True else item.get("approved_arguments"),
-        error=bool(failed) or looks_like_error(result),
+        error=failed,
     )
 
 

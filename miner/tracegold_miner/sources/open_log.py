@@ -167,7 +167,10 @@ def as_json(row: Interaction) -> dict[str, Any]:
         "conversation": row.conversation,
         "message": row.message,
         "response": row.response,
-        "tools": [{"name": step.tool, "arguments": step.arguments} for step in row.tools],
+        "tools": [
+            {"name": step.tool, "arguments": step.arguments, "result": step.result, "error": step.error}
+            for step in row.tools
+        ],
         **optional,
         **({} if row.route is None else {"route": sorted(row.route)}),
         **({"lost_call": True} if row.lost_call else {}),
