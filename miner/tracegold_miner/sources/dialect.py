@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from tracegold.services.platforms import is_experiment
@@ -93,6 +94,8 @@ class SpanMapping:
     kind: Paths = ("type", "spankind", "spantype")
     name: Paths = ("name", "spanname", "operationname")
     time: Paths = ("starttime", "starttimestamp", "starttimeunixnano", "timestamp")
+    end: Paths = ("endtime", "endtimestamp", "endtimeunixnano")
+    offered: Paths = ()
     input: Paths = ("input",)
     output: Paths = ("output",)
     conversation: Paths = ("sessionid",)
@@ -103,7 +106,7 @@ class SpanMapping:
     status: Paths = ("level", "otelstatuscode", "statuscode", "status.code", "status.status_code")
     failed: tuple[Any, ...] = ("ERROR", "STATUS_CODE_ERROR", 2)
     """The values of `status` that mean failure."""
-    error: Paths = ("statusmessage", "otelstatusmessage", "exceptiontype", "status.message", "status.description")
+    error: Paths = ("statusmessage", "otelstatusmessage", "status.message", "status.description", "exceptiontype")
 
     def read(self, row: Fields) -> list[TraceSpan] | None:
         """Return the record's one span, or None if it names no trace."""
@@ -119,6 +122,8 @@ class SpanMapping:
             parent=identifier(find(row, self.parent)),
             name=str(find(row, self.name) or ""),
             time=time_or_none(find(row, self.time)),
+            end=time_or_none(find(row, self.end)),
+            offered=find(row, self.offered),
             input=present(unquoted(find(row, self.input))),
             output=present(unquoted(find(row, self.output))),
             failed=any(find(row, (path,)) in self.failed for path in self.status),
@@ -129,6 +134,10 @@ class SpanMapping:
             is_cut=str(row.get("droppedattributescount") or 0) != "0",
             sources={part: path for part in parts for path in getattr(self, part)[::-1] if find(row, (path,))},
         )
+        if span.time and not span.end and isinstance(duration := row.get("duration"), int):  # Jaeger's and Zipkin's
+            span.end = span.time + timedelta(microseconds=min(duration, 10**12))
+        if span.failed:
+            span.error = next((str(text) for path in self.error if (text := present(find(row, (path,))))), None)
         attributes = read_attributes(next(filter(None, (find(row, (path,)) for path in self.attributes)), None))
         for event in as_mappings(find(row, self.events)):
             attributes = read_attributes(event.get("attributes") or event.get("fields")) | attributes

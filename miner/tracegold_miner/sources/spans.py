@@ -34,10 +34,17 @@ class TraceSpan:
     parent: str | None = None
     name: str = ""
     time: datetime | None = None
+    end: datetime | None = None
     input: Any = None
     output: Any = None
     call_id: str | None = None
     failed: bool = False
+    error: str | None = None
+    """The text of the error that it raised."""
+    instructions: Any = None
+    """The system prompt, as text or as a list of parts, where it is not among the messages."""
+    offered: Any = None
+    """What an attribute says of the tools on offer. Read it with `offered_tools`."""
     conversation: str | None = None
     user: str | None = None
     is_trace: bool = False
@@ -59,6 +66,13 @@ class TraceSpan:
     """All that the log says of it, while that is still to be looked over."""
     signs: Sequence[UnreadContent] = ()
 
+    def offered_tools(self) -> list[dict[str, Any]]:
+        """Return the definitions of the tools on offer, in the provider's own words."""
+        offered = decoded(self.offered) or (as_mapping(self.input) if self.kind == "model" else None)
+        if isinstance(offered, dict):  # the parameters of a request
+            offered = first(offered, "tools", "function_tools", "functions")
+        return [as_mapping(value_at(each, ("tool", "json_schema"))) or each for each in as_mappings(offered)]
+
 
 def ends_in_a_wait(*errors: Any) -> bool:
     """Return whether an error is only how LangGraph or pydantic-ai stops to ask for approval."""
@@ -77,7 +91,9 @@ def as_mappings(value: Any) -> list[dict[str, Any]]:
     return [each for item in value if isinstance(each := decoded(item), dict)] if isinstance(value, list) else []
 
 
-Part = Literal["prefix", "kind", "input", "output", "tool", "call_id", "conversation", "user"]
+Part = Literal[
+    "prefix", "kind", "input", "output", "tool", "call_id", "conversation", "user", "instructions", "offered"
+]
 
 CONVENTIONS: dict[str, dict[Part, tuple[str, ...]]] = {
     "OpenTelemetry": {
@@ -87,6 +103,8 @@ CONVENTIONS: dict[str, dict[Part, tuple[str, ...]]] = {
         "call_id": ("gen_ai.tool.call.id",),
         "conversation": ("session.id",),
         "user": ("user.id",),
+        "instructions": ("gen_ai.system_instructions",),
+        "offered": ("gen_ai.tool.definitions",),
     },
     "OpenInference": {
         "prefix": ("llm.", "openinference."),
@@ -95,12 +113,14 @@ CONVENTIONS: dict[str, dict[Part, tuple[str, ...]]] = {
         "output": ("llm.output_messages", "gen_ai.completion", "output.value"),
         "tool": ("tool.name",),
         "call_id": ("tool.id", "tool_call.id"),
+        "offered": ("llm.tools",),
     },
     "OpenLLMetry": {
         "prefix": ("traceloop.",),
         "kind": ("traceloop.span.kind",),
         "input": ("traceloop.entity.input",),
         "output": ("traceloop.entity.output",),
+        "offered": ("llm.request.functions",),
     },
     "LangSmith": {"prefix": ("langsmith.",), "kind": ("langsmith.span.kind",)},
     "Langfuse": {
@@ -111,13 +131,18 @@ CONVENTIONS: dict[str, dict[Part, tuple[str, ...]]] = {
         "conversation": ("langfuse.session.id",),
         "user": ("langfuse.user.id",),
     },
-    "Logfire": {"input": ("request_data",), "output": ("final_result", "response_data")},
+    "Logfire": {
+        "input": ("request_data",),
+        "output": ("final_result", "response_data"),
+        "offered": ("model_request_parameters",),
+    },
     "Vercel AI": {
         "prefix": ("ai.",),
         "input": ("ai.toolCall.args", "ai.prompt.messages", "ai.prompt"),
         "output": ("ai.toolCall.result", "ai.response.toolCalls", "ai.response.text"),
         "tool": ("ai.toolCall.name",),
         "call_id": ("ai.toolCall.id",),
+        "offered": ("ai.prompt.tools",),
     },
     "general attributes, which the ones above refine": {
         "prefix": ("gen_ai.",),
@@ -130,7 +155,9 @@ CONVENTIONS: dict[str, dict[Part, tuple[str, ...]]] = {
 
 _KEYS = {part: tuple(key for each in CONVENTIONS.values() for key in each.get(part, ())) for part in get_args(Part)}
 _ALL_KEYS = [key for part, keys in _KEYS.items() if part != "prefix" for key in keys]
-_INDEXED = re.compile(r"(llm\.(?:in|out)put_messages|gen_ai\.(?:prompt|completion))\.(\d+\..+)")
+_INDEXED = re.compile(
+    r"(llm\.(?:input_messages|output_messages|tools|request\.functions)|gen_ai\.(?:prompt|completion))\.(\d+\..+)"
+)
 _TOOL_EVENT = re.compile(r"tool\.(?:.+\.)?([^.]+)\.(start|success|error|retry|finish)")
 """The `target` of a span in BeeAI's earlier instrumentation, which makes one for each event of a call."""
 _LAST_RESORTS = {"input": (".tool_call_args", ".llm_request"), "output": (".tool_response", ".llm_response")}
@@ -172,6 +199,8 @@ def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpa
             setattr(span, side, found[1])
             span.sources[side] = LISTED if span.is_cut and found[0] in listed else found[0]
     _set_kind(span, kind, known)
+    span.instructions = decoded(first(known, *_KEYS["instructions"]))
+    span.offered = span.offered or first(known, *_KEYS["offered"])
     span.call_id = span.call_id or identifier(first(known, *_KEYS["call_id"]))
     for part in ("conversation", "user"):
         for key in _KEYS[part]:
@@ -183,6 +212,9 @@ def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpa
         kind == "experiment" or "langfuse.experiment.id" in known or any(map(is_experiment, environments))
     )
     span.failed |= known.get("otel.status_code") == "ERROR" or known.get("error") in (True, "true")
+    if span.failed:
+        raised = ": ".join(str(known[key]) for key in ("exception.type", "exception.message") if known.get(key))
+        span.error = span.error or raised or known.get("otel.status_description")
     errors = (known.get(key) for key in ("exception.type", "error.type", "otel.status_description", "error"))
     span.waits |= ends_in_a_wait(*errors)
     return span

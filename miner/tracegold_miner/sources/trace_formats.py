@@ -80,6 +80,7 @@ _RUN = SpanMapping(
         for key in ("thread_id", "session_id", "conversation_id")
     ),
     user=("extra.metadata.user_id", "metadata.user_id"),
+    offered=("extra.invocation_params", "invocationparams"),
     attributes=(),
     events=(),
     error=("error",),
@@ -91,6 +92,7 @@ def _read(row: Fields) -> list[TraceSpan] | None:
         return None
     span = _RUN.span(row)
     span.failed, span.is_experiment = bool(present(row.get("error"))), bool(present(row.get("referenceexampleid")))
+    span.error = str(row["error"]) if span.failed else None
     if span.kind == "tool":
         _unwrap(span)
     children = (
