@@ -22,6 +22,9 @@ class Fields(Strict):
     """In a log with a row for each message, who said it."""
     response: Text | None = None
     tools: Text | None = None
+    instructions: Text | None = None
+    """The system prompt."""
+    tool_schemas: Text | None = None
     conversation: Text | None = None
     user: Text | None = None
     route: Text | None = None
@@ -50,6 +53,8 @@ class SourceConfig(Strict):
     fields: Fields = Fields()
     conversation: ConversationConfig | None = None
     dates: Literal["day-first", "month-first"] | None = None
+    failed_when: re.Pattern[str] | None = None
+    """A call also counts as failed if this is found in its result, as text or as JSON."""
 
 
 Kind = Literal["routing", "classification", "agent"]

@@ -6,10 +6,12 @@ text, a tool call or a tool's result. So there is one set of rules, and a table 
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from tracegold.agent import speakers
 from tracegold.agent.results import is_marked_failed, read_result
 from tracegold.util.values import decoded, first, plain
 
@@ -19,7 +21,9 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer", "systemprompt", "instructions"), "system"),
     **dict.fromkeys(("user", "human", "customer", "userprompt", "request"), "user"),
     **dict.fromkeys(("assistant", "ai", "model", "bot", "chatbot", "agent", "gpt", "response"), "assistant"),
-    **dict.fromkeys(("tool", "function", "toolresult", "functionresponse", "observation", "ipython"), "tool"),
+    **dict.fromkeys(
+        ("tool", "function", "toolresult", "toolresponse", "functionresponse", "observation", "ipython"), "tool"
+    ),
 }
 _CALL_TYPE = re.compile(r"(tool|function|mcp)use$|call$|^function$")
 _RESULT_TYPE = re.compile(r"(tool|function|call)(result|return|response|output)$|^retryprompt$")
@@ -81,7 +85,22 @@ class Message:
 
 def read_messages(value: Any) -> list[Message]:
     """Return the messages in a list of them, a single one, or a request or response that wraps them. Empty if none."""
-    return _read(plain(decoded(value)), 0)
+    messages = _read(plain(decoded(value)), 0)
+    for before, message in itertools.pairwise(messages):
+        if before.role == "assistant" and message.role == "user":
+            _read_as_observation(message, before)
+    return messages
+
+
+def _read_as_observation(message: Message, before: Message) -> None:
+    """An agent with no tool API writes its call in words, and is given the output as if by the user."""
+    outputs = speakers.observations_in(message.text)
+    if outputs and not before.calls:
+        before.calls = list(filter(None, map(read_call, speakers.written_calls(before.text))))
+        before.text = "" if before.calls else before.text
+    if outputs and before.calls:
+        message.role, message.text = "tool", ""
+        message.results += [_result({"content": output}) for output in outputs]
 
 
 def role_named(word: Any) -> Role | None:
@@ -155,6 +174,10 @@ def _message(raw: dict[str, Any]) -> Message | None:
             return loose
         if role is None or not raw.get("role"):
             return None
+    if speakers.is_bookkeeping(raw):
+        return Message("system")
+    if role == "user" and raw.get("message_type") == "observation" and isinstance(body, str):  # SWE-agent
+        body = body if speakers.observations_in(body) else f"Observation: {body}"
     if body is None and not any(raw.get(key) for key in ("role", *_CALL_LISTS)):
         return None
     timed = [raw, *(part for part in (body if isinstance(body, list) else ()) if isinstance(part, dict))]
@@ -165,8 +188,10 @@ def _message(raw: dict[str, Any]) -> Message | None:
     else:
         message.results.append(_result(raw))
     _add_listed_calls(message, raw)
-    if message.role == "user" and not message.text and message.results:
-        message.role = "tool"
+    if message.role == "user":
+        said, message.text = message.text, speakers.typed_by_user(message.text)
+        if not message.text and (message.results or said):
+            message.role = "tool" if message.results else "system"
     return message
 
 
@@ -177,7 +202,8 @@ def _parts(body: Any) -> Any:
 
 
 def _is_part(part: dict[str, Any]) -> bool:
-    is_text = part.keys() == {"text"} or (_part_type(part).endswith("text") and bool(part.keys() & {"text", "content"}))
+    is_typed_text = _part_type(part).endswith("text") and bool(part.keys() & {"text", "content", "value"})
+    is_text = part.keys() == {"text"} or is_typed_text
     is_unspoken = _part_type(part) in _NOT_SPOKEN or _is_media(part)
     return is_text or is_unspoken or _is_call(part) or _as_result(part) is not None
 
@@ -252,9 +278,9 @@ def _add_part(message: Message, part: Any) -> None:
         if _is_call(part):
             _add_call(message, first(part, *_CALL_KEYS) or part)
             return
-        if kind in _NOT_SPOKEN or part.get("thought"):
+        if kind in _NOT_SPOKEN or part.get("thought") or speakers.is_bookkeeping(part):
             return
-        text = part.get("transcript") if _is_media(part) else first(part, "text", "content", "refusal")
+        text = part.get("transcript") if _is_media(part) else first(part, "text", "content", "value", "refusal")
     spoken = text_of(text)
     if spoken:
         message.text = f"{message.text}\n{spoken}" if message.text else spoken
@@ -276,8 +302,8 @@ def read_call(raw: Any) -> Call | None:
     if not isinstance(raw, dict):
         return None
     merged = raw
-    for keys in (_CALL_KEYS, ("function",)):
-        merged = {**merged, **inner} if isinstance(inner := first(merged, *keys), dict) else merged
+    for keys in (("value",) if first(raw, *_NAME_KEYS) is None else (), _CALL_KEYS, ("function",)):
+        merged = {**merged, **inner} if isinstance(inner := decoded(first(merged, *keys)), dict) else merged
     typed = _NAME_IN_TYPE.fullmatch(str(merged.get("type")))
     name = first(merged, *_NAME_KEYS, "function") or (typed and (typed[1] or typed[2]))
     if not isinstance(name, str) or not name:

@@ -15,9 +15,10 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from tracegold.agent.messages import Call, Message, looks_like_error
+from tracegold.agent.messages import Call, Message
+from tracegold.agent.results import read_result
 from tracegold.cases import AgentInputs, HistoryItem
-from tracegold.util.values import as_text, decoded, plain
+from tracegold.util.values import as_text, plain
 
 
 def call_id(index: int) -> str:
@@ -48,7 +49,7 @@ def as_model_messages(history: Sequence[HistoryItem]) -> list[ModelMessage]:
 
 def error_text(error: str) -> str:
     """Return an error as a result that reads as one, for formats that cannot flag it."""
-    return error if looks_like_error(decoded(error)) else f"Error: {error}"
+    return error if read_result(error).failed else f"Error: {error}"
 
 
 def result_text(item: HistoryItem) -> str:

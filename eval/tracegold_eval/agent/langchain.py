@@ -27,10 +27,11 @@ from pydantic import BaseModel, ValidationError
 from pydantic_ai.usage import RequestUsage
 
 from tracegold.agent.messages import Call
+from tracegold.agent.results import read_result
 from tracegold.agent.trajectory import Step
 from tracegold.usercode.wrapping import call_before, wrap_method
 from tracegold.util.text import matches_any
-from tracegold.util.values import as_text, decoded, leaves, plain
+from tracegold.util.values import as_text, leaves, plain
 from tracegold_eval.agent.history import error_text
 from tracegold_eval.agent.interception import (
     NESTED,
@@ -198,9 +199,9 @@ def _live(stubs: Stubs, step: Step) -> Iterator[None]:
 
 def _keep(step: Step, result: Any) -> Any:
     if isinstance(result, ToolMessage):
-        step.result, step.error = plain(decoded(result.content)), result.status == "error"
+        step.result, step.error = read_result(plain(result.content), result.status == "error")
     elif isinstance(result, str | dict | list | int | float):
-        step.result = plain(result)
+        step.result, step.error = read_result(plain(result))
     return result
 
 

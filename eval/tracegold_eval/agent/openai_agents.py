@@ -18,7 +18,7 @@ from openai.types.responses import ResponseFunctionToolCall, ResponseOutputItem
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai.usage import RequestUsage
 
-from tracegold.agent.messages import Call, Message, looks_like_error, read_messages
+from tracegold.agent.messages import Call, Message, read_messages
 from tracegold.agent.trajectory import Step
 from tracegold.cases import HistoryItem
 from tracegold.usercode.wrapping import wrap_method
@@ -174,8 +174,6 @@ class _StandIn:
                 result = stubs.keep(step, await self._tool.on_invoke_tool(context, arguments))
         except ToolError as error:
             return error_text(error.message)
-        # The SDK has turned any exception into a result by now.
-        step.error = looks_like_error(step.result) or result == agents.default_tool_error_function(context, Exception())
         return result
 
     def _problem(self, arguments: Any) -> str | None:

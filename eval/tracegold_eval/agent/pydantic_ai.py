@@ -30,6 +30,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import ApprovalRequiredToolset, DynamicToolset, PrefixedToolset, RenamedToolset
 
 from tracegold.agent.messages import Call
+from tracegold.agent.results import read_result
 from tracegold.agent.trajectory import Step, read_memory
 from tracegold.usercode import calling
 from tracegold.usercode.wrapping import wrap_method
@@ -249,16 +250,13 @@ def _own_settings(model: Any) -> Iterator[Any]:
 
 def traced_steps(spans: Iterable[Span]) -> list[Step]:
     """Return the tool calls that a framework traced, in order."""
-    return [
-        Step(
-            name,
-            decoded(first(span.attributes, "gen_ai.tool.call.arguments", "tool_arguments")) or {},
-            decoded(first(span.attributes, "gen_ai.tool.call.result", "tool_response")),
-            error=bool(span.error),
-        )
-        for span in sorted(spans, key=lambda span: span.start)
-        if (name := span.attributes.get("gen_ai.tool.name"))
-    ]
+    steps = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if name := span.attributes.get("gen_ai.tool.name"):
+            arguments = decoded(first(span.attributes, "gen_ai.tool.call.arguments", "tool_arguments")) or {}
+            result, failed = read_result(first(span.attributes, "gen_ai.tool.call.result", "tool_response"), span.error)
+            steps.append(Step(name, arguments, result, error=failed))
+    return steps
 
 
 def _is_internal(tool: ToolDefinition) -> bool:

@@ -16,6 +16,7 @@ from pydantic_ai.exceptions import ToolFailed
 from tracegold.agent import checks
 from tracegold.agent.expectations import within
 from tracegold.agent.messages import Call
+from tracegold.agent.results import read_result
 from tracegold.agent.trajectory import Step, Terminal, Trajectory, read_memory
 from tracegold.cases import AgentInputs
 from tracegold.errors import InputError
@@ -235,7 +236,7 @@ class Stubs:
 
     @staticmethod
     def keep(step: Step, result: Any) -> Any:
-        step.result = plain(result)
+        step.result, step.error = read_result(plain(result))
         return result
 
     def answer(self, step: Step) -> Any:

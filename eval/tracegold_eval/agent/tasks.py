@@ -8,9 +8,10 @@ from typing import Any
 
 from tracegold.agent.expectations import within
 from tracegold.agent.messages import read_messages
+from tracegold.agent.results import read_result
 from tracegold.agent.trajectory import Step, Trajectory, as_trajectory, from_messages
 from tracegold.cases import AgentInputs
-from tracegold.util.values import decoded, leaves
+from tracegold.util.values import leaves
 from tracegold_eval.agent.history import echo_length
 from tracegold_eval.agent.stubs import Stubs, ToolError
 
@@ -107,7 +108,7 @@ def first_unstubbed(steps: Sequence[Step], stubs: Stubs) -> Step | None:
         refused = step.error and step.tool in stubs.wrapped  # by the framework, before it reached the wrapper
         if step.executed and not refused and step.tool in stubs.inputs.tool_results and not stubs.is_live(step):
             try:
-                if decoded(fresh.answer(replace(step))) != decoded(step.result):
+                if read_result(fresh.answer(replace(step))).content != read_result(step.result).content:
                     return step
             except ToolError as error:
                 if not step.error and error.message not in str(step.result):

@@ -6,9 +6,12 @@ import re
 from typing import Any
 
 from tracegold.agent.messages import text_of
+from tracegold.agent.speakers import BOOKKEEPING_FLAGS
 from tracegold.util.validation import as_list
 from tracegold.util.values import first, value_at
+from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.dialect import Dialect, Fields, Session, SessionEvent, fields_of
+from tracegold_miner.sources.setups import shared_setup
 from tracegold_miner.sources.spans import as_mapping, as_mappings
 
 _RASA_HOUSEKEEPING = re.compile(
@@ -34,8 +37,10 @@ def _said(role: str, content: Any, **more: Any) -> dict[str, Any]:
 def _read_atif(row: Fields) -> Session | None:
     if not str(row["schemaversion"]).upper().startswith("ATIF"):
         return None
-    entries = []
-    for step in as_mappings(row["steps"]):
+    steps = as_mappings(row["steps"])
+    prompt = steps[0].get("message") if steps and steps[0].get("source") == "system" else None
+    entries = _given(prompt, as_mapping(row.get("agent")).get("tool_definitions"))
+    for step in steps:
         if step.get("source") != "system" and not step.get("is_copied_context"):
             said = _said(str(step.get("source")), step.get("message"), tool_calls=step.get("tool_calls"))
             results = as_mappings(as_mapping(step.get("observation")).get("results"))
@@ -102,10 +107,12 @@ def _read_gemini(row: Fields) -> Session:
 def _read_codex(row: Fields) -> Session:
     """The items that the model saw are read. The events beside them say the same again."""
     if "payload" not in row:  # the first releases wrote a header, and then bare items
-        return Session(id=row.get("id"), is_header=True) if "instructions" in row else Session(_codex_item(row, None))
+        if "instructions" in row:
+            return Session(_given(row["instructions"]), row.get("id"), is_header=True)
+        return Session(_codex_item(row, None))
     payload = as_mapping(row["payload"])
     if row.get("type") == "session_meta":
-        return Session(id=payload.get("id"), is_header=True)
+        return Session(_given(first(payload, "base_instructions", "instructions")), payload.get("id"), is_header=True)
     is_item = row.get("type") == "response_item"
     return Session(_codex_item(fields_of(payload), row.get("timestamp")) if is_item else ())
 
@@ -138,6 +145,25 @@ def _openclaw_if_known(row: Fields) -> Session | None:
     return _read_openclaw(row) if is_known else None
 
 
+def _read_claude_code(row: Fields) -> Session:
+    """Any line marks the file as a session, and only those that wrap a message are read."""
+    flags = {flag: row.get(key_of(flag)) for flag in BOOKKEEPING_FLAGS}
+    is_said = row.get("type") in ("user", "assistant")
+    said = [SessionEvent([as_mapping(row.get("message")) | flags], row.get("timestamp"))] if is_said else []
+    return Session(said, row.get("sessionid"), is_header=True)
+
+
+def _claude_code_if_known(row: Fields) -> Session | None:
+    is_known = "role" in as_mapping(row.get("message")) or row["type"] == "queue-operation"
+    return _read_claude_code(row) if is_known else None
+
+
+def _given(instructions: Any, offered: Any = None) -> list[SessionEvent]:
+    """Return the event that opens a session with its system prompt and tools, if it has any."""
+    setup = shared_setup(instructions, offered)
+    return [SessionEvent([_said("system", "")], None, about={"setup": setup})] if setup else []
+
+
 def _sources(message: str, tools: str, conversation: str, **more: str) -> dict[str, str]:
     return {"message": message, "tools": tools, "conversation": conversation, **more}
 
@@ -166,6 +192,17 @@ CODEX = Dialect(
     _codex_if_known,
     _sources("payload.content", "payload.name", "payload.id"),
     after_header=_read_codex,
+)
+CLAUDE_CODE = Dialect(
+    "Claude Code sessions",
+    [
+        {"type", "sessionid", "parentuuid"},
+        {"type", "sessionid", "parenttooluseid"},
+        {"type", "sessionid", "operation", "timestamp"},
+    ],
+    _claude_code_if_known,
+    _sources("message.content", "message.content[].name", "sessionId"),
+    after_header=_read_claude_code,
 )
 OPENCLAW = Dialect(
     "OpenClaw sessions",

@@ -79,6 +79,14 @@ def _shared_tools(offered: str) -> tuple[dict[str, Any], ...]:
     return tuple({tool["name"]: plain(tool) for tool in tool_schemas(offered)}.values())
 
 
+def merged(setup: AgentSetup | None, other: AgentSetup | None) -> AgentSetup | None:
+    """Return the first setup, with the part that it lacks taken from the other."""
+    if setup is None or other is None:
+        return setup or other
+    both = AgentSetup(setup.instructions or other.instructions, setup.tools or other.tools)
+    return setup if both == setup else other if both == other else both
+
+
 def setup_in(record: Any, messages: Iterable[Message] = ()) -> AgentSetup | None:
     """Return the setup in a record or the request inside it, and in the system messages among its `messages`."""
     instructions, offered = _given_in(record)
