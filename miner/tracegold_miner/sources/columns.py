@@ -22,6 +22,8 @@ USUAL_NAMES = {
     "answer output reply completion outputs",
     "tools": "tools_used tool_calls tools_called tool_names called_tools function_calls intermediate_steps "
     "tools tool tool_name",
+    "instructions": "system_prompt system_message system_instruction system_instructions",
+    "tool_schemas": "tool_schemas tool_definitions available_tools",
     "conversation": "conversation_id session_id thread_id chat_id session conversation",
     "user": "user_id customer_id account_id user",
     "route": "route routed_to",
