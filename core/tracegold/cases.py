@@ -177,6 +177,8 @@ def _is_stub_rule(rule: Any) -> bool:
 class ExpectedCall(Strict):
     name: Text
     arguments: dict[str, Any] = {}
+    turn: int | None = Field(default=None, ge=0)
+    """The index, from 0, of the scored turn in which it is made. By default, any."""
 
     @model_validator(mode="before")
     @classmethod
@@ -268,6 +270,14 @@ class _ClassificationCase(_BaseCase):
 class _AgentCase(_BaseCase):
     inputs: AgentInputs
     expected_output: AgentExpectation | None = None
+
+    @model_validator(mode="after")
+    def _has_its_turns(self) -> Self:
+        last = len(self.inputs.user_turns) - 1
+        for call in (self.expected_output and self.expected_output.tools) or ():
+            if (call.turn or 0) > last:
+                raise refuse_key("expected_output", f"`turn` counts from 0, so this case's last turn is {last}.")
+        return self
 
 
 class _CaseModels(NamedTuple):

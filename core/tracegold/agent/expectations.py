@@ -54,7 +54,8 @@ def within(wanted: Any, actual: Any) -> bool:
 def _is_expected_call(call: ExpectedCall, step: Step) -> bool:
     """Say whether a step is the expected call. One that the framework rejected never is."""
     rejected = step.error and not step.executed
-    return step.tool == call.name and not rejected and (not call.arguments or within(call.arguments, step.arguments))
+    has_arguments = not call.arguments or within(call.arguments, step.arguments)
+    return step.tool == call.name and not rejected and has_arguments and call.turn in (None, step.turn)
 
 
 def _pair_calls(calls: Sequence[ExpectedCall], steps: Sequence[Step]) -> dict[int, int]:
@@ -103,8 +104,15 @@ def _closest(call: ExpectedCall, steps: Sequence[Step], among: Sequence[int]) ->
 
 
 def _differs(call: ExpectedCall, steps: Sequence[Step], index: int) -> str:
-    got = f"got {steps[index]}" if index < len(steps) else "but the run had ended"
-    return f"step {index + 1}: expected {describe_call(call.name, call.arguments)}, {got}"
+    expected = f"step {index + 1}: expected {describe_call(call.name, call.arguments)}{in_turn(call.turn)}"
+    if index >= len(steps):
+        return f"{expected}, but the run had ended"
+    return f"{expected}, got {steps[index]}{in_turn(None if call.turn is None else steps[index].turn)}"
+
+
+def in_turn(turn: int | None) -> str:
+    """Return the words that follow a call which belongs to one turn."""
+    return "" if turn is None else f" in turn {turn}"
 
 
 Value = bool | int | str

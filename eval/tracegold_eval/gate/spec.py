@@ -96,12 +96,14 @@ def _at_most(old: int | None, new: int | None) -> bool:
 
 
 def _same_calls(old: Sequence[Any] | None, new: Sequence[Any] | None) -> bool:
-    """The same calls, each with at least the arguments that it had."""
+    """The same calls, each with at least the arguments that it had, and in its turn if it had one."""
     if old is None or new is None or len(old) != len(new):
         return old is None
     pairs = zip(old, new, strict=True)
     return all(
-        a["name"] == b["name"] and _has_all(list(a["arguments"].items()), list(b["arguments"].items()))
+        a["name"] == b["name"]
+        and a["turn"] in (None, b["turn"])
+        and _has_all(list(a["arguments"].items()), list(b["arguments"].items()))
         for a, b in pairs
     )
 

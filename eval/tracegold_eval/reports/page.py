@@ -10,6 +10,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from tracegold.agent.expectations import in_turn
 from tracegold.cases import main_text
 from tracegold.errors import InputError
 from tracegold.project import Project
@@ -132,30 +133,39 @@ def _input_lines(inputs: Mapping[str, Any]) -> list[Line]:
 
 
 def _case_diff(kind: str, expected: Mapping[str, Any], output: Any, passed: bool) -> tuple[list[Line], list[Line]]:
-    """Return the lines of what was expected and of what happened. Calls are compared by name only."""
+    """Return the lines of what was expected and of what happened. Calls are compared by name and turn only."""
     if kind != "agent" or not isinstance(output, Mapping):
         return _field_lines(expected), [] if output is None else _field_lines(output)
     calls, steps = expected.get("tools"), output.get("steps") or []
-    unmade, spare = [step["tool"] for step in steps], [call["name"] for call in calls or ()]
-
-    def taken(names: list[str], name: str) -> bool:
-        if is_there := name in names:
-            names.remove(name)
-        return is_there
+    has_turns = any(call.get("turn") is not None for call in calls or ())
+    unmade, spare = list(steps), [call["name"] for call in calls or ()]
 
     def flag(tool: str) -> str:
         if matches_any(tool, expected.get("forbidden_tools") or ()):
             return "forbidden"
-        is_fine = taken(spare, tool) or calls is None or matches_any(tool, expected.get("allowed_tools") or ())
+        if tool in spare:
+            spare.remove(tool)
+            return ""
+        is_fine = calls is None or matches_any(tool, expected.get("allowed_tools") or ())
         return "" if is_fine else "not expected"
+
+    def with_turn(line: Line, turn: int | None) -> Line:
+        return line._replace(text=line.text + in_turn(turn)) if has_turns else line
 
     wanted = []
     for call in calls or ():
-        was_made = passed or taken(unmade, call["name"])
-        wanted.append(line_of({**call, "tool": call["name"]})._replace(flag="" if was_made else "not called"))
+        turn = call.get("turn")
+        same = [step for step in unmade if step["tool"] == call["name"] and turn in (None, step.get("turn", 0))]
+        if same:
+            unmade.remove(same[0])
+        line = with_turn(line_of({**call, "tool": call["name"]}), turn)
+        wanted.append(line._replace(flag="" if passed or same else "not called"))
     if calls == []:
         wanted.append(Line("no call"))
-    made = [line_of(step)._replace(flag="" if passed else flag(step["tool"])) for step in steps]
+    made = [
+        with_turn(line_of(step), step.get("turn", 0))._replace(flag="" if passed else flag(step["tool"]))
+        for step in steps
+    ]
     ending = _field_lines({"agent": output.get("answer"), "ended": output.get("terminal")})
     return [*wanted, *_field_lines(expected, ("tools",))], [*made, *ending]
 

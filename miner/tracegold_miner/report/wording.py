@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tracegold.agent.expectations import in_turn
 from tracegold.agent.trajectory import describe_call
 from tracegold_miner.causes import Action, Fix
 from tracegold_miner.drafts.draft import NO_TOOL
@@ -29,7 +30,8 @@ def calls(expected: Sequence[Any]) -> str:
     """Write expected calls as a reviewer would type them: `look, move(to='York')`."""
     named = (each if isinstance(each, dict) else {"name": each} for each in expected)
     return ", ".join(
-        describe_call(str(each.get("name")), each["arguments"]) if each.get("arguments") else str(each.get("name"))
+        (describe_call(str(each.get("name")), each["arguments"]) if each.get("arguments") else str(each.get("name")))
+        + in_turn(each.get("turn"))
         for each in named
     )
 

@@ -85,18 +85,30 @@ def with_old_arguments(calls: Sequence[Any], old: Sequence[Any]) -> list[Any]:
 
 
 def read_calls(text: str) -> list[Any]:
-    """Parse `a, b` or `a(key='value'), b` into expected calls."""
+    """Parse `a, b` or `a(key='value'), b in turn 1` into expected calls."""
     calls: list[Any] = []
     parts = text.split(",")
     while parts:
-        name, opens, arguments = parts.pop(0).partition("(")
-        while opens and (given := _read_arguments(arguments)) is None:  # that comma was inside the call
+        written = parts.pop(0)
+        while (call := _read_call(written)) is None:  # that comma was inside the call
             if not parts:
                 raise InputError("Write a call as tool, or as tool(name='text', count=2).")
-            arguments += f",{parts.pop(0)}"
-        if name.strip():
-            calls.append({"name": name.strip(), "arguments": given} if opens else name.strip())
+            written += f",{parts.pop(0)}"
+        if call["name"]:
+            calls.append(call if len(call) > 1 else call["name"])
     return calls
+
+
+def _read_call(text: str) -> dict[str, Any] | None:
+    """Return None for a call whose arguments are not whole."""
+    turn = re.search(r" in turn (\d+)\s*$", text)
+    name, opens, arguments = text[: turn.start() if turn else None].partition("(")
+    call: dict[str, Any] = {"name": name.strip()}
+    if opens:
+        call["arguments"] = _read_arguments(arguments)
+    if turn:
+        call["turn"] = int(turn[1])
+    return None if None in call.values() else call
 
 
 def _read_arguments(text: str) -> dict[str, Any] | None:

@@ -97,11 +97,13 @@ def test_a_scored_category_made_neutral(branch, neutral, said):
         ({"forbidden_tools": []}, ["c: `forbidden_tools` loosened"]),
         ({"max_steps": 9}, ["c: `max_steps` loosened"]),
         ({"tools": ["look"]}, ["c: `tools` loosened"]),
+        ({"tools": [{"name": "look", "arguments": {"id": 1}}]}, ["c: `tools` loosened"]),
         ({"forbidden_tools": ["refund", "cancel"], "max_steps": 2, "order": "exact"}, []),
     ],
 )
 def test_what_an_agent_case_expects(ws, edit, said):
-    expected = {"tools": [{"name": "look", "arguments": {"id": 1}}], "forbidden_tools": ["refund"], "max_steps": 3}
+    look = {"name": "look", "arguments": {"id": 1}, "turn": 0}
+    expected = {"tools": [look], "forbidden_tools": ["refund"], "max_steps": 3}
     case = {"name": "c", "inputs": {"message": "look up 1"}, "expected_output": expected}
     call = {"type": "function", "id": "1", "function": {"name": "look", "arguments": json.dumps({"id": 1})}}
     said_back = [{"role": "assistant", "tool_calls": [call]}, {"role": "assistant", "content": "Done."}]
