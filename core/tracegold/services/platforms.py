@@ -8,3 +8,8 @@ LANGFUSE_ENVIRONMENTS = "langfuse-"
 
 def is_experiment(environment: object) -> bool:
     return environment == EXPERIMENT_ENVIRONMENT or str(environment).startswith(LANGFUSE_ENVIRONMENTS)
+
+
+def is_feedback(data_type: object, source: object, is_named: bool) -> bool:
+    """Say whether a Langfuse score rates a turn. Free text never does, and a judge only if the config names it."""
+    return data_type not in ("TEXT", "CORRECTION") and (is_named or source != "EVAL")

@@ -16,12 +16,12 @@ from pydantic import Field
 from tracegold.errors import InputError, ServiceError
 from tracegold.project import Project
 from tracegold.services import http
-from tracegold.services.platforms import EXPERIMENT_ENVIRONMENT
+from tracegold.services.platforms import EXPERIMENT_ENVIRONMENT, is_feedback
 from tracegold.util.validation import Text, Texts
 from tracegold_miner.rows import Interaction, Row, Window
 from tracegold_miner.sources import base, turns
 from tracegold_miner.sources.records import Record, RowAssembler
-from tracegold_miner.sources.spans import CONTENT_KEYS
+from tracegold_miner.sources.spans import CONTENT_KEYS, CONVENTIONS
 from tracegold_miner.sources.times import read_time
 
 LONGEST_TRACE = timedelta(hours=1)
@@ -68,6 +68,8 @@ class _PlatformRows:
 
 
 _ROWS_AT_ONCE = 1000
+_TOO_HEAVY = (413, 422)
+"""How Langfuse refuses a response that is too large, and a query that takes its database too much time or memory."""
 
 
 class LangfuseSource(PlatformSource):
@@ -133,17 +135,31 @@ class _Feedback:
             return
         times = {"from_timestamp": start, "to_timestamp": self._fetched_from}
         for score in _pages(self._client.api.scores.get_many, limit=100, fields="subject", name=self._name, **times):
+            if not is_feedback(score.data_type, score.source, is_named=self._name is not None):
+                continue
             if (subject := score.subject) is not None and score.environment != EXPERIMENT_ENVIRONMENT:
                 key = (subject.kind == "session", getattr(subject, "trace_id", None) or subject.id)
                 self._latest[key] = max(self._latest.get(key, ()), (score.timestamp, score.id, score.value))
         self._fetched_from = start
 
 
-def _pages(get: Callable[..., Any], **query: Any) -> Iterator[Any]:
-    """Yield the items of every page. A page may be empty and still have a cursor."""
+def _pages(get: Callable[..., Any], limit: int, **query: Any) -> Iterator[Any]:
+    """Yield the items of every page, and halve a page that is too heavy. An empty page may still have a cursor."""
+    from langfuse.api.core import ApiError
+
     cursor = None
     while True:
-        page = get(**query, cursor=cursor, request_options={"max_retries": 0})
+        try:
+            page = get(**query, limit=limit, cursor=cursor, request_options={"max_retries": 0})
+        except ApiError as error:
+            if error.status_code not in _TOO_HEAVY:
+                raise
+            if limit == 1:
+                raise ServiceError(
+                    f"Langfuse answered {error.status_code} even for a page of one. Shorten the window with --since."
+                ) from None
+            limit //= 2
+            continue
         yield from page.data
         if not page.meta.cursor:
             return
@@ -157,7 +173,7 @@ SELECT start_timestamp, trace_id, span_id, parent_span_id, span_name,
   attributes, otel_status_code, otel_status_message, exception_type, deployment_environment
 FROM records
 WHERE kind = 'span' AND (deployment_environment IS NULL OR deployment_environment <> '{ours}')
-  AND (otel_scope_name = 'pydantic-evals' OR {about_a_model}){after}
+  AND (otel_scope_name = 'pydantic-evals' OR {wanted}){after}
 ORDER BY start_timestamp, trace_id, span_id
 """
 _MODEL_ATTRIBUTES = (
@@ -179,7 +195,9 @@ class LogfireSource(PlatformSource):
         """Yield every span. The API has no cursor, so a page starts after the last (time, trace, span) seen."""
         from logfire.query_client import LogfireQueryClient
 
-        about_a_model = " OR ".join(f"attributes->>'{name}' IS NOT NULL" for name in _MODEL_ATTRIBUTES)
+        # The user and the session are often set on the request's span, which says nothing about a model.
+        who = [key for each in CONVENTIONS.values() for part in ("user", "conversation") for key in each.get(part, ())]
+        wanted = " OR ".join(f"attributes->>'{name}' IS NOT NULL" for name in (*_MODEL_ATTRIBUTES, *who))
         options = {
             "max_timestamp": end,
             "limit": min(self.page_size or 2000, 10_000),
@@ -190,7 +208,7 @@ class LogfireSource(PlatformSource):
         url = http.logfire_url(token, self.url)
         with LogfireQueryClient(token.strip(), url, event_hooks={"response": [responses.append]}) as client:
             while True:
-                sql = _QUERY.format(ours=EXPERIMENT_ENVIRONMENT, about_a_model=about_a_model, after=after)
+                sql = _QUERY.format(ours=EXPERIMENT_ENVIRONMENT, wanted=wanted, after=after)
                 if not (page := _page(client, responses, sql=sql, min_timestamp=start, **options)):
                     return
                 yield from page
