@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 MB = 1024 * 1024
 
-ROW_BYTES = 16 * MB
-"""One line, CSV record or database cell."""
+TEXT_BYTES = 16 * MB
+"""One message or CSV record."""
 
 DOCUMENT_BYTES = 128 * MB
 """Anything that must be held whole, after decompression: a YAML file, one JSON value, a workbook, a pack."""
+
+ROW_BYTES = DOCUMENT_BYTES
+"""One row of JSON, whether it is a line, an item of a list or the whole file."""
 
 NESTING = 100
 """Levels of lists and mappings in one value."""

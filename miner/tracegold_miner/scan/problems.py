@@ -6,7 +6,7 @@ from tracegold.errors import InputError
 from tracegold.util.text import counted
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.summary import Outcome, Summary
-from tracegold_miner.sources.base import Log
+from tracegold_miner.sources.base import NO_TIME, Log
 
 _ROUTER_LIMIT = (
     "`routing.max_calls` was reached, and the groups leave them out. "
@@ -23,7 +23,10 @@ def lost_rows(log: Log, summary: Summary, safe: SafeToShow, judged: int, if_none
     ]
     outcomes = summary.outcomes
     lost = outcomes[Outcome.UNREADABLE] + outcomes[Outcome.ERRORED]
-    if lost * 2 > summary.read or (outcomes[Outcome.ERRORED] and not judged):
+    # Rows with no time come with every window, however short, so they must not outvote its own rows.
+    timeless = sum(count for (_, why), (count, _) in ordered if why == NO_TIME)
+    timed = summary.read - timeless
+    if (lost - timeless) * 2 > timed or (timeless and not timed) or (outcomes[Outcome.ERRORED] and not judged):
         problem = f"most of its {counted(summary.read, 'row')} could not be used, so there is no result."
         raise InputError(f"{log.where}: {problem}\n{lines[0]}")
     if not summary.read:

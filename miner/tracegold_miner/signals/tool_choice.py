@@ -100,6 +100,7 @@ class ToolChoiceSignal(LabelReader):
         predictor = self.learnt.predictor
         screened = zip(examples, predictor.screen(list(examples.values())), strict=True)
         leads = {index: lead for index, lead in screened if lead is not None}
+        self.counts["too_rare"] += len(examples) - len(leads)
         likeliest = sorted((index for index in leads if leads[index] > 0), key=lambda index: -leads[index])
         chosen = self._within_budget(self.learnt, {index: examples[index] for index in likeliest}, len(rows))
         disputes = predictor.confirm(list(chosen.values()), self.context.embed, self.settings.threshold)
@@ -148,8 +149,13 @@ class ToolChoiceSignal(LabelReader):
         if counts["unpredictable"]:
             return [f"tool_choice judged nothing, since the messages do not tell which {what} they get."]
         learnt = f"tool_choice learnt from {counted(counts['learnt'], 'different message')}"
+        rare = (
+            f"tool_choice could not judge {counted(counts['too_rare'], 'row')}, whose {what} have fewer than "
+            f"{FEWEST_FOR_A_LABEL} different messages in its sample."
+        )
+        unjudged = [rare] if counts["too_rare"] else []
         if self.context.embed is None:
-            return [f"{learnt}, by their words."]
+            return [f"{learnt}, by their words.", *unjudged]
         rest = f" {counts['passed_over']:,} weaker suspects were passed over." if counts["passed_over"] else ""
         more = f" It screened the other rows by their words, and embedded {counts['embedded']:,} of them.{rest}"
-        return [f"{learnt}, all embedded.{more if counts['embedded'] or rest else ''}"]
+        return [f"{learnt}, all embedded.{more if counts['embedded'] or rest else ''}", *unjudged]

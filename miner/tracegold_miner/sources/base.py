@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 from pydantic import ConfigDict
 
 from tracegold.config import SourceConfig
-from tracegold.errors import InputError
-from tracegold_miner.rows import Interaction, Row, Window
+from tracegold_miner.rows import Interaction, Row, Unreadable, Window
 from tracegold_miner.sources.times import EPOCH
 
 if TYPE_CHECKING:
@@ -66,29 +65,19 @@ class Log:
         return f"{self.defined_at}: {self.label}" if self.defined_at else self.label
 
 
+NO_TIME = "it has no time, so --since and --until cannot apply; `fields: {time: …}` names the column"
+
+
 def within(rows: Iterable[Row], window: Window, where: str) -> Iterator[Row]:
-    """Yield the rows of a window. One that is unreadable and has no time is kept, so that it is counted."""
+    """Yield the rows of a window. One with no time may belong to it, so it is counted as unreadable."""
     if not window.is_timed:
         yield from rows
         return
-    timeless = timed = False
     for row in rows:
-        if row.time is not None:
-            timed = True
-            if window.holds(row.time):
-                yield row
-        elif type(row) is Interaction:
-            timeless = True
-        else:
+        if row.time is None:
+            yield Unreadable(row.id, NO_TIME, where) if type(row) is Interaction else row
+        elif window.holds(row.time):
             yield row
-    if timeless and not timed:
-        raise no_times(where)
-
-
-def no_times(where: str) -> InputError:
-    return InputError(
-        f"{where}: its rows have no time, so --since and --until cannot apply. Set `fields: {{time: …}}`."
-    )
 
 
 @dataclass

@@ -52,6 +52,11 @@ def _value(node: ast.expr) -> Any:
 
 
 NOTHING = frozenset({"", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "NA", "<NA>", "\\N", "-"})
+SPREADSHEET_ERRORS = frozenset(
+    """#DIV/0! #N/A #NAME? #NULL! #NUM! #REF! #VALUE! #SPILL! #CALC! #ERROR! #NV #WERT! #BEZUG! #ZAHL! #NOM? #VALEUR!
+    #NOMBRE! #N/D #¡DIV/0! #¡VALOR! #¡REF! #¡NUM! #¿NOMBRE?""".split()
+)
+"""What Excel and Google Sheets save for a formula that failed, in English, German, French and Spanish."""
 _WRAPPER_KEYS = [
     "user_message",
     "message",
@@ -123,6 +128,8 @@ def read_list(value: Any) -> list[Any]:
     text = value.strip()
     if text in NOTHING or text in ("()", "set()"):
         return []
+    if text in SPREADSHEET_ERRORS:  # not the same as an empty list, which says that no tool ran
+        raise BadRow("a list's cell holds a spreadsheet's error")
     if text[0] + text[-1] == "{}" and not re.search(r"""["']\s*:""", text):
         try:
             items = next(csv.reader([text[1:-1].replace("\n", " ")], escapechar="\\", skipinitialspace=True))
@@ -268,10 +275,12 @@ def usable_message(text: str | None) -> str:
     """Return a message if it can be mined. Raise BadRow if it is empty, scrubbed, cut short or too long."""
     if not text or text.isspace() or text == "\\N":
         raise BadRow("the message is null or empty")
+    if text in SPREADSHEET_ERRORS:
+        raise BadRow("the message's cell holds a spreadsheet's error")
     if is_placeholder(text):
         raise BadRow("the message was scrubbed before it was logged")
-    if len(text) > limits.ROW_BYTES:
-        raise BadRow(f"the row is over {limits.ROW_BYTES // limits.MB} MB")
+    if len(text) > limits.TEXT_BYTES:
+        raise BadRow(f"the message is over {limits.TEXT_BYTES // limits.MB} MB")
     if is_cut_short(text):
         raise BadRow("the messages are cut short")
     return well_formed(text)

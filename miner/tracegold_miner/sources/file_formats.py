@@ -48,6 +48,14 @@ def _is_whole(line: str) -> bool:
         return False
 
 
+def _begins_with_a_value(text: str) -> bool:
+    try:
+        _DECODER.raw_decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
 def is_json_lines(head: str) -> bool:
     """Return whether a file that begins so has one value on each line, though some may be damaged."""
     first, *others = [
@@ -56,6 +64,8 @@ def is_json_lines(head: str) -> bool:
     others = [line for line in others if line]
     if first.startswith("["):
         return _is_whole(first) and bool(others)
+    if first.startswith('{"') and not others and len(first) > limits.MB // 4 and not _begins_with_a_value(first):
+        return True  # the first row is longer than the head, in which a character may take four bytes
     if first.startswith('"'):
         return first.startswith(('"{', '"[')) and _is_whole(first)
     return _is_whole(first) or (
@@ -224,9 +234,9 @@ def records(stream: Stream, config: FileSource, headings: Collection[str]) -> It
     if kind == "json":
         yield from document_records(text, stream.where)
     elif kind == "lines":
-        yield from line_records(streams.lines(text), stream.where)
+        yield from line_records(streams.lines(text, limits.ROW_BYTES), stream.where)
     else:
-        yield from tables.csv_records(streams.lines(text), stream.where, config.delimiter, headings)
+        yield from tables.csv_records(streams.lines(text, limits.TEXT_BYTES), stream.where, config.delimiter, headings)
 
 
 def _parquet(stream: Stream) -> Iterator[Record]:

@@ -22,7 +22,7 @@ from tracegold_miner.sources.columns import Cells, Getter, Layout
 from tracegold_miner.sources.times import AmbiguousDate, AmbiguousZone, read_time
 
 Setter = Callable[[Interaction, Cells], None]
-_MAY_BE_NO_ID = ("[", "<", "*", "__", "redacted", "REDACTED", "undefined", "unknown")
+_MAY_BE_NO_ID = ("[", "<", "*", "__", "#", "redacted", "REDACTED", "undefined", "unknown")
 _NOBODY = re.compile(r"undefined|unknown|anonymous|none|redacted.*|(0x)?[0-]{16,}", re.IGNORECASE)
 
 
@@ -31,9 +31,14 @@ def present(value: Any) -> Any:
     return None if value != value or (isinstance(value, str) and value.strip() in cells.NOTHING) else value
 
 
+def _optional(value: Any) -> Any:
+    """Return the cell of a column that a row can do without. A formula that failed there leaves it empty."""
+    return None if type(value) is str and value in cells.SPREADSHEET_ERRORS else cells.from_binary(value)
+
+
 def identifier(value: Any) -> str | None:
     """Return an id as text. A placeholder is no id: it would join the rows of different people."""
-    value = present(cells.from_binary(value))
+    value = present(_optional(value))
     if value is None or (type(value) is str and (_NOBODY.fullmatch(value) or cells.is_placeholder(value))):
         return None
     if isinstance(value, Decimal):  # as a float, long ids would run together
@@ -105,7 +110,7 @@ class RowReader:
     def _set_the_rest(self, row: Interaction, values: Cells) -> None:
         layout = self.layout
         extra = {
-            key.removeprefix("extra."): plain(cells.structured(each.getter()(values)))
+            key.removeprefix("extra."): plain(cells.structured(_optional(each.getter()(values))))
             for key, each in layout.extra.items()
         }
         row.extra = {key: value for key, value in extra.items() if value not in (None, "")} or None
@@ -171,7 +176,7 @@ class RowReader:
             except ValueError:
                 pass
         try:
-            return read_time(value, self._dates)
+            return read_time(_optional(value), self._dates)
         except AmbiguousZone as error:
             raise BadRow(error.advice) from None
         except ValueError:
@@ -209,11 +214,11 @@ def _setter(field: str, getter: Getter) -> Setter:
     read = _READERS[name]
 
     def set_whole(row: Interaction, values: Cells) -> None:
-        if (value := read(cells.from_binary(getter(values)))) is not None:
+        if (value := read(_optional(getter(values)))) is not None:
             setattr(row, name, value)
 
     def set_dimension(row: Interaction, values: Cells) -> None:
-        if (value := read(cells.from_binary(getter(values)))) is not None:
+        if (value := read(_optional(getter(values)))) is not None:
             setattr(row, name, {**(getattr(row, name) or {}), dimension: value})
 
     return set_dimension if dimension else set_whole

@@ -153,7 +153,8 @@ class Rows:
         """Return warnings about the unreadable rows. Raise InputError if they were most of the log."""
         ordered = sorted(self._problems.items(), key=lambda pair: -pair[1][0])
         lines = [f"{counted(count, 'row')} unreadable: {why}. First at {place}." for why, (count, place) in ordered]
-        if self.unreadable > self.read and self.read != self._limit:
+        timeless = self._problems.get(base.NO_TIME, (0, ""))[0] if self.read else 0  # they come with every window
+        if self.unreadable - timeless > self.read and self.read != self._limit:
             raise InputError(f"{self._where}: most of its rows cannot be read.\n{lines[0]}")
         lines += [each.warning(each.place) for each in list(self._unused.values())[:MOST_UNUSED]]
         return lines if self.read else [f"{self._where}: no interaction was read. Check the file, or the window."]

@@ -137,13 +137,14 @@ class TimeColumn:
         return sa.column(self.column)
 
     def around(self, since: datetime | None, until: datetime | None) -> Condition:
-        """Return a condition for at least the window's rows, and those with unreadable times, so they are counted."""
+        """Return a condition for at least the window's rows, and those with no readable time, to be counted."""
         column: Any = sa.column(self.column)
         slack = _ZONES if self.storage in ("iso", "date") else timedelta(seconds=1)
         inside = self._between(since and since - slack, until and until + slack * (2 if self.storage == "iso" else 1))
         if self.storage == "sqlite":
-            return sa.func.coalesce(inside, column.is_not(None), type_=sa.Boolean)
-        return sa.or_(inside, column.not_like("____-__-__%")) if self.storage == "iso" else inside
+            return sa.func.coalesce(inside, sa.true(), type_=sa.Boolean)
+        malformed = [column.not_like("____-__-__%")] if self.storage == "iso" else []
+        return sa.or_(inside, column.is_(None), *malformed)
 
     def surely_before(self, until: datetime | None) -> Condition:
         column: Any = sa.column(self.column)
@@ -338,7 +339,7 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: ba
     is_flat = bool(said) and not (layout.role or traced or holds_turns)
     time = layout.columns.get("time")
     if time is None and window.is_timed:
-        raise base.no_times(where)
+        raise InputError(f"{where}: {base.NO_TIME}.")
     samples: list[Any] = []
     if time is not None:
         sampled: Any = sa.select(*(sa.column(each.name) for each in (time, time.day or time)))

@@ -228,12 +228,12 @@ def decoded_or_bad(line: str) -> str | BadRow:
     return BadRow("some bytes are not in the file's encoding; set `encoding:` or --encoding")
 
 
-def lines(text: IO[str]) -> Iterator[str | BadRow]:
-    """Yield each line, with its end. An overlong one is passed over without being held."""
-    while line := text.readline(limits.ROW_BYTES):
-        if len(line) < limits.ROW_BYTES:
+def lines(text: IO[str], limit: int) -> Iterator[str | BadRow]:
+    """Yield each line, with its end. One that reaches `limit` is passed over without being held."""
+    while line := text.readline(limit):
+        if len(line) < limit:
             yield decoded_or_bad(line)
             continue
         while line and line[-1] not in "\r\n":
             line = text.readline(limits.MB)
-        yield BadRow(TOO_LONG)
+        yield BadRow(f"the row is over {limit // limits.MB} MB")

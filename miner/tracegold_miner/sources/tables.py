@@ -103,7 +103,7 @@ def _header_index(rows: Sequence[Cells], headings: Collection[str]) -> tuple[int
 def csv_records(
     lines: Iterator[Line], where: str, separator: str | None, headings: Collection[str]
 ) -> Iterator[Record]:
-    csv.field_size_limit(limits.ROW_BYTES)
+    csv.field_size_limit(limits.TEXT_BYTES)
     head = list(itertools.islice(lines, _LOOK_AHEAD))
     if (unquoted := rows_of(head, itertools.chain(head, lines))) is not None:
         return table_records(unquoted, where, headings)
@@ -134,7 +134,7 @@ def _split(lines: Iterable[Line], separator: str, spaced: bool = False) -> Itera
         while (line := again.popleft() if again else next(source, None)) is not None:
             size = (size if taken else 0) + len(str(line))
             taken.append(line)
-            if isinstance(line, BadRow) or size > limits.ROW_BYTES:
+            if isinstance(line, BadRow) or size > limits.TEXT_BYTES:
                 raise csv.Error
             yield line
 

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from tracegold_miner.text.embeddings import Embed, Vectors, WordVectors, tokens_of
 
 FEWEST_MESSAGES, FEWEST_FOR_A_LABEL = 50, 5
-_MOST_LABELS = 200
 _RIDGE, _WORDS_RIDGE = 0.5, 1.0
 _WORDS_WEIGHT = 0.5
 _SURE, _RELIABLE = 0.6, 0.7
@@ -102,7 +101,7 @@ class ToolPredictor:
             got[key].update(set(example.labels))
             rows[key] += 1
         spread = Counter(label for each in got.values() for label in each)
-        commonest = sorted(spread, key=lambda label: (-spread[label], label))[:_MOST_LABELS]
+        commonest = sorted(spread, key=lambda label: (-spread[label], label))
         known = [label for label in commonest if spread[label] >= FEWEST_FOR_A_LABEL]
         if len(messages) < FEWEST_MESSAGES or len(known) < 2:
             return None

@@ -155,3 +155,20 @@ def test_names_from_a_list_download_nothing(ws, tmp_path):
     assert project(ws, requests() + SLIPS).spawn("mine", "--json").lines[0]["outcomes"]["flagged"] == 3
     ws.env["HF_HUB_OFFLINE"] = "1"
     assert "meaning: words" in ws.configure(meaning="model").spawn("mine", code=3).err
+
+
+def test_it_judges_among_hundreds_of_tools_and_counts_the_rows_of_rare_ones(ws):
+    draw = random.Random(0)
+    topics = [["".join(draw.choices("bcdfghklmnprst", k=7)) for _ in range(3)] for _ in range(230)]
+    rows = [
+        row(f"{opening} {' '.join(words)}", f"tool_{number:03}", f"{number}{opening}")
+        for number, words in enumerate(topics)
+        for opening in "please now kindly quickly just do also then".split()
+    ]
+    rows += [
+        row(f"hey {' '.join(topics[-1])}", "tool_000", "wrong"),
+        row("water the plants in the greenhouse tonight", "rare_tool", "rare"),
+    ]
+    done = project(ws, rows).run("mine")
+    assert "could not judge 1 row" in " ".join(done.out.split())
+    assert [each["expected_output"]["tools"] for each in findings(ws)[1]] == [["tool_229"]]

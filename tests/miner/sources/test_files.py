@@ -454,3 +454,21 @@ def test_fuzzed_records(tmp_path, rows):
 def test_fuzzed_bytes(tmp_path, whole, start, length, noise):
     (path := tmp_path / "fuzzed").write_bytes(whole[:start] + noise + whole[start + length :])
     gives_rows_or_a_clear_error(path)
+
+
+def test_a_long_row_is_read_wherever_it_stands_and_a_damaged_line_costs_only_itself(ws):
+    long, short = json.dumps({"message": "long", "padding": "a" * 17_000_000}), '{"message": "short"}'
+    for lines in ([long, short], [short, long]):
+        ws.write("log", "\n".join([*lines, '{"message": "cut', short]))
+        assert sorted(row["message"] for row in ws.peek("log")) == ["long", "short", "short"]
+
+
+def test_a_spreadsheets_error_costs_a_row_only_in_its_message_or_tools(ws):
+    ws.write(
+        "log.csv",
+        "message,tools,time,confidence,user_id,feedback,label\n"
+        "kept,look,#VALUE!,#DIV/0!,#N/A,#REF!,#NV\n#1 too,look,,,,,\n#NAME?,look,,,,,\nlost,#N/A,,,,,\n",
+    )
+    rows = ws.peek("log.csv")
+    assert sorted(row["message"] for row in rows) == ["#1 too", "kept"]
+    assert not any(row.get(key) for row in rows for key in ("time", "confidence", "user", "feedback", "label"))

@@ -192,3 +192,13 @@ def test_a_slow_router_outlasts_the_idle_timeout(ws, postgres):
         "import time\ndef route(message):\n    time.sleep(0.6 * message.endswith(' 7'))\n    return 'transport'\n",
     )
     assert ws.json("mine")["read"] == 2500
+
+
+@pytest.mark.parametrize("log", [(), ("log.jsonl",)])
+def test_rows_with_no_time_are_counted_and_do_not_outvote_the_window(ws, log):
+    rows = [{"created_at": time, "user_message": "hi", "tools_used": ""} for time in (TIMES[0], None, None)]
+    ws.routed(rows).jsonl("log.jsonl", rows)
+    assert "2 rows unreadable: it has no time" in ws.run("peek", *log, *WINDOW).err
+    if log:
+        ws.configure(sources={"p": {"kind": "file", "path": log[0]}})
+    assert ws.json("mine", *WINDOW)["outcomes"]["unreadable"] == 2
