@@ -17,6 +17,7 @@ from tracegold_miner.sources.interaction_rows import RowReader, identifier
 from tracegold_miner.sources.times import time_or_none
 from tracegold_miner.sources.traces import read_trace
 from tracegold_miner.sources.turns import (
+    ConversationNamer,
     RequestMerger,
     TurnBuilder,
     each_turn,
@@ -105,6 +106,7 @@ class RowAssembler:
     _closed: OrderedDict[str, bool] = field(default_factory=OrderedDict)
     _turns: TurnBuilder = field(default_factory=TurnBuilder)
     _requests: RequestMerger = field(default_factory=RequestMerger)
+    _namer: ConversationNamer = field(default_factory=ConversationNamer)
 
     def rows(self, records: Iterable[Record]) -> Iterator[Row]:
         for number, record in enumerate(records):
@@ -245,7 +247,7 @@ class RowAssembler:
             told = read_turn(turns[-1])
             row.tools, row.response = row.tools or told.tools, row.response or told.response
         row = unread.noted(row, self._passed_over(record, history, True), record.place)
-        yield from self._requests.add(row, turns[-1]) if inside and turns else [row]
+        yield from self._request(row, turns) if inside and turns else [row]
 
     def _conversation(self, record: Record, reader: RowReader, history: list[Message], key: str) -> Iterator[Row]:
         """`key` is where the record holds the `history`."""
@@ -258,6 +260,10 @@ class RowAssembler:
         if any(message.calls for message in history) and "response" not in reader.layout.columns:
             shell.tools = ()
         if "response" not in reader.layout.columns and not shell.tools:
+            if shell.conversation:
+                shell.conversation = self._namer.name(shell.conversation, shell.user, split_turns(history))
+            else:
+                shell.id = self._namer.name(shell.id, shell.user, split_turns(history), is_session=False)
             for row in each_turn(shell, history, record.place):
                 yield unread.noted(row, shell.reading.unused, record.place)
             return
@@ -265,7 +271,7 @@ class RowAssembler:
         reply = _reply(reader.layout, values) or [Message("assistant", shell.response or "")]
         *before, last = split_turns([*history, *reply]) or [[Message("user")]]
         row = turn_within(shell, last, shell.id, record.place, before[-1] if before else None)
-        yield from self._requests.add(row, last)
+        yield from self._request(row, [*before, last])
 
     def _spans(self, record: Record, dialect: Dialect, found: Iterable[spans.TraceSpan]) -> Iterator[Row]:
         self.joins_records, place = True, record.place
@@ -290,12 +296,19 @@ class RowAssembler:
     def _close_trace(self) -> Iterator[Row]:
         trace, (place, members) = self._traces.popitem(last=False)
         self._held -= len(members)
-        row = read_trace(list(members.values()), place, self.score)
+        turns = read_trace(list(members.values()), place, self.score)
         if any(span.kind != "score" for span in members.values()):
-            self._closed[trace] = row is not None
+            self._closed[trace] = bool(turns)
         if len(self._closed) > 10 * HELD_SPANS:
             self._closed.popitem(last=False)
-        yield from filter(None, [row])
+        for row, history in turns:
+            yield from self._request(row, history)
+
+    def _request(self, row: Row, turns: Sequence[Sequence[Message]]) -> Iterator[Row]:
+        """Take a row that stands for the last of these turns, which another request may continue."""
+        if isinstance(row, Interaction) and row.conversation and turns:
+            row.conversation = self._namer.name(row.conversation, row.user, turns, row.conversation != row.id)
+        yield from self._requests.add(row, turns[-1] if turns else ())
 
 
 def _is_in_a_dialect(value: Any) -> bool:

@@ -1,161 +1,155 @@
-"""Makes an interaction, with its tool calls, of the spans of one trace."""
+"""Makes turns of the spans of one trace: where each begins, who the user is, and which words are the answer."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import bisect
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tracegold.agent.messages import Message, looks_like_error
-from tracegold.agent.trajectory import Step, from_messages
-from tracegold.util.values import decoded, digest, plain
-from tracegold_miner.rows import Interaction, Reading, Row, Unreadable, Unused
+from tracegold.agent.messages import Message
+from tracegold.util.values import decoded
+from tracegold_miner.rows import AgentSetup, Interaction, Reading, Row, Unreadable, Unused
 from tracegold_miner.sources import cells, unread
 from tracegold_miner.sources.cells import BadRow
-from tracegold_miner.sources.columns import key_of
+from tracegold_miner.sources.setups import setup_in, shared_setup
+from tracegold_miner.sources.span_calls import read_calls
+from tracegold_miner.sources.span_events import Request, Tree, latest_turn, read_request, tool_runs
 from tracegold_miner.sources.spans import LISTED, TraceSpan
 from tracegold_miner.sources.times import EPOCH
 from tracegold_miner.sources.turns import previous_turn, split_turns
 
-_OUTPUT_TOOL = "final_result"  # how pydantic-ai returns a structured answer; nothing is run
+
+class TracedTurn(NamedTuple):
+    row: Row
+    turns: Sequence[Sequence[Message]] = ()
+    """The conversation as its last request shows it, with the reply. Another trace may continue it."""
 
 
-class _Request(NamedTuple):
-    id: str | None
-    span: TraceSpan
-    step: Step
-
-
-class Calls(NamedTuple):
-    steps: tuple[Step, ...]
-    is_incomplete: bool
-    source: str | None
-
-
-def latest_turn(messages: Sequence[Message]) -> list[Message]:
-    turns = split_turns(messages)
-    return turns[-1][1:] if turns else list(messages)
-
-
-def read_calls(spans: Sequence[TraceSpan], outermost: TraceSpan) -> Calls:
-    """A call that is recorded both ways counts once."""
-    asked, lost = _requested(spans, outermost)
-    ran = _runs(spans)
-    steps, unmatched = [], list(asked)
-    for span in ran:
-        arguments, result = plain(decoded(span.input)) or {}, plain(decoded(span.output))
-        same_id = [each for each in unmatched if span.call_id and each.id == span.call_id]
-        same_name = [each for each in unmatched if each.step.tool == span.name and not (span.call_id and each.id)]
-        entry = min(
-            same_id or same_name,
-            key=lambda each: (each.step.tool != span.name, each.step.arguments != arguments),
-            default=None,
-        )
-        unmatched = [other for other in unmatched if other is not entry]
-        step = entry.step if entry else Step(span.name, arguments)
-        if span.waits:
-            step.executed = False
-        else:
-            step.result = step.result if result in (None, {}) else result
-            step.error |= span.failed or looks_like_error(result)
-        if entry is None:
-            steps.append((span.time or EPOCH, step))
-    steps += [(each.span.time or EPOCH, each.step) for each in asked]
-    ordered = tuple(step for _, step in sorted(steps, key=lambda pair: pair[0]))
-    is_cut = any(span.is_cut and span.kind != "aside" for span in spans)
-    sources = [each.span.sources.get("output", "output") for each in asked[:1]] + ["tool spans"] * bool(ran)
-    return Calls(ordered, (lost and not ran) or is_cut, " and ".join(sources) or None)
-
-
-def _runs(spans: Sequence[TraceSpan]) -> list[TraceSpan]:
-    """Return one span for each time that a tool ran, or was left waiting for approval."""
-    by_id, tools = {span.id: span for span in spans}, [span for span in spans if span.kind == "tool"]
-    runs: list[TraceSpan] = []
-    for span in tools:
-        same = [each for each in runs if each.name == span.name]
-        if span.phase:
-            unfinished = [each for each in same if each.phase == "start"]
-            begun = next((each for each in unfinished if each.input == span.input), None)
-            if span.phase == "start" and not begun:
-                runs.append(replace(span))
-            elif span.phase in ("success", "error") and (begun := begun or next(iter(unfinished), None)):
-                begun.phase, begun.output, begun.failed = span.phase, span.output, span.phase == "error"
-        elif not _is_traced_twice(by_id.get(span.parent or ""), span):
-            resumed = next((each for each in same if each.waits and each.input == span.input), None)
-            runs = [*(each for each in runs if each is not resumed), span]
-    spellings = [span.mentions for span in spans if span.mentions]
-    for run in (each for each in runs if each.phase):  # an event has its tool's name only in short
-        run.name = next((name for name in spellings if key_of(name).startswith(key_of(run.name))), run.name)
-    return runs
-
-
-def _is_traced_twice(outer: TraceSpan | None, span: TraceSpan) -> bool:
-    """Two instrumentations may each write a call's arguments in their own way. One writes two calls differently."""
-    if outer is None or (outer.kind, outer.name) != ("tool", span.name):
-        return False
-    are_alike = outer.sources.get("input") == span.sources.get("input") and bool(outer.call_id) == bool(span.call_id)
-    return not (are_alike and span.call_id and decoded(outer.input) != decoded(span.input))
-
-
-def _requested(spans: Sequence[TraceSpan], outermost: TraceSpan) -> tuple[list[_Request], bool]:
-    """Return each call in a model's output, and whether one is missing."""
-    models = [span for span in spans if span.kind == "model" and span.output is not None]
-    outer = {span.parent for span in models}  # where two layers traced one request, keep the inner
-    models = [span for span in models if span.id not in outer] or [outermost][: outermost.kind == "other"]
-    found: dict[str, _Request] = {}
-    lost = False
-    for span in models:
-        output = latest_turn(cells.messages_in(span.output))
-        lost |= any(message.lost_call for message in output)
-        calls = [call for message in output for call in message.calls]
-        for number, (call, step) in enumerate(zip(calls, from_messages(output).steps, strict=False)):
-            if call.name != _OUTPUT_TOOL:
-                key = digest(call.id or [span.id, number], call.name, call.arguments)
-                found.setdefault(key, _Request(call.id, span, step))
-    _add_results(list(found.values()), models)
-    return list(found.values()), lost
-
-
-def _add_results(asked: Sequence[_Request], models: Sequence[TraceSpan]) -> None:
-    """Take each result from a later request. Where calls share an id, the results with that id come in their order."""
-    waiting = [each for each in asked if each.id and each.step.result is None]
-    for span in models if waiting else ():
-        seen = Counter[str | None]()
-        for message in latest_turn(cells.messages_in(span.input)):
-            for result in message.results:
-                for each in [each for each in waiting if each.id == result.id][seen[result.id] :][:1]:
-                    each.step.result, each.step.error = result.content, result.error
-                seen[result.id] += 1
-
-
-def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None) -> Row | None:
-    """Return a trace's row, or None for an experiment, scores with no spans, or traffic that is no agent's."""
+def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None) -> list[TracedTurn]:
+    """Return a trace's turns. There are none in an experiment, in scores alone, or in traffic that is no agent's."""
     ordered = sorted(spans, key=lambda span: (span.time or EPOCH, span.id))
     scores = [span for span in ordered if span.kind == "score" and score in (None, span.name)]
     work = [span for span in ordered if span.kind != "score"]
-    if all(span.kind == "aside" for span in work) or any(span.is_experiment for span in work):
-        return None
-    time = next((span.time for span in work if span.time), None)
+    if all(span.kind in ("aside", "check") for span in work) or any(span.is_experiment for span in work):
+        return []
+    trace, tree = work[0].trace, Tree(work)
     try:
-        row, asked_in = _user_message(work)
-        outermost = next(span for span in _outermost_first(work) if span.kind != "aside")
-        row.tools, row.lost_call, calls_in = read_calls(work, outermost)
-        row.response, answered_in = _response(work)
-        passed_over = _passed_over(work, row, place)
-    except BadRow as bad:
-        return Unreadable(work[0].trace, str(bad), place, time)
+        requests = {span.id: read_request(span, tree) for span in work if span.kind == "model"}
+        parts = _split(work, list(requests.values()), tree)
+        found = [_read_turn(part, requests, tree, place) for part in parts]
     except (ValueError, RecursionError):
-        return Unreadable(work[0].trace, "a value is nested too deeply, or is malformed", place, time)
-    row.id, row.time = work[0].trace, time
-    row.conversation = next((span.conversation for span in work if span.conversation), None)
-    row.user = next((span.user for span in work if span.user), None)
-    row.feedback = scores[-1].output if scores else None
-    sources = {"message": asked_in.sources.get("input"), "tools": calls_in, "response": answered_in}
-    for part in ("time", "conversation", "user"):
-        sources[part] = next((span.sources.get(part) for span in work if getattr(span, part)), None)
-    row.reading = Reading(work[0].format, tuple((field, key) for field, key in sources.items() if key))
-    return unread.noted(row, passed_over, place)
+        return [TracedTurn(Unreadable(trace, "a value is nested too deeply, or is malformed", place, work[0].time))]
+
+    # Any span of the trace may be the one that names the conversation or the user.
+    named = {part: next((span for span in work if getattr(span, part)), work[0]) for part in ("conversation", "user")}
+    sources = tuple((part, span.sources[part]) for part, span in named.items() if part in span.sources)
+    for number, (row, _) in enumerate(found, 1):
+        row.id = f"{trace}#{number}" if len(found) > 1 else trace
+        if isinstance(row, Interaction):
+            row.conversation = named["conversation"].conversation or (trace if len(found) > 1 else None)
+            row.user = named["user"].user
+            row.feedback = scores[-1].output if scores and number == len(found) else None
+            row.reading = row.reading and row.reading._replace(fields=row.reading.fields + sources)
+    return found
+
+
+def _split(spans: Sequence[TraceSpan], requests: Sequence[Request], tree: Tree) -> list[list[TraceSpan]]:
+    """Return the spans of each turn. A span around several turns belongs to none of them."""
+    position = {span.id: number for number, span in enumerate(spans)}
+    records = [span for span in spans if span.is_trace]
+    starts, shared = list[int](), {span.id for span in records}
+    prompts = {each.prompt for each in requests}
+    latest: dict[str, Request] = {}  # the last request with each prompt, in the current turn
+    for request in (each for each in requests if each.turns and not each.is_internal):
+        before = latest.get(request.turns[-2][0].text) if len(request.turns) > 1 else None
+        if before and _was_answered(before, request):
+            around = [span for span in tree.ancestors(request.span) if tree.is_within(before.span, span)]
+            between = spans[position[before.span.id] : position[request.span.id]]
+            if _is_from_the_user(request, [*around, *records], between, prompts):
+                shared |= {span.id for span in around}
+                own = [span for span in (request.span, *tree.ancestors(request.span)) if span.id not in shared]
+                starts.append(min((position[span.id] for span in own), default=position[request.span.id]))
+                latest = {}
+        latest[request.prompt] = request
+    if not starts:
+        return [list(spans)]
+    parts: list[list[TraceSpan]] = [[] for _ in range(len(starts) + 1)]
+    for span in (each for each in spans if each.id not in shared):
+        parts[bisect.bisect_right(starts, position[span.id])].append(span)
+    return [part for part in parts if any(span.kind == "model" for span in part)]
+
+
+def _was_answered(before: Request, request: Request) -> bool:
+    """Return whether the history has grown by an answer to the earlier request, and then a new message."""
+    last = request.turns[-2][-1]
+    has_grown = request.prompt != before.prompt or len(request.turns) > len(before.turns)
+    return has_grown and last.role == "assistant" and not any(each.calls for each in (last, *before.reply))
+
+
+def _is_from_the_user(
+    request: Request, around: Sequence[TraceSpan], between: Sequence[TraceSpan], prompts: set[str]
+) -> bool:
+    """A harness writes in the user's role too: a tool's output, a critic's notes, another agent's words.
+
+    So the message is not the user's if a tool has just run, or if it arose within a run that was given another.
+    """
+    inputs = [span.input for span in around if span.input is not None and span.kind != "aside"]
+    given = {cells.wrapped_text(each) for each in inputs} - {None}
+    given |= {message.text for each in inputs for message in cells.messages_in(each) if message.role == "user"}
+    # Each turn may overwrite its trace's input, which then says nothing of the turns before the last.
+    given -= (given & prompts) - {turn[0].text for turn in request.turns}
+    return request.prompt in given if given else not any(span.kind == "tool" for span in between)
+
+
+def _read_turn(spans: Sequence[TraceSpan], by_span: dict[str, Request], tree: Tree, place: str) -> TracedTurn:
+    time = next((span.time for span in spans if span.time), None)
+    heard = [span for span in _outermost_first(spans) if span.kind != "aside"]
+    heard = [span for span in heard if not tree.is_part_of(span, "tool", "check")] or [
+        span for span in heard if span.kind not in ("tool", "check")
+    ]
+    requests = [by_span[span.id] for span in spans if span.id in by_span]
+    if not any(each.span.output is not None for each in requests):  # an agent's own span may hold its messages
+        requests += [read_request(span, tree) for span in heard[:1] if span.kind == "other"]
+    main = [each for each in requests if not each.is_internal] or requests
+    try:
+        row, asked_in = _user_message(heard, main, tree)
+    except BadRow as bad:
+        return TracedTurn(Unreadable("", str(bad), place, time))
+
+    # The agent is whichever model got the user's words and used tools. The others plan, summarise or check.
+    addressed = [each for each in main if row.message in each.prompt]
+    agent = [each for each in addressed if each.has_calls]
+    runs = tool_runs(spans)
+    row.time, row.tools = time, read_calls(requests, runs, tree)
+    row.response, answered_in = _response(heard, main, agent)
+    row.setup = _setup(agent or [each for each in main if each.has_calls] or addressed[::-1] or main)
+    is_lost = not runs and any(message.lost_call for each in requests for message in each.reply)
+    row.lost_call = is_lost or any(span.is_cut and span.kind != "aside" for span in spans)
+
+    calls_in = [each.span.sources.get("output", "output") for each in requests if each.has_calls][:1]
+    sources = {
+        "message": asked_in.sources.get("input"),
+        "tools": " and ".join(calls_in + ["tool spans"] * bool(runs)),
+        "response": answered_in and answered_in.sources.get("output"),
+        "time": next((span.sources.get("time") for span in spans if span.time), None),
+    }
+    row.reading = Reading(spans[0].format, tuple((field, key) for field, key in sources.items() if key))
+    last = next(reversed(agent or addressed), None)
+    turns = [*last.turns[:-1], [last.turns[-1][0], *last.so_far, *last.reply]] if last else []
+    return TracedTurn(unread.noted(row, _passed_over(spans, row, place), place), turns)
+
+
+def _setup(requests: Sequence[Request]) -> AgentSetup | None:
+    """Return the first system prompt, with every tool that was offered. A hand-off changes both."""
+    setups = [setup for request in requests for setup in _setups_in(request) if setup]
+    instructions = next((each.instructions for each in setups if each.instructions), None)
+    tools = {tool["name"]: tool for each in setups for tool in each.tools}
+    return shared_setup(instructions, list(tools.values()))
+
+
+def _setups_in(request: Request) -> Iterator[AgentSetup | None]:
+    yield shared_setup(request.span.instructions, request.span.offered_tools())
+    yield setup_in(cells.structured(request.span.input), request.history)
 
 
 def _passed_over(spans: Sequence[TraceSpan], row: Interaction, place: str) -> tuple[Unused, ...]:
@@ -173,24 +167,23 @@ def _outermost_first(spans: Sequence[TraceSpan]) -> list[TraceSpan]:
     return sorted(spans, key=lambda span: (not span.is_trace, span.parent in ids))
 
 
-def _user_message(spans: Sequence[TraceSpan]) -> tuple[Interaction, TraceSpan]:
+def _user_message(spans: Sequence[TraceSpan], requests: Sequence[Request], tree: Tree) -> tuple[Interaction, TraceSpan]:
     """Return what the person typed, and the span that says so.
 
     The outermost input is the best evidence, since a prompt may wrap the words in a template. But a function's
     positional arguments need not be a message at all, so they count only as a sentence that a model was sent.
     """
-    by_id = {span.id: span for span in spans}
-    with_input = [
-        span for span in _outermost_first(spans) if span.kind not in ("tool", "aside") and span.input is not None
-    ]
+    with_input = [span for span in spans if span.input is not None]
     histories = ((span, cells.messages_in(span.input)) for span in with_input)
     chat_span, chat = next(((span, turns) for span, found in histories if (turns := split_turns(found))), (None, []))
-    around = [span for span in _ancestors(chat_span, by_id) if span.input is not None][-1:]
+    if quoted := _quoted_request(chat_span, requests):
+        chat_span, chat = quoted.span, quoted.turns
+    around = [span for span in tree.ancestors(chat_span) if span.input is not None][-1:] if chat_span else []
     for span in with_input:
         value = cells.structured(span.input)
         if span is chat_span:
             break
-        if chat and span.parent in by_id and span not in around:
+        if chat and span.parent in tree.by_id and span not in around:
             continue
         named = value
         if chat and isinstance(value, dict) and "args" in value:
@@ -213,11 +206,18 @@ def _user_message(spans: Sequence[TraceSpan]) -> tuple[Interaction, TraceSpan]:
     )
 
 
-def _ancestors(span: TraceSpan | None, by_id: Mapping[str, TraceSpan]) -> list[TraceSpan]:
-    found: list[TraceSpan] = []
-    while (span := span and by_id.get(span.parent or "")) and len(found) < len(by_id):
-        found.append(span)
-    return found
+def _quoted_request(span: TraceSpan | None, requests: Sequence[Request]) -> Request | None:
+    """If this span is a helper's request, whose prompt quotes the user's message, return the request that has it bare.
+
+    A step that the helper itself wrote for another model is not the user's message, though it may repeat a part of it.
+    """
+    helper = next((each for each in requests if each.span is span), None)
+    if helper is None or any(each.has_calls and each.prompt == helper.prompt for each in requests):
+        return None
+    quoted = (each for each in requests if each.prompt.strip() and each.prompt != helper.prompt)
+    return next(
+        (each for each in quoted if each.prompt in helper.prompt and each.prompt not in (helper.words or "")), None
+    )
 
 
 def _previous(turns: Sequence[Sequence[Message]], typed: str) -> Interaction | None:
@@ -225,13 +225,25 @@ def _previous(turns: Sequence[Sequence[Message]], typed: str) -> Interaction | N
     return previous_turn(turns[-2]) if answered else None
 
 
-def _response(spans: Sequence[TraceSpan]) -> tuple[str | None, str | None]:
-    """Return the answer, and the key that held it."""
-    for span in reversed(spans):
-        messages = cells.messages_in(span.output) if span.kind == "model" else []
-        if spoken := [each.text for each in messages if each.role == "assistant" and each.text]:
-            return spoken[-1], span.sources.get("output")
-    for span in _outermost_first(spans):
-        if span.output and span.kind != "tool":
-            return cells.read_response(span.output), span.sources.get("output")
-    return None, None
+def _response(
+    spans: Sequence[TraceSpan], requests: Sequence[Request], agent: Sequence[Request]
+) -> tuple[str | None, TraceSpan | None]:
+    """Return the answer, and the span that held it. A title or a verdict may be written after it."""
+    outermost = next((span for span in spans if span.output), None)
+    returned = cells.read_response(outermost.output) if outermost else None
+    spoken = [each for each in requests if each.words and each.span.kind == "model"]
+    prompts = {each.prompt for each in agent}
+    best_first = (
+        [each for each in spoken if each.words == returned and each.span is not outermost],
+        [each for each in spoken if each.prompt in prompts and _ends_the_turn(each, agent[0])],
+        [each for each in spoken if not isinstance(decoded(each.words), dict)],
+        spoken,
+    )
+    chosen = next(filter(None, best_first), None)
+    return (chosen[-1].words, chosen[-1].span) if chosen else (returned, outermost)
+
+
+def _ends_the_turn(request: Request, first: Request) -> bool:
+    """Return whether a request goes on from the agent's first, and its reply asks for nothing more."""
+    is_same_agent = bool(request.so_far) or request.history[:1] == first.history[:1]
+    return is_same_agent and not any(message.calls for message in request.reply)

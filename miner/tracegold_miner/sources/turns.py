@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 
 from tracegold.agent.messages import Message, read_messages, role_named
 from tracegold.agent.trajectory import from_messages
 from tracegold.config import SourceConfig
+from tracegold.util.values import digest
 from tracegold_miner.rows import Interaction, Row, Unreadable
 from tracegold_miner.sources import cells
 from tracegold_miner.sources.columns import Cells, Layout, find_column
@@ -20,6 +21,8 @@ from tracegold_miner.sources.times import EPOCH, time_or_none
 BLOCK_ROWS = 20_000
 BLOCK_BYTES = 32_000_000
 _REQUESTS_HELD = 1000
+_RIVALS = 50
+"""How many turns with the same message and first call a request is compared with."""
 
 
 def look_back(config: SourceConfig) -> timedelta:
@@ -99,27 +102,103 @@ def turn_within(
     )
 
 
+@dataclass(eq=False)
+class _Round:
+    """A turn, as far as one request shows it."""
+
+    row: Row
+    key: object
+    calls: list[str]
+    progress: tuple[int, int, bool]
+    """How many calls and results it has, and whether it is answered."""
+    absorbed: set[tuple[int, int, bool]] = field(default_factory=set)
+
+    def continues(self, other: _Round) -> bool:
+        """Two people may make the same calls, so a turn takes in only one request from each stage of its progress."""
+        is_unfinished = not other.progress[2] and other.progress < self.progress and other.progress not in self.absorbed
+        is_in_order = not (self.row.time and other.row.time) or other.row.time <= self.row.time
+        return is_unfinished and is_in_order and self.calls[: len(other.calls)] == other.calls
+
+    def absorb(self, other: _Round) -> None:
+        self.absorbed |= {other.progress, *other.absorbed}
+        row, earlier = self.row, other.row
+        if isinstance(row, Interaction) and isinstance(earlier, Interaction):
+            row.feedback = earlier.feedback if row.feedback is None else row.feedback
+            for step, first_seen in zip(row.tools, earlier.tools, strict=False):  # only a span may say that it failed
+                step.error |= first_seen.error and first_seen.tool == step.tool
+
+
 class RequestMerger:
-    """A tool loop logs a request for each of its rounds. The last holds the whole turn, so the others are left out."""
+    """Joins the requests of a tool loop, be they rows or traces. The last holds the whole turn, and stands for it."""
 
     def __init__(self) -> None:
-        self._held: OrderedDict[object, tuple[Row, Sequence[Message]]] = OrderedDict()
+        self._held: OrderedDict[_Round, None] = OrderedDict()
+        self._by_key: dict[object, list[_Round]] = {}
 
     def add(self, row: Row, turn: Sequence[Message]) -> Iterator[Row]:
-        call = next((call.id for message in turn for call in message.calls), None)
-        key = (call, turn[0].text) if call else object()
-        if other := self._held.get(key):
-            shorter, longer = sorted([other, (row, turn)], key=lambda each: len(each[1]))
-            if len(shorter[1]) < len(longer[1]) and shorter[1][-1].calls:
-                row, turn = longer
-            else:
-                yield self._held.pop(key)[0]
-        self._held[key] = (row, turn)
+        calls = [digest(call.id, call.name, call.arguments) for message in turn for call in message.calls]
+        is_answered = bool(calls) and turn[-1].role == "assistant" and bool(turn[-1].text) and not turn[-1].calls
+        progress = (len(calls), sum(len(message.results) for message in turn), is_answered)
+        new = _Round(row, (turn[0].text, calls[0]) if calls else object(), calls, progress)
+        alike = self._by_key.setdefault(new.key, [])
+        others = [each for each in alike[-_RIVALS:] if _may_be_one_person(each.row, row, turn)]
+        if later := next((each for each in others if each.continues(new)), None):
+            later.absorb(new)
+            return
+        for earlier in others:
+            if new.continues(earlier):
+                new.absorb(earlier)
+                alike.remove(earlier)
+                del self._held[earlier]
+        alike.append(new)
+        self._held[new] = None
         yield from self.release(_REQUESTS_HELD)
 
     def release(self, keeping: int = 0) -> Iterator[Row]:
         while len(self._held) > keeping:
-            yield self._held.popitem(last=False)[1][0]
+            oldest, _ = self._held.popitem(last=False)
+            self._by_key[oldest.key].remove(oldest)
+            if not self._by_key[oldest.key]:
+                del self._by_key[oldest.key]
+            yield oldest.row
+
+
+def _may_be_one_person(one: Row, other: Row, turn: Sequence[Message]) -> bool:
+    """A provider's long call id settles it. An id such as `call_0` does not, so the rows must not name two people."""
+    if not (isinstance(one, Interaction) and isinstance(other, Interaction)):
+        return True
+    if any(len(call.id or "") > 15 for message in turn for call in message.calls):
+        return True
+    sessions = {row.conversation for row in (one, other) if row.conversation not in (None, row.id)}
+    return len(sessions) < 2 and len({one.user, other.user} - {None}) < 2
+
+
+class ConversationNamer:
+    """Tells apart the conversations that a log gives one id, such as `default`, by whether their histories connect."""
+
+    def __init__(self) -> None:
+        self._by_ending: dict[tuple[str, int], str] = {}
+        self._latest: dict[str, tuple[str, str | None, bool]] = {}
+
+    def name(self, identity: str, user: str | None, turns: Sequence[Sequence[Message]], is_session: bool = True) -> str:
+        """Return the name of the conversation in a record. Unless `is_session`, the id is only the record's own."""
+        said = [turn[0].text for turn in turns]
+        pairs = [hash(pair) for pair in zip(["", *said], said, strict=False)]
+        if len(self._by_ending) > 10 * BLOCK_ROWS:
+            self._by_ending, self._latest = {}, {}
+        name, last_user, has_history = self._latest.get(identity, (identity, user, False))
+        if known := next(filter(None, (self._by_ending.get((identity, pair)) for pair in reversed(pairs))), None):
+            name = known
+        elif identity in self._latest and said:
+            # Where requests carry no history, a lone message is no sign of a new conversation.
+            starts_afresh = len(said) == 1 and has_history
+            if not is_session or starts_afresh or (user and last_user and user != last_user):
+                name = f"{identity}/{digest(user, said[0])[:8]}"
+        self._latest[identity] = (name, user or last_user, has_history or len(said) > 1)
+        # A history may be trimmed, so that the last message opens the next one.
+        for ending in (pairs[-1], hash(("", said[-1]))) if said else ():
+            self._by_ending[identity, ending] = name
+        return name
 
 
 def blocks_of(rows: Iterable[Row]) -> Iterator[list[Row]]:
