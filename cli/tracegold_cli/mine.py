@@ -43,11 +43,13 @@ def peek(
     settings = arguments.file_settings(mapping, delimiter, dates=dates, encoding=encoding, sheet=sheet, table=table)
     log = open_log.find_log(project, source, **settings)
     rows = open_log.Rows(project, log, arguments.window(since, until), limit or None)
+    shown = None
     for row in rows:
         if as_json:
             output.json_line(open_log.as_json(row))
         else:
-            output.show([open_log.as_section(row)])
+            output.show([open_log.as_section(row, shown)])
+            shown = row.setup or shown
     warnings = rows.verdict()
     for line in rows.how():
         output.note(line)

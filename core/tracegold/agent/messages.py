@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -86,10 +87,15 @@ class Message:
 def read_messages(value: Any) -> list[Message]:
     """Return the messages in a list of them, a single one, or a request or response that wraps them. Empty if none."""
     messages = _read(plain(decoded(value)), 0)
+    read_observations(messages)
+    return messages
+
+
+def read_observations(messages: Iterable[Message]) -> None:
+    """Change each user message that is really a tool's output into the result of the call before it."""
     for before, message in itertools.pairwise(messages):
         if before.role == "assistant" and message.role == "user":
             _read_as_observation(message, before)
-    return messages
 
 
 def _read_as_observation(message: Message, before: Message) -> None:

@@ -18,7 +18,8 @@ from tracegold.util.values import as_text, digest, plain
 from tracegold_miner.rows import Interaction, PositionId, Reading, Row, Unreadable
 from tracegold_miner.sources import cells, turns
 from tracegold_miner.sources.cells import BadRow
-from tracegold_miner.sources.columns import Cells, Getter, Layout
+from tracegold_miner.sources.columns import Cells, Getter, Layout, key_of
+from tracegold_miner.sources.setups import merged, setup_in, shared_setup
 from tracegold_miner.sources.times import AmbiguousDate, AmbiguousZone, read_time
 
 Setter = Callable[[Interaction, Cells], None]
@@ -104,8 +105,18 @@ class RowReader:
         self._message, self._tools = getters.get("message", _nothing), getters.get("tools", _nothing)
         self._response = getters.get("response", _nothing)
         self._setters = [_setter(field, getter) for field, getter in getters.items() if field.split(".")[0] in _READERS]
+        self._instructions = getters.get("instructions", _nothing)
+        self._offered = getters.get("tool_schemas", self._tools)
+        # A column called `tools` holds the calls in some logs, and the schemas in others.
+        may_offer = "tools" in getters and key_of(layout.columns["tools"].name) == "tools"
+        if may_offer or getters.keys() & {"instructions", "tool_schemas"}:
+            self._setters.append(self._set_setup)
         if layout.extra or layout.personal or layout.thread:
             self._setters.append(self._set_the_rest)
+
+    def _set_setup(self, row: Interaction, values: Cells) -> None:
+        offered = None if row.tools and self._offered is self._tools else cells.from_binary(self._offered(values))
+        row.setup = merged(shared_setup(cells.from_binary(self._instructions(values)), offered), row.setup)
 
     def _set_the_rest(self, row: Interaction, values: Cells) -> None:
         layout = self.layout
@@ -196,7 +207,7 @@ class RowReader:
         if isinstance(inner, dict | list):
             if history := cells.messages_in(inner):
                 row = turns.last_turn(history, cells.messages_in(self._response(values)))
-                row.tools = tools or row.tools
+                row.tools, row.setup = tools or row.tools, setup_in(inner, history)
                 return row
             if isinstance(message, list) and all(isinstance(part, str) for part in message):
                 inner = message = "\n".join(message)

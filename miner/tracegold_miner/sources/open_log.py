@@ -10,15 +10,17 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from tracegold.agent.trajectory import Step
 from tracegold.errors import InputError, suggest
 from tracegold.project import Project
 from tracegold.render.sections import Section
 from tracegold.util.text import counted, one_line
 from tracegold.util.validation import explain
-from tracegold.util.values import as_text, digest
-from tracegold_miner.rows import MOST_UNUSED, Interaction, PositionId, Reading, Unused, Window
+from tracegold.util.values import as_text, digest, value_at
+from tracegold_miner.rows import MOST_UNUSED, AgentSetup, Interaction, PositionId, Reading, Unused, Window
 from tracegold_miner.sources import base
 from tracegold_miner.sources.base import BuiltInSource, Log
+from tracegold_miner.sources.failure_rule import with_failure_rule
 from tracegold_miner.sources.settings import FileSource
 
 # Every command checks its sources, so only the kinds in use are imported, and each imports its driver or SDK late.
@@ -98,6 +100,8 @@ def with_settings(source: Kind, settings: dict[str, Any]) -> Kind:
 def open_log(project: Project, log: Log, window: Window) -> base.ReadPlan:
     """Return the partitions of a log's window. With a limit there is one, which holds the newest rows."""
     plan = log.config.plan(project, log, window)
+    if log.config.failed_when:
+        plan = with_failure_rule(plan, log.config.failed_when)
     if window.limit is None:
         return plan
     return base.ReadPlan(
@@ -178,13 +182,31 @@ def as_json(row: Interaction) -> dict[str, Any]:
     }
 
 
-def as_section(row: Interaction) -> Section:
-    fields = {**as_json(row), "tools": ", ".join(map(str, row.tools))}
+def as_section(row: Interaction, shown: AgentSetup | None = None) -> Section:
+    """Return a row for the terminal. Its system prompt and tools are left out if they are those last `shown`."""
+    setup, shown = row.setup or AgentSetup(), shown or AgentSetup()
+    fields = as_json(row)
     title = "  ".join(filter(None, (fields.pop(name) for name in ("id", "time"))))
+    lines = [
+        ("instructions", setup.instructions if setup.instructions != shown.instructions else None),
+        ("offered", ", ".join(map(_signature, setup.tools)) if setup.tools != shown.tools else None),
+    ]
+    for name, value in fields.items():
+        lines += [line for step in row.tools for line in _call_lines(step)] if name == "tools" else [(name, value)]
     return Section(
         one_line(title),
-        [f"{name:<12} {one_line(as_text(value), 300)}" for name, value in fields.items() if value not in (None, "")],
+        [f"{name:<12} {one_line(as_text(value), 300)}" for name, value in lines if value not in (None, "")],
     )
+
+
+def _signature(tool: dict[str, Any]) -> str:
+    parameters = value_at(tool, ("parameters", "properties"))
+    return f"{tool['name']}({', '.join(parameters if isinstance(parameters, dict) else ())})"
+
+
+def _call_lines(step: Step) -> list[tuple[str, Any]]:
+    outcome = ("  failed", step.result or "(no reason was logged)") if step.error else ("  result", step.result)
+    return [("call", str(step)), outcome]
 
 
 def to_classify(row: Interaction) -> tuple[str, dict[str, Any]]:
