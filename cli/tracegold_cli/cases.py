@@ -203,6 +203,9 @@ def import_(
     output.warn(f"duplicate: {line}" for line in result.duplicates[:20])
     output.warn(f"duplicate with other labels: {line}" for line in result.conflicts[:20])
     output.warn(f"invalid: {line}" for line in result.invalid[:20])
+    if result.changed_expectations:
+        places = ", ".join(result.changed_expectations)
+        output.warn([f"Personal data was replaced in the expectation, so check what it now asks for: {places}."])
     if result.unused:
         named = ", ".join(f"{name} ({count:,})" for name, count in result.unused.items())
         output.warn([f"A case has no place for: {named}. To keep a column, add --map metadata.NAME=COLUMN."])

@@ -107,7 +107,7 @@ def _as_text(value: Any) -> str:
     return "\n".join(str(each) for path, leaf in leaves(value) for each in (*path, leaf))
 
 
-def _with_common_allowed(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:
+def with_common_allowed(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:
     common = {str(value).casefold() for value in as_list(case.metadata.get("common", []))}
     return sanitiser.with_allowed(lambda value: synthetic or value.casefold() in common)
 
@@ -123,7 +123,7 @@ def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tup
     """Return the place and kind of each piece of personal data that a case does not waive."""
     found = [
         (path, span.kind)
-        for path, (text, _), span in _with_common_allowed(sanitiser, case, synthetic).find_unreplaced(
+        for path, (text, _), span in with_common_allowed(sanitiser, case, synthetic).find_unreplaced(
             _searched(case), not synthetic
         )
         if not (_is_label(path, text) and (span.kind == "person" or type(span) is Guess))
@@ -137,7 +137,7 @@ def in_name(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[str]:
     draft = split_metadata(case.metadata)[0].get("origin", {}).get("draft")
     name, is_mined = re.subn(f"-({str(draft)[:6]}|{draft})$", "", case.name) if draft else (case.name, 0)
     # A mined name is a slug of sanitised words. With underscores, a phrase of `sanitise.deny` is found in it.
-    found = _with_common_allowed(sanitiser, case, synthetic or bool(is_mined)).find_unreplaced(
+    found = with_common_allowed(sanitiser, case, synthetic or bool(is_mined)).find_unreplaced(
         name.replace("-", "_") if is_mined else name, names=False
     )
     return [
@@ -280,7 +280,7 @@ class Checker:
                 name, said = "", [line]
             case, synthetic = self._cases.get(name, (Case(name, {}, None), False))
             held = _as_text([case.inputs, case.expected_output])
-            found = _with_common_allowed(self.sanitiser, case, synthetic).find_unreplaced(said, names=not synthetic)
+            found = with_common_allowed(self.sanitiser, case, synthetic).find_unreplaced(said, names=not synthetic)
             values = {(text[span.start : span.end], span.kind) for _, (text, _), span in found}
             kinds = {kind for value, kind in values if not word_pattern([value]).search(held)}
             for kind in sorted(kinds - set(case.metadata.get("waive", {}))):

@@ -21,13 +21,13 @@ from tracegold.project import Project
 from tracegold.router import ToolMap
 from tracegold.util import files
 from tracegold.util.text import slug
-from tracegold.util.validation import label_text
+from tracegold.util.validation import as_list, label_text
 from tracegold.util.values import KeyPath, as_text, plain, set_at
-from tracegold_miner.datasets.check import identity, personal_data, split_metadata
+from tracegold_miner.datasets.check import identity, personal_data, split_metadata, with_common_allowed
 from tracegold_miner.datasets.import_formats import read_rows
 from tracegold_miner.datasets.writer import DatasetWriter
 from tracegold_miner.drafts.store import Drafts
-from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.sanitise.sanitiser import Sanitiser, is_term
 from tracegold_miner.sources.cells import (
     NOTHING,
     BadRow,
@@ -198,6 +198,8 @@ class ColumnMapper:
         text = _as_text(written)
         if path == self._text:
             is_chat = isinstance(text, str) and text[:1] in "[{" and messages_in(text)
+            if any(message.role != "user" for message in (messages_in(text) if is_chat or type(text) is list else ())):
+                self.unused["messages that are not the user's"] += 1
             return usable_message(text if isinstance(text, str) and not is_chat else _said(text))
         if path[0] == "expected_output" and key in self._suite.dimensions:
             return _label(
@@ -265,6 +267,8 @@ class Imported:
     conflicts: list[str] = field(default_factory=list)
     """Duplicates whose labels differ. The first one stands."""
     invalid: list[str] = field(default_factory=list)
+    changed_expectations: list[str] = field(default_factory=list)
+    """The rows whose expectation held personal data, and so now asks for a stand-in."""
     unused: dict[str, int] = field(default_factory=dict)
     """What the file holds that a case has no place for, and in how many rows."""
 
@@ -282,6 +286,9 @@ def import_cases(
             data["expected_output"] = data["expected_output"] or None
             case = parse_case({**data, "name": data.get("name") or _UNNAMED}, suite)
             if not case.expected_output and not case.evaluators:
+                if any(each.startswith("assert.") for each in record.value.get("$unused", ())):
+                    mapper.unused["whole tests, which assert nothing else"] += 1
+                    continue
                 raise BadRow("it has no label. If the column has another name, use --map label=COLUMN")
             rows.append((record.place, case))
         except (BadRow, InvalidCase, ValueError) as error:
@@ -291,6 +298,8 @@ def import_cases(
     if result.invalid and (not skip_invalid or not rows):
         more = f" In all, {len(result.invalid):,} rows are invalid." if len(result.invalid) > 1 else ""
         raise InputError(f"{result.invalid[0]}\nNothing was imported.{more} Fix the file, or pass --skip-invalid.")
+    if not rows and (unused := ", ".join(+mapper.unused)):
+        raise InputError(f"{files.shown(path)}: nothing was imported, since a case has no place for: {unused}.")
     if not rows:
         raise InputError(f"{files.shown(path)}: it holds no rows. Check the file.")
     _sanitise(Sanitiser(project), rows, suite.synthetic, result)
@@ -307,17 +316,33 @@ def _sanitise(sanitiser: Sanitiser, rows: list[tuple[str, Case]], synthetic: boo
             sanitiser.warm(each.inputs for _, each in rows[index : index + 200])
         if any(sanitiser.find_unreplaced(case.name, names=not synthetic and " " in case.name)):
             case.name = _UNNAMED
+        if not synthetic and (terms := _expected_terms(sanitiser, case)):
+            case.metadata["common"] = list(dict.fromkeys([*as_list(case.metadata.get("common")), *terms]))
         if personal_data(sanitiser, case, synthetic):
+            allowing = with_common_allowed(sanitiser, case, synthetic=False)
             own, rest = split_metadata(case.metadata)
-            if clean := sanitiser.replace_until_clean(
-                sanitiser.clean([case.inputs, case.expected_output, case.evaluators, rest])
+            if clean := allowing.replace_until_clean(
+                allowing.clean([case.inputs, case.expected_output, case.evaluators, rest])
             ):
+                if clean[1:3] != [case.expected_output, case.evaluators]:
+                    result.changed_expectations.append(place)
                 case.inputs, case.expected_output, case.evaluators, rest = clean
                 origin = {"origin": own["origin"] | rest["origin"]} if "origin" in own else {}
                 case.metadata = own | rest | origin
             if not clean or personal_data(sanitiser, case, synthetic):
                 raise InputError(f"{place}: its personal data could not be replaced. Reword the row, or remove it.")
             result.sanitised += 1
+
+
+def _expected_terms(sanitiser: Sanitiser, case: Case) -> list[str]:
+    """Return the well-known words, such as `celsius`, that pass for names only because they stand alone.
+
+    A user who sends one word may be giving a name. In an expectation, one word is the usual thing.
+    """
+    said = {key: value for key, value in case.inputs.items() if key != "extra"}
+    terms = [text for _, (text, _), span in sanitiser.find_unreplaced(case.expected_output) if is_term(text, span)]
+    names = {text[span.start : span.end].lower() for _, (text, _), span in sanitiser.find_unreplaced(said)}
+    return [term for term in terms if term not in names]
 
 
 def _without_duplicates(rows: list[tuple[str, Case]], existing: list[Case], result: Imported) -> list[dict[str, Any]]:
@@ -332,7 +357,9 @@ def _without_duplicates(rows: list[tuple[str, Case]], existing: list[Case], resu
             continue
         name = case.name
         if name == _UNNAMED:
-            stem = slug(" ".join(labels_in(case.expected_output) or ()), 40) or "case"
+            stem = (
+                slug(" ".join(labels_in(case.expected_output) or ()), 40) or "imported"
+            )  # `check` takes `case-…` for a reference
             name = f"{stem}-{key[:8]}"
         elif name in names:
             name = f"{name}-{key[:8]}"

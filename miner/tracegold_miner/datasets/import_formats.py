@@ -13,8 +13,9 @@ from typing import Any
 
 from tracegold.config import SuiteConfig
 from tracegold.util import files, yaml_io
-from tracegold.util.validation import as_list, label_text
-from tracegold.util.values import KeyPath, decoded
+from tracegold.util.validation import label_text
+from tracegold.util.values import KeyPath
+from tracegold_miner.datasets import import_promptfoo
 from tracegold_miner.sources import file_formats, streams
 from tracegold_miner.sources.cells import BadRow
 from tracegold_miner.sources.columns import key_of
@@ -56,21 +57,33 @@ def _events(turn: Any, listed: str, part: str) -> list[dict[str, Any]]:
     return mappings(_get(turn, "intermediate_data", listed)) + mappings(parts)
 
 
+_ADK_UNUSED = ("final_response", "reference", "rubrics", "final_session_state", "expected_intermediate_agent_responses")
+
+
 def _adk_row(case: dict[str, Any]) -> dict[str, Any] | BadRow:
     turns = mappings(case.get("conversation") or case.get("data"))
     if not turns:
         return BadRow("it has no conversation. A simulated user's scenario cannot be imported")
     said, calls, results = [], [], defaultdict[str, list[Any]](list)
-    for turn in turns:
+    for number, turn in enumerate(turns):
         parts = mappings(_get(turn, "user_content", "parts"))
+        if any(_get(part, key) for part in parts for key in ("inline_data", "file_data", "function_response")):
+            return BadRow("its user sends a file or a tool's response, and a case's user can only write")
         said.append(turn.get("query") or " ".join(str(each["text"]) for each in parts if each.get("text")))
         for call in (*_events(turn, "tool_uses", "function_call"), *mappings(turn.get("expected_tool_use"))):
             name, arguments = call.get("name") or call.get("tool_name"), call.get("args") or call.get("tool_input")
             calls.append({"name": name, **({"arguments": arguments} if arguments else {})})
+            if len(turns) > 1:  # ADK compares the calls turn by turn
+                calls[-1]["turn"] = number
             results[str(name)] += [call["mock_tool_output"]] if "mock_tool_output" in call else []
         for response in _events(turn, "tool_responses", "function_response"):
             results[str(response.get("name"))].append(response.get("response"))
     stubs = {name: each[0] if len(each) == 1 else {"$sequence": each} for name, each in results.items() if each}
+    unused = [key for key in _ADK_UNUSED if any(_get(each, key) for each in (case, *turns))]
+    if any(_get(turn, "intermediate_data", "intermediate_responses") for turn in turns):
+        unused.append("intermediate_responses")
+    if calls:
+        unused.append("the rule that a call has no arguments but those listed")
     return {
         "name": _get(case, "eval_id") or case.get("name"),
         "inputs": {
@@ -79,7 +92,7 @@ def _adk_row(case: dict[str, Any]) -> dict[str, Any] | BadRow:
             "state": _get(case, "session_input", "state") or _get(case, "initial_session", "state"),
         },
         "expected_output": {"tools": calls, "order": "exact" if calls else None},
-        "$unused": ["final_response"] * any(_get(turn, "final_response") or turn.get("reference") for turn in turns),
+        "$unused": unused,
     }
 
 
@@ -92,92 +105,11 @@ def _adk_rows(data: Any, suite: SuiteConfig) -> Rows:
         yield (*filter(None, [key]), index), _adk_row(case) if isinstance(case, dict) else case
 
 
-_NAMES_A_LABEL = ("equals", "contains", "icontains", "contains-all", "icontains-all")
-_ANSWER_KEYS = {
-    **dict.fromkeys(("contains", "icontains", "contains-all", "icontains-all"), "contains"),
-    **dict.fromkeys(("not-contains", "not-icontains", "not-contains-any", "not-icontains-any"), "excludes"),
-}
-_IN_A_CELL = re.compile(r"\s*([a-z][a-z:-]*?)(?:\([\d.]+\))?:\s*(.*)", re.DOTALL)
-_CELL_TYPES = re.compile(
-    r"(not-)?(i?contains.*|equals|regex|llm-rubric|similar|starts-with|javascript|python|fn|grade)"
-)
-
-
-def _tests(data: Any) -> list[Any]:
-    tests = data.get("tests") if isinstance(data, dict) else data
-    return tests if isinstance(tests, list) else [tests] if tests else []
-
-
-def _is_promptfoo(data: Any) -> bool:
-    is_config = isinstance(data, dict) and "tests" in data and not data.keys().isdisjoint(("prompts", "providers"))
-    return is_config or any(isinstance(test.get("vars"), dict) for test in mappings(_tests(data)))
-
-
-def _promptfoo_rows(data: Any, suite: SuiteConfig) -> Rows:
-    (default,) = mappings([data.get("defaultTest")] if isinstance(data, dict) else []) or [{}]
-    for index, test in enumerate(_tests(data)):
-        place = ("tests", index) if isinstance(data, dict) else (index,)
-        if not isinstance(test, dict) or not isinstance(test.get("vars", {}), dict):
-            yield place, BadRow("these tests are in another file. Import that one")
-            continue
-        given = {**(default.get("vars") or {}), **test.get("vars", {})}
-        assertions = [*mappings(default.get("assert")), *mappings(test.get("assert"))]
-        shared = {"note": test.get("description"), "metadata": test.get("metadata"), **expectation(assertions, suite)}
-        spread = [
-            value if isinstance(value, list) and value and isinstance(value[0], str) else [value]
-            for value in given.values()
-        ]
-        for values in itertools.product(*spread):  # as promptfoo makes a test of each value in a list
-            if any(str(each).startswith("file://") for each in values):
-                yield place, BadRow("a variable's value is in another file. Write it out")
-            else:
-                yield place, {"inputs": dict(zip(given, values, strict=True)), **shared}
-
-
-def _flat(assertions: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
-    for each in assertions:
-        if each.get("type") == "assert-set" and "threshold" not in each:
-            yield from _flat(mappings(each.get("assert")))
-        else:
-            yield f"{each.get('type')}{' with a transform' * ('transform' in each)}", each.get("value")
-
-
-def expectation(assertions: list[dict[str, Any]], suite: SuiteConfig) -> dict[str, Any]:
-    """Return the columns for a test's assertions."""
-    row: dict[str, Any] = {"$unused": []}
-    for kind, value in _flat(assertions):
-        texts = [str(label_text(each)) for each in as_list(value)]
-        if suite.kind != "agent" and kind in _NAMES_A_LABEL:
-            is_whole = kind == "equals" and isinstance(decoded(value), dict | list)
-            row["expected_output"] = decoded(value) if is_whole else [*as_list(row.get("expected_output")), *texts]
-        elif suite.kind == "agent" and kind in _ANSWER_KEYS:
-            row.setdefault("answer", {}).setdefault(_ANSWER_KEYS[kind], []).extend(texts)
-        elif suite.kind == "agent" and kind in ("regex", "equals") and "matches" not in row.get("answer", ()):
-            row.setdefault("answer", {})["matches"] = value if kind == "regex" else f"^{re.escape(str(value))}$"
-        elif suite.kind == "agent" and kind == "llm-rubric":
-            row["rubric"] = "\n".join([*as_list(row.get("rubric")), *texts])
-        elif suite.kind == "agent" and kind in ("tool-call-f1", "trajectory:tool-used") and not isinstance(value, dict):
-            row.setdefault("tools", []).extend(name.strip() for text in texts for name in text.split(","))
-        else:
-            row["$unused"].append(f"assert.{kind}")
-    return row
-
-
-def from_table(row: dict[str, Any], suite: SuiteConfig) -> dict[str, Any]:
-    """Read a row of promptfoo's CSV, whose `__expected` cells are `type: value`, or a value to be equalled."""
-    assertions = []
-    for cell in (str(value) for key, value in row.items() if str(key).startswith("__expected") and value):
-        typed = _IN_A_CELL.fullmatch(cell)
-        kind, value = typed.groups() if typed and _CELL_TYPES.fullmatch(typed[1]) else ("equals", cell)
-        assertions.append({"type": kind, "value": value.split(",") if kind.endswith(("-all", "-any")) else value})
-    given = {key: value for key, value in row.items() if not str(key).startswith("__")}
-    return {"inputs": given, "note": row.get("__description"), **expectation(assertions, suite)}
-
-
 _ENTITY = re.compile(r"\[([^\]]+)\](?:\([^)]+\)|\{[^}]+\}|\[\s*\{.*?\}\s*\])")
 
 
 def _rasa_rows(data: Any, suite: SuiteConfig) -> Rows:
+    yield (), {"$unused": [key for key in data if key not in ("nlu", "version")]}
     for index, block in enumerate(data["nlu"]):
         if not isinstance(block, dict) or "intent" not in block:
             yield ("nlu", index), {"$unused": [key for key in ("synonym", "regex", "lookup") if key in (block or ())]}
@@ -208,13 +140,17 @@ def read_rows(path: Path, suite: SuiteConfig, config: FileSource, headings: froz
         with suppress(ValueError, RecursionError):  # the usual reader then says what is wrong, and where
             data = json.loads(streams.read_text(path, config.encoding))
         if read := _reader_for(data):
-            yield from (Record(where, f"1.{n}", row) for n, (_, row) in enumerate(read(data, suite), 1))
+            numbers = itertools.count(1)  # what has no place of its own is about the whole file
+            yield from (Record(where, f"1.{next(numbers)}" if place else 1, row) for place, row in read(data, suite))
+            if read is _adk_rows and path.with_name("test_config.json").exists():
+                yield Record(where, 1, {"$unused": ["the criteria in test_config.json"]})
             return
+        yield from _dataset_evaluators(data, where)
     with streams.open_stream(None if str(path) == "-" else path, where) as stream:
         for record in file_formats.records(stream, config, headings | {"expected"}):
             row = record.value
             if isinstance(row, dict) and any(str(key).startswith("__expected") for key in row):
-                yield record._replace(value=from_table(row, suite))
+                yield from (record._replace(value=each) for each in import_promptfoo.from_table(row, suite))
             elif read := _reader_for([row]):
                 yield from (record._replace(value=each) for _, each in read([row], suite))
             else:
@@ -224,8 +160,8 @@ def read_rows(path: Path, suite: SuiteConfig, config: FileSource, headings: froz
 def _reader_for(data: Any) -> ReadRows | None:
     if isinstance(data, dict) and isinstance(data.get("nlu"), list):
         return _rasa_rows
-    if _is_promptfoo(data):
-        return _promptfoo_rows
+    if import_promptfoo.is_promptfoo(data):
+        return import_promptfoo.from_config
     return _adk_rows if _is_adk(data) else None
 
 
@@ -241,5 +177,9 @@ def _yaml_rows(document: yaml_io.Document, suite: SuiteConfig) -> Iterator[Recor
         yield from file_formats.unwrapped(Record(where, 1, data))
         return
     yield from (Record(where, line, row) for line, row in zip(document.item_lines[key], lists[key], strict=True))
-    if key and data.get("evaluators"):
+    yield from _dataset_evaluators(data, where)
+
+
+def _dataset_evaluators(data: Any, where: str) -> Iterator[Record]:
+    if isinstance(data, dict) and "inputs" not in data and (data.get("evaluators") or data.get("report_evaluators")):
         yield Record(where, 1, {"$unused": ["the whole dataset's evaluators"]})

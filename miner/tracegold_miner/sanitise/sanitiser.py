@@ -145,6 +145,7 @@ class Sanitiser:
     def _weighed(self, piece: Piece, detected: list[Span], by_key: list[Span]) -> list[Span]:
         """Return what the detectors and the key found together, without the guesses that something explains."""
         text, kind = piece
+        detected = [Guess(*span) if is_term(text, span) else span for span in detected]
         if any(span.kind != "person" and type(span) is Span and _covers([span], text) for span in detected):
             by_key = []
         elif by_key and is_personal(kind):
@@ -247,6 +248,13 @@ class Sanitiser:
     def clean(self, value: Any, said: str = "") -> Any:
         """Return the value with stand-ins, also for any personal data that it repeats from the text `said`."""
         return self.mark(value, context=[said]).with_stand_ins()
+
+
+def is_term(text: str, span: Span) -> bool:
+    """Return whether a supposed name is one well-known word in lower case, with nothing around it to go by."""
+    is_lone_word = span.kind == "person" and text.isalpha() and text.islower()
+    is_well_known = is_lone_word and words.frequency(text) >= 2.5  # about once in three million words
+    return is_well_known and text not in words.words("given", "family")
 
 
 def _covers(spans: Sequence[Span], text: str) -> bool:

@@ -144,3 +144,95 @@ def test_an_export_imports_as_the_same_cases(ws, name):
     if name.endswith(".csv"):
         cells = [cell for row in csv.reader(io.StringIO(ws.read(name))) for cell in row]
         assert not [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))]
+
+
+def imported(ws, name, content):
+    ws.suite("agent").write(name, content if isinstance(content, str) else json.dumps(content))
+    done = ws.json("import", name, "--suite", "s")
+    return {case["inputs"]["message"]: case["expected_output"] for case in ws.cases()}, set(done["unused"])
+
+
+HELLO = {"type": "icontains", "value": "hello"}
+SAYS_HELLO = {"answer": {"contains": ["hello"]}}
+
+
+def test_promptfoo_assertions_are_translated_exactly_or_named(ws):
+    inexact = [
+        {"type": "icontains", "value": "{{ banned | upper }}"},
+        {"type": "icontains", "value": "file://expected.txt"},
+        {"type": "icontains", "value": "optional", "weight": 0},
+        {"type": "regex", "value": r"\p{L}"},
+        {"type": "tool-call-f1", "value": ["look", "book"], "threshold": 0.5},
+        {"type": "assert-set", "threshold": 0.5, "assert": [HELLO, HELLO]},
+    ]
+    tests = [
+        {"vars": {"query": "will it rain {{day}}"}, "assert": [{"type": "not-contains", "value": "{{banned}}"}]},
+        {"vars": {"query": "greet me"}, "assert": [HELLO, *inexact]},
+        {"vars": {"query": "look it up"}, "assert": [{"type": "tool-call-f1", "value": "look"}]},
+        {"vars": {"query": "transformed"}, "assert": [HELLO], "options": {"transform": "output.trim()"}},
+    ]
+    config = {"prompts": [], "defaultTest": {"vars": {"banned": "celsius", "day": "today"}}, "tests": tests}
+    expected, unused = imported(ws, "promptfooconfig.json", config)
+    assert expected == {
+        "will it rain today": {"answer": {"excludes": ["celsius"]}},
+        "greet me": SAYS_HELLO,
+        "look it up": {"tools": [{"name": "look"}], "allowed_tools": ["look"]},
+    }
+    reasons = ("a template", "another file", "a weight of 0", "a shared threshold", "a transform")
+    assert unused == {
+        *(f"assert.icontains with {reason}" for reason in reasons),
+        "assert.regex with JavaScript's own syntax",
+        "assert.tool-call-f1",
+        "options.transform",
+        "the letter case of assert.not-contains",
+        "whole tests, which assert nothing else",
+    }
+
+
+def test_promptfoo_cells(ws):
+    rows = table(
+        ["query", "__expected1", "__expected2", "__prefix"],
+        ["as json", "is-json", "icontains: hello", "Be brief."],
+        ["the capital", "factuality:Paris is the capital", "", ""],
+        ["the total", 'icontains-all: "2,400", euros', "", ""],
+        ["a note", "note: none", "", ""],
+    )
+    expected, unused = imported(ws, "tests.csv", rows)
+    assert expected == {
+        "as json": SAYS_HELLO,
+        "the total": {"answer": {"contains": ["2,400", "euros"]}},
+        "a note": {"answer": {"matches": r"^note:\ none$"}},
+    }
+    assert {"assert.is-json", "assert.factuality", "prefix"} <= unused
+
+
+def test_only_personal_data_changes_an_expectation_and_that_is_named(ws):
+    plain = {
+        "answer": {"contains": ["banana"], "excludes": ["celsius"]},
+        "tools": [{"name": "look", "arguments": {"output": "json"}}],
+    }
+    ws.suite("agent").jsonl(
+        "cases.jsonl",
+        [
+            {"inputs": {"message": "mail j@fastpost.test a fruit"}, "expected_output": plain},
+            {"inputs": {"message": "who wrote?"}, "expected_output": {"answer": {"contains": ["j@fastpost.test"]}}},
+        ],
+    )
+    assert "what it now asks for: cases.jsonl:2." in ws.run("import", "cases.jsonl", "--suite", "s").err
+    assert plain in [case["expected_output"] for case in ws.cases()]
+    ws.run("check")
+
+
+@pytest.mark.parametrize("turn", [0, 1])
+def test_an_adk_call_must_wait_for_its_turn(ws, turn):
+    conversation = [
+        {"user_content": {"parts": [{"text": "cancel my booking"}]}},
+        {"user_content": {"parts": [{"text": "yes"}]}, "intermediate_data": {"tool_uses": [{"name": "cancel"}]}},
+    ]
+    ws.write("app.py", f"def act(inputs):\n    return {{'steps': [{{'tool': 'cancel', 'turn': {turn}}}]}}\n")
+    ws.suite("agent", task="app:act", gate=["pass_rate >= 1"])
+    ws.write("set.json", json.dumps({"eval_cases": [{"eval_id": "one", "conversation": conversation}]}))
+    ws.run("import", "set.json", "--suite", "s")
+    done = ws.run("run", code=1 - turn)
+    assert ("expected cancel() in turn 1, got cancel() in turn 0" in " ".join(done.out.split())) == (turn == 0)
+    assert "cancel() in turn 1" in ws.run("report", "latest", "--format", "html").out
