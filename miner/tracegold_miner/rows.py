@@ -90,6 +90,13 @@ class Interaction:
     reading: Reading | None = field(default=None, compare=False, repr=False)
     setup: AgentSetup | None = field(default=None, repr=False)
 
+    def size(self) -> int:
+        """Count the characters that it holds. They stand for its bytes wherever memory is bounded."""
+        size = len(self.message) + len(self.response or "")
+        for step in self.tools:
+            size += len(str(step.arguments)) + len(str(step.result))
+        return size
+
     def without_answer(self) -> Interaction:
         """Only what a routing or classification draft needs, to keep a sample small."""
         return Interaction(
@@ -156,6 +163,8 @@ class Conversation:
 
     id: str
     turns: list[Interaction]
+    size: int = field(default=0, compare=False)
+    """The sum of its turns' sizes, where the scan gathered them."""
 
     @property
     def setup(self) -> AgentSetup:
@@ -224,8 +233,17 @@ class FlaggedRow(NamedTuple):
     """How many findings this signal had for the row."""
     tools: tuple[str, ...]
     """The names of the tools that ran."""
-    earlier: Sequence[Interaction] = ()
-    """For an agent suite, the turns before this one."""
+    conversation: Conversation | None = None
+    """For an agent suite, the whole conversation, with the later turns too."""
+    turn: int = 0
+    """The index of `row` in it."""
+
+    @property
+    def earlier(self) -> Sequence[Interaction]:
+        return self.conversation.turns[: self.turn] if self.conversation else ()
+
+    def size(self) -> int:
+        return self.conversation.size if self.conversation else 0
 
     @property
     def key(self) -> RowKey:

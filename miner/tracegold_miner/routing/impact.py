@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,11 +30,11 @@ from tracegold_miner.routing.under_test import choose_system
 from tracegold_miner.routing.versions import NEW, MeteredPair, Pair, Version, checked_out
 from tracegold_miner.rows import Interaction, RowKey, Window
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
-from tracegold_miner.scan.fitting import Joined, fit_signals
+from tracegold_miner.scan.fitting import fit_signals
 from tracegold_miner.scan.problems import lost_rows
 from tracegold_miner.scan.summary import Outcome, Summary
 from tracegold_miner.scan.workers import Workers, scan_log
-from tracegold_miner.sources.base import Log, ReadPlan
+from tracegold_miner.sources.base import Joined, Log, ReadPlan
 from tracegold_miner.sources.open_log import open_log
 
 _ASKED_AGAIN = 200
@@ -172,8 +172,6 @@ def _scan(plan: ReadPlan, signal: ImpactSignal, options: ImpactOptions) -> Summa
     if isinstance(signal.pair, MeteredPair):
         options.on_notice(_coming_calls(plan, signal, signal.pair))
     plan = fit_signals([signal], plan)
-    if signal.needs_whole_conversations:
-        plan = replace(plan, partitions=[Joined(plan.partitions)])
     in_worker = partial(ImpactSignal.in_worker, [process.version for process in signal.pair.processes])
     return scan_log(plan, [signal], in_worker, options.workers, lambda rows: options.on_progress(rows, plan.size))
 

@@ -4,31 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 from zlib import crc32
 
 from tracegold.errors import TracegoldError
 from tracegold.usercode.calling import silenced
-from tracegold_miner.rows import Interaction, Row
+from tracegold_miner.rows import Conversation, Interaction, Row
 from tracegold_miner.scan import scanner
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.sources.base import Partition, ReadPlan
+from tracegold_miner.sources.base import Joined, ReadPlan
 
 _READ_FOR_EACH_KEPT = 5
 _TURNS_EXPECTED = 8
 _MOST_PARTITIONS = 50
+_MOST_BYTES = 24_000_000
+"""Of the rows that are read for the samples."""
 
 
-@dataclass
-class Joined:
-    """Several partitions read as one, so that no conversation is cut at their edges."""
-
-    parts: Sequence[Partition]
-
-    def rows(self) -> Iterator[Row]:
-        return chain.from_iterable(part.rows() for part in self.parts)
+_Drawn = tuple[int, str, str, Interaction | Conversation]
 
 
 @dataclass
@@ -46,37 +41,47 @@ def fit_signals(signals: Sequence[BaseSignal], plan: ReadPlan) -> ReadPlan:
 
     The sample is drawn from the first rows of partitions that are spread over the window, so its cost is bounded too.
     """
+    if any(signal.needs_whole_conversations for signal in signals):
+        plan = plan.by_conversation()
     learners = [signal for signal in signals if signal.sample_size]
-    wanted = max(
-        (each.sample_size * (_TURNS_EXPECTED if each.reads_conversations else 1) for each in learners), default=0
-    )
-    if any(signal.reads_conversations for signal in signals):
-        plan = replace(plan, partitions=[Joined(plan.partitions)])
     if not learners:
         return plan
+    wanted = max(each.sample_size * (_TURNS_EXPECTED if each.reads_conversations else 1) for each in learners)
+    most_rows = wanted * _READ_FOR_EACH_KEPT
+    samples = [Sample[_Drawn](each.sample_size) for each in learners]
     with silenced():
+        heads: Iterable[list[Row]]
         if plan.portable:
             spread = plan.partitions[:: len(plan.partitions) // _MOST_PARTITIONS + 1]
-            share = wanted * _READ_FOR_EACH_KEPT // max(1, len(spread))
-            head = [row for part in spread for row in islice(part.rows(), share)]
+            heads = (_head(part.rows(), most_rows // len(spread), _MOST_BYTES // len(spread)) for part in spread)
         else:
             rows = Joined(plan.partitions).rows()
-            head = list(islice(rows, wanted * _READ_FOR_EACH_KEPT))
-            plan = replace(plan, partitions=[_Resumed(chain(head, rows))])
-        for signal in learners:
+            heads = [_head(rows, most_rows, _MOST_BYTES)]
+            plan = replace(plan, partitions=[_Resumed(chain(*heads, rows))])
+        for head in heads:
+            for signal, sample in zip(learners, samples, strict=True):
+                _draw(scanner.conversations_in(head) if signal.reads_conversations else head, sample)
+        for signal, sample in zip(learners, samples, strict=True):
             signal.expected_rows = plan.size
-            signal.learnt = _fit(signal, _sample(signal, head))
+            signal.learnt = _fit(signal, [drawn[3] for drawn in sample.items()])
     return plan
 
 
-def _sample(signal: BaseSignal, rows: Sequence[Row]) -> list[Any]:
-    subjects: Iterable[Any] = (row for row in rows if isinstance(row, Interaction))
-    if signal.reads_conversations:
-        subjects = (each for batch in scanner.of_conversations(rows) for each in batch.conversations)
-    sample = Sample[tuple[int, str, str, Any]](signal.sample_size)
+def _head(rows: Iterator[Row], most_rows: int, most_bytes: int) -> list[Row]:
+    """Return the first rows, up to either limit."""
+    head, size = [], 0
+    for row in rows:
+        head.append(row)
+        size += row.size() if isinstance(row, Interaction) else 0
+        if len(head) >= most_rows or size >= most_bytes:
+            break
+    return head
+
+
+def _draw(subjects: Iterable[Row | Conversation], sample: Sample[_Drawn]) -> None:
     for subject in subjects:
-        sample.add((crc32(subject.id.encode()), subject.id, "", subject))
-    return [item[3] for item in sample.items()]
+        if isinstance(subject, Interaction | Conversation) and (rank := crc32(subject.id.encode())) <= sample.ceiling:
+            sample.add((rank, subject.id, "", subject))
 
 
 def _fit(signal: BaseSignal, sample: list[Any]) -> Any:

@@ -19,9 +19,9 @@ from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary, 
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, Verdict, verdict_of
 from tracegold_miner.sources.base import Partition
 
-_BATCH_ROWS, _BATCH_CHARACTERS = 1000, 4_000_000
-HELD_ROWS = 20_000
-"""How many rows wait for the rest of their conversations. Turns further apart in the log are judged apart."""
+_BATCH_ROWS, _BATCH_BYTES = 1000, 4_000_000
+HELD_ROWS, HELD_BYTES = 20_000, 64_000_000
+"""How much waits for the rest of its conversations. Turns further apart in a partition are judged apart."""
 _NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 
@@ -31,11 +31,8 @@ class Batch:
     readable: list[Interaction] = field(default_factory=list)
     conversations: list[Conversation] = field(default_factory=list)
     """If they were asked for: the readable rows again, in the same order."""
-    starts: list[int] = field(default_factory=list)
-    """For each of those rows, the index of its conversation's first."""
-
-    def turns_before(self, index: int) -> list[Interaction]:
-        return self.readable[self.starts[index] : index] if self.starts else []
+    places: list[tuple[Conversation, int]] = field(default_factory=list)
+    """For each of those rows, its conversation and its index there."""
 
 
 def of_rows(rows: Iterable[Row]) -> Iterator[Batch]:
@@ -44,8 +41,8 @@ def of_rows(rows: Iterable[Row]) -> Iterator[Batch]:
         batch.rows.append(row)
         if isinstance(row, Interaction):
             batch.readable.append(row)
-            size += len(row.message)
-        if len(batch.rows) == _BATCH_ROWS or size > _BATCH_CHARACTERS:
+            size += len(row.message) if row.response is None else row.size()
+        if len(batch.rows) == _BATCH_ROWS or size > _BATCH_BYTES:
             yield batch
             batch, size = Batch(), 0
     if batch.rows:
@@ -54,20 +51,21 @@ def of_rows(rows: Iterable[Row]) -> Iterator[Batch]:
 
 def of_conversations(rows: Iterable[Row], signals: Sequence[BaseSignal] = ()) -> Iterator[Batch]:
     """Yield batches of whole conversations. Those that a signal holds back come last."""
-    batch, gathered = Batch(), _conversations(rows)
+    batch, size, gathered = Batch(), 0, conversations_in(rows)
     for signal in signals:
         gathered = signal.reorder(gathered)
     for each in gathered:
         if isinstance(each, Conversation):
             batch.conversations.append(each)
-            batch.starts += [len(batch.readable)] * len(each.turns)
+            batch.places += [(each, turn) for turn in range(len(each.turns))]
+            size += each.size
             batch.readable += each.turns
             batch.rows += each.turns
         else:
             batch.rows.append(each)
-        if len(batch.rows) >= _BATCH_ROWS:
+        if len(batch.rows) >= _BATCH_ROWS or size > _BATCH_BYTES:
             yield batch
-            batch = Batch()
+            batch, size = Batch(), 0
     if batch.rows:
         yield batch
 
@@ -77,22 +75,24 @@ def _in_order(conversation: Conversation) -> Conversation:
     return conversation
 
 
-def _conversations(rows: Iterable[Row]) -> Iterator[Conversation | Unreadable]:
+def conversations_in(rows: Iterable[Row]) -> Iterator[Conversation | Unreadable]:
     """Gather rows by conversation, and release the one that has been quiet longest. Unreadable rows pass through."""
     waiting: OrderedDict[str, Conversation] = OrderedDict()
-    held = 0
+    held_rows = held_bytes = 0
     for row in rows:
         if not isinstance(row, Interaction):
             yield row
         elif row.conversation is None:
-            yield Conversation(row.id, [row])
+            yield Conversation(row.id, [row], row.size())
         else:
-            waiting.setdefault(row.conversation, Conversation(row.conversation, [])).turns.append(row)
+            conversation, size = waiting.setdefault(row.conversation, Conversation(row.conversation, [])), row.size()
+            conversation.turns.append(row)
+            conversation.size += size
             waiting.move_to_end(row.conversation)
-            held += 1
-            if held > HELD_ROWS:
+            held_rows, held_bytes = held_rows + 1, held_bytes + size
+            while len(waiting) > 1 and (held_rows > HELD_ROWS or held_bytes > HELD_BYTES):
                 quietest = waiting.popitem(last=False)[1]
-                held -= len(quietest.turns)
+                held_rows, held_bytes = held_rows - len(quietest.turns), held_bytes - quietest.size
                 yield _in_order(quietest)
     yield from map(_in_order, waiting.values())
 
@@ -100,6 +100,8 @@ def _conversations(rows: Iterable[Row]) -> Iterator[Conversation | Unreadable]:
 LONGEST_DRAFT = 20_000
 """Characters. A longer message is counted in its cause, and is not drafted."""
 _SAMPLE_ROWS, _SMALL_SAMPLE_ROWS = 2000, 200
+_SAMPLE_BYTES = 4_000_000
+"""Of the conversations in one bucket's sample."""
 Write = Callable[[bytes], object]
 
 
@@ -186,7 +188,8 @@ class Scanner:
             summary.timeline.judged.update({(number, day): count for day, count in Counter(judged).items()})
         for number, index, findings in kept:
             if outcomes[index] is not errored:
-                self._keep(number, rows[index], batch.turns_before(index), findings, summary, ceilings, outcomes[index])
+                place = batch.places[index] if batch.places else (None, 0)
+                self._keep(number, rows[index], place, findings, summary, ceilings, outcomes[index])
                 if write:
                     write(findings_file.notes(self._config, number, rows[index], findings))
         return outcomes
@@ -195,7 +198,7 @@ class Scanner:
         self,
         number: int,
         row: Interaction,
-        earlier: Sequence[Interaction],
+        place: tuple[Conversation | None, int],
         findings: Sequence[Finding],
         summary: Summary,
         ceilings: Ceilings,
@@ -205,6 +208,7 @@ class Scanner:
         signal = self._signals[number]
         # An agent's case needs the whole conversation, so fewer of its rows are kept.
         is_for_agent = findings[0].blame is Blame.AGENT or signal.suite.kind == "agent"
+        conversation, turn = place if is_for_agent else (None, 0)
         # A sample of good rows goes by the words alone, so that it is the same from one window to the next.
         scatter = crc32(f"{row.id if findings[0].is_fault else ''}{row.message}".encode())
         for finding in findings:
@@ -212,8 +216,11 @@ class Scanner:
             if sample is None:
                 key = BucketKey(number, str(finding.kind), str(finding.category))
                 size = _SMALL_SAMPLE_ROWS if is_for_agent or not finding.is_fault else _SAMPLE_ROWS
-                sample = summary.buckets.setdefault(key, Sample(size, ceilings.get(key, NO_CEILING)))
+                most_bytes = _SAMPLE_BYTES if conversation else None
+                sample = summary.buckets.setdefault(key, Sample(size, ceilings.get(key, NO_CEILING), most_bytes))
             sample.seen += 1
+            if conversation:
+                sample.seen_bytes += conversation.size
             summary.timeline.found[number, finding.kind, finding.category, day_of(row)] += 1
             rank = round((1 - finding.priority) * 10**6) << 32 | scatter  # by priority, and then at random
             if rank > sample.ceiling or len(row.message) > LONGEST_DRAFT:
@@ -223,9 +230,10 @@ class Scanner:
             if is_sample and (outcome is not Outcome.AGREED or signal.is_fragment(row)):
                 continue
             kept = row if is_for_agent or not (row.response or row.tools) else row.without_answer()
-            history = earlier if is_for_agent else ()
             tools, context = tuple([step.tool for step in row.tools]), self._routes.context(row)
-            sample.add(FlaggedRow(rank, row.id, row.message, kept, finding, context, len(findings), tools, history))
+            sample.add(
+                FlaggedRow(rank, row.id, row.message, kept, finding, context, len(findings), tools, conversation, turn)
+            )
 
 
 def take_counts(signals: Sequence[BaseSignal]) -> Counter[tuple[int, str]]:
@@ -265,7 +273,10 @@ def _by_turn(verdict: Verdict, turns: int) -> Sequence[Verdict]:
         return [verdict] * turns
     if any(finding.turn not in range(-turns, turns) for finding in verdict):
         return [CannotJudge("your signal gave a finding whose `turn` is not in its conversation")] * turns
-    return [[finding for finding in verdict if finding.turn % turns == turn] for turn in range(turns)]
+    by_turn: list[list[Finding]] = [[] for _ in range(turns)]
+    for finding in verdict:
+        by_turn[finding.turn].append(finding)
+    return by_turn
 
 
 def _describe(error: BaseException) -> str:

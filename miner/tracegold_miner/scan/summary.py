@@ -167,7 +167,7 @@ class Summary:
         self.note_unused(later.unused.values())
         self.outcomes.update(later.outcomes)
         for key, sample in later.buckets.items():
-            self.buckets.setdefault(key, Sample(sample.size)).merge(sample)
+            self.buckets.setdefault(key, Sample(sample.size, most_bytes=sample.most_bytes)).merge(sample)
         for (outcome, reason), (count, place) in later.problems.items():
             self.note_problem(outcome, reason, place, count)
         self.counts.update(later.counts)
@@ -186,7 +186,7 @@ class Summary:
             for key in sorted(self.buckets, key=lambda key: (-self.buckets[key].seen, key))[MOST_KEYS:]:
                 # A full sample stays. Workers have left out rows above its ceiling, so if it were dropped and
                 # begun again, its rows would depend on how the log was split.
-                if self.buckets[key].seen < self.buckets[key].size:
+                if not self.buckets[key].may_be_full:
                     self.ungrouped += self.buckets.pop(key).seen
             self.timeline.keep_only(self.buckets)
 

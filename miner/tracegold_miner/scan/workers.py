@@ -133,7 +133,7 @@ def process_pool(job: Job, count: int) -> Iterator[Pool]:
         executor.shutdown(kill_workers=True)
 
 
-LARGE_LOG = 75_000
+LARGE_LOG, _MANY_PARTITIONS = 75_000, 5
 _NO_OUTPUTS = Outputs()
 
 
@@ -157,6 +157,8 @@ def scan_log(
         if where.scheduler or (where.processes or 1) > 1:
             signals[0].context.notify("The log is read in this one process, so that paid calls can be counted.")
         where = Workers(1)
+    if any(type(each).reorder is not BaseSignal.reorder for each in signals):  # it chooses among the whole window
+        plan = plan.joined()
     if where.scheduler and not plan.portable:
         raise InputError(
             "--scheduler needs a database or files that the workers can read, and no --limit. Leave it out."
@@ -190,5 +192,5 @@ def _worker_scanner(load_signals: Callable[[], Sequence[BaseSignal]], learnt: Se
 
 
 def _worker_count(plan: ReadPlan, asked: int | None) -> int:
-    is_large = plan.size is None or plan.size >= LARGE_LOG
+    is_large = plan.size is None or plan.size >= LARGE_LOG or len(plan.partitions) >= _MANY_PARTITIONS
     return min(asked or (usable_cores() if is_large else 1), len(plan.partitions)) if plan.portable else 1

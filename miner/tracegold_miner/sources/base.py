@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import heapq
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
@@ -17,6 +18,11 @@ from tracegold_miner.sources.times import EPOCH
 
 if TYPE_CHECKING:
     from tracegold.project import Project
+
+PARTITION_BYTES = 4_000_000
+"""About how much a partition of whole conversations holds."""
+MOST_SCANS = 8
+"""The most partitions of a log that each of them has to read through."""
 
 
 class Partition(Protocol):
@@ -33,6 +39,25 @@ class ReadPlan:
     """About how many rows there are."""
     portable: bool = True
     """Whether another process can read the partitions."""
+    cut_by_conversation: Callable[[], Sequence[Partition]] | None = None
+    """Returns other partitions of the same rows, which cut no conversation. It may cost a pass over the log."""
+
+    def by_conversation(self) -> ReadPlan:
+        """Return a plan in which each conversation is whole in one partition."""
+        return replace(self, partitions=self.cut_by_conversation()) if self.cut_by_conversation else self.joined()
+
+    def joined(self) -> ReadPlan:
+        return replace(self, partitions=[Joined(self.partitions)])
+
+
+@dataclass
+class Joined:
+    """Several partitions, read as one."""
+
+    parts: Sequence[Partition]
+
+    def rows(self) -> Iterator[Row]:
+        return chain.from_iterable(part.rows() for part in self.parts)
 
 
 class BuiltInSource(SourceConfig):
@@ -88,6 +113,6 @@ class NewestRows:
     limit: int
 
     def rows(self) -> Iterator[Row]:
-        numbered = enumerate(row for part in self.parts for row in part.rows())
+        numbered = enumerate(Joined(self.parts).rows())
         newest = heapq.nlargest(self.limit, numbered, key=lambda pair: (pair[1].time or EPOCH, pair[0]))
         return (row for _, row in reversed(newest))

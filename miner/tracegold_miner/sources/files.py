@@ -5,10 +5,13 @@ from __future__ import annotations
 import glob
 import itertools
 import os
+from array import array
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +19,15 @@ from tracegold.errors import InputError
 from tracegold.util import limits
 from tracegold_miner.rows import Interaction, Row, Window
 from tracegold_miner.sources import base, file_formats, streams, times, turns
+from tracegold_miner.sources.by_conversation import ConversationKeys, Share
 from tracegold_miner.sources.cells import BadRow
 from tracegold_miner.sources.columns import Column, Layout, NoSuchColumn
 from tracegold_miner.sources.records import Record, RowAssembler
 from tracegold_miner.sources.settings import FileSource, SqlSource
 
-_SAMPLE, _SAMPLE_BYTES = 2000, 16 * limits.MB
+_SAMPLE, _SAMPLE_BYTES = 2000, 4 * limits.MB
+_OPEN_CONVERSATIONS = 200_000
+"""How many other conversations may have a line between two lines of one."""
 _BLOCKS_IN_A_PARTITION, _GROUP_BYTES = 5, 4 * limits.MB
 _NOT_LOGS = (".md", ".rst", ".log.lock", ".crc", "-wal", "-shm", "-journal", "_SUCCESS")
 
@@ -69,16 +75,18 @@ class LogProfile:
     """With the order of its dates and its speakers' column, where the rows showed them."""
     has_conversations: bool
     joins_records: bool
+    rows_per_record: float
 
 
-def _sample(records: Iterator[Record]) -> list[Record]:
+def _sample(records: Iterator[Record]) -> tuple[list[Record], bool]:
+    """Return the first records, and whether they are all that there are."""
     sample, size = [], 0
     for record in records:
         sample.append(record)
-        size += len(str(record.value)) if len(sample) % 10 == 1 else 0
-        if len(sample) == _SAMPLE or size * 10 > _SAMPLE_BYTES:
-            break
-    return sample
+        size += len(str(record.value))
+        if len(sample) == _SAMPLE or (size > _SAMPLE_BYTES and len(sample) > 1):
+            return sample, False
+    return sample, True
 
 
 def _date_order(files: Sequence[File], config: FileSource, time: Column) -> str | None:
@@ -89,14 +97,14 @@ def _date_order(files: Sequence[File], config: FileSource, time: Column) -> str 
         return next(filter(None, orders), None)
 
 
-def _profile(sample: Sequence[Record], config: FileSource, files: Sequence[File]) -> LogProfile:
+def _profile(sample: Sequence[Record], is_whole: bool, config: FileSource, files: Sequence[File]) -> LogProfile:
     mappings = [record for record in sample if isinstance(record.value, dict)]
     names = list(dict.fromkeys(str(key) for record in mappings for key in record.value))[:1000]
     try:
         time = Layout(
             names,
             config,
-            strict=(bool(mappings) and len(sample) < _SAMPLE) or len({len(r.value) for r in mappings}) == 1,
+            strict=(bool(mappings) and is_whole) or len({len(r.value) for r in mappings}) == 1,
         ).columns.get("time")
     except NoSuchColumn as error:
         raise InputError(f"{sample[0].where}: {error}") from None
@@ -107,11 +115,14 @@ def _profile(sample: Sequence[Record], config: FileSource, files: Sequence[File]
         dates = _date_order(files, config, time.day or time)
     config = turns.with_speaker(config, names, table).model_copy(update={"dates": dates})
     assembler = RowAssembler(config, config.score)
-    rows = [row for row in assembler.rows(sample) if type(row) is Interaction]
+    every = list(assembler.rows(sample))
+    rows = [row for row in every if type(row) is Interaction]
     threaded = any(
         (row.conversation or row.thread) and row.previous is None and not row.opens_conversation for row in rows
     )
-    return LogProfile(config, threaded or bool(config.conversation), assembler.joins_records)
+    return LogProfile(
+        config, threaded or bool(config.conversation), assembler.joins_records, len(every) / (len(sample) or 1)
+    )
 
 
 @dataclass(frozen=True)
@@ -119,12 +130,16 @@ class WholeFiles:
     files: Sequence[File]
     config: FileSource
     window: Window
+    share: Share | None = None
 
     def rows(self) -> Iterator[Row]:
         records = read_records(self.files, self.config)
-        sample = _sample(records)
-        profile = _profile(sample, self.config, self.files)
-        rows = RowAssembler(profile.config, profile.config.score).rows(itertools.chain(sample, records))
+        sample, is_whole = _sample(records)
+        profile = _profile(sample, is_whole, self.config, self.files)
+        records = itertools.chain(sample, records)
+        rows = RowAssembler(profile.config, profile.config.score).rows(
+            self.share.of(records) if self.share else records
+        )
         if profile.has_conversations:
             rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), self.config))
         return base.within(rows, self.window, self.files[0].where)
@@ -163,6 +178,60 @@ class JsonLinesPartition:
         return base.within(itertools.chain.from_iterable(blocks), self.window, self.blocks[0][0].file.where)
 
 
+@dataclass(frozen=True)
+class ConversationLines:
+    """The lines of some whole conversations, wherever they stand in some JSON Lines files."""
+
+    files: Sequence[File]
+    window: Window
+    profile: LogProfile
+    runs: array[int]
+    """Five numbers for each run of lines: its conversation, file, offset, first line and count of lines."""
+
+    def _records(self) -> Iterator[Record]:
+        runs = sorted(tuple(self.runs[at : at + 5]) for at in range(0, len(self.runs), 5))
+        for _, file, offset, first_line, count in runs:
+            segment = _Segment(self.files[file], offset, first_line, count)
+            yield from file_formats.line_records(_lines(segment), segment.file.where, first_line)
+
+    def rows(self) -> Iterator[Row]:
+        config = self.profile.config
+        rows = RowAssembler(config, config.score).rows(self._records())
+        if self.profile.has_conversations:
+            rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), config))
+        return base.within(rows, self.window, self.files[0].where)
+
+
+def _index_conversations(files: Sequence[File], keys: ConversationKeys) -> list[array[int]]:
+    """Return the `runs` of each partition. A conversation goes to the one that is being filled at its first line."""
+    key_of, partitions, filled = keys.reader(), [array("q")], 0
+    homes: OrderedDict[object, tuple[array[int], int]] = OrderedDict()
+    numbers = itertools.count()
+    for index, file in enumerate(files):
+        assert file.path is not None
+        offset, last_home = 0, None
+        for number, (line, length) in enumerate(_raw_lines(file.path, 0), 1):
+            record = next(file_formats.line_records([_decoded(line)], file.where), None)
+            # Lines with no key can go anywhere, so those of one partition are taken together.
+            key = (record and key_of(record)) or (len(partitions) if filled < base.PARTITION_BYTES else object())
+            if key not in homes:
+                if filled >= base.PARTITION_BYTES:
+                    partitions.append(array("q"))
+                    filled = 0
+                homes[key] = partitions[-1], next(numbers)
+            homes.move_to_end(key)
+            runs, conversation = home = homes[key]
+            if home is last_home:
+                runs[-1] += 1
+            else:
+                runs.extend((conversation, index, offset, number, 1))
+            filled += length if runs is partitions[-1] else 0
+            offset, last_home = offset + length, home
+            if len(homes) > _OPEN_CONVERSATIONS:
+                homes.popitem(last=False)
+    return partitions
+
+
 def _raw_lines(path: Path, offset: int) -> Iterator[tuple[bytes | None, int]]:
     """Yield each line and its length. An overlong one is None."""
     with path.open("rb") as file:
@@ -180,11 +249,11 @@ def _raw_lines(path: Path, offset: int) -> Iterator[tuple[bytes | None, int]]:
 def _lines(segment: _Segment) -> Iterator[str | BadRow]:
     assert segment.file.path is not None
     for line, _ in itertools.islice(_raw_lines(segment.file.path, segment.offset), segment.lines):
-        yield (
-            BadRow(streams.TOO_LONG)
-            if line is None
-            else streams.decoded_or_bad(line.decode("utf-8", "surrogateescape"))
-        )
+        yield _decoded(line)
+
+
+def _decoded(line: bytes | None) -> str | BadRow:
+    return BadRow(streams.TOO_LONG) if line is None else streams.decoded_or_bad(line.decode("utf-8", "surrogateescape"))
 
 
 def _blocks(files: Sequence[File]) -> list[list[_Segment]]:
@@ -236,8 +305,14 @@ def open_files(config: FileSource, folder: Path, where: str, window: Window) -> 
     plans = [*databases, *([_open_texts(files, {kinds[file] for file in files}, config, window)] if files else [])]
     sizes = [plan.size for plan in plans]
     return base.ReadPlan(
-        [part for each in plans for part in each.partitions], None if None in sizes else sum(filter(None, sizes))
+        [part for each in plans for part in each.partitions],
+        None if None in sizes else sum(filter(None, sizes)),
+        cut_by_conversation=lambda: [part for each in plans for part in each.by_conversation().partitions],
     )
+
+
+def _bytes_in(files: Sequence[File]) -> int:
+    return sum(file.path.stat().st_size for file in files if file.path)
 
 
 def _groups(files: Sequence[File]) -> Iterator[list[File]]:
@@ -246,18 +321,49 @@ def _groups(files: Sequence[File]) -> Iterator[list[File]]:
     size = 0
     for file in files:
         group.append(file)
-        if (size := size + (file.path.stat().st_size if file.path else 0)) >= _GROUP_BYTES:
+        if (size := size + _bytes_in([file])) >= _GROUP_BYTES:
             yield group
             group, size = [], 0
     yield from [group] if group else []
 
 
 def _open_texts(files: Sequence[File], kinds: set[_Access], config: FileSource, window: Window) -> base.ReadPlan:
-    if sum(file.path.stat().st_size for file in files if file.path) < limits.MB:
+    if _bytes_in(files) < limits.MB:
         return base.ReadPlan([WholeFiles(files, config, window)])
     with closing(read_records(files, config)) as records:  # type: ignore[type-var]
-        profile = _profile(_sample(records), config, files)
+        sample, is_whole = _sample(records)
+    profile = _profile(sample, is_whole, config, files)
     config = config.model_copy(update={"dates": profile.config.dates})
+    plan = _cut_by_position(files, kinds, config, window, profile)
+
+    # A log of requests has fewer rows than records too: the rounds of one turn are merged.
+    joins_records = profile.joins_records or profile.rows_per_record < 1
+    keys = ConversationKeys.of(sample, profile.config, joins_records)
+    if keys is None:
+        return plan
+    if profile.rows_per_record == 1 and not any(map(keys.reader(), sample)):  # each row is a conversation
+        return replace(plan, cut_by_conversation=lambda: plan.partitions)
+    # The rows of an API's page share a line, and may be of different conversations.
+    by_line = kinds == {_Access.FROM_ANY_LINE} and all(isinstance(record.line, int) for record in sample)
+    cut = partial(_cut_by_conversation, WholeFiles(files, config, window), profile, keys, by_line)
+    return replace(plan, cut_by_conversation=cut)
+
+
+def _cut_by_conversation(
+    whole: WholeFiles, profile: LogProfile, keys: ConversationKeys, by_line: bool
+) -> Sequence[base.Partition]:
+    if keys.by_file:
+        return [replace(whole, files=group) for group in _groups(whole.files)]
+    if by_line:
+        index = _index_conversations(whole.files, keys)
+        return [ConversationLines(whole.files, whole.window, profile, runs) for runs in index]
+    count = min(_bytes_in(whole.files) // base.PARTITION_BYTES + 1, base.MOST_SCANS)
+    return [replace(whole, share=Share(keys, number, count)) for number in range(count)]
+
+
+def _cut_by_position(
+    files: Sequence[File], kinds: set[_Access], config: FileSource, window: Window, profile: LogProfile
+) -> base.ReadPlan:
     if profile.joins_records or (kinds != {_Access.FROM_ANY_LINE} and profile.has_conversations):
         return base.ReadPlan([WholeFiles(files, config, window)])
     if kinds != {_Access.FROM_ANY_LINE}:
@@ -273,7 +379,8 @@ def _open_texts(files: Sequence[File], kinds: set[_Access], config: FileSource, 
         )
         for start in range(0, len(blocks), _BLOCKS_IN_A_PARTITION)
     ]
-    return base.ReadPlan(pieces, sum(segment.lines for block in blocks for segment in block))
+    lines = sum(segment.lines for block in blocks for segment in block)
+    return base.ReadPlan(pieces, round(lines * profile.rows_per_record))
 
 
 def _open_sqlite(file: File, config: FileSource, window: Window) -> base.ReadPlan:

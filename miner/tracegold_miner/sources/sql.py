@@ -185,7 +185,7 @@ def _number(value: int) -> sa.ColumnElement[Any]:
 
 
 PARTITION_ROWS = 50_000
-_MOST_PARTITIONS, _MOST_SCANS = 4096, 8
+_MOST_PARTITIONS, _FETCHED_ROWS = 4096, 1000
 
 
 def _relation(config: SqlSource) -> Any:
@@ -215,6 +215,10 @@ class KeyRange:
     has_time: bool
     speaker: Column | None
     """In a table with a row for each message, the column that says whose it is."""
+    can_be_cut: bool
+    """False where rows that belong together have no column that says so, as the spans of a trace."""
+    rows_that_fit: int
+    """About how many rows hold `PARTITION_BYTES`."""
     passed_over: tuple[Unused, ...] = ()
     """What the table's first rows hold in columns that are not read."""
     key: str | None = None
@@ -256,7 +260,7 @@ class KeyRange:
         with connect(self.url, self.where, self.dates) as connection:
             on_a_server = connection.dialect.name != "sqlite"
             result = connection.execution_options(stream_results=on_a_server).execute(self._statement())
-            values = itertools.chain.from_iterable(result.partitions(1000))
+            values = itertools.chain.from_iterable(result.partitions(min(self.rows_that_fit, _FETCHED_ROWS)))
             rows: Iterator[Row]
             if self.is_flat:
                 reader = RowReader(Layout(self.columns, self.config, strict=True), self.label, self.dates)
@@ -304,7 +308,27 @@ def open_database(config: SqlSource, log: base.Log, window: Window) -> base.Read
         if window.limit:
             return base.ReadPlan([replace(whole, floor=_floor(connection, whole, window.limit))], window.limit)
         size = connection.execute(whole.select(sa.func.count())).scalar_one()
-        return base.ReadPlan(_partition(connection, whole, size), size)
+        partitions = _partition(connection, whole, size, PARTITION_ROWS) if whole.is_flat else [whole]
+
+    def cut_by_conversation() -> list[KeyRange]:
+        with connect(url, where, whole.dates) as connection:
+            return _partition(connection, whole, size, min(whole.rows_that_fit, PARTITION_ROWS))
+
+    return base.ReadPlan(partitions, size, cut_by_conversation=cut_by_conversation)
+
+
+def _first_rows(connection: sa.Connection, config: SqlSource) -> tuple[list[Any], int]:
+    """Return some rows that show what the table holds, and how many such rows fit in a partition."""
+    everything: Any = sa.literal_column("*")
+    query = sa.select(everything).select_from(_relation(config)).limit(200)
+    rows, size = [], 0
+    with connection.execute(query.execution_options(stream_results=connection.dialect.name != "sqlite")) as result:
+        for row in result:
+            rows.append(row)
+            size += sum(len(str(cell)) for cell in row)
+            if size > base.PARTITION_BYTES:
+                break
+    return rows, max(1, base.PARTITION_BYTES * len(rows) // (size or 1))
 
 
 def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: base.Log, window: Window) -> KeyRange:
@@ -328,8 +352,7 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: ba
             f"{where}: no column looks like the message. "
             f"Set `fields: {{message: …}}`, or --map message=…, to one of: {', '.join(shown_names(names))}."
         )
-    everything: Any = sa.literal_column("*")
-    first_rows = connection.execute(sa.select(everything).select_from(_relation(config)).limit(200)).all()
+    first_rows, rows_that_fit = _first_rows(connection, config)
     config = turns.with_speaker(config, names, first_rows)
     layout = Layout(names, config, strict=True)
     inside = (cells.messages_in(said.getter()(row)) for row in first_rows if said)
@@ -347,6 +370,7 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: ba
         read = replace(time, index=0, day=time.day and replace(time.day, index=1)).getter()
         samples = list(map(read, connection.execute(sampled.limit(2000))))
     together = list(layout.thread.values()) or [column for column in [layout.columns.get("conversation")] if column]
+    stands_alone = is_flat or not (layout.role or "response" in layout.columns)
     return KeyRange(
         url,
         config,
@@ -358,6 +382,8 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: ba
         dates=config.dates or times.date_order(samples),
         has_time=time is not None,
         speaker=layout.role,
+        can_be_cut=not traced and (stands_alone or bool(together)),
+        rows_that_fit=rows_that_fit,
         passed_over=_passed_over(names, first_rows, layout, log.label) if is_flat else (),
         time_column=TimeColumn.of(time.name, connection.dialect.name, samples)
         if time and time.is_plain and not traced
@@ -402,15 +428,15 @@ def _floor(connection: sa.Connection, whole: KeyRange, limit: int) -> datetime |
     return None
 
 
-def _partition(connection: sa.Connection, whole: KeyRange, size: int) -> list[KeyRange]:
+def _partition(connection: sa.Connection, whole: KeyRange, size: int, rows_in_each: int) -> list[KeyRange]:
     """Return ranges of about equal size. Where there are conversations their column is the key, so none is cut."""
-    pieces = min(math.ceil(size / PARTITION_ROWS), _MOST_PARTITIONS)
+    pieces = min(math.ceil(size / rows_in_each), _MOST_PARTITIONS)
     key = (
         whole.tiebreak or (whole.time_column and whole.time_column.column)
         if whole.threads is None
         else next(iter(whole.threads), None)
     )
-    if pieces < 2 or not whole.is_flat:
+    if pieces < 2 or not whole.can_be_cut:
         return [whole]
     if whole.threads is None and _has_rowid(connection, whole.config):
         key = "rowid"
@@ -418,7 +444,7 @@ def _partition(connection: sa.Connection, whole: KeyRange, size: int) -> list[Ke
         first, last = (connection.execute(whole.select(end(rowid))).scalar_one() for end in (sa.func.min, sa.func.max))
         cuts = [first + (last - first) * step // pieces for step in range(1, pieces)]
     elif key:
-        pieces = pieces if _is_indexed(connection, whole.config, key) else min(pieces, _MOST_SCANS)
+        pieces = pieces if _is_indexed(connection, whole.config, key) else min(pieces, base.MOST_SCANS)
         column: Any = sa.column(key)
         numbered = whole.select(column.label("k"), sa.func.row_number().over(order_by=column).label("n"))
         numbered = numbered.where(column.is_not(None)).subquery()
