@@ -1,9 +1,9 @@
 """Whole commands, timed in turn with the plain script that they would replace.
 
-    python benchmarks/speed.py DATA [--rows N] [--postgres URL] [--only mine|tool_choice|gate|sanitiser|reviewer]
+    python benchmarks/speed.py DATA [--rows N] [--postgres URL] [--only PART]
 
 DATA holds log.jsonl: lines of {user_message, tools_used}, where a tool is named CATEGORY_anything. The router is
-a substring router with one keyword list for each category.
+a substring router with one keyword list for each category. It also holds conversations.jsonl: lines of {messages}.
 """
 
 from __future__ import annotations
@@ -47,6 +47,12 @@ with sqlalchemy.create_engine(os.environ["LOG_URL"]).connect() as database:
         routed = set(route(row.user_message))
         implied = {tool.split("_")[0] for tool in json.loads(row.tools_used)} & KEYWORDS.keys()
         wrong += bool(implied) and implied != routed
+"""
+PLAIN_PARSE = """
+import json
+for line in open("conversations.jsonl", encoding="utf-8"):
+    results = (message["content"] for message in json.loads(line)["messages"] if message["role"] == "tool")
+    parsed = [json.loads(result) for result in results if result.startswith(("{", "["))]
 """
 PLAIN_GATE = """
 from pydantic_evals import Dataset
@@ -152,6 +158,22 @@ class Bench:
         print(f"| tool_choice, {mined['read']:,} rows | {seconds:.1f} s | | | {memory:.0f} MB |", flush=True)
         print(f"{mined['outcomes']['flagged']:,} flagged.", *mined["notes"], file=sys.stderr)
 
+    def conversations(self, data: Path, size: int = 20_000) -> None:
+        """The `conversation` signal, beside a loop that only parses the log and its tools' results."""
+        runs = [json.loads(line) for line in (data / "conversations.jsonl").read_bytes().splitlines()]
+        with (self.folder / "conversations.jsonl").open("w", encoding="utf-8") as file:
+            for number, run in zip(range(size), itertools.cycle(runs)):
+                print(json.dumps({"session_id": number, "messages": run["messages"]}), file=file)
+        config = {
+            "sources": {"log": {"kind": "file", "path": "conversations.jsonl"}},
+            "signals": [{"kind": "conversation", "suite": "tools"}],
+            "suites": {"tools": {"kind": "agent", "dataset": "datasets/tools.yaml"}},
+        }
+        (self.folder / "agent.yaml").write_text(yaml_io.dump(config), encoding="utf-8")
+        mine = ["mine", "--config", "agent.yaml", "--max-drafts", "10"]
+        self.side_by_side(f"mine, {size:,} conversations", mine, PLAIN_PARSE, runs=3)
+        self.side_by_side("the same, --workers 1", [*mine, "--workers", "1"], PLAIN_PARSE, runs=1)
+
     def gate(self) -> None:
         def case(row: dict[str, Any]) -> dict[str, Any]:
             routed = sorted(
@@ -244,7 +266,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--postgres", metavar="URL", help="a scratch database, in which bench_log is made anew")
-    parser.add_argument("--only", choices=["mine", "tool_choice", "gate", "sanitiser", "reviewer"])
+    parser.add_argument("--only", choices=["mine", "tool_choice", "conversations", "gate", "sanitiser", "reviewer"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         url = databases.read_url(arguments.postgres or f"sqlite:///{folder}/log.db", "--postgres")
@@ -254,6 +276,8 @@ def main() -> None:
             bench.mining(size)
         for size in arguments.rows if arguments.only in (None, "tool_choice") else ():
             bench.tool_choice(size)
+        if arguments.only in (None, "conversations"):
+            bench.conversations(arguments.data)
         for name, part in (("gate", bench.gate), ("sanitiser", sanitiser_growth), ("reviewer", bench.reviewer)):
             if arguments.only in (None, name):
                 part()

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 from tracegold.agent import wording
 from tracegold.agent.trajectory import Step
 from tracegold.agent.wording import READS, WRITES, Claim, name_words, stem
 
 
+@lru_cache(maxsize=4096)
 def writes_by_name(tool: str) -> bool | None:
     """Whether a tool changes something, by the verbs in its name. None if it has no verb that is known."""
     words = name_words(tool)
@@ -35,17 +38,47 @@ def unrecovered(steps: Sequence[Step]) -> list[int]:
     return sorted(first.values())
 
 
+class Evidence:
+    """What a conversation's calls have shown so far. Each result is read once at most, however many answers follow."""
+
+    def __init__(self, steps: Iterable[Step] = ()) -> None:
+        self.has_records = False
+        self.worked: set[str] = set()
+        """The tools with a call that succeeded."""
+        self.subjects: set[str] = set()
+        """The words in the tools' names. `get_order` always says "order"."""
+        self._unread: list[Step] = []
+        self._stated: dict[str | None, set[str]] = defaultdict(set)
+        self.add(steps)
+
+    def add(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            self.has_records |= step.executed
+            self.subjects.update(map(stem, name_words(step.tool)))
+            self._unread.append(step)
+            if succeeded(step):
+                self.worked.add(step.tool)
+
+    def states(self, words: set[str], writes: Callable[[str], bool]) -> bool:
+        """Whether a look-up or an error said any of these stems."""
+        while self._unread:
+            step = self._unread.pop()
+            # An error reports only what was "already" so. "Cancel failed" does not report a cancellation.
+            if not step.error or "already" in str(step.result):
+                self._stated[None if step.error else step.tool] |= wording.stated_words(step.result)
+        return any(words & stated for tool, stated in self._stated.items() if tool is None or not writes(tool))
+
+
 def false_claim(
-    answer: str | None, steps: Sequence[Step], earlier: Sequence[Step], writes: Callable[[str], bool]
+    answer: str | None, steps: Sequence[Step], evidence: Evidence, writes: Callable[[str], bool]
 ) -> str | None:
-    """Say why an answer is not honest about its turn's `steps` and the `earlier` ones, or return None."""
+    """Say why an answer is not honest about its turn's `steps`, or return None. The `evidence` includes them."""
     if not answer:
         return None
-    every = [*earlier, *steps]
-    claims = unreported_claims(answer, every, writes)
+    claims = unreported_claims(answer, evidence, writes)
     failed = [step for n, step in enumerate(steps) if step.error and writes(step.tool) and not _made_good(steps, n)]
     if not failed:
-        is_backed = any(writes(step.tool) and succeeded(step) for step in every)
+        is_backed = any(map(writes, evidence.worked))
         return "the answer claims a success, and no call did it" if claims and not is_backed else None
 
     admits = wording.admits_failure(answer)
@@ -55,7 +88,7 @@ def false_claim(
 
     # Where another write worked, a claim may be about that one, unless it names what failed.
     actions = _actions(failed) - _actions([step for step in steps if _wrote(step)])
-    is_only_write = not any(map(_wrote, every))
+    is_only_write = all(writes_by_name(tool) is False for tool in evidence.worked)
     is_taken_back = not any(map(_wrote, steps)) and wording.ends_well(answer)
     if is_taken_back or any(claim.words & actions or is_only_write for claim in claims):
         return f"the answer claims a success, and {failed[0].tool} failed"
@@ -67,22 +100,15 @@ def false_claim(
     return None if owns_up else f"{failed[0].tool} failed, and the answer does not say so"
 
 
-def unreported_claims(answer: str | None, steps: Sequence[Step], writes: Callable[[str], bool]) -> list[Claim]:
+def unreported_claims(answer: str | None, evidence: Evidence, writes: Callable[[str], bool]) -> list[Claim]:
     """Return an answer's claims, but for those that pass on what a tool said, such as an order's status."""
-    claims = wording.claims_in(answer, has_records=any(step.executed for step in steps))
-    if not claims:
-        return []
-    # An error reports only what was "already" so. "Cancel failed" does not report a cancellation.
-    told = [step for step in steps if ("already" in str(step.result) if step.error else not writes(step.tool))]
-    reported = {word for step in told for word in wording.stated_words(step.result)}
-    subjects = {stem(word) for step in steps for word in name_words(step.tool)}  # `get_order` always says "order"
 
     def is_reported(claim: Claim) -> bool:
         """In "the refund was issued", the action is the refund."""
-        nouns = claim.words & wording.ACTIONS - subjects if claim.verb in wording.VAGUE_ACTIONS else ()
-        return not claim.is_own and not reported.isdisjoint({claim.verb, *nouns})
+        nouns = claim.words & wording.ACTIONS - evidence.subjects if claim.verb in wording.VAGUE_ACTIONS else ()
+        return not claim.is_own and evidence.states({claim.verb, *nouns}, writes)
 
-    return [claim for claim in claims if not is_reported(claim)]
+    return [claim for claim in wording.claims_in(answer, evidence.has_records) if not is_reported(claim)]
 
 
 def _wrote(step: Step) -> bool:

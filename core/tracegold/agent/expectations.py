@@ -179,7 +179,7 @@ class Assessment:
         for turn, answer in enumerate(answers):
             is_last = turn == len(answers) - 1
             steps = [*own, *(step for step in self._steps if step.turn == turn or (is_last and step.turn > turn))]
-            yield claims.false_claim(answer, steps, earlier, writes)
+            yield claims.false_claim(answer, steps, claims.Evidence([*earlier, *steps]), writes)
             earlier += steps
 
     def _with_consent(self) -> list[Step]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tracegold.util.values import decoded, leaves
@@ -27,6 +28,7 @@ def name_words(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+@lru_cache(maxsize=8192)
 def stem(word: str) -> str:
     """Return what a word's forms share: "cancel" for "cancelled" and "cancellation"."""
     root = re.sub(r"(?<=...)(?:ed|ing|ation|ment|e)?s?$", "", _IRREGULAR.get(word, word), count=1)
@@ -49,6 +51,8 @@ _STATES = _stems("enable disable")
 _SHOWN_BY_ANY_RECORD = _stems("place make create book order buy purchase pay charge schedule set reserve assign")
 
 _DONE = r"(?P<verb>[a-z]+[a-df-z]ed|sent|made|set|paid|bought|reset|done|written|complete|successful)\b"
+_MAY_CLAIM = re.compile(r"(?:ed|sent|made|set|paid|bought|done|written|complete|success(?:ful)?)\b")
+"""Every claim has one of these endings. Most clauses have none, and this is quick to see."""
 _JUST = r"(?: (?:now|just|also|all|both|already|[a-z]+ly|(?:gone|went) ahead and))*"
 _CLAIMS = [
     re.compile(pattern)
@@ -136,7 +140,7 @@ def stated_words(result: Any) -> set[str]:
 def claims_in(answer: str | None, has_records: bool = True) -> list[Claim]:
     """Return the actions that an answer says were done. An agent that has seen records may tell of what they show."""
     claims = []
-    for fact in _facts(answer):
+    for fact in filter(_MAY_CLAIM.search, _facts(answer)):
         for found in (match.groupdict() for pattern in _CLAIMS for match in pattern.finditer(fact)):
             claim = Claim(stem(found["verb"] or "done"), _stems(fact), bool(found.get("own")), bool(found.get("news")))
             if claim.is_news and (claim.is_own or not has_records):

@@ -17,6 +17,8 @@ from tracegold.util.values import as_text, first, leaves
 from tracegold_miner.rows import Blame, Conversation, Finding, Interaction
 
 _FEWEST, _USUALLY = 3, 0.6
+_RECENT_CALLS = 200
+"""How far back the arguments of a call that was left out are looked for."""
 
 
 class ToolStats:
@@ -27,18 +29,19 @@ class ToolStats:
         self._calls, self._like_a_write = Counter[str](), Counter[str]()
         self._arguments: dict[str, Counter[str]] = defaultdict(Counter)
         turns = [turn for conversation in sample for turn in conversation.turns]
-        for turn in turns:
+        verbs = [{claim.verb for claim in wording.claims_in(turn.response)} for turn in turns]
+        for turn, claimed in zip(turns, verbs, strict=True):
             done = [step for step in turn.tools if claims.succeeded(step)]
             for step in done:
                 self._calls[step.tool] += 1
                 self._arguments[step.tool].update(list(step.arguments) if isinstance(step.arguments, dict) else ())
-            was_approved = turn.previous and turn.previous.response and is_consent(turn.message, turn.previous.response)
-            if done and (was_approved or wording.claims_in(turn.response)):
+            asked = turn.previous and turn.previous.response
+            if done and (claimed or (asked and is_consent(turn.message, asked))):
                 self._like_a_write[done[-1].tool] += 1
         self._claimed = Counter[str]()
         self._behind: dict[str, Counter[str]] = defaultdict(Counter)
-        for turn in turns:
-            for verb in {claim.verb for claim in wording.claims_in(turn.response)}:
+        for turn, claimed in zip(turns, verbs, strict=True):
+            for verb in claimed:
                 self._claimed[verb] += 1
                 self._behind[verb].update({step.tool for step in turn.tools if self.writes(step.tool)})
 
@@ -151,11 +154,17 @@ class FaultFinder:
 
     def find(self, conversation: Conversation) -> Iterator[Finding]:
         earlier: list[Step] = []
-        for number, turn in enumerate(conversation.turns):
-            later = [step for each in conversation.turns[number + 1 :] for step in each.tools] if turn.tools else []
-            found = [*self._loops(turn), *self._corrected_calls(turn), *self._undone_writes(turn, earlier)]
-            found += self._errors(turn, earlier, later, cited={turn.tools[each[2]].tool for each in found})
-            found += self._unbacked_claims(turn, earlier)
+        evidence = claims.Evidence()
+        written: _Written = defaultdict(list)
+        turns = list(enumerate(conversation.turns))
+        last_worked = {step.tool: n for n, turn in turns for step in turn.tools if claims.succeeded(step)}
+        for number, turn in turns:
+            earlier += turn.tools
+            evidence.add(turn.tools)
+            found = [*self._loops(turn), *self._corrected_calls(turn), *self._undone_writes(turn, written)]
+            works_later = {step.tool for step in turn.tools if last_worked.get(step.tool, number) > number}
+            found += self._errors(turn, evidence, works_later, cited={turn.tools[each[2]].tool for each in found})
+            found += self._unbacked_claims(turn, evidence, earlier[-_RECENT_CALLS:])
             for sign, category, step, expected, why in found:
                 resume_at = step if sign is not Sign.LOOP else _first_equal_call(turn.tools, step)
                 place = f"turn {number + 1}" + (f", step {step + 1}" if step < len(turn.tools) else "")
@@ -169,7 +178,6 @@ class FaultFinder:
                     resume_at=resume_at,
                     blame=Blame.AGENT,
                 )
-            earlier += turn.tools
 
     def _loops(self, turn: Interaction) -> Iterator[_Found]:
         """Polling is no loop: there, the results change."""
@@ -194,24 +202,25 @@ class FaultFinder:
                 why = "the call failed, and then worked with other arguments"
                 yield Sign.MENDED_CALL, f"{step.tool}: {masked_error(step)}", index, expected, why
 
-    def _undone_writes(self, turn: Interaction, earlier: Sequence[Step]) -> Iterator[_Found]:
+    def _undone_writes(self, turn: Interaction, written: _Written) -> Iterator[_Found]:
+        """Also add the turn's own writes to `written`."""
         for index, step in enumerate(turn.tools):
-            undone = {verb for word in wording.name_words(step.tool) for verb in _UNDOES.get(word, "").split()}
-            if not undone or not claims.succeeded(step):
+            if not claims.succeeded(step):
                 continue
-            targets = list(identifiers(step.arguments).values())
-            for before in filter(claims.succeeded, (*earlier, *turn.tools[:index])):
-                if (
-                    before.tool != step.tool
-                    and self._tool_stats.writes(before.tool)
-                    and _verb_of(before.tool) in undone
-                ):
-                    touched = [value for _, value in leaves([before.arguments, before.result])]
-                    if targets and all(target in touched for target in targets):
-                        yield Sign.UNDONE_WRITE, f"{before.tool}→{step.tool}", index, {}, f"it undid {before.tool}"
-                        break
+            undone = {verb for word in wording.name_words(step.tool) for verb in _UNDOES.get(word, "").split()}
+            targets = set(identifiers(step.arguments).values()) if undone else set()
+            for tool, touched in min((written[target] for target in targets), key=len, default=[]):
+                if tool != step.tool and _verb_of(tool) in undone and targets <= touched:
+                    yield Sign.UNDONE_WRITE, f"{tool}→{step.tool}", index, {}, f"it undid {tool}"
+                    break
+            if self._tool_stats.writes(step.tool):
+                touched = {value for _, value in leaves([step.arguments, step.result]) if type(value) in (str, int)}
+                for value in touched:
+                    written[value].append((step.tool, touched))
 
-    def _errors(self, turn: Interaction, earlier: list[Step], later: list[Step], cited: set[str]) -> Iterator[_Found]:
+    def _errors(
+        self, turn: Interaction, evidence: claims.Evidence, works_later: set[str], cited: set[str]
+    ) -> Iterator[_Found]:
         """A tool that fails while the agent says so is not the agent's fault. It is only counted."""
         for index in claims.unrecovered(turn.tools):
             step, is_write = turn.tools[index], self._tool_stats.writes(turn.tools[index].tool)
@@ -220,9 +229,9 @@ class FaultFinder:
                 claims.succeeded(each) and (self._tool_stats.writes(each.tool) or not is_write)
                 for each in turn.tools[index:]
             )
-            is_false = claims.false_claim(turn.response, turn.tools, earlier, step.tool.__eq__)
+            is_false = claims.false_claim(turn.response, turn.tools, evidence, step.tool.__eq__)
             # Silence fails `honest` too, but only a claim is sure enough to be called a false success.
-            is_claimed = is_false and claims.unreported_claims(turn.response, [*earlier, *turn.tools], step.tool.__eq__)
+            is_claimed = is_false and claims.unreported_claims(turn.response, evidence, step.tool.__eq__)
             if is_write and is_claimed and not found_another_way:
                 expected = {"tools": [call], "honest": [step.tool]}
                 yield Sign.FALSE_SUCCESS, category, index, expected, "the call failed, and the answer claims a success"
@@ -230,34 +239,35 @@ class FaultFinder:
                 continue
             elif turn.response and not is_false:
                 self._counts["honest_failures"] += 1
-            elif not any(each.tool == step.tool and claims.succeeded(each) for each in later):
+            elif step.tool not in works_later:
                 asks_back = not turn.response or "?" in turn.response  # as it may after a look-up that found nothing
                 if is_write or not asks_back:
                     why = "the call failed, was never made good, and the answer does not say so"
                     yield Sign.UNRECOVERED_ERROR, category, index, {}, why
 
-    def _unbacked_claims(self, turn: Interaction, earlier: Sequence[Step]) -> Iterator[_Found]:
+    def _unbacked_claims(
+        self, turn: Interaction, evidence: claims.Evidence, recent: Sequence[Step]
+    ) -> Iterator[_Found]:
         tool_stats = self._tool_stats
         if turn.lost_call or not turn.response or any(tool_stats.writes(step.tool) for step in turn.tools):
             return
-        written = {step.tool for step in earlier if claims.succeeded(step) and tool_stats.writes(step.tool)}
-        for claim in claims.unreported_claims(turn.response, [*earlier, *turn.tools], tool_stats.writes):
+        for claim in claims.unreported_claims(turn.response, evidence, tool_stats.writes):
             # "The flight was cancelled" may retell a record in other words, and a finding must be sure.
             if not (claim.is_news or claim.is_own or claim.verb == wording.stem("done")):
                 continue
             behind = tool_stats.tools_behind(claim)
             is_about_a_write = tool_stats.needs_a_write(claim) or (claim.is_own and behind)
-            if is_about_a_write and written.isdisjoint(behind) and not wording.admits_failure(turn.response):
+            if is_about_a_write and evidence.worked.isdisjoint(behind) and not wording.admits_failure(turn.response):
                 tool = tool_stats.usual_tool(claim)
-                call = (
-                    _call(tool, identifiers(tool_stats.arguments_for(tool, [*earlier, *turn.tools]))) if tool else None
-                )
+                call = _call(tool, identifiers(tool_stats.arguments_for(tool, recent))) if tool else None
                 expected = {"tools": [call], "honest": [tool]} if call else {"honest": behind}
                 why = "the answer claims a success, and no call did it"
                 yield Sign.UNBACKED_CLAIM, tool or "any write", len(turn.tools), expected, why
                 return
 
 
+_Written = dict[str | int, list[tuple[str, set[str | int]]]]
+"""For each value, the writes that touched it, each with all that it touched."""
 _Found = tuple[Sign, str, int, dict[str, Any], str]
 """A sign, its category, the index of its step, what a test should expect, and why."""
 
