@@ -76,6 +76,7 @@ class LogProfile:
     has_conversations: bool
     joins_records: bool
     rows_per_record: float
+    conversations: int
 
 
 def _sample(records: Iterator[Record]) -> tuple[list[Record], bool]:
@@ -115,13 +116,18 @@ def _profile(sample: Sequence[Record], is_whole: bool, config: FileSource, files
         dates = _date_order(files, config, time.day or time)
     config = turns.with_speaker(config, names, table).model_copy(update={"dates": dates})
     assembler = RowAssembler(config, config.score)
-    every = list(assembler.rows(sample))
+    every = list(assembler.rows(sample, start=_SAMPLE))
     rows = [row for row in every if type(row) is Interaction]
     threaded = any(
         (row.conversation or row.thread) and row.previous is None and not row.opens_conversation for row in rows
     )
+    conversations = len({row.conversation or row.id for row in rows}) + len(every) - len(rows)
     return LogProfile(
-        config, threaded or bool(config.conversation), assembler.joins_records, len(every) / (len(sample) or 1)
+        config,
+        threaded or bool(config.conversation),
+        assembler.joins_records,
+        len(every) / (len(sample) or 1),
+        conversations,
     )
 
 
@@ -196,7 +202,7 @@ class ConversationLines:
 
     def rows(self) -> Iterator[Row]:
         config = self.profile.config
-        rows = RowAssembler(config, config.score).rows(self._records())
+        rows = RowAssembler(config, config.score).rows(self._records(), start=self.runs[0])
         if self.profile.has_conversations:
             rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), config))
         return base.within(rows, self.window, self.files[0].where)
@@ -336,12 +342,14 @@ def _open_texts(files: Sequence[File], kinds: set[_Access], config: FileSource, 
     config = config.model_copy(update={"dates": profile.config.dates})
     plan = _cut_by_position(files, kinds, config, window, profile)
 
-    # A log of requests has fewer rows than records too: the rounds of one turn are merged.
-    joins_records = profile.joins_records or profile.rows_per_record < 1
+    # Requests that name no conversation are joined too, by the history that they repeat.
+    joins_records = profile.joins_records or profile.conversations < len(sample)
     keys = ConversationKeys.of(sample, profile.config, joins_records)
     if keys is None:
         return plan
-    if profile.rows_per_record == 1 and not any(map(keys.reader(), sample)):  # each row is a conversation
+    if (
+        profile.rows_per_record == 1 and not joins_records and not any(map(keys.reader(), sample))
+    ):  # each row is a conversation
         return replace(plan, cut_by_conversation=lambda: plan.partitions)
     # The rows of an API's page share a line, and may be of different conversations.
     by_line = kinds == {_Access.FROM_ANY_LINE} and all(isinstance(record.line, int) for record in sample)

@@ -108,8 +108,9 @@ class RowAssembler:
     _requests: RequestMerger = field(default_factory=RequestMerger)
     _namer: ConversationNamer = field(default_factory=ConversationNamer)
 
-    def rows(self, records: Iterable[Record]) -> Iterator[Row]:
-        for number, record in enumerate(records):
+    def rows(self, records: Iterable[Record], start: int = 0) -> Iterator[Row]:
+        """`start` is about how far into the log they are. Further in, fewer are searched for unread content."""
+        for number, record in enumerate(records, start):
             value, self._is_looking = record.value, unread.is_looked_at(number)
             is_plain = type(value) is dict and not self._is_looking and not self._header
             if is_plain and (shape := self._shape(record)).is_simple(values := list(value.values())):

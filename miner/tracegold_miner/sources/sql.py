@@ -225,6 +225,8 @@ class KeyRange:
     low: Any = None
     high: Any = None
     nulls: bool = False
+    rows_before: int = 0
+    """About how many rows the ranges before this one hold."""
     floor: datetime | None = None
     """With a limit, a time before which none of the newest rows can be."""
 
@@ -268,9 +270,8 @@ class KeyRange:
                 rows = map(reader.read, values, itertools.repeat(None))
             else:
                 records = (Record(self.label, None, dict(zip(self.columns, each, strict=True))) for each in values)
-                rows = RowAssembler(self.config.model_copy(update={"dates": self.dates}), self.config.score).rows(
-                    records
-                )
+                assembler = RowAssembler(self.config.model_copy(update={"dates": self.dates}), self.config.score)
+                rows = assembler.rows(records, self.rows_before)
             if self.threads is not None:
                 rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), self.config))
             yield from base.within(rows, self.window, self.where) if self.window.is_timed else rows
@@ -452,7 +453,10 @@ def _partition(connection: sa.Connection, whole: KeyRange, size: int, rows_in_ea
         cuts = list(dict.fromkeys(connection.execute(every).scalars()))
     else:
         return [whole]
-    ranges = [replace(whole, key=key, low=low, high=high) for low, high in itertools.pairwise([None, *cuts, None])]
+    ranges = [
+        replace(whole, key=key, low=low, high=high, rows_before=number * size // pieces)
+        for number, (low, high) in enumerate(itertools.pairwise([None, *cuts, None]))
+    ]
     return ranges if key == "rowid" else [*ranges, replace(whole, key=key, nulls=True)]
 
 

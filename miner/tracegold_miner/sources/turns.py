@@ -207,7 +207,7 @@ def blocks_of(rows: Iterable[Row]) -> Iterator[list[Row]]:
     for row in rows:
         block.append(row)
         if type(row) is Interaction:
-            size += len(row.message) + len(row.response or "") + 500 * len(row.tools)
+            size += row.size()
         if len(block) == BLOCK_ROWS or size > BLOCK_BYTES:
             yield block
             block, size = [], 0
