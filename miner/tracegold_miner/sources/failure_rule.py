@@ -18,7 +18,11 @@ def with_failure_rule(plan: ReadPlan, rule: re.Pattern[str]) -> ReadPlan:
     def marked(partitions: Sequence[Partition]) -> list[Partition]:
         return [_MarkedRows(each, rule) for each in partitions]
 
-    return replace(plan, partitions=marked(plan.partitions))
+    return replace(
+        plan,
+        partitions=marked(plan.partitions),
+        cut_by_conversation=lambda: marked(plan.by_conversation().partitions),
+    )
 
 
 @dataclass

@@ -7,13 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from tracegold.agent.messages import Message, read_messages
+from tracegold.agent.messages import Message, read_messages, role_named
 from tracegold.config import SourceConfig
+from tracegold.util.values import first
 from tracegold_miner.rows import Interaction, Reading, Row, Unreadable, Unused
 from tracegold_miner.sources import cells, spans, trace_formats, unread
 from tracegold_miner.sources.columns import Cells, Column, Layout, find_column, key_of
 from tracegold_miner.sources.dialect import Dialect, Session, fields_of
 from tracegold_miner.sources.interaction_rows import RowReader, identifier
+from tracegold_miner.sources.setups import merged, setup_in
 from tracegold_miner.sources.times import time_or_none
 from tracegold_miner.sources.traces import read_trace
 from tracegold_miner.sources.turns import (
@@ -30,6 +32,7 @@ from tracegold_miner.sources.turns import (
 HELD_SPANS = 20_000
 """Spans of unfinished traces that are kept while a log streams by. Past it, the stalest trace is taken as whole."""
 
+_OPENING_EVENTS = ("reasoning", "summary", "system", "session", "file-history-snapshot", "permission-mode")
 _HISTORIES = (
     "messages",
     "contents",
@@ -156,7 +159,8 @@ class RowAssembler:
         elif isinstance(value, list) and (messages := read_messages(value)):
             signs = unread.signs_in(value) if self._is_looking else ()
             reading = Reading("chat messages", (), unread.unread(signs, unread.tools_in(messages), record.place))
-            yield from each_turn(Interaction("", record.place, reading=reading), messages, record.place)
+            shell = Interaction("", record.place, reading=reading, setup=setup_in(None, messages))
+            yield from each_turn(shell, messages, record.place)
         elif isinstance(value, Mapping):
             yield from self._read_mapping(record._replace(value=dict(value)))
         else:
@@ -185,6 +189,7 @@ class RowAssembler:
             reading = Reading("one message in each row", layout.sources(), self._passed_over(record, messages))
             shell = replace(reader.shell(values, record.line), tools=(), reading=reading)
             shell.conversation = shell.conversation or shell.thread or record.where
+            shell.setup = merged(shell.setup, setup_in(record.value))
             yield from self._turns.add(shell, record.place, messages)
         elif shape.said or self.config.fields.message:
             yield from self._interaction(record, shape, history)
@@ -192,13 +197,20 @@ class RowAssembler:
             raise cells.BadRow("the messages are cut short")
         elif len(named := _named_conversations(record.value)) > 1:
             for name, messages in named.items():
-                yield from each_turn(Interaction("", name, reading=Reading("chat messages")), messages, record.place)
+                shell = Interaction("", name, reading=Reading("chat messages"), setup=setup_in(None, messages))
+                yield from each_turn(shell, messages, record.place)
         elif history := cells.messages_in(record.value):
             yield from self._conversation(record, reader, history, "the record's messages")
-        elif record.value.get("type") != "reasoning":
+        elif not self._is_bookkeeping(record.value):
             raise cells.BadRow(
                 "no field looks like a message; name it with `fields: {message: …}` or --map message=NAME"
             )
+
+    def _is_bookkeeping(self, line: Mapping[str, Any]) -> bool:
+        """Return whether a line with no message is one of the other events that a session keeps among its messages."""
+        kind = first(line, "type", "record_type", "event")
+        is_event = isinstance(kind, str) and role_named(kind) not in ("user", "assistant")
+        return is_event and (self.joins_records or kind in _OPENING_EVENTS)
 
     def _in_a_dialect(
         self, record: Record, shape: _RecordShape
@@ -247,6 +259,8 @@ class RowAssembler:
         if type(row) is Interaction and history and turns and turns[-1][0].text == row.message:
             told = read_turn(turns[-1])
             row.tools, row.response = row.tools or told.tools, row.response or told.response
+        if type(row) is Interaction:
+            row.setup = merged(row.setup, setup_in(record.value, inside or history))
         row = unread.noted(row, self._passed_over(record, history, True), record.place)
         yield from self._request(row, turns) if inside and turns else [row]
 
@@ -254,6 +268,7 @@ class RowAssembler:
         """`key` is where the record holds the `history`."""
         values = list(record.value.values())
         shell = reader.shell(values, record.line)
+        shell.setup = merged(shell.setup, setup_in(record.value, history))
         sources = dict.fromkeys(("message", "tools", "response"), key) | {
             field: name for field, name in reader.layout.sources() if name != key and (field != "tools" or shell.tools)
         }

@@ -9,13 +9,15 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 
-from tracegold.agent.messages import Message, read_messages, role_named
+from tracegold.agent.messages import Message, read_messages, read_observations, role_named
+from tracegold.agent.speakers import is_bookkeeping
 from tracegold.agent.trajectory import from_messages
 from tracegold.config import SourceConfig
 from tracegold.util.values import digest
-from tracegold_miner.rows import Interaction, Row, Unreadable
+from tracegold_miner.rows import AgentSetup, Interaction, Row, Unreadable
 from tracegold_miner.sources import cells
 from tracegold_miner.sources.columns import Cells, Layout, find_column
+from tracegold_miner.sources.setups import merged, setup_in
 from tracegold_miner.sources.times import EPOCH, time_or_none
 
 BLOCK_ROWS = 20_000
@@ -66,6 +68,7 @@ def last_turn(history: Sequence[Message], reply: Sequence[Message]) -> Interacti
     repeated = split_turns(reply)
     row = read_turn([turns[-1][0], *repeated[-1][1:]] if repeated else [*turns[-1], *reply])
     row.previous = previous_turn(turns[-2]) if len(turns) > 1 else None
+    row.setup = setup_in(None, history)
     return row
 
 
@@ -273,12 +276,12 @@ def messages_of(row: Mapping[str, Any], layout: Layout, is_declared: bool) -> li
     if layout.role and (said := layout.columns.get("message")):
         cell, role = said.getter()(values), role_named(layout.role.getter()(values))
         if isinstance(inner := cells.structured(cell), dict) and (whole := read_messages(inner)):
-            return whole
+            return [Message("system")] if is_bookkeeping(row) else whole
         if role is None and not is_declared:
             return []
         tools = layout.columns.get("tools")
         calls = [] if tools is None or role == "tool" else cells.read_list(tools.getter()(values))
-        named = [{"name": call} if isinstance(call, str) else call for call in calls]
+        named = [{"name": call} if isinstance(call, str) else call for call in calls if not cells.is_definition(call)]
         raw |= {"role": role or "user", "content": cell, "tool_calls": named, "toolCalls": None}
     return read_messages(raw)
 
@@ -308,16 +311,26 @@ class TurnBuilder:
         self._block: dict[str, list[_LoggedMessage]] = defaultdict(list)
         self._held = 0
         self._open: OrderedDict[str, _OpenTurn] = OrderedDict()
+        self._setups: OrderedDict[str, AgentSetup] = OrderedDict()
 
     def add(self, shell: Interaction, place: str, messages: Sequence[Message], revises: bool = False) -> Iterator[Row]:
         """With `revises`, the messages take the place of any that were added with the same id."""
-        key, new = shell.conversation or "", [_LoggedMessage(shell, place, message) for message in messages]
+        key = shell.conversation or ""
+        self._keep_setup(key, merged(shell.setup, setup_in(None, messages)))
+        new = [_LoggedMessage(shell, place, each) for each in messages if each.role != "system"]
         held = self._block[key]
         old = [index for index, each in enumerate(held) if each.shell.id == shell.id] if revises else []
         held[slice(old[0], old[-1] + 1) if old else slice(len(held), None)] = new
         self._held += len(messages)
         if self._held >= BLOCK_ROWS:
             yield from self._read_block()
+
+    def _keep_setup(self, key: str, given: AgentSetup | None) -> None:
+        """A conversation's system prompt has a row of its own, so it is kept for the turns that follow."""
+        if setup := merged(self._setups.pop(key, None), given):
+            self._setups[key] = setup
+        if len(self._setups) > 2 * BLOCK_ROWS:
+            self._setups.popitem(last=False)
 
     def finish(self) -> Iterator[Row]:
         yield from self._read_block()
@@ -327,7 +340,9 @@ class TurnBuilder:
     def _read_block(self) -> Iterator[Row]:
         block, self._block, self._held = self._block, defaultdict(list), 0
         for key, rows in (pair for pair in block.items() if pair[1]):
-            for _, together in itertools.groupby(_by_time(rows), lambda each: each.shell.time or object()):
+            rows = _by_time(rows)
+            read_observations(each.message for each in rows)
+            for _, together in itertools.groupby(rows, lambda each: each.shell.time or object()):
                 for said in self._order_ties(key, list(together)):
                     yield from self._take(key, said)
         while len(self._open) > BLOCK_ROWS:
@@ -355,6 +370,7 @@ class TurnBuilder:
             if turn:
                 yield self._open.pop(key).close()
             before = turn.messages if turn and not is_later else None
+            shell.setup = self._setups.get(key)
             self._open[key] = _OpenTurn(shell, said.place, [replace(message, results=[], time=None)], before)
 
 
