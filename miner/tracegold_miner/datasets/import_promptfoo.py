@@ -113,7 +113,8 @@ def _rows(test: Test, suite: SuiteConfig) -> Iterator[Any]:
         except _Inexact as inexact:
             yield BadRow(f"a variable's value comes from {inexact}. Write it out")
             continue
-        row = {"inputs": given, "note": test.get("description"), "metadata": test.get("metadata"), "$unused": [*unused]}
+        row: dict[str, Any] = {"inputs": given, "$unused": list(unused)}
+        row |= {"note": test.get("description"), "metadata": test.get("metadata")}
         for assertion in _flattened(test, is_transformed=not options.keys().isdisjoint(("transform", "postprocess"))):
             name = f"assert.{assertion.get('type', '$ref')}"
             try:
