@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from tracegold.services.platforms import is_experiment
+from tracegold.util.values import first
 from tracegold_miner.sources.cells import unquoted
 from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.interaction_rows import identifier, present
@@ -18,6 +19,7 @@ from tracegold_miner.sources.spans import (
     as_mapping,
     as_mappings,
     ends_in_a_wait,
+    event_attributes,
     read_attributes,
 )
 from tracegold_miner.sources.times import time_or_none
@@ -139,8 +141,11 @@ class SpanMapping:
         if span.failed:
             span.error = next((str(text) for path in self.error if (text := present(find(row, (path,))))), None)
         attributes = read_attributes(next(filter(None, (find(row, (path,)) for path in self.attributes)), None))
-        for event in as_mappings(find(row, self.events)):
-            attributes = read_attributes(event.get("attributes") or event.get("fields")) | attributes
+        events = (
+            (event.get("name"), read_attributes(first(event, "attributes", "fields")))
+            for event in as_mappings(find(row, self.events))
+        )
+        attributes = event_attributes(events) | attributes
         span.record = {"input": span.input, "output": span.output, "attributes": attributes}
         return apply_attributes(span, {**(shared or {}), **attributes})
 

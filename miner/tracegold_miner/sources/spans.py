@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Literal, get_args
 
 from tracegold.services.platforms import is_experiment
-from tracegold.util.values import decoded, first, value_at
+from tracegold.util.values import as_text, decoded, first, value_at
+from tracegold_miner.sources.cells import structured, unquoted
 from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.interaction_rows import identifier
-from tracegold_miner.sources.unread import UnreadContent
+from tracegold_miner.sources.unread import UnreadContent, is_content
 
 SpanKind = Literal["model", "tool", "other", "score", "aside"]
 KINDS: dict[str, SpanKind] = {
     **dict.fromkeys(("embedding", "embeddings"), "aside"),
-    **dict.fromkeys(("generation", "llm", "chat", "text_completion", "generate_content"), "model"),
+    **dict.fromkeys(("generation", "llm", "chat", "chat_model", "text_completion", "generate_content"), "model"),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
 }
 """What the platforms and instrumentations call each kind of span, in lower case."""
@@ -49,6 +49,8 @@ class TraceSpan:
     user: str | None = None
     is_trace: bool = False
     """The record of the trace itself, which stands above all of its spans."""
+    is_addition: bool = False
+    """A record that adds to a span logged elsewhere: a log event, or LangSmith's patch."""
     is_experiment: bool = False
     """Part of an experiment, and so no production traffic."""
     waits: bool = False
@@ -136,6 +138,15 @@ CONVENTIONS: dict[str, dict[Part, tuple[str, ...]]] = {
         "output": ("final_result", "response_data"),
         "offered": ("model_request_parameters",),
     },
+    "MLflow": {
+        "prefix": ("mlflow.",),
+        "kind": ("mlflow.spanType",),
+        "input": ("mlflow.spanInputs",),
+        "output": ("mlflow.spanOutputs",),
+        "conversation": ("mlflow.trace.session",),
+        "user": ("mlflow.trace.user",),
+        "offered": ("mlflow.chat.tools",),
+    },
     "Vercel AI": {
         "prefix": ("ai.",),
         "input": ("ai.toolCall.args", "ai.prompt.messages", "ai.prompt"),
@@ -160,29 +171,50 @@ _INDEXED = re.compile(
 )
 _TOOL_EVENT = re.compile(r"tool\.(?:.+\.)?([^.]+)\.(start|success|error|retry|finish)")
 """The `target` of a span in BeeAI's earlier instrumentation, which makes one for each event of a call."""
-_LAST_RESORTS = {"input": (".tool_call_args", ".llm_request"), "output": (".tool_response", ".llm_response")}
-CONTENT_KEYS = (*_KEYS["input"], *_KEYS["output"])
+_LAST_WORDS = {
+    ("tool", "input"): re.compile(r"(^|[._])(args|arguments|inputs?)$"),
+    ("tool", "output"): re.compile(r"(^|[._])(result|outputs?|response)$"),
+    ("model", "input"): re.compile(r"(^|[._])(inputs?|request)$"),
+    ("model", "output"): re.compile(r"(^|[._])(outputs?|response)$"),
+}
+"""How an attribute that no convention lists says that it holds a call's content, as `gen_ai.tool.args` does."""
+_MESSAGE_EVENT = re.compile(r"gen_ai\.(?:(system|user|assistant|tool)\.message|choice)")
+CONTENT_KEYS = (*_KEYS["input"], *_KEYS["output"], *_KEYS["instructions"], *_KEYS["offered"])
 LISTED = "messages listed one attribute at a time"
 
 
 def read_attributes(value: Any) -> dict[str, Any]:
     """Return attributes by their dotted names, from a mapping that may be nested, or from a list of keys and values."""
     if pairs := as_mappings(value):
-        return {str(pair.get("key")): _typed(pair.get("value")) for pair in pairs}
+        return {str(pair.get("key")): typed(pair.get("value")) for pair in pairs}
     flat = dict(as_mapping(value))
     for key in (key for key in _ALL_KEYS if key not in flat and key.partition(".")[0] in flat):
         flat |= {key: found} if (found := value_at(flat, tuple(key.split(".")))) is not None else {}
     return flat
 
 
-def _typed(value: Any) -> Any:
+def typed(value: Any) -> Any:
     """OTLP wraps each value in a mapping whose one key is its type."""
     if not isinstance(value, dict) or not value:
         return None if value == {} else value
     kind, inner = next(iter(value.items()))
     if key_of(kind) == "arrayvalue":
-        return [_typed(item) for item in as_mappings(as_mapping(inner).get("values"))]
+        return [typed(item) for item in as_mappings(as_mapping(inner).get("values"))]
     return read_attributes(as_mapping(inner).get("values")) if key_of(kind) == "kvlistvalue" else inner
+
+
+def event_attributes(events: Iterable[tuple[Any, dict[str, Any]]]) -> dict[str, Any]:
+    """Return what events, each a name and its fields, add to their span's attributes. Messages go in `events`."""
+    attributes: dict[str, Any] = {}
+    for name, given in events:
+        if not (found := _MESSAGE_EVENT.fullmatch(str(name))):
+            attributes |= given
+            continue
+        message = given | as_mapping(given.get("gen_ai.event.content"))
+        if (choice := as_mapping(message.get("message"))).keys() & {"role", "content", "tool_calls"}:
+            message |= {"message": None, **choice}
+        attributes.setdefault("events", []).append({"event.name": name, "role": found[1] or "assistant", **message})
+    return attributes
 
 
 def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpan:
@@ -190,21 +222,23 @@ def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpa
     span.is_cut |= str(attributes.get("otel.dropped_attributes_count") or 0) != "0"
     listed = _unflattened(attributes)
     known = {**attributes, **listed}
-    kind = str(first(known, *_KEYS["kind"]) or "").lower()
+    kind = str(unquoted(first(known, *_KEYS["kind"])) or "").lower()
+    _set_kind(span, kind, known)
     for side in ("input", "output"):
-        is_whole = KINDS.get(kind, span.kind) == "model" and not span.is_cut  # a chain's span lists only the first few
+        is_whole = span.kind == "model" and not span.is_cut  # a chain's span lists only the first few messages
         if not is_whole and f"{side}.value" in known:
             known.pop(f"llm.{side}_messages", None)
-        if getattr(span, side) is None and (found := _content(known, side)):
-            setattr(span, side, found[1])
-            span.sources[side] = LISTED if span.is_cut and found[0] in listed else found[0]
-    _set_kind(span, kind, known)
+        if getattr(span, side) is None and (key := _content_key(known, span.kind, side)):
+            setattr(span, side, _said_in_events(known, side) if key == "events" else unquoted(known[key]))
+            span.sources[side] = LISTED if span.is_cut and key in listed else key
+    if span.kind == "other" and known and span.input is None:
+        span.kind = "other" if any(key.startswith(_KEYS["prefix"]) for key in known) else "aside"
     span.instructions = decoded(first(known, *_KEYS["instructions"]))
     span.offered = span.offered or first(known, *_KEYS["offered"])
     span.call_id = span.call_id or identifier(first(known, *_KEYS["call_id"]))
     for part in ("conversation", "user"):
         for key in _KEYS[part]:
-            if getattr(span, part) is None and (identity := identifier(known.get(key))):
+            if getattr(span, part) is None and (identity := identifier(unquoted(known.get(key)))):
                 setattr(span, part, identity)
                 span.sources[part] = key
     environments = (known.get("langfuse.environment"), known.get("deployment.environment.name"))
@@ -212,39 +246,108 @@ def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpa
         kind == "experiment" or "langfuse.experiment.id" in known or any(map(is_experiment, environments))
     )
     span.failed |= known.get("otel.status_code") == "ERROR" or known.get("error") in (True, "true")
+    if span.kind == "tool" and (reported := as_mapping(known.get("error"))):  # as the OpenAI Agents SDK does
+        span.failed, span.error = True, as_text(value_at(reported, ("data", "error")) or reported)
     if span.failed:
         raised = ": ".join(str(known[key]) for key in ("exception.type", "exception.message") if known.get(key))
         span.error = span.error or raised or known.get("otel.status_description")
     errors = (known.get(key) for key in ("exception.type", "error.type", "otel.status_description", "error"))
     span.waits |= ends_in_a_wait(*errors)
+    return _unwrapped(span)
+
+
+def _content_key(known: Mapping[str, Any], kind: SpanKind, side: str) -> str | None:
+    """Return the attribute that holds a span's input or output."""
+    if key := next((key for key in _KEYS[side] if known.get(key)), None):
+        return key
+    last_words = _LAST_WORDS.get((kind, side))
+    if last_words and (key := next((key for key in known if last_words.search(key) and is_content(key, known)), None)):
+        return key
+    return "events" if _said_in_events(known, side) else None
+
+
+def _said_in_events(known: Mapping[str, Any], side: str) -> list[dict[str, Any]]:
+    events = as_mappings(known.get("events"))
+    return [each for each in events if (each.get("event.name") == "gen_ai.choice") == (side == "output")]
+
+
+def _unwrapped(span: TraceSpan) -> TraceSpan:
+    """Return the span. If it is a tool's, take its arguments and result out of what the instrumentation put them in."""
+    if span.kind != "tool":
+        return span
+    for side in ("input", "output"):
+        is_message = span.sources.get(side) in ("events", f"gen_ai.{side}.messages")
+        if is_message and (messages := as_mappings(getattr(span, side))) and "role" in messages[-1]:
+            part = next(iter(as_mappings(messages[-1].get("parts"))), messages[-1])
+            setattr(span, side, first(part, "arguments", "response", "result", "content", "message"))
+
+    given, returned = as_mapping(span.input), as_mapping(span.output)
+    if isinstance(positional := given.get("args"), list) and isinstance(named := given.get("kwargs"), dict):
+        is_one_mapping = len(positional) == 1 and isinstance(positional[0], dict)
+        span.input = (positional[0] if is_one_mapping else {"args": positional} if positional else {}) | named
+    elif span.sources.get("input") == "inputs" and given.keys() == {"input"}:  # LangChain's, as is `output` below
+        span.input = arguments if isinstance(arguments := structured(given["input"]), dict) else given
+    if span.sources.get("output") == "outputs" and returned.keys() == {"output"}:
+        span.output = returned["output"]
+
+    message = as_mapping(as_mapping(span.output).get("kwargs") or span.output)
+    if "tool_call_id" in message and "content" in message:
+        span.call_id, span.output = identifier(message["tool_call_id"]), message["content"]
+        span.failed |= message.get("status") == "error"
     return span
 
 
-def _content(known: Mapping[str, Any], side: str) -> tuple[str, Any] | None:
-    """Return the key that holds a span's input or output, with its value."""
-    events = as_mappings(known.get("events"))  # an older `gen_ai` form: each message is an event
-    said = [each for each in events if (each.get("event.name") == "gen_ai.choice") == (side == "output")]
-    found = itertools.chain(
-        ((key, known.get(key)) for key in _KEYS[side]),
-        [("events", said)],
-        (pair for pair in known.items() if pair[0].endswith(_LAST_RESORTS[side]) and pair[1] != "{}"),
-    )
-    return next((pair for pair in found if pair[1]), None)
+def joined(earlier: TraceSpan | None, later: TraceSpan) -> TraceSpan:
+    """Return one span of two records with the same id. The span's own latest record wins, and the other fills it in."""
+    if earlier is None:
+        return later
+    span, other = (earlier, later) if later.is_addition else (later, earlier)
+    for side in ("input", "output") if other.is_addition else ():
+        parts = [getattr(each, side) for each in (earlier, later) if each.sources.get(side) == "events"]
+        if len(parts) == 2 and all(isinstance(part, list) for part in parts):  # a log record for each message
+            setattr(span, side, parts[0] + parts[1])
+    span.kind = other.kind if span.kind == "aside" else span.kind
+    span.sources = other.sources | span.sources
+    for name in (each.name for each in fields(span) if each.name != "is_addition"):
+        if getattr(span, name) is None or getattr(span, name) is False:
+            setattr(span, name, getattr(other, name))
+    return _unwrapped(span)
+
+
+def apply_mapping(span: TraceSpan, mapping: Mapping[str, str | None]) -> None:
+    """Set each part of a span for which the config names an attribute that the span has."""
+    attributes = (span.record or {}).get("attributes", {})
+    values = {
+        part: value
+        for part, key in mapping.items()
+        if key and (value := attributes.get(key, value_at(attributes, tuple(key.split("."))))) is not None
+    }
+    if "tool" in values:
+        span.kind, span.name = "tool", str(unquoted(values["tool"]))
+    sides = ("arguments", "result") if span.kind == "tool" else ("message", "response")
+    for part, name in zip((*sides, "conversation", "user"), ("input", "output", "conversation", "user"), strict=True):
+        if part in values:
+            value = unquoted(values[part])
+            setattr(span, name, value if part in sides else identifier(value))
+            span.sources[name] = str(mapping[part])
+            span.kind = "other" if span.kind == "aside" and part in sides else span.kind
 
 
 def _set_kind(span: TraceSpan, kind: str, known: Mapping[str, Any]) -> None:
-    tool = first(known, *_KEYS["tool"])
+    is_function = known.get("logfire.msg_template") == "Function: {name}"  # from `instrument_openai_agents()`
+    tool = known.get("name") if is_function else first(known, *_KEYS["tool"])
     if tool and (kind == "agent" or KINDS.get(kind) == "model") and span.kind != "tool":
         span.mentions, tool = str(tool), None
     if tool or KINDS.get(kind) == "tool":
         span.kind, span.name = "tool", str(tool or known.get("traceloop.entity.name") or span.name)
         if not tool and (event := _TOOL_EVENT.fullmatch(str(known.get("target")))):
-            span.name, span.phase, span.input = event[1], event[2], span.input or known.get("tool.parameters")
-    elif span.kind == "other":
-        if kind in KINDS or (not kind and "gen_ai.request.model" in known):
-            span.kind = KINDS.get(kind, "model")
-        elif known and span.input is None and not any(key.startswith(_KEYS["prefix"]) for key in known):
-            span.kind = "aside"
+            span.name, span.phase, span.input = (
+                event[1],
+                event[2],
+                span.input or first(known, "input.value", "tool.parameters"),
+            )
+    elif span.kind == "other" and (kind in KINDS or (not kind and "gen_ai.request.model" in known)):
+        span.kind = KINDS.get(kind, "model")
 
 
 def _unflattened(attributes: Mapping[str, Any]) -> dict[str, Any]:

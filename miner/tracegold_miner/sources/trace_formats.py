@@ -7,15 +7,17 @@ from typing import Any
 
 from tracegold.util.values import first
 from tracegold_miner.sources import sessions
-from tracegold_miner.sources.cells import structured
 from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.dialect import Dialect, Fields, Session, SpanMapping, fields_of, find
 from tracegold_miner.sources.interaction_rows import identifier, present
 from tracegold_miner.sources.spans import (
     TraceSpan,
+    apply_attributes,
     as_mapping,
     as_mappings,
+    event_attributes,
     read_attributes,
+    typed,
 )
 from tracegold_miner.sources.times import time_or_none
 
@@ -93,8 +95,7 @@ def _read(row: Fields) -> list[TraceSpan] | None:
     span = _RUN.span(row)
     span.failed, span.is_experiment = bool(present(row.get("error"))), bool(present(row.get("referenceexampleid")))
     span.error = str(row["error"]) if span.failed else None
-    if span.kind == "tool":
-        _unwrap(span)
+    span.is_addition = not present(row.get("runtype"))
     children = (
         fields_of(each) | {"traceid": span.trace, "parentrunid": span.id} for each in as_mappings(row.get("childruns"))
     )
@@ -105,19 +106,16 @@ def _read(row: Fields) -> list[TraceSpan] | None:
     return [span, *scores, *(each for child in children for each in _read(child) or ())]
 
 
-def _unwrap(span: TraceSpan) -> None:
-    """LangChain logs a tool's arguments under `input`, and its result under `output`, often as a message."""
-    given, returned = as_mapping(span.input), as_mapping(span.output)
-    if given.keys() == {"input"} and isinstance(arguments := structured(given["input"]), dict):
-        span.input = arguments
-    span.output = returned["output"] if returned.keys() == {"output"} else span.output
-    message = as_mapping(as_mapping(span.output).get("kwargs") or span.output)
-    if "tool_call_id" in message:
-        span.call_id, span.output = identifier(message["tool_call_id"]), first(message, "content")
-        span.failed |= message.get("status") == "error"
+def _read_batch(row: Fields) -> list[TraceSpan] | None:
+    """LangSmith's SDK posts a run as it starts, and patches it as it ends."""
+    runs = map(fields_of, [*as_mappings(row["post"]), *as_mappings(row["patch"])])
+    return [span for run in runs for span in _read(run) or ()] or None
 
 
-RUN = Dialect("LangSmith runs", [{"runtype", "inputs", "id"}], _read)
+RUN = Dialect(
+    "LangSmith runs", [{"runtype", "inputs", "id"}, {"id", "dottedorder"}, {"id", "parentrunid", "endtime"}], _read
+)
+RUN_BATCH = Dialect("LangSmith runs", [{"post", "patch"}], _read_batch)
 
 
 _OTEL_SPAN = SpanMapping()
@@ -142,6 +140,29 @@ def _read_otlp(row: Fields) -> list[TraceSpan] | None:
         for scope in as_mappings(first(resource, "scopeSpans", "scope_spans", "instrumentationLibrarySpans")):
             spans += [_OTEL_SPAN.span(fields_of(span), shared) for span in as_mappings(scope.get("spans"))]
     return None if resources is None else spans
+
+
+def _read_otlp_logs(row: Fields) -> list[TraceSpan]:
+    """Return what GenAI log events add to their spans. An application's other logs are no concern."""
+    additions = []
+    for resource in as_mappings(row["resourcelogs"]):
+        for scope in as_mappings(first(resource, "scopeLogs", "scope_logs")):
+            for log in map(fields_of, as_mappings(first(scope, "logRecords", "log_records"))):
+                given = as_mapping(typed(log.get("body"))) | read_attributes(log.get("attributes"))
+                name = log.get("eventname") or given.get("event.name")
+                if log.get("traceid") and any(str(key).startswith("gen_ai.") for key in (name, *given)):
+                    time = time_or_none(first(log, "timeunixnano", "observedtimeunixnano"))
+                    span = TraceSpan(str(log["traceid"]), str(log.get("spanid")), "model", time=time, is_addition=True)
+                    additions.append(apply_attributes(span, event_attributes([(name, given)])))
+    return additions
+
+
+def _read_mlflow(row: Fields) -> list[TraceSpan] | None:
+    about = fields_of(as_mapping(row["info"]))
+    shared = as_mapping(first(about, "tracemetadata", "requestmetadata"))
+    identity = {"traceid": first(about, "traceid", "requestid")}
+    spans = as_mappings(as_mapping(row["data"]).get("spans")) if identity["traceid"] else []
+    return [_OTEL_SPAN.span(fields_of(span) | identity, shared) for span in spans] or None
 
 
 def _read_jaeger(row: Fields) -> list[TraceSpan]:
@@ -176,6 +197,8 @@ def _read_list(row: Fields) -> list[TraceSpan] | None:
 
 
 OTLP = Dialect("OTLP spans", [{"resourcespans"}, {"batches"}], _read_otlp)
+OTLP_LOGS = Dialect("OTLP spans", [{"resourcelogs"}], _read_otlp_logs)
+MLFLOW = Dialect("MLflow traces", [{"info", "data"}], _read_mlflow)
 JAEGER = Dialect("Jaeger traces", [{"spans", "processes"}], _read_jaeger)
 JAEGER_SPAN = Dialect("Jaeger spans", [{"traceid", "spanid", "operationname", "tags"}], _read_tagged)
 ZIPKIN = Dialect(
@@ -196,10 +219,13 @@ SPAN_TABLE = Dialect(
 
 DIALECTS = [
     OTLP,
+    OTLP_LOGS,
+    MLFLOW,
     JAEGER,
     JAEGER_SPAN,
     ZIPKIN,
     RUN,
+    RUN_BATCH,
     TRACE,
     SCORE,
     SPAN_LIST,

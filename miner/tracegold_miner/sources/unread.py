@@ -1,16 +1,19 @@
-"""Finds what looks like a tool call or a second speaker in a record, so that a misreading is never silent."""
+"""Finds calls, speakers, arguments, results and answers that were not read, so that a misreading is never silent."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracegold.agent.messages import Message, read_messages, role_named
 from tracegold.util.values import first
 from tracegold_miner.rows import Interaction, Reading, Row, Unused
 from tracegold_miner.sources import cells
 from tracegold_miner.sources.columns import Layout, key_of
+
+if TYPE_CHECKING:
+    from tracegold_miner.sources.spans import TraceSpan
 
 _ALL_UP_TO, _THEN_ONE_IN, _DEPTH, _ITEMS = 200, 199, 8, 200
 _LISTS_CALLS = re.compile(
@@ -28,17 +31,57 @@ _SAYS_AGENT = {
     **dict.fromkeys(("isbot", "isassistant", "isagent", "isai", "frombot", "fromme"), ("true", "1", "t", "yes")),
     **dict.fromkeys(("isuser", "ishuman", "fromuser", "inbound", "incoming"), ("false", "0", "f", "no")),
 }
+_OFFERS = re.compile("toolchoice|definitions?$|declarations$|schemas?$|available|offered|^llmtools|requestparameters$")
+_NOT_CONTENT = re.compile(
+    r"usage|token|cost|schema|descri|definition|metadata|instruction|tool\.parameters|finish_reason"
+    r"|^(logfire|code|exception|otel|error)\b|[._](id|name|type|model|format|size|status|tier|fingerprint)$"
+)
+"""Attributes that describe a call, in the conventions of OpenTelemetry, OpenInference and Logfire."""
+_HINTS = {
+    "arguments": re.compile("arg|param|input|request|payload|query", re.IGNORECASE),
+    "result": re.compile("result|output|response|return|reply|observation", re.IGNORECASE),
+    "response": re.compile("answer|output|response|reply|completion|result", re.IGNORECASE),
+}
+"""Words in an attribute's name that suggest which part of a call it holds."""
 
 
 class UnreadContent(NamedTuple):
     path: str
     tool: str | None
-    """The tool that seems to be called there. None for a speaker."""
+    """The tool that seems to be called there. None for anything but a call."""
+    part: str | None = None
+    """The key of a source's `attributes` that would read it."""
 
 
 def is_looked_at(number: int) -> bool:
     """Looking costs more than reading, so only some records are."""
     return number < _ALL_UP_TO or number % _THEN_ONE_IN == 0
+
+
+def is_content(key: str, attributes: Mapping[str, Any]) -> bool:
+    """Return whether an attribute may hold what was sent or returned, rather than a fact about the call."""
+    value = attributes[key]
+    return isinstance(value, str | dict | list) and value not in ("", "{}", "null") and not _NOT_CONTENT.search(key)
+
+
+def signs_in_span(span: TraceSpan) -> Iterator[UnreadContent]:
+    """Yield the calls that a span's record holds, and the attributes that may hold a part which the span lacks."""
+    attributes = (span.record or {}).get("attributes", {})
+    lacking = {"response": span.output}
+    if span.kind == "tool":
+        lacking = {"arguments": span.input, "result": span.output}
+    else:
+        yield from signs_in(span.record)
+    spare = [key for key in attributes if key not in span.sources.values() and is_content(key, attributes)]
+    for part in (part for part, value in lacking.items() if value is None):
+        named = [key for key in spare if _HINTS[part].search(key)]
+        # Under a name that says nothing, only a tool's JSON object is taken for content.
+        unnamed = (
+            key for key in spare if span.kind == "tool" and not any(hint.search(key) for hint in _HINTS.values())
+        )
+        for key in (named or [key for key in unnamed if isinstance(cells.structured(attributes[key]), dict)])[:1]:
+            spare.remove(key)
+            yield UnreadContent(key, None, part)
 
 
 def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[UnreadContent]:
@@ -54,6 +97,8 @@ def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[UnreadConte
             yield UnreadContent(path, name)
             return
         for key, item in value.items():
+            if _OFFERS.search(key_of(key)):
+                continue
             # A key may be a person's name or address.
             step = str(key) if re.fullmatch(r"[A-Za-z_][\w.]{0,60}", str(key), re.ASCII) or not depth else "*"
             inner = f"{path}.{step}" if path else step
@@ -65,6 +110,9 @@ def _called(value: Mapping[str, Any]) -> str | None:
     keyed = {key_of(key): item for key, item in value.items()}
     name = first(keyed, *_NAME_KEYS)
     is_called = keyed.keys() & _ARGUMENT_KEYS or keyed.keys() >= {"tool", "input"} or "tool" in str(keyed.get("type"))
+    schema = cells.structured(first(keyed, "parameters", "inputschema"))
+    if isinstance(schema, dict) and schema.get("type") == "object":  # a tool that was only offered
+        return None
     return name if is_called and isinstance(name, str) and _A_NAME.fullmatch(name) else None
 
 
@@ -103,7 +151,7 @@ def unread(signs: Iterable[UnreadContent], known: Collection[str], place: str) -
     found: dict[str, Unused] = {}
     for sign in signs:
         if sign.tool is None or sign.tool not in known:
-            what = "speaker" if sign.tool is None else "calls"
+            what = sign.part or ("speaker" if sign.tool is None else "calls")
             found.setdefault(what, Unused(what, sign.path, place))
     return tuple(found.values())
 
@@ -121,9 +169,19 @@ def in_record(
     return unread((each for each in signs if each.tool is None or not layout.names_tools), known, place)
 
 
+def _was_read_elsewhere(part: str, row: Interaction) -> bool:
+    """What one span lacks, another may hold: a model's request repeats a tool's result, for instance."""
+    if part == "arguments":
+        return all(step.arguments for step in row.tools)
+    if part == "result":
+        return all(step.result is not None for step in row.tools)
+    return part == "response" and bool(row.response)
+
+
 def noted(row: Row, unused: tuple[Unused, ...], place: str) -> Row:
     """Return the row with what was passed over in its record. A call may also stand in the words of its answer."""
     if type(row) is Interaction:
+        unused = tuple(each for each in unused if not _was_read_elsewhere(each.what, row))
         if not row.tools and _CALL_IN_TEXT.search(row.response or ""):
             unused = (
                 *unused,
