@@ -37,6 +37,19 @@ class Fields(Strict):
     """Columns about the user, such as a name or an email. Their values are replaced wherever they turn up."""
 
 
+class Attributes(Strict):
+    """Which attribute of a span holds each part, where an instrumentation has names of its own."""
+
+    message: Text | None = None
+    response: Text | None = None
+    tool: Text | None = None
+    """The name of the tool that ran. A span that has it is a tool's."""
+    arguments: Text | None = None
+    result: Text | None = None
+    conversation: Text | None = None
+    user: Text | None = None
+
+
 class ConversationConfig(Strict):
     """How to find conversations in a log with no session column."""
 
@@ -51,6 +64,7 @@ class SourceConfig(Strict):
 
     kind: Text
     fields: Fields = Fields()
+    attributes: Attributes = Attributes()
     conversation: ConversationConfig | None = None
     dates: Literal["day-first", "month-first"] | None = None
     failed_when: re.Pattern[str] | None = None

@@ -79,12 +79,13 @@ class LangfuseSource(PlatformSource):
 
     def fetch(self, name: str, start: datetime, end: datetime | None, window: Window) -> Iterator[Row]:
         client = http.Langfuse(self.url, self.public_key, self.secret_key)
+        content_keys = (*CONTENT_KEYS, *(key for _, key in self.attributes if key))
         with client.errors():
             client.check_version()
             pages = _pages(
                 client.api.observations.get_many,
                 fields="core,basic,io,metadata",
-                expand_metadata=",".join(["attributes", *(f"attributes.{key}" for key in CONTENT_KEYS)]),
+                expand_metadata=",".join(["attributes", *(f"attributes.{key}" for key in content_keys)]),
                 limit=min(self.page_size or 1000, 1000),
                 environment=self.environments or None,
                 from_start_time=start,
@@ -177,7 +178,7 @@ WHERE kind = 'span' AND (deployment_environment IS NULL OR deployment_environmen
 ORDER BY start_timestamp, trace_id, span_id
 """
 _MODEL_ATTRIBUTES = (
-    "gen_ai.operation.name", "gen_ai.request.model", "gen_ai.tool.name", "agent_name",
+    "gen_ai.operation.name", "gen_ai.request.model", "gen_ai.tool.name", "gen_ai.system", "agent_name",
     "openinference.span.kind", "traceloop.span.kind", "langsmith.span.kind",
 )  # fmt: skip
 
@@ -197,7 +198,8 @@ class LogfireSource(PlatformSource):
 
         # The user and the session are often set on the request's span, which says nothing about a model.
         who = [key for each in CONVENTIONS.values() for part in ("user", "conversation") for key in each.get(part, ())]
-        wanted = " OR ".join(f"attributes->>'{name}' IS NOT NULL" for name in (*_MODEL_ATTRIBUTES, *who))
+        mapped = (key.replace("'", "''") for _, key in self.attributes if key)
+        wanted = " OR ".join(f"attributes->>'{name}' IS NOT NULL" for name in (*_MODEL_ATTRIBUTES, *who, *mapped))
         options = {
             "max_timestamp": end,
             "limit": min(self.page_size or 2000, 10_000),

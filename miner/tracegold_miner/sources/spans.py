@@ -314,13 +314,13 @@ def joined(earlier: TraceSpan | None, later: TraceSpan) -> TraceSpan:
     return _unwrapped(span)
 
 
-def apply_mapping(span: TraceSpan, mapping: Mapping[str, str | None]) -> None:
+def apply_mapping(span: TraceSpan, mapping: Mapping[str, str]) -> None:
     """Set each part of a span for which the config names an attribute that the span has."""
     attributes = (span.record or {}).get("attributes", {})
     values = {
         part: value
         for part, key in mapping.items()
-        if key and (value := attributes.get(key, value_at(attributes, tuple(key.split("."))))) is not None
+        if (value := attributes.get(key, value_at(attributes, tuple(key.split("."))))) is not None
     }
     if "tool" in values:
         span.kind, span.name = "tool", str(unquoted(values["tool"]))
@@ -329,7 +329,7 @@ def apply_mapping(span: TraceSpan, mapping: Mapping[str, str | None]) -> None:
         if part in values:
             value = unquoted(values[part])
             setattr(span, name, value if part in sides else identifier(value))
-            span.sources[name] = str(mapping[part])
+            span.sources[name] = mapping[part]
             span.kind = "other" if span.kind == "aside" and part in sides else span.kind
 
 
