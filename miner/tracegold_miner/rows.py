@@ -27,11 +27,17 @@ class Unused(NamedTuple):
     """Something in a record that the reader passed over. It holds no log text."""
 
     what: str
-    """`calls` or `speaker`."""
+    """`calls`, `speaker`, or the key of a source's `attributes` that would read it."""
     path: str
     place: str
 
     def warning(self, place: str) -> str:
+        if self.what not in ("calls", "speaker"):
+            part = "the agent's answer" if self.what == "response" else f"a tool's {self.what}"
+            return (
+                f"`{self.path}` may hold {part}, and was not read. First at {place}. "
+                f"To read it, add `attributes: {{{self.what}: {self.path}}}` to the source."
+            )
         found = {
             "calls": "what look like tool calls, which were not read, so faults in them go unseen",
             "speaker": "what looks like a second speaker, whose words were not read as the agent's",

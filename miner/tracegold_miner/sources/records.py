@@ -291,9 +291,11 @@ class RowAssembler:
 
     def _spans(self, record: Record, dialect: Dialect, found: Iterable[spans.TraceSpan]) -> Iterator[Row]:
         self.joins_records, place = True, record.place
+        mapping = {part: key for part, key in self.config.attributes if key}
         for number, span in enumerate(found):
-            is_looked_at = self._is_looking and unread.is_looked_at(number) and span.kind not in ("aside", "tool")
-            span.signs = list(unread.signs_in(span.record)) if is_looked_at else ()
+            spans.apply_mapping(span, mapping)
+            is_looked_at = self._is_looking and unread.is_looked_at(number) and span.kind != "aside"
+            span.signs = list(unread.signs_in_span(span)) if is_looked_at else ()
             span.record, span.format = None, dialect.name
             if span.trace in self._closed:
                 if span.kind != "score" and self._closed[span.trace]:
@@ -305,7 +307,7 @@ class RowAssembler:
             members = self._traces.setdefault(span.trace, (place, {}))[1]
             self._traces.move_to_end(span.trace)
             self._held += span.id not in members
-            members[span.id] = span
+            members[span.id] = spans.joined(members.get(span.id), span)
         while self._held > HELD_SPANS:
             yield from self._close_trace()
 
