@@ -281,14 +281,12 @@ def _unwrapped(span: TraceSpan) -> TraceSpan:
             part = next(iter(as_mappings(messages[-1].get("parts"))), messages[-1])
             setattr(span, side, first(part, "arguments", "response", "result", "content", "message"))
 
-    given, returned = as_mapping(span.input), as_mapping(span.output)
+    given = as_mapping(span.input)
     if isinstance(positional := given.get("args"), list) and isinstance(named := given.get("kwargs"), dict):
         is_one_mapping = len(positional) == 1 and isinstance(positional[0], dict)
         span.input = (positional[0] if is_one_mapping else {"args": positional} if positional else {}) | named
-    elif span.sources.get("input") == "inputs" and given.keys() == {"input"}:  # LangChain's, as is `output` below
+    elif span.sources.get("input") == "inputs" and given.keys() == {"input"}:  # as LangChain logs them
         span.input = arguments if isinstance(arguments := structured(given["input"]), dict) else given
-    if span.sources.get("output") == "outputs" and returned.keys() == {"output"}:
-        span.output = returned["output"]
 
     message = as_mapping(as_mapping(span.output).get("kwargs") or span.output)
     if "tool_call_id" in message and "content" in message:

@@ -92,7 +92,8 @@ _RUN = SpanMapping(
 def _read(row: Fields) -> list[TraceSpan] | None:
     if not present(find(row, _RUN.trace)):
         return None
-    span = _RUN.span(row)
+    returned = as_mapping(row.get("outputs"))  # the SDK puts whatever is no mapping under `output`
+    span = _RUN.span(row | {"outputs": returned["output"]} if returned.keys() == {"output"} else row)
     span.failed, span.is_experiment = bool(present(row.get("error"))), bool(present(row.get("referenceexampleid")))
     span.error = str(row["error"]) if span.failed else None
     span.is_addition = not present(row.get("runtype"))
