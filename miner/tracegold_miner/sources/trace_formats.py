@@ -237,6 +237,7 @@ DIALECTS = [
     sessions.GEMINI_CLI,
     sessions.CODEX,
     sessions.OPENCLAW,
+    sessions.CLAUDE_CODE,
 ]
 
 
