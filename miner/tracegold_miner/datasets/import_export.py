@@ -28,6 +28,7 @@ from tracegold_miner.datasets.import_formats import read_rows
 from tracegold_miner.datasets.writer import DatasetWriter
 from tracegold_miner.drafts.store import Drafts
 from tracegold_miner.sanitise.sanitiser import Sanitiser, is_term
+from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.sources.cells import (
     NOTHING,
     BadRow,
@@ -340,7 +341,8 @@ def _expected_terms(sanitiser: Sanitiser, case: Case) -> list[str]:
     A user who sends one word may be giving a name. In an expectation, one word is the usual thing.
     """
     said = {key: value for key, value in case.inputs.items() if key != "extra"}
-    terms = [text for _, (text, _), span in sanitiser.find_unreplaced(case.expected_output) if is_term(text, span)]
+    found = sanitiser.find_unreplaced(case.expected_output)
+    terms = [text for _, (text, _), span in found if type(span) is Guess and is_term(text, span)]
     names = {text[span.start : span.end].lower() for _, (text, _), span in sanitiser.find_unreplaced(said)}
     return [term for term in terms if term not in names]
 

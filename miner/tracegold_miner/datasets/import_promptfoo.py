@@ -39,7 +39,7 @@ def _mapping(value: Any) -> dict[str, Any]:
 
 
 def _tests(data: Any) -> list[Any]:
-    return as_list(data.get("tests") if isinstance(data, dict) else data)
+    return list(as_list(data.get("tests") if isinstance(data, dict) else data))
 
 
 def is_promptfoo(data: Any) -> bool:

@@ -162,6 +162,9 @@ class Detection:
         if self._deny:
             yield from pattern_spans(self._deny, text, "denied")
 
+    def is_denied(self, text: str) -> bool:
+        return bool(self._deny and self._deny.search(text))
+
     def is_allowed(self, value: str) -> bool:
         """Return whether the whole value is a phrase in `sanitise.allow`."""
         return bool(self._allow and self._allow.fullmatch(value))

@@ -145,7 +145,8 @@ class Sanitiser:
     def _weighed(self, piece: Piece, detected: list[Span], by_key: list[Span]) -> list[Span]:
         """Return what the detectors and the key found together, without the guesses that something explains."""
         text, kind = piece
-        detected = [Guess(*span) if is_term(text, span) else span for span in detected]
+        if any(is_term(text, span) for span in detected) and not self.detection.is_denied(text):
+            detected = [Guess(*span) if span.kind == "person" else span for span in detected]
         if any(span.kind != "person" and type(span) is Span and _covers([span], text) for span in detected):
             by_key = []
         elif by_key and is_personal(kind):

@@ -53,6 +53,8 @@ class TraceSpan:
     """A record that adds to a span logged elsewhere: a log event, or LangSmith's patch."""
     is_experiment: bool = False
     """Part of an experiment, and so no production traffic."""
+    by_judge: bool = False
+    """A score that a model gave."""
     waits: bool = False
     """It ended to wait for a person's approval."""
     is_cut: bool = False

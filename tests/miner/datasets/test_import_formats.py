@@ -236,3 +236,10 @@ def test_an_adk_call_must_wait_for_its_turn(ws, turn):
     done = ws.run("run", code=1 - turn)
     assert ("expected cancel() in turn 1, got cancel() in turn 0" in " ".join(done.out.split())) == (turn == 0)
     assert "cancel() in turn 1" in ws.run("report", "latest", "--format", "html").out
+
+
+def test_a_denied_word_is_replaced_in_an_expectation_too(ws):
+    case = {"inputs": {"message": "will it rain"}, "expected_output": {"answer": {"excludes": ["celsius"]}}}
+    ws.suite("agent").configure(sanitise={"deny": ["celsius"]}).jsonl("cases.jsonl", [case])
+    ws.run("import", "cases.jsonl", "--suite", "s")
+    assert "celsius" not in json.dumps(ws.cases())
