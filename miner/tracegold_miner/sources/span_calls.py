@@ -133,7 +133,9 @@ def read_calls(requests: Sequence[Request], runs: Sequence[TraceSpan], tree: Tre
     """Return each call once, in the order in which they were made."""
     calls = _Calls(tree)
     outer = {each.span.parent for each in requests if each.reply}  # where two layers traced one request, keep the inner
-    requests = [each for each in requests if each.span.id not in outer and not tree.is_part_of(each.span, "check")]
+    requests = [each for each in requests if each.span.id not in outer]
+    # A guardrail's own calls are not the agent's, unless the guardrail wraps the whole agent.
+    requests = [each for each in requests if not tree.is_part_of(each.span, "check")] or requests
     first = next((each for each in requests if each.has_calls), None)
     for request in requests:
         calls.add_request(request, request is first and not request.is_internal)

@@ -15,11 +15,12 @@ from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.interaction_rows import identifier
 from tracegold_miner.sources.unread import UnreadContent, is_content
 
-SpanKind = Literal["model", "tool", "other", "score", "aside"]
+SpanKind = Literal["model", "tool", "other", "score", "aside", "check"]
 KINDS: dict[str, SpanKind] = {
     **dict.fromkeys(("embedding", "embeddings"), "aside"),
     **dict.fromkeys(("generation", "llm", "chat", "chat_model", "text_completion", "generate_content"), "model"),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
+    **dict.fromkeys(("guardrail", "evaluator"), "check"),
 }
 """What the platforms and instrumentations call each kind of span, in lower case."""
 _WAIT = re.compile(r"\b(GraphInterrupt|NodeInterrupt|ApprovalRequired|CallDeferred)\b|^[(\[]+Interrupt\(")

@@ -154,6 +154,10 @@ HELPERS = {
     "a planner": [model(0, [user(f"Plan this job: {ASK}")], says("Find the order."))],
     "a title": [model(8, [user(f"Give this a title: {ASK}")], says("A refund"))],
     "a verdict": [model(8, [{"role": "system", "content": "Is it safe?"}, user()], says("Safe"))],
+    "a guardrail": [
+        span("GUARDRAIL", 0, "Is it safe?", id="g"),
+        model(0, [user("Check")], calls("v", name="pass"), within="g"),
+    ],
     "an agent inside a tool": [tool(3, id="o"), model(7, [user("order 12")], says("Found"), within="o")],
 }
 
@@ -181,3 +185,8 @@ def test_a_session_whose_requests_carry_no_history_stays_whole(read):
 def test_stored_conversations_that_share_an_id_are_apart(read):
     rows = read(*({"id": "root", "messages": [user(text), says()]} for text in (ASK, "Hello there")))
     assert len({row.conversation for row in rows}) == len({row.id for row in rows}) == 2
+
+
+def test_a_guardrail_around_the_whole_agent_hides_nothing(read):
+    (row,) = read(span("GUARDRAIL", 0, id="g"), model(1, [user()], calls("c1"), within="g"))
+    assert (row.message, [step.tool for step in row.tools]) == (ASK, ["refund"])
