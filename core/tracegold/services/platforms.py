@@ -5,11 +5,11 @@ EXPERIMENT_ENVIRONMENT = "sdk-experiment"
 LANGFUSE_ENVIRONMENTS = "langfuse-"
 """How the environments of Langfuse's own evaluators and experiments begin."""
 
+TEXT_SCORES = ("TEXT", "CORRECTION")
+"""The types of Langfuse score that hold free text, which is never feedback."""
+JUDGE_SOURCE = "EVAL"
+"""The source of a score that a Langfuse judge gave. It is feedback only if the config names it."""
+
 
 def is_experiment(environment: object) -> bool:
     return environment == EXPERIMENT_ENVIRONMENT or str(environment).startswith(LANGFUSE_ENVIRONMENTS)
-
-
-def is_feedback(data_type: object, source: object, is_named: bool) -> bool:
-    """Say whether a Langfuse score rates a turn. Free text never does, and a judge only if the config names it."""
-    return data_type not in ("TEXT", "CORRECTION") and (is_named or source != "EVAL")

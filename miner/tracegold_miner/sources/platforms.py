@@ -16,7 +16,7 @@ from pydantic import Field
 from tracegold.errors import InputError, ServiceError
 from tracegold.project import Project
 from tracegold.services import http
-from tracegold.services.platforms import EXPERIMENT_ENVIRONMENT, is_feedback
+from tracegold.services.platforms import EXPERIMENT_ENVIRONMENT, JUDGE_SOURCE, TEXT_SCORES
 from tracegold.util.validation import Text, Texts
 from tracegold_miner.rows import Interaction, Row, Window
 from tracegold_miner.sources import base, turns
@@ -136,7 +136,7 @@ class _Feedback:
             return
         times = {"from_timestamp": start, "to_timestamp": self._fetched_from}
         for score in _pages(self._client.api.scores.get_many, limit=100, fields="subject", name=self._name, **times):
-            if not is_feedback(score.data_type, score.source, is_named=self._name is not None):
+            if score.data_type in TEXT_SCORES or (score.source == JUDGE_SOURCE and not self._name):
                 continue
             if (subject := score.subject) is not None and score.environment != EXPERIMENT_ENVIRONMENT:
                 key = (subject.kind == "session", getattr(subject, "trace_id", None) or subject.id)

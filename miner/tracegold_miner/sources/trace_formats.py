@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tracegold.services.platforms import JUDGE_SOURCE, TEXT_SCORES
 from tracegold.util.values import first
 from tracegold_miner.sources import sessions
 from tracegold_miner.sources.columns import key_of
@@ -55,7 +56,8 @@ def _score(row: Fields, trace: Any) -> TraceSpan:
         "score",
         name=str(row.get("name")),
         time=time_or_none(row.get("timestamp")),
-        output=category or row.get("value"),
+        output=None if row.get("datatype") in TEXT_SCORES else category or row.get("value"),
+        by_judge=row.get("source") == JUDGE_SOURCE,
     )
 
 

@@ -28,7 +28,8 @@ class TracedTurn(NamedTuple):
 def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None) -> list[TracedTurn]:
     """Return a trace's turns. There are none in an experiment, in scores alone, or in traffic that is no agent's."""
     ordered = sorted(spans, key=lambda span: (span.time or EPOCH, span.id))
-    scores = [span for span in ordered if span.kind == "score" and (span.name == score if score else not span.by_judge)]
+    ratings = [span for span in ordered if span.kind == "score" and span.output is not None]
+    scores = [span for span in ratings if (span.name == score if score else not span.by_judge)]
     work = [span for span in ordered if span.kind != "score"]
     if all(span.kind in ("aside", "check") for span in work) or any(span.is_experiment for span in work):
         return []

@@ -35,7 +35,7 @@ def test_a_judges_score_and_a_text_are_no_feedback(from_langfuse, langfuse, name
         for second, (name, source, kind, value) in enumerate(scores)
     ]
     from_langfuse.jsonl("export", langfuse.observations + langfuse.feedback)
-    for source in ({"kind": "langfuse"}, {"kind": "file", "path": "export"})[:1]:
+    for source in ({"kind": "langfuse"}, {"kind": "file", "path": "export"}):
         rows = from_langfuse.configure(sources={"p": source | named}).peek()
         assert [row["feedback"] for row in rows if "feedback" in row] == [feedback]
 
