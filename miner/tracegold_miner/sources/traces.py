@@ -45,7 +45,7 @@ def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None)
     named = {part: next((span for span in work if getattr(span, part)), work[0]) for part in ("conversation", "user")}
     sources = tuple((part, span.sources[part]) for part, span in named.items() if part in span.sources)
     for number, (row, _) in enumerate(found, 1):
-        row.id = f"{trace}#{number}" if len(found) > 1 else trace
+        row.id = f"{trace}#{number}" if number > 1 else trace
         if isinstance(row, Interaction):
             row.conversation = named["conversation"].conversation or (trace if len(found) > 1 else None)
             row.user = named["user"].user

@@ -137,7 +137,7 @@ def test_two_turns_in_one_trace(read):
         tool(5),
     )
     assert [(row.id, row.message, len(row.tools), row.conversation) for row in rows] == [
-        ("t#1", "Hello there", 0, "t"),
+        ("t", "Hello there", 0, "t"),
         ("t#2", ASK, 1, "t"),
     ]
 
