@@ -10,6 +10,7 @@ import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 from tracegold.agent import speakers
@@ -138,16 +139,20 @@ def _read(value: Any, depth: int) -> list[Message]:
 
 
 def _word(value: Any) -> str:
-    return re.sub(r"[^a-z]", "", value.lower()) if isinstance(value, str) else ""
+    return _letters(value[:100]) if isinstance(value, str) else ""
+
+
+@lru_cache(maxsize=1024)
+def _letters(word: str) -> str:
+    return re.sub(r"[^a-z]", "", word.lower())
 
 
 def _role(raw: dict[str, Any]) -> Role | None:
-    path = raw.get("id")
-    class_name = path[-1] if isinstance(path, list) and path else None  # LangChain's serialised constructor
-    for word in (*(raw.get(key) for key in ("role", "from", "speaker", "sender", "kind", "type")), class_name):
-        if role := role_named(word):
+    for key in ("role", "from", "speaker", "sender", "kind", "type"):
+        if key in raw and (role := role_named(raw[key])):
             return role
-    return None
+    path = raw.get("id")  # LangChain's serialised constructor ends with the name of its class
+    return role_named(path[-1]) if isinstance(path, list) and path else None
 
 
 def _with_calls_listed(raw: dict[str, Any]) -> dict[str, Any]:
@@ -250,7 +255,7 @@ def _add_listed_calls(message: Message, raw: dict[str, Any]) -> None:
         if message.calls and holder is not raw:
             break
         in_parts = [(call.id, call.name) for call in message.calls if call.id]  # LangChain lists those again
-        for value in (decoded(holder.get(key)) for key in (*_CALL_LISTS, "function_call")):
+        for value in (decoded(holder.get(key)) for key in (*_CALL_LISTS, "function_call") if key in holder):
             is_empty = not value or (isinstance(value, str) and _word(value) in ("", "null", "none", "nan", "n"))
             for item in [] if is_empty else value if isinstance(value, list) else [value]:
                 call = read_call(item)

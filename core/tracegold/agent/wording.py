@@ -67,6 +67,8 @@ _SUPPOSED = re.compile(
     r"\b(?:if|once|when|after|until|unless|before|whether|in case|should you|perhaps|it's possible|ensure|make sure"
     r"|(?<!can )confirm(?:ation that)?)\b.*"
 )
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n")
+_PAUSE = re.compile(r"[,;—–] ?| - ")
 _CLAUSE_BREAK = re.compile(r", |(?<!ahead) (?:and|but|so) ")
 _NOT_A_FACT = re.compile(r"(?:n't|\b(?:no|not|nothing|none|neither|never|can(?:not)?|[cw]ould|will|may|might|be))\b.*")
 _ABOUT_THE_ANSWER = re.compile(r"\b(?:below|above|mistake|list|summary)\b")
@@ -110,7 +112,7 @@ class Claim(NamedTuple):
     """It is told as just done ("has been sent"), and not as a past event or a state ("was sent")."""
 
 
-def _sentences(value: Any) -> Iterator[str]:
+def _sentences(value: Any, worth_reading: re.Pattern[str] | None = None) -> Iterator[str]:
     """Yield the statements in a text, without their conditions. A field of JSON reads as "key: value"."""
     for path, leaf in leaves(decoded(value)):
         key = " ".join(name_words(next((part for part in path[::-1] if isinstance(part, str)), "")))
@@ -119,16 +121,17 @@ def _sentences(value: Any) -> Iterator[str]:
         elif leaf and leaf not in ("none", "pending"):
             text = f"{key}: {leaf}".replace("_", " ") if key and " " not in str(leaf) else f"{key}\n{leaf}"
             text = text.lower().replace("’", "'").replace("*", "")
-            text = _REASSURANCE.sub("", _APOLOGY.sub("", text))
-            for sentence in re.split(r"(?<=[.!?])\s+|\n", text):
-                clauses = re.split(r"[,;—–] ?| - ", sentence[:1000])
+            for sentence in _SENTENCE_BREAK.split(text):
+                if worth_reading and not worth_reading.search(sentence):
+                    continue
+                clauses = _PAUSE.split(_REASSURANCE.sub("", _APOLOGY.sub("", sentence[:1000])))
                 stated = clauses[:-1] if sentence.endswith("?") else clauses
                 yield ", ".join(_SUPPOSED.sub("", clause) for clause in stated)
 
 
-def _facts(value: Any) -> Iterator[str]:
+def _facts(value: Any, worth_reading: re.Pattern[str] | None = None) -> Iterator[str]:
     """Yield each clause as far as it states a fact, which is up to a denial or a word such as "will"."""
-    for sentence in _sentences(value):
+    for sentence in _sentences(value, worth_reading):
         for clause in _CLAUSE_BREAK.split(sentence):
             yield _NOT_A_FACT.sub("_", clause)  # the mark keeps "it returned no rows" from ending on a verb
 
@@ -140,7 +143,7 @@ def stated_words(result: Any) -> set[str]:
 def claims_in(answer: str | None, has_records: bool = True) -> list[Claim]:
     """Return the actions that an answer says were done. An agent that has seen records may tell of what they show."""
     claims = []
-    for fact in filter(_MAY_CLAIM.search, _facts(answer)):
+    for fact in filter(_MAY_CLAIM.search, _facts(answer, _MAY_CLAIM)):
         for found in (match.groupdict() for pattern in _CLAIMS for match in pattern.finditer(fact)):
             claim = Claim(stem(found["verb"] or "done"), _stems(fact), bool(found.get("own")), bool(found.get("news")))
             if claim.is_news and (claim.is_own or not has_records):

@@ -16,6 +16,7 @@ from tracegold.util import limits
 from tracegold.util.text import well_formed
 
 KeyPath = tuple[str | int, ...]
+_DECODER = json.JSONDecoder(strict=False)
 
 
 def digest(*parts: Any, length: int = 12) -> str:
@@ -34,7 +35,7 @@ def decoded(value: Any) -> Any:
         if not isinstance(inner, str) or inner.lstrip()[:1] not in ("{", "[", '"'):
             break
         try:
-            inner = json.loads(inner, strict=False)
+            inner = _DECODER.decode(inner)
         except (ValueError, RecursionError):
             break
     return inner if isinstance(inner, dict | list) else value
@@ -44,11 +45,13 @@ def plain(value: Any, depth: int = 0) -> Any:
     """Copy any Python value into types that JSON and YAML can hold. Raises ValueError past the nesting limit."""
     if depth > limits.NESTING:
         raise ValueError(f"nested more than {limits.NESTING} levels deep")
+    if value is None or (type(value) is str and value.isascii()):  # most values, so they are tried first
+        return value
     if isinstance(value, Enum):
         return plain(value.value, depth)
     if isinstance(value, str):
         return well_formed(str(value))
-    if value is None or isinstance(value, bool | int):
+    if isinstance(value, bool | int):
         return value
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -14,12 +15,12 @@ from tracegold_miner.rows import Conversation, Interaction, Row
 from tracegold_miner.scan import scanner
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.sources.base import Joined, ReadPlan
+from tracegold_miner.sources.base import Joined, Partition, ReadPlan
 
 _READ_FOR_EACH_KEPT = 5
 _TURNS_EXPECTED = 8
 _MOST_PARTITIONS = 50
-_MOST_BYTES = 24_000_000
+_MOST_BYTES = 20_000_000
 """Of the rows that are read for the samples."""
 
 
@@ -52,11 +53,10 @@ def fit_signals(signals: Sequence[BaseSignal], plan: ReadPlan) -> ReadPlan:
     with silenced():
         heads: Iterable[list[Row]]
         if plan.portable:
-            spread = plan.partitions[:: len(plan.partitions) // _MOST_PARTITIONS + 1]
-            heads = (_head(part.rows(), most_rows // len(spread), _MOST_BYTES // len(spread)) for part in spread)
+            heads = _spread_heads(plan.partitions, most_rows)
         else:
             rows = Joined(plan.partitions).rows()
-            heads = [_head(rows, most_rows, _MOST_BYTES)]
+            heads = [_head(rows, most_rows, _MOST_BYTES)[0]]
             plan = replace(plan, partitions=[_Resumed(chain(*heads, rows))])
         for head in heads:
             for signal, sample in zip(learners, samples, strict=True):
@@ -67,15 +67,28 @@ def fit_signals(signals: Sequence[BaseSignal], plan: ReadPlan) -> ReadPlan:
     return plan
 
 
-def _head(rows: Iterator[Row], most_rows: int, most_bytes: int) -> list[Row]:
-    """Return the first rows, up to either limit."""
+def _spread_heads(partitions: Sequence[Partition], most_rows: int) -> Iterator[list[Row]]:
+    """Yield the first rows of partitions from all over the window."""
+    spread = list(partitions[:: len(partitions) // _MOST_PARTITIONS + 1])
+    random.Random(0).shuffle(spread)  # very long rows use up the bytes before every partition has had its turn
+    bytes_left = _MOST_BYTES
+    for partition in spread:
+        head, size = _head(partition.rows(), most_rows // len(spread), _MOST_BYTES // len(spread))
+        yield head
+        bytes_left -= size
+        if bytes_left <= 0:
+            return
+
+
+def _head(rows: Iterator[Row], most_rows: int, most_bytes: int) -> tuple[list[Row], int]:
+    """Return the first rows, up to either limit, and their size."""
     head, size = [], 0
     for row in rows:
         head.append(row)
         size += row.size() if isinstance(row, Interaction) else 0
         if len(head) >= most_rows or size >= most_bytes:
             break
-    return head
+    return head, size
 
 
 def _draw(subjects: Iterable[Row | Conversation], sample: Sample[_Drawn]) -> None:

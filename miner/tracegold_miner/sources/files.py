@@ -143,9 +143,9 @@ class WholeFiles:
         sample, is_whole = _sample(records)
         profile = _profile(sample, is_whole, self.config, self.files)
         records = itertools.chain(sample, records)
-        rows = RowAssembler(profile.config, profile.config.score).rows(
-            self.share.of(records) if self.share else records
-        )
+        if self.share:
+            records = self.share.of(records)
+        rows = RowAssembler(profile.config, profile.config.score).rows(records)
         if profile.has_conversations:
             rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), self.config))
         return base.within(rows, self.window, self.files[0].where)
@@ -191,6 +191,7 @@ class ConversationLines:
     files: Sequence[File]
     window: Window
     profile: LogProfile
+    number: int
     runs: array[int]
     """Five numbers for each run of lines: its conversation, file, offset, first line and count of lines."""
 
@@ -202,7 +203,7 @@ class ConversationLines:
 
     def rows(self) -> Iterator[Row]:
         config = self.profile.config
-        rows = RowAssembler(config, config.score).rows(self._records(), start=self.runs[0])
+        rows = RowAssembler(config, config.score).rows(self._records(), start=self.number * _SAMPLE)
         if self.profile.has_conversations:
             rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), config))
         return base.within(rows, self.window, self.files[0].where)
@@ -364,7 +365,7 @@ def _cut_by_conversation(
         return [replace(whole, files=group) for group in _groups(whole.files)]
     if by_line:
         index = _index_conversations(whole.files, keys)
-        return [ConversationLines(whole.files, whole.window, profile, runs) for runs in index]
+        return [ConversationLines(whole.files, whole.window, profile, *each) for each in enumerate(index)]
     count = min(_bytes_in(whole.files) // base.PARTITION_BYTES + 1, base.MOST_SCANS)
     return [replace(whole, share=Share(keys, number, count)) for number in range(count)]
 
