@@ -102,7 +102,8 @@ def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[UnreadConte
             # A key may be a person's name or address.
             step = str(key) if re.fullmatch(r"[A-Za-z_][\w.]{0,60}", str(key), re.ASCII) or not depth else "*"
             inner = f"{path}.{step}" if path else step
-            yield from (UnreadContent(inner, name) for name in _listed(item) if _LISTS_CALLS.search(key_of(key)))
+            if _LISTS_CALLS.search(key_of(key)):
+                yield from (UnreadContent(inner, name) for name in _listed(item))
             yield from signs_in(item, inner, depth + 1)
 
 
