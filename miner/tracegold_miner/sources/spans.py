@@ -18,7 +18,8 @@ from tracegold_miner.sources.unread import UnreadContent, is_content
 SpanKind = Literal["model", "tool", "other", "score", "aside", "check"]
 KINDS: dict[str, SpanKind] = {
     **dict.fromkeys(("embedding", "embeddings"), "aside"),
-    **dict.fromkeys(("generation", "llm", "chat", "chat_model", "text_completion", "generate_content"), "model"),
+    **dict.fromkeys(("generation", "llm", "call_llm", "chat", "chat_model"), "model"),
+    **dict.fromkeys(("text_completion", "generate_content"), "model"),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("guardrail", "evaluator"), "check"),
 }

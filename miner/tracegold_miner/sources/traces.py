@@ -151,6 +151,7 @@ def _setup(requests: Sequence[Request]) -> AgentSetup | None:
 def _setups_in(request: Request) -> Iterator[AgentSetup | None]:
     yield shared_setup(request.span.instructions, request.span.offered_tools())
     yield setup_in(cells.structured(request.span.input), request.history)
+    yield setup_in(cells.structured(request.span.output))  # OpenAI's Responses API repeats both in its reply
 
 
 def _passed_over(spans: Sequence[TraceSpan], row: Interaction, place: str) -> tuple[Unused, ...]:
@@ -231,6 +232,8 @@ def _response(
 ) -> tuple[str | None, TraceSpan | None]:
     """Return the answer, and the span that held it. A title or a verdict may be written after it."""
     outermost = next((span for span in spans if span.output), None)
+    if outermost and outermost.kind == "model":  # with no output around the requests, the last one holds the answer
+        outermost = next((each.span for each in reversed(requests) if each.span.output), outermost)
     returned = cells.read_response(outermost.output) if outermost else None
     spoken = [each for each in requests if each.words and each.span.kind == "model"]
     prompts = {each.prompt for each in agent}

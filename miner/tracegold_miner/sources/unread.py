@@ -127,6 +127,7 @@ def _listed(value: Any) -> list[str]:
 def _unknown_speakers(items: list[Any], path: str) -> Iterator[UnreadContent]:
     """Among chat messages, those whose speaker has a name that the reader does not know."""
     worded = [each for each in items if isinstance(each, dict) and first(each, "content", "text", "value", "message")]
+    worded = [each for each in worded if each.get("role") != "unknown"]  # Logfire's role for a model's reasoning
     read = [read_messages(each) for each in worded]
     roles = {message.role for each in read for message in each}
     keys = _SPEAKER_KEYS if "assistant" in roles else (*_SPEAKER_KEYS, "type")

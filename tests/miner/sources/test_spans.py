@@ -62,6 +62,11 @@ LOGS = {
         span(1, AGENT),
         span(2, RAN | {"acme.usage.input": "12", "acme.args": GIVEN, "acme.output": RESULT}),
     ],
+    "requests with no span around them": [
+        span(1, {"gen_ai.operation.name": "call_llm", "gen_ai.input.messages": ASKED, "gen_ai.output": "Let me see."}),
+        TOOL_SPAN | {"parent_span_id": None},
+        span(3, {"gen_ai.operation.name": "call_llm", "gen_ai.output": ANSWER}, parent_span_id=None),
+    ],
     "args and kwargs": [
         span(1, AGENT),
         span(2, RAN | {"input.value": json.dumps({"args": [], "kwargs": ARGUMENTS}), "output.value": RESULT}),
@@ -81,6 +86,7 @@ LOGS = {
             {
                 "gen_ai.request.model": "m",
                 "raw_input": ASKED,
+                "events": [*ASKED, {"role": "unknown", "content": "reasoning"}],
                 "response": {"output": [{"role": "assistant", "content": ANSWER}]},
             },
         ),
