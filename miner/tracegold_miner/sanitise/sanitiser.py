@@ -84,12 +84,9 @@ class Marked:
 
         A name that contains the text `containing` gets a stand-in that contains it too, if there is one.
         """
-        present = (
-            [text[start:end] for text, _ in self.spans for start, end in stand_ins.places(text)]
-            if self.originals()
-            else []
-        )
-        chosen = StandIns(f"{self.blanked(self.value)}/{attempt}", [*self.originals(), *present], containing)
+        found = [(text[span.start : span.end], span.kind) for (text, _), spans in self.spans.items() for span in spans]
+        texts = [text for text, _ in self.spans]
+        chosen = StandIns(f"{self.blanked(self.value)}/{attempt}", found, texts, containing)
         return self._replace_spans(chosen.replace, self.value)
 
 

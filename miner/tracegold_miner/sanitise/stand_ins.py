@@ -1,31 +1,50 @@
 """Make stand-ins, the invented values that replace personal data, and recognise them again for `check`.
 
 A stand-in depends on the text around a value, and on the value's kind and shape, but never on the value itself.
+Names come from fixed lists, and phones, cards and emails from reserved ranges. A code is random, but passes a checksum.
 """
 
 from __future__ import annotations
 
 import random
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date
+from functools import cache, cached_property, partial
 
-from tracegold_miner.sanitise.spans import END, INVISIBLE, START, Span, merge_spans
-from tracegold_miner.text.words import WORD, folded, listed, words
+from tracegold_miner.sanitise import birthdays
+from tracegold_miner.sanitise.spans import DATE, END, INVISIBLE, START, Span, merge_spans
+from tracegold_miner.text.words import WORD, folded, frequency, listed, words
 
 _CARDS = (
     "4111111111111111", "4242424242424242", "4012888888881881", "4000056655665556",
     "5555555555554444", "5105105105105100", "5200828282828210", "6011111111111117",
 )  # fmt: skip  # the card networks' test numbers
 _IBANS = ("GB82WEST12345698765432", "DE89370400440532013000", "NL91ABNA0417164300", "BE68539007547034")  # specimens
+_CARD_ENDINGS = ("1881", "5556", "5100", "8210", "1117")
+"""These stand in for a card's last four digits. The other test numbers end like a favourite PIN."""
 _HEXADECIMAL = re.compile(r"[\da-f-]{16,}", re.IGNORECASE)
-_LONGEST_CODE = 200
-_CODE = re.compile(
+_LETTERS = "BCDFGHJKLMNPRSTVW"  # with no vowel, a code spells nothing
+_LONGEST_CODE, _LONGEST_PASSWORD = 200, 24
+_KIND_OF_ID = 3.3
+"""The Zipf frequency from which a word before a number, such as `voucher`, is taken for its kind."""
+_TOKEN = re.compile(r"[^\W_]+")
+_CODE = re.compile(rf"{START}[A-Za-z\d]+(?:[-/][A-Za-z\d]+)*{END}")
+_TAG = re.compile(r"\W*(?:[A-Za-z]{1,3}[\W_]?(?=\d{5,}$)|[A-Za-z](?=\d{4}$))")
+"""The letters that say what kind of id a number is, as in `#W2378156` and `INV-20417`."""
+_OLD_CODE = re.compile(
     rf"{START}[X0](?:(?:[\W_]{{0,2}}[X0]){{2,200}}(?:[\W_]{{0,2}}\d){{4,5}}"
     rf"|(?:[\W_]{{0,2}}[X0]){{0,400}}(?:[\W_]{{0,2}}\d){{2,3}}){END}",
     re.IGNORECASE,
 )
-_STREET_TYPES = ("Street", "Road", "Lane", "Avenue")
+"""Codes such as `XX0412`, which stored cases hold."""
+_ADDRESS_WORD = re.compile(
+    r"street|road|lane|avenue|ave|drive|boulevard|blvd|court|place|way|close|square|terrace|highway|suite|apt|apartment"
+    r"|flat|unit|floor|box|north|south|east|west|the|and|usa|[a-z]{1,2}",
+    re.IGNORECASE,
+)
+"""The words that give an address its shape, and do not say where it is."""
 _CODE_WORDS = ("Acornwood", "Basaltine", "Cinderfall", "Driftmere", "Emberlyn", "Flintmoor", "Garnetvale", "Hazelmark")
 
 
@@ -42,56 +61,96 @@ def _group_in_fours(code: str, original: str) -> str:
     return gap.join(code[start : start + 4] for start in range(0, len(code), 4))
 
 
+def _passes_checksum(code: str) -> bool:
+    """Return whether letters and digits, in lower case, are a stand-in's. Its last four are then one as well.
+
+    A real code passes once in 25 if it has 3 characters, in 100 with 4 or 5, in 1,000 with 6 or 7, else in 10,000.
+    """
+    ending = code[-4:]
+    if len(code) < 3 or re.fullmatch(r"0.*|.*0|(?:19|20)\d\d", ending):  # a number would lose a zero at either end
+        return False
+    if zlib.crc32(ending.encode()) % (25 if len(code) == 3 else 100):
+        return False
+    return len(code) < 6 or zlib.crc32(code.encode()) % (10 if len(code) < 8 else 100) == 0
+
+
+def _split_tag(code: str) -> tuple[str, str]:
+    """Return the start of an id that only says its kind, such as `gift_card_` or `#W`, and the rest."""
+
+    def is_kind(word: str) -> bool:
+        return frequency(word) >= _KIND_OF_ID and word not in words("given", "family")
+
+    found = re.match(r"(?:[A-Za-z]{3,20}[_-]){1,4}(?=[A-Za-z]*\d)", code)
+    if found and all(map(is_kind, _TOKEN.findall(found[0].lower()))):
+        return found[0], code[found.end() :]
+    found = _TAG.match(code)
+    if found and _comparable(found[0]) not in words("given", "family"):
+        return found[0], code[found.end() :]
+    return "", code
+
+
 class StandIns:
     """One draft's stand-ins. A value keeps its stand-in, and no two values share one."""
 
-    def __init__(self, seed: str, originals: Iterable[str] = (), containing: str | None = None) -> None:
+    def __init__(
+        self, seed: str, originals: Sequence[tuple[str, str]], texts: Sequence[str] = (), containing: str | None = None
+    ) -> None:
+        """`originals` are the values to be replaced, each with its kind, and `texts` all of the text."""
         self._random = random.Random(seed)
         self._containing = containing
+        self._texts = texts
+        self._replaced: dict[str, str] = {}
         self._chosen: dict[tuple[str, str], str] = {}
         self._used_up: set[tuple[str, object]] = set()
-        self._taken = {_comparable(each) for value in originals for each in (value, *WORD.findall(value))}
+        self._originals = {_comparable(each) for value, _ in originals for each in (value, *_TOKEN.findall(value))}
+        self._values = {value for value, _ in originals}
+        self._names = {folded(word) for value, kind in originals if kind == "person" for word in WORD.findall(value)}
+        self._cards = {_comparable(value)[-4:]: value for value, kind in originals if kind == "card" and len(value) > 4}
+        present = (text[start:end] for text in texts for start, end in places(text)) if originals else ()
+        self._taken = self._originals | {_comparable(each) for text in present for each in (text, *WORD.findall(text))}
+        self._taken |= self._names
 
     def replace(self, value: str, kind: str) -> str:
-        """Return the stand-in for a value. A kind with no form of its own gets a code of the same shape."""
-        if kind == "person":
-            return self._name(value)
-        if kind in ("card", "iban"):
-            specimen = self._assign(kind, value, lambda: self._random.choice(_CARDS if kind == "card" else _IBANS))
-            return _group_in_fours(specimen, value) if specimen else self._code(value)
-        if kind == "phone":
-            return self._phone(value)
-        if kind == "coordinate":
-            return re.sub(r"^0+(?=\d)", "", self._code(value)) if "°" not in value else self._code(value)
-        if kind == "birth_day":
-            return "1" if value.isdigit() else _match_case(value, "January")
-        has_words = bool(re.search(r"[^\W\d_]{3}", value))
-        makers: dict[str, Callable[[], str]] = {
-            "email": lambda: (
-                f"{self._pick_name('given', value)}.{self._pick_name('family', value)}@example.com".lower()
-            ),
-            "handle": lambda: f"{self._pick_name('given', value)}_{self._pick_name('family', value)}".lower(),
-            "url": lambda: f"https://example.com/{self._pick_name('family', value).lower()}",
-            "ip": lambda: f"{'2001:db8::' if ':' in value else '192.0.2.'}{self._random.randrange(1, 255)}",
-            "birth_date": lambda: str(self._random.randrange(1940, 2000)),
-            "denied": lambda: self._random.choice(_CODE_WORDS),
-        }
-        if has_words:
-            makers["address"] = lambda: (
-                f"{self._random.randrange(1, 99)} {self._pick_name('family', value)} "
-                f"{self._random.choice(_STREET_TYPES)}"
-            )
-            makers["secret"] = lambda: f"example-secret-{self._random.randrange(100, 999)}"
-        made = self._assign(kind, value, makers[kind]) if kind in makers else None
-        if made is None:
-            return self._code(value)
-        if kind == "birth_date" and value.isdigit():
-            return f"{made}0101"
-        if kind == "birth_date":
-            return f"1 January {made}" if has_words else f"{made}-01-01" if value[:4].isdigit() else f"01/01/{made}"
-        if kind == "handle" and value.startswith("@"):
-            return f"@{made}"
-        return _match_case(value, made) if kind in ("address", "denied") else made
+        """Return the stand-in for a value. It is the same wherever the value stands, whatever it is taken for there."""
+        if value not in self._replaced:
+            self._replaced[value] = self._make(value, kind) or self._code(value)
+        return self._replaced[value]
+
+    def _make(self, value: str, kind: str) -> str | None:
+        """Return a stand-in in the form of this kind, or None if it has no form of its own or they have run out."""
+        match kind:
+            case "person":
+                return self._name(value)
+            case "card" | "iban" if len(value) > 4:
+                return self._specimen(value, kind)
+            case "phone":
+                return self._phone(value)
+            case "address":
+                return self._address(value)
+            case "birth_date":
+                return self._birth_date(value)
+            case "birth_day":
+                return "1" if value.isdigit() else _match_case(value, "January")
+            case "coordinate":
+                return re.sub(r"\d+", self._part_of_coordinate, value)
+            case "secret":
+                return self._secret(value)
+            case "email":
+                return self._assign(kind, value, lambda: f"{self._login(value.split('@')[0], '.')}@example.com")
+            case "handle" if not re.fullmatch(r"\w+_\d+", value):
+                login = self._assign(kind, value, lambda: self._login(value, "_"))
+                return login and ("@" if value.startswith("@") else "") + login
+            case "url":
+                site = "https://example.com/"
+                return self._assign(kind, value, lambda: site + self._pick_name("family", value).lower())
+            case "ip":
+                network = "2001:db8::" if ":" in value else "192.0.2."
+                return self._assign(kind, value, lambda: f"{network}{self._random.randrange(1, 255)}")
+            case "denied":
+                return self._code_word(value)
+            case "national_id" | "plate" | "card" | "iban":
+                return None
+        return self._id(value)
 
     def _assign(self, kind: str, value: str, make: Callable[[], str], pool: object = None) -> str | None:
         """Return the value's stand-in, made on first use, or None if this kind's `pool` of stand-ins has run out."""
@@ -125,50 +184,148 @@ class StandIns:
             if word[0].isdigit():
                 return self._code(word)
             if len(word) == 1 and word.isascii():
-                letter = self._assign("initial", word, lambda: self._random.choice("BCDFGHJKLMNPRSTVW")) or "X"
+                letter = self._assign("initial", word, lambda: self._random.choice(_LETTERS)) or "X"
                 return letter if word.isupper() else letter.lower()
             which = "family" if found.start() > 0 or folded(word) in words("family") else "given"
             name = self._assign("person", word, partial(self._pick_name, which, word), which)
+            name = name or self._assign("person", word, partial(self._double_name, word))
             return _match_case(word, name) if name else self._code(word)
 
         return re.sub(rf"{WORD.pattern}|\d+", replace_word, value)
 
-    def _phone(self, value: str) -> str:
+    def _double_name(self, word: str) -> str:
+        """Return two names as one word, for a value that names more people than the lists do."""
+        return self._pick_name("given", word) + self._pick_name("family", word).lower()
+
+    def _login(self, value: str, gap: str) -> str:
+        """Return a user name. One that is made of a person's names is made of that person's stand-ins."""
+        names = [self._name(word) for word in re.findall(r"[^\W\d_]{2,}", value) if folded(word) in self._names]
+        login = gap.join(names).lower()
+        if len(names) < 2 or self._taken & {_comparable(login), _comparable(f"{login}@example.com")}:
+            return f"{self._pick_name('given', value)}{gap}{self._pick_name('family', value)}".lower()
+        return login
+
+    def _code_word(self, value: str) -> str | None:
+        word = self._assign("word", value, lambda: self._random.choice(_CODE_WORDS))
+        return word and _match_case(value, word)
+
+    def _secret(self, value: str) -> str | None:
+        """Return a word for a word, such as a pet's name, a password for a password, and a code for a PIN or a key."""
+        if _HEXADECIMAL.fullmatch(value) or ("code", _comparable(value)) in self._chosen:
+            return None
+        if len(value) > _LONGEST_PASSWORD:  # a key in its provider's own shape would set off secret scanners
+            return self._assign("key", value, partial(self._draw, "a1" * 16, "abcdef"))
+        if not any(map(str.isdigit, value)):
+            return self._name(value) if re.fullmatch(r"[\w '’-]+", value) else self._code_word(value)
+        if not any(map(str.islower, value)):
+            return None
+        return self._assign("password", value, lambda: f"{self._random.choice(_CODE_WORDS)}{self._draw('111')}")
+
+    def _specimen(self, value: str, kind: str) -> str | None:
+        pool: Sequence[str] = _CARDS if kind == "card" else _IBANS
+        if kind == "card" and _comparable(value)[-4:] in self._originals:
+            pool = [card for card in _CARDS if card.endswith(_CARD_ENDINGS)]
+        specimen = self._assign(kind, value, lambda: self._random.choice(pool), len(pool))
+        return specimen and _group_in_fours(specimen, value)
+
+    def _part_of_coordinate(self, found: re.Match[str]) -> str:
+        is_fraction = found.string[: found.start()].endswith(".")
+        return self._code(found[0]) if is_fraction else str(self._random.randrange(10, 60))
+
+    def _address(self, value: str) -> str:
+        """Replace an address word by word, so that it is the same in a sentence as in a record's fields."""
+        # A town that stays in a field of its own stays here too.
+        towns = [text for text in self._texts if text.istitle() and f", {text.lower()}" in value.lower()]
+        towns = [town for town in towns if town not in self._values]
+        stays = set(_TOKEN.findall(" ".join(towns).lower()))
+
+        def replace_word(found: re.Match[str]) -> str:
+            word = found[0]
+            if _ADDRESS_WORD.fullmatch(word) or (word.lower() in stays and "," in value[: found.start()]):
+                return word
+            if any(map(str.isdigit, word)):
+                return self._code(word)
+            name = self._assign("place", word, partial(self._pick_name, "family", word))
+            return _match_case(word, name) if name else self._name(word)
+
+        made = _TOKEN.sub(replace_word, value)
+        return made if made != value else self._name(value)
+
+    def _birth_date(self, value: str) -> str | None:
+        """Return another birthday in the same age group. One date has one stand-in, however it is written."""
+        found = birthdays.readings(value) or birthdays.readings(f"{value}-01-01")  # a year alone
+        born = found[0] if found else date(1980, 1, 1)
+        # Which number is the day often cannot be told.
+        key = f"{born.year} {min(born.day, born.month):02} {max(born.day, born.month):02}" if found else value
+        self._taken.update(f"{day:%Y%m%d}" for day in found)
+        for pool in (birthdays.of_same_age_group(born, self._today), birthdays.between(1930, born.year + 1)):
+            days = [day.isoformat() for day in pool]
+            if days and (made := self._assign("birth_date", key, partial(self._random.choice, days), tuple(days))):
+                return birthdays.written_like(value, date.fromisoformat(made))
+        return None
+
+    @cached_property
+    def _today(self) -> date | None:
+        return birthdays.day_of(self._texts, self._values)
+
+    def _phone(self, value: str) -> str | None:
         """Return a number from 555-0100 to 555-0199, which every North American area reserves for fiction."""
         last_digits = re.sub(r"\D", "", value)[-9:]  # with or without its country code, it is one number
         self._taken.add(last_digits[-7:])
         area = self._random.choice(("202", "312", "415", "617"))
         number = self._assign("phone", last_digits, lambda: f"{area}55501{self._random.randrange(100):02}", area)
         if number is None or number[-7:] == last_digits[-7:]:
-            return self._code(value)
+            return None
         gap = "" if value.lstrip("+").isdigit() else "-" if "-" in value else " "
         return gap.join([*(["+1"] if "+" in value else []), number[:3], number[3:6], number[6:]])
 
-    def _serial(self, outline: str, digits: int) -> str:
-        return f"{outline} {self._random.randrange(10 ** (digits - 1), 10**digits)}"
+    def _id(self, value: str) -> str:
+        """Return an id of the same kind. Names in it, as in `sofia_kim_7287`, get the stand-ins of those names."""
+        tag, rest = _split_tag(value)
+        if tag and not self._names.intersection(_TOKEN.findall(folded(tag))):
+            return tag + self._code(rest)
+        is_word = not value.isupper() and not any(map(str.isdigit, value))
+        if re.fullmatch(r"(?:[^\W\d_]{2,}[_.])+\d+", value) or (
+            is_word and ("code", folded(value)) not in self._chosen
+        ):
+            return re.sub(r"[^\W_]+", lambda part: self._name(part[0]), value)
+        return self._code(value)
 
     def _code(self, value: str) -> str:
-        """Return a code of the same shape, with X for letters and 0 for digits, that ends in a serial number."""
+        """Return other letters for the letters and other digits for the digits, in the same case and grouping."""
         value = value[:_LONGEST_CODE]
-        length = sum(map(str.isalnum, value))
-        # Each outline has its own serial numbers, and a long one has longer ones when those run out.
-        outline = re.sub(r"\d", "0", re.sub(r"\D", "x", _comparable(value))) if length > 5 else "short"
-        for digits in (2,) if length < 6 else (3,) if length < 7 else (3, 4) if length < 8 else (3, 4, 5):
-            if serial := self._assign("code", value, partial(self._serial, outline, digits), (outline, digits)):
-                break
-        if not serial and length < 8:  # two values with one stand-in would be one key of a mapping
-            return self._code(f"{'0' * 8}{value}")
-        serial = serial.partition(" ")[2] if serial else "10"
-        if length < 3:
-            return f"0{serial}"
-        letter = "0" if _HEXADECIMAL.fullmatch(value) else "X"
-        filling = iter([""] * (length - len(serial)) + list(serial))
-        made = "".join(
-            (next(filling) or ("0" if c.isdigit() else _match_case(c, letter))) if c.isalnum() else c for c in value
-        )
-        if length > 3 and re.fullmatch(r"[1-9]\d*", value):  # a number stays one
-            made = f"9{made[1:]}"
-        return made if _comparable(made) != _comparable(value) else f"{made[0]}0{made[1:]}"
+        code = _comparable(value)
+        if code in self._cards:
+            return _comparable(self.replace(self._cards[code], "card"))[-4:]
+        shape = "".join("1" if char.isdigit() else "a" for char in value if char.isalnum())
+        letters = "abcdef" if _HEXADECIMAL.fullmatch(value) else _LETTERS.lower()
+        # Where the last four digits are also given alone, the two go on agreeing.
+        is_ending_given = len(shape) > 4 and code[-4:].isdigit() and code[-4:] in self._originals
+        ending = self._code(code[-4:])[-4:] if is_ending_given else ""
+        # A code grows if it is too short for a checksum, or if those of its shape have run out.
+        wanted = shape.rjust(3, "1")
+        while not (made := self._assign("code", value, partial(self._draw, wanted, letters, ending), (wanted, ending))):
+            wanted = f"1{wanted}"
+        extra = max(0, len(made) - len(shape))
+        filling = iter(made[extra:].rjust(len(shape), "1"))
+        laid_out = (_match_case(char, next(filling).upper()) if char.isalnum() else char for char in value)
+        return made[:extra] + "".join(laid_out)
+
+    def _draw(self, shape: str, letters: str = "", ending: str = "") -> str:
+        """Return a random code that passes the checksum. In `shape`, `1` is a digit and `a` is one of `letters`."""
+
+        def fill(part: str) -> str:
+            return "".join(self._random.choice("0123456789" if char == "1" else letters) for char in part)
+
+        while True:
+            while not _passes_checksum(ending):
+                ending = fill(shape[-4:])
+            start = fill(shape[:-8])
+            for _ in range(300):
+                code = start + fill(shape[-8:-4]) + ending
+                if code[0] != "0" and _passes_checksum(code):
+                    return code
+            ending = ""
 
 
 def _comparable(value: str) -> str:
@@ -178,19 +335,19 @@ def _comparable(value: str) -> str:
 
 @cache
 def _stand_in_pattern() -> re.Pattern[str]:
-    family = "|".join(listed("stand_in_family") + listed("stand_in_given"))
+    family = "|".join([*listed("stand_in_family"), *listed("stand_in_given"), *_CODE_WORDS])
     grouped = "|".join("[ .-]?".join(code[n : n + 4] for n in range(0, len(code), 4)) for code in (*_CARDS, *_IBANS))
     forms = (
         r"(?<![^\W_])[\w.+-]{1,64}@example\.(?:com|org|net)",
         rf"https://example\.com/(?:{family})",
-        rf"\d\d? (?:{family}) (?:{'|'.join(_STREET_TYPES)})",
+        rf"\d\d? (?:{family}) (?:Street|Road|Lane|Avenue)",
         r"(?:\+?1[ -]?)?(?:\(?\d{3}\)?[ .-]?)?555[ .-]?01\d\d",
         grouped,
         r"192\.0\.2\.\d{1,3}|2001:db8::\d{1,3}",
         r"1 January 19\d\d|19\d\d-?01-?01|01/01/19\d\d",
         r"example-secret-\d{3}",
         r"90+\d{2,3}|900+\d{4,5}",
-        rf"{family}|{'|'.join(_CODE_WORDS)}",
+        rf"(?:{family}){{1,2}}",
     )
     return re.compile(
         rf"{START}(?:{'|'.join(forms)}){END}|(?<=[a-z])9?0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)"
@@ -199,26 +356,53 @@ def _stand_in_pattern() -> re.Pattern[str]:
     )
 
 
+def _is_code(text: str) -> bool:
+    """Return whether a text is a stand-in for a code, with or without its tag."""
+    return any(_passes_checksum(_comparable(each)) for each in {text, _split_tag(text)[1]})
+
+
 def places(text: str) -> list[tuple[int, int]]:
-    """Return the (start, end) of each stand-in in a text. A code that runs into the next is joined to it."""
-    found = (Span(*each.span(), "") for pattern in (_stand_in_pattern(), _CODE) for each in pattern.finditer(text))
-    return [(span.start, span.end) for span in merge_spans(found)]
+    """Return the (start, end) of each stand-in in a text. Short numbers are left out: too many pass by chance."""
+    found = [each for pattern in (_stand_in_pattern(), _OLD_CODE) for each in pattern.finditer(text)]
+    for code in _CODE.finditer(text):
+        if len(code[0]) > 4 and (code[0].isupper() or re.search(r"\d", code[0])) and _is_code(code[0]):
+            found.append(code)
+    if "19" in text:
+        found += [day for day in re.finditer(DATE, text, re.I) if "19" in day[0] and birthdays.is_stand_in(day[0])]
+    return [(span.start, span.end) for span in merge_spans(Span(*each.span(), "") for each in found)]
 
 
 def not_stand_ins(text: str, spans: Iterable[Span]) -> Iterator[Span]:
     """Yield the spans that hold anything but stand-ins. For a partly replaced name, yield only its other words."""
     spans = list(spans)
-    covered = bytearray(len(text))
+    blanked = list(text)
     for start, end in places(text) if spans else ():
-        covered[start:end] = b"\1" * (end - start)
+        blanked[start:end] = "_" * (end - start)
+    rest = "".join(blanked)
     for span in spans:
-        parts = re.finditer(r"[^\W_]+", text[span.start : span.end])
-        left = [(span.start + part.start(), span.start + part.end()) for part in parts]
-        left = [(start, end) for start, end in left if not all(covered[start:end])]
-        if span.kind == "person" and any(covered[span.start : span.end]):
-            yield from (Span(start, end, "person") for start, end in left if end - start > 1)
+        value = text[span.start : span.end]
+        may_be_code = span.kind != "person" or value.isupper() or any(map(str.isdigit, value))
+        if (may_be_code and _is_code(value)) or value in _CARD_ENDINGS or birthdays.is_stand_in(value):
+            continue
+        left = [part for part in _TOKEN.finditer(rest, span.start, span.end) if _is_telling(part, span.kind, value)]
+        if span.kind == "person" and rest[span.start : span.end] != value:
+            yield from (Span(*part.span(), "person") for part in left if len(part[0]) > 1)
         elif left:
             yield span
+
+
+def _is_telling(part: re.Match[str], kind: str, value: str) -> bool:
+    """Return whether a word or number of a personal value is neither a stand-in, nor something that stand-ins keep."""
+    word = part[0]
+    if kind == "coordinate":
+        return len(word) > 2 and not _is_code(word)
+    if any(map(str.isdigit, word)):
+        return not _is_code(word)
+    if kind != "address":
+        return True
+    # Once the numbers and the street are stand-ins, the other words are a town.
+    is_street = re.search(r"\d\w? (?:\w\w?\.? )?$", part.string[max(0, part.start() - 8) : part.start()])
+    return not _ADDRESS_WORD.fullmatch(word) and bool(is_street or not any(map(str.isdigit, value)))
 
 
 def can_hold(trigger: str) -> bool:

@@ -112,7 +112,7 @@ def test_an_allowed_code_stays():
 
 
 def test_a_stand_in_keeps_the_outline():
-    assert re.fullmatch(r"XX-00\d{3} or 90000\d{3}", LISTED.clean("AB-58201 or 58201937"))
+    assert re.fullmatch(r"AB-(?!58201)\d{5} or (?!58201937)\d{8}", LISTED.clean("AB-58201 or 58201937"))
 
 
 def test_many_codes_keep_apart_and_pass_check():

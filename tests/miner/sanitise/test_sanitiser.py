@@ -226,14 +226,14 @@ def test_the_rows_own_fields_are_known_in_other_spellings_and_a_placeholder_is_n
 
 def test_a_private_key_on_standard_input_goes_whole(ws):
     key = "a\n-----BEGIN PRIVATE KEY-----\nMIIBody\n-----END PRIVATE KEY-----\nb\n"
-    assert re.fullmatch(r"a\nexample-secret-\d+\nb\n", ws.configure().run("sanitise", stdin=key).out)
+    assert re.fullmatch(r"a\n[0-9a-f]{32}\nb\n", ws.configure().run("sanitise", stdin=key).out)
 
 
 def test_a_name_beside_an_email_and_an_ids_word_keep_their_own_kinds():
     assert re.fullmatch(
         r"for [A-Z]\w+ [A-Z]\w+ \w+\.\w+@example\.com", LISTED.clean("for Maria Kowalski maria@fastpost.test")
     )
-    assert re.fullmatch(r"certificate_9000\d{3}", LISTED.clean({"payment_id": "certificate_5449394"})["payment_id"])
+    assert re.fullmatch(r"certificate_\d{7}", LISTED.clean({"payment_id": "certificate_5449394"})["payment_id"])
 
 
 def test_a_stand_in_depends_on_the_text_around_a_value_and_never_equals_it():
