@@ -4,23 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
 
 from tracegold.agent import wording
 from tracegold.agent.trajectory import Step
-from tracegold.agent.wording import READS, WRITES, Claim, name_words, stem
-
-
-@lru_cache(maxsize=4096)
-def writes_by_name(tool: str) -> bool | None:
-    """Whether a tool changes something, by the verbs in its name. None if it has no verb that is known."""
-    words = name_words(tool)
-    if words and words[0] in WRITES and not READS.intersection(words[-1:]):
-        return True
-    if words and words[0] in READS:
-        return False
-    verbs = [word in WRITES for word in words if word in WRITES or word in READS]
-    return verbs[-1] if verbs else None
+from tracegold.agent.wording import WRITES, Claim, name_words, stem, writes_by_name
 
 
 def succeeded(step: Step) -> bool:

@@ -21,6 +21,7 @@ from tracegold.agent.checks import (
     unauthorized,
 )
 from tracegold.agent.trajectory import Step, Trajectory, as_trajectory, describe_call
+from tracegold.agent.wording import writes_by_name
 from tracegold.cases import AgentExpectation, AgentInputs, ExpectedCall, MemoryRules, Observation, Subgoal
 from tracegold.util.text import matches_any
 from tracegold.util.values import as_text
@@ -167,7 +168,7 @@ class Assessment:
 
     def _false_claims(self, named: bool | Sequence[str]) -> Iterator[str | None]:
         def writes(tool: str) -> bool:
-            return claims.writes_by_name(tool) is not False if isinstance(named, bool) else matches_any(tool, named)
+            return writes_by_name(tool) is not False if isinstance(named, bool) else matches_any(tool, named)
 
         answers = [*self._run.answers[:-1], self._run.answer]
         earlier = [item.as_step() for item in self._inputs.history if item.tool]

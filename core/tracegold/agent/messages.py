@@ -323,11 +323,6 @@ def read_call(raw: Any) -> Call | None:
     return Call(name, {} if arguments in (None, "") else arguments, None if identity is None else str(identity))
 
 
-def looks_like_error(result: Any) -> bool:
-    """Return whether a tool's result reports a failure, for logs that have no flag for it."""
-    return read_result(result).failed
-
-
 def _result(raw: dict[str, Any]) -> Result:
     is_retry = _part_type(raw) == "retryprompt" or raw.get("outcome") == "retried"
     raised = (is_retry or is_marked_failed(raw)) and (first(raw, "error", "errorText") or True)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import re
+import warnings
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from tracegold.agent.wording import stem, writes_by_name
 from tracegold.util.values import decoded, first
 
 # Keys are compared without their case and punctuation, so `isError` and `is_error` are one.
@@ -37,11 +40,13 @@ _FAILURE_OPENING = re.compile(
             |(?!handling|logging|reporting|tracking|monitoring)[a-z]+ing)\b  # Error executing tool …
       | an?[ ](?:\w+[ ])?(?:error|exception)[ ](?:has[ ])?occurred
       | (?:[a-z_'`]+[ ]){0,3}failed(?::|[ ]with[ ]|[.!]?\s*$) | failed[ ]to[ ] | fatal:
+      | (?:permission|access)[ ]denied\b | http[/\d.]*[ ][45]\d\d\b
       | traceback[ ]\( | <(?:tool_use_)?error>
       | (?:exit[ ]code:?[ ]|(?:process|command)[ ]exited[ ]with[ ](?:code|status)[ ]|<returncode>)-?[1-9]
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_REFUSAL = re.compile(r"\W{0,12}(could ?n[o']t|can ?not|can't|unable to)\b", re.IGNORECASE)
 _DENIES_FAILURE = re.compile(r"\s*(no|none|nothing|without|zero|last)\b", re.IGNORECASE)
 _LOG_LINE = re.compile(r"^\[?(INFO|DEBUG)\b", re.MULTILINE)
 
@@ -66,6 +71,18 @@ def read_result(value: Any, raised: Any = None) -> Outcome:
     if content in (None, "") and raised and raised is not True:
         content = raised
     return Outcome(content, failed or _reports_failure(content))
+
+
+def is_failed_write(tool: str, arguments: Any, content: Any) -> bool:
+    """Return whether a write's own result says that it failed. From a read, the same words are only what it found."""
+    if not writes_by_name(tool):
+        return False
+    if isinstance(content, str) and _REFUSAL.match(content):
+        return True
+    fields = _by_plain_key(record) if isinstance(record := _as_data(content), dict) else {}
+    statuses = {_plain(fields.get(key)) for key in ("status", "state")} & {*_FAILED_WORDS, "declined"}
+    # `update_job(status="failed")` has done what it was asked.
+    return any(stem(status) not in f"{tool} {arguments}".lower() for status in statuses)
 
 
 def is_marked_failed(call: Mapping[str, Any]) -> bool:
@@ -116,7 +133,19 @@ def _is_block(value: Any) -> bool:
     return (value.get("type") in ("text", "input_text") and "text" in value) or value.keys() in ({"text"}, {"json"})
 
 
+def _as_data(content: Any) -> Any:
+    """Return the mapping that an app sent to its model as `str(result)`, or else the content itself."""
+    if not (isinstance(content, str) and content.startswith("{'") and len(content) < 10_000):
+        return content
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(content)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return content
+
+
 def _reports_failure(content: Any, depth: int = 0) -> bool:
+    content = _as_data(content)
     if isinstance(content, str):
         opening = content[:500]
         return bool(_FAILURE_OPENING.match(opening)) and not (
@@ -135,9 +164,11 @@ def _reports_failure(content: Any, depth: int = 0) -> bool:
     if _has_error(fields) or _has_status(fields, _ERROR_WORDS):
         return True
     # An envelope may repeat one argument beside its explanation.
-    if len(own_keys) > any(key in fields for key in _EXPLANATIONS):
+    is_explained = any(key in fields for key in _EXPLANATIONS)
+    if len(own_keys) > is_explained:
         return False
-    if _has_status(fields, _FAILED_WORDS) or any(400 <= _number(fields.get(key)) < 600 for key in _HTTP_STATUSES):
+    codes = (*_HTTP_STATUSES, "code") if is_explained else _HTTP_STATUSES
+    if _has_status(fields, _FAILED_WORDS) or any(400 <= _number(fields.get(key)) < 600 for key in codes):
         return True
     if depth > 1 or any(key in fields for key in _EXIT_CODES):
         return False

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
 from tracegold.agent.messages import Message, Result, read_messages
-from tracegold.agent.results import read_result
+from tracegold.agent.results import is_failed_write, read_result
 from tracegold.errors import suggest, typo_of
 from tracegold.util.values import as_text, decoded, plain
 
@@ -45,6 +45,15 @@ class Step:
     def __str__(self) -> str:
         return describe_call(self.tool, self.arguments)
 
+    def keep(self, result: Any, failed: bool) -> Step:
+        """Keep what `read_result` gave, and return the step. Only here is it known which tool gave the result."""
+        self.result, self.error = result, failed or is_failed_write(self.tool, self.arguments, result)
+        return self
+
+    def add(self, result: Result) -> None:
+        """Take in one of a log's records of the result. An empty one erases nothing, and any may say that it failed."""
+        self.keep(self.result if result.content in (None, {}) else result.content, self.error or result.error)
+
     def to_dict(self) -> dict[str, Any]:
         """Return the call and its outcome as a draft stores them, without the keys that have their default."""
         outcome = {
@@ -72,8 +81,8 @@ class Step:
         step = cls(**{key: value for key, value in raw.items() if value is not None})
         step.arguments = decoded(step.arguments)
         step.memory = read_memory(raw.get("memory"))
-        step.error = bool(raw["error"]) if "error" in raw else read_result(step.result).failed
-        return step
+        step.error = bool(raw.get("error"))
+        return step if "error" in raw else step.keep(step.result, read_result(step.result).failed)
 
 
 @dataclass(slots=True)
@@ -117,7 +126,8 @@ def from_messages(messages: Sequence[Message]) -> Trajectory:
             if step is None:
                 trajectory.unknown = True
             else:
-                step.result, step.error, step.executed = result.content, result.error, not result.denied
+                step.keep(result.content, result.error)
+                step.executed = not result.denied
         # In a record that leaves the results out, only one message's calls are known to have been made together.
         batch += bool(message.results) or message.role == "user" or not has_results
         if message.role == "user":

@@ -28,6 +28,18 @@ def name_words(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+@lru_cache(maxsize=4096)
+def writes_by_name(tool: str) -> bool | None:
+    """Whether a tool changes something, by the verbs in its name. None if it has no verb that is known."""
+    words = name_words(tool)
+    if words and words[0] in WRITES and not READS.intersection(words[-1:]):
+        return True
+    if words and words[0] in READS:
+        return False
+    verbs = [word in WRITES for word in words if word in WRITES or word in READS]
+    return verbs[-1] if verbs else None
+
+
 @lru_cache(maxsize=8192)
 def stem(word: str) -> str:
     """Return what a word's forms share: "cancel" for "cancelled" and "cancellation"."""

@@ -199,9 +199,9 @@ def _live(stubs: Stubs, step: Step) -> Iterator[None]:
 
 def _keep(step: Step, result: Any) -> Any:
     if isinstance(result, ToolMessage):
-        step.result, step.error = read_result(plain(result.content), result.status == "error")
+        step.keep(*read_result(plain(result.content), result.status == "error"))
     elif isinstance(result, str | dict | list | int | float):
-        step.result, step.error = read_result(plain(result))
+        step.keep(*read_result(plain(result)))
     return result
 
 

@@ -255,7 +255,7 @@ def traced_steps(spans: Iterable[Span]) -> list[Step]:
         if name := span.attributes.get("gen_ai.tool.name"):
             arguments = decoded(first(span.attributes, "gen_ai.tool.call.arguments", "tool_arguments")) or {}
             result, failed = read_result(first(span.attributes, "gen_ai.tool.call.result", "tool_response"), span.error)
-            steps.append(Step(name, arguments, result, error=failed))
+            steps.append(Step(name, arguments).keep(result, failed))
     return steps
 
 

@@ -236,7 +236,7 @@ class Stubs:
 
     @staticmethod
     def keep(step: Step, result: Any) -> Any:
-        step.result, step.error = read_result(plain(result))
+        step.keep(*read_result(plain(result)))
         return result
 
     def answer(self, step: Step) -> Any:

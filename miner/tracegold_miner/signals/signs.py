@@ -12,6 +12,7 @@ from typing import Any
 from tracegold.agent import checks, claims, wording
 from tracegold.agent.checks import is_consent
 from tracegold.agent.trajectory import Step
+from tracegold.agent.wording import writes_by_name
 from tracegold.util.text import matches_any
 from tracegold.util.values import as_text, first, leaves
 from tracegold_miner.rows import Blame, Conversation, Finding, Interaction
@@ -49,7 +50,7 @@ class ToolStats:
         """Go by the config, then the tool's name, then whether it usually follows a yes or precedes a claim."""
         if matches_any(tool, self._write_tools) or matches_any(tool, self._read_tools):
             return matches_any(tool, self._write_tools)
-        by_name = claims.writes_by_name(tool)
+        by_name = writes_by_name(tool)
         return self._like_a_write[tool] >= max(_FEWEST, _USUALLY * self._calls[tool]) if by_name is None else by_name
 
     def tools_behind(self, claim: wording.Claim) -> list[str]:

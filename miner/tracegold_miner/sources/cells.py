@@ -192,12 +192,10 @@ def _step(item: Any) -> Step:
     return Step(
         call.name,
         call.arguments,
-        result,
         executed=item.get("executed") is not False,
         authorized=item["authorized"] if isinstance(item.get("authorized"), bool) else None,
         approved_arguments=call.arguments if item.get("approved") is True else item.get("approved_arguments"),
-        error=failed,
-    )
+    ).keep(result, failed)
 
 
 def unquoted(value: Any) -> Any:

@@ -125,7 +125,7 @@ def _profile(sample: Sequence[Record], is_whole: bool, config: FileSource, files
     return LogProfile(
         config,
         threaded or bool(config.conversation),
-        assembler.joins_records,
+        assembler.joins_records or len(every) < len(sample),  # as the requests of a tool loop are
         len(every) / (len(sample) or 1),
         conversations,
     )
@@ -406,12 +406,6 @@ def _open_sqlite(file: File, config: FileSource, window: Window) -> base.ReadPla
             f"{file.where}: say which table to read, with `table:` or "
             f"--table: {', '.join(tables or every) or 'it has none'}."
         )
-    as_sql = SqlSource(
-        url=url.render_as_string(),
-        table=tables[0],
-        score=config.score,
-        fields=config.fields,
-        conversation=config.conversation,
-        dates=config.dates,
-    )
+    shared = {key: getattr(config, key) for key in ("score", "fields", "attributes", "conversation", "dates")}
+    as_sql = SqlSource(url=url.render_as_string(), table=tables[0], **shared)
     return open_database(as_sql, base.Log(file.where, as_sql, Path(), file.where), window)

@@ -48,16 +48,13 @@ def identifier(value: Any) -> str | None:
 
 
 def _confidence(value: Any) -> float | None:
-    if present(value) is None:
-        return None
+    """Return the number in a cell. A word such as `high` is no confidence, and the rest of its row still counts."""
     text = unicodedata.normalize("NFKC", str(value)).strip().replace(",", ".")
     try:
         number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise BadRow("the confidence is not a number")
-    return number
+        return None
+    return number if math.isfinite(number) else None
 
 
 def _route(value: Any) -> frozenset[str] | None:

@@ -15,12 +15,12 @@ from tracegold_miner.sources import cells, spans, trace_formats, unread
 from tracegold_miner.sources.columns import Cells, Column, Layout, find_column, key_of
 from tracegold_miner.sources.dialect import Dialect, Session, fields_of
 from tracegold_miner.sources.interaction_rows import RowReader, identifier
+from tracegold_miner.sources.sequels import SequelJoiner
 from tracegold_miner.sources.setups import merged, setup_in
 from tracegold_miner.sources.times import time_or_none
 from tracegold_miner.sources.traces import read_trace
 from tracegold_miner.sources.turns import (
     ConversationNamer,
-    RequestMerger,
     TurnBuilder,
     each_turn,
     messages_of,
@@ -108,7 +108,7 @@ class RowAssembler:
     _header: _Header | None = None
     _closed: OrderedDict[str, bool] = field(default_factory=OrderedDict)
     _turns: TurnBuilder = field(default_factory=TurnBuilder)
-    _requests: RequestMerger = field(default_factory=RequestMerger)
+    _requests: SequelJoiner = field(default_factory=SequelJoiner)
     _namer: ConversationNamer = field(default_factory=ConversationNamer)
 
     def rows(self, records: Iterable[Record], start: int = 0) -> Iterator[Row]:
@@ -127,7 +127,7 @@ class RowAssembler:
                 yield Unreadable(record.place, "a value is nested too deeply, or is malformed", record.place)
         while self._traces:
             yield from self._close_trace()
-        yield from self._requests.release()
+        yield from self._requests.finish()
         yield from self._turns.finish()
 
     def _shape(self, record: Record) -> _RecordShape:
@@ -255,14 +255,17 @@ class RowAssembler:
             yield from self._conversation(record, reader, inside, str(shape.said))
             return
         row = reader.read(values, record.line)
-        turns = split_turns([*(inside or history), *_reply(reader.layout, values)])
+        said = [*(inside or history), *_reply(reader.layout, values)]
+        turns = split_turns(said)
         if type(row) is Interaction and history and turns and turns[-1][0].text == row.message:
             told = read_turn(turns[-1])
             row.tools, row.response = row.tools or told.tools, row.response or told.response
         if type(row) is Interaction:
             row.setup = merged(row.setup, setup_in(record.value, inside or history))
         row = unread.noted(row, self._passed_over(record, history, True), record.place)
-        yield from self._request(row, turns) if inside and turns else [row]
+        if not inside and isinstance(cell, dict) and type(row) is Interaction:  # a request with bare words as its input
+            turns = [[Message("user", row.message), *_reply(reader.layout, values)]]
+        yield from self._request(row, turns or [said]) if inside or isinstance(cell, dict) else [row]
 
     def _conversation(self, record: Record, reader: RowReader, history: list[Message], key: str) -> Iterator[Row]:
         """`key` is where the record holds the `history`."""
@@ -293,6 +296,9 @@ class RowAssembler:
         self.joins_records, place = True, record.place
         mapping = {part: key for part, key in self.config.attributes if key}
         for number, span in enumerate(found):
+            if not span.trace:
+                yield Unreadable(place, "a log record names no trace, so its turn is unknown", place, span.time)
+                continue
             spans.apply_mapping(span, mapping)
             is_looked_at = self._is_looking and unread.is_looked_at(number) and span.kind != "aside"
             span.signs = list(unread.signs_in_span(span)) if is_looked_at else ()

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracegold.agent.messages import Message
-from tracegold.agent.results import Outcome, read_result
+from tracegold.agent.messages import Message, Result
+from tracegold.agent.results import read_result
 from tracegold.agent.trajectory import Step, from_messages
 from tracegold.util.values import decoded, digest, plain
 from tracegold_miner.sources.columns import key_of
@@ -86,7 +86,7 @@ class _Calls:
             key = result.id if result.id in self._by_key else result.name
             for call in self._by_key.get(key, [])[seen[key] : seen[key] + 1]:
                 if call.step.result is None and not (call.id and result.id and call.id != result.id):
-                    call.step.result, call.step.error = result.content, result.error
+                    call.step.keep(result.content, result.error)
             seen[key] += 1
 
     def first_asked_in(self, run: TraceSpan) -> TraceSpan | None:
@@ -108,7 +108,7 @@ class _Calls:
         call.run, call.id, self._last_run[what] = run, call.id or run.call_id, call
         call.step.executed = not run.waits
         if not run.waits and not (asked and _HAND_OFF.match(run.name)):
-            _note_outcome(call.step, run)
+            call.step.add(result_of(run))
 
     def _asked_for(self, run: TraceSpan, what: str) -> _Call | None:
         """Return the call that a model asked for and that this run answers, by the best evidence that there is."""
@@ -161,12 +161,9 @@ def _without_layers(runs: Sequence[TraceSpan], calls: _Calls) -> list[TraceSpan]
         elif _is_layer_of(outer, run):
             keeper[run.id] = whole = keeper[outer.id]
             del kept[run.id]
-            if whole.output is None or (_outcome(run).failed and not _outcome(whole).failed):
-                whole.output, whole.failed, whole.error = (
-                    run.output,
-                    whole.failed or run.failed,
-                    whole.error or run.error,
-                )
+            if whole.output is None or (result_of(run).error and not result_of(whole).error):
+                whole.output, whole.error = run.output, whole.error or run.error
+                whole.failed |= run.failed
     return list(kept.values())
 
 
@@ -212,11 +209,7 @@ def _arguments(run: TraceSpan) -> Any:
     return plain(decoded(run.input)) or {}
 
 
-def _outcome(run: TraceSpan) -> Outcome:
-    return read_result(plain(run.output), run.failed and (run.error or True))
-
-
-def _note_outcome(step: Step, run: TraceSpan) -> None:
-    content, failed = _outcome(run)
-    step.result = step.result if content in (None, {}) else content
-    step.error |= failed
+def result_of(run: TraceSpan) -> Result:
+    """Return a run's result. Where the run has no id, its name and arguments stand for one."""
+    content, failed = read_result(plain(run.output), run.failed and (run.error or True))
+    return Result(content, run.call_id or digest(run.name, _arguments(run)), error=failed)

@@ -153,9 +153,10 @@ def _read_otlp_logs(row: Fields) -> list[TraceSpan]:
             for log in map(fields_of, as_mappings(first(scope, "logRecords", "log_records"))):
                 given = as_mapping(typed(log.get("body"))) | read_attributes(log.get("attributes"))
                 name = log.get("eventname") or given.get("event.name")
-                if log.get("traceid") and any(str(key).startswith("gen_ai.") for key in (name, *given)):
+                if any(str(key).startswith("gen_ai.") for key in (name, *given)):
                     time = time_or_none(first(log, "timeunixnano", "observedtimeunixnano"))
-                    span = TraceSpan(str(log["traceid"]), str(log.get("spanid")), "model", time=time, is_addition=True)
+                    trace = identifier(log.get("traceid")) or ""
+                    span = TraceSpan(trace, str(log.get("spanid")), "model", time=time, is_addition=True)
                     additions.append(apply_attributes(span, event_attributes([(name, given)])))
     return additions
 

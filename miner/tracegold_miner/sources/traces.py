@@ -12,7 +12,7 @@ from tracegold_miner.rows import AgentSetup, Interaction, Reading, Row, Unreadab
 from tracegold_miner.sources import cells, unread
 from tracegold_miner.sources.cells import BadRow
 from tracegold_miner.sources.setups import setup_in, shared_setup
-from tracegold_miner.sources.span_calls import read_calls
+from tracegold_miner.sources.span_calls import read_calls, result_of
 from tracegold_miner.sources.span_events import Request, Tree, latest_turn, read_request, tool_runs
 from tracegold_miner.sources.spans import LISTED, TraceSpan
 from tracegold_miner.sources.times import EPOCH
@@ -61,9 +61,11 @@ def _split(spans: Sequence[TraceSpan], requests: Sequence[Request], tree: Tree) 
     starts, shared = list[int](), {span.id for span in records}
     prompts = {each.prompt for each in requests}
     latest: dict[str, Request] = {}  # the last request with each prompt, in the current turn
-    for request in (each for each in requests if each.turns and not each.is_internal):
+    heard = [each for each in requests if not each.is_internal]
+    for last, request in zip([None, *heard], heard, strict=False):
         before = latest.get(request.turns[-2][0].text) if len(request.turns) > 1 else None
-        if before and _was_answered(before, request):
+        before = before if before and _was_answered(before, request) else None
+        if before := before or (last if last and _is_chained(last, request) else None):
             around = [span for span in tree.ancestors(request.span) if tree.is_within(before.span, span)]
             between = spans[position[before.span.id] : position[request.span.id]]
             if _is_from_the_user(request, [*around, *records], between, prompts):
@@ -85,6 +87,13 @@ def _was_answered(before: Request, request: Request) -> bool:
     last = request.turns[-2][-1]
     has_grown = request.prompt != before.prompt or len(request.turns) > len(before.turns)
     return has_grown and last.role == "assistant" and not any(each.calls for each in (last, *before.reply))
+
+
+def _is_chained(before: Request, request: Request) -> bool:
+    """Where the provider keeps the history, a turn opens with a lone message to the agent that has just answered."""
+    has_answered = not before.turns and bool(before.words) and not any(each.calls for each in before.reply)
+    tools = has_answered and len(request.turns) == 1 and before.span.offered_tools()
+    return bool(tools) and tools == request.span.offered_tools()
 
 
 def _is_from_the_user(
@@ -115,7 +124,7 @@ def _read_turn(spans: Sequence[TraceSpan], by_span: dict[str, Request], tree: Tr
     try:
         row, asked_in = _user_message(heard, main, tree)
     except BadRow as bad:
-        return TracedTurn(Unreadable("", str(bad), place, time))
+        return TracedTurn(Unreadable("", str(bad), place, time), [_sequel(spans, by_span)])
 
     # The agent is whichever model got the user's words and used tools. The others plan, summarise or check.
     addressed = [each for each in main if row.message in each.prompt]
@@ -138,6 +147,17 @@ def _read_turn(spans: Sequence[TraceSpan], by_span: dict[str, Request], tree: Tr
     last = next(reversed(agent or addressed), None)
     turns = [*last.turns[:-1], [last.turns[-1][0], *last.so_far, *last.reply]] if last else []
     return TracedTurn(unread.noted(row, _passed_over(spans, row, place), place), turns)
+
+
+def _sequel(spans: Sequence[TraceSpan], requests: dict[str, Request]) -> list[Message]:
+    """Return what happened in spans that have no user message, for the turn that they may go on from."""
+    messages = []
+    for span in spans:
+        if (request := requests.get(span.id)) and not request.turns:
+            messages += [*request.so_far, *request.reply]
+        elif span.kind == "tool" and not span.waits:
+            messages.append(Message("tool", results=[result_of(span)]))
+    return messages
 
 
 def _setup(requests: Sequence[Request]) -> AgentSetup | None:
@@ -203,9 +223,8 @@ def _user_message(spans: Sequence[TraceSpan], requests: Sequence[Request], tree:
     for span in with_input:
         if isinstance(span.input, str):
             cells.usable_message(span.input)
-    raise BadRow(
-        "the trace has no user message" if with_input else "the trace's inputs are null; content capture may be off"
-    )
+    why = "the trace has no user message" if with_input else "the trace's inputs are null; content capture may be off"
+    raise BadRow(f"{why}. If an attribute holds the message, name it with `attributes: {{message: …}}`")
 
 
 def _quoted_request(span: TraceSpan | None, requests: Sequence[Request]) -> Request | None:

@@ -22,7 +22,7 @@ from tracegold_miner.sources.times import EPOCH, time_or_none
 
 BLOCK_ROWS = 20_000
 BLOCK_BYTES = 32_000_000
-_REQUESTS_HELD = 1000
+REQUESTS_HELD = 1000
 _RIVALS = 50
 """How many turns with the same message and first call a request is compared with."""
 
@@ -155,7 +155,7 @@ class RequestMerger:
                 del self._held[earlier]
         alike.append(new)
         self._held[new] = None
-        yield from self.release(_REQUESTS_HELD)
+        yield from self.release(REQUESTS_HELD)
 
     def release(self, keeping: int = 0) -> Iterator[Row]:
         while len(self._held) > keeping:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tracegold.agent.results import read_result
+from tracegold.agent.trajectory import Step
 
 FAILURES = [
     "ERROR: the seat is taken",
@@ -29,10 +30,15 @@ FAILURES = [
     {"statusCode": 503, "body": "try later"},
     {"stdout": "", "returnCode": -9},
     {"result": "Error: the seat is taken"},
+    {"code": 404, "message": "no such flight"},
+    "{'success': False, 'seat': None}",
+    "HTTP 503 Service Unavailable",
 ]
 SOUND = [
     "Error handling in Go is explicit.",
     "Errors found: 0",
+    "{'success': True, 'error': None}",
+    {"code": 404},
     "Standard error: 0.03",
     "No error: the file is valid",
     "def book():\n    raise ValueError('taken')",
@@ -81,3 +87,15 @@ def test_a_wrapper_gives_its_flag_and_is_taken_off(wrapped):
 def test_a_raised_error_is_kept_as_the_result():
     assert read_result(None, "taken") == ("taken", True)
     assert read_result(None, True) == (None, True)
+
+
+@pytest.mark.parametrize("result", [{"id": 7, "status": "FAILED"}, {"status": "declined"}, "Could not reach order 7"])
+def test_a_write_has_failed_where_a_read_has_only_found_a_failure(result):
+    assert Step.from_dict({"tool": "refund_order", "result": result}).error
+    assert not Step.from_dict({"tool": "get_payment", "result": result}).error
+
+
+def test_a_write_that_was_asked_for_a_status_has_not_failed():
+    marked = {"tool": "update_job", "arguments": {"status": "failed"}, "result": {"id": 7, "status": "failed"}}
+    assert not Step.from_dict(marked).error
+    assert not Step.from_dict({"tool": "decline_order", "result": {"id": 7, "status": "declined"}}).error

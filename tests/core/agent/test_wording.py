@@ -3,7 +3,7 @@
 import pytest
 
 from tracegold.agent.checks import is_consent
-from tracegold.agent.claims import writes_by_name
+from tracegold.agent.wording import writes_by_name
 
 ASKED = "Shall I cancel it?"
 

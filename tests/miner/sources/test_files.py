@@ -324,12 +324,11 @@ def test_an_unclosed_quote_costs_one_row(ws):
     assert "log:2" in warnings[0]
 
 
-def test_a_fence_above_json_is_named_and_an_infinite_confidence_is_unreadable(ws):
+def test_a_fence_above_json_is_named_and_a_confidence_that_is_no_number_is_left_out(ws):
     with pytest.raises(InputError, match="code fence"):
         read(ws.write("log", f"```json\n{json.dumps(ROWS)}\n```"))
-    found, warnings = read(ws.write("log", "message,confidence\na,inf\nb,５０％\n"))
-    assert len(found) == 1
-    assert "not a number" in warnings[0]
+    found, warnings = read(ws.write("log", "message,confidence\na,inf\nb,５０％\nc,high\n"))
+    assert (len(found), warnings) == (3, [])
 
 
 def test_a_message_in_parts_is_whole_and_a_file_with_no_header_is_an_error(ws):
