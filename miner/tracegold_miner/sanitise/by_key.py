@@ -24,7 +24,8 @@ _RECORDS = "account|booking|reservation|confirmation|order|payment|policy|tracki
 _NUMBER = "(?:id|number|num|no|nr|code|ref|reference)"
 _KINDS = {
     "person": r"(?:first|last|middle|given|family|full|maiden|display|nick|legal|real|preferred|f|l"
-    rf"|{_PEOPLE})_?name|surname|forename|name_on_(?:card|account)",
+    rf"|{_PEOPLE})_?name|surname|forename|name_on_(?:card|account)"
+    r"|(?:security|secret|memorable)_?(?:answer|word)",
     "email": r"e_?mail(?:_address)?",
     "phone": r"(?:(?:tele|cell)?phone|mobile|tel|fax|msisdn)(?:_?(?:number|no))?",
     "ip": r"ip(?:_addr(?:ess)?)?",
@@ -48,7 +49,7 @@ _KINDS = {
     rf"|(?:ticket|claim|case|invoice|transaction)(?:_?{_NUMBER})?",
     SOMEONE: rf"{_PEOPLE}|user|people|profile|next_of_kin|assigned_to"
     r"|(?:created|updated|modified|signed|booked|approved|requested|reviewed)_by",
-    AMOUNT: r"\w*(?:amount|price|total|cost|balance|fee|quantity|count)|qty",
+    AMOUNT: r"\w*(?:amount|price|total|cost|balance|budget|fee|quantity|count)|qty",
     MEASURE: r"at|time|timestamp|ts|date|epoch|created|updated|modified|expires|size|byte|length|duration|ms|second"
     r"|version|year|page|offset|limit|distance|mileage|weight|population|score|cent|token|view",
     THING: r"city|town|country|state|region|currency|status|category|brand|colou?r|product|model|airline|airport"

@@ -1,53 +1,18 @@
-"""The values that a row or a log shows to be personal, and where else they occur."""
+"""The values that a conversation shows to be its user's own, and where else they occur."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from typing import Any
 
-from tracegold.util.values import leaves
 from tracegold_miner.rows import FlaggedRow, Interaction
 from tracegold_miner.sanitise import by_key
-from tracegold_miner.sanitise.spans import DATE, Span, is_status_word
-from tracegold_miner.text.words import PARTICLES, WORD, folded, is_ordinary, words
-
-MANY_USERS, ENOUGH_PEOPLE = 5, 100
-_VALUE_TOKEN = re.compile(r"[^\W_]+")
-
-
-def tokens_in(text: str) -> frozenset[str]:
-    return frozenset(_VALUE_TOKEN.findall(folded(text)))
-
-
-class LogEvidence:
-    """Counts people for each word and code, in a fair sample of the log's rows."""
-
-    def __init__(self, rows: Iterable[tuple[str | None, str, str]] = ()) -> None:
-        """Each row is its user if the log names one, its conversation or id, and its text."""
-        self._users: dict[str, set[str]] = defaultdict(set)
-        self._people: dict[str, set[str]] = defaultdict(set)
-        everyone = set()
-        for user, other, text in rows:
-            everyone.add(user or other)
-            for token in tokens_in(text):
-                self._people[token].add(user or other)
-                self._users[token].update([user] if user else ())
-        self.is_enough = len(everyone) >= ENOUGH_PEOPLE
-        """With fewer people, most ordinary words have only one."""
-
-    def is_common(self, value: str) -> bool:
-        """Return whether several users all wrote every part of a value. Without user ids, that cannot be told."""
-        parts = [self._users.get(token, set()) for token in tokens_in(value)]
-        return bool(parts) and len(set.intersection(*parts)) >= MANY_USERS
-
-    def is_rare(self, token: str) -> bool:
-        """Return whether at most one person in the sample has this word or code."""
-        return len(self._people.get(folded(token), ())) <= 1
-
+from tracegold_miner.sanitise.spans import DATE, UNIT, YEAR, Span, is_status_word
+from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, field_values, has_name, is_plain
+from tracegold_miner.text.words import PARTICLES, WORD, folded, frequency, is_ordinary, unknown_words, words
 
 KnownValue = tuple[str, str]
 """A column's name, which says what kind of value it is, and the value."""
@@ -67,7 +32,10 @@ _QUESTION_CUES = {
 }
 _REQUEST = re.compile(r"\?|\b(?:please|provide|enter|confirm|tell me|give me|need)\b", re.IGNORECASE)
 _DATE = re.compile(DATE, re.IGNORECASE)
-_OPAQUE = re.compile(r"(?=(?:\D*\d){3})[\w#/-]{5,}")
+_CODE = re.compile(rf"(?!(?:{YEAR}|\d+00)$)(?=(?:\D*\d){{3}})[\w#/-]{{4,}}")
+"""A value with three digits or more, other than a year or a round number."""
+_WELL_KNOWN = 3.0
+"""The Zipf frequency from which a word that is no listed name, such as a brand, says nothing about who typed it."""
 _SHORT_ANSWER = 12
 
 
@@ -76,21 +44,40 @@ def known_in_conversation(entry: FlaggedRow) -> list[KnownValue]:
     return known_in_turns([*entry.earlier, entry.row])
 
 
-def known_in_turns(turns: Sequence[Interaction]) -> list[KnownValue]:
-    """Return the known values of a conversation's turns, and the ids that their calls carried.
+def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None) -> list[KnownValue]:
+    """Return the values that a conversation shows to be its user's own.
 
     A draft leaves most of a conversation out, and with it the key or the question that showed a value to be personal.
     """
+    log = log or LogEvidence()
+    said = "\n".join(turn.message for turn in turns)
     known = [pair for turn in turns for pair in known_values(turn)]
-    for step in (step for turn in turns for step in turn.tools):
-        for path, value in leaves({"arguments": step.arguments, "result": step.result}):
-            key = next((part for part in reversed(path) if isinstance(part, str)), "")
-            if type(value) in (str, int) and 2 < len(text := str(value)) < 200:
-                if kind := by_key.kind_of_key(key):
-                    known += [(key, text)] if by_key.value_spans(text, kind) else []
-                elif path[0] == "arguments" and _OPAQUE.fullmatch(text) and not _DATE.search(text):
-                    known += [("account_id", text)] if any(text in turn.message for turn in turns) else []
+    for field in dict.fromkeys(field_values(step for turn in turns for step in turn.tools)):
+        if column := _column_if_theirs(field, said, log):
+            known.append((column, field.text))
+    if log.is_enough:
+        known += [("full_name", word) for turn in turns for word in unknown_words(turn.message) if log.is_rare(word)]
     return list(dict.fromkeys(known))
+
+
+def _column_if_theirs(field: FieldValue, said: str, log: LogEvidence) -> str | None:
+    """Return a column that says what kind of value a field holds, if it is the user's own. `said` is all they typed."""
+    key, text, is_argument = field
+    cue = by_key.cue_of_key(key)
+    if by_key.is_personal(cue):
+        return key if by_key.value_spans(text, cue) else None
+    is_short = len(text.split()) <= 2 and not is_status_word(text)
+    if cue in (by_key.AMOUNT, by_key.MEASURE, by_key.THING) or not is_short or log.is_shared(field):
+        return None
+    is_typed = is_argument and text.casefold() in said.casefold()
+    if _CODE.fullmatch(text):
+        is_amount = re.search(rf"[$€£]{re.escape(text)}|{re.escape(text)} ?{UNIT}", said, re.IGNORECASE)
+        return "account_id" if is_typed and not is_amount and not _DATE.search(text) else None
+    if not text.replace(" ", "").isalpha():
+        return None
+    is_strange = has_name(text) or any(frequency(word) < _WELL_KNOWN for word in unknown_words(text))
+    is_theirs = (is_typed and is_strange and not is_plain(text)) or log.holds_names(key)
+    return "full_name" if is_theirs else None
 
 
 def known_values(row: Interaction) -> list[KnownValue]:

@@ -8,22 +8,36 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from tracegold.cases import main_text
 from tracegold.project import Project
 from tracegold.util.values import KeyPath, digest
-from tracegold_miner.sanitise import stand_ins, walk
-from tracegold_miner.sanitise.by_key import AMOUNT, MEASURE, THING, is_personal, kind_of_key, value_spans
+from tracegold_miner.rows import Conversation, Interaction
+from tracegold_miner.sanitise import stand_ins, vouching, walk
+from tracegold_miner.sanitise.by_key import (
+    AMOUNT,
+    MEASURE,
+    NAME,
+    THING,
+    is_personal,
+    is_telling,
+    kind_of_key,
+    value_spans,
+)
 from tracegold_miner.sanitise.detectors import Detection, phrase_pattern
-from tracegold_miner.sanitise.known_values import RepeatFinder
+from tracegold_miner.sanitise.known_values import KnownValue, RepeatFinder, known_in_turns
 from tracegold_miner.sanitise.spans import Guess, Span, merge_spans
 from tracegold_miner.sanitise.stand_ins import StandIns
+from tracegold_miner.sanitise.vouching import LogEvidence, is_plain, key_of
 from tracegold_miner.sanitise.walk import KEY, SYNTAX, Piece, Visit
 from tracegold_miner.text import words
 from tracegold_miner.text.words import folded, is_ordinary
 
 _IDENTIFIER = re.compile(r"\$?[a-z][a-z0-9]*(?:[A-Z_][a-z0-9]*)*")
+_TOOL_NAME = re.compile(r"[A-Za-z_][\w.:/-]*")
+_RECORDS = {"arguments", "result", "tool_results"}
 _RUN_ON = ("url", "phone", "address", "card", "secret")
 """The rules for these kinds may read past a field's end, into the next."""
 
@@ -103,45 +117,88 @@ class Sanitiser:
             *(word for name, dimension in dimensions for word in (name, *dimension.labels)),
         }
         """Words from the config. A value that is exactly one of them is not from the log."""
-        self._explains: Callable[[str], bool] = lambda _value: False
+        self._project_words = cache(lambda: vouching.project_words(project.root))
+        self._is_own_value: Callable[[str], bool] = lambda _value: False
+        self._is_own_word: Callable[[str], bool] = lambda _word: False
+        self._log = LogEvidence()
+        self._known: Sequence[KnownValue] = ()
 
-    def with_allowed(self, explains: Callable[[str], bool]) -> Sanitiser:
-        """Return a sanitiser that leaves a `Guess` alone if `explains` its text. The two share their detectors."""
+    def with_allowed(self, is_allowed: Callable[[str], bool]) -> Sanitiser:
+        """Return a sanitiser that keeps a name, an id or a guess if it `is_allowed`. The two share their detectors."""
         other = copy.copy(self)
-        other._explains = explains
+        other._is_own_value = is_allowed
         return other
 
-    def _needs_names(self, piece: Piece) -> bool:
-        """Return whether to look for names in the piece. Identifiers such as `seat_map` are skipped."""
+    def for_conversation(self, turns: Sequence[Interaction], log: LogEvidence | None = None) -> Sanitiser:
+        """Return a sanitiser for any part of one conversation, which knows what all of the conversation shows.
+
+        It keeps what is the app's own, and replaces what is the user's own wherever that stands. Parts that are
+        passed to it together share their stand-ins.
+        """
+        setup = Conversation("", list(turns)).setup
+        log = log or LogEvidence()
+        fields = vouching.field_values(step for turn in turns for step in turn.tools)
+        shared = {field.text for field in fields if not kind_of_key(field.key) and log.is_shared(field)}
+        own_values, own_words = vouching.schema_values(setup) | shared, vouching.setup_words(setup)
+
+        def is_own_word(text: str) -> bool:
+            word = folded(text)
+            is_no_name = word.isalpha() and word not in words.words("given", "family", "ambiguous")
+            return is_no_name and (word in own_words or word in self._project_words())
+
+        other = self.with_allowed(own_values.__contains__)
+        other._log, other._is_own_word = log, is_own_word
+        other._known = [
+            (column, text)
+            for column, text in known_in_turns(turns, log)
+            if text not in own_values and not (column == "full_name" and is_own_word(text))
+        ]
+        return other
+
+    def _is_kept(self, value: str, span: Span, cue: str | None) -> bool:
+        """Return whether something vouches for a span. Nothing does for what a rule knows, such as an email address."""
+        if type(span) is Guess and self._log.is_common(value):
+            return True
+        if not can_be_vouched_for(span):
+            return False
+        return self._is_own_value(value) or (not is_personal(cue) and self._is_own_word(value))
+
+    def _needs_names(self, piece: Piece, is_field: bool) -> bool:
+        """Return whether to look for names in the piece. Identifiers and plain values of fields are skipped."""
         text, kind = piece
-        return kind != SYNTAX and not (
-            _IDENTIFIER.fullmatch(text[:200]) and (kind == KEY or "_" in text) and not any(map(str.isdigit, text))
-        )
+        is_identifier = _IDENTIFIER.fullmatch(text[:200]) and not any(map(str.isdigit, text))
+        if kind == SYNTAX or (is_identifier and (kind == KEY or "_" in text)):
+            return False
+        return not (is_field and text.count(" ") < 3 and len(text) < 60 and is_plain(text))
 
     def _detect(self, visits: Sequence[Visit], names: bool = True) -> dict[Piece, list[Span]]:
         """Return the spans of each piece. The model does not read whole what occurs only in large values."""
         wanted = list(dict.fromkeys(visit.piece for visit in visits if visit.piece[0] not in self.trusted))
         small = {visit.piece for visit in visits if not visit.is_bulk}
+        fields = {visit.piece for visit in visits if _is_field(visit)}
+        terms = _terms(visits)
         by_key = {
             (text, kind): [] if self.detection.is_allowed(text) else value_spans(text, kind) for text, kind in wanted
         }
         batches: dict[tuple[bool, bool], list[Piece]] = defaultdict(list)
         for piece in wanted:
             is_named_thing = piece[1] == THING and piece not in small and piece[0].count(" ") < 3
-            is_prose = names and self._needs_names(piece) and not (is_named_thing or _covers(by_key[piece], piece[0]))
+            is_settled = is_named_thing or _covers(by_key[piece], piece[0])
+            is_prose = names and not is_settled and self._needs_names(piece, piece in fields)
             batches[is_prose, is_prose and piece not in small].append(piece)
         around = self._found_in_whole_texts(visits)
         found = {}
         for (is_prose, is_bulk), pieces in batches.items():
             detected = self.detection.find_all((text for text, _ in pieces), is_prose, is_bulk)
             for piece in pieces:
-                spans = self._weighed(piece, [*detected[piece[0]], *around.get(piece, ())], by_key[piece])
+                spans = self._weighed(piece, [*detected[piece[0]], *around.get(piece, ())], by_key[piece], terms)
                 found[piece] = [span for span in spans if names or span.kind != "person"]
         return {piece: found[piece] for piece in wanted}
 
-    def _weighed(self, piece: Piece, detected: list[Span], by_key: list[Span]) -> list[Span]:
+    def _weighed(self, piece: Piece, detected: list[Span], by_key: list[Span], terms: set[str]) -> list[Span]:
         """Return what the detectors and the key found together, without the guesses that something explains."""
         text, kind = piece
+        detected = [span for span in detected if not _is_term(text, span, terms)]
         if any(is_term(text, span) for span in detected) and not self.detection.is_denied(text):
             detected = [Guess(*span) if span.kind == "person" else span for span in detected]
         if any(span.kind != "person" and type(span) is Span and _covers([span], text) for span in detected):
@@ -150,13 +207,13 @@ class Sanitiser:
             detected = [span for span in detected if span.kind != "person" and type(span) is Span]
 
         def is_explained(guess: Span) -> bool:
-            value = text[guess.start : guess.end]
             if kind in (AMOUNT, MEASURE) and re.fullmatch(r"[\d\W]+", text):
                 return True
-            names_a_thing = kind == THING or (kind == KEY and words.is_word(value.lower()))
-            return kind == SYNTAX or (names_a_thing and guess.kind == "person") or self._explains(value)
+            names_a_thing = kind == THING or (kind == KEY and words.is_word(text[guess.start : guess.end]))
+            return kind == SYNTAX or (names_a_thing and guess.kind == "person")
 
-        return merge_spans(span for span in (*by_key, *detected) if not (type(span) is Guess and is_explained(span)))
+        left = [span for span in (*by_key, *detected) if not (type(span) is Guess and is_explained(span))]
+        return merge_spans(span for span in left if not self._is_kept(text[span.start : span.end], span, kind))
 
     def _found_in_whole_texts(self, visits: Sequence[Visit]) -> dict[Piece, list[Span]]:
         """Return what the rules find in fields when they see the text around them, as a project's pattern may need."""
@@ -175,10 +232,6 @@ class Sanitiser:
                         found[visit.piece].append(Span(at, min(at + end - start, len(text)), span.kind))
         return found
 
-    def unknown_words(self, text: str) -> list[str]:
-        """Return the words of a text that are in no dictionary of its language, and are not typos of one."""
-        return words.unknown_words(text)
-
     def warm(self, values: Iterable[Any]) -> None:
         """Detect in many values at once and cache the results, so that later calls on them are quick."""
         self._detect([visit for value in values for visit in walk.visits(value) if not visit.is_bulk])
@@ -191,15 +244,20 @@ class Sanitiser:
         visits = walk.visits(value)
         spans = self._detect([*visits, *(visit for text in context for visit in walk.visits(text))])
         values = [(text[span.start : span.end], span.kind) for (text, _), found in spans.items() for span in found]
-        for column, text in known:
+        for column, text in (*self._known, *known):
             kind = kind_of_key(column) or ("person" if all(map(str.isalpha, text.split())) else "account")
             if column != "user" or len(text) > 4 or not text.isdigit():
                 values.append((text, "person" if kind == "handle" and " " in text else kind))
         repeats = RepeatFinder((text, kind) for text, kind in values if not self.detection.is_allowed(text))
+        terms, tools = _terms(visits), {visit.piece for visit in visits if _names_a_tool(visit)}
         marked = {}
-        for text, cue in dict.fromkeys(visit.piece for visit in visits if visit.piece in spans):
-            is_fixed = cue == AMOUNT and re.fullmatch(r"[\d\W]+", text)
-            marked[text, cue] = merge_spans([*spans[text, cue], *(() if is_fixed else repeats.find(text))])
+        for piece in dict.fromkeys(visit.piece for visit in visits if visit.piece in spans):
+            text, cue = piece
+            is_amount = cue == AMOUNT and re.fullmatch(r"[\d\W]+", text)
+            is_fixed = is_amount or piece in tools or (cue == KEY and text in terms)
+            # A customer called Mia does not make the airport MIA hers.
+            again = [] if is_fixed else [span for span in repeats.find(text) if not _is_code(text, span, terms)]
+            marked[piece] = merge_spans([*spans[piece], *again])
         return Marked(value, marked)
 
     def find_unreplaced(self, value: Any, names: bool = True) -> Iterator[tuple[KeyPath, Piece, Span]]:
@@ -246,6 +304,47 @@ class Sanitiser:
     def clean(self, value: Any, said: str = "") -> Any:
         """Return the value with stand-ins, also for any personal data that it repeats from the text `said`."""
         return self.mark(value, context=[said]).with_stand_ins()
+
+
+def can_be_vouched_for(span: Span) -> bool:
+    return type(span) is Guess or span.kind in ("person", "account")
+
+
+def _is_field(visit: Visit) -> bool:
+    """Return whether a piece is a key, or a value in a call's arguments or result."""
+    has_key = bool(visit.within) or key_of(visit.path) not in _RECORDS
+    return visit.piece[1] == KEY or (has_key and not _RECORDS.isdisjoint(visit.path))
+
+
+def _names_a_tool(visit: Visit) -> bool:
+    """Return whether a piece stands where a case or a transcript names a tool."""
+    (text, cue), keys = visit.piece, [part for part in visit.path if isinstance(part, str)]
+    if visit.within or not _TOOL_NAME.fullmatch(text):
+        return False
+    if cue == KEY:
+        return keys[-2:-1] == ["tool_results"]
+    above = keys[:-1] if keys[-1:] == ["name"] else keys
+    return bool(above) and above[-1].endswith(("tool", "tools")) and _RECORDS.isdisjoint(keys)
+
+
+def _terms(visits: Sequence[Visit]) -> set[str]:
+    """Return the app's terms that a value shows by its own structure: tools, keys, and codes such as an airport's."""
+    terms = set()
+    for visit in visits:
+        text, cue = visit.piece
+        is_key = cue == KEY and text.isidentifier() and not any(map(str.isdigit, text)) and is_plain(text)
+        is_code = re.fullmatch("[A-Z]{3}", text) and _is_field(visit) and not is_telling(cue) and cue != NAME
+        if is_key or is_code or _names_a_tool(visit):
+            terms.add(text)
+    return terms
+
+
+def _is_term(text: str, span: Span, terms: set[str]) -> bool:
+    return can_be_vouched_for(span) and (text in terms or text[span.start : span.end] in terms)
+
+
+def _is_code(text: str, span: Span, terms: set[str]) -> bool:
+    return text[span.start : span.end].isupper() and _is_term(text, span, terms)
 
 
 def is_term(text: str, span: Span) -> bool:

@@ -7,13 +7,14 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
+from itertools import islice
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from tracegold.router import Categories
-from tracegold.util.values import as_text
 from tracegold_miner.routing.routes import BatchRoutes, RouteStats
 from tracegold_miner.rows import MOST_UNUSED, FlaggedRow, Interaction, Unused
+from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, SampledRow, field_values
 from tracegold_miner.scan.sample import MOST_KEYS, Sample, commonest
 
 Days = Counter[int]
@@ -46,7 +47,7 @@ class Timeline:
         return Counter({key[3]: count for key, count in self.found.items() if key[:3] == bucket})
 
 
-LONGEST_OPENING, _LONGEST_CALLS = 300, 1500
+LONGEST_OPENING, _MOST_FIELDS = 300, 40
 
 
 class Profile(NamedTuple):
@@ -60,16 +61,15 @@ class Profile(NamedTuple):
     extra: dict[str, Any] | None
     user: str | None
     conversation: str | None
-    calls: str
-    """The start of its calls' arguments and results."""
+    fields: tuple[FieldValue, ...]
+    """The first values in its calls' arguments and results."""
     personal: tuple[tuple[str, str], ...]
 
     @classmethod
     def of(cls, rank: int, row: Interaction, tools: tuple[str, ...], implied: Categories) -> Profile:
-        made = [[step.arguments, step.result] for step in row.tools if step.arguments or step.result]
-        calls = as_text(made)[:_LONGEST_CALLS] if made else ""
+        fields = tuple(islice(field_values(row.tools), _MOST_FIELDS))
         opening = row.message[:LONGEST_OPENING]
-        return cls(rank, row.id, opening, tools, implied, row.extra, row.user, row.conversation, calls, row.personal)
+        return cls(rank, row.id, opening, tools, implied, row.extra, row.user, row.conversation, fields, row.personal)
 
 
 @dataclass
@@ -91,6 +91,11 @@ class Traffic:
             rank = crc32(row.id.encode())
             if rank <= self.profiles.ceiling:
                 self.profiles.add(Profile.of(rank, row, tools, implied))
+
+    def evidence(self) -> LogEvidence:
+        """Return what the sample shows about who has each word and value."""
+        rows = self.profiles.items()
+        return LogEvidence(SampledRow(row.user, row.conversation or row.id, row.opening, row.fields) for row in rows)
 
     def merge(self, later: Traffic) -> None:
         self.tools.update(later.tools)

@@ -24,7 +24,6 @@ from tracegold.util.validation import Seconds, Text
 from tracegold.util.values import as_text, plain
 from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits, Item, needed_values, pruned
 from tracegold_miner.rows import Blame, Conversation, Finding, Unreadable
-from tracegold_miner.sanitise.known_values import known_in_turns
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, SignalSettings
 from tracegold_miner.signals.conversation import ConversationSettings, ConversationSignal
@@ -101,11 +100,8 @@ class Transcript:
 
     def sanitised(self, sanitiser: Sanitiser) -> str:
         """Return the JSON to send. The numbers go in last, so that none is taken for personal data."""
-        text = as_text(self.items).casefold()
-        known = [
-            pair for pair in known_in_turns(self._turns) if any(part in text for part in pair[1].casefold().split())
-        ]
-        safe = sanitiser.replace_until_clean(sanitiser.mark(self.items, known).with_stand_ins())
+        sanitiser = sanitiser.for_conversation(self._turns)
+        safe = sanitiser.replace_until_clean(sanitiser.mark(self.items).with_stand_ins())
         if safe is None:
             raise CannotJudge("the conversation could not be sanitised, so it was not sent")
         numbered = [label | item for label, item in zip(self._labels, safe, strict=True)]

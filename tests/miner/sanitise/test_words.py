@@ -5,7 +5,7 @@ import pytest
 
 from tracegold.project import parse_project
 from tracegold_miner.sanitise.sanitiser import Sanitiser
-from tracegold_miner.text.words import language_of
+from tracegold_miner.text.words import language_of, unknown_words
 
 LISTED = Sanitiser(parse_project("sanitise: {names: list}", Path("tracegold.yaml")))
 
@@ -91,4 +91,4 @@ def test_check_passes_what_replaced_a_guess():
     ],
 )
 def test_unknown_words_are_no_slips_and_need_a_dictionary(text, unknown):
-    assert LISTED.unknown_words(text) == unknown
+    assert unknown_words(text) == unknown

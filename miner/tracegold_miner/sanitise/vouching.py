@@ -1,0 +1,133 @@
+"""What shows a word or a value to be nobody's own: the dictionary, the app, the project, or many users of the log."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tracegold.agent.trajectory import Step
+from tracegold.services import git
+from tracegold.util.values import KeyPath, as_text, decoded, leaves
+from tracegold_miner.rows import AgentSetup
+from tracegold_miner.text.words import WORD, folded, is_word, words
+
+MANY_USERS, ENOUGH_PEOPLE = 5, 100
+_TOKEN = re.compile(r"[^\W_]+")
+_SOURCE_CODE = (".py", ".js", ".ts", ".tsx", ".go", ".rs", ".java", ".rb", ".sh", ".toml")
+_MOST_FILES = 2000
+
+
+def tokens_in(text: str) -> frozenset[str]:
+    return frozenset(_TOKEN.findall(folded(text)))
+
+
+def has_name(text: str) -> bool:
+    """Return whether any word of a text is on the lists of names."""
+    return not tokens_in(text).isdisjoint(words("given", "family"))
+
+
+def is_plain(text: str) -> bool:
+    """Return whether a short text has only dictionary words and abbreviations, and does not read as a name."""
+    found = [word for word in WORD.findall(text) if len(word) > 2 and not (word.isupper() and len(word) < 4)]
+    could_be_names = [word for word in found if word.istitle() and word.lower() in words("ambiguous")]
+    return len(could_be_names) < 2 and all(is_word(word) and not has_name(word) for word in found)
+
+
+def key_of(path: KeyPath) -> str:
+    return next((part for part in reversed(path) if isinstance(part, str)), "")
+
+
+class FieldValue(NamedTuple):
+    key: str
+    text: str
+    is_argument: bool
+
+
+def field_values(steps: Iterable[Step]) -> Iterator[FieldValue]:
+    """Yield the strings and whole numbers in the calls' arguments and results, apart from long texts."""
+    for step in steps:
+        for part in (step.arguments, step.result):
+            for path, value in leaves(decoded(part)):
+                if type(value) in (str, int) and 2 < len(text := str(value)) < 200:
+                    yield FieldValue(key_of(path), text, part is step.arguments)
+
+
+class SampledRow(NamedTuple):
+    user: str | None
+    conversation: str
+    text: str
+    fields: Sequence[FieldValue]
+
+
+class LogEvidence:
+    """Counts who has each word, and each value of a field, in a fair sample of the log's rows.
+
+    Only named users can vouch for something, since without user ids one person may have written every row.
+    """
+
+    def __init__(self, rows: Iterable[SampledRow] = ()) -> None:
+        self._users: dict[str, set[str]] = defaultdict(set)
+        self._people: dict[str, set[str]] = defaultdict(set)
+        self._fields: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        self._holds_names: dict[str, bool] = {}
+        everyone = set()
+        for user, conversation, text, fields in rows:
+            everyone.add(user or conversation)
+            named = [user] if user else []
+            for token in tokens_in(" ".join([text, *(field.text for field in fields)])):
+                self._people[token].add(user or conversation)
+                self._users[token].update(named)
+            for field in fields:
+                self._fields[field.key][folded(field.text)].update(named)
+        self.is_enough = len(everyone) >= ENOUGH_PEOPLE
+        """With fewer people, most ordinary words have only one."""
+
+    def is_common(self, value: str) -> bool:
+        """Return whether many users all wrote every part of a value. Many may share a name, which is personal still."""
+        parts = [self._users.get(token, set()) for token in tokens_in(value)]
+        return bool(parts) and len(set.intersection(*parts)) >= MANY_USERS and not has_name(value)
+
+    def is_rare(self, token: str) -> bool:
+        """Return whether at most one person in the sample has this word or code."""
+        return len(self._people.get(folded(token), ())) <= 1
+
+    def holds_names(self, key: str) -> bool:
+        """Return whether a field has many different values, and a good part of them are names."""
+        if key not in self._holds_names:
+            values = self._fields.get(key, {})
+            names = [value for value in values if has_name(value) and value.count(" ") < 2]
+            self._holds_names[key] = len(names) >= MANY_USERS and len(names) * 3 >= len(values)
+        return self._holds_names[key]
+
+    def is_shared(self, field: FieldValue) -> bool:
+        """Return whether many users have this value in this field, and it is no name."""
+        users = self._fields.get(field.key, {}).get(folded(field.text), ())
+        return len(users) >= MANY_USERS and not has_name(field.text) and not self.holds_names(field.key)
+
+
+def schema_values(setup: AgentSetup) -> set[str]:
+    """Return the tools' names, and the values that their schemas list."""
+    listed = (value for path, value in leaves(setup.tools) if key_of(path) in ("enum", "const"))
+    return {*(tool["name"] for tool in setup.tools), *map(str, listed)}
+
+
+def setup_words(setup: AgentSetup) -> set[str]:
+    """Return the words of the tools' definitions and of the system prompt.
+
+    An app may paste its customer's details into the prompt, so only plain words in lower case or capitals count there.
+    """
+    prompt = {word for word in WORD.findall(setup.instructions or "") if not word.istitle()}
+    return {*WORD.findall(folded(as_text(list(setup.tools)))), *(folded(word) for word in prompt if is_plain(word))}
+
+
+def project_words(root: Path) -> set[str]:
+    """Return the lower-case words of the source code that git tracks. A case adds nothing to git by holding one."""
+    found: set[str] = set()
+    for name in [name for name in git.tracked(root, ".") if name.endswith(_SOURCE_CODE)][:_MOST_FILES]:
+        with suppress(OSError), (root / name).open(encoding="utf-8", errors="replace") as file:
+            found.update(re.findall(r"(?<![A-Za-z])[a-z]{3,}", file.read(100_000)))
+    return found
