@@ -1,0 +1,95 @@
+"""What is the app's own stays, and what is one user's own goes from every part of their conversation."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tracegold.agent.trajectory import Step
+from tracegold.project import parse_project
+from tracegold_miner.drafts.agreement import still_agrees
+from tracegold_miner.rows import AgentSetup, Interaction
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, SampledRow
+
+
+def sanitiser(root=Path()):
+    return Sanitiser(parse_project("sanitise: {names: list}", root / "tracegold.yaml"))
+
+
+def turn(message, arguments=None, setup=None):
+    steps = (Step("look_up", arguments, "ok"),) if arguments else ()
+    return Interaction(id="1", message=message, tools=steps, setup=setup)
+
+
+def log_of(key, values):
+    return LogEvidence(SampledRow(f"u{n}", "", "", [FieldValue(key, each, True)]) for n, each in enumerate(values))
+
+
+def test_tools_keys_and_codes_stay_though_the_customer_shares_their_spelling():
+    record = {"first_name": "Mia", "last_name": "Price", "Price": 40, "origin": "MIA", "RAM": "8GB"}
+    clean = sanitiser().clean([{"user": "From MIA, please"}, {"tool": "mia", "result": record}])
+    assert clean[0] == {"user": "From MIA, please"}
+    assert clean[1]["tool"] == "mia"
+    assert {key for key, value in record.items() if clean[1]["result"][key] != value} == {"first_name", "last_name"}
+    assert list(sanitiser().find_unreplaced(clean)) == []
+
+
+def test_a_key_that_is_personal_goes():
+    assert "fastpost" not in str(sanitiser().clean({"result": {"jo@fastpost.test": "subscribed"}}))
+
+
+@pytest.mark.parametrize("value", ["7302", "Snorvik"])
+def test_a_value_that_the_user_gave_for_any_argument_goes_from_a_part_without_that_call(value):
+    turns = [turn(f"try {value} or the other one", {"reply": value})]
+    said, heard = sanitiser().for_conversation(turns).clean([f"try {value} or the other one", f"I tried {value} twice"])
+    assert value not in said
+    assert said.split()[1] == heard.split()[2]
+
+
+def test_plain_values_stay_without_a_log():
+    arguments = {"cabin": "business", "finish": "teal", "upto": "1250", "built": "2019", "from": "DEN"}
+    message = "I would like business from DEN in teal, for $1250, built in 2019"
+    parts = [message, {"arguments": arguments}]
+    assert sanitiser().for_conversation([turn(message, arguments)]).clean(parts) == parts
+
+
+@pytest.mark.parametrize(("users", "stays"), [(5, True), (4, False)])
+def test_a_value_stays_if_many_users_have_it_in_that_field(users, stays):
+    informed = sanitiser().for_conversation([turn("take HAT175", {"leg": "HAT175"})], log_of("leg", ["HAT175"] * users))
+    assert (informed.clean("take HAT175") == "take HAT175") is stays
+
+
+def test_an_everyday_word_goes_from_a_field_that_holds_names_however_many_have_it():
+    log = log_of("first", ["Sarah", "Michael", "Jennifer", "David", "Susan", *["Biscuit"] * 6])
+    informed = sanitiser().for_conversation([turn("we called him Biscuit", {"first": "Biscuit"})], log)
+    assert "Biscuit" not in informed.clean("we called him Biscuit")
+
+
+def test_a_schemas_value_stays_and_a_customer_pasted_into_the_prompt_goes():
+    tool = {"name": "look_up", "parameters": {"properties": {"plan": {"enum": ["Zorblat"]}}}}
+    setup = AgentSetup("You are helping Snorvik (jo@fastpost.test).", (tool,))
+    turns = [turn("Snorvik wants Zorblat", {"plan": "Zorblat", "for": "Snorvik"}, setup)]
+    clean = sanitiser().for_conversation(turns).clean(f"{setup.instructions} Snorvik wants Zorblat")
+    assert [word for word in ("Snorvik", "fastpost", "Zorblat") if word in clean] == ["Zorblat"]
+
+
+def test_a_word_of_the_projects_code_stays(tmp_path):
+    (tmp_path / "app.py").write_text("import zorblat\n", encoding="utf-8")
+    for command in (["init", "-q"], ["add", "app.py"]):
+        subprocess.run(["git", *command], cwd=tmp_path, check=True)
+    turns = [turn("restart zorblat and snorvik", {"units": ["zorblat", "snorvik"]})]
+    clean = sanitiser(tmp_path).for_conversation(turns).clean(turns[0].message)
+    assert ("zorblat" in clean, "snorvik" in clean) == (True, False)
+
+
+def parts(said="A1", tool="cancel", key="order", value="A1"):
+    return {"inputs": {"message": f"drop {said}"}, "expected": {"tools": [{"name": tool, "arguments": {key: value}}]}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "agrees"),
+    [({"said": "B2", "value": "B2"}, True), ({"said": "B2"}, False), ({"tool": "x"}, False), ({"key": "x"}, False)],
+)
+def test_a_sanitised_case_must_still_agree_with_its_expectation(changes, agrees):
+    assert still_agrees(parts(), parts(**changes)) is agrees
