@@ -10,14 +10,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from tracegold.agent.expectations import logged_run, why_vacuous
-from tracegold.cases import InvalidCase, parse_case
+from tracegold.cases import InvalidCase, main_text, parse_case
 from tracegold.config import Kind
 from tracegold.project import Project
 from tracegold.util.text import slug
-from tracegold.util.values import digest, leaves, plain
+from tracegold.util.values import as_text, digest, leaves, plain
 from tracegold_miner.causes import Cause, GroupedBy
 from tracegold_miner.drafts.agent_cases import resumed_case
-from tracegold_miner.drafts.agreement import still_agrees
 from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.drafts.row_names import label_of, row_name
 from tracegold_miner.drafts.scoring import score
@@ -27,8 +26,9 @@ from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.detectors import uncovered
-from tracegold_miner.sanitise.known_values import known_values
-from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser, can_be_vouched_for
+from tracegold_miner.sanitise.known_values import KnownValue, LogEvidence, known_in_conversation, known_values
+from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
+from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.scan.summary import Summary
 from tracegold_miner.signals.base import BaseSignal
 from tracegold_miner.text.words import folded, is_ordinary
@@ -54,8 +54,6 @@ class Candidate:
 
     id: str
     entry: FlaggedRow
-    sanitiser: Sanitiser
-    """It knows the row's whole conversation, and the log."""
     marked: Marked
 
 
@@ -73,7 +71,9 @@ class Drafter:
         self._project, self._source, self._signals = project, source, signals
         self._traffic, self._timeline = summary.traffic, summary.timeline
         self._router = RouterFacts(routes, summary)
-        self._log = self._traffic.evidence()
+        rows = self._traffic.profiles.items()
+        self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
+        self._informed = sanitiser.with_allowed(self._log.is_common)
 
     def resumes(self, cause: Cause, entry: FlaggedRow) -> bool:
         """Whether the row's case resumes a conversation at its faulty step."""
@@ -100,6 +100,22 @@ class Drafter:
         raw: dict[str, Any] = plain({**parts, "why": finding.why, "earlier": earlier if is_short else None})
         return raw
 
+    def _known(self, cause: Cause, entry: FlaggedRow, raw: Mapping[str, Any]) -> list[KnownValue]:
+        if not self.resumes(cause, entry):
+            return known_values(entry.row)
+        text = as_text(raw).casefold()
+        return [
+            pair for pair in known_in_conversation(entry) if any(part in text for part in pair[1].casefold().split())
+        ]
+
+    def _mark(self, cause: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> Marked:
+        """Find the personal data with the log's help. An unknown word that only one person has is theirs."""
+        raw = self.raw(cause, entry, limits)
+        said = [main_text(raw["inputs"]), *(item.get("user", "") for item in raw["inputs"].get("history") or ())]
+        unknown = [word for text in said for word in self.sanitiser.unknown_words(text)] if self._log.is_enough else []
+        theirs = [("full_name", word) for word in unknown if self._log.is_rare(word)]
+        return self._informed.mark(raw, [*self._known(cause, entry, raw), *theirs])
+
     def draft_ids(self, cause: Cause, entries: Collection[FlaggedRow]) -> set[str]:
         """Return the ids that these rows' drafts would have today."""
         if entries:
@@ -109,12 +125,11 @@ class Drafter:
     def _draft_id(self, cause: Cause, entry: FlaggedRow) -> str:
         """The id is made without the log's evidence, which changes from night to night."""
         raw = self.raw(cause, entry)
-        blanked = self.sanitiser.for_conversation([*entry.earlier, entry.row]).mark(raw).blanked(raw["inputs"])
+        blanked = self.sanitiser.mark(raw, self._known(cause, entry, raw)).blanked(raw["inputs"])
         return digest(cause.signal.suite, blanked, *label_of(entry))
 
     def candidate(self, cause: Cause, entry: FlaggedRow) -> Candidate:
-        sanitiser = self.sanitiser.for_conversation([*entry.earlier, entry.row], self._log)
-        return Candidate(self._draft_id(cause, entry), entry, sanitiser, sanitiser.mark(self.raw(cause, entry)))
+        return Candidate(self._draft_id(cause, entry), entry, self._mark(cause, entry))
 
     def warm(self, rows: Sequence[tuple[Cause, FlaggedRow]]) -> None:
         """Have the name model read the rows, and then their first versions, in batches. One by one is far slower."""
@@ -130,7 +145,7 @@ class Drafter:
         if self.resumes(cause, candidate.entry):
             yield marked.with_stand_ins()
             if self.raw(cause, candidate.entry, LARGE) != marked.value:
-                yield candidate.sanitiser.mark(self.raw(cause, candidate.entry, LARGE)).with_stand_ins()
+                yield self._mark(cause, candidate.entry, LARGE).with_stand_ins()
             return
         for attempt in range(_TRIES if marked.originals() else 1):
             yield marked.with_stand_ins(attempt, cause.trigger if attempt % 3 < 2 else None)
@@ -141,8 +156,8 @@ class Drafter:
         for version in self._versions(cause, candidate):
             if fallback is not None and self._reproduces(cause, version) is False:
                 continue
-            clean = candidate.sanitiser.replace_until_clean(version)
-            if clean is not None and still_agrees(candidate.marked.value, clean):
+            clean = self._informed.replace_until_clean(version)
+            if clean is not None:
                 reproduces = self._reproduces(cause, clean)
                 if reproduces is not False:
                     return self._build(cause, candidate, clean, reproduces, round_number)
@@ -153,7 +168,7 @@ class Drafter:
         """Draft the first safe version whose inputs satisfy `holds`. None if there is none."""
         candidate = self.candidate(cause, entry)
         for version in (each for each in self._versions(cause, candidate) if holds(each["inputs"])):
-            clean = candidate.sanitiser.replace_until_clean(version)
+            clean = self._informed.replace_until_clean(version)
             if clean is not None and (clean["inputs"] == version["inputs"] or holds(clean["inputs"])):
                 return self._build(cause, candidate, clean, None, 1)
         return None
@@ -241,7 +256,7 @@ class Drafter:
             expected["agent"] = agent
         tools = self._router.tools_of(parts["observed"])
         kept = self.sanitiser.find_unreplaced([parts["inputs"], expected])
-        common = sorted({text[span.start : span.end] for _, (text, _), span in kept if can_be_vouched_for(span)})
+        common = sorted({text[span.start : span.end] for _, (text, _), span in kept if type(span) is Guess})
         origin = {"signal": cause.signal.kind, "draft": candidate.id, "seen": cause.count}
         label = cause.grouped_by.value if cause.grouped_by in _NAMED_IN_SLICES else cause.kind
         case = DraftCase(

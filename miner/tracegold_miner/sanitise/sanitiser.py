@@ -232,6 +232,9 @@ class Sanitiser:
                         found[visit.piece].append(Span(at, min(at + end - start, len(text)), span.kind))
         return found
 
+    def unknown_words(self, text: str) -> list[str]:
+        return words.unknown_words(text)
+
     def warm(self, values: Iterable[Any]) -> None:
         """Detect in many values at once and cache the results, so that later calls on them are quick."""
         self._detect([visit for value in values for visit in walk.visits(value) if not visit.is_bulk])

@@ -60,7 +60,7 @@ class SampledRow(NamedTuple):
     user: str | None
     conversation: str
     text: str
-    fields: Sequence[FieldValue]
+    fields: Sequence[FieldValue] = ()
 
 
 class LogEvidence:
@@ -75,7 +75,7 @@ class LogEvidence:
         self._fields: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self._holds_names: dict[str, bool] = {}
         everyone = set()
-        for user, conversation, text, fields in rows:
+        for user, conversation, text, fields in (SampledRow(*row) for row in rows):
             everyone.add(user or conversation)
             named = [user] if user else []
             for token in tokens_in(" ".join([text, *(field.text for field in fields)])):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from tracegold.router import Categories
+from tracegold.util.values import as_text
 from tracegold_miner.routing.routes import BatchRoutes, RouteStats
 from tracegold_miner.rows import MOST_UNUSED, FlaggedRow, Interaction, Unused
 from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, SampledRow, field_values
@@ -47,7 +48,7 @@ class Timeline:
         return Counter({key[3]: count for key, count in self.found.items() if key[:3] == bucket})
 
 
-LONGEST_OPENING, _MOST_FIELDS = 300, 40
+LONGEST_OPENING, _LONGEST_CALLS, _MOST_FIELDS = 300, 1500, 40
 
 
 class Profile(NamedTuple):
@@ -61,15 +62,21 @@ class Profile(NamedTuple):
     extra: dict[str, Any] | None
     user: str | None
     conversation: str | None
-    fields: tuple[FieldValue, ...]
-    """The first values in its calls' arguments and results."""
+    calls: str
+    """The start of its calls' arguments and results."""
     personal: tuple[tuple[str, str], ...]
+    fields: tuple[FieldValue, ...] = ()
+    """The first values among them, with their keys."""
 
     @classmethod
     def of(cls, rank: int, row: Interaction, tools: tuple[str, ...], implied: Categories) -> Profile:
+        made = [[step.arguments, step.result] for step in row.tools if step.arguments or step.result]
+        calls = as_text(made)[:_LONGEST_CALLS] if made else ""
         fields = tuple(islice(field_values(row.tools), _MOST_FIELDS))
         opening = row.message[:LONGEST_OPENING]
-        return cls(rank, row.id, opening, tools, implied, row.extra, row.user, row.conversation, fields, row.personal)
+        return cls(
+            rank, row.id, opening, tools, implied, row.extra, row.user, row.conversation, calls, row.personal, fields
+        )
 
 
 @dataclass
