@@ -13,8 +13,14 @@ from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, SampledRow
 
 
-def sanitiser(root=Path()):
-    return Sanitiser(parse_project("sanitise: {names: list}", root / "tracegold.yaml"))
+@pytest.fixture(autouse=True)
+def outside_this_repository(tmp_path, monkeypatch):
+    """The words of this file would otherwise be the project's own."""
+    monkeypatch.chdir(tmp_path)
+
+
+def sanitiser():
+    return Sanitiser(parse_project("sanitise: {names: list}", Path.cwd() / "tracegold.yaml"))
 
 
 def turn(message, arguments=None, setup=None):
@@ -79,7 +85,7 @@ def test_a_word_of_the_projects_code_stays(tmp_path):
     for command in (["init", "-q"], ["add", "app.py"]):
         subprocess.run(["git", *command], cwd=tmp_path, check=True)
     turns = [turn("restart zorblat and snorvik", {"units": ["zorblat", "snorvik"]})]
-    clean = sanitiser(tmp_path).for_conversation(turns).clean(turns[0].message)
+    clean = sanitiser().for_conversation(turns).clean(turns[0].message)
     assert ("zorblat" in clean, "snorvik" in clean) == (True, False)
 
 
