@@ -36,7 +36,6 @@ _NOT_SPOKEN = {"thinking", "reasoning", "redactedthinking", "systemprompt", "ins
 _MEDIA = re.compile("image|audio|video|blob|binary|media|file|document|^uri$")
 _MEDIA_KEYS = ("inline_data", "inlineData", "file_data", "fileData", "image", "image_url")
 _MEDIA_IN_TEXT = re.compile(r"@@@langfuseMedia:[^@]*@@@|data:(?:image|audio|video)/[\w.+-]+;base64,[\w+/=]+")
-_TAGGED_CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 _CALL_KEYS = ("functionCall", "function_call", "toolUse", "tool_call", "toolCall", "toolInvocation")
 _RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
 _CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations")
@@ -93,21 +92,15 @@ def read_messages(value: Any) -> list[Message]:
 
 
 def read_observations(messages: Iterable[Message]) -> None:
-    """Change each user message that is really a tool's output into the result of the call before it."""
+    """Read a call that is written in words, and the user message after it that is really the tool's output."""
     for before, message in itertools.pairwise(messages):
-        if before.role == "assistant" and message.role == "user":
-            _read_as_observation(message, before)
-
-
-def _read_as_observation(message: Message, before: Message) -> None:
-    """An agent with no tool API writes its call in words, and is given the output as if by the user."""
-    outputs = speakers.observations_in(message.text)
-    if outputs and not before.calls:
-        before.calls = list(filter(None, map(read_call, speakers.written_calls(before.text))))
-        before.text = "" if before.calls else before.text
-    if outputs and before.calls:
-        message.role, message.text = "tool", ""
-        message.results += [_result({"content": output}) for output in outputs]
+        outputs = before.role == "assistant" and message.role == "user" and speakers.observations_in(message.text)
+        if outputs and not before.calls:
+            before.calls = list(filter(None, map(read_call, speakers.written_calls(before.text))))
+            before.text = "" if before.calls else before.text
+        if outputs and before.calls:
+            message.role, message.text = "tool", ""
+            message.results += [_result({"content": output}) for output in outputs]
 
 
 def role_named(word: Any) -> Role | None:
@@ -161,8 +154,9 @@ def _with_calls_listed(raw: dict[str, Any]) -> dict[str, Any]:
     if speaker in ("functioncall", "toolcall"):
         return {"role": "assistant", "tool_calls": said or [raw]}
     if "from" in raw and _ROLES.get(speaker) == "assistant" and "</tool_call>" in str(said):
-        calls = _TAGGED_CALL.findall(str(said))
-        return {"role": "assistant", "content": _TAGGED_CALL.sub("", str(said)).strip(), "tool_calls": calls}
+        calls = speakers.TAGGED_CALL.findall(str(said))
+        words = speakers.TAGGED_CALL.sub("", str(said)).strip()
+        return {"role": "assistant", "content": words, "tool_calls": calls}
     return raw
 
 

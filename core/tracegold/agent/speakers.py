@@ -25,7 +25,7 @@ _OBSERVATION = re.compile(
     r"|observation:|(?=<returncode>|exit ?code:))",
     re.IGNORECASE,
 )
-_TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 _ACTION = re.compile(r"^Action: *([\w.-]+)\s+Action Input:(.*)", re.DOTALL | re.MULTILINE)
 _CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILINE)
 
@@ -57,7 +57,7 @@ def observations_in(text: str) -> list[str]:
 
 def written_calls(text: str) -> list[Any]:
     """Return the calls that a model wrote out in its words: between tags, as ReAct's action, or as code to run."""
-    if tagged := _TAGGED_CALL.findall(text):
+    if tagged := TAGGED_CALL.findall(text):
         return tagged
     if action := _ACTION.search(text):
         return [{"name": action[1], "arguments": action[2].strip()}]

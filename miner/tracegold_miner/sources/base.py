@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,9 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from pydantic import ConfigDict
 
+from tracegold.agent.trajectory import Step
 from tracegold.config import SourceConfig
+from tracegold.util.values import as_text
 from tracegold_miner.rows import Interaction, Row, Unreadable, Window
 from tracegold_miner.sources.times import EPOCH
 
@@ -93,16 +96,20 @@ class Log:
 NO_TIME = "it has no time, so --since and --until cannot apply; `fields: {time: …}` names the column"
 
 
-def within(rows: Iterable[Row], window: Window, where: str) -> Iterator[Row]:
-    """Yield the rows of a window. One with no time may belong to it, so it is counted as unreadable."""
-    if not window.is_timed:
-        yield from rows
-        return
+def finished(rows: Iterable[Row], config: SourceConfig, window: Window, where: str) -> Iterator[Row]:
+    """Yield the rows of a window, with `failed_when` applied. A row with no time may belong to it, so it is counted."""
+    rule, is_timed = config.failed_when, window.is_timed
     for row in rows:
-        if row.time is None:
+        if rule and type(row) is Interaction:
+            row.tools = tuple(_marked(step, rule) for step in row.tools)
+        if is_timed and row.time is None:
             yield Unreadable(row.id, NO_TIME, where) if type(row) is Interaction else row
-        elif window.holds(row.time):
+        elif not is_timed or window.holds(row.time):
             yield row
+
+
+def _marked(step: Step, rule: re.Pattern[str]) -> Step:
+    return replace(step, error=True) if step.result is not None and rule.search(as_text(step.result)) else step
 
 
 @dataclass

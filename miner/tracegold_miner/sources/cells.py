@@ -160,12 +160,7 @@ def _tools(value: Any) -> tuple[Step, ...]:
     items = plain(read_list(from_binary(value)))
     if any(isinstance(item, dict) and "role" in item for item in items):
         return tuple(from_messages(read_messages(items)).steps)
-    return tuple(_step(decoded(item)) for item in items if item not in ("", {}) and not is_definition(item))
-
-
-def is_definition(tool: Any) -> bool:
-    """Return whether this is a tool that was offered to the model, and not a call of one."""
-    return definition_in(tool) is not None
+    return tuple(_step(decoded(item)) for item in items if item not in ("", {}) and not definition_in(item))
 
 
 def definition_in(tool: Any) -> dict[str, Any] | None:
@@ -297,10 +292,3 @@ def read_response(value: Any) -> str | None:
         return next(filter(None, reversed(answers)), None)
     value = unquoted(decoded(value))
     return value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
-
-
-def calls_in(response: Any) -> tuple[Step, ...]:
-    """Return the calls in a model's whole response, after any history that it repeats."""
-    messages = messages_in(response)
-    start = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
-    return tuple(from_messages(messages[start:]).steps)

@@ -32,10 +32,8 @@ class CustomRows:
     window: Window
 
     def rows(self) -> Iterator[Row]:
-        config = self.config
-        rows = RowAssembler(config).rows(self._records())
-        blocks = turns.linked(turns.blocks_of(rows), config)
-        return base.within((row for block in blocks for row in block), self.window, self.name)
+        rows = turns.with_previous(RowAssembler(self.config).rows(self._records()), self.config)
+        return base.finished(rows, self.config, self.window, self.name)
 
     def _records(self) -> Iterator[Record]:
         config = self.config

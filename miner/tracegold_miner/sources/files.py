@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from tracegold.config import SourceConfig
 from tracegold.errors import InputError
 from tracegold.util import limits
 from tracegold_miner.rows import Interaction, Row, Window
@@ -77,6 +78,11 @@ class LogProfile:
     joins_records: bool
     rows_per_record: float
     conversations: int
+
+    def rows(self, records: Iterable[Record], window: Window, where: str, start: int = 0) -> Iterator[Row]:
+        rows = RowAssembler(self.config, self.config.score).rows(records, start)
+        rows = turns.with_previous(rows, self.config) if self.has_conversations else rows
+        return base.finished(rows, self.config, window, where)
 
 
 def _sample(records: Iterator[Record]) -> tuple[list[Record], bool]:
@@ -143,12 +149,7 @@ class WholeFiles:
         sample, is_whole = _sample(records)
         profile = _profile(sample, is_whole, self.config, self.files)
         records = itertools.chain(sample, records)
-        if self.share:
-            records = self.share.of(records)
-        rows = RowAssembler(profile.config, profile.config.score).rows(records)
-        if profile.has_conversations:
-            rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), self.config))
-        return base.within(rows, self.window, self.files[0].where)
+        return profile.rows(self.share.of(records) if self.share else records, self.window, self.files[0].where)
 
 
 class _Segment(NamedTuple):
@@ -181,7 +182,8 @@ class JsonLinesPartition:
         if self.profile.has_conversations:
             every = turns.linked((list(self._block(block)) for block in self.blocks), self.config)
             blocks = itertools.islice(every, self.own.start, self.own.stop)
-        return base.within(itertools.chain.from_iterable(blocks), self.window, self.blocks[0][0].file.where)
+        where = self.blocks[0][0].file.where
+        return base.finished(itertools.chain.from_iterable(blocks), self.config, self.window, where)
 
 
 @dataclass(frozen=True)
@@ -202,11 +204,7 @@ class ConversationLines:
             yield from file_formats.line_records(_lines(segment), segment.file.where, first_line)
 
     def rows(self) -> Iterator[Row]:
-        config = self.profile.config
-        rows = RowAssembler(config, config.score).rows(self._records(), start=self.number * _SAMPLE)
-        if self.profile.has_conversations:
-            rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), config))
-        return base.within(rows, self.window, self.files[0].where)
+        return self.profile.rows(self._records(), self.window, self.files[0].where, self.number * _SAMPLE)
 
 
 def _index_conversations(files: Sequence[File], keys: ConversationKeys) -> list[array[int]]:
@@ -406,6 +404,6 @@ def _open_sqlite(file: File, config: FileSource, window: Window) -> base.ReadPla
             f"{file.where}: say which table to read, with `table:` or "
             f"--table: {', '.join(tables or every) or 'it has none'}."
         )
-    shared = {key: getattr(config, key) for key in ("score", "fields", "attributes", "conversation", "dates")}
+    shared = {key: getattr(config, key) for key in ("score", *SourceConfig.model_fields) if key != "kind"}
     as_sql = SqlSource(url=url.render_as_string(), table=tables[0], **shared)
     return open_database(as_sql, base.Log(file.where, as_sql, Path(), file.where), window)

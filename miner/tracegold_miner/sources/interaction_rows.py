@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from tracegold.agent.messages import spoken_in
+from tracegold.agent.trajectory import from_messages
 from tracegold.errors import InputError
 from tracegold.router import as_route
 from tracegold.util.text import well_formed
@@ -152,7 +153,7 @@ class RowReader:
             for setter in self._setters:
                 setter(row, values)
             if not row.tools and (answer := self._response(values)) and (type(answer) is not str or answer[0] in "[{"):
-                row.tools = cells.calls_in(answer)
+                row.tools = tuple(from_messages(turns.latest_turn(cells.messages_in(answer))).steps)
             return row
         except BadRow as bad:
             return self.unreadable(identity, str(bad), line, time)

@@ -20,7 +20,6 @@ from tracegold.util.values import as_text, digest, value_at
 from tracegold_miner.rows import MOST_UNUSED, AgentSetup, Interaction, PositionId, Reading, Unused, Window
 from tracegold_miner.sources import base
 from tracegold_miner.sources.base import BuiltInSource, Log
-from tracegold_miner.sources.failure_rule import with_failure_rule
 from tracegold_miner.sources.settings import FileSource
 
 # Every command checks its sources, so only the kinds in use are imported, and each imports its driver or SDK late.
@@ -100,8 +99,6 @@ def with_settings(source: Kind, settings: dict[str, Any]) -> Kind:
 def open_log(project: Project, log: Log, window: Window) -> base.ReadPlan:
     """Return the partitions of a log's window. With a limit there is one, which holds the newest rows."""
     plan = log.config.plan(project, log, window)
-    if log.config.failed_when:
-        plan = with_failure_rule(plan, log.config.failed_when)
     if window.limit is None:
         return plan
     return base.ReadPlan(

@@ -63,8 +63,7 @@ class _PlatformRows:
         since, until = self.window.since, self.window.until
         start = since - turns.look_back(self.source) if since else _BEGINNING
         traces = self.source.fetch(self.name, start, until and until + LONGEST_TRACE, self.window)
-        blocks = turns.linked(turns.blocks_of(traces), self.source)
-        return base.within((row for block in blocks for row in block), self.window, self.name)
+        return base.finished(turns.with_previous(traces, self.source), self.source, self.window, self.name)
 
 
 _ROWS_AT_ONCE = 1000

@@ -251,7 +251,8 @@ class RowAssembler:
         values, reader = list(record.value.values()), shape.reader
         cell = cells.structured(shape.said.getter()(values)) if shape.said else None
         inside = cells.messages_in(cell) if isinstance(cell, dict | list) else []
-        if is_whole_conversation(inside, reader.layout):
+        ends_answered = len(inside) > 1 and inside[-1].role == "assistant"
+        if ends_answered and not reader.layout.columns.keys() & {"response", "tools"}:
             yield from self._conversation(record, reader, inside, str(shape.said))
             return
         row = reader.read(values, record.line)
@@ -337,12 +338,6 @@ class RowAssembler:
 
 def _is_in_a_dialect(value: Any) -> bool:
     return isinstance(value, dict) and bool(trace_formats.dialects_for(value))
-
-
-def is_whole_conversation(messages: Sequence[Message], layout: Layout) -> bool:
-    """Return whether the messages end with the answer, in a row that has no other place for one."""
-    ends_answered = len(messages) > 1 and messages[-1].role == "assistant"
-    return ends_answered and not layout.columns.keys() & {"response", "tools"}
 
 
 def _reply(layout: Layout, values: Cells) -> list[Message]:

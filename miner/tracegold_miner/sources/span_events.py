@@ -10,7 +10,7 @@ from tracegold.agent.messages import Message
 from tracegold_miner.sources import cells
 from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.spans import TraceSpan
-from tracegold_miner.sources.turns import split_turns
+from tracegold_miner.sources.turns import latest_turn, split_turns
 
 
 class Tree:
@@ -58,11 +58,6 @@ class Request(NamedTuple):
     @property
     def has_calls(self) -> bool:
         return any(message.calls for message in (*self.so_far, *self.reply))
-
-
-def latest_turn(messages: Sequence[Message]) -> list[Message]:
-    turns = split_turns(messages)
-    return turns[-1][1:] if turns else list(messages)
 
 
 def read_request(span: TraceSpan, tree: Tree) -> Request:

@@ -293,9 +293,7 @@ def _unwrapped(span: TraceSpan) -> TraceSpan:
         span.input = arguments if isinstance(arguments := structured(given["input"]), dict) else given
 
     message = as_mapping(as_mapping(span.output).get("kwargs") or span.output)
-    if "tool_call_id" in message and "content" in message:
-        span.call_id, span.output = identifier(message["tool_call_id"]), message["content"]
-        span.failed |= message.get("status") == "error"
+    span.call_id = identifier(message.get("tool_call_id")) or span.call_id
     return span
 
 

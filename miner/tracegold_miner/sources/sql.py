@@ -27,7 +27,7 @@ from tracegold_miner.rows import Row, Unused, Window
 from tracegold_miner.sources import base, cells, times, turns, unread
 from tracegold_miner.sources.columns import Column, Layout, NoSuchColumn, find_column, shown_names
 from tracegold_miner.sources.interaction_rows import RowReader
-from tracegold_miner.sources.records import Record, RowAssembler, histories_in, is_whole_conversation
+from tracegold_miner.sources.records import Record, RowAssembler, histories_in
 from tracegold_miner.sources.settings import SqlSource
 from tracegold_miner.sources.times import EPOCH_UNITS, AmbiguousDate, read_time
 from tracegold_miner.sources.trace_formats import dialects_for
@@ -273,8 +273,8 @@ class KeyRange:
                 assembler = RowAssembler(self.config.model_copy(update={"dates": self.dates}), self.config.score)
                 rows = assembler.rows(records, self.rows_before)
             if self.threads is not None:
-                rows = itertools.chain.from_iterable(turns.linked(turns.blocks_of(rows), self.config))
-            yield from base.within(rows, self.window, self.where) if self.window.is_timed else rows
+                rows = turns.with_previous(rows, self.config)
+            yield from base.finished(rows, self.config, self.window, self.where)
 
 
 def table_names(connection: sa.Connection, schema: str | None = None) -> list[str]:
@@ -356,10 +356,8 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: ba
     first_rows, rows_that_fit = _first_rows(connection, config)
     config = turns.with_speaker(config, names, first_rows)
     layout = Layout(names, config, strict=True)
-    inside = (cells.messages_in(said.getter()(row)) for row in first_rows if said)
-    holds_turns = any(is_whole_conversation(each, layout) for each in inside) or (
-        has_history and "tools" not in layout.columns
-    )
+    holds_messages = any(cells.messages_in(said.getter()(row)) for row in first_rows if said)
+    holds_turns = holds_messages or (has_history and "tools" not in layout.columns)
     is_flat = bool(said) and not (layout.role or traced or holds_turns)
     time = layout.columns.get("time")
     if time is None and window.is_timed:

@@ -23,7 +23,7 @@ from tracegold_miner.sources.spans import (
 from tracegold_miner.sources.times import time_or_none
 
 _TYPES = frozenset("SPAN GENERATION EVENT AGENT TOOL CHAIN RETRIEVER EVALUATOR EMBEDDING GUARDRAIL".split())
-_LANGFUSE_SPAN = SpanMapping()
+_SPAN = SpanMapping()
 
 
 def _read_trace(row: Fields) -> list[TraceSpan] | None:
@@ -34,14 +34,14 @@ def _read_trace(row: Fields) -> list[TraceSpan] | None:
     identity = trace.get("id") or next((each.get("traceid") for each in observations), None)
     if identity is None or not (observations or "input" in trace):
         return None
-    root = _LANGFUSE_SPAN.span(trace | {"traceid": identity, "spanid": f"trace {identity}"})
+    root = _SPAN.span(trace | {"traceid": identity, "spanid": f"trace {identity}"})
     root.is_trace = True
-    children = [_LANGFUSE_SPAN.span(each | {"traceid": identity}) for each in observations]
+    children = [_SPAN.span(each | {"traceid": identity}) for each in observations]
     return [root, *children, *(_score(fields_of(each), identity) for each in as_mappings(trace.get("scores")))]
 
 
 def _read_observation(row: Fields) -> list[TraceSpan] | None:
-    return _LANGFUSE_SPAN.read(row) if str(row["type"]).upper() in _TYPES else None
+    return _SPAN.read(row) if str(row["type"]).upper() in _TYPES else None
 
 
 def _read_score(row: Fields) -> list[TraceSpan] | None:
@@ -121,7 +121,6 @@ RUN = Dialect(
 RUN_BATCH = Dialect("LangSmith runs", [{"post", "patch"}], _read_batch)
 
 
-_OTEL_SPAN = SpanMapping()
 _TAGGED_SPAN = SpanMapping(
     parent=("references.0.spanID", "parentspanid", "parentid"), attributes=("tags",), events=("logs",)
 )
@@ -141,7 +140,7 @@ def _read_otlp(row: Fields) -> list[TraceSpan] | None:
     for resource in as_mappings(resources):
         shared = _TRAFFIC | read_attributes(as_mapping(resource.get("resource")).get("attributes"))
         for scope in as_mappings(first(resource, "scopeSpans", "scope_spans", "instrumentationLibrarySpans")):
-            spans += [_OTEL_SPAN.span(fields_of(span), shared) for span in as_mappings(scope.get("spans"))]
+            spans += [_SPAN.span(fields_of(span), shared) for span in as_mappings(scope.get("spans"))]
     return None if resources is None else spans
 
 
@@ -166,7 +165,7 @@ def _read_mlflow(row: Fields) -> list[TraceSpan] | None:
     shared = as_mapping(first(about, "tracemetadata", "requestmetadata"))
     identity = {"traceid": first(about, "traceid", "requestid")}
     spans = as_mappings(as_mapping(row["data"]).get("spans")) if identity["traceid"] else []
-    return [_OTEL_SPAN.span(fields_of(span) | identity, shared) for span in spans] or None
+    return [_SPAN.span(fields_of(span) | identity, shared) for span in spans] or None
 
 
 def _read_jaeger(row: Fields) -> list[TraceSpan]:
@@ -190,12 +189,12 @@ def _read_list(row: Fields) -> list[TraceSpan] | None:
     shared = {key: row[key] for key in ("sessionid", "userid") if key in row} | {"traceid": first(row, "traceid", "id")}
     spans = []
     for span in map(fields_of, as_mappings(row["spans"])):
-        span = shared | span | {"traceid": find(span, _OTEL_SPAN.trace) or shared["traceid"]}
-        if not (span["traceid"] and find(span, _OTEL_SPAN.id)):
+        span = shared | span | {"traceid": find(span, _SPAN.trace) or shared["traceid"]}
+        if not (span["traceid"] and find(span, _SPAN.id)):
             return None
-        spans.append((_TAGGED_SPAN if "operationname" in span else _OTEL_SPAN).span(span, _TRAFFIC))
+        spans.append((_TAGGED_SPAN if "operationname" in span else _SPAN).span(span, _TRAFFIC))
     if spans and row.get("input") is not None:
-        spans.append(_OTEL_SPAN.span(row | {"traceid": spans[0].trace, "spanid": f"trace {spans[0].trace}"}))
+        spans.append(_SPAN.span(row | {"traceid": spans[0].trace, "spanid": f"trace {spans[0].trace}"}))
         spans[-1].is_trace = True
     return spans or None
 
@@ -217,7 +216,7 @@ SPAN_TABLE = Dialect(
         {"traceid", "spanid", "attributes"},
         {"traceid", "spanid", "type", "starttime"},
     ],
-    _OTEL_SPAN.read,
+    _SPAN.read,
 )
 
 

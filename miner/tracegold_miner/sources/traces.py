@@ -13,10 +13,10 @@ from tracegold_miner.sources import cells, unread
 from tracegold_miner.sources.cells import BadRow
 from tracegold_miner.sources.setups import setup_in, shared_setup
 from tracegold_miner.sources.span_calls import read_calls, result_of
-from tracegold_miner.sources.span_events import Request, Tree, latest_turn, read_request, tool_runs
+from tracegold_miner.sources.span_events import Request, Tree, read_request, tool_runs
 from tracegold_miner.sources.spans import LISTED, TraceSpan
 from tracegold_miner.sources.times import EPOCH
-from tracegold_miner.sources.turns import previous_turn, split_turns
+from tracegold_miner.sources.turns import latest_turn, previous_turn, split_turns
 
 
 class TracedTurn(NamedTuple):

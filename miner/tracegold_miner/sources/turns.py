@@ -45,6 +45,11 @@ def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
     return turns
 
 
+def latest_turn(messages: Sequence[Message]) -> list[Message]:
+    turns = split_turns(messages)
+    return turns[-1][1:] if turns else list(messages)
+
+
 def read_turn(turn: Sequence[Message]) -> Interaction:
     """Return one user turn as an interaction. Raise BadRow if its message cannot be mined."""
     run = from_messages(turn)
@@ -218,6 +223,10 @@ def blocks_of(rows: Iterable[Row]) -> Iterator[list[Row]]:
         yield block
 
 
+def with_previous(rows: Iterable[Row], config: SourceConfig) -> Iterator[Row]:
+    return itertools.chain.from_iterable(linked(blocks_of(rows), config))
+
+
 def linked(blocks: Iterable[list[Row]], config: SourceConfig) -> Iterator[list[Row]]:
     """Yield the blocks, with each row's previous turn found in its own block or a neighbour, in any order."""
     waiting = iter(blocks)
@@ -281,7 +290,7 @@ def messages_of(row: Mapping[str, Any], layout: Layout, is_declared: bool) -> li
             return []
         tools = layout.columns.get("tools")
         calls = [] if tools is None or role == "tool" else cells.read_list(tools.getter()(values))
-        named = [{"name": call} if isinstance(call, str) else call for call in calls if not cells.is_definition(call)]
+        named = [{"name": call} if isinstance(call, str) else call for call in calls if not cells.definition_in(call)]
         raw |= {"role": role or "user", "content": cell, "tool_calls": named, "toolCalls": None}
     return read_messages(raw)
 

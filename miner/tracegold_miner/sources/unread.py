@@ -92,7 +92,7 @@ def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[UnreadConte
         yield from _unknown_speakers(value[:_ITEMS], f"{path}[]")
         for item in value[:_ITEMS]:
             yield from signs_in(item, f"{path}[]", depth + 1)
-    elif isinstance(value, Mapping) and not cells.is_definition(value):
+    elif isinstance(value, Mapping) and not cells.definition_in(value):
         if name := _called(value):
             yield UnreadContent(path, name)
             return
@@ -111,9 +111,6 @@ def _called(value: Mapping[str, Any]) -> str | None:
     keyed = {key_of(key): item for key, item in value.items()}
     name = first(keyed, *_NAME_KEYS)
     is_called = keyed.keys() & _ARGUMENT_KEYS or keyed.keys() >= {"tool", "input"} or "tool" in str(keyed.get("type"))
-    schema = cells.structured(first(keyed, "parameters", "inputschema"))
-    if isinstance(schema, dict) and schema.get("type") == "object":  # a tool that was only offered
-        return None
     return name if is_called and isinstance(name, str) and _A_NAME.fullmatch(name) else None
 
 

@@ -91,3 +91,15 @@ def test_a_sqlite_file_keeps_the_attributes_of_its_source(tmp_path):
     connection.commit()
     connection.close()
     assert read(tmp_path / "log.db", attributes={"message": "acme.q"}) == ([("Where is it?", [], None)], 0)
+
+
+def test_the_requests_of_a_tool_loop_are_one_turn_in_a_table_too(tmp_path):
+    connection = sqlite3.connect(tmp_path / "log.db")
+    connection.execute("CREATE TABLE requests (input, output)")
+    rows = [list(map(json.dumps, request.values())) for request in chain(1)]
+    connection.executemany("INSERT INTO requests VALUES (?, ?)", rows)
+    connection.commit()
+    connection.close()
+    assert read(tmp_path / "log.db") == ([turn(1)], 0)
+    [(_, results, _)], _ = read(tmp_path / "log.db", failed_when="^ok")
+    assert results[1] == ("ok", True)
