@@ -55,9 +55,17 @@ def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None)
     for field in dict.fromkeys(field_values(step for turn in turns for step in turn.tools)):
         if column := _column_if_theirs(field, said, log):
             known.append((column, field.text))
+    known += [pair for turn in turns for pair in _other_tries(turn.message, known)]
     if log.is_enough:
         known += [("full_name", word) for turn in turns for word in unknown_words(turn.message) if log.is_rare(word)]
     return list(dict.fromkeys(known))
+
+
+def _other_tries(message: str, known: Sequence[KnownValue]) -> Iterator[KnownValue]:
+    """Yield the numbers that stand in one message with a secret of the same length, as a second try at a PIN does."""
+    numbers = re.findall(r"\b\d{4,}\b", message)
+    lengths = {len(text) for column, text in known if text in numbers and by_key.kind_of_key(column) == "secret"}
+    yield from (("password", number) for number in numbers if len(number) in lengths)
 
 
 def _column_if_theirs(field: FieldValue, said: str, log: LogEvidence) -> str | None:
@@ -141,7 +149,10 @@ def _requested_values(question: str, answer: str) -> Iterator[KnownValue]:
         answer = _DATE.sub(" ", answer)
     tokens = [token for token in _tokens(answer) if not _is_filler(token)]
     if "password" in asked:
-        yield from (("password", token) for token in tokens if len(tokens) == 1 or _is_code(token, 1))
+        # One word is the secret itself, unless it is a remark such as "forgot", or a word of the question.
+        word = tokens[0].lower().rstrip("!") if len(tokens) == 1 else ""
+        is_whole_answer = not is_ordinary(word) and word not in question.lower()
+        yield from (("password", token) for token in tokens if is_whole_answer or _is_code(token, 1))
     elif "account_id" in asked:
         yield from (("account_id", token) for token in tokens if _is_code(token, 1) and len(token) > 3)
     if "full_name" in asked and len(tokens) <= 3:

@@ -34,7 +34,13 @@ def is_plain(text: str) -> bool:
     """Return whether a short text has only dictionary words and abbreviations, and does not read as a name."""
     found = [word for word in WORD.findall(text) if len(word) > 2 and not (word.isupper() and len(word) < 4)]
     could_be_names = [word for word in found if word.istitle() and word.lower() in words("ambiguous")]
-    return len(could_be_names) < 2 and all(is_word(word) and not has_name(word) for word in found)
+    return len(could_be_names) < 2 and all(_is_plain_word(word) for word in found)
+
+
+def _is_plain_word(word: str) -> bool:
+    """Two words run together count, as in "hardshell", but only in lower case, since many surnames are made so."""
+    halves = ((word[:at], word[at:]) for at in range(4, len(word) - 3) if word.islower())
+    return not has_name(word) and (is_word(word) or any(is_word(one) and is_word(other) for one, other in halves))
 
 
 def key_of(path: KeyPath) -> str:

@@ -53,8 +53,28 @@ def test_a_value_that_the_user_gave_for_any_argument_goes_from_a_part_without_th
     assert said.split()[1] == heard.split()[2]
 
 
+def test_a_second_try_at_a_secret_goes_with_the_first():
+    turns = [turn("my note says 8125 and 3390, for the 10 euros", {"PIN": "8125"})]
+    clean = sanitiser().for_conversation(turns).clean(turns[0].message)
+    assert ("8125" in clean, "3390" in clean, "10 euros" in clean) == (False, False, True)
+
+
+@pytest.mark.parametrize(("answer", "stays"), [("I forgot", True), ("butterfly", False)])
+def test_a_remark_in_answer_to_a_question_is_no_secret(answer, stays):
+    asked = Interaction(id="0", message="hello", response="What is your password?")
+    turns = [asked, Interaction(id="1", message=answer, previous=asked)]
+    assert (sanitiser().for_conversation(turns).clean(answer) == answer) is stays
+
+
 def test_plain_values_stay_without_a_log():
-    arguments = {"cabin": "business", "finish": "teal", "upto": "1250", "built": "2019", "from": "DEN"}
+    arguments = {
+        "cabin": "business",
+        "finish": "teal",
+        "build": "softshell",
+        "upto": "1250",
+        "built": "2019",
+        "from": "DEN",
+    }
     message = "I would like business from DEN in teal, for $1250, built in 2019"
     parts = [message, {"arguments": arguments}]
     assert sanitiser().for_conversation([turn(message, arguments)]).clean(parts) == parts
