@@ -77,6 +77,8 @@ class Draft(Strict):
     """For a misroute, the usual tools of the router's categories, in case a reviewer finds that it was right."""
     faulty_step: int | None = None
     """For an agent draft, the index in `observed.steps` of the step at fault. Past the last, it is the answer."""
+    left_out: bool = False
+    """Asides, or prose in results, were left out of it."""
     rare: list[Text] = []
     """Words and codes that are left in it and that at most one person in the log has, for the reviewer to look at."""
     uncovered: list[Text] = []
@@ -126,5 +128,6 @@ class Draft(Strict):
                 "faulty_step",
                 "needs_expectation",
                 "uncovered",
+                "left_out",
             }
         ) | {"guards": [guard.summary() for guard in self.guards]}

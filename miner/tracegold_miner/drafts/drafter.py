@@ -18,6 +18,7 @@ from tracegold.util.values import as_text, digest, leaves, plain
 from tracegold_miner.causes import Cause, GroupedBy
 from tracegold_miner.drafts.agent_cases import resumed_case
 from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference
+from tracegold_miner.drafts.needs import Needs
 from tracegold_miner.drafts.row_names import label_of, row_name
 from tracegold_miner.drafts.scoring import score
 from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits
@@ -25,13 +26,14 @@ from tracegold_miner.routing.drafting import RouterFacts
 from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise.asides import example_of, without_asides
 from tracegold_miner.sanitise.detectors import uncovered
 from tracegold_miner.sanitise.known_values import KnownValue, LogEvidence, known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
 from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.scan.summary import Summary
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.text.words import folded, is_ordinary
+from tracegold_miner.text.words import folded, is_ordinary, is_rare
 
 
 def case_inputs(kind: Kind, entry: FlaggedRow) -> dict[str, Any]:
@@ -72,6 +74,7 @@ class Drafter:
         self._traffic, self._timeline = summary.traffic, summary.timeline
         self._router = RouterFacts(routes, summary)
         rows = self._traffic.profiles.items()
+        self._needs = Needs(rows)
         self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
         self._informed = sanitiser.with_allowed(self._log.is_common)
 
@@ -86,6 +89,10 @@ class Drafter:
 
     def raw(self, cause: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> dict[str, Any]:
         """Return everything of the row that its draft will hold, unsanitised."""
+        entry, left_out = self._needs.trimmed(cause, entry, self.resumes(cause, entry))
+        return self._parts(cause, entry, limits) | {"left_out": left_out}
+
+    def _parts(self, cause: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> dict[str, Any]:
         row, finding, kind = entry.row, entry.finding, self._project.suite(cause.signal.suite).kind
         if self.resumes(cause, entry):
             parts = resumed_case(entry, limits)
@@ -108,9 +115,8 @@ class Drafter:
             pair for pair in known_in_conversation(entry) if any(part in text for part in pair[1].casefold().split())
         ]
 
-    def _mark(self, cause: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> Marked:
+    def _mark(self, cause: Cause, entry: FlaggedRow, raw: dict[str, Any]) -> Marked:
         """Find the personal data with the log's help. An unknown word that only one person has is theirs."""
-        raw = self.raw(cause, entry, limits)
         said = [main_text(raw["inputs"]), *(item.get("user", "") for item in raw["inputs"].get("history") or ())]
         unknown = [word for text in said for word in self.sanitiser.unknown_words(text)] if self._log.is_enough else []
         theirs = [("full_name", word) for word in unknown if self._log.is_rare(word)]
@@ -124,12 +130,12 @@ class Drafter:
 
     def _draft_id(self, cause: Cause, entry: FlaggedRow) -> str:
         """The id is made without the log's evidence, which changes from night to night."""
-        raw = self.raw(cause, entry)
+        raw = self._parts(cause, without_asides(entry)[0])
         blanked = self.sanitiser.mark(raw, self._known(cause, entry, raw)).blanked(raw["inputs"])
         return digest(cause.signal.suite, blanked, *label_of(entry))
 
     def candidate(self, cause: Cause, entry: FlaggedRow) -> Candidate:
-        return Candidate(self._draft_id(cause, entry), entry, self._mark(cause, entry))
+        return Candidate(self._draft_id(cause, entry), entry, self._mark(cause, entry, self.raw(cause, entry)))
 
     def warm(self, rows: Sequence[tuple[Cause, FlaggedRow]]) -> None:
         """Have the name model read the rows, and then their first versions, in batches. One by one is far slower."""
@@ -140,15 +146,20 @@ class Drafter:
         """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did.
 
         A resumed case is tried with more of its conversation instead, in case the shrinking took its fault away.
+        Asides come back last, for a fault that depends on them.
         """
-        marked = candidate.marked
-        if self.resumes(cause, candidate.entry):
-            yield marked.with_stand_ins()
-            if self.raw(cause, candidate.entry, LARGE) != marked.value:
-                yield self._mark(cause, candidate.entry, LARGE).with_stand_ins()
-            return
-        for attempt in range(_TRIES if marked.originals() else 1):
-            yield marked.with_stand_ins(attempt, cause.trigger if attempt % 3 < 2 else None)
+        resumes = self.resumes(cause, candidate.entry)
+        for marked in self._forms(cause, candidate):
+            for attempt in range(_TRIES if marked.originals() and not resumes else 1):
+                yield marked.with_stand_ins(attempt, cause.trigger if attempt % 3 < 2 else None)
+
+    def _forms(self, cause: Cause, candidate: Candidate) -> Iterator[Marked]:
+        entry, shortest = candidate.entry, candidate.marked
+        yield shortest
+        if (longer := self.raw(cause, entry, LARGE)) != shortest.value:
+            yield self._mark(cause, entry, longer)
+        if longer["left_out"]:
+            yield self._mark(cause, entry, self._parts(cause, entry, LARGE) | {"left_out": False})
 
     def draft(self, cause: Cause, candidate: Candidate, round_number: int) -> Draft | None:
         """Draft the first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
@@ -159,6 +170,10 @@ class Drafter:
             clean = self._informed.replace_until_clean(version)
             if clean is not None:
                 reproduces = self._reproduces(cause, clean)
+                # Only a replay shows that a router's wrong answer does not come from an aside.
+                is_route = cause.is_fault and "categories" in clean["observed"]
+                if reproduces is None and is_route and clean["left_out"]:
+                    continue
                 if reproduces is not False:
                     return self._build(cause, candidate, clean, reproduces, round_number)
                 fallback = fallback or clean
@@ -221,8 +236,9 @@ class Drafter:
 
     def _evidence(self, cause: Cause, entry: FlaggedRow) -> list[Evidence]:
         similar = [] if cause.kind == GUARD else self._signals[cause.signal_index].evidence(entry)
-        self.sanitiser.warm(row.message for row, _ in similar)
-        marked = (self.sanitiser.mark({"message": row.message, "got": got}, known_values(row)) for row, got in similar)
+        shown = [{"message": example_of(row.message, got), "got": got} for row, got in similar]
+        self.sanitiser.warm(shown)
+        marked = (self.sanitiser.mark(each, known_values(row)) for each, (row, _) in zip(shown, similar, strict=True))
         return [
             Evidence(**each)
             for each in (self.sanitiser.replace_until_clean(each.with_stand_ins()) for each in marked)
@@ -275,6 +291,7 @@ class Drafter:
             evidence=self._evidence(cause, candidate.entry),
             tools_of_route=[name for name in tools if not any(self.sanitiser.find_unreplaced(name, names=False))],
             faulty_step=None if finding.step is None else finding.step - finding.resume_at,
+            left_out=parts["left_out"],
             rare=self._rare_words(parts["inputs"]),
             uncovered=uncovered([parts["inputs"], expected], self.sanitiser.detection.configured),
             needs_expectation=self._is_vacuous(cause, parts),
@@ -289,7 +306,8 @@ class Drafter:
 
 def _title(cause: Cause, inputs: Mapping[str, Any]) -> str:
     said = re.findall(r"\w+", str(inputs.get("message", "")).lower())
-    host = next((word for word, _ in cause.inside if word in said), None)
+    host = next((word for word, _ in cause.inside if word in said and not is_rare(word)), None)
     if host:
         return slug(f"{cause.trigger} in {host}")
-    return slug(" ".join(filter(None, [cause.kind, cause.category.replace(", taken for", " as"), cause.trigger])))
+    trigger = None if any(map(is_rare, (cause.trigger or "").split())) else cause.trigger
+    return slug(" ".join(filter(None, [cause.kind, cause.category.replace(", taken for", " as"), trigger])))

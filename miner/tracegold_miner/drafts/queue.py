@@ -22,7 +22,7 @@ from tracegold_miner.drafts.store import Decision, Drafts
 from tracegold_miner.routing.drafting import other_keys
 from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise.sanitiser import fingerprint
-from tracegold_miner.text.examples import is_new_wording, length_rank
+from tracegold_miner.text.examples import has_rare, is_new_wording, length_rank
 from tracegold_miner.text.words import content_words, is_ordinary, similarity
 
 QUOTA = 3
@@ -59,10 +59,10 @@ class _Allowance:
         if entry.finding.by_person:
             return
 
-        def likeness(other: FlaggedRow) -> tuple[float, int, int]:
+        def likeness(other: FlaggedRow) -> tuple[float, int, bool, int]:
             said = content_words(other.message)
             closest = max(similarity(said, each) for each in self.drafted)
-            return -other.finding.priority, other.faults, round(3 * closest)
+            return _sureness(other), other.faults, has_rare(other.message), round(3 * closest)
 
         front = [self.entries.popleft() for _ in range(min(len(self.entries), _CONSIDERED))]
         self.entries.extendleft(sorted(front, key=likeness, reverse=True))
@@ -72,13 +72,19 @@ def _still_due(allowances: Iterable[_Allowance]) -> list[_Allowance]:
     return [allowance for allowance in allowances if allowance.room > 0 and allowance.next_entry()]
 
 
+def _sureness(entry: FlaggedRow) -> float:
+    """Sort the surest first, in bands, so that a plain row can win over one that is hardly surer."""
+    return -round(entry.finding.priority, 1)
+
+
 def _preference(cause: Cause, entry: FlaggedRow) -> tuple[Any, ...]:
-    """Sort the surest first; then rows with no other fault, and with the trigger in a usual word; then short ones."""
+    """Sort the surest first; then rows with no other fault, the trigger in a usual word, and nothing rare."""
     if not entry.finding.is_fault:
-        return entry.key
+        return has_rare(entry.message), entry.key
     message = entry.message.lower()
     is_unusual = cause.grouped_by is GroupedBy.SUBSTRING and not any(word in message for word, _ in cause.inside)
-    return -entry.finding.priority, entry.faults, is_unusual, length_rank(entry.message), entry.key
+    among_equals = -entry.finding.priority, length_rank(entry.message), entry.key
+    return _sureness(entry), entry.faults, is_unusual, has_rare(entry.message), among_equals
 
 
 def _hidden_keys(cause: Cause) -> Iterator[str]:

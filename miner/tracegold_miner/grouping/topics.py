@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracegold_miner.rows import Finding, FlaggedRow, Interaction
+from tracegold_miner.sanitise.asides import shown_message
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.text.embeddings import Embed, Vectors, WordVectors, tokens_of, unit_length
 from tracegold_miner.text.words import words
@@ -61,7 +62,11 @@ class Topics:
         """Return up to three words that set these rows apart, and that may be shown."""
         public: list[str] = []
         for word in self._distinguishing_words(entry.message for entry in entries):
-            if len(public) < 3 and safe.is_public(word, having(word, entries)):
+            if len(public) == 3:
+                break
+            rows = having(word, entries)
+            is_in_a_request = any(word in _content(shown_message(entry)) for entry in rows[:5])
+            if is_in_a_request and safe.is_public(word, rows):
                 public.append(word)
         return tuple(public)
 

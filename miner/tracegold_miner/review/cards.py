@@ -147,6 +147,8 @@ def _left_in(draft: Draft) -> Iterator[Line]:
             yield name, Text("  ").join(shown)
     if keys:
         yield "", plain("If one is personal, its digit or x replaces it everywhere.", "dim")
+    if draft.left_out:
+        yield "Left out", plain("Asides or prose that the case does not seem to need. o shows the original.", "dim")
 
 
 def uncovered_lines(draft: Draft) -> Iterator[Line]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from tracegold_miner.causes import HIDDEN
 from tracegold_miner.rows import FlaggedRow, Interaction
 from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise.asides import shown_message
 from tracegold_miner.sanitise.known_values import known_in_conversation, known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.spans import Guess
@@ -38,8 +39,8 @@ class SafeToShow:
         return f"{place[: found[0].start]}…" if found else place
 
     def examples(self, entries: Sequence[FlaggedRow]) -> list[str | None]:
-        """Return each entry's message with stand-ins, or None where it is long or cannot be made safe."""
-        short = [entry.message if len(entry.message) <= _LONGEST_EXAMPLE else None for entry in entries]
+        """Return each entry's message with stand-ins and no asides, or None where it is long or cannot be made safe."""
+        short = [shown_message(entry) if len(entry.message) <= _LONGEST_EXAMPLE else None for entry in entries]
         self._sanitiser.warm(filter(None, short))
         replaced = [
             text and self._sanitiser.mark(text, known_in_conversation(entry)).with_stand_ins()

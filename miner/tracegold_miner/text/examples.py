@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
-from tracegold_miner.text.words import content_words, similarity
+from tracegold_miner.text.clauses import clauses
+from tracegold_miner.text.words import ENGLISH, WORD, content_words, is_rare, language_of, similarity
 
 _BEST_LENGTH = 5  # words: short, but not so short that it says nothing
 _TOO_SIMILAR = 0.6
+_CHARACTERS_READ = 300
 
 
 class _HasMessage(Protocol):
@@ -24,6 +27,14 @@ def length_rank(message: str) -> int:
     return abs(len(message.split()) - _BEST_LENGTH) // 2
 
 
+def has_rare(message: str) -> bool:
+    """Return whether a message has a rare word, a name, a long number or what may be an aside."""
+    start = message[:_CHARACTERS_READ]
+    language, parts = language_of(start) or ENGLISH, clauses(start)
+    may_have_aside = len(parts) > 1 and any(part.tells for part in parts)
+    return may_have_aside or bool(re.search(r"\d{4}", start)) or any(is_rare(w, language) for w in WORD.findall(start))
+
+
 def is_new_wording(words: frozenset[str], earlier: Iterable[frozenset[str]]) -> bool:
     """Return whether a message's content words differ enough from those of every earlier message."""
     return all(similarity(words, other) < _TOO_SIMILAR for other in earlier)
@@ -34,11 +45,11 @@ def pick_examples(
 ) -> list[Row]:
     """Return up to `count` rows whose messages differ from each other and from those in `unlike`.
 
-    Rows are tried in the order of the sort key `prefer`, then by their length, and then as they were given.
+    Rows are tried in the order of the sort key `prefer`, then those with nothing rare, and then by their length.
     """
     wordings = [content_words(message) for message in unlike]
     picked: list[Row] = []
-    for row in sorted(rows, key=lambda row: (prefer(row), length_rank(row.message))):
+    for row in sorted(rows, key=lambda row: (prefer(row), has_rare(row.message), length_rank(row.message))):
         if len(picked) >= count:
             break
         words = content_words(row.message)

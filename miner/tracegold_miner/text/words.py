@@ -134,6 +134,7 @@ PARTICLES = frozenset("van von de der den del della di da dos du la le bin al el
 _CHARACTERS_READ, LONG_WORD, _LONGEST_WORD = 1000, 7, 30
 # Frequencies are on the Zipf scale: 3 is once in a million words, and 6 is once in a thousand.
 _UNLISTED, EVERYDAY, WELL_KNOWN, _VERY_COMMON = 2.0, 4.0, 4.3, 5.0
+_UNCOMMON = 3.3
 _TELLING_GAP, _CLEAR_LEAD = 2.4, 1.5
 _NEIGHBOURS = ("de", "es", "fr", "it", "pt")
 
@@ -146,6 +147,12 @@ def frequency(word: str, language: str = ENGLISH) -> float:
     if language == ENGLISH:
         return zipf(folded(word), ENGLISH, "large")
     return zipf(unicodedata.normalize("NFC", word).casefold(), language, "small")
+
+
+def is_rare(word: str, language: str = ENGLISH) -> bool:
+    """Return whether a word is a listed name, or is too uncommon to be part of everyday speech."""
+    is_name = folded(word) in words("given", "family")
+    return is_name or (language in _LISTED and not is_ordinary(folded(word)) and frequency(word, language) < _UNCOMMON)
 
 
 def _script_of(letter: str) -> str:

@@ -1,0 +1,279 @@
+"""Leaves out what a case does not need: a user's asides, the agent's echo of them, and prose in results.
+
+A private fact is often told in common words, so no detector finds it. It goes because nothing in the task uses it.
+Words are only compared with other words of the same conversation, so this works with or without stand-ins.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tracegold.util.values import leaves, plain
+from tracegold_miner.rows import FlaggedRow, Interaction
+from tracegold_miner.sanitise import embedded_formats
+from tracegold_miner.sanitise.spans import Field, Pairs
+from tracegold_miner.text.clauses import Clause, clauses, sentences, stems, without
+from tracegold_miner.text.words import ENGLISH, EVERYDAY, WORD, frequency, language_of
+
+Item = dict[str, Any]
+"""One item of a case's `history`."""
+LEFT_OUT = "[…]"
+"""In place of a result's text, when none of it is needed."""
+
+_ON_TOPIC = 0.4  # the share of a clause's content words that the task must have too
+_SHORT_CLAUSE, _SHORTEST_PROSE, _LONGEST_STATUS = 3, 5, 30  # words
+_ANY_TASK = stems("name email address phone number")
+_COURTESY = stems("help good morning afternoon evening sure great fine sorry today assistance question")
+_ID = re.compile(r"\d{5}|[^\W\d]\d|\w@\w")
+_OPEN_QUESTION = re.compile(r"\b(?:what|why|how|which|reason|describe)\b[^.!?]*\?", re.IGNORECASE)
+_POINTS_BACK = re.compile(r"\b(?:it|them)\b|\b(?:this|that)\W*$", re.IGNORECASE)
+_SYMPATHY = re.compile(r"\b(?:(?:sorry|glad|happy) to hear|sorry for your|condolences|congratulations)\b", re.I)
+_PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Ss]?[Hh]e|[Hh]is|[Hh]er|him)\b")
+_FREE_TEXT_PATH = re.compile(  # a note in any record, or a mail. A path is a tool's name and its keys, joined by dots
+    r"\.\w*(?:note|comment|remark|memo)s?$|(?:mail|inbox|messag|sms).*\.(?:body|snippet|subject|text|content)$", re.I
+)
+
+
+def _stems_in(value: Any, keys: bool = False) -> set[str]:
+    parts = (part for path, leaf in leaves(value) for part in (*(path if keys else ()), leaf))
+    return stems(" ".join(str(part) for part in parts if part is not None))
+
+
+def _share(said: set[str], topic: set[str]) -> float:
+    return len(said & topic) / len(said) if said else 1
+
+
+def _is_prose(text: str) -> bool:
+    """Return whether a text is mostly words, unlike code, a table or a list of ids."""
+    tokens = text.split()
+    return sum(token.strip('.,;:!?"()').replace("'", "").isalpha() for token in tokens) > 0.7 * len(tokens)
+
+
+class Asides:
+    """Finds what one conversation does not need. Its `history` has the same items, less that.
+
+    A turn that was nothing but an aside is left as an empty text, so that steps keep their places.
+    """
+
+    def __init__(
+        self,
+        history: Sequence[Item],
+        needed: Any = None,
+        topic: Any = None,
+        is_shared: Callable[[str], bool] = lambda _text: False,
+    ) -> None:
+        """`needed` holds the values that the fault or the expectation rests on. `topic` holds the app's own words,
+        such as its instructions and schemas. `is_shared` says whether many users get a result's text.
+        """
+        calls = [item for item in history if "tool" in item]
+        self._needed = _stems_in([needed, *(call.get("arguments") for call in calls)])
+        self._topic = _ANY_TASK | self._needed | _stems_in([needed, topic], keys=True)
+        for call in calls:
+            self._topic |= _stems_in([call["tool"], call.get("arguments"), call.get("error")], keys=True)
+            self._topic |= _stems_in([[*path, leaf] for path, leaf in leaves(call.get("result")) if _is_value(leaf)])
+        self._is_shared = is_shared
+        self._in_results = _stems_in([call.get("result") for call in calls])
+        self._gone: set[str] = set()
+        self.history = [dict(item) for item in history]
+        self._trim_speech()
+        spoken = (item.get("user") or item.get("agent") or "" for item in self.history)
+        self._spoken = [stems(each.text) for text in spoken for each in sentences(text)]
+        for item in self.history:
+            if "result" in item:
+                item["result"] = self._result(item["result"], item["tool"])
+
+    def _trim_speech(self) -> None:
+        turns = [item for item in self.history if "user" in item]
+        parts = [each for turn in turns for each in clauses(turn["user"])]
+        has_request = any(each.asks for each in parts)
+        in_requests = stems(" ".join(each.text for each in parts if each.asks and language_of(each.text) == ENGLISH))
+        answers = stems(" ".join(each.text for each in parts if not each.tells))
+        self._topic |= in_requests - _COURTESY
+        self._unsourced = self._needed - answers
+        question = ""
+        for item, following in zip(self.history, [*self.history[1:], {}], strict=False):
+            if "user" in item:
+                # Where nobody asks for anything, the opening statement is the request.
+                is_request = item is turns[-1] or "tool" in following or (item is turns[0] and not has_request)
+                is_answered = "?" in question + following.get("agent", "")
+                item["user"] = self._user_turn(item["user"], question, is_request, is_answered)
+            elif "agent" in item:
+                question = item["agent"] = self.without_echo(item["agent"])
+                self._topic |= stems(question) - _COURTESY
+
+    def _user_turn(self, text: str, question: str, is_request: bool, is_answered: bool) -> str:
+        is_english = language_of(text) in (ENGLISH, None)
+        parts = clauses(text) if is_english else sentences(text)
+        said = [stems(part.text) for part in parts]
+        # In another language a statement cannot be told from a command, so only a call shows which sentence counts.
+        if not is_english and not any(each & self._needed for each in said):
+            return text
+        asides: list[list[int]] = []
+        for index, part in enumerate(parts):
+            if part.asks or self._is_needed(part, said[index]):
+                continue
+            if part.continues and asides and asides[-1][-1] == index - 1:
+                asides[-1].append(index)
+            elif part.tells or not is_english:
+                asides.append([index])
+        kept = [part for index, part in enumerate(parts) if not any(index in each for each in asides)]
+        if asides and (_lacks_its_point(kept, question, is_request) if kept else is_request or is_answered):
+            asides.remove(
+                max(asides, key=lambda each: (_share(said[each[0]], self._topic), _plainness(parts[each[0]])))
+            )
+        dropped = {index for each in asides for index in each}
+        for index, each in enumerate(said):
+            (self._gone if index in dropped else self._topic).update(each)
+        return without(parts, dropped) if dropped else text
+
+    def _is_needed(self, clause: Clause, said: set[str]) -> bool:
+        gives_value = _ID.search(clause.text) or (len(said) <= _SHORT_CLAUSE and any(map(str.isdigit, said)))
+        is_only_source = said & self._unsourced
+        return bool(gives_value or is_only_source) or _share(said, self._topic) >= _ON_TOPIC
+
+    def without_echo(self, text: str) -> str:
+        """Return what the agent or a model wrote, less the clauses that repeat an aside or answer it."""
+        gone = self._gone - self._topic - self._in_results
+        parts = clauses(text) if gone else []
+        dropped = {index for index, part in enumerate(parts) if _echoes(part.text, gone)}
+        return without(parts, dropped) if dropped else text
+
+    def _result(self, value: Any, path: str) -> Any:
+        if isinstance(value, dict):
+            return {name: self._result(item, f"{path}.{name}") for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._result(item, path) for item in value]
+        if not isinstance(value, str) or " " not in value:
+            return value
+        # JSON, XML or a table inside a text must still parse, so only its fields are touched.
+        pieces, at = [], 0
+        for structure in embedded_formats.structures(value):
+            pieces.append(self._prose(value[at : structure.start], path))
+            at = structure.start
+            for name, field in sorted(_fields(structure.tree, path), key=lambda pair: pair[1].start):
+                if field.start >= at and (kept := self._result_field(field, name, value)) != field:
+                    pieces += [value[at : field.start], field.encode_as(kept)]
+                    at = field.end
+            pieces.append(value[at : structure.end])
+            at = max(at, structure.end)
+        return "".join([*pieces, self._prose(value[at:], path)])
+
+    def _result_field(self, field: Field, path: str, whole: str) -> str:
+        return str(self._result(str(field), path)) if len(field) < len(whole) else self._prose(field, path)
+
+    def _prose(self, text: str, path: str) -> str:
+        length, is_note = len(text.split()), bool(_FREE_TEXT_PATH.search(path))
+        if length < (2 if is_note else _SHORTEST_PROSE) or not _is_prose(text) or self._is_shared(text):
+            return text
+        parts = sentences(text)
+        dropped = {index for index, part in enumerate(parts) if not self._is_used(part.text)}
+        if not is_note and not _PERSONAL.search(text):  # a status, or a document that the request is about
+            is_asked_about = any(len(stems(text) & each) > 1 for each in self._spoken)
+            if length <= _LONGEST_STATUS or is_asked_about or len(dropped) < len(parts):
+                return text
+        if not dropped:
+            return text
+        return text.replace(text.strip(), without(parts, dropped) or LEFT_OUT)
+
+    def _is_used(self, sentence: str) -> bool:
+        """Return whether a call takes a value from a result's sentence, or someone speaks of what it says."""
+        said = stems(sentence)
+        if any(any(map(str.isdigit, word)) or word in self._unsourced for word in said & self._needed):
+            return True
+        return any(len(said & each) > 1 and _share(said, each) >= _ON_TOPIC for each in self._spoken)
+
+
+def _is_value(leaf: Any) -> bool:
+    return len(str(leaf).split()) < _SHORTEST_PROSE
+
+
+def _fields(tree: Any, path: str) -> Iterable[tuple[str, Field]]:
+    if isinstance(tree, Field):
+        yield path, tree
+    elif isinstance(tree, list):
+        for name, item in tree if isinstance(tree, Pairs) else (("", item) for item in tree):
+            yield from _fields(item, f"{path}.{name}" if name else path)
+
+
+def _plainness(clause: Clause) -> float:
+    return min(map(frequency, WORD.findall(clause.text)), default=0)
+
+
+def _lacks_its_point(kept: Sequence[Clause], question: str, is_request: bool) -> bool:
+    """Return whether a statement is itself the request or the answer, as in "My card is stuck. What do I do?"."""
+    rest = " ".join(part.text for part in kept)
+    is_empty = not stems(rest) - _COURTESY
+    if question:
+        return is_empty and bool(_OPEN_QUESTION.search(question))
+    asks = [part.text for part in kept if part.asks]
+    return (is_empty and (is_request or bool(asks))) or any(map(_POINTS_BACK.search, asks))
+
+
+def _echoes(clause: str, gone: set[str]) -> bool:
+    """A common word is an echo only if it is said of the user, as in "your job"."""
+    repeated = [word for word in WORD.findall(clause) if stems(word) & gone]
+    theirs = stems(" ".join(re.findall(r"(?i)\byour?\b(?:\W+\w+){1,3}", clause)))
+    is_telling = any(frequency(word) < EVERYDAY for word in repeated)
+    return is_telling or len(repeated) > 1 or bool(theirs & gone) or bool(_SYMPATHY.search(clause))
+
+
+def _items(turn: Interaction) -> list[Item]:
+    calls = [
+        {"tool": step.tool, "arguments": step.arguments, "error" if step.error else "result": step.result}
+        for step in turn.tools
+    ]
+    return [{"user": turn.message}, *calls, {"agent": turn.response or ""}]
+
+
+def example_of(message: str, topic: Any) -> str:
+    """Return a message less its asides, where nothing is known of it but some words of its topic."""
+    return str(Asides([{"user": message}], topic=topic).history[0]["user"])
+
+
+def shown_message(entry: FlaggedRow) -> str:
+    """Return a row's message less its asides. It is shown with no calls, so what only they need goes too."""
+    question = entry.row.previous and entry.row.previous.response
+    history = [{"agent": question or ""}, {"user": entry.message}]
+    return str(Asides(history, topic=[entry.tools, entry.finding.category]).history[1]["user"])
+
+
+def without_asides(
+    entry: FlaggedRow, needed: Any = None, topic: Any = None, is_shared: Callable[[str], bool] = lambda _text: False
+) -> tuple[FlaggedRow, bool]:
+    """Return a flagged row less what its finding does not need, and whether that was anything."""
+    row, finding = replace(entry.row, message=entry.message), entry.finding
+    before = (entry.earlier[0] if entry.earlier else row).previous
+    turns = [*filter(None, [before]), *entry.earlier, row]
+    setup = entry.conversation.setup if entry.conversation else row.setup
+    history = [item for turn in turns for item in _items(turn)]
+    asides = Asides(
+        history,
+        [needed, plain(finding.expected_output)],
+        [topic, finding.category, entry.tools, list(setup or ())],
+        is_shared,
+    )
+    if asides.history == history:
+        return entry, False
+    items, trimmed = iter(asides.history), list[Interaction]()
+    for turn in turns:
+        message = next(items)["user"]
+        steps = tuple(replace(step, result=next(items).get("result", step.result)) for step in turn.tools)
+        response = next(items)["agent"] or None
+        if message or turn is row:
+            previous = trimmed[-1] if trimmed else None
+            trimmed.append(replace(turn, message=message, tools=steps, response=response, previous=previous))
+    earlier = trimmed[1:-1] if before and asides.history[0]["user"] else trimmed[:-1]
+    observed = {
+        path: asides.without_echo(value) if path == "answer" and isinstance(value, str) else value
+        for path, value in finding.observed.items()
+    }
+    return entry._replace(
+        message=trimmed[-1].message,
+        row=trimmed[-1],
+        finding=replace(finding, why=asides.without_echo(finding.why), observed=observed),
+        conversation=entry.conversation and replace(entry.conversation, turns=[*earlier, trimmed[-1]]),
+        turn=len(earlier),
+    ), True
