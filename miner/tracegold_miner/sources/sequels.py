@@ -85,7 +85,7 @@ class SequelJoiner:
         row, keys = call.row, []
         for message in messages:
             for result in message.results:
-                if result.id in self._waiting and self._waiting[result.id].row is row:
+                if result.id and result.id in self._waiting and self._waiting[result.id].row is row:
                     self._waiting.pop(result.id).step.add(result)
             for new in message.calls:
                 row.tools += (Step(new.name, new.arguments),)
