@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from tracegold_miner.sanitise.spans import Guess, Span, is_status_word
+from tracegold_miner.sanitise.spans import Guess, Span, is_placeholder, is_status_word
 from tracegold_miner.text.words import PARTICLES, WORD, folded, frequency, is_ordinary, is_unknown, words
 
 AMOUNT, MEASURE, THING, BIRTH_DAY = "(amount)", "(measure)", "(thing)", "birth_day"
@@ -51,7 +51,7 @@ _KINDS = {
     r"|(?:created|updated|modified|signed|booked|approved|requested|reviewed)_by",
     AMOUNT: r"\w*(?:amount|price|total|cost|balance|budget|fee|quantity|count)|qty",
     MEASURE: r"at|time|timestamp|ts|date|epoch|created|updated|modified|expires|size|byte|length|duration|ms|second"
-    r"|version|year|page|offset|limit|distance|mileage|weight|population|score|cent|token|view",
+    r"|version|year|page|offset|limit|distance|mileage|weight|population|score|cent|token|view|port|pid|errno",
     THING: r"city|town|country|state|region|currency|status|category|brand|colou?r|product|model|airline|airport"
     r"|(?:product|item|city|country|company|hotel|tool|function)_name",
     NAME: r"name",
@@ -165,7 +165,7 @@ def value_spans(value: str, kind: str | None, offset: int = 0) -> list[Span]:
 
 
 def _whole(value: str, kind: str) -> Iterator[Span]:
-    if not re.search(_NEEDS.get(kind, ""), value[:200]):
+    if not re.search(_NEEDS.get(kind, ""), value[:200]) or (kind == "secret" and is_placeholder(value)):
         return
     if is_status_word(value) and (
         kind != "person" or value.lower() in ("none", "null", "unknown", "n/a", "guest", "anonymous")

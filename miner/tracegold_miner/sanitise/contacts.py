@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ipaddress
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import phonenumbers
 
-from tracegold_miner.sanitise.spans import UNIT, YEAR, Guess, Span, has_cue_before, pattern_spans
+from tracegold_miner.sanitise.spans import UNIT, YEAR, Guess, Span, has_cue_before, is_placeholder, pattern_spans
 from tracegold_miner.text.words import WORD, folded, frequency, is_ordinary, words
 
 _A_PLACE = 4.0  # the Zipf frequency below which a word may name a place
+_MOST_PIECES = 12
 _NUMBER = r"(?<![\w:$£€#.,/-])\d{1,6}(?:[a-z]|[-/]\d{1,5})?"
 _PART = r"(?:[^\W\d_][\w'’-]{0,24}\.?|\d{1,3} ?(?:st|nd|rd|th))"
 _CAPITAL = r"(?-i:[^\W\d_a-zß-ÿ])(?:\w{0,2}\.|[\w'’-]{0,24})"
@@ -53,13 +55,9 @@ _TYPE_LAST = re.compile(
 _UNIT = (
     r"(?:(?:apt|apartment|suite|ste|unit|flat|floor|fl|building|bldg)\b\.? ?#? ?|# ?)(?:[a-z]?-?\d{1,5}[a-z]?|[a-z])\b"
 )
-_UNIT_AFTER = re.compile(rf"\.?,?\s{{1,3}}{_UNIT}", re.IGNORECASE)
 _NUMBERS_BEFORE = re.compile(rf"(?:{_UNIT},?\s{{1,3}})?(?:\bno\.? )?(?:{_NUMBER} )?$", re.IGNORECASE)
 _NAME_AND_NUMBER = (
     rf"(?:{_NUMBER} )?(?:{_CAPITAL} )(?:{_PART} ){{0,4}}\d{{1,5}}[a-z]?\b|{_NUMBER}(?: {_CAPITAL}){{1,5}}"
-)
-_BEFORE_A_UNIT = re.compile(
-    rf"(?<!\w)(?P<value>{_NAME_AND_NUMBER})(?=\.?,?\s{{1,3}}(?:apt|suite)\b\.? ?\d)", re.IGNORECASE
 )
 _CUED = re.compile(
     r"\b(?:address(?: is| of| to| as)?|(?:lives?|living|lived|located|resides?|staying|situated)(?: is)? (?:at"
@@ -81,23 +79,22 @@ _TO_POSTCODE = (
 )
 _POSTCODE_FIRST = rf",?\s{{1,3}}\d{{4,5}}(?! ?{UNIT}) {_TOWN}"
 _TOWN_AND_POSTCODE = re.compile(rf"\.?(?:{_TO_POSTCODE}|{_POSTCODE_FIRST})", re.IGNORECASE)
-_LAST = rf"(?=[\s.,]*\Z|,? (?:and|{_ENDS_IT})\b|,? \d{{7}})"
-_LAST_WORDS = re.compile(rf"(?: {_TOWN}){{1,6}}{_LAST}", re.IGNORECASE)
+_PIECE = re.compile(
+    r"(?P<gap>(?:\.(?=,|\s+(?:\d|apt|suite|unit)))?[ ,]{0,3}(?:\r?\n[ ,]{0,8})?)(?<![^\s,])\(?"
+    rf"(?:{_UNIT}|(?P<word>{_TOWN}|(?-i:[A-Z]{{2}}))"
+    rf"|(?P<number>{_POSTCODE}|[a-z]?\d{{1,6}}[a-z]?(?:-\d{{3,4}})?)(?! ?{UNIT}|[ -]\d{{3}}[ -]\d))"
+    r"\)?(?![\w@:/=(-]|[.,]\d|\.\w)",
+    re.IGNORECASE,
+)
+"""The next word or number, unless it is grammar, a label, a time, an amount, or part of a phone number or email."""
 _ADDRESS_CUE = r"(?<!mail )(?<!ip )(?<!web )\baddress(?: is)?:?\s{1,3}"
-_ANSWER = rf"(?:^\W*(?:{_TOWN} ){{0,2}}|\d{{4}} (?:and )?|{_ADDRESS_CUE})"
-_AS_AN_ANSWER = re.compile(rf"{_ANSWER}\Z", re.IGNORECASE)
-_WITH_NO_TYPE = re.compile(  # "48 fernleigh glen carlow 40213"
-    rf"{_ANSWER}(?P<value>(?:no\.? )?{_NUMBER}(?! ?{UNIT}|(?: \S{{1,12}}){{1,3}} {YEAR}\b)"  # nor a date
-    rf"(?:(?: {_TOWN}){{1,4}} (?:{_UNIT}|\d\d?))?{_TO_POSTCODE}"
-    rf"(?: {_TOWN}){{0,2}}){_LAST}",
-    re.IGNORECASE,
-)
-_AFTER_A_CUE = re.compile(
-    rf"{_ADDRESS_CUE}(?P<value>(?:(?:{_TOWN}|no|\d{{1,6}}[a-z]?),? ){{2,12}}(?:{_TOWN}|\d{{1,6}})){_LAST}",
-    re.IGNORECASE,
-)
+_AS_AN_ANSWER = re.compile(rf"(?:^\W*(?:{_TOWN} ){{0,2}}|\d{{4}} (?:and )?|(?P<cue>{_ADDRESS_CUE}))\Z", re.IGNORECASE)
+_OPENING = re.compile(rf"(?<![^\s,])(?:(?:no\.? )?{_NUMBER}(?! ?{UNIT})|{_TOWN})(?=[\s,])", re.IGNORECASE)
+_NUMBER_TO_POSTCODE = re.compile(rf"(?:no\.? )?\d\S* (?:\S+ ){{2,}}(?!{YEAR}\b)\d{{4,6}}\b", re.IGNORECASE)
+_TELLING = re.compile(rf"\b(?:{_SURE_TYPES}|(?:apt|suite|box)\.? \d+)\b", re.IGNORECASE)
 _BOX_OR_POSTCODE = re.compile(
-    rf"\b(?:p\.? ?o\.? box \d{{1,6}}|{_POSTCODE})\b",
+    rf"\b(?:(?:p\.? ?o\.? |post|(?:psc|cmr|unit) \d{{1,5}},? )box \d{{1,6}}|{_POSTCODE}|(?-i:{_LOWER})"
+    rf"|(?:apt|(?-i:Suite))\.? #?\d{{1,5}}[a-z]?(?!\.\d| ?{UNIT}))\b",
     re.IGNORECASE,
 )
 _CUED_POSTCODE = re.compile(
@@ -105,7 +102,6 @@ _CUED_POSTCODE = re.compile(
     r"|[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2})\b",
     re.IGNORECASE,
 )
-_LOWER_POSTCODE = re.compile(rf"\b{_LOWER}\b")
 _NOT_IN_A_STREET = re.compile(
     r"[ap]m|(?:min|minute|hour|day|night|week|month|year|mile|ticket|seat|star|time|block|room|bedroom|dollar)s?"
     r"|km|people|person|percent|lane|near|nearby|next|past|opposite|towards?"
@@ -153,35 +149,72 @@ def _streets(text: str) -> Iterator[tuple[int, int]]:
     yield from _number_first(text)
     yield from _type_first(text)
     yield from (found.span() for found in _TYPE_LAST.finditer(text))
-    for pattern in (_BEFORE_A_UNIT, _CUED):
-        for found in pattern.finditer(text):
-            if _is_street_name(found["value"], capitals=False):
-                yield found.span("value")
+    yield from (found.span("value") for found in _CUED.finditer(text) if _is_street_name(found["value"], False))
+    yield from (found.span() for found in _BOX_OR_POSTCODE.finditer(text))
+
+
+def _run_on(text: str, end: int, limit: int, is_terse: bool) -> int:
+    """Return where an address ends that has reached `end`: it takes in whatever nothing vouches for.
+
+    An everyday word in lower case ends it, unless a postcode follows or the address is a terse answer.
+    """
+    at = end
+    for _ in range(_MOST_PIECES):
+        piece = _PIECE.match(text, at)
+        word, starts_line = (piece["word"] or "", "\n" in piece["gap"]) if piece else ("", False)
+        is_vouched = frequency(word) >= _A_PLACE and word.islower() and not is_terse
+        is_list_item = piece and starts_line and len(piece["number"] or "---") < 3
+        if not piece or is_vouched or is_list_item or piece.end() > limit:
+            break
+        at = piece.end()
+        if not (starts_line and _is_everyday(folded(word))):  # a sentence begins with a capital too
+            end = at
+    return end
+
+
+def _is_given_away(run: str, answer: re.Match[str] | None, is_whole_turn: bool) -> bool:
+    """Return whether a run of words and numbers is an address, though no street's pattern fits it."""
+    if all(frequency(word) >= _A_PLACE for word in WORD.findall(run)):
+        return False
+    if telling := _TELLING.search(run, 1):
+        return bool(re.search(r"\d", run[: telling.start()])) or (is_whole_turn and not _is_everyday(run.split()[0]))
+    if answer and answer["cue"]:
+        return bool(re.search(r"\d", run))
+    return bool(answer and _NUMBER_TO_POSTCODE.match(run))
 
 
 def find_addresses(text: str) -> Iterator[Span]:
-    if not any(map(str.isdigit, text)):
+    if not (_TELLING.search(text) or any(map(str.isdigit, text))):
         return
-    for start, end in _streets(text):
+    streets = sorted(_streets(text))
+    house_numbers = [*(start for start, _ in streets if text[start].isdigit()), len(text)]
+
+    def run_on(end: int, is_terse: bool) -> int:
+        return _run_on(text, end, house_numbers[bisect_left(house_numbers, end)], is_terse)
+
+    for start, end in streets:
         before = _NUMBERS_BEFORE.search(text, max(0, start - 30), start)
         start = before.start() if before else start
         is_terse = text[start:end].islower() and has_cue_before(_AS_AN_ANSWER, text, start)
-        for tail in (_UNIT_AFTER, _UNIT_AFTER, _TOWN_AND_POSTCODE, *([_LAST_WORDS] if is_terse else [])):
-            end = found.end() if (found := tail.match(text, end)) else end
+        town = _TOWN_AND_POSTCODE.match(text, run_on(end, is_terse)) or _TOWN_AND_POSTCODE.match(text, end)
+        end = run_on(town.end() if town else end, is_terse)
         yield Span(start, end - (text[end - 1] == "."), "address")
-    for found in (*_WITH_NO_TYPE.finditer(text), *_AFTER_A_CUE.finditer(text)):
-        value = found["value"]
-        is_new = value.islower() or not any(_streets(value))  # in prose, a street's town stays
-        if is_new and re.search(r"\d", value) and any(frequency(word) < _A_PLACE for word in WORD.findall(value)):
-            yield Guess(*found.span("value"), "address")
-    yield from pattern_spans(_LOWER_POSTCODE, text, "address")
-    yield from pattern_spans(_BOX_OR_POSTCODE, text, "address")
+    position = 0
+    while found := _OPENING.search(text, position):
+        start, position = found.span()
+        answer = _AS_AN_ANSWER.search(text, max(0, start - 50), start)
+        if answer or not found.group().islower() or found.group()[-1].isdigit():
+            end = run_on(position, is_terse=bool(answer) and not found.group().istitle())
+            is_whole_turn = not start and text.islower() and not WORD.search(text, end)
+            if _is_given_away(text[start:end], answer, is_whole_turn):
+                yield Guess(start, position := end, "address")
     yield from pattern_spans(_CUED_POSTCODE, text, "address")
 
 
 _CANDIDATE = re.compile(
-    r"(?<![\w$€£¥₹])(?<!\d[.,:/])(?P<number>(?:\(?\+ ?)?(?:\(\d{1,5}\)|\d{1,15}+)(?:(?:\)? ?\(\d{1,5}\)"
-    r"|(?<=\))\d{1,12}+|\)?[ \u00a0.\u2010-\u2013-]\d{1,12}+)){0,8})"
+    r"(?<![\w$€£¥₹])(?<!\d[.,:/])(?<!CVE-)"
+    r"(?P<number>(?:\(?\+ ?)?(?:\(\d{1,5}\)|\d{1,15}+)(?:(?:\)? ?\(\d{1,5}\)"
+    r"|(?<=\))\d{1,12}+|\)?[ .-]\d{1,12}+)){0,8})"
     r"(?P<extension>,? ?(?:x|ext\.?|extension) ?\d{1,6})?",
     re.IGNORECASE,
 )
@@ -193,12 +226,12 @@ _PHONE_CUE = re.compile(
 _NOT_A_PHONE = re.compile(
     r"(?:19|20)\d\d[-. ][01]?\d[-. ][0-3]?\d(?: \d\d?(?:\.\d\d){0,2})?"  # a date, year first
     r"|[0-3]?\d[-. ][0-3]?\d[-. ](?:19|20)\d\d(?: \d\d?(?:\.\d\d){0,2})?"
-    r"|(?:1[5-9]|20)\d\d(?:[ \u2010-\u2013-](?:1[5-9]|20)\d\d)+"  # years
-    r"|\d\d?\.\d\d[ \u2010-\u2013-]\d\d?\.\d\d"  # from one time to another
+    r"|(?:1[5-9]|20)\d\d(?:[ -](?:1[5-9]|20)\d\d)+"  # years
+    r"|\d\d?\.\d\d[ -]\d\d?\.\d\d"  # from one time to another
     r"|\d(?: \d){2}(?: \d\d?)+"  # counting
 )
 _NEEDS_A_CUE = re.compile(
-    r"\d+|\d+\.\d+|[1-9]\d{0,2}(?:[ .]\d{3}){1,2}|\d*00[ \u2010-\u2013-]\d*00"
+    r"\d+|\d+\.\d+|[1-9]\d{0,2}(?:[ .]\d{3}){1,2}|\d*00[ -]\d*00"
     r"|[0-2]\d[0-5][05]-[0-2]\d[0-5][05]|\d\d?(?:\.\d+){2,3}|[1-9]\d(?: \d\d){3}"
 )
 _QUANTITY = re.compile(rf"[:/,]\d|\w| ?{UNIT}", re.IGNORECASE)
@@ -273,6 +306,10 @@ _SPELLED_EMAIL = re.compile(
     re.IGNORECASE,
 )
 _HANDLE = re.compile(r"(?<![\w@./])(?:@|u/)([^\W\d](?:[\w.]{0,38}\w))")
+_ANNOTATION = re.compile(  # what follows a decorator or an annotation, or the scope of a package
+    r"[(/]|\s+(?:@\w+\s+)*(?:public|private|protected|static|final|class|def|async|fun|func|void|var|val|interface)\s"
+    r"+[\w<\[][\w<>\[\] ]{0,60}[(:;={]"
+)
 _CUED_HANDLE = re.compile(
     r"\b(?:user ?name|handle|screen ?name|gamertag|login|(?:instagram|insta|twitter|skype|discord"
     r"|snapchat|telegram|venmo)(?: name| id)?)"
@@ -284,9 +321,9 @@ _URL = re.compile(
     r"|me|io|us|app)(?=/))[^\s<>\"']++",
     re.IGNORECASE,
 )
+_LOGIN = re.compile(r"://(?P<user>[^/@:]{0,100})(?::(?P<password>[^/@]{1,200}))?@")
 _REVEALING = re.compile(
-    r"://[^/@]{1,300}@"
-    r"|[?&#;][\w-]{0,30}(?:token|key|secret|pass|pwd|auth|sig|session|code|mail|user|uid"
+    r"[?&#;][\w-]{0,30}(?:token|key|secret|pass|pwd|auth|sig|session|code|mail|user|uid"
     r"|id|name|phone|account)\w{0,20}="
     r"|/(?:in|u|users?|profiles?|people|members?|accounts?|customers?|orders?|reset|invite|j)/\w|/[@~]\w"
     r"|(?:facebook|instagram|twitter|\bx|tiktok|linkedin|calendly|venmo|paypal|\bt|\bwa)\.(?:com"
@@ -303,7 +340,9 @@ _VERSION = re.compile(r"\b(?:version|release|build|firmware|ver)\W{0,3}$", re.IG
 def find_online(text: str) -> Iterator[Span]:
     yield from pattern_spans(_EMAIL, text, "email")
     yield from pattern_spans(_SPELLED_EMAIL, text, "email")
-    yield from (Span(*found.span(), "handle") for found in _HANDLE.finditer(text) if not is_ordinary(found[1].lower()))
+    for found in _HANDLE.finditer(text):
+        if not (is_ordinary(found[1].lower()) or _ANNOTATION.match(text, found.end())):
+            yield Span(*found.span(), "handle")
     yield from (
         span
         for span in pattern_spans(_CUED_HANDLE, text, "handle")
@@ -311,7 +350,8 @@ def find_online(text: str) -> Iterator[Span]:
     )
     for found in _URL.finditer(text):
         url = found.group().rstrip(".,;:!?)]}")
-        if _REVEALING.search(url):
+        login = _LOGIN.search(url)
+        if (login and not is_placeholder(login["password"] or login["user"])) or _REVEALING.search(url):
             yield Span(found.start(), found.start() + len(url), "url")
     yield from pattern_spans(_MAC, text, "ip")
     for found in (*_IPV4.finditer(text), *_IPV6.finditer(text)):

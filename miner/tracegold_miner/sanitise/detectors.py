@@ -13,17 +13,17 @@ from typing import Any, Protocol
 from tracegold.errors import suggest
 from tracegold.project import Project
 from tracegold.util.values import leaves
-from tracegold_miner.sanitise import by_key, contacts, identifiers, optional, stand_ins
+from tracegold_miner.sanitise import by_key, contacts, credentials, identifiers, optional, stand_ins
 from tracegold_miner.sanitise.names import BulkNames, NameDetector, find_in_handles
 from tracegold_miner.sanitise.optional import Multilingual, PrivacyFilter
-from tracegold_miner.sanitise.spans import INVISIBLE, Detector, Span, merge_spans, pattern_spans
+from tracegold_miner.sanitise.spans import INVISIBLE, Detector, Span, in_plain_typography, merge_spans, pattern_spans
 from tracegold_miner.text.words import ENGLISH, UNDETERMINED, language_of
 
 Find = Callable[[str], Iterable[Span]]
 
 BUILT_IN: tuple[Find, ...] = (
     contacts.find_online,
-    identifiers.find_secrets,
+    credentials.find_secrets,
     identifiers.find_numbers,
     contacts.find_phones,
     contacts.find_addresses,
@@ -146,7 +146,7 @@ class Detection:
         visible = [INVISIBLE.sub("", text) for text in new]
         people: Sequence[list[Span]] = self._find_names(visible, bulk) if names and new else [[] for _ in new]
         for text, seen, found in zip(new, visible, people, strict=True):
-            ruled = identifiers.added(seen, self._find_by_rules(seen, names))
+            ruled = identifiers.added(in_plain_typography(seen), self._find_by_rules(seen, names))
             spans = merge_spans(self._without_allowed(seen, [*found, *ruled]))
             self._cache[text, names, bulk] = spans if seen == text else _restore_offsets(text, spans)
         return {text: self._cache[text, names, bulk] for text in wanted}
@@ -155,7 +155,10 @@ class Detection:
         return (BulkNames(self.names) if bulk and self._config.names != "list" else self.names).find_all(texts)
 
     def _find_by_rules(self, text: str, is_prose: bool) -> Iterator[Span]:
-        for find in (*BUILT_IN, *(each.find for each in self.configured if is_prose or not each.prose_only)):
+        plain = in_plain_typography(text)
+        for find in BUILT_IN:
+            yield from find(plain)
+        for find in (each.find for each in self.configured if is_prose or not each.prose_only):
             yield from find(text)
         for kind, pattern in self._patterns.items():
             yield from pattern_spans(pattern, text, kind)

@@ -16,7 +16,7 @@ from urllib.parse import quote, unquote, unquote_plus
 
 from tracegold.util.text import well_formed
 from tracegold_miner.sanitise import by_key, contacts, tables
-from tracegold_miner.sanitise.spans import Field, Pairs, as_number, stripped
+from tracegold_miner.sanitise.spans import Field, Pairs, as_number, is_variable, stripped
 from tracegold_miner.text.words import words
 
 _DEEPEST = 30
@@ -117,7 +117,9 @@ def _literal(text: str, start: int) -> tuple[Any, int]:
             inner = items(depth + 1) if depth < _DEEPEST else None
             return Pairs([(found[1], inner)]) if by_key.cue_of_key(found[1] or "") == by_key.SOMEONE else inner
         found = (may_be_key and take(_BARE_KEY)) or take(_BARE_VALUE)
-        return _bare(text, *found.span(found.lastindex or 0)) if found else None
+        if not found or (not may_be_key and is_variable(found[0])):
+            return None
+        return _bare(text, *found.span(found.lastindex or 0))
 
     def items(depth: int) -> list[Any]:
         nonlocal at, is_data, is_broken

@@ -1,4 +1,4 @@
-"""Finds identifiers: cards, ids and dates of birth, unexplained codes, what a device gives away, and secrets.
+"""Finds identifiers: cards, ids and dates of birth, unexplained codes, and what a device gives away.
 
 Dates, times, amounts, years, quantities and versions are known by their shapes, and set aside. Of what is left, a long
 number or a code goes wherever it is, and a shorter one goes where it stands as an answer.
@@ -6,7 +6,9 @@ number or a code goes wherever it is, and a shorter one goes where it stands as 
 
 from __future__ import annotations
 
+import errno
 import re
+import signal
 from collections.abc import Iterable, Iterator
 
 from stdnum import iban, luhn
@@ -138,6 +140,14 @@ def find_numbers(text: str) -> Iterator[Span]:
 
 _RARE, _EVERYDAY = 1.5, 3.5  # word frequencies, on the Zipf scale
 _CLOCK = r"(?:[01]?\d|2[0-4])[0-5][05]"
+_TECHNICAL = (
+    r"(?:cve|cwe|rfc|iso|iec|ieee|pep|jsr|kb)[ -]?\d{1,7}(?:[-:]\d{1,7})?|ghsa(?:-\w{4}){3}"  # public registers
+    r"|(?:chmod(?: -\w+)?|umask|mode|permissions?)(?: is| are| to)?[ :=]{1,2}[0-7]{3,4}|0o[0-7]{3,4}|0x[\da-f]{1,8}"
+    r"|(?:ports?|pid|errno|error|exit|status|http|line|sqlstate)(?: code| number)?(?: is)?[ :=]{1,2}\d{1,5}"
+    r"|(?:localhost|0\.0\.0\.0|127\.0\.0\.1|(?-i:-p) \d{2,5}):\d{2,5}|(?<=-)(?-i:[pP]) \d{2,5}"
+    r"|(?:ora-|ts|cs|sc)\d{4,5}(?=:)|(?<=error )[a-z]{1,3}-?\d{3,5}"  # a compiler's or a database's error
+)
+"""Numbers that mean the same on everyone's machine."""
 _EXPLAINED = re.compile(
     rf"{START}(?:{YEAR}-?[01]\d-?[0-3]\d(?:[T_ ]\d\d(?::?\d\d){{1,2}}(?:[.,]\d{{1,9}})?(?:Z|[+-]\d\d:?\d\d)?)?"
     rf"|(?<!\d[-/.])(?:{DATE}|{YEAR}[-/][WQH]?\d\d?|\d\d?[-/]{YEAR}|{YEAR}(?:[-/ ]{YEAR}){{1,9}}"
@@ -147,13 +157,15 @@ _EXPLAINED = re.compile(
     r"|1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?"  # seconds since 1970, or finer
     r"|(?:v|(?:version|build|release) )\d{1,5}(?:\.\d{1,6}){0,3}(?:-[a-z]{1,8}\.?\d{0,3})?"
     r"|\d{1,3}(?:[,.'’]\d{2,6}){2,4}|\d{1,9}(?:[.,]\d{1,20}){1,3}(?:e[+-]?\d{1,3})?"
-    r"|(?<!\d )[1-9]\d{0,2}(?:[ \u00a0\u202f]\d{3})?[ \u00a0\u202f]\d00(?! \d)"
+    r"|(?<!\d )[1-9]\d{0,2}(?: \d{3})? \d00(?! \d)"
     r"|(?<!\w-)(?:[1-9]\d{0,2}0{3,9}|[1-9]\d\d00)(?![ -]\d)"  # a round sum
     rf"|(?:[QH]\d[-/]?|FY){YEAR}"
     r"|\d{1,4}(?:x\d{1,4}){1,2}"
+    rf"|\d\d?\. \d\d?\. {YEAR}|{YEAR}\. \d\d?\. \d\d?"
+    rf"|{_TECHNICAL}"
     rf"){END}"
     rf"|(?:[$€£¥₹₩₽₺]|\b(?:usd|eur|gbp|chf|inr|rs)\.?) ?\d[\d.,]{{0,15}}"
-    rf"|{START}(?:\d{{1,3}}(?:[ \u00a0\u202f]\d{{3}}){{1,2}}|\d[\d.,]{{0,8}})[ -]?{UNIT}"
+    rf"|{START}(?:\d{{1,3}}(?: \d{{3}}){{1,2}}|\d[\d.,]{{0,8}})[ -]?{UNIT}"
     r"|\b(?:costs?|paid|pay|charged|spent|price|total|amount|balance|worth|limit|salary|budget|fee|deposit|withdraw)"
     r"(?: is| was| of| me)?:? \d{1,7}\b",
     re.IGNORECASE,
@@ -183,6 +195,8 @@ def added(text: str, known: Iterable[Span]) -> list[Span]:
 def _unexplained(text: str) -> Iterator[Span]:
     for found in _CAPITALS.finditer(text):
         is_reference = len(found.group()) == 6 and not _SHOUTING.match(text, found.start())
+        if found.group() in errno.errorcode.values() or found.group() in signal.Signals.__members__:
+            continue
         if (is_reference or _UNSAYABLE.search(found.group())) and _frequency(found.group(), text) < _RARE:
             yield Guess(*found.span(), "code")
     if not any(map(str.isdigit, text)):
@@ -323,66 +337,3 @@ def _names_in_files(text: str) -> Iterator[Span]:
                 len(word) > 4 and is_unknown(word)
             ):
                 yield Guess(*part.span(), "person")
-
-
-_BY_SHAPE = re.compile(
-    r"(?<![\w-])(?:"
-    r"(?:sk|pk|rk)[-_](?=[\w-]{0,60}[\dA-Z])[\w-]{12,}+"
-    r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|npm_|pypi-|pylf_|whsec_|shpat_|AIza|ya29\."
-    r"|SG\.|AGE-SECRET-KEY-)[\w.-]{16,}+"
-    r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
-    r"|eyJ[\w-]{8,}+\.[\w-]{4,}+\.[\w-]*+"
-    r")"
-    # Not possessive: before Python 3.11.5, a possessive group with a lookahead in it ends in the wrong place.
-    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[^-]*(?:-(?!----)[^-]*)*(?:-----END [A-Z ]{1,50}-----)?"
-)
-_RANDOM_LOOKING = re.compile(r"(?<![\w+])[A-Za-z0-9+_]{32,}+={0,2}")
-_BEARER = re.compile(r"\b(?:Bearer|Basic) (?P<value>(?=[\w.~+/=-]{0,40}[\d=])[\w.~+/=-]{12,}+)")
-_CUED = re.compile(
-    r"(?<![a-z])(?P<cue>pass(?:word|wd|code|phrase)|pass(?= ?[:=])|pwd|pw"
-    r"|(?:api|access|secret|private|licen[cs]e)[ _-]?key|secret|token)"
-    rf"(?P<link>[\"']?(?:(?: (?:for|on|of) [\w .]{{1,30}}?)?(?:{VERB}{GAP}| ?[:=] ?)|{GAP}))"
-    r"(?:[\"'“](?P<quoted>[^\"'”\n]{3,200})[\"'”]|(?P<bare>[^\s\"'’]{3,}+))",
-    re.IGNORECASE,
-)
-_PIN = re.compile(
-    r"\b(?:(?:pin|otp|cvv|cvc|passcode|(?:security|verification|access|door|gate|alarm|login|2fa|one-time) code)"
-    r"(?: (?:code|number))?(?: (?:for|on|of) [a-z ]{1,30}?)?|code (?:that )?(?:you|they|i) [a-z ]{1,25}?)"
-    rf"{VERB}?{GAP}(?P<value>\d(?:[ -]?\d){{2,9}})\b",
-    re.IGNORECASE,
-)
-_SETTING = re.compile(r"\b(?:(?:re)?set|changed?|updated?)\b", re.IGNORECASE)
-
-
-def find_secrets(text: str) -> Iterator[Span]:
-    for pattern in (_BY_SHAPE, _BEARER, _PIN):
-        yield from pattern_spans(pattern, text, "secret")
-    for found in _RANDOM_LOOKING.finditer(text):
-        if all(re.search(kind, found.group()) for kind in ("[a-z]", "[A-Z]", r"\d\D{0,40}\d")):
-            yield Span(*found.span(), "secret")
-    for found in _CUED.finditer(text):
-        if found["quoted"]:
-            yield Span(*found.span("quoted"), "secret")
-            continue
-        value = found["bare"].rstrip(".,;:?)}")
-        if len(value) > 2 and _is_the_value(value, found):
-            yield Span(found.start("bare"), found.start("bare") + len(value), "secret")
-
-
-def _is_the_value(value: str, found: re.Match[str]) -> bool:
-    """Return whether what follows a cue is the secret: yes for "is chocolate", no for "is wrong" or "reset"."""
-    word, link, text = value.rstrip("!").lower(), found["link"].strip(" \t\"'").lower(), found.string
-    if not word.replace("-", "").isalpha():
-        return True
-    is_given = link.endswith(("is", "was", "be", "now", "s", ":", "=")) and (found["cue"].lower(), link) != (
-        "secret",
-        "is",
-    )
-    is_given |= link.endswith("to") and has_cue_before(_SETTING, text, found.start(), 25)
-    ends_it = not text[found.end() : found.end() + 1].strip(".,!") and found["cue"].lower().startswith("pass")
-    is_contraction = text[found.end() : found.end() + 1] in ("'", "’")
-    return (
-        is_given
-        and not (is_status_word(word) or is_contraction or word in words("function"))
-        and (ends_it or not is_ordinary(word))
-    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -87,6 +88,25 @@ def _join_overlapping(spans: Iterable[Span]) -> list[Span]:
     return result
 
 
+_TYPOGRAPHY = re.compile(
+    r"(?P<space>[\u00a0\u2000-\u200a\u202f\u205f\u3000])"
+    r"|(?P<hyphen>[\u2010\u2011\u2212]|(?<=\d)[\u2012-\u2015\u30fc](?=\d))"  # between words, a dash joins nothing
+    r"|(?P<separator>[\u066b\u066c])|(?P<digit>(?![0-9])\d)|[\uff01-\uff5e]"
+)
+
+
+def in_plain_typography(text: str) -> str:
+    """Return the text with ASCII spaces, hyphens and digits, and no full-width forms. Offsets stay as they are."""
+
+    def plain(found: re.Match[str]) -> str:
+        if found["digit"]:
+            return str(int(found["digit"]))
+        marks = {"space": " ", "hyphen": "-", "separator": ","}
+        return marks.get(found.lastgroup or "") or unicodedata.normalize("NFKC", found.group())
+
+    return text if text.isascii() else _TYPOGRAPHY.sub(plain, text)
+
+
 def has_cue_before(cue: re.Pattern[str], text: str, position: int, reach: int = 50) -> bool:
     """Return whether `cue` occurs in the `reach` characters before `position`."""
     return bool(cue.search(text, max(0, position - reach), position))
@@ -144,6 +164,15 @@ UNIT = (
     r"|mph|rpm)\b(?! \d\d?\b))"
 )
 """Currencies and units of measure. The number before one is an amount."""
+_PLACEHOLDER = re.compile(
+    r"(?:(?:\$\{|\$\(|\{\{|%\(|#\{).*|\{\w+\}|<[a-z_ -]+>?|%\w+%|%s|[*x.•?]+"  # a template or a blank
+    r"|\$(?:(?-i:[A-Z_]+\d?)|\d|[a-z_:]*(?:pass|pw|secret|token|key)[a-z_]*)|your[a-z_ -]+"
+    r"|[a-z_][a-z_.:]+[(\[](?:[\"'].*|[\w.]*[)\]][\w.()]*)?"  # a call or a look-up
+    r"|(?:self|this|os|process|env|var|args|config|settings|request|req)\.[a-z_.]+"
+    r"|none|null|nil|true|false|yes|str|string|await|new)[,;:)]*",
+    re.IGNORECASE,
+)
+_VARIABLE = re.compile(r"[A-Za-z_.]*(?:[Pp]ass(?:word|wd)|PASSWORD|[Pp]wd?|[Tt]oken|TOKEN|_key|_KEY)[,;:)]*")
 _STATUS_WORDS = re.compile(
     r"(?:in)?(?:valid|correct|active|secure)|\w{3,}(?:ed|ing|ble|less)|true|false|null|none|unknown|n/a|wrong|right|weak"
     r"|strong|old|new|different|same|blank|empty|lost|forgotten|stolen|broken|gone|safe|bad|good|fine|long|short|set"
@@ -151,6 +180,16 @@ _STATUS_WORDS = re.compile(
     r"|anonymous|guest|user|customer|default|checking|savings?|current|primary|mobile|home|work",
     re.IGNORECASE,
 )
+
+
+def is_placeholder(value: str) -> bool:
+    """Return whether a value only says where a secret comes from or goes, as a variable, a call or a blank does."""
+    return bool(_PLACEHOLDER.fullmatch(value[:200]))
+
+
+def is_variable(value: str) -> bool:
+    """Return whether a value without quotes is named as a variable that holds a secret is, such as `db_password`."""
+    return bool(_VARIABLE.fullmatch(value[:200]))
 
 
 def is_status_word(word: str) -> bool:
