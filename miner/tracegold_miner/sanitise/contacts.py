@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import phonenumbers
 
 from tracegold_miner.sanitise.spans import UNIT, YEAR, Guess, Span, has_cue_before, is_placeholder, pattern_spans
-from tracegold_miner.text.words import WORD, folded, frequency, is_ordinary, words
+from tracegold_miner.text.words import WORD, folded, frequency, is_ordinary, is_proper_noun, unknown_words, words
 
 _A_PLACE = 4.0  # the Zipf frequency below which a word may name a place
 _MOST_PIECES = 12
@@ -75,14 +75,14 @@ _GRAMMAR = "|".join(sorted(word for word in words("function") - {"us", "haven"} 
 _TOWN = rf"(?!(?:{_ENDS_IT}|{_GRAMMAR}|a|i)\b)[^\W\d_][\w'’-]{{0,30}}+"
 _TO_POSTCODE = (
     rf"(?:[,\s]{{1,6}}{_TOWN}){{1,7}}?(?:,? (?:in|me|or|ok|hi|id)(?= \d{{5}}))?"  # some states are words
-    rf"[,\s]{{1,6}}(?:\d{{4,9}}(?:-\d{{3,4}})?|\d{{2,3}}[ -]\d{{2,3}}|{_POSTCODE}|{_LOWER})\b(?!:\d| ?{UNIT})"
+    rf"[,\s]{{1,6}}(?:\d{{4,9}}(?:-\d{{3,4}})?|\d{{2,3}}[ -]\d{{2,3}}|{_POSTCODE}|{_LOWER})\b(?![:-]\d| ?{UNIT})"
 )
 _POSTCODE_FIRST = rf",?\s{{1,3}}\d{{4,5}}(?! ?{UNIT}) {_TOWN}"
 _TOWN_AND_POSTCODE = re.compile(rf"\.?(?:{_TO_POSTCODE}|{_POSTCODE_FIRST})", re.IGNORECASE)
 _PIECE = re.compile(
     r"(?P<gap>(?:\.(?=,|\s+(?:\d|apt|suite|unit)))?[ ,]{0,3}(?:\r?\n[ ,]{0,8})?)(?<![^\s,])\(?"
-    rf"(?:{_UNIT}|(?P<word>{_TOWN}|(?-i:[A-Z]{{2}}))"
-    rf"|(?P<number>{_POSTCODE}|[a-z]?\d{{1,6}}[a-z]?(?:-\d{{3,4}})?)(?! ?{UNIT}|[ -]\d{{3}}[ -]\d))"
+    rf"(?:{_UNIT}|(?P<word>{_TOWN}|(?-i:[A-Z]{{2}})|(?<=\d )a)"
+    rf"|(?P<number>{_POSTCODE}|\d{{9}}|[a-z]?\d{{1,6}}[a-z]?(?:-\d{{3,4}})?)(?! ?{UNIT}|[ -]\d{{3}}[ -]\d{{4}}))"
     r"\)?(?![\w@:/=(-]|[.,]\d|\.\w)",
     re.IGNORECASE,
 )
@@ -90,7 +90,9 @@ _PIECE = re.compile(
 _ADDRESS_CUE = r"(?<!mail )(?<!ip )(?<!web )\baddress(?: is)?:?\s{1,3}"
 _AS_AN_ANSWER = re.compile(rf"(?:^\W*(?:{_TOWN} ){{0,2}}|\d{{4}} (?:and )?|(?P<cue>{_ADDRESS_CUE}))\Z", re.IGNORECASE)
 _OPENING = re.compile(rf"(?<![^\s,])(?:(?:no\.? )?{_NUMBER}(?! ?{UNIT})|{_TOWN})(?=[\s,])", re.IGNORECASE)
-_NUMBER_TO_POSTCODE = re.compile(rf"(?:no\.? )?\d\S* (?:\S+ ){{2,}}(?!{YEAR}\b)\d{{4,6}}\b", re.IGNORECASE)
+_NUMBER_TO_POSTCODE = re.compile(
+    rf"(?:no\.? )?\d\S* [^\W\d]\S* (?:(?:\S+ )+(?!{YEAR}\b)\d{{4}}|(?:\S+ )*\d{{3}} ?\d\d)", re.IGNORECASE
+)
 _TELLING = re.compile(rf"\b(?:{_SURE_TYPES}|(?:apt|suite|box)\.? \d+)\b", re.IGNORECASE)
 _BOX_OR_POSTCODE = re.compile(
     rf"\b(?:(?:p\.? ?o\.? |post|(?:psc|cmr|unit) \d{{1,5}},? )box \d{{1,6}}|{_POSTCODE}|(?-i:{_LOWER})"
@@ -161,10 +163,12 @@ def _run_on(text: str, end: int, limit: int, is_terse: bool) -> int:
     at = end
     for _ in range(_MOST_PIECES):
         piece = _PIECE.match(text, at)
-        word, starts_line = (piece["word"] or "", "\n" in piece["gap"]) if piece else ("", False)
-        is_vouched = frequency(word) >= _A_PLACE and word.islower() and not is_terse
-        is_list_item = piece and starts_line and len(piece["number"] or "---") < 3
-        if not piece or is_vouched or is_list_item or piece.end() > limit:
+        if not piece or piece.end() > limit:
+            break
+        word, starts_line = piece["word"] or "", "\n" in piece["gap"]
+        is_vouched = word.islower() and frequency(word) >= _A_PLACE and not (is_terse or is_proper_noun(word))
+        is_list_item = starts_line and piece["number"] and len(piece["number"]) < 3
+        if is_vouched or is_list_item:
             break
         at = piece.end()
         if not (starts_line and _is_everyday(folded(word))):  # a sentence begins with a capital too
@@ -180,6 +184,8 @@ def _is_given_away(run: str, answer: re.Match[str] | None, is_whole_turn: bool) 
         return bool(re.search(r"\d", run[: telling.start()])) or (is_whole_turn and not _is_everyday(run.split()[0]))
     if answer and answer["cue"]:
         return bool(re.search(r"\d", run))
+    if is_whole_turn and re.search(r"\d [^\W\d]", run) and len(unknown_words(run)) > 1:
+        return True
     return bool(answer and _NUMBER_TO_POSTCODE.match(run))
 
 
