@@ -184,7 +184,7 @@ def _is_given_away(run: str, answer: re.Match[str] | None, is_whole_turn: bool) 
         return bool(re.search(r"\d", run[: telling.start()])) or (is_whole_turn and not _is_everyday(run.split()[0]))
     if answer and answer["cue"]:
         return bool(re.search(r"\d", run))
-    if is_whole_turn and re.search(r"\d [^\W\d]", run) and len(unknown_words(run)) > 1:
+    if is_whole_turn and re.match(r"\d+ \D+$", run) and len(unknown_words(run)) > 1:
         return True
     return bool(answer and _NUMBER_TO_POSTCODE.match(run))
 

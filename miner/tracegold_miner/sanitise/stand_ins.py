@@ -14,7 +14,7 @@ from datetime import date
 from functools import cache, cached_property, partial
 
 from tracegold_miner.sanitise import birthdays
-from tracegold_miner.sanitise.spans import DATE, END, INVISIBLE, START, Span, merge_spans
+from tracegold_miner.sanitise.spans import DATE, END, INVISIBLE, START, Span, in_plain_typography, merge_spans
 from tracegold_miner.text.words import WORD, folded, frequency, listed, words
 
 _CARDS = (
@@ -345,13 +345,12 @@ def _stand_in_pattern() -> re.Pattern[str]:
         grouped,
         r"192\.0\.2\.\d{1,3}|2001:db8::\d{1,3}",
         r"1 January 19\d\d|19\d\d-?01-?01|01/01/19\d\d",
-        r"example-secret-\d{3}",
         r"90+\d{2,3}|900+\d{4,5}",
         rf"(?:{family}){{1,2}}",
     )
     return re.compile(
         rf"{START}(?:{'|'.join(forms)}){END}|(?<=[a-z])9?0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)"
-        r"|(?<!\d)19\d\d-01-01(?=T\d)",
+        r"|(?<!\d)19\d\d-01-01(?=T\d)|example-secret-\d{3}",  # a password may be joined to its flag
         re.IGNORECASE,
     )
 
@@ -374,7 +373,7 @@ def places(text: str) -> list[tuple[int, int]]:
 
 def not_stand_ins(text: str, spans: Iterable[Span]) -> Iterator[Span]:
     """Yield the spans that hold anything but stand-ins. For a partly replaced name, yield only its other words."""
-    spans = list(spans)
+    spans, text = list(spans), in_plain_typography(text)
     blanked = list(text)
     for start, end in places(text) if spans else ():
         blanked[start:end] = "_" * (end - start)
