@@ -10,7 +10,16 @@ from collections.abc import Iterator
 import phonenumbers
 
 from tracegold_miner.sanitise.spans import UNIT, YEAR, Guess, Span, has_cue_before, is_placeholder, pattern_spans
-from tracegold_miner.text.words import WORD, folded, frequency, is_ordinary, is_proper_noun, unknown_words, words
+from tracegold_miner.text.words import (
+    WORD,
+    folded,
+    frequency,
+    is_ordinary,
+    is_proper_noun,
+    is_word,
+    unknown_words,
+    words,
+)
 
 _A_PLACE = 4.0  # the Zipf frequency below which a word may name a place
 _MOST_PIECES = 12
@@ -347,7 +356,9 @@ def find_online(text: str) -> Iterator[Span]:
     yield from pattern_spans(_EMAIL, text, "email")
     yield from pattern_spans(_SPELLED_EMAIL, text, "email")
     for found in _HANDLE.finditer(text):
-        if not (is_ordinary(found[1].lower()) or _ANNOTATION.match(text, found.end())):
+        is_plain_word = found[1].istitle() and is_word(found[1]) and not is_proper_noun(found[1])  # "@Override"
+        ends_line = text[found.end() : found.end() + 1] in "\r\n"
+        if not (is_ordinary(found[1].lower()) or _ANNOTATION.match(text, found.end()) or (is_plain_word and ends_line)):
             yield Span(*found.span(), "handle")
     yield from (
         span

@@ -69,6 +69,9 @@ _PASSWORD_FLAGS = {  # by each tool's manual; elsewhere these letters mean a por
     "-a ": r"(?:redis|valkey)-cli",
     "-w ": r"ldap\w+|security",
     "-k ": r"openssl",
+    "-[NP] ": r"ssh-keygen",
+    "-[cAX] ": r"snmp\w+",
+    "(?i:auth) ": r"(?:redis|valkey)-cli",
 }
 _PLACES = (
     # An assignment, an environment variable, or a part of a connection string.
@@ -80,18 +83,19 @@ _PLACES = (
     rf"-pass\w{{0,3}} pass:{_VALUE}",
     *(rf"(?-i:\b(?:{tools}){_OPTIONS}{flag}){_VALUE}" for flag, tools in _PASSWORD_FLAGS.items()),
     rf"\b(?!mysql|mariadb|ssh|psql|pg_)\w+(?: +-\w \S+){{0,4}} -u \S+ -p (?![\d:]+\b|[./~]){_VALUE}",
-    rf"""(?<!\S)(?:-[ua]|--(?:proxy-)?user|--auth)[ =]?["']?[\w.@\\-]{{1,60}}[:%](?!\d{{1,5}}\b){_BARE}""",
+    rf"""(?<!\S)(?:-[ua]|--(?:proxy-)?user|--auth)[ =]?["']?[\w.@\\-]{{1,60}}[:%,](?!\d{{1,5}}\b){_BARE}""",
     # A command that takes a user and then a password, or that reads one from a pipe.
     rf"\b(?:htpasswd -\w*b\w* \S+|net user|add_user|change_password|wpa_passphrase) \S+ {_VALUE}",
     rf"""\b(?:echo|printf) (?:-n )?["']?(?:\w+:)?{_BARE}["']? ?\| ?[^\n|]{{0,80}}(?:sudo -S|passwd|password-stdin)""",
-    rf"(?:\b(?:machine \S+\s+login \S+\s+|wifi connect \S+ )password|ConvertTo-SecureString(?: -String)?) {_VALUE}",
+    rf"(?:(?:machine \S+\s+login|username|(?<!\S)-u|wifi connect) (?!and|or)\S+\s+password|/user:\S+) {_VALUE}",
+    rf"(?:\bConvertTo-SecureString(?: -String)?|\bvault login|(?-i:^AUTH)) {_VALUE}",
     # A clause of SQL.
-    rf"\b(?:identified(?: with \w+)? by(?: password)?|password(?: for \S+ =)?) ?N?{_QUOTED}",
+    rf"\b(?:identified(?: with \w+)? by(?: password)?|password(?: for \S+ =)?|= ?password\() ?N?{_QUOTED}",
     rf"\buser \S+ identified by {_BARE}",
     # A login before a host, and a header.
     r"(?:(?<![\w:/.-])(?!mailto|sips?:)\w{1,40}:|\b(?:sqlplus|connect|expdp|impdp) \w+/)"
     r"(?P<bare>(?!//)[^\s@\"']{3,100})@(?!sha\d)[\w(/]",
-    rf"\bauthorization: ?\w+ {_BARE}",
+    rf"\b(?:authorization: ?\w+ |x-[\w-]{{0,30}}{_NAME}: ?){_BARE}",
     # A call's argument: after the name of a secret, after a user, or after a host and a user.
     rf"""\w\(["'][\w.-]{{0,40}}{_NAME}["'], ?{_QUOTED}""",
     rf"(?:(?:set|with|check|hash|verify|\.)_?password|\bauth)\((?:\w+, ?)?{_QUOTED}\)",

@@ -143,7 +143,9 @@ _CLOCK = r"(?:[01]?\d|2[0-4])[0-5][05]"
 _TECHNICAL = (
     r"(?:cve|cwe|rfc|iso|iec|ieee|pep|jsr|kb)[ -]?\d{1,7}(?:[-:]\d{1,7})?|ghsa(?:-\w{4}){3}"  # public registers
     r"|(?:chmod(?: -\w+)?|umask|mode|permissions?)(?: is| are| to)?[ :=]{1,2}[0-7]{3,4}|0o[0-7]{3,4}|0x[\da-f]{1,8}"
-    r"|(?:ports?|pid|errno|error|exit|status|http|line|sqlstate)(?: code| number)?(?: is)?[ :=]{1,2}\d{1,5}"
+    r"|(?:pid|errno|error|exit|status|http|line|sqlstate)(?: code| number)?(?: is)?[ :=]{1,2}\d{1,5}"
+    r"|ports?(?: number)?(?: is)?[ :=]{1,2}\d{1,5}(?:(?:,|,? and|,? or|-| to) ?\d{1,5}){0,9}"
+    r"|model(?: number| no\.?)?(?: is|:)? [a-z\d-]{3,20}"
     r"|(?:localhost|0\.0\.0\.0|127\.0\.0\.1|(?-i:-p) \d{2,5}):\d{2,5}|(?<=-)(?-i:[pP]) \d{2,5}"
     r"|(?:ora-|ts|cs|sc)\d{4,5}(?=:)|(?<=error )[a-z]{1,3}-?\d{3,5}"  # a compiler's or a database's error
 )

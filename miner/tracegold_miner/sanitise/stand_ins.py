@@ -345,12 +345,13 @@ def _stand_in_pattern() -> re.Pattern[str]:
         grouped,
         r"192\.0\.2\.\d{1,3}|2001:db8::\d{1,3}",
         r"1 January 19\d\d|19\d\d-?01-?01|01/01/19\d\d",
+        r"example-secret-\d{3}",
         r"90+\d{2,3}|900+\d{4,5}",
         rf"(?:{family}){{1,2}}",
     )
     return re.compile(
         rf"{START}(?:{'|'.join(forms)}){END}|(?<=[a-z])9?0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)"
-        r"|(?<!\d)19\d\d-01-01(?=T\d)|example-secret-\d{3}",  # a password may be joined to its flag
+        r"|(?<!\d)19\d\d-01-01(?=T\d)",
         re.IGNORECASE,
     )
 
@@ -382,6 +383,8 @@ def not_stand_ins(text: str, spans: Iterable[Span]) -> Iterator[Span]:
         value = text[span.start : span.end]
         may_be_code = span.kind != "person" or value.isupper() or any(map(str.isdigit, value))
         if (may_be_code and _is_code(value)) or value in _CARD_ENDINGS or birthdays.is_stand_in(value):
+            continue
+        if span.kind == "secret" and places(value) == [(0, len(value))]:  # it may be joined to its flag
             continue
         left = [part for part in _TOKEN.finditer(rest, span.start, span.end) if _is_telling(part, span.kind, value)]
         if span.kind == "person" and rest[span.start : span.end] != value:
