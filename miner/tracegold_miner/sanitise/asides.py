@@ -25,9 +25,9 @@ LEFT_OUT = "[…]"
 
 _ON_TOPIC = 0.4  # the share of a clause's content words that the task must have too
 _SHORT_CLAUSE, _SHORTEST_PROSE, _LONGEST_STATUS = 3, 5, 30  # words
-_ANY_TASK = stems("name email address phone number")
+_ANY_TASK = stems("name email address phone number know sure remember forgot")
 _COURTESY = stems("help good morning afternoon evening sure great fine sorry today assistance question")
-_ID = re.compile(r"\d{5}|[^\W\d]\d|\w@\w")
+_ID = re.compile(r"\d{6}|[^\W\d]\d|\w@\w|\bname is\b")
 _OPEN_QUESTION = re.compile(r"\b(?:what|why|how|which|reason|describe)\b[^.!?]*\?", re.IGNORECASE)
 _POINTS_BACK = re.compile(r"\b(?:it|them)\b|\b(?:this|that)\W*$", re.IGNORECASE)
 _SYMPATHY = re.compile(r"\b(?:(?:sorry|glad|happy) to hear|sorry for your|condolences|congratulations)\b", re.I)
@@ -73,7 +73,9 @@ class Asides:
         self._topic = _ANY_TASK | self._needed | _stems_in([needed, topic], keys=True)
         for call in calls:
             self._topic |= _stems_in([call["tool"], call.get("arguments"), call.get("error")], keys=True)
-            self._topic |= _stems_in([[*path, leaf] for path, leaf in leaves(call.get("result")) if _is_value(leaf)])
+            self._topic |= _stems_in(
+                [[*path, leaf] for path, leaf in leaves(call.get("result")) if _is_record(path, leaf)]
+            )
         self._is_shared = is_shared
         self._in_results = _stems_in([call.get("result") for call in calls])
         self._gone: set[str] = set()
@@ -113,12 +115,14 @@ class Asides:
             return text
         asides: list[list[int]] = []
         for index, part in enumerate(parts):
-            if part.asks or self._is_needed(part, said[index]):
+            before = None if part.opens_sentence else parts[index - 1]
+            is_conditional = part.is_condition or (before and before.is_condition)
+            if part.asks or is_conditional or self._is_needed(part, said[index]):
                 continue
-            if part.continues and asides and asides[-1][-1] == index - 1:
+            if part.continues and asides and index - 1 in asides[-1]:
                 asides[-1].append(index)
             elif part.tells or not is_english:
-                asides.append([index])
+                asides.append([index, index - 1] if before and before.is_lead_in else [index])
         kept = [part for index, part in enumerate(parts) if not any(index in each for each in asides)]
         if asides and (_lacks_its_point(kept, question, is_request) if kept else is_request or is_answered):
             asides.remove(
@@ -138,8 +142,18 @@ class Asides:
         """Return what the agent or a model wrote, less the clauses that repeat an aside or answer it."""
         gone = self._gone - self._topic - self._in_results
         parts = clauses(text) if gone else []
-        dropped = {index for index, part in enumerate(parts) if _echoes(part.text, gone)}
+        dropped = {index for index, part in enumerate(parts) if self._echoes(part.text, gone)}
         return without(parts, dropped) if dropped else text
+
+    def _echoes(self, clause: str, gone: set[str]) -> bool:
+        """Common words are an echo only in a clause that is off the task, such as "good luck with your job"."""
+        if re.search(r'[{}]|":', clause):  # an answer in JSON must still parse
+            return False
+        repeated = {word for word in WORD.findall(clause) if stems(word) & gone}
+        if _SYMPATHY.search(clause) or any(frequency(word) < EVERYDAY for word in repeated):
+            return True
+        theirs = stems(" ".join(re.findall(r"(?i)\byour \w+", clause)))
+        return bool(len(repeated) > 1 or theirs & gone) and _share(stems(clause), self._topic) < _ON_TOPIC
 
     def _result(self, value: Any, path: str) -> Any:
         if isinstance(value, dict):
@@ -186,8 +200,9 @@ class Asides:
         return any(len(said & each) > 1 and _share(said, each) >= _ON_TOPIC for each in self._spoken)
 
 
-def _is_value(leaf: Any) -> bool:
-    return len(str(leaf).split()) < _SHORTEST_PROSE
+def _is_record(path: Sequence[Any], leaf: Any) -> bool:
+    """Return whether a part of a result is the app speaking, and not someone's note."""
+    return not _FREE_TEXT_PATH.search(".".join(["", *map(str, path)])) and not _PERSONAL.search(str(leaf))
 
 
 def _fields(tree: Any, path: str) -> Iterable[tuple[str, Field]]:
@@ -210,14 +225,6 @@ def _lacks_its_point(kept: Sequence[Clause], question: str, is_request: bool) ->
         return is_empty and bool(_OPEN_QUESTION.search(question))
     asks = [part.text for part in kept if part.asks]
     return (is_empty and (is_request or bool(asks))) or any(map(_POINTS_BACK.search, asks))
-
-
-def _echoes(clause: str, gone: set[str]) -> bool:
-    """A common word is an echo only if it is said of the user, as in "your job"."""
-    repeated = [word for word in WORD.findall(clause) if stems(word) & gone]
-    theirs = stems(" ".join(re.findall(r"(?i)\byour?\b(?:\W+\w+){1,3}", clause)))
-    is_telling = any(frequency(word) < EVERYDAY for word in repeated)
-    return is_telling or len(repeated) > 1 or bool(theirs & gone) or bool(_SYMPATHY.search(clause))
 
 
 def _items(turn: Interaction) -> list[Item]:

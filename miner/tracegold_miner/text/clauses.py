@@ -13,8 +13,8 @@ from tracegold_miner.text.words import folded, words
 
 _SUBJECT = r"(?:i|im|ive|we|he|she|they|my|our|his|her)\b"
 _ASKING = r"(?:can|could|would|will|should|do|does|did|is|are|what|when|where|which|how|why|please|pls)\b"
-_REASON = r"(?:because|cause|cuz|since|as|now that|while|after|although|though|seeing as|given that)"
-_OCCASION = r"(?:(?:for|after|before|during) (?:my|our|his|her)|(?:since|because of|due to)(?! \d))\b"
+_REASON = r"(?:because|cause|cuz|since|as(?! my| our)|now that|while|after|although|though|seeing as|given that)"
+_OCCASION = r"(?:(?:for|after|before|during|to see|to visit) (?:my|our|his|her)|(?:since|because of|due to)(?! \d))\b"
 _AUXILIARY = r"(?:is|are|was|were|has|have|had|got|did|does|wo|ca)(?:n['’]?t)?\b"
 _VERB = rf"(?:{_AUXILIARY}|\w{{2,}}ed\b)"
 _BREAK = re.compile(
@@ -22,14 +22,16 @@ _BREAK = re.compile(
     | [,;]\s+ | \s+[-–—]+\s+ | — | \s+(?=\([^()]*\)) | (?<=\))\s+
     | \s+(?=(?:but|so|(?-x:{_REASON}))\s+(?:{_SUBJECT}|{_ASKING}))
     | \s+(?=and\s+(?:(?:i|im|ive|we|he|she|they)\b(?!\sboth) | (?:my|our)(?:\s\w+){{1,2}}\s{_VERB} | {_ASKING}))
+    | (?<=\w{{4}})(?<!that|when|what|here|sure)\s(?=(?:i['’]?m|i\sam)\s(?!\w+ing\b))
     | \s+(?=because\b | who\s+(?:is|has|was|had|just)\b | (?-x:{_OCCASION}))""",
     re.IGNORECASE | re.VERBOSE,
 )
-_LINK = rf"\W*(?:(?:and|but|so|also|well|oh|ok|okay|yes|no|hi|hey|hello|btw|actually|just|{_REASON})\b\W*)*"
+_LEAD_IN = r"(?:also|well|btw|fyi|by the way|(?:it )?turns out|yesterday|last \w+|\w{4,}ly)"
+_LINK = rf"\W*(?:(?:and|but|so|oh|ok|okay|yes|no|hi|hey|hello|just|now|{_LEAD_IN}|{_REASON})\b\W*){{0,4}}"
 _STATEMENT = re.compile(
     rf"{_LINK}(?:{_SUBJECT}|{_OCCASION}|(?:the|who|being|having|been)\b|(?:it|that|this)\b.*\bmy\b"
     # A noun and then a finite verb. A command has its object there instead, as in "tell me what it is".
-    rf"|(?!{_ASKING}|(?:it|that|this|there|you|any\w*|either)\b)"
+    rf"|(?!{_ASKING}|(?:it|that|this|there|you|if|unless|any\w*|either)\b)"
     rf"\w+(?:['’]s)? (?:(?:still|just|recently|\w+(?=\s{_AUXILIARY})) )?"
     rf"{_VERB})|\W*as an? |\W*because\b",
     re.IGNORECASE,
@@ -37,8 +39,8 @@ _STATEMENT = re.compile(
 _REQUEST = re.compile(
     rf"\b(?:please|pls|must|should|(?:can|could|would|will) you)\b|^{_LINK}who (?!is|has|was|had|just)"
     r"|\b(?:i|we|im)(?:['’]\w+)? (?:(?:am|are|was|would|will|do|also|just|really|still|only|never|not|\w+n['’]?t) )*"
-    r"(?:need|want|wanna|like to|like an?|prefer|rather|looking|trying to|hoping|wonder"
-    r"|said|meant|asked|remember|forgot|know|sure)",
+    r"(?:need|want|wanna|like|prefer|rather|looking|trying to|hop(?:e you|ing)|appreciate|"
+    r"wonder|said|meant|asked)",
     re.IGNORECASE,
 )
 _COMMAND = re.compile(rf"{_LINK}(?!and\b)\w+ (?:me|my|an?|the|it|to|for|up)\b", re.IGNORECASE)
@@ -68,6 +70,15 @@ class Clause(NamedTuple):
     def continues(self) -> bool:
         """Whether it is only more of the clause before it, as the items of a list are."""
         return not (self.opens_sentence or self._has_subject or self.asks or _COMMAND.match(self.text))
+
+    @property
+    def is_lead_in(self) -> bool:
+        """Whether it only introduces the next clause, as "by the way" does."""
+        return bool(re.fullmatch(_LEAD_IN, self.text, re.IGNORECASE))
+
+    @property
+    def is_condition(self) -> bool:
+        return bool(re.match(rf"{_LINK}(?:if|unless|otherwise)\b", self.text, re.IGNORECASE))
 
     @property
     def _has_subject(self) -> bool:

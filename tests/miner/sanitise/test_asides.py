@@ -26,6 +26,7 @@ def trimmed(*history, **known):
         ("I have asthma, gout and piles. Friday, please.", "Friday, please."),
         ("Book a table (I am off sick) on Friday.", "Book a table on Friday."),
         ("Dad died in 2019 of a bad heart. Is Friday free?", "Is Friday free?"),
+        ("By the way, last week I was fired. Is Friday free?", "Is Friday free?"),
         ("Ich bin seit gestern geschieden. Bitte einen Tisch für 2 Personen.", "Bitte einen Tisch für 2 Personen."),
     ],
 )
@@ -44,6 +45,7 @@ def test_an_aside_goes_and_the_rest_still_reads(said, left):
         "Book a table. I said outside, not inside.",
         "Book a table. My voucher is QX81724.",
         "Cancel my order, then tell me what the fee was.",
+        "Book a table. If the terrace is shut, the bar will do.",
     ],
 )
 def test_a_request_and_what_it_rests_on_stay(said):
