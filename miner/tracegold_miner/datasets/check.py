@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,9 +26,12 @@ from tracegold.util.validation import as_list
 from tracegold.util.values import KeyPath, decoded, digest, leaves
 from tracegold_miner.drafts.draft import GUARD, ID_PATTERN
 from tracegold_miner.drafts.store import decisions_of
+from tracegold_miner.sanitise.by_key import is_telling
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.spans import Guess
+from tracegold_miner.sanitise.walk import KEY
 from tracegold_miner.signals.base import BUILT_IN
+from tracegold_miner.text.words import folded, words
 
 _QUOTED_OR_COMMENT = re.compile(r"""(?<!\w)(?:"(?:[^"\\]|\\.)*"|'[^']*')(?=['\s,:\]}]|$)|(?:^|\s)#(.*)""")
 _DIGEST = re.compile(r"(?:^|-)[0-9a-f]{6,8}$")
@@ -49,6 +52,7 @@ _ORIGIN_SHAPES = {
 """What tracegold itself writes or reads in a case's metadata, and under its `origin`. All else there is searched."""
 _SLUG = re.compile(r"[a-z\d]+([-_][a-z\d]+)*")
 _GUARDS = re.compile(r'against (deleting ".+" from|matching ".+" inside words for) .+')
+_USER_TURNS = {("inputs", "message"), ("inputs", "text"), ("inputs", "turns"), ("inputs", "history", "user")}
 _SAID_UNDER = ("content", "text", "refusal")
 _ARGUMENTS_UNDER = ("args", "arguments", "input")
 """Where pydantic-ai, LangChain and the Agents SDK put a model's words, and its calls' arguments."""
@@ -107,9 +111,31 @@ def _as_text(value: Any) -> str:
     return "\n".join(str(each) for path, leaf in leaves(value) for each in (*path, leaf))
 
 
-def with_common_allowed(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:
-    common = {str(value).casefold() for value in as_list(case.metadata.get("common", []))}
+def with_common_allowed(sanitiser: Sanitiser, case: Case, synthetic: bool, more: Iterable[str] = ()) -> Sanitiser:
+    common = {str(value).casefold() for value in (*as_list(case.metadata.get("common", [])), *more)}
     return sanitiser.with_allowed(lambda value: synthetic or value.casefold() in common)
+
+
+def for_case(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:
+    """Return a sanitiser that keeps what a case lists as common, and its lone words that are no names."""
+    if synthetic:
+        return with_common_allowed(sanitiser, case, synthetic)
+    lone, others = set[str](), set[str]()
+    for path, (text, cue), span in sanitiser.find_unreplaced(_searched(case)):
+        is_lone = span.kind == "person" and _is_lone_term(path, text, cue)
+        (lone if is_lone else others).update(text[span.start : span.end].casefold().split())
+    return with_common_allowed(sanitiser, case, synthetic, lone - others)
+
+
+def _is_lone_term(path: KeyPath, text: str, cue: str | None) -> bool:
+    """Return whether a text is one word that nothing shows to be a name.
+
+    A user who sends one unknown word may be giving a name. In an expectation or a record, one word is the usual thing.
+    """
+    keys = tuple(part for part in path if isinstance(part, str))
+    if not text.isalpha() or is_telling(cue) or (cue != KEY and keys in _USER_TURNS):
+        return False
+    return cue == KEY or keys[-1] == "tool" or folded(text) not in words("given", "family")
 
 
 def _is_label(path: KeyPath, text: str) -> bool:
@@ -123,7 +149,7 @@ def personal_data(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[tup
     """Return the place and kind of each piece of personal data that a case does not waive."""
     found = [
         (path, span.kind)
-        for path, (text, _), span in with_common_allowed(sanitiser, case, synthetic).find_unreplaced(
+        for path, (text, _), span in for_case(sanitiser, case, synthetic).find_unreplaced(
             _searched(case), not synthetic
         )
         if not (_is_label(path, text) and (span.kind == "person" or type(span) is Guess))

@@ -21,14 +21,13 @@ from tracegold.project import Project
 from tracegold.router import ToolMap
 from tracegold.util import files
 from tracegold.util.text import slug
-from tracegold.util.validation import as_list, label_text
+from tracegold.util.validation import label_text
 from tracegold.util.values import KeyPath, as_text, plain, set_at
-from tracegold_miner.datasets.check import identity, personal_data, split_metadata, with_common_allowed
+from tracegold_miner.datasets.check import for_case, identity, personal_data, split_metadata
 from tracegold_miner.datasets.import_formats import read_rows
 from tracegold_miner.datasets.writer import DatasetWriter
 from tracegold_miner.drafts.store import Drafts
-from tracegold_miner.sanitise.sanitiser import Sanitiser, is_term
-from tracegold_miner.sanitise.spans import Guess
+from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sources.cells import (
     NOTHING,
     BadRow,
@@ -317,10 +316,8 @@ def _sanitise(sanitiser: Sanitiser, rows: list[tuple[str, Case]], synthetic: boo
             sanitiser.warm(each.inputs for _, each in rows[index : index + 200])
         if any(sanitiser.find_unreplaced(case.name, names=not synthetic and " " in case.name)):
             case.name = _UNNAMED
-        if not synthetic and (terms := _expected_terms(sanitiser, case)):
-            case.metadata["common"] = list(dict.fromkeys([*as_list(case.metadata.get("common")), *terms]))
         if personal_data(sanitiser, case, synthetic):
-            allowing = with_common_allowed(sanitiser, case, synthetic=False)
+            allowing = for_case(sanitiser, case, synthetic=False)
             own, rest = split_metadata(case.metadata)
             if clean := allowing.replace_until_clean(
                 allowing.clean([case.inputs, case.expected_output, case.evaluators, rest])
@@ -333,18 +330,6 @@ def _sanitise(sanitiser: Sanitiser, rows: list[tuple[str, Case]], synthetic: boo
             if not clean or personal_data(sanitiser, case, synthetic):
                 raise InputError(f"{place}: its personal data could not be replaced. Reword the row, or remove it.")
             result.sanitised += 1
-
-
-def _expected_terms(sanitiser: Sanitiser, case: Case) -> list[str]:
-    """Return the well-known words, such as `celsius`, that pass for names only because they stand alone.
-
-    A user who sends one word may be giving a name. In an expectation, one word is the usual thing.
-    """
-    said = {key: value for key, value in case.inputs.items() if key != "extra"}
-    found = sanitiser.find_unreplaced(case.expected_output)
-    terms = [text for _, (text, _), span in found if type(span) is Guess and is_term(text, span)]
-    names = {text[span.start : span.end].lower() for _, (text, _), span in sanitiser.find_unreplaced(said)}
-    return [term for term in terms if term not in names]
 
 
 def _without_duplicates(rows: list[tuple[str, Case]], existing: list[Case], result: Imported) -> list[dict[str, Any]]:

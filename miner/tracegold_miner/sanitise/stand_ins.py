@@ -48,7 +48,7 @@ _ADDRESS_WORD = re.compile(
 _CODE_WORDS = ("Acornwood", "Basaltine", "Cinderfall", "Driftmere", "Emberlyn", "Flintmoor", "Garnetvale", "Hazelmark")
 
 
-def _match_case(original: str, word: str) -> str:
+def match_case(original: str, word: str) -> str:
     """Return `word` in the letter case of `original`."""
     if original.islower():
         return word.lower()
@@ -130,7 +130,7 @@ class StandIns:
             case "birth_date":
                 return self._birth_date(value)
             case "birth_day":
-                return "1" if value.isdigit() else _match_case(value, "January")
+                return "1" if value.isdigit() else match_case(value, "January")
             case "coordinate":
                 return re.sub(r"\d+", self._part_of_coordinate, value)
             case "secret":
@@ -189,7 +189,7 @@ class StandIns:
             which = "family" if found.start() > 0 or folded(word) in words("family") else "given"
             name = self._assign("person", word, partial(self._pick_name, which, word), which)
             name = name or self._assign("person", word, partial(self._double_name, word))
-            return _match_case(word, name) if name else self._code(word)
+            return match_case(word, name) if name else self._code(word)
 
         return re.sub(rf"{WORD.pattern}|\d+", replace_word, value)
 
@@ -207,7 +207,7 @@ class StandIns:
 
     def _code_word(self, value: str) -> str | None:
         word = self._assign("word", value, lambda: self._random.choice(_CODE_WORDS))
-        return word and _match_case(value, word)
+        return word and match_case(value, word)
 
     def _secret(self, value: str) -> str | None:
         """Return a word for a word, such as a pet's name, a password for a password, and a code for a PIN or a key."""
@@ -246,7 +246,7 @@ class StandIns:
             if any(map(str.isdigit, word)):
                 return self._code(word)
             name = self._assign("place", word, partial(self._pick_name, "family", word))
-            return _match_case(word, name) if name else self._name(word)
+            return match_case(word, name) if name else self._name(word)
 
         made = _TOKEN.sub(replace_word, value)
         return made if made != value else self._name(value)
@@ -308,7 +308,7 @@ class StandIns:
             wanted = f"1{wanted}"
         extra = max(0, len(made) - len(shape))
         filling = iter(made[extra:].rjust(len(shape), "1"))
-        laid_out = (_match_case(char, next(filling).upper()) if char.isalnum() else char for char in value)
+        laid_out = (match_case(char, next(filling).upper()) if char.isalnum() else char for char in value)
         return made[:extra] + "".join(laid_out)
 
     def _draw(self, shape: str, letters: str = "", ending: str = "") -> str:
@@ -356,7 +356,7 @@ def _stand_in_pattern() -> re.Pattern[str]:
     )
 
 
-def _is_code(text: str) -> bool:
+def is_code(text: str) -> bool:
     """Return whether a text is a stand-in for a code, with or without its tag."""
     return any(_passes_checksum(_comparable(each)) for each in {text, _split_tag(text)[1]})
 
@@ -365,7 +365,7 @@ def places(text: str) -> list[tuple[int, int]]:
     """Return the (start, end) of each stand-in in a text. Short numbers are left out: too many pass by chance."""
     found = [each for pattern in (_stand_in_pattern(), _OLD_CODE) for each in pattern.finditer(text)]
     for code in _CODE.finditer(text):
-        if len(code[0]) > 4 and (code[0].isupper() or re.search(r"\d", code[0])) and _is_code(code[0]):
+        if len(code[0]) > 4 and (code[0].isupper() or re.search(r"\d", code[0])) and is_code(code[0]):
             found.append(code)
     if "19" in text:
         found += [day for day in re.finditer(DATE, text, re.I) if "19" in day[0] and birthdays.is_stand_in(day[0])]
@@ -382,7 +382,7 @@ def not_stand_ins(text: str, spans: Iterable[Span]) -> Iterator[Span]:
     for span in spans:
         value = text[span.start : span.end]
         may_be_code = span.kind != "person" or value.isupper() or any(map(str.isdigit, value))
-        if (may_be_code and _is_code(value)) or value in _CARD_ENDINGS or birthdays.is_stand_in(value):
+        if (may_be_code and is_code(value)) or value in _CARD_ENDINGS or birthdays.is_stand_in(value):
             continue
         if span.kind == "secret" and places(value) == [(0, len(value))]:  # it may be joined to its flag
             continue
@@ -397,9 +397,9 @@ def _is_telling(part: re.Match[str], kind: str, value: str) -> bool:
     """Return whether a word or number of a personal value is neither a stand-in, nor something that stand-ins keep."""
     word = part[0]
     if kind == "coordinate":
-        return len(word) > 2 and not _is_code(word)
+        return len(word) > 2 and not is_code(word)
     if any(map(str.isdigit, word)):
-        return not _is_code(word)
+        return not is_code(word)
     if kind != "address":
         return True
     # Once the numbers and the street are stand-ins, the other words are a town.

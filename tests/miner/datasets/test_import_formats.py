@@ -243,3 +243,17 @@ def test_a_denied_word_is_replaced_in_an_expectation_too(ws):
     ws.suite("agent").configure(sanitise={"deny": ["celsius"]}).jsonl("cases.jsonl", [case])
     ws.run("import", "cases.jsonl", "--suite", "s")
     assert "celsius" not in json.dumps(ws.cases())
+
+
+def test_a_lone_unknown_word_is_a_name_only_in_a_users_turn(ws):
+    expected = {
+        "answer": {"contains": ["Thiruvel"]},
+        "tools": [{"name": "kubeseal", "arguments": {"vrana": "ostrava"}}],
+    }
+    rows = [{"inputs": {"message": message}, "expected_output": expected} for message in ("which town?", "Thiruvel")]
+    ws.suite("agent").jsonl("cases.jsonl", rows)
+    ws.run("import", "cases.jsonl", "--suite", "s")
+    asked, said = sorted(ws.cases(), key=lambda case: case["inputs"]["message"] != "which town?")
+    assert asked["expected_output"] == expected
+    assert said["expected_output"]["answer"]["contains"] == [said["inputs"]["message"]] != ["Thiruvel"]
+    ws.run("check")

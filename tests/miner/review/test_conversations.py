@@ -25,7 +25,7 @@ def test_the_faulty_step_is_marked_and_the_expected_call_shows_its_arguments(ws)
 def test_a_long_result_is_folded_until_it_is_asked_for_and_its_words_can_be_hidden(disliked):
     drive(
         reviewer(disliked),
-        lambda text: "more (f)" in text and "at zorblat" not in text,
+        lambda text: "more (f)" in " ".join(text.split()) and "at zorblat" not in text,
         "f",
         lambda text: "at zorblat" in text,
         "x z o r enter",
