@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 
 from stdnum import iban, luhn
 
+from tracegold_miner.sanitise import by_key
 from tracegold_miner.sanitise.spans import (
     DATE,
     END,
@@ -29,7 +30,7 @@ from tracegold_miner.sanitise.spans import (
     is_status_word,
     pattern_spans,
 )
-from tracegold_miner.text.words import ENGLISH, folded, frequency, is_ordinary, is_unknown, language_of, words
+from tracegold_miner.text.words import ENGLISH, frequency, is_ordinary, language_of, words
 
 _CARD = re.compile(r"(?<![\w+])(?<!\d\.)(?=(\d{12,19}|\d{4}(?:(?: - |  |[ .-])\d{3,6}){2,4})(?!\d))")
 _CARD_CUE = re.compile(r"\b(?:card|visa|mastercard|amex|cc)\b", re.IGNORECASE)
@@ -62,9 +63,6 @@ _CUED_ACCOUNT = re.compile(_ACCOUNT_WORDS + LINK + _CODE, re.IGNORECASE)
 _SORT_CODE = re.compile(rf"\bsort ?code{LINK}(?P<value>\d\d[ -]?\d\d[ -]?\d\d)\b", re.IGNORECASE)
 _UNIT = re.compile(f" ?{UNIT}", re.IGNORECASE)
 _A_SUM = re.compile(r"(?:order|claim|transaction|invoice|ticket|booking) (?:is|was) \d{4}", re.IGNORECASE)
-_LETTER_CODE = re.compile(
-    r"(?i:\b(?:booking|reservation|confirmation|reference|ref|pnr)" + LINK + r")(?P<value>[A-Z]{6})\b(?! [A-Z]{2})"
-)
 _LAST_DIGITS = re.compile(
     r"\b(?:ending(?: in| with)?|ends (?:in|with)|last (?:four|4)(?: digits)?(?: are| is)?)"
     + GAP
@@ -116,7 +114,6 @@ def _ibans(text: str) -> Iterator[Span]:
 
 
 def find_numbers(text: str) -> Iterator[Span]:
-    yield from pattern_spans(_LETTER_CODE, text, "account")
     if not any(map(str.isdigit, text)):
         return
     yield from _cards(text)
@@ -288,12 +285,9 @@ _HOME = re.compile(
 )
 _NOBODYS = re.compile(r"shared|public|admin|root|ubuntu|runner|node|app|\w*user(?:name)?|index\.\w+", re.IGNORECASE)
 _DOCUMENT = re.compile(
-    r"(?<![\w.-])(?P<stem>[\w.-]{1,100})\.(?:pdf|docx?|xlsx?|pptx?|od[ts]|rtf|jpe?g|png|heic|tiff?|vcf|eml)\b",
-    re.IGNORECASE,
+    r"(?<![\w.-])[\w.-]{1,100}\.(?:pdf|docx?|xlsx?|pptx?|odt|rtf|jpe?g|png|heic|tiff?|vcf|eml)\b", re.IGNORECASE
 )
-_PART = re.compile(r"[^\W\d_][^\W\d_A-Z]+|[A-Z]+(?![a-z])")
 _COOKIES = re.compile(r"\bcookies?:[ \t]{0,3}((?:[\w.-]{1,80}=[^\s;\"']*+(?:; ?)?)+)", re.IGNORECASE)
-_COOKIE = re.compile(r"([\w.-]+)=([^\s;]*)")
 _SESSION = re.compile(r"\b\w{0,10}(?:sess(?:ion)?_?id|sid)=(?P<value>[\w%.-]{6,}+)", re.IGNORECASE)
 _DEGREES = r"(?:1[0-7]\d|\d\d?)\.\d{4,15}"
 _POSITION = re.compile(rf"(?<![\w.])(?<!\d, )(?<!\d,)({_DEGREES})°? ?[NS]?(?:, ?| )-?({_DEGREES})(?!\d|, ?-?\d+\.)")
@@ -313,11 +307,10 @@ def find_device_data(text: str) -> Iterator[Span]:
     for found in _HOME.finditer(text):
         if not (_NOBODYS.fullmatch(name := found["value"]) or is_ordinary(name.lower()) or is_status_word(name)):
             yield Span(*found.span("value"), "handle")
-    yield from _names_in_files(text)
+    for found in _DOCUMENT.finditer(text):
+        yield from (Guess(*span) for span in by_key.value_spans(found.group(), by_key.FILE, found.start()))
     for header in _COOKIES.finditer(text):
-        for found in _COOKIE.finditer(text, *header.span(1)):
-            if len(found[2]) > 5 and found[1].lower() not in ("path", "domain", "max-age", "samesite"):
-                yield Span(*found.span(2), "secret")
+        yield from by_key.value_spans(header[1], by_key.COOKIE, header.start(1))
     yield from pattern_spans(_SESSION, text, "secret")
     for found in _POSITION.finditer(text):
         if float(found[1]) <= 90 and int(float(found[1])) != int(float(found[2])):  # like numbers are scores or rates
@@ -328,14 +321,3 @@ def find_device_data(text: str) -> Iterator[Span]:
         if span.end - span.start > 4 and re.search("[A-Za-z]", text[span.start : span.end]):
             yield span
     yield from (Guess(*found.span(), "plate") for found in _BRITISH_PLATE.finditer(text))
-
-
-def _names_in_files(text: str) -> Iterator[Span]:
-    """Yield the words in a document's or photo's name that are people's names, or are in no dictionary."""
-    for document in _DOCUMENT.finditer(text):
-        for part in _PART.finditer(text, *document.span("stem")):
-            word = folded(part.group())
-            if (word in words("given", "family") and word not in words("ambiguous")) or (
-                len(word) > 4 and is_unknown(word)
-            ):
-                yield Guess(*part.span(), "person")

@@ -384,7 +384,8 @@ def not_stand_ins(text: str, spans: Iterable[Span]) -> Iterator[Span]:
         may_be_code = span.kind != "person" or value.isupper() or any(map(str.isdigit, value))
         if (may_be_code and is_code(value)) or value in _CARD_ENDINGS or birthdays.is_stand_in(value):
             continue
-        if span.kind == "secret" and places(value) == [(0, len(value))]:  # it may be joined to its flag
+        is_joined_to_flag = span.kind == "secret" and text[: span.start][-1:].isalpha()
+        if is_joined_to_flag and not any(not_stand_ins(value, [Span(0, len(value), "secret")])):
             continue
         left = [part for part in _TOKEN.finditer(rest, span.start, span.end) if _is_telling(part, span.kind, value)]
         if span.kind == "person" and rest[span.start : span.end] != value:
