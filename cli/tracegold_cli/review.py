@@ -126,12 +126,6 @@ def promote(
         output.warn([] if waiting else ["No guard of these drafts waits for a decision."])
     _report(session, as_json)
     output.warn(session.broken_guards(accepted))
-    output.warn(
-        f"No detector of names covers the language or script of draft {draft.id} ({', '.join(draft.uncovered)}). "
-        "Read its case before you commit it."
-        for draft in accepted
-        if draft.uncovered
-    )
 
 
 def reject(

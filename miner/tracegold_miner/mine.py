@@ -168,15 +168,12 @@ def _router_closed_afterwards(context: SignalContext) -> Iterator[None]:
 
 
 def _prepare(plan: ReadPlan, context: SignalContext, signals: Sequence[BaseSignal], options: MineOptions) -> ReadPlan:
-    """Say what the router will cost, fetch the models and let the signals learn. Returns the plan to scan with."""
+    """Say what the router will cost and let the signals learn. Returns the plan to scan with."""
     config, router = context.project.config, context.routes.router
     if isinstance(router, MeteredRouter):
         options.on_stage("Counting")
         if line := notices.coming_calls(config.routing, router, context.routes, plan):
             options.on_notice(line)
-    # Models are fetched now, while a download can be announced. With no network, the name model's advice is the
-    # one to give, since it avoids both downloads.
-    _ = context.sanitiser.detection.names
     if any(signal.sample_size for signal in signals):
         if config.chosen_meaning == "model":
             SENTENCE_MODEL.fetch()
@@ -239,9 +236,4 @@ def _queue_warnings(queued: Queued, context: SignalContext) -> Iterator[str]:
         )
     if queued.unsafe:
         yield f"{counted(queued.unsafe, 'row')} got no draft, since not all personal data could be replaced."
-    if unread := [draft.uncovered for draft in queued.new if draft.uncovered]:
-        yield (
-            f"No detector of names covers the language or script of {counted(len(unread), 'draft')} "
-            f"({', '.join(sorted(set().union(*unread)))}). Read each closely, or add one to `sanitise.detectors`."
-        )
     yield from queued.damaged

@@ -82,7 +82,7 @@ class Draft(Strict):
     rare: list[Text] = []
     """Words and codes that are left in it and that at most one person in the log has, for the reviewer to look at."""
     uncovered: list[Text] = []
-    """Its languages (`de`) and scripts (`Cyrillic`) that no detector of names covers. A reviewer must confirm it."""
+    """In a draft stored by an earlier release, the languages and scripts in which names were not looked for."""
     needs_expectation: bool = False
     """The right behaviour is not known. A reviewer must give a call or a rubric before it can be promoted."""
     reproduces: bool | None = None
@@ -127,7 +127,6 @@ class Draft(Strict):
                 "evidence",
                 "faulty_step",
                 "needs_expectation",
-                "uncovered",
                 "left_out",
             }
         ) | {"guards": [guard.summary() for guard in self.guards]}

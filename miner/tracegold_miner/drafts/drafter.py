@@ -27,8 +27,8 @@ from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.asides import example_of, without_asides
-from tracegold_miner.sanitise.detectors import uncovered
 from tracegold_miner.sanitise.known_values import KnownValue, LogEvidence, known_in_conversation, known_values
+from tracegold_miner.sanitise.languages import is_unreadable
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
 from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.scan.summary import Summary
@@ -163,6 +163,8 @@ class Drafter:
 
     def draft(self, cause: Cause, candidate: Candidate, round_number: int) -> Draft | None:
         """Draft the first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
+        if self._is_unreadable(candidate):
+            return None
         fallback = None
         for version in self._versions(cause, candidate):
             if fallback is not None and self._reproduces(cause, version) is False:
@@ -182,11 +184,17 @@ class Drafter:
     def draft_where(self, cause: Cause, entry: FlaggedRow, holds: Callable[[Mapping[str, Any]], bool]) -> Draft | None:
         """Draft the first safe version whose inputs satisfy `holds`. None if there is none."""
         candidate = self.candidate(cause, entry)
+        if self._is_unreadable(candidate):
+            return None
         for version in (each for each in self._versions(cause, candidate) if holds(each["inputs"])):
             clean = self._informed.replace_until_clean(version)
             if clean is not None and (clean["inputs"] == version["inputs"] or holds(clean["inputs"])):
                 return self._build(cause, candidate, clean, None, 1)
         return None
+
+    def _is_unreadable(self, candidate: Candidate) -> bool:
+        """Whether the request would lose most of its words, so that its case would test nothing."""
+        return is_unreadable(candidate.entry.row.message, self.sanitiser.detection.covered)
 
     def _reproduces(self, cause: Cause, parts: Mapping[str, Any]) -> bool | None:
         """Whether the sanitised input gets the same wrong answer."""
@@ -293,7 +301,6 @@ class Drafter:
             faulty_step=None if finding.step is None else finding.step - finding.resume_at,
             left_out=parts["left_out"],
             rare=self._rare_words(parts["inputs"]),
-            uncovered=uncovered([parts["inputs"], expected], self.sanitiser.detection.configured),
             needs_expectation=self._is_vacuous(cause, parts),
             reproduces=reproduces,
             reference=Reference(

@@ -151,12 +151,6 @@ def _left_in(draft: Draft) -> Iterator[Line]:
         yield "Left out", plain("Asides or prose that the case does not seem to need. o shows the original.", "dim")
 
 
-def uncovered_lines(draft: Draft) -> Iterator[Line]:
-    if draft.uncovered:
-        said = f"No detector of names covers this language or script: {', '.join(draft.uncovered)}."
-        yield "Read closely", plain(said, "bold yellow")
-
-
 def card(
     draft: Draft,
     kind: str,
@@ -183,7 +177,6 @@ def card(
         ("Why", marked(draft.why)),
         *_fix(draft),
         *_left_in(draft),
-        *uncovered_lines(draft),
         *([] if draft.is_edited or vacuous or draft.group.fault else [("Reproduces", reproduces[draft.reproduces])]),
         *results,
         *([("", Text()), *_evidence(draft)] if draft.evidence else []),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from rich.console import RenderableType
@@ -15,11 +15,8 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static, TextArea
 
 from tracegold.project import Project
-from tracegold.util.text import counted, one_line, printable
-from tracegold_miner.drafts.draft import Draft
-from tracegold_miner.report.wording import expectation
-from tracegold_miner.review import cards
-from tracegold_miner.review.cards import Line, plain
+from tracegold.util.text import one_line, printable
+from tracegold_miner.review.cards import plain
 from tracegold_miner.review.edits import EditableMessage, name_of
 
 T = TypeVar("T")
@@ -223,33 +220,3 @@ def ask_labels(
         push(app, picker, lambda picked: ask({**labels, name: picked[0]}))
 
     ask({})
-
-
-class Confirm(Dialog[bool]):
-    """Shows cases in full. Only `y` confirms, so that a second `a` or a stray Enter does not."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)"), Binding("n", "dismiss(None)")]
-
-    def __init__(self, drafts: Sequence[Draft]) -> None:
-        super().__init__(f"Read {counted(len(drafts), 'draft')}. Is nothing personal left?", "y accepts, esc cancels")
-        self._drafts = drafts
-
-    def content(self) -> ComposeResult:
-        yield VerticalScroll(Static(cards.grid([line for draft in self._drafts for line in _in_full(draft)])))
-
-
-def _in_full(draft: Draft) -> Iterator[Line]:
-    inputs, proposed = draft.case.inputs, cards.marked(expectation(draft.case.expected_output))
-    yield from cards.uncovered_lines(draft)
-    yield from cards.with_rare_marked(
-        draft, [*cards.input_lines(inputs), *cards.setting_lines(inputs), ("Proposed", proposed)]
-    )
-    yield "", Text()
-
-
-def confirm(app: App[Any], drafts: Sequence[Draft], then: Callable[[], None]) -> None:
-    """Go on at once if detectors covered every draft. Otherwise show the others, and go on if the reviewer confirms."""
-    if unread := [draft for draft in drafts if draft.uncovered]:
-        push(app, Confirm(unread), lambda _: then())
-    else:
-        then()

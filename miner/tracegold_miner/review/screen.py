@@ -178,13 +178,10 @@ class Reviewer(App[None]):
         return self.draft is not None or action not in _ON_A_DRAFT
 
     def action_accept(self) -> None:
-        self._accept([self._current()])
+        self._decide([self._current()], self.session.accept)
 
     def action_accept_group(self) -> None:
-        self._accept(self._drafts.group())
-
-    def _accept(self, drafts: Sequence[Draft]) -> None:
-        dialogs.confirm(self, drafts, lambda: self._decide(drafts, self.session.accept))
+        self._decide(self._drafts.group(), self.session.accept)
 
     def action_reject(self) -> None:
         self._ask_reason("Why reject it?", lambda reason: self._decide([self._current()], self.session.reject, reason))

@@ -227,7 +227,6 @@ def _explain(impact: Impact, signal: ImpactSignal, summary: Summary, options: Im
     if not buckets or (options.counts_only and options.max_drafts is None):
         return []
 
-    _ = sanitiser.detection.names  # before output is silenced, so that a download is announced
     safe = SafeToShow(sanitiser)
     triggers: dict[RowKey, Trigger] = {}
     if system.is_router and not signal.pair.is_live and not impact.varied:

@@ -45,8 +45,6 @@ def draft_guards(
             f"Of the rows tried, {queued.unsafe:,} got no guard: once sanitised and alone, "
             "they could not be shown to be right before and wrong now."
         )
-    if unread := sorted({name for draft in queued.new for name in draft.uncovered}):
-        warnings.append(f"No detector of names covers some guards ({', '.join(unread)}). Read each closely.")
     return len(queued.new), warnings
 
 

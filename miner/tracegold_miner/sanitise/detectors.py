@@ -1,23 +1,21 @@
-"""Runs the detectors that the config asks for, and tells which languages none of them can read."""
+"""Runs the detectors that the config asks for."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from tracegold.errors import suggest
 from tracegold.project import Project
-from tracegold.util.values import leaves
-from tracegold_miner.sanitise import by_key, contacts, credentials, identifiers, optional, stand_ins
-from tracegold_miner.sanitise.names import BulkNames, NameDetector, find_in_handles
+from tracegold_miner.sanitise import by_key, contacts, credentials, identifiers, optional
+from tracegold_miner.sanitise.names import NameDetector, find_in_handles
 from tracegold_miner.sanitise.optional import Multilingual, PrivacyFilter
 from tracegold_miner.sanitise.spans import INVISIBLE, Detector, Span, in_plain_typography, merge_spans, pattern_spans
-from tracegold_miner.text.words import ENGLISH, UNDETERMINED, language_of
+
+if TYPE_CHECKING:
+    from tracegold_miner.sanitise.name_model import NameModel
 
 Find = Callable[[str], Iterable[Span]]
 
@@ -53,10 +51,8 @@ OPTIONAL: dict[str, Callable[[], OptionalDetector]] = {
 @dataclass(frozen=True)
 class Configured:
     find: Find
-    languages: frozenset[str]
-    """ISO 639 codes of the languages in which it finds names."""
-    scripts: frozenset[str]
-    """The scripts in which it does, such as `Cyrillic`."""
+    covers: frozenset[str]
+    """The languages (`de`) and scripts (`Cyrillic`) in which it finds names, so that uncommon words may stay."""
     prose_only: bool = False
     """It is given only what the name model is given, since it would take a key or an identifier for a name."""
 
@@ -69,7 +65,7 @@ def load_detectors(project: Project) -> list[Configured]:
 def _load(project: Project, name: str, index: int) -> Configured:
     if name in OPTIONAL:
         detector = OPTIONAL[name]()
-        return Configured(detector.find, detector.languages, detector.scripts, detector.prose_only)
+        return Configured(detector.find, detector.languages | detector.scripts, detector.prose_only)
     place = ("sanitise", "detectors", index)
     if ":" not in name:
         raise project.error(
@@ -93,7 +89,7 @@ def _load(project: Project, name: str, index: int) -> Configured:
         return given
 
     return Configured(
-        guarded, frozenset(map(str.lower, declared("languages"))), frozenset(map(str.title, declared("scripts")))
+        guarded, frozenset([*map(str.lower, declared("languages")), *map(str.title, declared("scripts"))])
     )
 
 
@@ -122,17 +118,16 @@ class Detection:
         self._allow, self._deny = phrase_pattern(self._config.allow), phrase_pattern(self._config.deny)
         self._patterns = {kind: re.compile(pattern) for kind, pattern in self._config.patterns.items()}
         self.configured = load_detectors(project)
+        self.covered = frozenset(name for each in self.configured for name in each.covers)
+        self._names = NameDetector(None if self._config.names == "list" else self._load_model, self.covered)
         self._cache: dict[tuple[str, bool, bool], list[Span]] = {}
 
-    @cached_property
-    def names(self) -> NameDetector:
-        """Return the name detector, downloading its model if needed. A failure raises, and never falls back."""
-        if self._config.names == "list":
-            return NameDetector(None)
+    def _load_model(self) -> NameModel:
+        """Return the name model, downloading it if needed. A failure raises, and never falls back."""
         from tracegold_miner.sanitise import name_model
 
         path = self._config.model_path
-        return NameDetector(name_model.load(self._project.path(path) if path else name_model.fetch()))
+        return name_model.load(self._project.path(path) if path else name_model.fetch())
 
     def find_all(self, texts: Iterable[str], names: bool = True, bulk: bool = False) -> dict[str, list[Span]]:
         """Return the spans of each text, in order and without overlaps. Many texts at once are quicker than one.
@@ -144,15 +139,12 @@ class Detection:
         wanted = list(dict.fromkeys(texts))
         new = [text for text in wanted if (text, names, bulk) not in self._cache]
         visible = [INVISIBLE.sub("", text) for text in new]
-        people: Sequence[list[Span]] = self._find_names(visible, bulk) if names and new else [[] for _ in new]
+        people: Sequence[list[Span]] = self._names.find_all(visible, bulk) if names and new else [[] for _ in new]
         for text, seen, found in zip(new, visible, people, strict=True):
             ruled = identifiers.added(in_plain_typography(seen), self._find_by_rules(seen, names))
             spans = merge_spans(self._without_allowed(seen, [*found, *ruled]))
             self._cache[text, names, bulk] = spans if seen == text else _restore_offsets(text, spans)
         return {text: self._cache[text, names, bulk] for text in wanted}
-
-    def _find_names(self, texts: Sequence[str], bulk: bool) -> list[list[Span]]:
-        return (BulkNames(self.names) if bulk and self._config.names != "list" else self.names).find_all(texts)
 
     def _find_by_rules(self, text: str, is_prose: bool) -> Iterator[Span]:
         plain = in_plain_typography(text)
@@ -195,34 +187,3 @@ def _restore_offsets(text: str, spans: list[Span]) -> list[Span]:
     """Return spans that were found with invisible characters removed, as offsets into the original text."""
     places = [index for index, char in enumerate(text) if not INVISIBLE.match(char)]
     return [type(span)(places[span.start], places[span.end - 1] + 1, span.kind) for span in spans]
-
-
-_LATIN = "Latin"
-
-
-def uncovered(value: Any, detectors: Sequence[Configured]) -> list[str]:
-    """Return the codes of the uncovered languages in a sanitised value, and then the names of the uncovered scripts.
-
-    The built-in detectors cover English, in Latin letters. Scripts count apart from languages, since a name in
-    Cyrillic leaves a sentence English. A text that is too short to tell has no language.
-    """
-    languages, scripts = set[str | None](), set[str]()
-    for text in {_without_stand_ins(text) for _, text in leaves(value) if isinstance(text, str)}:
-        if not (text.isascii() and text.isidentifier() and "_" in text):
-            languages.update(map(language_of, text.splitlines()))
-        scripts.update(() if text.isascii() else _scripts_in(text))
-    languages -= {ENGLISH, UNDETERMINED}.union(*(each.languages for each in detectors))
-    scripts -= {_LATIN}.union(*(each.scripts for each in detectors))
-    return [*sorted(filter(None, languages)), *sorted(scripts)]
-
-
-def _without_stand_ins(text: str) -> str:
-    edges = [0, *(edge for place in stand_ins.places(text) for edge in place), len(text)]
-    return " ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-
-
-def _scripts_in(text: str) -> set[str]:
-    """Return the scripts of a text's letters, by their Unicode names. A lone letter, as in `5 μm`, is a symbol."""
-    letters = (char for char in unicodedata.normalize("NFKC", text) if unicodedata.category(char) in ("Lu", "Ll", "Lo"))
-    counts = Counter(unicodedata.name(letter, "unknown").partition(" ")[0].title() for letter in letters)
-    return {"Han" if script == "Cjk" else script for script, count in counts.items() if count > 1}

@@ -1,130 +1,78 @@
-"""Finds people's names, by combining the model, the name lists and cue words.
+"""Finds people's names. A word stays if something vouches for it, and the model reads only the words in doubt.
 
-The lists and the dictionary settle most words. The model reads each doubtful phrase once, with a few words around it.
+The dictionary, the list of products and an abbreviation's capitals vouch for a word. A word in doubt goes if a name
+list or the model takes it for a name, or if it stands where a name is expected.
 """
 
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from tracegold_miner.sanitise import bare_names
+from tracegold_miner.sanitise import languages
 from tracegold_miner.sanitise.spans import Guess, Span, has_cue_before, is_status_word
 from tracegold_miner.text.words import (
     ENGLISH,
-    EVERYDAY,
     LONG_WORD,
+    NEIGHBOURS,
     PARTICLES,
     WELL_KNOWN,
     WORD,
     folded,
     frequency,
     is_borrowed,
+    is_listed_name,
     is_ordinary,
-    is_own_word,
-    is_proper_noun,
+    is_plain,
     is_unknown,
-    is_word,
     language_of,
     meant_by,
+    script_of,
     words,
 )
 
 if TYPE_CHECKING:
-    from tracegold_miner.sanitise.name_model import NameModel, Tag
-
-# Titles and "my name is" in German, Spanish, French, Italian, Portuguese and Dutch.
-_CUE = re.compile(
-    r"\b(?:(?:mrs?|dr|prof|sra?|mme|sig|dott)\.?|herrn?|frau|señora?|senhora?|monsieur|madame|signor[ae]?|meneer|mevrouw"
-    r"|ich hei(?:ß|ss)e|name ist|me llamo|nombre es|m['’]appelle|nom est|mi chiamo|nome [èé]|me chamo|naam is) $",
-    re.IGNORECASE,
-)
-_OPENS_SENTENCE = re.compile(r"(?:^|[.!?:\n])[\s\"'«„¿¡]*$")
-_TOO_COMMON = 5.5
-
-
-def find(text: str, language: str) -> Iterator[Span]:
-    """Yield listed names and words after a title, with the capitalised words beside them.
-
-    Two capitalised words together are a guess, unless both are well known in English too, as in "New York".
-    """
-    for run in _foreign_runs(text, language):
-        known = [word for word in run if _is_name(text, word, language)]
-        is_whole = len(run) > 1 and run[-1].end() - run[0].start() + 2 >= len(text)
-        if run[0] not in known and not is_whole and has_cue_before(_OPENS_SENTENCE, text, run[0].start(), 5):
-            run = run[1:]
-        if known:
-            yield Span(run[0].start(), run[-1].end(), "person")
-        elif len(run) > 1 and any(frequency(word[0]) < EVERYDAY for word in run):
-            yield Guess(run[0].start(), run[-1].end(), "person")
-
-
-def _foreign_runs(text: str, language: str) -> list[list[re.Match[str]]]:
-    """Return the groups of adjacent words that are names, or have a capital and are no German noun."""
-    runs: list[list[re.Match[str]]] = []
-    for word in WORD.finditer(text):
-        is_noun = language == "de" and is_own_word(word[0], language)
-        has_capital = word[0].istitle() and not is_noun and not _CUE.fullmatch(f"{word[0]} ")
-        if has_capital or _is_name(text, word, language):
-            gap = text[runs[-1][-1].end() : word.start()] if runs else ""
-            if gap not in (" ", "-") and not (gap.split() and set(gap.split(" ")[1:-1] or [gap]) <= PARTICLES):
-                runs.append([])
-            runs[-1].append(word)
-    return runs
-
-
-def _is_name(text: str, word: re.Match[str], language: str) -> bool:
-    """Return whether the word is listed or follows a cue, and is not a word of the language, as "mia" is of Italian."""
-    is_listed = folded(word[0]) in words("given", "family", "stand_in_given", "stand_in_family")
-    if not is_listed and not has_cue_before(_CUE, text, word.start(), 15):
-        return False
-    if word[0].istitle() and not has_cue_before(_OPENS_SENTENCE, text, word.start(), 5):
-        return not is_listed or frequency(word[0], language) < _TOO_COMMON + 1
-    here = frequency(word[0], language)
-    return here < _TOO_COMMON and here - frequency(word[0]) < 1.5
-
+    from tracegold_miner.sanitise.name_model import NameModel
 
 _TITLES = "mr|mrs|ms|miss|mx|dr|prof|professor"
-_RELATIONS = (
-    "friend|wife|husband|partner|son|daughter|brother|sister|mother|father|mom|mum|dad|boss"
-    "|colleague|coworker|cousin|aunt|uncle"
-    "|niece|nephew|neighbou?r|girlfriend|boyfriend|manager|kid|child"
-)
-_SURE_CUE = re.compile(
-    rf"\b(?:(?:{_TITLES})\.?|(?:my|his|her|first|last|middle|maiden|full) name(?: is|'s|:)|surname(?: is|:)?"
-    rf"|(?:regards|sincerely|signed),?)\s{{1,3}}[\"']?$|(?:^|\n)name: ?$",
+_LABELS = "acc|acct|dob|mob|mrn|otp|pin|ref|ssn"
+_NEVER_NAMES = frozenset(f"{_TITLES}|{_LABELS}|mama|papa|granny|nana|jr|sr|ii|iii".split("|"))
+_INTRODUCTION = re.compile(
+    rf"(?:\b(?:(?:{_TITLES})\.?|(?:my|his|her|first|last|middle|maiden|full) name(?: is|['’]s|:)?|surname(?: is|:)?"
+    r"|(?:regards|sincerely|signed),?)|(?:^|\n)name(?: is|:)?)\s{1,3}[\"']?$",
     re.IGNORECASE,
 )
-_LIKELY_CUE = re.compile(
-    r"\b(?:call|ring|phone|text|message|e-?mail|mail|ping|tell|ask|remind|invite|meet|contact|notify"
-    r"|thank|dear|cc|pay|named|calls? me|i am|i'm"
-    r"|(?:e-?mails?|mails?|messages?|texts?|reply|respond|write|speak|talk|send it|money"
-    r"|forward|transfer(?: it)?) (?:to|from)"
-    r"|(?:address|number|phone|e-?mail|info|information|details|birthday) (?:for|of)|(?:it's|is"
-    r"|booked|reservation|booking) under"
-    rf"|(?:meeting|meet|lunch|dinner|coffee|call|date|appointment|chat|speak|talk) with|my (?:{_RELATIONS}),?) $",
+_BEFORE_A_PERSON = re.compile(
+    r"\b(?:call|ring|ping|text|message|e-?mail|tell|ask|remind|invite|meet|contact|thank|dear|name|named|name is"
+    r"|this is|i am|i['’]?m|myself"
+    r"|(?:e?-?mails?|messages?|reply|speak|talk) (?:to|from)|(?:meeting|lunch|dinner) with"
+    r"|my (?:friend|wife|husband|son|daughter|brother|sister|boss|colleague),?) $",
     re.IGNORECASE,
 )
-_PERSON_DOES = re.compile(
-    r"(?: (?:works?|lives?|said|says|emailed|texted|called|replied|wrote|sent me)|['’]s (?:birthday|phone"
-    r"|number|e-?mail|address|contact|wedding))\b",
+_AFTER_A_PERSON = re.compile(
+    r"(?: (?:works?|lives?|said|says|wrote)|['’]s (?:birthday|phone|number|e-?mail|address))\b"
+)
+_BEFORE_A_PLACE = re.compile(r"\b(?:san|santa|st\.?|saint|los|las|fort|port|lake|mount|in) $", re.IGNORECASE)
+_OPENS_ANSWER = re.compile(r"(?:(?:yes|yeah|ok|okay|sure|hi|hello|it is|it['’]?s)[\s,.!]{1,3}){0,3}|.*\d{4},? ", re.I)
+_ENDS_ANSWER = re.compile(r"[\s,.!]*(?:(?:here|please|thanks|thank you)[.!]?)?$", re.IGNORECASE)
+_ID_FOLLOWS = re.compile(
+    r"[\s,.;:/-]{1,3}(?:(?:and|my|\w+ (?:number|is))\b[a-z :#]{0,35}\d|(?:[a-z]{1,4} ?)?(?:\d[ -]?){3}"
+    r"|[a-z]{1,4} ?\d{1,3} ?[a-z]{1,4} ?\d|\S{1,64}@)",
     re.IGNORECASE,
 )
-_NEXT_CAPITAL = re.compile(r" (?:[A-Z]\.? )?([^\W\d_a-z][^\W\d_]{1,30})")
-_PLACE_CUE = re.compile(r"\b(?:san|santa|st\.?|saint|los|las|fort|port|lake|mount|in) $", re.IGNORECASE)
-_THING_CUE = re.compile(r"\b(?:in|at|on|near|around|the|an?) $", re.IGNORECASE)
-_FORMS_OF_ADDRESS = frozenset(f"{_TITLES}|mama|papa|granny|nana|jr|sr|ii|iii".split("|"))
-_GREETING = re.compile(r"\W{0,3}(?:(?:hey|hi|hello|ok|okay),? )?", re.IGNORECASE)
 _ENGLISH_OPENING = re.compile(r"\W*(?:\w+\W+)?(?:my name|this is|i am|i['’]m)\b", re.IGNORECASE)
+_CODE = re.compile(r"(?<!\S)(?:-\S+|\S*[=/_|$]\S*)")
+"""Flags, paths and the like, which would make a shell command look like another language."""
 _HANDLE_LIKE = re.compile(r"(?<![\w.@-])([^\W\d_]{2,25})[_.]([^\W\d_]{2,25})(?:[_.]?(\d{2,8}))?(?![\w@])")
 _SENTENCE_END = re.compile(r"(?<=\w{3}[a-z][.!?])\s|\n\n")
-_SHORT_TEXT = 300
+_SHORT_TEXT, _LONGEST_NAME = 300, 3
+_CONTEXT, _BULK_CONTEXT = 12, 2
+"""How many words on each side of a doubtful one the model reads."""
 _SURE, _BESIDE_A_NAME, _WITH_A_CUE = 0.3, 0.08, 0.01
+_RARE = 3.0  # on the Zipf scale: once in a million words
 
 
 @dataclass(slots=True)
@@ -133,205 +81,235 @@ class _Word:
     end: int
     text: str
     key: str
+    is_doubtful: bool
     person: float | None = None
-    """None where the model was not asked."""
+    """The model's probability, or None where it was not asked."""
     other: float = 0
-    is_name: bool = False
+    """Its probability of a place or an organisation."""
+    found_as: type[Span] | None = None
 
 
 class NameDetector:
-    """Finds people's names. Without a model, it uses only the name lists and cue words."""
+    """Finds people's names. `load_model` is not called until a text needs the model. Without it, none is used."""
 
-    def __init__(self, model: NameModel | None) -> None:
-        self._model = model
+    def __init__(self, load_model: Callable[[], NameModel] | None, covered: Collection[str] = ()) -> None:
+        self._load_model, self._covered = load_model, covered
 
-    def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
-        """Return the name spans of each text, in the order of the texts."""
+    def find_all(self, texts: Sequence[str], bulk: bool = False) -> list[list[Span]]:
+        """Return the name spans of each text. With `bulk`, the model reads less of them, and more words go unread."""
         spans: list[list[Span]] = [[] for _ in texts]
         english: list[list[_Word]] = [[] for _ in texts]
-        asked = []
-        for number, text in enumerate(texts):
-            found = [_Word(*each.span(), each.group(), folded(each.group())) for each in WORD.finditer(text)]
-            for start, end, each in _passages(text, found):
-                if all(is_ordinary(word.key) for word in each):  # the model is slow, and would find nothing
-                    english[number] += each
-                elif language := _other_language(text[start:end]):
-                    spans[number] += (
-                        type(span)(start + span.start, start + span.end, span.kind)
-                        for span in find(text[start:end], language)
-                    )
-                else:
-                    english[number] += each
-                    asked.append((text[start:end], start, each))
-        if self._model and asked:
-            for (_, start, each), tags in zip(
-                asked, self._model.tag([passage for passage, _, _ in asked]), strict=True
-            ):
-                _copy_scores(each, [tag._replace(start=tag.start + start, end=tag.end + start) for tag in tags])
-        for text, found, result in zip(texts, english, spans, strict=True):
-            result += [*self._spans(text, found), *_guesses(text, found)]
+        for text, foreign, found in zip(texts, spans, english, strict=True):
+            for start, end in _sentences(text):
+                sentence = [_word(each) for each in WORD.finditer(text, start, end) if not _is_flag(each)]
+                language = _other_language(text[start:end], sentence)
+                parts = [(start, end, language)] if language else list(_in_other_scripts(sentence))
+                foreign += (span for part in parts for span in self._find_foreign(text, *part))
+                found += () if language else (word for word in sentence if _is_latin(word))
+        if self._load_model:
+            _ask_model(self._load_model, texts, english, bulk)
+        for text, result, found in zip(texts, spans, english, strict=True):
+            result += _find_english(text, found, is_read=bool(self._load_model) and not bulk)
         return spans
 
-    def _spans(self, text: str, found: list[_Word]) -> Iterator[Span]:
-        possible = [
-            word for word in found if word.key not in _FORMS_OF_ADDRESS and not _is_apostrophe_suffix(text, word)
-        ]
-        for word in possible:
-            word.is_name = self._is_name(text, word)
-        for one, other in pairwise(possible):
-            if self._is_unfamiliar_name(text, one, other):
-                one.is_name = other.is_name = True
-        for ordered in (possible, possible[::-1]):
-            for last, word, following in zip(ordered, ordered[1:], [*ordered[2:], None], strict=False):
-                if last.is_name and not word.is_name and _are_adjacent(text, last, word):
-                    word.is_name = self._extends_name(
-                        last, word, following if following and _are_adjacent(text, word, following) else None
-                    )
-        for run in _runs(text, (word for word in possible if word.is_name)):
-            kind = Guess if len(run) == 1 and _may_be_the_assistant(text, run[0]) else Span
-            yield kind(run[0].start, run[-1].end, "person")
+    def _find_foreign(self, text: str, start: int, end: int, language: str) -> Iterator[Span]:
+        is_covered = languages.is_covered(text[start:end], language, self._covered)
+        for span in languages.find(text[start:end], language, is_covered):
+            yield type(span)(start + span.start, start + span.end, span.kind)
 
-    def _is_rare(self, word: _Word) -> bool:
-        """Return whether the word is in neither the word lists nor the model's vocabulary."""
-        return (
-            not is_ordinary(word.key)
-            and word.key not in words("ambiguous")
-            and not (self._model and word.key in self._model.vocabulary)
+
+def _sentences(text: str) -> Iterator[tuple[int, int]]:
+    """Return where each sentence of a long text is, since it may change language. A short text is one."""
+    ends = [match.end() for match in _SENTENCE_END.finditer(text)] if len(text) > _SHORT_TEXT else []
+    return pairwise([0, *ends, len(text)])
+
+
+def _is_flag(found: re.Match[str]) -> bool:
+    """Return whether a word is a command's option, as in `-P` or `-pSecret`, and no signature, as in `-Maria`."""
+    return found.string.endswith(" -", 0, found.start()) and (len(found[0]) == 1 or found[0][1].isupper())
+
+
+def _word(found: re.Match[str]) -> _Word:
+    text, key = found[0], folded(found[0])
+    is_abbreviation = text.isupper() and len(text) <= (3 if is_listed_name(key) else 4)
+    before, after = found.string[found.start() - 1 : found.start()], found.string[found.end() : found.end() + 2]
+    is_fragment = len(key) == 1 or (len(key) == 2 and before in tuple("'’0123456789")) or after in ("'t", "’t")
+    is_code = before == "@" or after.startswith(("=", "("))
+    is_vouched = is_fragment or is_code or is_abbreviation or is_plain(key) or key in _NEVER_NAMES
+    return _Word(*found.span(), text, key, not (is_vouched or key in words("products")))
+
+
+def _is_latin(word: _Word) -> bool:
+    return script_of(word.text[0]) == script_of(word.text[-1]) == "LATIN"
+
+
+def _other_language(text: str, sentence: list[_Word]) -> str | None:
+    """Return the sentence's language if that is clearly not English."""
+    if all(is_ordinary(word.key) for word in sentence) or _ENGLISH_OPENING.match(text):
+        return None
+    language = language_of(_CODE.sub("", text))
+    return None if language == ENGLISH else language
+
+
+def _in_other_scripts(sentence: list[_Word]) -> Iterator[tuple[int, int, str]]:
+    """Yield the words in other scripts, as text of no known language. In English they are nearly always names.
+
+    A lone letter, as in `5 μm`, is a symbol.
+    """
+    return ((word.start, word.end, "und") for word in sentence if not _is_latin(word) and not word.text[1:].isascii())
+
+
+def _ask_model(load: Callable[[], NameModel], texts: Sequence[str], found: list[list[_Word]], bulk: bool) -> None:
+    """Give the doubtful words, and those around them, the model's probabilities. It reads equal excerpts once."""
+    excerpts: dict[str, list[tuple[int, list[_Word]]]] = {}
+    for text, each in zip(texts, found, strict=True):
+        for first, last in _around_doubts(each, bulk):
+            start = each[first].start if first or bulk else 0
+            end = each[last - 1].end if last < len(each) or bulk else len(text)
+            excerpts.setdefault(text[start:end], []).append((start, each[first:last]))
+    if not excerpts:
+        return
+    for places, tags in zip(excerpts.values(), load().tag(list(excerpts)), strict=True):
+        scores = {(tag.start, tag.end): (tag.person, tag.other) for tag in tags}
+        for start, excerpt in places:
+            for word in excerpt:
+                word.person, word.other = scores.get((word.start - start, word.end - start), (0, 0))
+
+
+def _around_doubts(found: list[_Word], bulk: bool) -> list[tuple[int, int]]:
+    """Return the ranges of words that the model must read. In bulk, a strange capitalised word goes unread."""
+    reach = _BULK_CONTEXT if bulk else _CONTEXT
+    ranges: list[tuple[int, int]] = []
+    for index, word in enumerate(found):
+        if word.is_doubtful and not (bulk and (_is_strange(word) or is_listed_name(word.key))):
+            first = ranges.pop()[0] if ranges and ranges[-1][1] > index - reach else max(0, index - reach)
+            ranges.append((first, min(len(found), index + reach + 1)))
+    return ranges
+
+
+def _is_strange(word: _Word) -> bool:
+    return word.text.istitle() and frequency(word.key) < _RARE and is_unknown(word.key)
+
+
+def _find_english(text: str, found: list[_Word], is_read: bool) -> Iterator[Span]:
+    for word in found:
+        if _is_name(text, word):
+            word.found_as = Guess if _may_be_the_assistant(text, word) else Span
+        elif not is_read and word.is_doubtful and _is_strange(word):
+            word.found_as = Guess
+    for run in _runs(text, [word for word in found if word.is_doubtful or _may_be_initial(text, word)]):
+        for word in _unexplained(text, run):
+            word.found_as = word.found_as or Guess
+    for ordered in (found, found[::-1]):
+        for name, word in pairwise(ordered):
+            if name.found_as and not word.found_as and _are_adjacent(text, name, word) and _extends_name(name, word):
+                word.found_as = name.found_as
+    for run in _runs(text, [word for word in found if word.found_as]):
+        kind = Span if any(word.found_as is Span for word in run) else Guess
+        yield kind(run[0].start, run[-1].end, "person")
+
+
+def _may_be_initial(text: str, word: _Word) -> bool:
+    return len(word.text) == 1 and text[word.start - 1 : word.start] not in ("'", "’")
+
+
+def _is_name(text: str, word: _Word) -> bool:
+    """Return whether an introduction, the model or the name lists say that a word is a name."""
+    key, chance = word.key, word.person or 0
+    if key in words("function") or key in _NEVER_NAMES or len(key) == 1:
+        return False
+    if has_cue_before(_INTRODUCTION, text, word.start, 25) and (word.text.istitle() or not is_ordinary(key)):
+        return word.text.istitle() or is_listed_name(key) or not is_status_word(key)
+    is_cued = has_cue_before(_BEFORE_A_PERSON, text, word.start, 25) or bool(_AFTER_A_PERSON.match(text, word.end))
+    if not word.is_doubtful:
+        is_term = not is_cued and (word.text.isupper() or key in words("products"))
+        is_addressee = is_cued and word.text.istitle() and not is_ordinary(key) and key not in words("products")
+        is_odd = not is_ordinary(key) or (word.text.istitle() and word.start > 0)
+        return is_addressee or (chance >= 0.9 and is_odd and not is_term)
+    if is_cued and chance >= _WITH_A_CUE and word.other < 0.5 and not _is_other_word(word):
+        return True
+    is_possessive = text[word.end : word.end + 2].lower() in ("'s", "’s")
+    if chance >= _SURE:
+        return is_listed_name(key) or (is_cued and len(key) < LONG_WORD) or not _is_other_word(word)
+    if is_listed_name(key) or (is_listed_name(key.removesuffix("s")) and word.person):
+        is_place = word.other > 0.9 or has_cue_before(_BEFORE_A_PLACE, text, word.start, 8)
+        return is_cued or is_possessive or not is_place
+    if key in words("ambiguous"):
+        return (is_cued and (word.text.istitle() or key not in ("will", "may"))) or (
+            is_possessive and word.text.istitle() and word.other < 0.5
         )
-
-    def _is_unfamiliar_name(self, text: str, one: _Word, other: _Word) -> bool:
-        """Return whether two adjacent rare words name something. The model often takes people for organisations."""
-        named = all((word.person or 0) + word.other >= 0.8 and self._is_rare(word) for word in (one, other))
-        return named and _are_adjacent(text, one, other) and not has_cue_before(_THING_CUE, text, one.start, 8)
-
-    def _is_name(self, text: str, word: _Word) -> bool:
-        key, chance = word.key, word.person
-        if is_ordinary(key):
-            return (chance or 0) >= 0.9 and word.text.istitle() and key not in words("function") and word.start > 0
-        is_introduced = has_cue_before(_SURE_CUE, text, word.start, 25)
-        if (chance or 0) >= _SURE:
-            is_courtesy = len(text) < len(key) + 3 and key not in words("given", "family") and is_borrowed(key)
-            return is_introduced or not (is_courtesy or _is_slip(word))
-        if len(key) < 2:
-            return False
-        if is_introduced:
-            return word.text.istitle() or key in words("given", "family") or not is_status_word(key)
-        cued = has_cue_before(_LIKELY_CUE, text, word.start, 25) or bool(
-            chance is not None and _PERSON_DOES.match(text, word.end)
-        )
-        possessive = text[word.end : word.end + 2].lower() in ("'s", "’s")
-        if key in words("given", "family", "stand_in_given", "stand_in_family"):
-            has_surname = (following := _NEXT_CAPITAL.match(text, word.end)) and not is_ordinary(folded(following[1]))
-            is_place = word.other > 0.5 and not possessive and not has_surname
-            return cued or not (is_place or has_cue_before(_PLACE_CUE, text, word.start, 8))
-        if key in words("ambiguous"):
-            return (cued and (word.text.istitle() or key not in ("will", "may"))) or (
-                possessive and word.text.istitle() and word.other < 0.5
-            )
-        if not (cued or (chance is None and possessive and word.text.istitle())) or _is_explained(word):
-            return False
-        return chance is None or (word.other < 0.5 and (self._is_rare(word) or chance >= _WITH_A_CUE))
-
-    def _extends_name(self, last: _Word, word: _Word, following: _Word | None) -> bool:
-        """Return whether a word next to a name is part of that name."""
-        if word.key in PARTICLES or len(word.text) == 1:
-            is_initial = word.text.isupper() and word.text not in ("I", "A")
-            return (
-                is_initial
-                or (word.person or 0) >= _SURE
-                or bool(following and following.is_name and word.key not in ("a", "i"))
-            )
-        if word.key in words("function"):
-            return False
-        if is_ordinary(word.key):
-            is_cue = word.text.islower() and _LIKELY_CUE.match(f"{word.key} ")
-            return (word.person or 0) >= 0.5 and word.text.istitle() == last.text.istitle() and not is_cue
-        if (word.person or 0) >= _BESIDE_A_NAME or word.key in words("given", "family"):
-            return True
-        follows = word.start > last.start
-        if word.text.istitle() and last.text.istitle():
-            return (follows and last.key in words("given")) or (word.other < 0.5 and (follows or self._is_rare(word)))
-        return (
-            follows and word.other < 0.5 and self._is_rare(word) and last.key in words("given") and word.person is None
-        )
+    return False
 
 
-def _other_language(passage: str) -> str | None:
-    """Return the passage's language if that is clearly not English."""
-    language = language_of(passage)
-    return None if language == ENGLISH or _ENGLISH_OPENING.match(passage) else language
+def _is_other_word(word: _Word) -> bool:
+    """Return whether a word is a long one mistyped, or one such as "merci". The model takes both for names."""
+    may_be_typo = len(word.key) >= LONG_WORD and (word.text.islower() or word.start == 0)
+    return (may_be_typo and any(map(is_ordinary, meant_by(word.key)))) or _is_foreign(word)
 
 
-def _is_slip(word: _Word) -> bool:
-    """Return whether a word is a long everyday one, mistyped. The model takes such words for names."""
-    return (
-        len(word.key) >= LONG_WORD
-        and (word.text.islower() or word.start == 0)
-        and word.key not in words("given", "family")
-        and any(is_ordinary(meant) for meant in meant_by(word.key))
-    )
+def _is_foreign(word: _Word) -> bool:
+    """Return whether a neighbouring language owns a word. A text may be too short for its language to be told."""
+    is_unheard_of = frequency(word.key) < _RARE / 2
+    return is_borrowed(word.key) or (is_unheard_of and any(frequency(word.text, each) for each in NEIGHBOURS))
+
+
+def _unexplained(text: str, run: list[_Word]) -> list[_Word]:
+    """Return the words of a doubtful run that go because it stands where a name is expected."""
+    start, end = run[0].start, run[-1].end
+    opens_answer = len(text) <= _SHORT_TEXT and len(run) <= _LONGEST_NAME and _OPENS_ANSWER.fullmatch(text, 0, start)
+    if (opens_answer and _ID_FOLLOWS.match(text, end)) or text[max(0, start - 5) : start].lower() == "name ":
+        left = [word for word in run if not _is_other_word(word)]
+    elif has_cue_before(_BEFORE_A_PERSON, text, start, 25) or (opens_answer and _ENDS_ANSWER.match(text, end)):
+        left = [word for word in run if not _is_explained(word)]
+    else:  # the model often takes an unfamiliar full name for an organisation's
+        named = [word for word in run if (word.person or 0) + word.other >= 0.8 and frequency(word.key) < _RARE]
+        left = named if len(named) > 1 else []
+    return [word for word in left if len(word.key) > 2 and re.search("[aeiouy]", word.key)]
 
 
 def _is_explained(word: _Word) -> bool:
-    """Return whether a cue is too little to make a name of an unlisted word: it is well known, or is a typo."""
-    is_plain_word = word.text.islower() and is_word(word.key) and not is_proper_noun(word.key)
-    is_known = is_plain_word or frequency(word.key) >= WELL_KNOWN
-    return (is_known and (word.person or 0) < _WITH_A_CUE) or _is_slip(word)
+    """Return whether a doubtful word is a well-known word or place, a typo, or an identifier such as `getUser`."""
+    if is_listed_name(word.key):
+        return False
+    if word.key in words("ambiguous"):
+        return word.key in ("april", "may", "june", "august") or frequency(word.key) >= WELL_KNOWN + 0.5
+    is_famous = frequency(word.key) >= (_RARE if word.other > 0.5 else WELL_KNOWN)
+    is_typo = not is_unknown(word.key) and frequency(word.key) < _RARE and (word.person or 0) < _WITH_A_CUE
+    return is_famous or is_typo or _is_foreign(word) or bool(re.search("[a-z][A-Z]", word.text))
+
+
+def _extends_name(name: _Word, word: _Word) -> bool:
+    """Return whether a word next to a name is part of that name."""
+    chance, follows = word.person or 0, word.start > name.start
+    if len(word.text) == 1:
+        return (chance >= _SURE and word.key != "s") or (word.text.isupper() and word.text not in ("I", "A"))
+    is_cue = word.text.islower() and _BEFORE_A_PERSON.match(f"{word.key} ")
+    if is_cue or word.key in words("function") or word.key in _NEVER_NAMES:
+        return word.key in PARTICLES and chance >= _SURE
+    is_surname = follows and word.text.istitle() and name.text.istitle() and name.key in words("given")
+    if is_ordinary(word.key):
+        return chance >= 0.5 and word.text.istitle() == name.text.istitle()
+    if chance >= _BESIDE_A_NAME or is_listed_name(word.key) or is_surname or word.key in PARTICLES:
+        return True
+    is_alike = word.text.istitle() == name.text.istitle()
+    return word.is_doubtful and is_alike and (follows or frequency(word.key) < _RARE) and not _is_explained(word)
 
 
 def _may_be_the_assistant(text: str, word: _Word) -> bool:
     """Return whether an unlisted name opens or closes a message, as the assistant's own does. The log can tell."""
-    is_addressed = _GREETING.fullmatch(text, 0, word.start) and text[word.end : word.end + 1] in (",", " ")
+    is_first = word.start < 10 and re.fullmatch(r"(?i)\W*(?:(?:hey|hi|hello|ok|okay),? )?", text[: word.start])
     is_last = text[max(0, word.start - 2) : word.start] == ", " and len(text) - word.end < 3
-    return bool(is_addressed or is_last) and word.key not in words("given", "family")
+    return bool(is_first or is_last) and len(text) > len(word.text) + 2 and not is_listed_name(word.key)
 
 
-def _guesses(text: str, found: list[_Word]) -> Iterator[Span]:
-    """Yield the guesses among the words that are not names already, with adjacent ones joined."""
-    places = {word.start for word in found if word.other > 0.5}
-    guessed = {guess.start for guess in bare_names.find(text, places)} if found else set()
-    left = [word for word in found if word.start in guessed and not word.is_name and word.key not in _FORMS_OF_ADDRESS]
-    return (Guess(run[0].start, run[-1].end, "person") for run in _runs(text, left))
-
-
-def _runs(text: str, found: Iterable[_Word]) -> list[list[_Word]]:
-    """Return the words in groups of adjacent ones. An initial on its own is left out."""
+def _runs(text: str, found: list[_Word]) -> list[list[_Word]]:
+    """Return the words in groups of adjacent ones."""
     runs: list[list[_Word]] = []
     for word in found:
         if not runs or not _are_adjacent(text, runs[-1][-1], word):
             runs.append([])
         runs[-1].append(word)
-    return [run for run in runs if any(len(word.text) > 1 or word.text > "\u2e7f" for word in run)]
-
-
-def _passages(text: str, found: list[_Word]) -> Iterator[tuple[int, int, list[_Word]]]:
-    """Yield a short text whole, and a long one by sentences, since the model overlooks names in long passages."""
-    ends = [match.end() for match in _SENTENCE_END.finditer(text)] if len(text) > _SHORT_TEXT else []
-    starts = [word.start for word in found]
-    for start, end in pairwise([0, *ends, len(text)]):
-        yield start, end, found[bisect_left(starts, start) : bisect_left(starts, end)]
-
-
-def _copy_scores(found: list[_Word], tags: Sequence[Tag]) -> None:
-    """Give each word the scores of the tag that covers it, or zeros if no tag has the same length."""
-    waiting = iter(tags)
-    tag = next(waiting, None)
-    for word in found:
-        while tag and tag.end <= word.start:
-            tag = next(waiting, None)
-        word.person, word.other = (
-            (tag.person, tag.other) if tag and tag.end - tag.start == word.end - word.start else (0, 0)
-        )
-
-
-def _is_apostrophe_suffix(text: str, word: _Word) -> bool:
-    """Return whether the word is the s of a possessive, or the end of a contraction."""
-    return (
-        word.start > 1
-        and text[word.start - 1] in "'’"
-        and text[word.start - 2].isalpha()
-        and word.key in ("s", "t", "ll", "d", "re", "ve", "m")
-    )
+    return runs
 
 
 def _are_adjacent(text: str, one: _Word, other: _Word) -> bool:
@@ -350,95 +328,3 @@ def find_in_handles(text: str) -> Iterator[Span]:
         if all(listed) or (found[3] and any(listed) and not any(map(is_ordinary, keys))):
             yield from (Span(*found.span(part), "person") for part in (1, 2))
             yield from [Span(*found.span(3), "account")] if found[3] else []
-
-
-_TOKEN = re.compile(rf"(?<![\w@/\\.#=])(?>{WORD.pattern})(?![\w@/\\=]|\.\w)")
-_BEFORE, _AFTER = re.compile(r"(?:\b[^\W\d_]+ ){0,2}$"), re.compile(r"(?:['’]s)?(?: [^\W\d_]{1,20}\b)?")
-_EVERYDAY, _RARE = 4.3, 3.0  # Zipf frequencies
-_MOST_ASKED = 120
-"""The model reads at most this many phrases of each doubt, which takes it about two seconds."""
-
-
-class _Doubt(Enum):
-    """How much a phrase looks like a name."""
-
-    SLIGHT = auto()
-    """A dictionary word whose capital may be the sentence's. It stays unless the model takes it for a name."""
-    REAL = auto()
-    """It goes unless the model has read it and found no name."""
-    GRAVE = auto()
-    """A rare word with a capital, in no dictionary. It goes."""
-
-
-class BulkNames:
-    def __init__(self, detector: NameDetector) -> None:
-        self._detector, self._lists = detector, NameDetector(None)
-
-    def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
-        """Return the name spans of each text, in the order of the texts."""
-        found = self._lists.find_all(texts)
-        doubtful = [list(_doubtful(text, spans)) for text, spans in zip(texts, found, strict=True)]
-        samples: dict[_Doubt, dict[str, tuple[str, str]]] = {doubt: {} for doubt in _Doubt}
-        for text, phrases in zip(texts, doubtful, strict=True):
-            for start, end, doubt in phrases:
-                before, after = _BEFORE.search(text, max(0, start - 30), start), _AFTER.match(text, end)
-                samples[doubt].setdefault(text[start:end], (before[0] if before else "", after[0] if after else ""))
-        verdicts = {doubt: self._ask(samples[doubt]) for doubt in (_Doubt.SLIGHT, _Doubt.REAL)}
-        for text, spans, phrases in zip(texts, found, doubtful, strict=True):
-            for start, end, doubt in phrases:
-                names = verdicts.get(doubt, {}).get(text[start:end])
-                if names is not None:
-                    spans += [Span(start + first, start + last, "person") for first, last in names]
-                elif doubt is not _Doubt.SLIGHT:
-                    spans.append(Guess(start, end, "person"))
-        return found
-
-    def _ask(self, samples: dict[str, tuple[str, str]]) -> dict[str, list[tuple[int, int]]]:
-        """Return where the model finds a name in each phrase, for as many as it has time to read."""
-        asked = list(samples.items())[:_MOST_ASKED]
-        found = self._detector.find_all([before + phrase + after for phrase, (before, after) in asked])
-        return {
-            phrase: [
-                (first, last)
-                for span in spans
-                if (first := max(0, span.start - len(before))) < (last := min(len(phrase), span.end - len(before)))
-            ]
-            for (phrase, (before, _)), spans in zip(asked, found, strict=True)
-        }
-
-
-def _doubtful(text: str, listed: Sequence[Span]) -> Iterator[tuple[int, int, _Doubt]]:
-    """Yield each run of capitalised or unknown words that the lists have not settled."""
-    settled = bytearray(len(text))
-    for span in listed:
-        settled[span.start : span.end] = b"\1" * (span.end - span.start)
-    runs: list[list[re.Match[str]]] = []
-    language = language_of(text) or ENGLISH
-    for found in _TOKEN.finditer(text):
-        word = found[0]
-        if len(word) < 2 or word.lower() in words("function"):
-            continue
-        if not word.islower() or _is_strange(word, language):
-            if not (runs and text[runs[-1][-1].end() : found.start()] in (" ", "-", "'", "’") and len(runs[-1]) < 5):
-                runs.append([])
-            runs[-1].append(found)
-    for run in runs:
-        start, end = run[0].start(), run[-1].end()
-        unsettled = [found[0] for found in run if not settled[found.start()]]
-        opens = not re.search(r"[\w,] $", text[max(0, start - 2) : start])
-        if any(word.istitle() and _is_strange(word, language) for word in unsettled):
-            yield start + (len(run[0][0]) + 1) * (opens and is_ordinary(folded(run[0][0]))), end, _Doubt.GRAVE
-        elif any(_may_be_name(word, language) for word in unsettled):
-            is_slight = len(run) == 1 and (run[0][0].isupper() or (opens and not run[0][0].islower()))
-            yield start, end, _Doubt.SLIGHT if is_slight else _Doubt.REAL
-        elif len(run) > 1 and not all(is_ordinary(folded(word)) for word in unsettled):
-            yield start, end, _Doubt.SLIGHT
-
-
-def _is_strange(word: str, language: str) -> bool:
-    return frequency(word.lower(), language) < _RARE and is_unknown(word, language)
-
-
-def _may_be_name(word: str, language: str) -> bool:
-    key = folded(word)
-    return key in words("ambiguous") or (not is_ordinary(key) and frequency(key, language) < _EVERYDAY)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import logging
 import math
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tracegold.errors import ServiceError
+from tracegold.usercode.calling import visible_stream
 
 Encoder = Callable[[str], list[int]]
 
@@ -48,7 +48,8 @@ class HubModel:
 
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
         megabytes = math.ceil(sum(self.files[name] for name in wanted) / 2**20)
-        print(f"Downloading the {self.name}, {self.repository} ({megabytes} MB, once).", file=sys.stderr)
+        with visible_stream(2) as stream:  # a model may first be needed while the user's code is silenced
+            print(f"Downloading the {self.name}, {self.repository} ({megabytes} MB, once).", file=stream)
         try:
             for name in wanted:
                 hf_hub_download(self.repository, name, revision=self.revision)

@@ -26,7 +26,10 @@ from tracegold.util import files
 if TYPE_CHECKING:
     from spellchecker import SpellChecker
 
-WORD = re.compile(r"[^\W\d_][^\W\d_\u0300-\u036f]*(?:[\u0300-\u036f]+[^\W\d_]*)*")
+_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u09e3\u0bbe-\u0bcd\u0e31-\u0e3a\u0e47-\u0e4e"
+"""Accents and vowel signs, which Python does not count as letters."""
+WORD = re.compile(rf"[^\W\d_]+(?:[{_MARKS}]+[^\W\d_]*)*")
+_ENDING = re.compile(r"\w{3}(?:s|ed|ing|ly|ier|est|al|ic|ble|ful|ive|ment|ity|tion|ware)$")
 
 
 @cache
@@ -49,6 +52,29 @@ def folded(word: str) -> str:
 def is_ordinary(word: str) -> bool:
     """Return whether a folded word is everyday English, and nobody's usual name."""
     return word in words("function", "common") and word not in words("given", "family", "ambiguous")
+
+
+def is_listed_name(word: str) -> bool:
+    return word in words("given", "family", "stand_in_given", "stand_in_family")
+
+
+@lru_cache(50_000)
+def is_plain(word: str) -> bool:
+    """Return whether a folded word is an English word and no name.
+
+    The dictionary holds names too. Unlike a word, a name takes no endings, and is as common in other languages.
+    """
+    if is_ordinary(word):
+        return True
+    is_name = is_listed_name(word) or is_listed_name(word.removesuffix("s")) or word in words("ambiguous")
+    if is_name or len(word) < 4 or not is_in_dictionary(word):
+        return False
+    stems = {word, word.removesuffix("e"), word.removesuffix("y") + "i", word + word[-1]}
+    is_verb = any(is_in_dictionary(f"{stem}ing") for stem in stems)
+    has_ending = _ENDING.search(word) or any(
+        is_in_dictionary(stem + end) for stem in stems for end in ("s", "es", "ly")
+    )
+    return bool(is_verb or has_ending) and not is_proper_noun(word)
 
 
 def content_words(text: str) -> frozenset[str]:
@@ -129,6 +155,7 @@ _LANGUAGES_OF_SCRIPT = {  # by the first word of a letter's Unicode name
     "THAI": "th",
 }
 _LISTED = {language for each in _LANGUAGES_OF_SCRIPT.values() if " " in each for language in each.split()}
+_WITH_LARGE_LIST = frozenset("ar bn ca cs de en es fi fr he it ja mk nb nl pl pt ru sv uk zh".split())
 PARTICLES = frozenset("van von de der den del della di da dos du la le bin al el ben ter".split())
 """The small words inside family names."""
 _CHARACTERS_READ, LONG_WORD, _LONGEST_WORD = 1000, 7, 30
@@ -136,7 +163,7 @@ _CHARACTERS_READ, LONG_WORD, _LONGEST_WORD = 1000, 7, 30
 _UNLISTED, EVERYDAY, WELL_KNOWN, _VERY_COMMON = 2.0, 4.0, 4.3, 5.0
 _UNCOMMON = 3.3
 _TELLING_GAP, _CLEAR_LEAD = 2.4, 1.5
-_NEIGHBOURS = ("de", "es", "fr", "it", "pt")
+NEIGHBOURS = ("de", "es", "fr", "it", "pt")
 
 
 @lru_cache(50_000)
@@ -155,7 +182,16 @@ def is_rare(word: str, language: str = ENGLISH) -> bool:
     return is_name or (language in _LISTED and not is_ordinary(folded(word)) and frequency(word, language) < _UNCOMMON)
 
 
-def _script_of(letter: str) -> str:
+@lru_cache(50_000)
+def wide_frequency(word: str, language: str) -> float:
+    """Return a word's Zipf frequency by the largest list that a language has, which is slower to build."""
+    if language in (UNDETERMINED, "th"):
+        return 0
+    size = "large" if language in _WITH_LARGE_LIST else "small"
+    return zipf(unicodedata.normalize("NFKC", word).casefold(), language, size)
+
+
+def script_of(letter: str) -> str:
     return "LATIN" if letter < "\u0370" else unicodedata.name(letter, "").partition(" ")[0]
 
 
@@ -170,11 +206,12 @@ def language_of(text: str) -> str | None:
 
 @lru_cache(4096)
 def _language_of(text: str) -> str | None:
-    found = WORD.findall(text)
-    latin = [word for word in found if _script_of(word[0]) == "LATIN"]
+    # Replacing a name must not change the language of its text.
+    found = [word for word in WORD.findall(text) if word.lower() not in words("stand_in_given", "stand_in_family")]
+    latin = [word for word in found if script_of(word[0]) == "LATIN"]
     is_latin_sentence = any(word.lower() in words("function") and len(word) > 1 for word in latin)
     counted = [word for word in found if not word.isascii() and not (is_latin_sentence and word.istitle())]
-    scripts = Counter(_script_of(letter) for word in counted for letter in word)
+    scripts = Counter(script_of(letter) for word in counted for letter in word)
     del scripts["LATIN"]
     if scripts.total() <= len(latin) * (1 if scripts["CJK"] or scripts["HANGUL"] else 4):  # letters to a word
         return _latin_language(latin, has_digits=any(map(str.isdigit, text)))
@@ -220,12 +257,12 @@ def is_own_word(word: str, language: str) -> bool:
 
 def is_borrowed(word: str) -> bool:
     """Return whether a word is a very common one of a neighbouring language, as "merci" is."""
-    return any(frequency(word, each) >= _VERY_COMMON and is_own_word(word, each) for each in _NEIGHBOURS)
+    return any(frequency(word, each) >= _VERY_COMMON and is_own_word(word, each) for each in NEIGHBOURS)
 
 
 def is_proper_noun(word: str) -> bool:
     """Return whether a word is about as common in other languages as in English, as names, places and brands are."""
-    return sum(frequency(word, each) >= max(frequency(word) - 0.7, _UNLISTED) for each in _NEIGHBOURS) > 2
+    return sum(frequency(word, each) >= max(frequency(word) - 0.7, _UNLISTED) for each in NEIGHBOURS) > 2
 
 
 @cache
@@ -233,6 +270,11 @@ def _dictionary(language: str) -> SpellChecker | None:
     from spellchecker import SpellChecker
 
     return SpellChecker(language=language, distance=1) if language in SpellChecker.languages() else None
+
+
+def is_in_dictionary(word: str, language: str = ENGLISH) -> bool:
+    dictionary = _dictionary(language)
+    return dictionary is not None and word in dictionary
 
 
 def is_word(word: str, language: str = ENGLISH) -> bool:

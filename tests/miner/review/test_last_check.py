@@ -36,33 +36,14 @@ def with_common_code(ws):
     amend(ws, draft, case=draft.case.model_copy(update={"inputs": inputs, "metadata": metadata}), rare=[])
 
 
-def test_only_y_accepts_a_draft_that_no_detector_covers(ws):
+def test_an_old_draft_that_no_detector_covered_opens_and_is_not_promoted_with_a_name_in_it(ws):
     ws.routed([(GERMAN, "transport_x")]).run("mine")
-    drive(
-        reviewer(ws),
-        lambda text: "Read closely" in text,
-        "a a enter",
-        lambda text: "Is nothing personal left?" in text,
-        "escape",
-        lambda text: "0 decided" in text and ws.cases() == [],
-        "a y",
-    )
-    assert len(ws.cases()) == 1
-
-
-def test_a_group_waits_for_its_uncovered_drafts_to_be_read(ws):
-    ws.routed([("Book the first train", "transport_x"), ("Is there a late train home", "transport_x")]).run("mine")
-    _, second = pending(ws)
-    amend(ws, second, uncovered=["de"])
-    message = second.case.inputs["message"]
-    drive(
-        reviewer(ws),
-        lambda text: "Read closely" not in text,
-        "A",
-        lambda text: "Read 1 draft" in text and message in text and ws.cases() == [],
-        "y",
-    )
-    assert len(ws.cases()) == 2
+    (draft,) = pending(ws)
+    case = draft.case.model_copy(update={"inputs": {"message": "отправь деньги кузнецову"}})
+    amend(ws, draft, case=case, uncovered=["ru", "Cyrillic"])
+    assert len(ws.json("drafts")) == 1
+    assert "person" in ws.run("promote", draft.id, code=1).err
+    assert ws.cases() == []
 
 
 def test_a_rare_word_in_a_result_is_marked_and_its_digit_replaces_it(ws):

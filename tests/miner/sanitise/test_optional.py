@@ -8,10 +8,9 @@ from huggingface_hub import try_to_load_from_cache
 from tracegold.errors import InputError
 from tracegold.project import parse_project
 from tracegold_miner.sanitise import optional
-from tracegold_miner.sanitise.detectors import uncovered
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 
-GERMAN = "Wann fährt der nächste Zug nach Köln"
+GERMAN = "Wann fährt der nächste Zug zum Gschwurbl"
 OWN = """
 class German:
     languages = {languages}
@@ -49,37 +48,14 @@ def test_the_filters_tokens_become_whole_words_and_dates_stay():
     assert [(text[start:end], kind) for start, end, kind in spans] == [("Brevik Oolan", "person")]
 
 
-@pytest.mark.parametrize(
-    ("value", "expected"),
-    [
-        ({"message": "When is the next train to Köln, 5 μm away"}, []),
-        ({"history": [{"tool": "get_order_details", "result": {"status": "ok", "id": "XX0412"}}]}, []),
-        ({"message": GERMAN}, ["de"]),
-        ({"message": "thank you", "history": [{"tool": "read", "result": {"notes": [GERMAN]}}]}, ["de"]),
-        ({"message": "please send all of the money to Святополк today"}, ["Cyrillic"]),
-        ({"message": "明天天气怎么样"}, ["zh", "Han"]),
-        ({"message": "გამარჯობა როგორ ხარ"}, ["Georgian"]),
-    ],
-)
-def test_what_the_built_in_detectors_do_not_cover(value, expected):
-    assert uncovered(value, []) == expected
-
-
-def test_a_draft_says_what_is_uncovered_and_promote_warns(ws):
-    ws.routed([(GERMAN, "transport_x")]).run("mine")
-    (draft,) = ws.json("drafts")
-    assert draft["uncovered"] == ["de"]
-    assert f"script of draft {draft['id']} (de)" in " ".join(ws.run("promote", draft["id"]).err.split())
-
-
 def test_a_users_detector_can_cover_a_language(ws):
     ws.routed([(GERMAN, "transport_x")]).configure(sanitise={"names": "list", "detectors": ["own:German"]})
     ws.write("own.py", OWN.format(languages='"de"'))
     assert "must be a list" in ws.run("mine", code=2).err
     ws.write("own.py", OWN.format(languages='["de"]'))
-    assert "No detector" not in ws.run("mine").err
+    ws.run("mine")
     (draft,) = ws.json("drafts")
-    assert "No detector" not in ws.run("promote", draft["id"]).err
+    assert draft["case"]["inputs"]["message"] == GERMAN
 
 
 @needs_spacy
@@ -90,11 +66,10 @@ def test_a_users_detector_can_cover_a_language(ws):
         ("Позвони мне, когда приедет Святополк Кузнецов", "Кузнецов"),
     ],
 )
-def test_the_multilingual_detector_replaces_names_and_covers_their_language(text, name):
+def test_the_multilingual_detector_replaces_names(text, name):
     multilingual = sanitiser("multilingual")
     case = multilingual.replace_until_clean(multilingual.clean({"message": text}))
     assert name not in case["message"]
-    assert uncovered(case, multilingual.detection.configured) == []
 
 
 @needs_filter

@@ -273,7 +273,7 @@ def test_a_detector_that_raises_stops_the_job_and_so_does_a_missing_model(ws):
     ws.routed([("Maria's train", "transport_x")]).configure(sanitise={"names": "list", "detectors": ["own:find"]})
     assert "Maria" not in ws.error("mine")
     assert ws.json("drafts") == []
-    ws.configure(sanitise={}).env |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(ws.root / "empty")}
+    ws.configure(sanitise={}, meaning="words").env |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(ws.root / "empty")}
     assert "names: list" in ws.spawn("mine", code=3).err
 
 
@@ -317,10 +317,6 @@ def test_another_row_is_tried_before_giving_up(ws):
     assert [draft["reproduces"] for draft in ws.json("drafts")] == [True]
     ws.run("mine")
     assert sorted(draft["reproduces"] for draft in ws.json("drafts")) == [False, True]
-
-
-def test_other_languages_get_a_warning(ws):
-    assert "of 1 draft (de)" in ws.routed([("Wann fährt der nächste Zug nach Köln", "transport_x")]).run("mine").err
 
 
 @pytest.mark.parametrize("seed", range(4))
