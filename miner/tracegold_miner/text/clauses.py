@@ -18,16 +18,17 @@ _OCCASION = r"(?:(?:for|after|before|during|to see|to visit) (?:my|our|his|her)|
 _AUXILIARY = r"(?:is|are|was|were|has|have|had|got|did|does|wo|ca)(?:n['’]?t)?\b"
 _VERB = rf"(?:{_AUXILIARY}|\w{{2,}}ed\b)"
 _BREAK = re.compile(
-    rf"""(?<=[.!?…])(?<!\b[DM]r\.)(?<!\bM[sS]\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\.\w\.)\s+ | \s*\n\s* | (?<=[。！？])
-    | [,;]\s+ | \s+[-–—]+\s+ | — | \s+(?=\([^()]*\)) | (?<=\))\s+
-    | \s+(?=(?:but|so|(?-x:{_REASON}))\s+(?:{_SUBJECT}|{_ASKING}))
-    | \s+(?=and\s+(?:(?:i|im|ive|we|he|she|they)\b(?!\sboth) | (?:my|our)(?:\s\w+){{1,2}}\s{_VERB} | {_ASKING}))
+    rf"""(?<!\s)(?:(?<=[.!?…])(?<!\b[DM]r\.)(?<!\bM[sS]\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\.\w\.)\s++
+    | [^\S\n]*+\n\s* | (?<=[。！？])
+    | [,;]\s++ | \s++[-–—]+\s++ | — | \s++(?=\([^()]*\)) | (?<=\))\s++
+    | \s++(?=(?:but|so|(?-x:{_REASON}))\s++(?:{_SUBJECT}|{_ASKING}))
+    | \s++(?=and\s++(?:(?:i|im|ive|we|he|she|they)\b(?!\sboth) | (?:my|our)(?:\s\w+){{1,2}}\s{_VERB} | {_ASKING}))
     | (?<=\w{{4}})(?<!that|when|what|here|sure)\s(?=(?:i['’]?m|i\sam)\s(?!\w+ing\b))
-    | \s+(?=because\b | who\s+(?:is|has|was|had|just)\b | (?-x:{_OCCASION}))""",
+    | \s++(?=because\b | who\s++(?:is|has|was|had|just)\b | (?-x:{_OCCASION})))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _LEAD_IN = r"(?:also|well|btw|fyi|by the way|(?:it )?turns out|yesterday|last \w+|\w{4,}ly)"
-_LINK = rf"\W*(?:(?:and|but|so|oh|ok|okay|yes|no|hi|hey|hello|just|now|{_LEAD_IN}|{_REASON})\b\W*){{0,4}}"
+_LINK = rf"\W*+(?:(?:and|but|so|oh|ok|okay|yes|no|hi|hey|hello|just|now|{_LEAD_IN}|{_REASON})\b\W*+){{0,4}}"
 _STATEMENT = re.compile(
     rf"{_LINK}(?:{_SUBJECT}|{_OCCASION}|(?:the|who|being|having|been)\b|(?:it|that|this)\b.*\bmy\b"
     # A noun and then a finite verb. A command has its object there instead, as in "tell me what it is".
