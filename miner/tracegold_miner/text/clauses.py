@@ -20,7 +20,7 @@ _VERB = rf"(?:{_AUXILIARY}|\w{{2,}}ed\b)"
 _BREAK = re.compile(
     rf"""(?<!\s)(?:(?<=[.!?…])(?<!\b[DM]r\.)(?<!\bM[sS]\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\.\w\.)\s++
     | [^\S\n]*+\n\s* | (?<=[。！？])
-    | [,;]\s++ | \s++[-–—]+\s++ | — | \s++(?=\([^()]*\)) | (?<=\))\s++
+    | \s*+[,;]\s++ | \s++[-–—]+\s++ | — | \s++(?=\([^()]*\)) | (?<=\))\s++
     | \s++(?=(?:but|so|(?-x:{_REASON}))\s++(?:{_SUBJECT}|{_ASKING}))
     | \s++(?=and\s++(?:(?:i|im|ive|we|he|she|they)\b(?!\sboth) | (?:my|our)(?:\s\w+){{1,2}}\s{_VERB} | {_ASKING}))
     | (?<=\w{{4}})(?<!that|when|what|here|sure)\s(?=(?:i['’]?m|i\sam)\s(?!\w+ing\b))

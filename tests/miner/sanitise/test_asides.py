@@ -24,6 +24,7 @@ def trimmed(*history, **known):
         ("As a recovering addict, I want a table on Friday", "I want a table on Friday"),
         ("i lost my job so i need a table on friday", "i need a table on friday"),
         ("I have asthma, gout and piles. Friday, please.", "Friday, please."),
+        ("I lost my job , book a table on Friday", "Book a table on Friday"),
         ("Book a table (I am off sick) on Friday.", "Book a table on Friday."),
         ("Dad died in 2019 of a bad heart. Is Friday free?", "Is Friday free?"),
         ("By the way, last week I was fired. Is Friday free?", "Is Friday free?"),
