@@ -112,8 +112,7 @@ def _as_text(value: Any) -> str:
 
 
 def with_common_allowed(sanitiser: Sanitiser, case: Case, synthetic: bool, more: Iterable[str] = ()) -> Sanitiser:
-    common = {str(value).casefold() for value in (*as_list(case.metadata.get("common", [])), *more)}
-    return sanitiser.with_allowed(lambda value: synthetic or value.casefold() in common)
+    return sanitiser.with_allowed(map(str, (*as_list(case.metadata.get("common", [])), *more)), guesses=synthetic)
 
 
 def for_case(sanitiser: Sanitiser, case: Case, synthetic: bool) -> Sanitiser:

@@ -10,13 +10,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from tracegold.agent.expectations import logged_run, why_vacuous
-from tracegold.cases import InvalidCase, main_text, parse_case
+from tracegold.cases import InvalidCase, parse_case
 from tracegold.config import Kind
 from tracegold.project import Project
 from tracegold.util.text import slug
-from tracegold.util.values import as_text, digest, leaves, plain
+from tracegold.util.values import digest, leaves, plain
 from tracegold_miner.causes import Cause, GroupedBy
 from tracegold_miner.drafts.agent_cases import resumed_case
+from tracegold_miner.drafts.agreement import still_agrees
 from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.drafts.needs import Needs
 from tracegold_miner.drafts.row_names import label_of, row_name
@@ -27,10 +28,9 @@ from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.asides import example_of, without_asides
-from tracegold_miner.sanitise.known_values import KnownValue, LogEvidence, known_in_conversation, known_values
+from tracegold_miner.sanitise.known_values import known_values
 from tracegold_miner.sanitise.languages import is_unreadable
-from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
-from tracegold_miner.sanitise.spans import Guess
+from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser, can_be_vouched_for
 from tracegold_miner.scan.summary import Summary
 from tracegold_miner.signals.base import BaseSignal
 from tracegold_miner.text.words import folded, is_ordinary, is_rare
@@ -56,6 +56,8 @@ class Candidate:
 
     id: str
     entry: FlaggedRow
+    sanitiser: Sanitiser
+    """It knows the row's whole conversation, and the log."""
     marked: Marked
 
 
@@ -73,10 +75,8 @@ class Drafter:
         self._project, self._source, self._signals = project, source, signals
         self._traffic, self._timeline = summary.traffic, summary.timeline
         self._router = RouterFacts(routes, summary)
-        rows = self._traffic.profiles.items()
-        self._needs = Needs(rows)
-        self._log = LogEvidence((row.user, row.conversation or row.id, f"{row.opening} {row.calls}") for row in rows)
-        self._informed = sanitiser.with_allowed(self._log.is_common)
+        self._needs = Needs(self._traffic.profiles.items())
+        self._log = self._traffic.evidence()
 
     def resumes(self, cause: Cause, entry: FlaggedRow) -> bool:
         """Whether the row's case resumes a conversation at its faulty step."""
@@ -107,21 +107,6 @@ class Drafter:
         raw: dict[str, Any] = plain({**parts, "why": finding.why, "earlier": earlier if is_short else None})
         return raw
 
-    def _known(self, cause: Cause, entry: FlaggedRow, raw: Mapping[str, Any]) -> list[KnownValue]:
-        if not self.resumes(cause, entry):
-            return known_values(entry.row)
-        text = as_text(raw).casefold()
-        return [
-            pair for pair in known_in_conversation(entry) if any(part in text for part in pair[1].casefold().split())
-        ]
-
-    def _mark(self, cause: Cause, entry: FlaggedRow, raw: dict[str, Any]) -> Marked:
-        """Find the personal data with the log's help. An unknown word that only one person has is theirs."""
-        said = [main_text(raw["inputs"]), *(item.get("user", "") for item in raw["inputs"].get("history") or ())]
-        unknown = [word for text in said for word in self.sanitiser.unknown_words(text)] if self._log.is_enough else []
-        theirs = [("full_name", word) for word in unknown if self._log.is_rare(word)]
-        return self._informed.mark(raw, [*self._known(cause, entry, raw), *theirs])
-
     def draft_ids(self, cause: Cause, entries: Collection[FlaggedRow]) -> set[str]:
         """Return the ids that these rows' drafts would have today."""
         if entries:
@@ -131,11 +116,12 @@ class Drafter:
     def _draft_id(self, cause: Cause, entry: FlaggedRow) -> str:
         """The id is made without the log's evidence, which changes from night to night."""
         raw = self._parts(cause, without_asides(entry)[0])
-        blanked = self.sanitiser.mark(raw, self._known(cause, entry, raw)).blanked(raw["inputs"])
+        blanked = self.sanitiser.for_conversation([*entry.earlier, entry.row]).mark(raw).blanked(raw["inputs"])
         return digest(cause.signal.suite, blanked, *label_of(entry))
 
     def candidate(self, cause: Cause, entry: FlaggedRow) -> Candidate:
-        return Candidate(self._draft_id(cause, entry), entry, self._mark(cause, entry, self.raw(cause, entry)))
+        sanitiser = self.sanitiser.for_conversation([*entry.earlier, entry.row], self._log)
+        return Candidate(self._draft_id(cause, entry), entry, sanitiser, sanitiser.mark(self.raw(cause, entry)))
 
     def warm(self, rows: Sequence[tuple[Cause, FlaggedRow]]) -> None:
         """Have the name model read the rows, and then their first versions, in batches. One by one is far slower."""
@@ -157,9 +143,9 @@ class Drafter:
         entry, shortest = candidate.entry, candidate.marked
         yield shortest
         if (longer := self.raw(cause, entry, LARGE)) != shortest.value:
-            yield self._mark(cause, entry, longer)
+            yield candidate.sanitiser.mark(longer)
         if longer["left_out"]:
-            yield self._mark(cause, entry, self._parts(cause, entry, LARGE) | {"left_out": False})
+            yield candidate.sanitiser.mark(self._parts(cause, entry, LARGE) | {"left_out": False})
 
     def draft(self, cause: Cause, candidate: Candidate, round_number: int) -> Draft | None:
         """Draft the first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
@@ -169,8 +155,8 @@ class Drafter:
         for version in self._versions(cause, candidate):
             if fallback is not None and self._reproduces(cause, version) is False:
                 continue
-            clean = self._informed.replace_until_clean(version)
-            if clean is not None:
+            clean = candidate.sanitiser.replace_until_clean(version)
+            if clean is not None and still_agrees(candidate.marked.value, clean):
                 reproduces = self._reproduces(cause, clean)
                 # Only a replay shows that a router's wrong answer does not come from an aside.
                 is_route = cause.is_fault and "categories" in clean["observed"]
@@ -187,7 +173,7 @@ class Drafter:
         if self._is_unreadable(candidate):
             return None
         for version in (each for each in self._versions(cause, candidate) if holds(each["inputs"])):
-            clean = self._informed.replace_until_clean(version)
+            clean = candidate.sanitiser.replace_until_clean(version)
             if clean is not None and (clean["inputs"] == version["inputs"] or holds(clean["inputs"])):
                 return self._build(cause, candidate, clean, None, 1)
         return None
@@ -280,7 +266,7 @@ class Drafter:
             expected["agent"] = agent
         tools = self._router.tools_of(parts["observed"])
         kept = self.sanitiser.find_unreplaced([parts["inputs"], expected])
-        common = sorted({text[span.start : span.end] for _, (text, _), span in kept if type(span) is Guess})
+        common = sorted({text[span.start : span.end] for _, (text, _), span in kept if can_be_vouched_for(span)})
         origin = {"signal": cause.signal.kind, "draft": candidate.id, "seen": cause.count}
         label = cause.grouped_by.value if cause.grouped_by in _NAMED_IN_SLICES else cause.kind
         case = DraftCase(

@@ -6,7 +6,7 @@ import copy
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -118,15 +118,19 @@ class Sanitiser:
         }
         """Words from the config. A value that is exactly one of them is not from the log."""
         self._project_words = cache(lambda: vouching.project_words(project.root))
-        self._is_own_value: Callable[[str], bool] = lambda _value: False
+        self._own_values: Container[str] = ()
+        self._keeps_guesses = False
         self._is_own_word: Callable[[str], bool] = lambda _word: False
         self._log = LogEvidence()
         self._known: Sequence[KnownValue] = ()
 
-    def with_allowed(self, is_allowed: Callable[[str], bool]) -> Sanitiser:
-        """Return a sanitiser that keeps a name, an id or a guess if it `is_allowed`. The two share their detectors."""
+    def with_allowed(self, values: Iterable[str], guesses: bool = False) -> Sanitiser:
+        """Return a sanitiser that keeps these names, ids and codes, in any case. The two share their detectors.
+
+        With `guesses`, it also keeps every `Guess`.
+        """
         other = copy.copy(self)
-        other._is_own_value = is_allowed
+        other._own_values, other._keeps_guesses = {value.casefold() for value in values}, guesses
         return other
 
     def for_conversation(self, turns: Sequence[Interaction], log: LogEvidence | None = None) -> Sanitiser:
@@ -146,7 +150,7 @@ class Sanitiser:
             is_no_name = word.isalpha() and word not in words.words("given", "family", "ambiguous")
             return is_no_name and (word in own_words or word in self._project_words())
 
-        other = self.with_allowed(own_values.__contains__)
+        other = self.with_allowed(own_values)
         other._log, other._is_own_word = log, is_own_word
         other._known = [
             (column, text)
@@ -157,11 +161,11 @@ class Sanitiser:
 
     def _is_kept(self, value: str, span: Span, cue: str | None) -> bool:
         """Return whether something vouches for a span. Nothing does for what a rule knows, such as an email address."""
-        if type(span) is Guess and self._log.is_common(value):
+        if type(span) is Guess and (self._keeps_guesses or self._log.is_common(value)):
             return True
         if not can_be_vouched_for(span):
             return False
-        return self._is_own_value(value) or (not is_personal(cue) and self._is_own_word(value))
+        return value.casefold() in self._own_values or (not is_personal(cue) and self._is_own_word(value))
 
     def _needs_names(self, piece: Piece, is_field: bool) -> bool:
         """Return whether to look for names in the piece. Identifiers and plain values of fields are skipped."""
@@ -209,8 +213,7 @@ class Sanitiser:
         def is_explained(guess: Span) -> bool:
             if kind in (AMOUNT, MEASURE) and re.fullmatch(r"[\d\W]+", text):
                 return True
-            names_a_thing = kind == THING or (kind == KEY and words.is_word(text[guess.start : guess.end]))
-            return kind == SYNTAX or (names_a_thing and guess.kind == "person")
+            return kind == SYNTAX or (kind == THING and guess.kind == "person")
 
         left = [span for span in (*by_key, *detected) if not (type(span) is Guess and is_explained(span))]
         return merge_spans(span for span in left if not self._is_kept(text[span.start : span.end], span, kind))
@@ -231,9 +234,6 @@ class Sanitiser:
                     if 0 <= at < len(text):
                         found[visit.piece].append(Span(at, min(at + end - start, len(text)), span.kind))
         return found
-
-    def unknown_words(self, text: str) -> list[str]:
-        return words.unknown_words(text)
 
     def warm(self, values: Iterable[Any]) -> None:
         """Detect in many values at once and cache the results, so that later calls on them are quick."""
@@ -335,7 +335,8 @@ def _terms(visits: Sequence[Visit]) -> set[str]:
     terms = set()
     for visit in visits:
         text, cue = visit.piece
-        is_key = cue == KEY and text.isidentifier() and not any(map(str.isdigit, text)) and is_plain(text)
+        is_word_like = cue == KEY and text.isidentifier() and not any(map(str.isdigit, text))
+        is_key = is_word_like and is_plain(text if text.isupper() else text.lower())
         is_code = re.fullmatch("[A-Z]{3}", text) and _is_field(visit) and not is_telling(cue) and cue != NAME
         if is_key or is_code or _names_a_tool(visit):
             terms.add(text)

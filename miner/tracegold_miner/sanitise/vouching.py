@@ -13,10 +13,11 @@ from tracegold.agent.trajectory import Step
 from tracegold.services import git
 from tracegold.util.values import KeyPath, as_text, decoded, leaves
 from tracegold_miner.rows import AgentSetup
-from tracegold_miner.text.words import WORD, folded, is_word, words
+from tracegold_miner.text.words import WORD, folded, is_ordinary, is_proper_noun, is_word, words
 
 MANY_USERS, ENOUGH_PEOPLE = 5, 100
 _TOKEN = re.compile(r"[^\W_]+")
+_ABBREVIATION = re.compile("[A-Z]{1,3}|[a-z]{1,2}")
 _SOURCE_CODE = (".py", ".js", ".ts", ".tsx", ".go", ".rs", ".java", ".rb", ".sh", ".toml")
 _MOST_FILES = 2000
 
@@ -32,13 +33,15 @@ def has_name(text: str) -> bool:
 
 def is_plain(text: str) -> bool:
     """Return whether a short text has only dictionary words and abbreviations, and does not read as a name."""
-    found = [word for word in WORD.findall(text) if len(word) > 2 and not (word.isupper() and len(word) < 4)]
+    found = [word for word in WORD.findall(text) if not _ABBREVIATION.fullmatch(word)]
     could_be_names = [word for word in found if word.istitle() and word.lower() in words("ambiguous")]
     return len(could_be_names) < 2 and all(_is_plain_word(word) for word in found)
 
 
 def _is_plain_word(word: str) -> bool:
-    """Two words run together count, as in "hardshell", but only in lower case, since many surnames are made so."""
+    if word.istitle() and not is_ordinary(folded(word)) and is_proper_noun(word):  # dictionaries hold famous names
+        return False
+    # Two words run together count, as in "hardshell", but only in lower case, since many surnames are made so.
     halves = ((word[:at], word[at:]) for at in range(4, len(word) - 3) if word.islower())
     return not has_name(word) and (is_word(word) or any(is_word(one) and is_word(other) for one, other in halves))
 
@@ -66,7 +69,7 @@ class SampledRow(NamedTuple):
     user: str | None
     conversation: str
     text: str
-    fields: Sequence[FieldValue] = ()
+    fields: Sequence[FieldValue]
 
 
 class LogEvidence:
@@ -81,7 +84,7 @@ class LogEvidence:
         self._fields: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self._holds_names: dict[str, bool] = {}
         everyone = set()
-        for user, conversation, text, fields in (SampledRow(*row) for row in rows):
+        for user, conversation, text, fields in rows:
             everyone.add(user or conversation)
             named = [user] if user else []
             for token in tokens_in(" ".join([text, *(field.text for field in fields)])):

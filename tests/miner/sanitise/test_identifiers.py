@@ -66,7 +66,7 @@ def test_a_value_is_replaced_whole_and_check_knows_its_stand_in(marked):
 @pytest.mark.parametrize("marked", UNEXPLAINED + KNOWN)
 def test_the_logs_evidence_spares_only_a_guess(marked):
     text = re.sub("[«»]", "", marked)
-    assert (LISTED.with_allowed(lambda _value: True).clean(text) == text) == (marked in UNEXPLAINED)
+    assert (LISTED.with_allowed((), guesses=True).clean(text) == text) == (marked in UNEXPLAINED)
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_an_unexplained_answer_or_a_name_in_another_language_goes_and_other_word
 
 
 def test_evidence_spares_a_guessed_name_but_not_a_listed_one():
-    allowing = LISTED.with_allowed(lambda _value: True)
+    allowing = LISTED.with_allowed((), guesses=True)
     assert with_names_marked("thiruvel", allowing) == "thiruvel"
     assert with_names_marked("maria", allowing) == "«maria»"
 
