@@ -7,7 +7,7 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -21,7 +21,7 @@ from tracegold.util import files, yaml_io
 from tracegold.util.text import slug, word_pattern
 from tracegold.util.values import digest, leaves, plain
 from tracegold_miner.drafts.draft import NO_TOOL, Draft, DraftCase, Evidence
-from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise import stand_ins, walk
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.text.words import folded, is_ordinary
 
@@ -259,7 +259,24 @@ def hideable_words(draft: Draft) -> list[str]:
 
 
 def with_word_hidden(sanitiser: Sanitiser, draft: Draft, word: str) -> Draft:
-    """Replace a word that the detectors missed with a stand-in, in the draft's name, group and lists too."""
+    """Replace a word that the detectors missed with a stand-in."""
+    return _with_word_replaced(draft, word, lambda parts: sanitiser.hide(parts, word))
+
+
+def with_word_restored(draft: Draft, stand_in: str, word: str) -> Draft:
+    """Put a harmless word back wherever its stand-in is."""
+    pattern = re.compile(rf"(?<![^\W_]){re.escape(stand_in)}(?![^\W_])", re.IGNORECASE)
+
+    def restore(piece: walk.Piece) -> str:
+        return pattern.sub(
+            lambda found: word if found[0] == stand_in else stand_ins.match_case(found[0], word), piece[0]
+        )
+
+    return _with_word_replaced(draft, stand_in, lambda parts: walk.rewritten(parts, restore))
+
+
+def _with_word_replaced(draft: Draft, word: str, replace: Callable[[Any], Any]) -> Draft:
+    """Return the draft with its texts passed through `replace`, and the word gone from its name, group and lists."""
     group, case = draft.group, draft.case
     parts = [
         case.inputs,
@@ -272,7 +289,7 @@ def with_word_hidden(sanitiser: Sanitiser, draft: Draft, word: str) -> Draft:
         [each.model_dump() for each in draft.evidence],
         common_values(draft),
     ]
-    inputs, expected, observed, earlier, why, description, trigger, evidence, common = sanitiser.hide(parts, word)
+    inputs, expected, observed, earlier, why, description, trigger, evidence, common = replace(parts)
     is_in_name = word_pattern([re.sub(r"[\W_]+", "-", word)]).search(case.name)
     name = f"{group.kind}-{draft.id[:6]}" if is_in_name else case.name
     is_its_word = group.baseline and word_pattern([word]).search(group.baseline.word or "")

@@ -23,7 +23,7 @@ from tracegold_miner.report.wording import calls
 from tracegold_miner.review import cards, dialogs, edits
 from tracegold_miner.review.cards import plain
 from tracegold_miner.review.draft_list import BackgroundJobs, DraftList
-from tracegold_miner.review.originals import original_table
+from tracegold_miner.review.originals import original_table, replaced_words
 from tracegold_miner.review.session import REASONS, ReviewAction, ReviewSession
 
 KEYS = (
@@ -39,6 +39,7 @@ KEYS = (
     ("b", "rubric", "Write a rubric, for a judge to score an agent by"),
     ("f", "fold", "Unfold long results, or fold them again"),
     ("x", "hide", "Turn a word that was missed into a stand-in; 1-9 for a numbered one"),
+    ("p", "put_back", "Put back a harmless word that was replaced, and add it to sanitise.allow"),
     ("o", "original", "Look at the original row, fetched now and not stored"),
     ("A", "accept_group", "Accept the whole group"),
     ("R", "reject_group", "Reject the whole group, and never draft it again"),
@@ -303,15 +304,39 @@ class Reviewer(App[None]):
             self._hide(word)
 
     def action_original(self) -> None:
-        def show(body: Any) -> None:
-            self._show(Text())
-            self.push_screen(dialogs.Notice("The original, which is not stored", body))
+        title = "The original, which is not stored"
+        self._from_source(original_table, lambda body: self.push_screen(dialogs.Notice(title, body)))
+
+    def action_put_back(self) -> None:
+        def put_back(stand_in: str, word: str) -> None:
+            with self._reporting():
+                draft = self.session.put_back(self._current(), stand_in, word)
+                self._drafts.pending[draft.id] = draft
+                self._show(plain(f"Put back {word}, and added it to sanitise.allow.", "dim"))
+
+        def ask(words: dict[str, str]) -> None:
+            choices = {f"{word} (now {stand_in})": (stand_in, word) for stand_in, word in words.items()}
+            if choices:
+                picker = dialogs.Pick("Which word is harmless? It will be committed", list(choices))
+                dialogs.push(self, picker, lambda picked: put_back(*choices[picked[0]]))
+            else:
+                self._show(plain("No stand-in here could be matched to a single word of the original row.", "dim"))
+
+        self._from_source(replaced_words, ask)
+
+    def _from_source(self, read: Callable[[Project, Draft], Any], then: Callable[[Any], object]) -> None:
+        """Read from the draft's source in the background, and go on if that draft is still the one on screen."""
+
+        def show(draft: Draft, found: Any) -> None:
+            if draft is self.draft:
+                self._show(Text())
+                then(found)
 
         def fetch(draft: Draft) -> None:
             try:
-                self.call_later(show, original_table(self.session.project, draft))
+                self.call_later(show, draft, read(self.session.project, draft))
             except TracegoldError as error:
-                self.call_later(self._show, plain(str(error), "bold red"))
+                self.call_later(self._show, plain(f"The original is not at hand. {error}", "bold red"))
 
         self._show(plain("Fetching the original…", "dim"))
         calling.in_thread(fetch, self._current())

@@ -24,7 +24,8 @@ from tracegold_miner.drafts import scoring
 from tracegold_miner.drafts.draft import GUARD, Draft
 from tracegold_miner.drafts.scoring import Score
 from tracegold_miner.drafts.store import Decision, Drafts, decisions_of, ledger_files
-from tracegold_miner.review.edits import ROUTER_WAS_RIGHT, as_agent_draft, why_draft_is_vacuous
+from tracegold_miner.review.allow_list import with_allowed
+from tracegold_miner.review.edits import ROUTER_WAS_RIGHT, as_agent_draft, why_draft_is_vacuous, with_word_restored
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.text.words import content_words, similarity
@@ -54,6 +55,9 @@ class ReviewAction:
     guards: list[Draft] = field(default_factory=list)
     """The guards of the accepted drafts, which now wait for a decision themselves."""
 
+    config: tuple[bytes, bytes] | None = None
+    """The config before and after, if the edit added a word to `sanitise.allow`."""
+
     @property
     def new_drafts(self) -> list[Draft]:
         return [*self.moved.values(), *self.guards]
@@ -66,6 +70,7 @@ class ReviewSession:
         self.history: list[ReviewAction] = []
         self._scores: dict[str, Score | None] = {}
         self._scoring, self._searching = threading.Lock(), threading.Lock()
+        self._config_file = project.root / Path(project.document.where).name
         self._decisions, self._writer = decisions_of(project), DatasetWriter(project)
 
     @cached_property
@@ -235,6 +240,26 @@ class ReviewSession:
                 self.history.append(change)
         return change
 
+    def put_back(self, draft: Draft, stand_in: str, word: str) -> Draft:
+        """Put a harmless word back in a draft, and add it to `sanitise.allow`, so that it stays from now on."""
+        restored, before = with_word_restored(draft, stand_in, word), files.read_bytes(self._config_file)
+        where, allowed = self.project.document.where, self.project.config.sanitise.allow
+        after = with_allowed(files.decode(before, where), where, word).encode()
+        self._allow([word, *allowed])
+        try:
+            change = self.save(restored)
+        except InputError:
+            self._allow(allowed)
+            raise
+        files.write(self._config_file, after)
+        change.config = before, after
+        return restored
+
+    def _allow(self, words: list[str]) -> None:
+        with self._searching:
+            self.project.config.sanitise.allow = words
+            self.sanitiser = Sanitiser(self.project)
+
     def accept(self, drafts: Sequence[Draft], reason: str | None = None) -> ReviewAction:
         """Turn drafts into cases. The drafts are deleted last, so after a crash, accepting again finishes the job."""
         with self._searching:
@@ -388,6 +413,10 @@ class ReviewSession:
         with self.store.locked():
             for path, original in change.originals.items():
                 files.write(path, original)
+            if change.config:
+                self._allow(self.project.config.sanitise.allow[1:])
+                if files.read_bytes(self._config_file) == change.config[1]:  # or someone's own edit would be lost
+                    files.write(self._config_file, change.config[0])
             if change.decisions:
                 self._decisions.remove(change.decisions)
             for addition in change.additions:
@@ -400,7 +429,8 @@ class ReviewSession:
         """Return the files that this session has changed and that should be committed."""
         datasets = {self.project.dataset_path(each.suite) for change in self.history for each in change.additions}
         ledger = any(change.decisions for change in self.history)
-        return [*sorted(datasets), *(ledger_files(self.project) if ledger else ())]
+        config = [self._config_file] if any(change.config for change in self.history) else []
+        return [*config, *sorted(datasets), *(ledger_files(self.project) if ledger else ())]
 
 
 def _starting_with(start: str, ids: Sequence[str]) -> list[str]:
