@@ -213,8 +213,10 @@ def _fields(tree: Any, path: str) -> Iterable[tuple[str, Field]]:
             yield from _fields(item, f"{path}.{name}" if name else path)
 
 
-def _plainness(clause: Clause) -> float:
-    return min(map(frequency, WORD.findall(clause.text)), default=0)
+def _plainness(clause: Clause) -> tuple[bool, float]:
+    """Sort a clause that names someone or something lowest, and then by its rarest word."""
+    has_name = bool(re.search(r" [A-Z][a-z]", clause.text))
+    return not has_name, min(map(frequency, WORD.findall(clause.text)), default=0)
 
 
 def _lacks_its_point(kept: Sequence[Clause], question: str, is_request: bool) -> bool:

@@ -27,10 +27,13 @@ _BREAK = re.compile(
     | \s++(?=because\b | who\s++(?:is|has|was|had|just)\b | (?-x:{_OCCASION})))""",
     re.IGNORECASE | re.VERBOSE,
 )
-_LEAD_IN = r"(?:also|well|btw|fyi|by the way|(?:it )?turns out|yesterday|last \w+|\w{4,}ly)"
+_UNFINISHED = re.compile(r"(?:\b(?:is|are|was|were|be|am|as \w+)|\b(?:it|that)['’]s)$", re.IGNORECASE)
+_LEAD_IN = r"(?:also|well|btw|fyi|by the way|(?:it )?turns out|yesterday|last \w+|\w{3,}(?<!p)ly)"
 _LINK = rf"\W*+(?:(?:and|but|so|oh|ok|okay|yes|no|hi|hey|hello|just|now|{_LEAD_IN}|{_REASON})\b\W*+){{0,4}}"
 _STATEMENT = re.compile(
-    rf"{_LINK}(?:{_SUBJECT}|{_OCCASION}|(?:the|who|being|having|been)\b|(?:it|that|this)\b.*\bmy\b"
+    rf"{_LINK}(?:{_SUBJECT}|{_OCCASION}|(?:the|who|being|having|been)\b|(?:it|that|this|there)\b.*\bmy\b"
+    # The speaker comes after an opening phrase, or is left unsaid: "with my leg I can't", "going through a divorce".
+    r"|(?:with|after|following|despite|thanks to) (?:\w+ ){1,4}(?:i|we)\b|going through\b"
     # A noun and then a finite verb. A command has its object there instead, as in "tell me what it is".
     rf"|(?!{_ASKING}|(?:it|that|this|there|you|if|unless|any\w*|either)\b)"
     rf"\w+(?:['’]s)? (?:(?:still|just|recently|\w+(?=\s{_AUXILIARY})) )?"
@@ -89,7 +92,10 @@ class Clause(NamedTuple):
 def clauses(text: str) -> list[Clause]:
     found, start, gap = [], 0, ""
     for end, after in [*(each.span() for each in _BREAK.finditer(text)), (len(text), len(text))]:
-        if end > start:
+        # "It is for my son" and "as soon as I can" are each one clause.
+        if gap == " " and end > start and found and _UNFINISHED.search(found[-1].text[-30:]):
+            found[-1], gap = found[-1]._replace(text=f"{found[-1].text} {text[start:end]}"), ""
+        elif end > start:
             opens = not found or "\n" in gap or bool(_ENDS_SENTENCE.search(found[-1].text[-5:]))
             found.append(Clause(gap, text[start:end], opens))
             gap = ""
