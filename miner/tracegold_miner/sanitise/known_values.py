@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
-from tracegold_miner.rows import FlaggedRow, Interaction
+from tracegold_miner.rows import Interaction
 from tracegold_miner.sanitise import by_key
 from tracegold_miner.sanitise.spans import DATE, UNIT, YEAR, Span, is_status_word
 from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, field_values, has_name, is_plain
@@ -16,6 +16,8 @@ from tracegold_miner.text.words import PARTICLES, WORD, folded, frequency, is_or
 
 KnownValue = tuple[str, str]
 """A column's name, which says what kind of value it is, and the value."""
+GUESSED = SOME_NAME, SOME_WORD = "full_name", "guessed_password"
+"""The columns of words that are taken for a user's own only because they are rare."""
 
 _QUESTION_CUES = {
     column: re.compile(rf"\b(?:{wording})\b", re.IGNORECASE)
@@ -34,14 +36,14 @@ _REQUEST = re.compile(r"\?|\b(?:please|provide|enter|confirm|tell me|give me|nee
 _DATE = re.compile(DATE, re.IGNORECASE)
 _CODE = re.compile(rf"(?!(?:{YEAR}|\d+00)$)(?=(?:\D*\d){{3}})[\w#/-]{{4,}}")
 """A value with three digits or more, other than a year or a round number."""
+_WORD_AND_DIGITS = re.compile(r"[^\W\d]{4,}\d+")
+_MEASURE = re.compile(rf"\d+(?:x\d+)+|\d+{UNIT}|20[2-9]\d[01]\d[0-3]\d", re.IGNORECASE)
+"""Sizes, quantities and recent dates that are written as one word."""
+_EVERYDAY = 4.0
+"""The Zipf frequency from which it is only by chance that one person alone has a word."""
 _WELL_KNOWN = 3.0
 """The Zipf frequency from which a word that is no listed name, such as a brand, says nothing about who typed it."""
 _SHORT_ANSWER = 12
-
-
-def known_in_conversation(entry: FlaggedRow) -> list[KnownValue]:
-    """Return the known values of a row and of the turns before it."""
-    return known_in_turns([*entry.earlier, entry.row])
 
 
 def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None) -> list[KnownValue]:
@@ -57,7 +59,7 @@ def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None)
             known.append((column, field.text))
     known += [pair for turn in turns for pair in _other_tries(turn.message, known)]
     if log.is_enough:
-        known += [("full_name", word) for turn in turns for word in unknown_words(turn.message) if log.is_rare(word)]
+        known += [(SOME_NAME, word) for turn in turns for word in unknown_words(turn.message) if log.is_rare(word)]
     return list(dict.fromkeys(known))
 
 
@@ -80,12 +82,17 @@ def _column_if_theirs(field: FieldValue, said: str, log: LogEvidence) -> str | N
     is_typed = is_argument and text.casefold() in said.casefold()
     if _CODE.fullmatch(text):
         is_amount = re.search(rf"[$€£]{re.escape(text)}|{re.escape(text)} ?{UNIT}", said, re.IGNORECASE)
-        return "account_id" if is_typed and not is_amount and not _DATE.search(text) else None
+        return "account_id" if is_typed and not (is_amount or _DATE.search(text) or _MEASURE.fullmatch(text)) else None
+    is_one_persons_word = text.isalnum() and log.is_one_persons(text) and frequency(text) < _EVERYDAY
+    if is_one_persons_word and _WORD_AND_DIGITS.fullmatch(text):
+        return "password"
     if not text.replace(" ", "").isalpha():
         return None
     is_strange = has_name(text) or any(frequency(word) < _WELL_KNOWN for word in unknown_words(text))
-    is_theirs = (is_typed and is_strange and not is_plain(text)) or log.holds_names(key)
-    return "full_name" if is_theirs else None
+    is_identifier = re.match("[a-z]+[A-Z]", text) and not has_name(by_key.snake_case(text))  # as in `parseConfig`
+    if (is_typed and is_strange and not is_plain(text) and not is_identifier) or log.holds_names(key):
+        return SOME_NAME
+    return SOME_WORD if is_typed and is_one_persons_word else None
 
 
 def known_values(row: Interaction) -> list[KnownValue]:

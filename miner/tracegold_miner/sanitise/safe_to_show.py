@@ -9,7 +9,7 @@ from tracegold_miner.causes import HIDDEN
 from tracegold_miner.rows import FlaggedRow, Interaction
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.asides import shown_message
-from tracegold_miner.sanitise.known_values import known_in_conversation, known_values
+from tracegold_miner.sanitise.known_values import known_in_turns, known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.text.words import folded, is_ordinary, words
@@ -43,7 +43,7 @@ class SafeToShow:
         short = [shown_message(entry) if len(entry.message) <= _LONGEST_EXAMPLE else None for entry in entries]
         self._sanitiser.warm(filter(None, short))
         replaced = [
-            text and self._sanitiser.mark(text, known_in_conversation(entry)).with_stand_ins()
+            text and self._sanitiser.mark(text, known_in_turns([*entry.earlier, entry.row])).with_stand_ins()
             for text, entry in zip(short, entries, strict=True)
         ]
         self._sanitiser.warm(filter(None, replaced))

@@ -27,7 +27,7 @@ from tracegold_miner.sanitise.by_key import (
     value_spans,
 )
 from tracegold_miner.sanitise.detectors import Detection, phrase_pattern
-from tracegold_miner.sanitise.known_values import KnownValue, RepeatFinder, known_in_turns
+from tracegold_miner.sanitise.known_values import GUESSED, KnownValue, RepeatFinder, known_in_turns
 from tracegold_miner.sanitise.spans import Guess, Span, merge_spans
 from tracegold_miner.sanitise.stand_ins import StandIns
 from tracegold_miner.sanitise.vouching import LogEvidence, is_plain, key_of
@@ -143,6 +143,9 @@ class Sanitiser:
         log = log or LogEvidence()
         fields = vouching.field_values(step for turn in turns for step in turn.tools)
         shared = {field.text for field in fields if not kind_of_key(field.key) and log.is_shared(field)}
+        # A prompt's name or code is the app's if many users got it, or if the project's code has it too.
+        terms = vouching.prompt_terms(setup.instructions or "")
+        shared |= {term for term in terms if log.is_common(term) or self._is_project_term(term)}
         own_values, own_words = vouching.schema_values(setup) | shared, vouching.setup_words(setup)
 
         def is_own_word(text: str) -> bool:
@@ -155,9 +158,12 @@ class Sanitiser:
         other._known = [
             (column, text)
             for column, text in known_in_turns(turns, log)
-            if text not in own_values and not (column == "full_name" and is_own_word(text))
+            if text.casefold() not in other._own_values and not (column in GUESSED and is_own_word(text))
         ]
         return other
+
+    def _is_project_term(self, term: str) -> bool:
+        return term in self._project_words() and not vouching.has_name(term)
 
     def _is_kept(self, value: str, span: Span, cue: str | None) -> bool:
         """Return whether something vouches for a span. Nothing does for what a rule knows, such as an email address."""

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,6 +71,7 @@ class SampledRow(NamedTuple):
     conversation: str
     text: str
     fields: Sequence[FieldValue]
+    prompt_terms: Iterable[str] = ()
 
 
 class LogEvidence:
@@ -84,10 +86,10 @@ class LogEvidence:
         self._fields: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self._holds_names: dict[str, bool] = {}
         everyone = set()
-        for user, conversation, text, fields in rows:
+        for user, conversation, text, fields, terms in rows:
             everyone.add(user or conversation)
             named = [user] if user else []
-            for token in tokens_in(" ".join([text, *(field.text for field in fields)])):
+            for token in tokens_in(" ".join([text, *terms, *(field.text for field in fields)])):
                 self._people[token].add(user or conversation)
                 self._users[token].update(named)
             for field in fields:
@@ -103,6 +105,10 @@ class LogEvidence:
     def is_rare(self, token: str) -> bool:
         """Return whether at most one person in the sample has this word or code."""
         return len(self._people.get(folded(token), ())) <= 1
+
+    def is_one_persons(self, value: str) -> bool:
+        """Return whether the log is large enough to tell, and at most one person has some part of the value."""
+        return self.is_enough and any(map(self.is_rare, tokens_in(value)))
 
     def holds_names(self, key: str) -> bool:
         """Return whether a field has many different values, and a good part of them are names."""
@@ -133,10 +139,16 @@ def setup_words(setup: AgentSetup) -> set[str]:
     return {*WORD.findall(folded(as_text(list(setup.tools)))), *(folded(word) for word in prompt if is_plain(word))}
 
 
+@lru_cache(maxsize=64)
+def prompt_terms(instructions: str) -> frozenset[str]:
+    """Return the names and codes in a system prompt. They may be the app's, or those of the customer that it serves."""
+    return frozenset(token for token in _TOKEN.findall(instructions) if not is_ordinary(folded(token)))
+
+
 def project_words(root: Path) -> set[str]:
-    """Return the lower-case words of the source code that git tracks. A case adds nothing to git by holding one."""
+    """Return the words of the source code that git tracks, as written. A case adds nothing to git by holding one."""
     found: set[str] = set()
     for name in [name for name in git.tracked(root, ".") if name.endswith(_SOURCE_CODE)][:_MOST_FILES]:
         with suppress(OSError), (root / name).open(encoding="utf-8", errors="replace") as file:
-            found.update(re.findall(r"(?<![A-Za-z])[a-z]{3,}", file.read(100_000)))
+            found.update(_TOKEN.findall(file.read(100_000)))
     return found

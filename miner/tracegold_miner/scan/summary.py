@@ -15,7 +15,7 @@ from tracegold.router import Categories
 from tracegold.util.values import as_text
 from tracegold_miner.routing.routes import BatchRoutes, RouteStats
 from tracegold_miner.rows import MOST_UNUSED, FlaggedRow, Interaction, Unused
-from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, SampledRow, field_values
+from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, SampledRow, field_values, prompt_terms
 from tracegold_miner.scan.sample import MOST_KEYS, Sample, commonest
 
 Days = Counter[int]
@@ -67,6 +67,7 @@ class Profile(NamedTuple):
     personal: tuple[tuple[str, str], ...]
     fields: tuple[FieldValue, ...] = ()
     """The first values among them, with their keys."""
+    prompt_terms: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, rank: int, row: Interaction, tools: tuple[str, ...], implied: Categories) -> Profile:
@@ -74,9 +75,9 @@ class Profile(NamedTuple):
         calls = as_text(made)[:_LONGEST_CALLS] if made else ""
         fields = tuple(islice(field_values(row.tools), _MOST_FIELDS))
         opening = row.message[:LONGEST_OPENING]
-        return cls(
-            rank, row.id, opening, tools, implied, row.extra, row.user, row.conversation, calls, row.personal, fields
-        )
+        terms = prompt_terms((row.setup and row.setup.instructions) or "")
+        whose = row.user, row.conversation
+        return cls(rank, row.id, opening, tools, implied, row.extra, *whose, calls, row.personal, fields, terms)
 
 
 @dataclass
@@ -101,8 +102,10 @@ class Traffic:
 
     def evidence(self) -> LogEvidence:
         """Return what the sample shows about who has each word and value."""
-        rows = self.profiles.items()
-        return LogEvidence(SampledRow(row.user, row.conversation or row.id, row.opening, row.fields) for row in rows)
+        return LogEvidence(
+            SampledRow(row.user, row.conversation or row.id, row.opening, row.fields, row.prompt_terms)
+            for row in self.profiles.items()
+        )
 
     def merge(self, later: Traffic) -> None:
         self.tools.update(later.tools)

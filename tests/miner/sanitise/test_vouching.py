@@ -10,7 +10,7 @@ from tracegold.project import parse_project
 from tracegold_miner.drafts.agreement import still_agrees
 from tracegold_miner.rows import AgentSetup, Interaction
 from tracegold_miner.sanitise.sanitiser import Sanitiser
-from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, SampledRow
+from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, SampledRow, prompt_terms
 
 
 @pytest.fixture(autouse=True)
@@ -98,6 +98,28 @@ def test_a_schemas_value_stays_and_a_customer_pasted_into_the_prompt_goes():
     turns = [turn("Snorvik wants Zorblat", {"plan": "Zorblat", "for": "Snorvik"}, setup)]
     clean = sanitiser().for_conversation(turns).clean(f"{setup.instructions} Snorvik wants Zorblat")
     assert [word for word in ("Snorvik", "fastpost", "Zorblat") if word in clean] == ["Zorblat"]
+
+
+@pytest.mark.parametrize(("users", "stays"), [(5, True), (1, False)])
+def test_a_name_in_the_prompt_stays_if_many_users_got_it(users, stays):
+    setup = AgentSetup("You sell Zorblat, and plan X200B.", ())
+    log = LogEvidence(SampledRow(f"u{n}", "", "", [], prompt_terms(setup.instructions)) for n in range(users))
+    turns = [turn("Is X200B part of Zorblat?", {"plan": "X200B", "range": "Zorblat"}, setup)]
+    clean = sanitiser().for_conversation(turns, log).clean(turns[0].message)
+    assert ("X200B" in clean, "Zorblat" in clean) == (stays, stays)
+
+
+@pytest.mark.parametrize(("value", "stays"), [("walnut", False), ("walnut7", False), ("green", True), ("teal", True)])
+def test_an_uncommon_word_that_one_user_alone_gave_for_an_argument_goes(value, stays):
+    log = log_of("reply", [value, *["teal"] * 100])
+    turns = [turn(f"it should be {value} I think", {"reply": value})]
+    assert (value in sanitiser().for_conversation(turns, log).clean(turns[0].message)) is stays
+
+
+@pytest.mark.parametrize("value", ["750ml", "1920x1080", "20251128", "parseConfig"])
+def test_a_measure_a_date_or_an_identifier_stays_under_any_key(value):
+    turns = [turn(f"please look for {value} again", {"what": value})]
+    assert sanitiser().for_conversation(turns).clean(turns[0].message) == turns[0].message
 
 
 def test_a_word_of_the_projects_code_stays(tmp_path):
