@@ -75,7 +75,6 @@ def presidio(texts: Sequence[str]) -> Found:
 COLUMNS: dict[str, tuple[str, Callable[[Sequence[str]], Found]]] = {
     "model": ("tracegold", partial(ours, "names: model")),
     "list": ("With `names: list`", partial(ours, "names: list")),
-    "multilingual": ("With `multilingual`", partial(ours, "detectors: [multilingual]")),
     "privacy-filter": ("With `privacy-filter`", partial(ours, "detectors: [privacy-filter]")),
     "presidio": ("Presidio alone", presidio),
 }

@@ -49,6 +49,7 @@ def find_secrets(text: str) -> Iterator[Span]:
     for found in _PINS.finditer(text):
         yield from (Span(*pin.span(), "secret") for pin in re.compile(_DIGITS).finditer(text, *found.span("all")))
     yield from _in_code(text)
+    yield from _in_inserted_rows(text)
     yield from _in_sentences(text)
 
 
@@ -114,6 +115,24 @@ def _in_code(text: str) -> Iterator[Span]:
             is_prose = group == "bare" and value.lower() in words("function") | {"flag", "option"}
             if len(value) > 2 and not (is_prose or _is_mention(found, group)):
                 yield Span(found.start(group), found.start(group) + len(value), "secret")
+
+
+_INSERT = re.compile(r"\binto [^\s(]{1,80} ?\(([^()]{1,1000})\)\s*values\s*", re.IGNORECASE)
+_SQL_VALUE = re.compile(r"""\s*(?:N?['"](?P<text>(?:[^'"]|''){0,500})['"]|[^,()]{0,80}(?:\([^()]{0,200}\))?)\s*[,)]""")
+
+
+def _in_inserted_rows(text: str) -> Iterator[Span]:
+    """Yield the values that an SQL `INSERT` gives to a secret's column."""
+    for insert in _INSERT.finditer(text):
+        at = insert.end()
+        while row := re.compile(r"[\s,]*\(").match(text, at):
+            at = row.end()
+            for column in insert[1].split(","):
+                if not (value := _SQL_VALUE.match(text, at)):
+                    break
+                at = value.end()
+                if value["text"] and re.search(rf"(?i){_NAME}\W*$", column) and not is_placeholder(value["text"]):
+                    yield Span(*value.span("text"), "secret")
 
 
 def _is_mention(found: re.Match[str], group: str) -> bool:

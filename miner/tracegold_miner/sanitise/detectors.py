@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from tracegold.errors import suggest
 from tracegold.project import Project
 from tracegold_miner.sanitise import by_key, contacts, credentials, identifiers, optional
 from tracegold_miner.sanitise.names import NameDetector, find_in_handles
-from tracegold_miner.sanitise.optional import Multilingual, PrivacyFilter
-from tracegold_miner.sanitise.spans import INVISIBLE, Detector, Span, in_plain_typography, merge_spans, pattern_spans
+from tracegold_miner.sanitise.spans import INVISIBLE, Span, in_plain_typography, merge_spans, pattern_spans
 
 if TYPE_CHECKING:
     from tracegold_miner.sanitise.name_model import NameModel
@@ -32,26 +31,10 @@ BUILT_IN: tuple[Find, ...] = (
 """These run on every text. A kind that `stand_ins` does not know is replaced by a code of the same shape."""
 
 
-class OptionalDetector(Detector, Protocol):
-    """A detector that says what it covers. `Configured` explains the attributes."""
-
-    languages: frozenset[str]
-    scripts: frozenset[str]
-    prose_only: bool
-
-
-OPTIONAL: dict[str, Callable[[], OptionalDetector]] = {
-    "multilingual": Multilingual,
-    "privacy-filter": PrivacyFilter,
-    "presidio": optional.Presidio,
-}
-"""These run when `sanitise.detectors` names them."""
-
-
 @dataclass(frozen=True)
 class Configured:
     find: Find
-    covers: frozenset[str]
+    covers: frozenset[str] = frozenset()
     """The languages (`de`) and scripts (`Cyrillic`) in which it finds names, so that uncommon words may stay."""
     prose_only: bool = False
     """It is given only what the name model is given, since it would take a key or an identifier for a name."""
@@ -59,18 +42,19 @@ class Configured:
 
 def load_detectors(project: Project) -> list[Configured]:
     """Return the project's detectors, in order. One that is not installed raises, and is never left out."""
-    return [_load(project, name, index) for index, name in enumerate(project.config.sanitise.detectors)]
+    names = enumerate(project.config.sanitise.detectors)
+    return [_load(project, name, index) for index, name in names if name != "multilingual"]  # that is built in
 
 
 def _load(project: Project, name: str, index: int) -> Configured:
-    if name in OPTIONAL:
-        detector = OPTIONAL[name]()
-        return Configured(detector.find, detector.languages | detector.scripts, detector.prose_only)
+    if name == "presidio":
+        return Configured(optional.Presidio().find)
+    if name == "privacy-filter":
+        return Configured(optional.PrivacyFilter().find, prose_only=True)
     place = ("sanitise", "detectors", index)
     if ":" not in name:
-        raise project.error(
-            place, f"`{name}` is no detector. {suggest(name, sorted(OPTIONAL))} Write your own as module:name."
-        )
+        hint = suggest(name, ["presidio", "privacy-filter"])
+        raise project.error(place, f"`{name}` is no detector. {hint} Write your own as module:name.")
     find = project.plugin(name, "find", {}, *place)
 
     def guarded(text: str) -> list[Span]:

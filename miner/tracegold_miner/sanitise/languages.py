@@ -39,6 +39,8 @@ _ROMAN = {
 """Spells Cyrillic and Greek names roughly as English does."""
 _CASE_ENDING = re.compile(r"(?:[oe][mij]|owi|ego|y?[aeiouy])$")
 _DECLINES_NAMES = frozenset("bg cs el fi lt lv mk pl ru sh sk sl uk".split())
+_GENITIVE_IN_S = frozenset("da de is nb nl sv".split())
+_OPENS_A_NAME = PARTICLES - {"der", "den", "el", "la", "le"}  # those are articles
 _IMPERATIVE_ENDINGS = ("и", "й", "ь", "те")
 _UNSPACED = ("zh", "ja", "ko")
 """Their word lists hold the pieces that a run of letters is made of."""
@@ -63,12 +65,31 @@ def find(text: str, language: str, is_covered: bool = False) -> Iterator[Span]:
         is_given_name = (
             precedes_name and following[0].islower() and len(word[0]) > 3 and _is_name(word[0], language, True)
         )
-        if continues_name or is_given_name or _is_name_here(text, word, language):
+        if (
+            continues_name
+            or is_given_name
+            or _is_name_here(text, word, language)
+            or _opens_name(text, word, following, language)
+        ):
             yield Span(name_end if name_end and continues_name else word.start(), word.end(), "person")
             name_end = word.end()
         elif not (is_covered or _is_common(word[0].lower(), language)):
             yield Guess(*word.span(), "person")
             name_end = word.end() if word[0].istitle() else None
+
+
+def _opens_name(text: str, word: re.Match[str], following: re.Match[str] | None, language: str) -> bool:
+    """Return whether a capitalised word is a particle, as in "Van Dijk", or an uncommon word, just before a name."""
+    if (
+        not following
+        or text[word.end() : following.start()] != " "
+        or not (word[0].istitle() and following[0].istitle())
+    ):
+        return False
+    is_uncommon = wide_frequency(word[0], language) < _EVERYDAY - 1 and not _TITLE.fullmatch(f"{word[0]} ")
+    is_inside = not has_cue_before(_OPENS_SENTENCE, text, word.start(), 5)  # a command opens with its verb
+    precedes_name = _is_name_here(text, following, language) or not _is_common(following[0].lower(), language)
+    return precedes_name and (word[0].lower() in _OPENS_A_NAME or (is_uncommon and is_inside))
 
 
 def _is_name_here(text: str, word: re.Match[str], language: str) -> bool:
@@ -104,6 +125,8 @@ def _is_name(word: str, language: str, has_capital: bool = False) -> bool:
         return has_capital or here - frequency(roman) < _NATIVE_GAP or roman != folded(word)
     if frequency(roman) >= _WORLD_FAMOUS:
         return False
+    if language == "de" and here >= _EVERYDAY and all(is_in_dictionary(word + end, "de") for end in ("e", "es")):
+        return False  # "Licht" is someone's name in English, but a name would take no such endings
     if is_plain(roman):
         return has_capital and here < _EVERYDAY - 1 and word.isascii()
     if here < _EVERYDAY and _is_inflected_name(word, roman, language):
@@ -121,6 +144,8 @@ def _is_name(word: str, language: str, has_capital: bool = False) -> bool:
 
 def _is_inflected_name(word: str, roman: str, language: str) -> bool:
     """Return whether a word is a name with a case ending."""
+    if language in _GENITIVE_IN_S and word.endswith("s") and _SHORTEST_STEM < len(word) < _LONGEST_COMPOUND:
+        return not is_plain(roman[:-1]) and frequency(roman[:-1]) > _COMMON and _is_name(word[:-1], language)
     if language not in _DECLINES_NAMES:
         return False
     stem = _CASE_ENDING.sub("", roman)
@@ -154,7 +179,13 @@ def _is_known(word: str, language: str) -> bool:
 def _find_unspaced(run: re.Match[str], language: str) -> Iterator[Span]:
     """Cut a run of letters into the longest known words. Yield the names, and the letters that are left over."""
     given_name_ends = 0
-    for start, piece in _pieces(run[0], language):
+    pieces = list(_pieces(run[0], language))
+    letters = {
+        start for start, piece in pieces if len(piece) == 1 and wide_frequency(piece, language) < _TOO_COMMON_FOR_A_NAME
+    }
+    for start, piece in pieces:
+        # A letter between longer words is a word too. Two such letters together may be a name.
+        least = _EVERYDAY if len(piece) == 1 and letters & {start - 1, start + 1} else _COMMON
         start, end = run.start() + start, run.start() + start + len(piece)
         here = wide_frequency(piece, language)
         is_grammar = here >= _TOO_COMMON_FOR_A_NAME + 0.5 or script_of(piece[0]) == "HIRAGANA"
@@ -165,7 +196,7 @@ def _find_unspaced(run: re.Match[str], language: str) -> Iterator[Span]:
             yield Span(start - 1, end, "person")  # the overlap joins it to the family name
         elif piece.isascii():
             yield from () if is_plain(piece.lower()) or piece.isupper() else [Guess(start, end, "person")]
-        elif here < (_COMMON if len(piece) > 1 else _EVERYDAY) and not is_grammar:
+        elif here < least and not is_grammar:
             yield Guess(start, end, "person")
         else:
             given_name_ends = 0

@@ -13,7 +13,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from tracegold_miner.sanitise import languages
-from tracegold_miner.sanitise.spans import Guess, Span, has_cue_before, is_status_word
+from tracegold_miner.sanitise.spans import UNIT, Guess, Span, has_cue_before, is_status_word
 from tracegold_miner.text.words import (
     ENGLISH,
     LONG_WORD,
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from tracegold_miner.sanitise.name_model import NameModel
 
 _TITLES = "mr|mrs|ms|miss|mx|dr|prof|professor"
-_LABELS = "acc|acct|dob|mob|mrn|otp|pin|ref|ssn"
+_LABELS = "acc|acct|bic|cvv|dob|iban|mob|mrn|otp|pin|ref|ssn"
 _NEVER_NAMES = frozenset(f"{_TITLES}|{_LABELS}|mama|papa|granny|nana|jr|sr|ii|iii".split("|"))
 _INTRODUCTION = re.compile(
     rf"(?:\b(?:(?:{_TITLES})\.?|(?:my|his|her|first|last|middle|maiden|full) name(?: is|['’]s|:)?|surname(?: is|:)?"
@@ -66,6 +66,9 @@ _ID_FOLLOWS = re.compile(
 _ENGLISH_OPENING = re.compile(r"\W*(?:\w+\W+)?(?:my name|this is|i am|i['’]m)\b", re.IGNORECASE)
 _CODE = re.compile(r"(?<!\S)(?:-\S+|\S*[=/_|$]\S*)")
 """Flags, paths and the like, which would make a shell command look like another language."""
+_COMMAND_LINE = re.compile(r"[a-z][\w-]*(?: \S+){0,2} (?:--?[a-z]|[~.]?/\w)")
+"""A first word that a flag or a path soon follows is a program's name."""
+_MEASURE = re.compile(rf"(?:(?<=\d)|(?<=\d\s)){UNIT}", re.IGNORECASE)
 _HANDLE_LIKE = re.compile(r"(?<![\w.@-])([^\W\d_]{2,25})[_.]([^\W\d_]{2,25})(?:[_.]?(\d{2,8}))?(?![\w@])")
 _SENTENCE_END = re.compile(r"(?<=\w{3}[a-z][.!?])\s|\n\n")
 _SHORT_TEXT, _LONGEST_NAME = 300, 3
@@ -115,7 +118,9 @@ class NameDetector:
     def _find_foreign(self, text: str, start: int, end: int, language: str) -> Iterator[Span]:
         is_covered = languages.is_covered(text[start:end], language, self._covered)
         for span in languages.find(text[start:end], language, is_covered):
-            yield type(span)(start + span.start, start + span.end, span.kind)
+            unit = _MEASURE.match(text, start + span.start)
+            if not unit or unit.end() < start + span.end:
+                yield type(span)(start + span.start, start + span.end, span.kind)
 
 
 def _sentences(text: str) -> Iterator[tuple[int, int]]:
@@ -134,7 +139,9 @@ def _word(found: re.Match[str]) -> _Word:
     is_abbreviation = text.isupper() and len(text) <= (3 if is_listed_name(key) else 4)
     before, after = found.string[found.start() - 1 : found.start()], found.string[found.end() : found.end() + 2]
     is_fragment = len(key) == 1 or (len(key) == 2 and before in tuple("'’0123456789")) or after in ("'t", "’t")
-    is_code = before == "@" or after.startswith(("=", "("))
+    is_program = found.start() == 0 and not is_listed_name(key) and bool(_COMMAND_LINE.match(found.string))
+    is_unit = not text.istitle() and bool(_MEASURE.match(found.string, found.start()))
+    is_code = before == "@" or after.startswith(("=", "(")) or is_program or is_unit
     is_vouched = is_fragment or is_code or is_abbreviation or is_plain(key) or key in _NEVER_NAMES
     return _Word(*found.span(), text, key, not (is_vouched or key in words("products")))
 

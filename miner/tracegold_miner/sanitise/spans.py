@@ -161,7 +161,8 @@ UNIT = (
     r"(?:[$€£¥₹₩₽₺%°円元원年]|(?:usd|eur|gbp|chf|inr|jpy|[sdn][eko]k|pln|kr|zł|euros?|(?:dollar|pound|rupee|buck|cent"
     r"|point|mile|meter|metre|step|unit|item|time|token|byte|row|word|calorie|sec|second|min|minute|hr|hour|day|week"
     r"|month|year)s?|quid|yen|people|[ap]\.?m|o'clock|uhr|[kmgt]i?b|[kmg]?hz|[kcm]m|[km]g|ml|ms|kwh?|kcal|lbs?|ft|px"
-    r"|mph|rpm)\b(?! \d\d?\b))"
+    r"|mph|rpm|feet|foot|inch(?:es)?|(?:gram|litre|liter|watt|volt|ton|tonne|yard|acre)s?|kilo\w{1,8}|baud|psi|dpi|btu"
+    r"|mah|[mg]wh?|[kmg]?bps|[kh]pa|sq ?(?:ft|m))\b(?! \d\d?\b))"
 )
 """Currencies and units of measure. The number before one is an amount."""
 _PLACEHOLDER = re.compile(

@@ -17,7 +17,6 @@ class German:
     def find(self, text):
         return []
 """
-needs_spacy = pytest.mark.skipif(not find_spec("xx_ent_wiki_sm"), reason="needs the multilingual extra and its model")
 needs_filter = pytest.mark.skipif(
     not find_spec("transformers")
     or not try_to_load_from_cache(optional.MODEL.repository, "model.safetensors", revision=optional.MODEL.revision),
@@ -29,7 +28,9 @@ def sanitiser(detector):
     return Sanitiser(parse_project(f"sanitise: {{names: list, detectors: [{detector}]}}", Path("tracegold.yaml")))
 
 
-@pytest.mark.parametrize(("detector", "module"), [("multilingual", "spacy"), ("privacy-filter", "transformers")])
+@pytest.mark.parametrize(
+    ("detector", "module"), [("presidio", "presidio_analyzer"), ("privacy-filter", "transformers")]
+)
 def test_a_missing_extra_is_named(monkeypatch, detector, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=rf"again with \[{detector}\]"):
@@ -58,18 +59,8 @@ def test_a_users_detector_can_cover_a_language(ws):
     assert draft["case"]["inputs"]["message"] == GERMAN
 
 
-@needs_spacy
-@pytest.mark.parametrize(
-    ("text", "name"),
-    [
-        ("Bitte schicke die Rechnung an Wendelin Oberhuber", "Oberhuber"),
-        ("Позвони мне, когда приедет Святополк Кузнецов", "Кузнецов"),
-    ],
-)
-def test_the_multilingual_detector_replaces_names(text, name):
-    multilingual = sanitiser("multilingual")
-    case = multilingual.replace_until_clean(multilingual.clean({"message": text}))
-    assert name not in case["message"]
+def test_a_config_that_lists_the_multilingual_detector_needs_no_extra():
+    assert "Oberhuber" not in sanitiser("multilingual").clean("Bitte schicke die Rechnung an Wendelin Oberhuber")
 
 
 @needs_filter
@@ -77,9 +68,3 @@ def test_the_privacy_filter_replaces_a_name_late_in_a_long_text():
     text = "The parcel is late again. " * 90 + "It is for Wendelin Oberhuber, who is waiting."
     (detector,) = sanitiser("privacy-filter").detection.configured
     assert {text[start:end] for start, end, _ in detector.find(text)} == {"Wendelin Oberhuber"}
-
-
-@needs_spacy
-def test_the_multilingual_detector_leaves_a_commands_verb():
-    (detector,) = sanitiser("multilingual").detection.configured
-    assert list(detector.find("Cancella il mio ordine di ieri")) == []
