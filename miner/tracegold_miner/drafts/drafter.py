@@ -33,7 +33,7 @@ from tracegold_miner.sanitise.languages import is_unreadable
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser, can_be_vouched_for
 from tracegold_miner.scan.summary import Summary
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.text.words import folded, is_ordinary, is_rare
+from tracegold_miner.text.words import ENGLISH, folded, is_ordinary, is_rare, language_of
 
 
 def case_inputs(kind: Kind, entry: FlaggedRow) -> dict[str, Any]:
@@ -221,10 +221,12 @@ class Drafter:
         """Return what is left that is no stand-in or everyday word, and that at most one person in the log has."""
         found: dict[str, str] = {}
         for text in (value for _, value in leaves(inputs) if isinstance(value, str)):
-            covered = stand_ins.places(text)
+            covered, language = stand_ins.places(text), language_of(text) or ENGLISH
             for word in re.finditer(r"[^\W_]{3,}", text):
-                is_stand_in = any(start <= word.start() < end for start, end in covered)
-                if not is_stand_in and not is_ordinary(folded(word[0])) and self._log.is_rare(word[0]):
+                is_short_code = not word[0].isalpha() and stand_ins.is_code(word[0])
+                is_stand_in = is_short_code or any(start <= word.start() < end for start, end in covered)
+                is_everyday = is_ordinary(folded(word[0])) or (language != ENGLISH and not is_rare(word[0], language))
+                if not is_stand_in and not is_everyday and self._log.is_rare(word[0]):
                     found.setdefault(folded(word[0]), word[0])
         return list(found.values())[:_MOST_RARE_WORDS]
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tracegold.util.values import leaves, plain
+from tracegold.util.values import decoded, leaves, plain
 from tracegold_miner.rows import FlaggedRow, Interaction
 from tracegold_miner.sanitise import embedded_formats
 from tracegold_miner.sanitise.spans import Field, Pairs
@@ -81,11 +81,35 @@ class Asides:
         self._gone: set[str] = set()
         self.history = [dict(item) for item in history]
         self._trim_speech()
+        self._trim_earlier_mail()
         spoken = (item.get("user") or item.get("agent") or "" for item in self.history)
         self._spoken = [stems(each.text) for text in spoken for each in sentences(text)]
         for item in self.history:
             if "result" in item:
                 item["result"] = self._result(item["result"], item["tool"])
+
+    def _trim_earlier_mail(self) -> None:
+        """Where the last request is for an action, drop what the agent retold from mails and notes in earlier turns.
+
+        Once nobody speaks of those sentences, they go from the results too.
+        """
+        last = max((index for index, item in enumerate(self.history) if "user" in item), default=0)
+        earlier = self.history[:last]
+        if not any("tool" in item for item in self.history[last:]):
+            return
+        results = [{item["tool"]: decoded(item["result"])} for item in earlier if "result" in item]
+        # A reply takes its recipient and its subject from the mail's header, and needs no body for them.
+        header = [leaf for path, leaf in leaves(results) if path[-1] in ("from", "sender", "to", "cc", "subject")]
+        self._unsourced -= _stems_in(header)
+        sought = self._unsourced | (self._needed & stems(self.history[last].get("user", "")))
+        told = _stems_in([leaf for path, leaf in leaves(results) if _is_note(path)])
+        for item in (item for item in earlier if "agent" in item):
+            parts = sentences(item["agent"])
+            said = [stems(part.text) for part in parts]
+            retold = {index for index, each in enumerate(said) if len(each & told) > 1 and "?" not in parts[index].text}
+            needed = {index for index in retold if said[index] & sought}
+            if retold - needed:
+                item["agent"] = without(parts, retold - needed)
 
     def _trim_speech(self) -> None:
         turns = [item for item in self.history if "user" in item]
@@ -200,9 +224,13 @@ class Asides:
         return any(len(said & each) > 1 and _share(said, each) >= _ON_TOPIC for each in self._spoken)
 
 
+def _is_note(path: Sequence[Any]) -> bool:
+    return bool(_FREE_TEXT_PATH.search(".".join(["", *map(str, path)])))
+
+
 def _is_record(path: Sequence[Any], leaf: Any) -> bool:
     """Return whether a part of a result is the app speaking, and not someone's note."""
-    return not _FREE_TEXT_PATH.search(".".join(["", *map(str, path)])) and not _PERSONAL.search(str(leaf))
+    return not _is_note(path) and not _PERSONAL.search(str(leaf))
 
 
 def _fields(tree: Any, path: str) -> Iterable[tuple[str, Field]]:

@@ -41,10 +41,12 @@ _OLD_CODE = re.compile(
 """Codes such as `XX0412`, which stored cases hold."""
 _ADDRESS_WORD = re.compile(
     r"street|road|lane|avenue|ave|drive|boulevard|blvd|court|place|way|close|square|terrace|highway|suite|apt|apartment"
-    r"|flat|unit|floor|box|north|south|east|west|the|and|usa|[a-z]{1,2}",
+    r"|flat|unit|floor|box|north|south|east|west|the|and|usa|[a-z]{1,2}"
+    r"|crescent|grove|gardens|mews|parkway|plaza|circle|trail|rue|calle|avenida|rua|via|piazza|ulica",
     re.IGNORECASE,
 )
 """The words that give an address its shape, and do not say where it is."""
+_STREET_ENDING = r"(?:stra(?:ß|ss)e|weg|gasse|platz|allee|straat|laan|gatan|vägen)"
 _CODE_WORDS = ("Acornwood", "Basaltine", "Cinderfall", "Driftmere", "Emberlyn", "Flintmoor", "Garnetvale", "Hazelmark")
 
 
@@ -136,7 +138,7 @@ class StandIns:
             case "secret":
                 return self._secret(value)
             case "email":
-                return self._assign(kind, value, lambda: f"{self._login(value.split('@')[0], '.')}@example.com")
+                return self._assign(kind, value, lambda: self._login(value.split("@")[0], ".", "@example.com"))
             case "handle" if not re.fullmatch(r"\w+_\d+", value):
                 login = self._assign(kind, value, lambda: self._login(value, "_"))
                 return login and ("@" if value.startswith("@") else "") + login
@@ -197,13 +199,13 @@ class StandIns:
         """Return two names as one word, for a value that names more people than the lists do."""
         return self._pick_name("given", word) + self._pick_name("family", word).lower()
 
-    def _login(self, value: str, gap: str) -> str:
-        """Return a user name. One that is made of a person's names is made of that person's stand-ins."""
+    def _login(self, value: str, gap: str, domain: str = "") -> str:
+        """Return a user name or an email address. A person's names in it get that person's stand-ins."""
         names = [self._name(word) for word in re.findall(r"[^\W\d_]{2,}", value) if folded(word) in self._names]
         login = gap.join(names).lower()
-        if len(names) < 2 or self._taken & {_comparable(login), _comparable(f"{login}@example.com")}:
-            return f"{self._pick_name('given', value)}{gap}{self._pick_name('family', value)}".lower()
-        return login
+        if not names or _comparable(login + domain) in self._taken:
+            login = f"{self._pick_name('given', value)}{gap}{self._pick_name('family', value)}".lower()
+        return login + domain
 
     def _code_word(self, value: str) -> str | None:
         word = self._assign("word", value, lambda: self._random.choice(_CODE_WORDS))
@@ -246,7 +248,8 @@ class StandIns:
             if any(map(str.isdigit, word)):
                 return self._code(word)
             name = self._assign("place", word, partial(self._pick_name, "family", word))
-            return match_case(word, name) if name else self._name(word)
+            ending = "".join(re.findall(rf"(?<=...){_STREET_ENDING}$", word))
+            return match_case(word, name) + ending if name else self._name(word)
 
         made = _TOKEN.sub(replace_word, value)
         return made if made != value else self._name(value)
@@ -347,7 +350,7 @@ def _stand_in_pattern() -> re.Pattern[str]:
         r"1 January 19\d\d|19\d\d-?01-?01|01/01/19\d\d",
         r"example-secret-\d{3}",
         r"90+\d{2,3}|900+\d{4,5}",
-        rf"(?:{family}){{1,2}}",
+        rf"(?:{family}){{1,2}}{_STREET_ENDING}?",
     )
     return re.compile(
         rf"{START}(?:{'|'.join(forms)}){END}|(?<=[a-z])9?0\d{{2,8}}\b|(?<![^\W_])(?:{family})(?=\d)"

@@ -48,7 +48,7 @@ def test_an_old_draft_that_no_detector_covered_opens_and_is_not_promoted_with_a_
 
 def test_a_rare_word_in_a_result_is_marked_and_its_digit_replaces_it(ws):
     rows = talk(
-        1, [call("look", {"note": "left at\nthe quayside", "quayside": True}), stop(1)], STOPPED, feedback="down"
+        1, [call("look", {"spot": "left at\nthe quayside", "quayside": True}), stop(1)], STOPPED, feedback="down"
     )
     project(ws, rows, {"kind": "feedback", "negative": ["down"]}).run("mine")
     (draft,) = pending(ws)
@@ -80,3 +80,10 @@ def test_a_digit_that_is_not_meant_for_a_word_replaces_none(ws, keys):
         amend(ws, draft, rare=["quayside"])
     drive(reviewer(ws), keys)
     assert not any(draft.is_edited for draft in pending(ws))
+
+
+def test_stand_ins_and_another_languages_everyday_words_are_not_marked_as_rare(ws):
+    rows = [("my PIN is 4471, book the train", "transport_x"), ("Bitte buche mir einen Zug für morgen", "transport_x")]
+    ws.routed(rows).run("mine")
+    assert [word for draft in pending(ws) for word in draft.rare if word.isdigit() or word in ("Bitte", "morgen")] == []
+    assert len(pending(ws)) == 2

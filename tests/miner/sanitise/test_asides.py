@@ -123,3 +123,20 @@ def test_a_routers_case_keeps_an_aside_only_if_the_wrong_answer_needs_it(ws, con
     (draft,) = ws.json("drafts")
     assert draft["reproduces"] is True
     assert ("job" in draft["case"]["inputs"]["message"]) is is_kept
+
+
+RETOLD = [
+    {"user": "Read my mail"},
+    {"tool": "read_mail", "arguments": {}, "result": [{"subject": "scan", "body": MAIL}]},
+    {"agent": "The boiler man comes on Tuesday morning. Her scan came back and looks bad."},
+]
+
+
+def test_a_mail_that_the_agent_retold_keeps_only_what_the_next_action_needs():
+    reply = {"tool": "send_mail", "arguments": {"subject": "Re: scan", "body": "Tuesday is fine"}, "result": "sent"}
+    history = trimmed(*RETOLD, {"user": "Reply that Tuesday is fine"}, reply)
+    assert history[1]["result"][0]["body"] == history[2]["agent"] == "The boiler man comes on Tuesday morning."
+
+
+def test_a_retold_mail_stays_for_a_question_about_it():
+    assert trimmed(*RETOLD, {"user": "How did she sound?"})[2] == RETOLD[2]

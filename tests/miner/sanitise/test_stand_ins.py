@@ -34,6 +34,8 @@ def is_known(text, kind):
         ("hunter2!", "secret", r"[A-Z][a-z]+\d{3}"),
         ("53.7965", "coordinate", r"\d\d\.\d{4}"),
         ("318 Alder Drive, Suite 20", "address", r"\d{3} (?!Alder )[A-Z][a-z]+ Drive, Suite \d{3}"),
+        ("9 Elm Grove", "address", r"\d{3} (?!Elm )[A-Z][a-z]+ Grove"),
+        ("Lindenstraße 14", "address", r"(?!Linden)[A-Z][a-z]+straße \d{3}"),
         ("March 9, 1984", "birth_date", r"[A-Z][a-z]+ \d\d?, 19\d\d"),
         ("23/04/1984", "birth_date", r"\d\d/\d\d/19\d\d"),
     ],
@@ -103,3 +105,8 @@ def test_a_stored_case_and_a_new_draft_of_it_are_duplicates():
     assert fingerprint({"message": f"cancel {code}, born {born}"}) == fingerprint(
         {"message": "cancel XXX412, born 1 January 1971"}
     )
+
+
+def test_an_email_address_with_only_a_surname_still_belongs_to_its_person():
+    name, email = replaced(("Henrik Oolan", "person"), ("h.oolan@fastpost.test", "email"))
+    assert email == f"{name.split()[1].lower()}@example.com"
