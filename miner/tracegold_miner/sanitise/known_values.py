@@ -12,7 +12,7 @@ from tracegold_miner.rows import Interaction
 from tracegold_miner.sanitise import by_key
 from tracegold_miner.sanitise.spans import DATE, UNIT, YEAR, Span, is_status_word
 from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, field_values, has_name, is_plain
-from tracegold_miner.text.words import PARTICLES, WORD, folded, frequency, is_ordinary, unknown_words, words
+from tracegold_miner.text.words import NEIGHBOURS, PARTICLES, WORD, folded, frequency, is_ordinary, unknown_words, words
 
 KnownValue = tuple[str, str]
 """A column's name, which says what kind of value it is, and the value."""
@@ -59,8 +59,14 @@ def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None)
             known.append((column, field.text))
     known += [pair for turn in turns for pair in _other_tries(turn.message, known)]
     if log.is_enough:
-        known += [(SOME_NAME, word) for turn in turns for word in unknown_words(turn.message) if log.is_rare(word)]
+        unknown = (word for turn in turns for word in unknown_words(turn.message) if not is_plain(word))
+        known += [(SOME_NAME, word) for word in unknown if log.is_rare(word) and not _is_borrowed(word)]
     return list(dict.fromkeys(known))
+
+
+def _is_borrowed(word: str) -> bool:
+    """Return whether a word is an everyday one of another language, as "merci" in an English message is."""
+    return not has_name(word) and any(frequency(word, language) >= _EVERYDAY for language in NEIGHBOURS)
 
 
 def _other_tries(message: str, known: Sequence[KnownValue]) -> Iterator[KnownValue]:
@@ -79,6 +85,8 @@ def _column_if_theirs(field: FieldValue, said: str, log: LogEvidence) -> str | N
     is_short = len(text.split()) <= 2 and not is_status_word(text)
     if cue in (by_key.AMOUNT, by_key.MEASURE, by_key.THING) or not is_short or log.is_shared(field):
         return None
+    if text.isdigit() and len(text) > 6 and re.search(r"(?:^|_)ids?$", by_key.snake_case(key)):
+        return "account_id"  # its stand-in must be an id too, though it may read as a phone number
     is_typed = is_argument and text.casefold() in said.casefold()
     if _CODE.fullmatch(text):
         is_amount = re.search(rf"[$€£]{re.escape(text)}|{re.escape(text)} ?{UNIT}", said, re.IGNORECASE)

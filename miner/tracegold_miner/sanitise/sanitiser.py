@@ -316,7 +316,7 @@ class Sanitiser:
 
 
 def can_be_vouched_for(span: Span) -> bool:
-    return type(span) is Guess or span.kind in ("person", "account")
+    return type(span) is Guess or span.kind in ("person", "account", "phone")
 
 
 def _is_field(visit: Visit) -> bool:
@@ -337,14 +337,15 @@ def _names_a_tool(visit: Visit) -> bool:
 
 
 def _terms(visits: Sequence[Visit]) -> set[str]:
-    """Return the app's terms that a value shows by its own structure: tools, keys, and codes such as an airport's."""
+    """Return the app's terms that a value shows by its own structure: tools, keys, towns, and airports' codes."""
     terms = set()
     for visit in visits:
         text, cue = visit.piece
-        is_word_like = cue == KEY and text.isidentifier() and not any(map(str.isdigit, text))
+        is_word_like = cue == KEY and re.fullmatch(r"[^\W\d]+\d?", text)  # as in `address2`
         is_key = is_word_like and is_plain(text if text.isupper() else text.lower())
         is_code = re.fullmatch("[A-Z]{3}", text) and _is_field(visit) and not is_telling(cue) and cue != NAME
-        if is_key or is_code or _names_a_tool(visit):
+        is_thing = cue == THING and _is_field(visit) and text.replace(" ", "").isalpha() and not vouching.has_name(text)
+        if is_key or is_code or is_thing or _names_a_tool(visit):
             terms.add(text)
     return terms
 

@@ -69,8 +69,9 @@ def _pair_cues(pairs: Sequence[tuple[str, Any]], outer: Cue) -> Iterator[Cue]:
     is_person = any(by_key.cue_of_key(key) in _ABOUT_A_PERSON for key, _ in pairs)
     for index, ((key, item), word) in enumerate(zip(pairs, spelled, strict=True)):
         kind = by_key.cue_under(outer.kind, key)
-        if key == "history" or (outer.kind == _TURNS and key == "user"):  # there, `user` holds what was said
-            kind = _TURNS if key == "history" else None
+        is_turns = key == "history" or (key == "conversation" and isinstance(item, list))
+        if is_turns or (outer.kind == _TURNS and key == "user"):  # there, `user` holds what was said
+            kind = _TURNS if is_turns else None
         elif named and namers.get(index) and by_key.cue_of_key(namers[index] or ""):
             kind = None
         elif named and _NAMED_KEYS.fullmatch(word) and (by_key.is_telling(named) or not by_key.is_telling(kind)):
@@ -169,7 +170,7 @@ _parts_of_long_text = lru_cache(maxsize=16)(_parts)
 def _is_frame(value: Any) -> bool:
     """Return whether the value is a case or holds its conversation. The size of each turn is judged on its own."""
     items = value[:2] if isinstance(value, list) else [value]
-    return any(isinstance(item, dict) and ("inputs" in item or "history" in item) for item in items)
+    return any(isinstance(item, dict) and item.keys() & {"inputs", "history", "conversation"} for item in items)
 
 
 def _is_large(value: Any) -> bool:

@@ -122,6 +122,27 @@ def test_a_measure_a_date_or_an_identifier_stays_under_any_key(value):
     assert sanitiser().for_conversation(turns).clean(turns[0].message) == turns[0].message
 
 
+def test_an_id_that_reads_as_a_phone_number_stays_an_id():
+    parts = ["Swap item 6175238841, please", {"arguments": {"item_ids": ["6175238841"]}}]
+    turns = [turn("Swap it, please", parts[1]["arguments"])]
+    informed = sanitiser().for_conversation(turns)
+    said, call = informed.replace_until_clean(informed.clean(parts))
+    (new,) = call["arguments"]["item_ids"]
+    assert (len(new), new in said, new == "6175238841", "55501" in new) == (10, True, False, False)
+    assert sanitiser().for_conversation(turns, log_of("item_ids", ["6175238841"] * 5)).clean(parts) == parts
+
+
+def test_a_numbered_key_stays_though_it_stands_where_a_code_would():
+    clean = sanitiser().clean(["my booking reference is address2", {"result": {"address2": ""}}])
+    assert clean[1] == {"result": {"address2": ""}}
+
+
+def test_an_everyday_word_of_another_language_is_nobodys_own():
+    turns = [turn("Cancel all of my flights, même if there is no refund for Snorvik")]
+    clean = sanitiser().for_conversation(turns, log_of("reply", ["teal"] * 100)).clean(turns[0].message)
+    assert ("même" in clean, "Snorvik" in clean) == (True, False)
+
+
 def test_a_word_of_the_projects_code_stays(tmp_path):
     (tmp_path / "app.py").write_text("import zorblat\n", encoding="utf-8")
     for command in (["init", "-q"], ["add", "app.py"]):
