@@ -161,6 +161,7 @@ def in_name(sanitiser: Sanitiser, case: Case, synthetic: bool) -> list[str]:
     """Return the kinds of personal data in a case's name."""
     draft = split_metadata(case.metadata)[0].get("origin", {}).get("draft")
     name, is_mined = re.subn(f"-({str(draft)[:6]}|{draft})$", "", case.name) if draft else (case.name, 0)
+    name = name.removesuffix(f"-{identity(case.inputs)[:8]}")  # the digest that `import` gives a name
     # A mined name is a slug of sanitised words. With underscores, a phrase of `sanitise.deny` is found in it.
     found = with_common_allowed(sanitiser, case, synthetic or bool(is_mined)).find_unreplaced(
         name.replace("-", "_") if is_mined else name, names=False

@@ -17,6 +17,7 @@ _DAY = re.compile(r"(?i:(today|current (?:date|time)|\bnow)\b\D{0,20})?(?<!\d)(2
 
 def readings(text: str) -> list[date]:
     """Return the dates that a text may mean. `04/05/1990` has two."""
+    text = re.sub(r"[T ]\d\d:\d\d.*", "", text)  # a time of day
     compact = re.fullmatch(r"((?:19|20)\d\d)([01]\d)(\d\d)", text) or re.fullmatch(r"(\d\d)(\d\d)(\d{4})", text)
     numbers = [int(each) for each in (compact.groups() if compact else re.findall(r"\d+", text)) if len(each) < 5]
     named = [number for number, month in enumerate(_MONTHS, 1) if month[:3].lower() in text.lower()]

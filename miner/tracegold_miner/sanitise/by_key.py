@@ -30,7 +30,7 @@ _KINDS = {
     "phone": r"(?:(?:tele|cell)?phone|mobile|tel|fax|msisdn)(?:_?(?:number|no))?",
     "ip": r"ip(?:_addr(?:ess)?)?",
     "address": r"(?:address|addr|street)(?:_?line)?_?\d?|zip(?:_?code)?|post(?:al)?_?code|postal"
-    r"|house_(?:number|no|name)|street_name",
+    r"|house_(?:number|no|name)|street_name|birth_?(?:place|city|town)|(?:place|city|town)_of_birth",
     "birth_date": r"dob|d_o_b|date_of_birth|birth_?(?:date|day)|born",
     "national_id": rf"ssn|nino|(?:passport|national|tax|social_security|licen[cs]e|nhs)_{_NUMBER}|passport",
     "card": r"(?:card|cc)_?(?:number|no)",

@@ -29,6 +29,8 @@ _TITLE = re.compile(
     r"\b(?:(?:dr|prof|sra?|mme|sig|dott)\.?|herrn?|frau|señora?|senhora?|monsieur|madame|signor[ae]?|meneer|mevrouw) $",
     re.IGNORECASE,
 )
+_GREETINGS = frozenset("hola adios adiós bonjour bonsoir salut coucou ciao salve olá oi hallo moin hoi hej".split())
+"""English knows these about as well as it knows foreign names."""
 _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:\n])[\s\"'«„¿¡]*$")
 _ROMAN = {
     **str.maketrans("абвгдезиклмнопрстуфыэі", "abvgdeziklmnoprstufyei"),
@@ -47,6 +49,7 @@ _UNSPACED = ("zh", "ja", "ko")
 # Frequencies are on the Zipf scale: 3 is once in a million words, and 6 is once in a thousand.
 _COMMON, _EVERYDAY, _TOO_COMMON_FOR_A_NAME = 2.5, 4.5, 5.6
 _KNOWN_ABROAD, _WORLD_FAMOUS, _NATIVE_GAP = 2.3, 5.2, 2.7
+_LONGEST_NAME = 10
 _SHORTEST_STEM, _LONGEST_ENDING, _LONGEST_PIECE, _LONGEST_COMPOUND = 4, 3, 6, 40
 
 
@@ -95,16 +98,23 @@ def _opens_name(text: str, word: re.Match[str], following: re.Match[str] | None,
 def _is_name_here(text: str, word: re.Match[str], language: str) -> bool:
     """Return whether a word is a name, by its capital, by a title before it, or wherever it stands."""
     is_too_short = len(word[0]) == 1 or (len(word[0]) == 2 and word[0].isascii() and not word[0].istitle())
-    if is_too_short or _TITLE.fullmatch(f"{word[0]} "):
+    if is_too_short or (word.start() == 0 and word[0].lower() in _GREETINGS) or _TITLE.fullmatch(f"{word[0]} "):
         return False
     if word[0].istitle() and not has_cue_before(_OPENS_SENTENCE, text, word.start(), 5):
-        has_telling_capital = language != "de" and not is_plain(word[0].lower())  # German nouns all have one
+        is_noun = language == "de" and _may_be_german_noun(word[0].lower())  # these all have a capital
+        has_telling_capital = not is_noun and not is_plain(word[0].lower())
         if has_telling_capital or is_listed_name(folded(word[0])) or has_cue_before(_TITLE, text, word.start(), 10):
             return True
     elif language == "de" and _is_german_imperative(word[0].lower()):
         return False
     is_abbreviation = word[0].isupper() and len(word[0]) <= 3
     return not is_abbreviation and _is_name(word[0].lower(), language, word[0].istitle())
+
+
+def _may_be_german_noun(word: str) -> bool:
+    is_familiar = wide_frequency(word, "de") >= _EVERYDAY - 1 or word in words("products")
+    is_compound = len(word) > _LONGEST_NAME or _is_made_of_known(word, "de")
+    return is_familiar or is_compound or is_in_dictionary(word, "de")
 
 
 def _is_german_imperative(word: str) -> bool:
@@ -160,6 +170,10 @@ def _is_common(word: str, language: str) -> bool:
     """Return whether a word is a common one, or is made of one with an ending or with another such word."""
     if len(word) == 1 or _is_known(word, language) or is_plain(word) or word in words("products"):
         return True
+    return _is_made_of_known(word, language)
+
+
+def _is_made_of_known(word: str, language: str) -> bool:
     for cut in range(_SHORTEST_STEM, min(len(word), _LONGEST_COMPOUND)):
         stem, rest = word[:cut], word[cut:]
         if _is_known(stem, language) and not _is_name(stem, language, True):

@@ -257,3 +257,10 @@ def test_a_lone_unknown_word_is_a_name_only_in_a_users_turn(ws):
     assert asked["expected_output"] == expected
     assert said["expected_output"]["answer"]["contains"] == [said["inputs"]["message"]] != ["Thiruvel"]
     ws.run("check")
+
+
+def test_check_passes_the_name_that_import_makes_from_a_tool_and_a_digest(ws):
+    rows = [{"message": f"look up my {thing}", "tools": "verify_user"} for thing in ("order", "bill", "plan")]
+    ws.suite("agent").jsonl("cases.jsonl", rows)
+    ws.run("import", "cases.jsonl", "--suite", "s")
+    assert "3 cases: 0 problems" in ws.run("check").out
