@@ -47,6 +47,7 @@ gates: .venv/installed-tracegold
 bench: .venv/installed
 	@test -n "$(DATA)" || { echo "Name the data folder: make bench DATA=folder"; exit 2; }
 	$(BIN)/python benchmarks/privacy.py "$(DATA)"
+	$(BIN)/python benchmarks/drafts.py "$(DATA)"
 	$(BIN)/python benchmarks/fragments.py "$(DATA)"
 	$(BIN)/python benchmarks/conversations.py "$(DATA)"
 	$(BIN)/python benchmarks/speed.py "$(DATA)"
