@@ -14,7 +14,7 @@ from tracegold.cases import InvalidCase, parse_case
 from tracegold.config import Kind
 from tracegold.project import Project
 from tracegold.util.text import slug
-from tracegold.util.values import digest, leaves, plain
+from tracegold.util.values import digest, plain
 from tracegold_miner.causes import Cause, GroupedBy
 from tracegold_miner.drafts.agent_cases import resumed_case
 from tracegold_miner.drafts.agreement import still_agrees
@@ -26,14 +26,13 @@ from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits
 from tracegold_miner.routing.drafting import RouterFacts
 from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import FlaggedRow
-from tracegold_miner.sanitise import stand_ins
+from tracegold_miner.sanitise import stand_ins, walk
 from tracegold_miner.sanitise.asides import example_of, without_asides
-from tracegold_miner.sanitise.known_values import known_values
 from tracegold_miner.sanitise.languages import is_unreadable
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser, can_be_vouched_for
 from tracegold_miner.scan.summary import Summary
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.text.words import ENGLISH, folded, is_ordinary, is_rare, language_of
+from tracegold_miner.text.words import ENGLISH, folded, is_plain, is_rare, language_of
 
 
 def case_inputs(kind: Kind, entry: FlaggedRow) -> dict[str, Any]:
@@ -220,7 +219,7 @@ class Drafter:
     def _rare_words(self, inputs: Mapping[str, Any]) -> list[str]:
         """Return what is left that is no stand-in or everyday word, and that at most one person in the log has."""
         found: dict[str, str] = {}
-        for text in (value for _, value in leaves(inputs) if isinstance(value, str)):
+        for text in (visit.piece[0] for visit in walk.visits(inputs) if visit.piece[1] not in (walk.KEY, walk.SYNTAX)):
             covered, language = stand_ins.places(text), language_of(text) or ENGLISH
             for word in re.finditer(r"[^\W_]{3,}", text):
                 is_short_code = not word[0].isalpha() and stand_ins.is_code(word[0])
@@ -234,12 +233,9 @@ class Drafter:
         similar = [] if cause.kind == GUARD else self._signals[cause.signal_index].evidence(entry)
         shown = [{"message": example_of(row.message, got), "got": got} for row, got in similar]
         self.sanitiser.warm(shown)
-        marked = (self.sanitiser.mark(each, known_values(row)) for each, (row, _) in zip(shown, similar, strict=True))
-        return [
-            Evidence(**each)
-            for each in (self.sanitiser.replace_until_clean(each.with_stand_ins()) for each in marked)
-            if each
-        ]
+        sanitisers = (self.sanitiser.for_conversation([row], self._log) for row, _ in similar)
+        clean = (own.replace_until_clean(own.clean(each)) for own, each in zip(sanitisers, shown, strict=True))
+        return [Evidence(**each) for each in clean if each]
 
     def _draft_group(self, cause: Cause, round_number: int) -> DraftGroup:
         newest = self._traffic.newest

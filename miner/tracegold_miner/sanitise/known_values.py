@@ -104,7 +104,7 @@ def _column_if_theirs(field: FieldValue, said: str, log: LogEvidence) -> str | N
 
 
 def known_values(row: Interaction) -> list[KnownValue]:
-    """Return (column, value) pairs for `Sanitiser.mark`, from the row's personal fields and its previous turn."""
+    """Return (column, value) pairs from the row's personal fields and its previous turn."""
     given = [*row.personal, *([("user", row.user)] if row.user else [])]
     known = [
         (column, form) for column, value in given if not is_status_word(value) for form in _written_forms(column, value)

@@ -9,7 +9,7 @@ from tracegold_miner.causes import HIDDEN
 from tracegold_miner.rows import FlaggedRow, Interaction
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.asides import shown_message
-from tracegold_miner.sanitise.known_values import known_in_turns, known_values
+from tracegold_miner.sanitise.known_values import known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.text.words import folded, is_ordinary, words
@@ -43,7 +43,7 @@ class SafeToShow:
         short = [shown_message(entry) if len(entry.message) <= _LONGEST_EXAMPLE else None for entry in entries]
         self._sanitiser.warm(filter(None, short))
         replaced = [
-            text and self._sanitiser.mark(text, known_in_turns([*entry.earlier, entry.row])).with_stand_ins()
+            text and self._sanitiser.for_conversation([*entry.earlier, entry.row]).mark(text).with_stand_ins()
             for text, entry in zip(short, entries, strict=True)
         ]
         self._sanitiser.warm(filter(None, replaced))
@@ -51,8 +51,7 @@ class SafeToShow:
 
     def is_public_value(self, column: str, value: str, rows: Sequence[Interaction]) -> bool:
         """Return whether a carried value is impersonal, judging by its wording, its column and its rows."""
-        known = [pair for row in rows[:20] for pair in known_values(row)]
-        return not self._sanitiser.mark({column: value}, known).originals()
+        return not self._sanitiser.for_conversation(rows[:20]).mark({column: value}).originals()
 
     def _is_plain(self, phrase: str) -> bool:
         return all(is_ordinary(folded(word)) for word in phrase.split())
@@ -79,9 +78,11 @@ class SafeToShow:
         if any(not is_ordinary(part) for part in parts & (known | words("given", "family"))):
             return all(self._sanitiser.detection.is_allowed(part) or is_ordinary(part) for part in parts)
         for entry in self._shortest_to_check(phrase, entries):
-            marked, lowered = self._sanitiser.mark(entry.message, known_values(entry.row)), entry.message.lower()
+            marked = self._sanitiser.for_conversation([entry.row]).mark(entry.message)
             hidden = " ".join(marked.originals()).lower()
-            if phrase not in lowered or any(part in re.findall(r"[^\W_]+", folded(hidden)) for part in parts):
+            if phrase not in entry.message.lower() or any(
+                part in re.findall(r"[^\W_]+", folded(hidden)) for part in parts
+            ):
                 return False
         return True
 

@@ -245,15 +245,12 @@ class Sanitiser:
         """Detect in many values at once and cache the results, so that later calls on them are quick."""
         self._detect([visit for value in values for visit in walk.visits(value) if not visit.is_bulk])
 
-    def mark(self, value: Any, known: Sequence[tuple[str, str]] = (), context: Sequence[str] = ()) -> Marked:
-        """Find the personal data in `value`. What is found in one place, or in `context`, is then found everywhere.
-
-        `known` are (column, value) pairs that the row gives about its user.
-        """
+    def mark(self, value: Any, context: Sequence[str] = ()) -> Marked:
+        """Find the personal data in `value`. What is found in one place, or in `context`, is then found everywhere."""
         visits = walk.visits(value)
         spans = self._detect([*visits, *(visit for text in context for visit in walk.visits(text))])
         values = [(text[span.start : span.end], span.kind) for (text, _), found in spans.items() for span in found]
-        for column, text in (*self._known, *known):
+        for column, text in self._known:
             kind = kind_of_key(column) or ("person" if all(map(str.isalpha, text.split())) else "account")
             if column != "user" or len(text) > 4 or not text.isdigit():
                 values.append((text, "person" if kind == "handle" and " " in text else kind))

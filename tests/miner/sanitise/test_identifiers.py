@@ -123,7 +123,7 @@ def test_many_codes_keep_apart_and_pass_check():
 
 @pytest.mark.parametrize(("name", "rest"), [("Rd", "the 23rd"), ("Ko", "a 5ko win"), ("Vu", "the vu2 meter")])
 def test_a_short_name_is_not_replaced_inside_another_word(name, rest):
-    marked = LISTED.mark(f"ask {name} about {rest}", known=[("first_name", name)])
+    marked = LISTED.mark(f"ask {name} about {rest}", context=[f'{{"first_name": "{name}"}}'])
     assert marked.originals() == [name]
 
 

@@ -265,7 +265,7 @@ def test_allow_deny_patterns_own_detectors_and_known_values(ws):
     assert [span["kind"] for span in line["spans"]] == ["badge", "denied", "ticket"]
     assert "Maria" in line["text"]
     assert not re.search("7731|falcon|8841", line["text"])
-    assert "quillon" not in LISTED.mark("this is quillon's order", known=[("first_name", "Quillon")]).with_stand_ins()
+    assert "quillon" not in LISTED.clean("this is quillon's order", said='{"first_name": "Quillon"}')
 
 
 def test_a_detector_that_raises_stops_the_job_and_so_does_a_missing_model(ws):
