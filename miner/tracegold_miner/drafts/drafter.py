@@ -32,7 +32,7 @@ from tracegold_miner.sanitise.languages import is_unreadable
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser, can_be_vouched_for
 from tracegold_miner.scan.summary import Summary
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.text.words import ENGLISH, folded, is_plain, is_rare, language_of
+from tracegold_miner.text.words import ENGLISH, folded, is_ordinary, is_rare, language_of
 
 
 def case_inputs(kind: Kind, entry: FlaggedRow) -> dict[str, Any]:
