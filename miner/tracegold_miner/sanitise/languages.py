@@ -32,7 +32,7 @@ _TITLE = re.compile(
 _GREETINGS = frozenset("hola adios adiós bonjour bonsoir salut coucou ciao salve olá oi hallo moin hoi hej".split())
 """English knows these about as well as it knows foreign names."""
 _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:\n])[\s\"'«„¿¡]*$")
-_ROMAN = {
+_ROMAN: dict[int, str | int] = {
     **str.maketrans("абвгдезиклмнопрстуфыэі", "abvgdeziklmnoprstufyei"),
     **str.maketrans({"ж": "zh", "х": "kh", "ц": "ts", "ч": "ch", "ш": "sh", "ю": "yu", "я": "ya", "ь": ""}),
     **str.maketrans("αβγδεζηικλμνξοπρσςτυφωıłø", "avgdeziiklmnxoprsstyfoilo"),
@@ -77,7 +77,7 @@ def find(text: str, language: str, is_covered: bool = False) -> Iterator[Span]:
             yield Span(name_end if name_end and continues_name else word.start(), word.end(), "person")
             name_end = word.end()
         elif not (is_covered or _is_common(word[0].lower(), language)):
-            yield Guess(*word.span(), "person")
+            yield Guess(word.start(), word.end(), "person")
             name_end = word.end() if word[0].istitle() else None
 
 
