@@ -90,7 +90,8 @@ class Clause(NamedTuple):
 
 
 def clauses(text: str) -> list[Clause]:
-    found, start, gap = [], 0, ""
+    found: list[Clause] = []
+    start, gap = 0, ""
     for end, after in [*(each.span() for each in _BREAK.finditer(text)), (len(text), len(text))]:
         # "It is for my son" and "as soon as I can" are each one clause.
         if gap == " " and end > start and found and _UNFINISHED.search(found[-1].text[-30:]):
