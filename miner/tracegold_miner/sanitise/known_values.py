@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from datetime import date
 from typing import Any
 
 from tracegold_miner.rows import Interaction
-from tracegold_miner.sanitise import by_key
+from tracegold_miner.sanitise import birthdays, by_key
 from tracegold_miner.sanitise.spans import DATE, UNIT, YEAR, Span, is_status_word
 from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, field_values, has_name, is_plain
 from tracegold_miner.text.words import NEIGHBOURS, PARTICLES, WORD, folded, frequency, is_ordinary, unknown_words, words
@@ -23,7 +21,8 @@ _QUESTION_CUES = {
     column: re.compile(rf"\b(?:{wording})\b", re.IGNORECASE)
     for column, wording in {
         "password": r"pass(?:word|code|phrase)|pin|cvv|cvc|otp|(?:security|verification|one-time|digit) code"
-        r"|memorable|security (?:question|answer)|maiden name",
+        r"|memorable|security (?:question|answer)|maiden name|pet['’]s name"
+        r"|your (?:first|childhood) (?:pet|school|car|teacher|friend)",
         "dob": r"date of birth|birth ?date|dob|born",
         "account_id": r"(?:account|card|order|booking|reservation|confirmation|policy|member(?:ship)?|customer|user"
         r"|passport|insurance|security|phone|mobile|reference|tracking) ?(?:number|no|id|code|ref|reference|name)"
@@ -33,6 +32,7 @@ _QUESTION_CUES = {
     }.items()
 }
 _REQUEST = re.compile(r"\?|\b(?:please|provide|enter|confirm|tell me|give me|need)\b", re.IGNORECASE)
+_VERIFIES = re.compile(r"verif|authenticat|identity", re.IGNORECASE)
 _DATE = re.compile(DATE, re.IGNORECASE)
 _CODE = re.compile(rf"(?!(?:{YEAR}|\d+00)$)(?=(?:\D*\d){{3}})[\w#/-]{{4,}}")
 """A value with three digits or more, other than a year or a round number."""
@@ -57,6 +57,7 @@ def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None)
     for field in dict.fromkeys(field_values(step for turn in turns for step in turn.tools)):
         if column := _column_if_theirs(field, said, log):
             known.append((column, field.text))
+    known += _proofs_of_identity(turns)
     known += [pair for turn in turns for pair in _other_tries(turn.message, known)]
     if log.is_enough:
         unknown = (word for turn in turns for word in unknown_words(turn.message) if not is_plain(word))
@@ -67,6 +68,19 @@ def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None)
 def _is_borrowed(word: str) -> bool:
     """Return whether a word is an everyday one of another language, as "merci" in an English message is."""
     return not has_name(word) and any(frequency(word, language) >= _EVERYDAY for language in NEIGHBOURS)
+
+
+def _proofs_of_identity(turns: Sequence[Interaction]) -> Iterator[KnownValue]:
+    """Yield the answers that a call checks to verify someone. They are secret, however ordinary their words are."""
+    replies = {turn.message.casefold().strip(" .!") for turn in turns}
+    for step in (step for turn in turns for step in turn.tools):
+        arguments = [field for field in field_values([step]) if field.is_argument]
+        if _VERIFIES.search(step.tool) or any(by_key.kind_of_key(field.key) == "secret" for field in arguments):
+            for key, text, _ in arguments:
+                is_reply = text.casefold() in replies and by_key.cue_of_key(key) is None
+                is_answer = is_reply or by_key.snake_case(key) in ("answer", "answers")
+                if is_answer and text.replace(" ", "", 2).isalpha() and not is_status_word(text):
+                    yield "password", text
 
 
 def _other_tries(message: str, known: Sequence[KnownValue]) -> Iterator[KnownValue]:
@@ -106,9 +120,7 @@ def _column_if_theirs(field: FieldValue, said: str, log: LogEvidence) -> str | N
 def known_values(row: Interaction) -> list[KnownValue]:
     """Return (column, value) pairs from the row's personal fields and its previous turn."""
     given = [*row.personal, *([("user", row.user)] if row.user else [])]
-    known = [
-        (column, form) for column, value in given if not is_status_word(value) for form in _written_forms(column, value)
-    ]
+    known = [(column, value) for column, value in given if not is_status_word(value)]
     known += [
         ("username", part) for _, value in given if "@" in value and _is_distinctive_field(part := value.split("@")[0])
     ]
@@ -118,19 +130,6 @@ def known_values(row: Interaction) -> list[KnownValue]:
             *_unlabelled_values(row.previous.message),
         ]
     return known
-
-
-def _written_forms(column: str, value: str) -> Iterator[str]:
-    """Yield the value, and for an ISO date of birth the other common ways to write it."""
-    yield value
-    if by_key.kind_of_key(column) == "birth_date":
-        with suppress(ValueError):
-            born = date.fromisoformat(value[:10])
-            for day, month in ((born.day, born.month), (f"{born:%d}", f"{born:%m}")):
-                for mark in "/.-":
-                    for year in (born.year, f"{born:%y}"):
-                        yield from (f"{day}{mark}{month}{mark}{year}", f"{month}{mark}{day}{mark}{year}")
-            yield from (f"{born.day} {born:%B %Y}", f"{born:%B} {born.day}, {born.year}", born.isoformat())
 
 
 def _is_distinctive_field(word: str) -> bool:
@@ -195,7 +194,10 @@ def _spelling(token: re.Match[str]) -> str:
 
 
 class RepeatFinder:
-    """Looks for any number of values in one pass, in any case and spacing. An underscore counts as a space."""
+    """Looks for any number of values in one pass, in any case and spacing. An underscore counts as a space.
+
+    A birthday is found however it is written.
+    """
 
     def __init__(self, values: Iterable[tuple[str, str]]) -> None:
         values = list(dict.fromkeys(values))
@@ -204,6 +206,7 @@ class RepeatFinder:
         self._any_case = (
             {key for word in names if not is_ordinary(key := folded(word))} - words("ambiguous") - PARTICLES
         )
+        self._birthdays = {day for text, kind in values if kind == "birth_date" for day in birthdays.readings(text)}
         self._trie: dict[str, Any] = {}
         """Each level is one token. The empty key holds the kind of the value that ends there."""
         for text, kind in values:
@@ -215,6 +218,9 @@ class RepeatFinder:
 
     def find(self, text: str) -> Iterator[Span]:
         yield from self._names(text) if self._any_case or self._exact else ()
+        for written in _DATE.finditer(text) if self._birthdays else ():
+            if self._birthdays.intersection(birthdays.readings(written[0])):
+                yield Span(*written.span(), "birth_date")
         tokens = list(_TOKEN.finditer(text)) if self._trie else []
         spelled = list(map(_spelling, tokens))
         for first, token in enumerate(tokens):

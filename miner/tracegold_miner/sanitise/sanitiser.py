@@ -24,6 +24,7 @@ from tracegold_miner.sanitise.by_key import (
     is_personal,
     is_telling,
     kind_of_key,
+    snake_case,
     value_spans,
 )
 from tracegold_miner.sanitise.detectors import Detection, phrase_pattern
@@ -256,6 +257,7 @@ class Sanitiser:
                 values.append((text, "person" if kind == "handle" and " " in text else kind))
         repeats = RepeatFinder((text, kind) for text, kind in values if not self.detection.is_allowed(text))
         terms, tools = _terms(visits), {visit.piece for visit in visits if _names_a_tool(visit)}
+        ids = {visit.piece[0] for visit in visits if _is_numeric_id(visit)}
         marked = {}
         for piece in dict.fromkeys(visit.piece for visit in visits if visit.piece in spans):
             text, cue = piece
@@ -263,7 +265,10 @@ class Sanitiser:
             is_fixed = is_amount or piece in tools or (cue == KEY and text in terms)
             # A customer called Mia does not make the airport MIA hers.
             again = [] if is_fixed else [span for span in repeats.find(text) if not _is_code(text, span, terms)]
-            marked[piece] = merge_spans([*spans[piece], *again])
+            marked[piece] = [
+                span._replace(kind="account") if text[span.start : span.end] in ids else span
+                for span in merge_spans([*spans[piece], *again])
+            ]
         return Marked(value, marked)
 
     def find_unreplaced(self, value: Any, names: bool = True) -> Iterator[tuple[KeyPath, Piece, Span]]:
@@ -320,6 +325,11 @@ def _is_field(visit: Visit) -> bool:
     """Return whether a piece is a key, or a value in a call's arguments or result."""
     has_key = bool(visit.within) or key_of(visit.path) not in _RECORDS
     return visit.piece[1] == KEY or (has_key and not _RECORDS.isdisjoint(visit.path))
+
+
+def _is_numeric_id(visit: Visit) -> bool:
+    """Return whether a piece is a number under a key such as `item_id`, however like a phone or a card it looks."""
+    return visit.piece[0].isdigit() and snake_case(key_of(visit.path)).rpartition("_")[2] in ("id", "ids")
 
 
 def _names_a_tool(visit: Visit) -> bool:

@@ -200,10 +200,10 @@ class StandIns:
         return self._pick_name("given", word) + self._pick_name("family", word).lower()
 
     def _login(self, value: str, gap: str, domain: str = "") -> str:
-        """Return a user name or an email address. A person's names in it get that person's stand-ins."""
+        """Return a user name or an email address. One made of a full name is made of that name's stand-ins."""
         names = [self._name(word) for word in re.findall(r"[^\W\d_]{2,}", value) if folded(word) in self._names]
         login = gap.join(names).lower()
-        if not names or _comparable(login + domain) in self._taken:
+        if len(names) < 2 or self._taken & {_comparable(login), _comparable(login + domain)}:
             login = f"{self._pick_name('given', value)}{gap}{self._pick_name('family', value)}".lower()
         return login + domain
 

@@ -105,8 +105,3 @@ def test_a_stored_case_and_a_new_draft_of_it_are_duplicates():
     assert fingerprint({"message": f"cancel {code}, born {born}"}) == fingerprint(
         {"message": "cancel XXX412, born 1 January 1971"}
     )
-
-
-def test_an_email_address_with_only_a_surname_still_belongs_to_its_person():
-    name, email = replaced(("Henrik Oolan", "person"), ("h.oolan@fastpost.test", "email"))
-    assert email == f"{name.split()[1].lower()}@example.com"

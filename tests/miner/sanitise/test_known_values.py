@@ -1,0 +1,47 @@
+"""What one part of a conversation shows about a value holds in every other part."""
+
+import pytest
+
+from tracegold.agent.trajectory import Step
+from tracegold.project import parse_project
+from tracegold_miner.rows import Interaction
+from tracegold_miner.sanitise import birthdays, stand_ins
+from tracegold_miner.sanitise.sanitiser import Sanitiser
+
+
+@pytest.fixture
+def sanitiser(tmp_path):
+    return Sanitiser(parse_project("sanitise: {names: list}", tmp_path / "tracegold.yaml"))
+
+
+@pytest.mark.parametrize("written", ["11/23/1984", "23.11.84", "Nov 23rd, 1984", "23 November 1984"])
+def test_a_birthday_in_a_record_has_the_same_stand_in_however_the_user_writes_it(sanitiser, written):
+    said, record = sanitiser.clean([f"Mine is {written}", {"dob": "1984-11-23"}])
+    assert record["dob"] != "1984-11-23"
+    assert birthdays.readings(record["dob"])[0] in birthdays.readings(said.removeprefix("Mine is "))
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "stays"),
+    [
+        ("verify_user", {"response": "biscuit"}, False),
+        ("unlock", {"pin": "8264", "answer": "biscuit"}, False),
+        ("add_to_basket", {"food": "biscuit"}, True),
+    ],
+)
+def test_an_ordinary_word_is_a_secret_if_a_call_verifies_someone_by_it(sanitiser, tool, arguments, stays):
+    turns = [Interaction(id="1", message="biscuit", tools=(Step(tool, arguments, "ok"),))]
+    assert (sanitiser.for_conversation(turns).clean("biscuit") == "biscuit") is stays
+
+
+def test_a_birthplace_goes_from_the_message_too(sanitiser):
+    clean = sanitiser.clean(["It was Tulsa", {"birth_city": "Tulsa"}])
+    assert "Tulsa" not in str(clean)
+    assert list(sanitiser.find_unreplaced(clean)) == []
+
+
+def test_an_id_that_could_be_a_phone_number_gets_an_ids_stand_in(sanitiser):
+    clean = sanitiser.clean({"arguments": {"item_ids": ["3334537816"], "phone": "9374812290"}})
+    assert stand_ins.is_code(clean["arguments"]["item_ids"][0])
+    assert "55501" in clean["arguments"]["phone"]
+    assert list(sanitiser.find_unreplaced(clean)) == []
