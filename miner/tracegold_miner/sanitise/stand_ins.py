@@ -143,7 +143,7 @@ class StandIns:
                 login = self._assign(kind, value, lambda: self._login(value, "_"))
                 return login and ("@" if value.startswith("@") else "") + login
             case "url":
-                site = "https://example.com/"
+                site = (value.partition("://")[0].lower() if "://" in value[:25] else "https") + "://example.com/"
                 return self._assign(kind, value, lambda: site + self._pick_name("family", value).lower())
             case "ip":
                 network = "2001:db8::" if ":" in value else "192.0.2."
@@ -342,7 +342,7 @@ def _stand_in_pattern() -> re.Pattern[str]:
     grouped = "|".join("[ .-]?".join(code[n : n + 4] for n in range(0, len(code), 4)) for code in (*_CARDS, *_IBANS))
     forms = (
         r"(?<![^\W_])[\w.+-]{1,64}@example\.(?:com|org|net)",
-        rf"https://example\.com/(?:{family})",
+        rf"\b[a-z][a-z0-9+]{{1,20}}://example\.com/(?:{family})",
         rf"\d\d? (?:{family}) (?:Street|Road|Lane|Avenue)",
         r"(?:\+?1[ -]?)?(?:\(?\d{3}\)?[ .-]?)?555[ .-]?01\d\d",
         grouped,

@@ -25,6 +25,7 @@ def is_known(text, kind):
         ("gift_card_6120458", "account", r"gift_card_[1-9]\d{6}"),
         ("paypal_6120458", "account", r"paypal_[1-9]\d{6}"),
         ("#W6120458", "account", r"#W\d{7}"),
+        ("redis://me:pw@cache:6379/0", "url", r"redis://example\.com/[a-z]+"),
         ("QPA07Y", "code", r"[A-Z]{3}\d\d[A-Z]"),
         ("maria_okafor_5512", "account", r"(?!maria)[a-z]+_(?!okafor)[a-z]+_\d{4}"),
         ("jsmith48213", "account", r"(?!jsmith)[a-z]{6}\d{5}"),
