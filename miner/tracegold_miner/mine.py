@@ -84,6 +84,8 @@ class Mined:
     warnings: list[str]
     notes: list[str]
     """What the signals say of how they worked."""
+    worth_reading: list[dict[str, str]] = field(default_factory=list)
+    """`{conversation, why}` for those that stand out with no known fault, the likeliest to have failed first."""
     days: tuple[str, str] | None = None
     """The first and the last on which a row was judged."""
     illustrations: Illustrations = field(default_factory=Illustrations)
@@ -138,9 +140,16 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
         blind_spots=find_blind_spots(project, summary, safe),
         warnings=[*filter(None, [mismatch]), *lost, *grouping.warnings, *_queue_warnings(queued, context)],
         notes=[note for number, signal in enumerate(signals) for note in signal.notes(summary.counts_of(number))],
+        worth_reading=_worth_reading(summary, safe),
         days=days_read(summary),
         illustrations=shown,
     )
+
+
+def _worth_reading(summary: Summary, safe: SafeToShow) -> list[dict[str, str]]:
+    """An id that is personal data, such as a phone number, is cut short."""
+    reasons = {conversation: why for _, conversation, why in summary.worth_reading.items()}
+    return [{"conversation": safe.place(conversation), "why": why} for conversation, why in reasons.items()]
 
 
 def _check_project(project: Project) -> None:

@@ -186,6 +186,9 @@ class Scanner:
                 if outcome is agreed or outcome is flagged:
                     judged.append(days[index])
             summary.timeline.judged.update({(number, day): count for day, count in Counter(judged).items()})
+            while signal.worth_reading:
+                score, conversation, why = signal.worth_reading.pop()
+                summary.worth_reading.add((round(-score * 10**6), conversation, why))
         for number, index, findings in kept:
             if outcomes[index] is not errored:
                 place = batch.places[index] if batch.places else (None, 0)

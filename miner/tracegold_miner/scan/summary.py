@@ -139,6 +139,7 @@ class BucketKey(NamedTuple):
 
 
 Ceilings = Mapping[BucketKey | str, int]
+_MOST_WORTH_READING = 20
 
 
 @dataclass
@@ -153,6 +154,8 @@ class Summary:
     timeline: Timeline = field(default_factory=Timeline)
     counts: Counter[tuple[int, str]] = field(default_factory=Counter)
     """What each signal counted for its notes, by its index."""
+    worth_reading: Sample[tuple[int, str, str]] = field(default_factory=lambda: Sample(_MOST_WORTH_READING))
+    """(rank, conversation id, why)."""
     limits_reached: set[str] = field(default_factory=set)
     """The message of each `Unasked`."""
     ungrouped: int = 0
@@ -186,6 +189,7 @@ class Summary:
         for (outcome, reason), (count, place) in later.problems.items():
             self.note_problem(outcome, reason, place, count)
         self.counts.update(later.counts)
+        self.worth_reading.merge(later.worth_reading)
         self.limits_reached |= later.limits_reached
         self.ungrouped += later.ungrouped
         self.routes.merge(later.routes)

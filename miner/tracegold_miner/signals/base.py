@@ -105,6 +105,8 @@ class BaseSignal:
         """During `fit`, about how many rows the window has, if the source can tell."""
         self.counts = Counter[str]()
         """Whatever it counts here, in any worker, is summed and given to `notes`."""
+        self.worth_reading: list[tuple[float, str, str]] = []
+        """(score, id, why) for conversations that stand out with no known fault. `why` must hold no log text."""
 
     @property
     def suite(self) -> SuiteConfig:

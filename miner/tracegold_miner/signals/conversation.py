@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -56,53 +56,29 @@ class Peers:
         own, every = length(conversation), self._sorted_lengths
         return (bisect_left(every, own) + bisect_right(every, own)) / (2 * len(every)) if every else 0.5
 
-    def outliers(self, conversation: Conversation) -> Iterator[Finding]:
-        """Yield a finding if it is much longer than its peers, or makes other writes than nearly all of them."""
+    def oddities(self, conversation: Conversation) -> dict[str, str]:
+        """Say in words if it is much `longer` than its peers, or makes `other_writes` than nearly all of them."""
+        found: dict[str, str] = {}
         if len(self._lengths) < FEWEST_CONVERSATIONS or length(conversation) < _SHORTEST:
-            return
+            return found
         closeness = (self._vectors @ self._words([_request(conversation)])[0]).round(4)
         peers = np.argsort(-closeness, kind="stable")[:_PEERS].tolist()
         own, lengths = length(conversation), [self._lengths[n] for n in peers]
         usual = median(lengths)
         if sum(each < own for each in lengths) >= _LONGER_THAN * len(lengths) and own >= usual + _MORE:
-            why = f"it has {own} messages, and similar conversations have about {usual:.0f}"
-            yield self._finding(Sign.LONG, conversation, why)
+            found["longer"] = f"{own} messages, where similar requests take about {usual:.0f}"
         paths = Counter(self._paths[n] for n in peers[:_CLOSE_PEERS])
-        path, (usual_path, count) = self._path(conversation), max(paths.items(), key=lambda pair: pair[1])
-        if count >= _USUAL * paths.total() and paths[path] <= _RARE * paths.total():
-            why = f"similar conversations write with {_listed(usual_path)}, and this one with {_listed(path)}"
-            yield self._finding(Sign.UNUSUAL, conversation, why)
-
-    def _finding(self, sign: Sign, conversation: Conversation, why: str) -> Finding:
-        return about_whole(sign, conversation, self._tool_stats, why)
-
-
-def _listed(tools: frozenset[str]) -> str:
-    return " and ".join(sorted(tools)) or "nothing"
+        path = self._path(conversation)
+        if max(paths.values()) >= _USUAL * paths.total() and paths[path] <= _RARE * paths.total():
+            found["other_writes"] = (
+                "other writes than similar requests get" if path else "no write, where similar requests get one"
+            )
+        return found
 
 
-def about_whole(sign: Sign, conversation: Conversation, tool_stats: ToolStats, why: str) -> Finding:
-    """Return a finding that knows no step at fault. It cites the last write, or else the last call or answer."""
-    steps = [
-        (n, index, step.tool) for n, turn in enumerate(conversation.turns) for index, step in enumerate(turn.tools)
-    ]
-    writes = [each for each in steps if tool_stats.writes(each[2])]
-    turn, step, tool = (writes or steps or [(len(conversation.turns) - 1, 0, "")])[-1]
-    return Finding(sign, tool if writes else "no write", why=why, turn=turn, step=step, resume_at=step)
-
-
-LIFTS = {
-    Sign.FALSE_SUCCESS: 2.7,
-    Sign.UNDONE_WRITE: 1.8,
-    Sign.UNBACKED_CLAIM: 1.5,
-    Sign.UNRECOVERED_ERROR: 1.5,
-    Sign.UNUSUAL: 1.5,
-    Sign.LOOP: 1.5,
-    Sign.MENDED_CALL: 1.3,
-    Sign.LONG: 1.2,
-}
-"""How much more often a run with each sign had failed, on 720 public tau2-bench runs. Loops were too rare there to
-measure, so theirs is a guess. Most of the lift of length comes through its rank, which every score includes."""
+LIFTS = {"fault": 2.7, "other_writes": 1.5, "longer": 1.2}
+"""About how much more often a run with each had failed, on 720 public tau2-bench runs. Most of the lift of length
+comes through its rank, which every score includes."""
 FEWEST_OF_EACH = 10
 _MOST_TOOLS, _PENALTY = 40, 30.0
 
@@ -120,8 +96,13 @@ def auc(scores: Sequence[float], failed: Sequence[bool]) -> float:
 @dataclass
 class Judged:
     conversation: Conversation
-    signs: set[str]
+    faults: list[Finding]
+    oddities: dict[str, str]
     length_rank: float
+
+    @property
+    def signs(self) -> set[str]:
+        return {*self.oddities, *(["fault"] if self.faults else [])}
 
 
 class OutcomeModel:
@@ -190,9 +171,6 @@ class ConversationSignal(BaseSignal):
         Sign.LOOP: "the same call, again and again",
         Sign.UNDONE_WRITE: "a write was undone in the same conversation",
         Sign.UNRECOVERED_ERROR: "the call failed, and the agent neither recovered nor said so",
-        Sign.LONG: "longer than most similar conversations; no fault is known",
-        Sign.UNUSUAL: "other writes than similar conversations make; no fault is known",
-        Sign.LIKE_FAILURES: "resembles the conversations that are known to have failed; no fault is known",
     }
     _how_it_ranks: str | None = None
 
@@ -202,7 +180,7 @@ class ConversationSignal(BaseSignal):
         known = self._outcomes(sample)
         failed = [outcome for _, outcome in known]
         if min(failed.count(True), failed.count(False)) >= FEWEST_OF_EACH:
-            self._learn_from([self._judge(each, Counter())[0] for each, _ in known], failed)
+            self._learn_from([self._judge(each, Counter()) for each, _ in known], failed)
         elif known:
             self._how_it_ranks = (
                 f"conversation found {counted(len(known), 'outcome')}. To learn from them, it needs {FEWEST_OF_EACH} "
@@ -236,30 +214,29 @@ class ConversationSignal(BaseSignal):
             f"It ranks by {'what it learnt' if self.learnt.model else 'the built-in signs'}."
         )
 
-    def _judge(self, conversation: Conversation, counts: Counter[str]) -> tuple[Judged, list[Finding]]:
-        """Being long or unusual raises any score, and is a finding only where no fault is known."""
+    def _judge(self, conversation: Conversation, counts: Counter[str]) -> Judged:
         faults = list(FaultFinder(self.learnt.tool_stats, self.settings.max_repeats, counts).find(conversation))
-        outliers = list(self.learnt.peers.outliers(conversation))
-        signs = {finding.kind for finding in (*faults, *outliers)}
-        return Judged(conversation, signs, self.learnt.peers.length_rank(conversation)), faults or outliers[-1:]
+        peers = self.learnt.peers
+        return Judged(conversation, faults, peers.oddities(conversation), peers.length_rank(conversation))
 
     def _score(self, judged: Judged) -> float:
         model = self.learnt.model
         return model.score(judged) if model else default_score(judged.signs, judged.length_rank)
 
     def suspicion(self, conversation: Conversation) -> float:
-        """Return the score that a conversation's findings have, also for one that has none."""
-        return self._score(self._judge(conversation, Counter())[0])
+        """Return a score that is higher for a conversation that is likelier to have failed."""
+        return self._score(self._judge(conversation, Counter()))
 
     def judge_conversation(self, conversation: Conversation) -> list[Finding] | None:
         if not any(turn.tools or turn.response for turn in conversation.turns):
             return None
-        judged, findings = self._judge(conversation, self.counts)
-        score = self._score(judged)
-        if self.learnt.model and not findings and score >= _LIKELY:
-            findings = [
-                about_whole(Sign.LIKE_FAILURES, conversation, self.learnt.tool_stats, "it is like those that failed")
-            ]
+        judged = self._judge(conversation, self.counts)
+        findings, score = judged.faults, self._score(judged)
+        reasons = list(judged.oddities.values())
+        if self.learnt.model and score >= _LIKELY:
+            reasons.append("like those that are known to have failed")
+        if reasons and not findings:
+            self.worth_reading.append((score, conversation.id, "; ".join(reasons)))
         once = {(each.kind, each.category): each for each in reversed(findings)}
         return [replace(each, score=round(score, 3), priority=min(1, max(0, score / 4))) for each in once.values()]
 

@@ -89,9 +89,6 @@ class Sign(StrEnum):
     LOOP = "loop"
     UNDONE_WRITE = "undone_write"
     UNRECOVERED_ERROR = "unrecovered_error"
-    LONG = "long"
-    UNUSUAL = "unusual"
-    LIKE_FAILURES = "like_failures"
 
 
 _UNDOES = {

@@ -49,14 +49,18 @@ def test_a_write_that_is_undone_and_an_error_that_is_passed_over(ws):
     ids=["polling", "another parcel", "the user's typo", "a recap", "a status", "a question"],
 )
 def test_what_only_looks_like_a_fault(ws, calls, answer, more):
-    found = kinds(project(ws, sound() + talk(1, calls, answer, more)))
-    assert set(found.values()) <= {"long", "unusual"}
+    assert kinds(project(ws, sound() + talk(1, calls, answer, more))) == {}
 
 
-def test_a_conversation_that_is_longer_or_stranger_than_its_like(ws):
+def test_a_conversation_that_is_longer_or_stranger_than_its_like_is_only_worth_reading(ws):
     rows = sound() + talk(1, [stop(1)], STOPPED, [("And then?", [], "Nothing.")] * 6)
     rows += talk(2, [call("delete_account", "ok")], "Goodbye.")
-    assert kinds(project(ws, rows)) == {"s1": "long", "s2": "unusual"}
+    mined = project(ws, rows).json("mine")
+    assert (mined["groups"], mined["drafted"]) == ([], 0)
+    reasons = {each["conversation"]: each["why"] for each in mined["worth_reading"]}
+    assert reasons.keys() == {"s1", "s2"}
+    assert "messages, where similar requests take" in reasons["s1"]
+    assert "other writes" in reasons["s2"]
 
 
 def test_a_write_is_known_by_its_use_and_the_config_can_say_otherwise(ws):
@@ -78,7 +82,8 @@ def test_outcomes_of_some_conversations_teach_it_to_rank_the_rest(ws):
 
     rows = [row for n in range(40) for row in rated(n, None if n >= 30 else "down" if n % 2 else "up")]
     mined, found = findings(project(ws, rows), "--max-drafts", 0)
-    assert {each["conversation"] for each in found} == {f"s{n}" for n in range(1, 40, 2)}
+    assert found == []
+    assert {each["conversation"] for each in mined["worth_reading"]} == {f"s{n}" for n in range(1, 40, 2)}
     assert "learnt from 30 outcomes. On held-out ones, a failure outranks a success 100%" in mined["notes"][0]
 
 
