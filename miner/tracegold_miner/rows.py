@@ -147,6 +147,8 @@ class Window:
     since: datetime | None = None
     until: datetime | None = None
     limit: int | None = None
+    ids: tuple[str, ...] = ()
+    """If there are any, only the conversations and rows with these ids are wanted. A source may give others too."""
 
     @property
     def is_timed(self) -> bool:

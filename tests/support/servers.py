@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 import sqlite3
 import threading
 import time
@@ -149,11 +150,13 @@ class Langfuse(Server):
                 "meta": {"page": page, "limit": 2, "totalItems": len(items), "totalPages": -(-len(items) // 2)},
             }
         if path == "v2/observations":
-            assert "io" in query["fields"].split(",")
+            assert "io" in query["fields"].split(",") or query["fields"] == "core"
             start, end = (
                 datetime.fromisoformat(query.get(key, "2100-01-01T00:00Z")) for key in ("fromStartTime", "toStartTime")
             )
             rows = [row for row in self.observations if start <= datetime.fromisoformat(row["startTime"]) < end]
+            for key in query.keys() & {"traceId", "sessionId", "userId"}:
+                rows = [row for row in rows if row.get(key) == query[key]]
             return 200, self._page(sorted(rows, key=lambda row: row["startTime"], reverse=True), query)
         assert path == "v3/scores"
         assert "subject" in query["fields"]
@@ -221,7 +224,7 @@ class Logfire(Server):
                 database.execute(
                     "insert into records values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, null, null)", (*place, *rest)
                 )
-        sql = asked["sql"].replace("attributes->>'", "attributes->>'$.\"").replace("' IS NOT NULL", "\"' IS NOT NULL")
+        sql = re.sub(r"attributes->>'([^']*)'", r"""attributes->>'$."\1"'""", asked["sql"])
         return [
             {**row, "attributes": json.loads(row["attributes"])}
             for row in map(dict, database.execute(f"{sql} LIMIT {asked['limit']}"))

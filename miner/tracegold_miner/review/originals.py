@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from datetime import datetime, timedelta
 from difflib import SequenceMatcher
 from typing import Any
 
 from rich.table import Table
 
-from tracegold.errors import InputError, TracegoldError
+from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util.values import decoded, digest, leaves
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.review import cards
-from tracegold_miner.rows import Interaction, Window
+from tracegold_miner.rows import Conversation, Interaction
 from tracegold_miner.sanitise import stand_ins
-from tracegold_miner.sources.open_log import find_log, open_log
+from tracegold_miner.sources.base import Log
+from tracegold_miner.sources.lookup import find_by_digest
+from tracegold_miner.sources.open_log import find_log
 
 
 def original_table(project: Project, draft: Draft) -> Table:
@@ -69,24 +70,18 @@ def _word_lists(value: Any) -> list[list[str]]:
     ]
 
 
-def _fetch(project: Project, draft: Draft) -> Interaction:
-    """Return the draft's raw row. Raises TracegoldError, whose message holds none of the row."""
-    try:
-        return _read_row(project, draft)
-    except TracegoldError:
-        raise
-    except Exception as error:
-        raise InputError(f"Reading it raised {type(error).__name__}.") from None
-
-
-def _read_row(project: Project, draft: Draft) -> Interaction:
+def conversation_of(project: Project, draft: Draft) -> tuple[Log, Conversation]:
+    """Return the draft's source and its raw conversation. Raises TracegoldError, whose message holds none of it."""
     reference = draft.reference
     if reference is None or reference.source == "-":
         raise InputError("This draft was not mined from a source that can be read again.")
-    time = datetime.fromisoformat(reference.time) if reference.time else None
-    window = Window(time, time + timedelta(seconds=1)) if time else Window()
-    for partition in open_log(project, find_log(project, reference.source), window).partitions:
-        for row in partition.rows():
-            if isinstance(row, Interaction) and digest(row.id) == reference.row:
-                return row
-    raise InputError(f"The row is no longer in {reference.source}.")
+    log = find_log(project, reference.source)
+    conversation = find_by_digest(project, log, reference.row, reference.time)
+    if conversation is None:
+        raise InputError(f"The row is no longer in {reference.source}.")
+    return log, conversation
+
+
+def _fetch(project: Project, draft: Draft) -> Interaction:
+    _, conversation = conversation_of(project, draft)
+    return next(row for row in conversation.turns if draft.reference and digest(row.id) == draft.reference.row)

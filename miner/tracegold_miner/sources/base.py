@@ -44,6 +44,8 @@ class ReadPlan:
     """Whether another process can read the partitions."""
     cut_by_conversation: Callable[[], Sequence[Partition]] | None = None
     """Returns other partitions of the same rows, which cut no conversation. It may cost a pass over the log."""
+    is_by_id: bool = False
+    """Whether only the rows with the window's `ids` were asked for, so that a row may come without its conversation."""
 
     def by_conversation(self) -> ReadPlan:
         """Return a plan in which each conversation is whole in one partition."""

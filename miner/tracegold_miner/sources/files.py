@@ -313,6 +313,7 @@ def open_files(config: FileSource, folder: Path, where: str, window: Window) -> 
         [part for each in plans for part in each.partitions],
         None if None in sizes else sum(filter(None, sizes)),
         cut_by_conversation=lambda: [part for each in plans for part in each.by_conversation().partitions],
+        is_by_id=any(plan.is_by_id for plan in plans),
     )
 
 

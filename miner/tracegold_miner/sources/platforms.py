@@ -9,6 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -39,10 +40,11 @@ class PlatformSource(base.BuiltInSource):
         """Yield a row for each trace with spans between the times. Raise ServiceError rather than stop short.
 
         With `window.limit`, it may leave out those that are older than that many rows of the window.
+        With `window.ids`, it fetches only the traces that have one of them, as their own id or their session's.
         """
 
     def plan(self, project: Project, log: base.Log, window: Window) -> base.ReadPlan:
-        return base.ReadPlan([_PlatformRows(self, log.name, window)], portable=False)
+        return base.ReadPlan([_PlatformRows(self, log.name, window)], portable=False, is_by_id=bool(window.ids))
 
     def assemble(self, name: str, spans: Iterable[dict[str, Any]]) -> Iterator[Row]:
         """Yield a row for each trace among span records, which may be in any known dialect."""
@@ -81,7 +83,8 @@ class LangfuseSource(PlatformSource):
         content_keys = (*CONTENT_KEYS, *(key for _, key in self.attributes if key))
         with client.errors():
             client.check_version()
-            pages = _pages(
+            observations = partial(
+                _pages,
                 client.api.observations.get_many,
                 fields="core,basic,io,metadata",
                 expand_metadata=",".join(["attributes", *(f"attributes.{key}" for key in content_keys)]),
@@ -90,12 +93,20 @@ class LangfuseSource(PlatformSource):
                 from_start_time=start,
                 to_start_time=end,
             )
+            pages = self._of_ids(observations, window.ids) if window.ids else observations()
             spans = (vars(each) for each in pages if each.trace_id)
             rows = iter(self._newest(name, spans, window)) if window.limit else self.assemble(name, spans)
             feedback = _Feedback(client, self.score)
             while block := list(itertools.islice(rows, _ROWS_AT_ONCE)):
                 feedback.add_to([row for row in block if type(row) is Interaction and window.holds(row.time)])
                 yield from block
+
+    def _of_ids(self, observations: Callable[..., Iterator[Any]], ids: Sequence[str]) -> Iterator[Any]:
+        """Yield whole traces, since a session's id may be on only some of a trace's observations."""
+        key = "user_id" if self.conversation else "session_id"
+        in_session = (each.trace_id for name in ids for each in observations(fields="core", **{key: name}))
+        for trace in dict.fromkeys([*ids, *filter(None, in_session)]):
+            yield from observations(trace_id=trace)
 
     def _newest(self, name: str, spans: Iterator[dict[str, Any]], window: Window) -> list[Row]:
         """Langfuse sends the newest spans first, so a trace is whole once its root has come."""
@@ -173,7 +184,7 @@ SELECT start_timestamp, trace_id, span_id, parent_span_id, span_name,
   attributes, otel_status_code, otel_status_message, exception_type, deployment_environment
 FROM records
 WHERE kind = 'span' AND (deployment_environment IS NULL OR deployment_environment <> '{ours}')
-  AND (otel_scope_name = 'pydantic-evals' OR {wanted}){after}
+  AND (otel_scope_name = 'pydantic-evals' OR {wanted}){of_ids}{after}
 ORDER BY start_timestamp, trace_id, span_id
 """
 _MODEL_ATTRIBUTES = (
@@ -189,16 +200,28 @@ class LogfireSource(PlatformSource):
         token = self.token or os.environ.get("LOGFIRE_READ_TOKEN")
         if not token:
             raise InputError(f"{name}: Logfire needs a read token. Set LOGFIRE_READ_TOKEN.")
-        return self.assemble(name, self._spans(token, start, end))
+        return self.assemble(name, self._spans(token, start, end, window.ids))
 
-    def _spans(self, token: str, start: datetime, end: datetime | None) -> Iterator[dict[str, Any]]:
+    def _of_ids(self, ids: Sequence[str]) -> str:
+        """Return the SQL condition for the whole traces that have one of these ids, or whose session has."""
+        part = "user" if self.conversation else "conversation"
+        keys = [key for each in CONVENTIONS.values() for key in each.get(part, ())]
+        keys += [key for name, key in self.attributes if key and name == part]
+        columns = ["trace_id", *(f"attributes->>{_quoted(key)}" for key in keys)]
+        named = " OR ".join(f"({column}) IN ({', '.join(map(_quoted, ids))})" for column in columns)
+        return f"\n  AND trace_id IN (SELECT trace_id FROM records WHERE {named})"
+
+    def _spans(self, token: str, start: datetime, end: datetime | None, ids: Sequence[str]) -> Iterator[dict[str, Any]]:
         """Yield every span. The API has no cursor, so a page starts after the last (time, trace, span) seen."""
         from logfire.query_client import LogfireQueryClient
 
         # The user and the session are often set on the request's span, which says nothing about a model.
         who = [key for each in CONVENTIONS.values() for part in ("user", "conversation") for key in each.get(part, ())]
-        mapped = (key.replace("'", "''") for _, key in self.attributes if key)
-        wanted = " OR ".join(f"attributes->>'{name}' IS NOT NULL" for name in (*_MODEL_ATTRIBUTES, *who, *mapped))
+        mapped = (key for _, key in self.attributes if key)
+        wanted = " OR ".join(
+            f"attributes->>{_quoted(name)} IS NOT NULL" for name in (*_MODEL_ATTRIBUTES, *who, *mapped)
+        )
+        of_ids = self._of_ids(ids) if ids else ""
         options = {
             "max_timestamp": end,
             "limit": min(self.page_size or 2000, 10_000),
@@ -209,7 +232,7 @@ class LogfireSource(PlatformSource):
         url = http.logfire_url(token, self.url)
         with LogfireQueryClient(token.strip(), url, event_hooks={"response": [responses.append]}) as client:
             while True:
-                sql = _QUERY.format(ours=EXPERIMENT_ENVIRONMENT, wanted=wanted, after=after)
+                sql = _QUERY.format(ours=EXPERIMENT_ENVIRONMENT, wanted=wanted, of_ids=of_ids, after=after)
                 if not (page := _page(client, responses, sql=sql, min_timestamp=start, **options)):
                     return
                 yield from page
@@ -219,6 +242,11 @@ class LogfireSource(PlatformSource):
                 start, last_span = (read_time(time) or start) - timedelta(seconds=1), (trace, span)
                 later = f"trace_id > '{trace}' OR (trace_id = '{trace}' AND span_id > '{span}')"
                 after = f"\n  AND (start_timestamp > '{time}' OR (start_timestamp = '{time}' AND ({later})))"
+
+
+def _quoted(text: str) -> str:
+    """Return a text as a SQL literal. Logfire's API takes no parameters."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _page(client: Any, responses: list[Any], **query: Any) -> list[dict[str, Any]]:

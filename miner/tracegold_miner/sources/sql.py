@@ -29,6 +29,7 @@ from tracegold_miner.sources.columns import Column, Layout, NoSuchColumn, find_c
 from tracegold_miner.sources.interaction_rows import RowReader
 from tracegold_miner.sources.records import Record, RowAssembler, histories_in
 from tracegold_miner.sources.settings import SqlSource
+from tracegold_miner.sources.sql_ids import rows_with_ids
 from tracegold_miner.sources.times import EPOCH_UNITS, AmbiguousDate, read_time
 from tracegold_miner.sources.trace_formats import dialects_for
 
@@ -221,6 +222,8 @@ class KeyRange:
     """About how many rows hold `PARTITION_BYTES`."""
     passed_over: tuple[Unused, ...] = ()
     """What the table's first rows hold in columns that are not read."""
+    by_id: Condition | None = None
+    """Picks out the rows of the window's `ids`."""
     key: str | None = None
     low: Any = None
     high: Any = None
@@ -232,6 +235,7 @@ class KeyRange:
 
     def select(self, *columns: Any) -> Any:
         query = sa.select(*columns).select_from(_relation(self.config))
+        query = query if self.by_id is None else query.where(self.by_id)
         since = max(filter(None, (self.window.since, self.floor)), default=None)
         if since and self.threads is not None:
             since -= turns.look_back(self.config)
@@ -305,6 +309,8 @@ def open_database(config: SqlSource, log: base.Log, window: Window) -> base.Read
     url = locate(config.url or "", log.folder, where)
     with connect(url, where) as connection:
         whole = _describe(connection, url, config, log, window)
+    if whole.by_id is not None:
+        return base.ReadPlan([whole], is_by_id=True)
     with connect(url, where, whole.dates) as connection:
         if window.limit:
             return base.ReadPlan([replace(whole, floor=_floor(connection, whole, window.limit))], window.limit)
@@ -383,6 +389,7 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: ba
         speaker=layout.role,
         can_be_cut=not traced and (stands_alone or bool(together)),
         rows_that_fit=rows_that_fit,
+        by_id=rows_with_ids(window.ids, _relation(config), layout, names, first_rows, traced) if window.ids else None,
         passed_over=_passed_over(names, first_rows, layout, log.label) if is_flat else (),
         time_column=TimeColumn.of(time.name, connection.dialect.name, samples)
         if time and time.is_plain and not traced
