@@ -43,7 +43,7 @@ def _logged_ids(name: str) -> tuple[str, ...]:
 def _find(project: Project, log: Log, window: Window, is_wanted: Callable[[Interaction], bool]) -> Conversation | None:
     try:
         found, is_narrowed = _first(project, log, window, is_wanted)
-        if found is None or not is_narrowed or found.id in window.ids:
+        if found is None or not is_narrowed or window.ids[:1] == (found.id,):
             return found
         # Only the row was asked for, so now ask for the rest of its conversation.
         row = next(filter(is_wanted, found.turns))
@@ -58,8 +58,15 @@ def _find(project: Project, log: Log, window: Window, is_wanted: Callable[[Inter
 def _first(
     project: Project, log: Log, window: Window, is_wanted: Callable[[Interaction], bool]
 ) -> tuple[Conversation | None, bool]:
-    """Return the first conversation with a wanted row, and whether the window may have cut it."""
+    """Return a conversation with a wanted row, and whether the window may have cut it."""
     plan = open_log(project, log, window)
     every = (each for part in plan.by_conversation().partitions for each in conversations_in(part.rows()))
-    wanted = (each for each in every if isinstance(each, Conversation) and any(map(is_wanted, each.turns)))
-    return next(wanted, None), window.is_timed or plan.is_by_id
+    found = None
+    for each in every:
+        if isinstance(each, Conversation) and any(map(is_wanted, each.turns)):
+            # Rows and conversations may both be numbered from 1, and then the conversation is meant.
+            if not window.ids or each.id == window.ids[0]:
+                found = each
+                break
+            found = found or each
+    return found, window.is_timed or plan.is_by_id
