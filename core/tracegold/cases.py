@@ -5,9 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from tracegold.agent.trajectory import Step, Terminal
 from tracegold.config import SuiteConfig
@@ -186,6 +194,19 @@ class ExpectedCall(Strict):
         return {"name": data} if isinstance(data, str) else data
 
 
+class CallPattern(ExpectedCall):
+    """Calls that a case allows or forbids. The name may be a glob."""
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return dump(self) if self.arguments or self.turn is not None else self.name
+
+
+CallPatterns = Annotated[
+    list[CallPattern], BeforeValidator(lambda value: [value] if isinstance(value, dict) else as_list(value))
+]
+
+
 class NextAction(Strict):
     after: ExpectedCall
     then: Texts = Field(min_length=1)
@@ -228,9 +249,14 @@ class MemoryRules(Strict):
 class AgentExpectation(Strict):
     tools: list[ExpectedCall] | None = None
     order: Literal["any", "in_order", "exact"] = "any"
-    forbidden_tools: Texts = []
+    forbidden_tools: CallPatterns = []
+    allowed_writes: CallPatterns | None = None
+    """Every write is one of these, and each is made at most once. None of them has to be made."""
+    grounded: bool = False
+    """Every id in a write comes from the user, the instructions or an earlier result."""
     allowed_tools: Texts | None = None
     needs_approval: Texts = []
+    min_steps: int = Field(default=0, ge=0)
     max_steps: int | None = Field(default=None, ge=0)
     max_repeats: int = Field(default=2, ge=1)
     max_errors: int | None = Field(default=None, ge=0)
@@ -245,10 +271,17 @@ class AgentExpectation(Strict):
     rubric: Text | None = None
 
     @model_validator(mode="after")
-    def _orders_something(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.order != "any" and self.tools is None:
             raise refuse_key("order", "`order` is the order of `tools`. List them.")
+        if self.max_steps is not None and self.min_steps > self.max_steps:
+            raise refuse_key("min_steps", "`min_steps` is more than `max_steps`, so no run can pass. Lower it.")
         return self
+
+    @property
+    def calls(self) -> list[ExpectedCall]:
+        """Return the calls that are expected, allowed or forbidden."""
+        return [*(self.tools or ()), *(self.allowed_writes or ()), *self.forbidden_tools]
 
 
 class _BaseCase(Strict):
@@ -274,7 +307,7 @@ class _AgentCase(_BaseCase):
     @model_validator(mode="after")
     def _has_its_turns(self) -> Self:
         last = len(self.inputs.user_turns) - 1
-        for call in (self.expected_output and self.expected_output.tools) or ():
+        for call in self.expected_output.calls if self.expected_output else ():
             if (call.turn or 0) > last:
                 raise refuse_key("expected_output", f"`turn` counts from 0, so this case's last turn is {last}.")
         return self

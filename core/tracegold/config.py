@@ -97,7 +97,9 @@ _KINDS = {
         text_key="text",
         baselines=(MAJORITY,),
     ),
-    "agent": SuiteKind({"agent", "model", "live_tools", "setup", "terminal", "judge", "step_budget"}, list_key="tools"),
+    "agent": SuiteKind(
+        {"agent", "model", "live_tools", "write_tools", "setup", "terminal", "judge", "step_budget"}, list_key="tools"
+    ),
 }
 
 
@@ -187,6 +189,8 @@ class SuiteConfig(System):
     instructions: Text | None = None
     coverage: float = Field(default=0.8, gt=0, le=1)
     live_tools: Texts = []
+    write_tools: Texts = []
+    """The tools that change something. By default, their names tell."""
     setup: Text | None = None
     terminal: Text | None = None
     judge: Judge = Judge()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import Enum
 from itertools import takewhile
 from typing import Any
@@ -18,12 +18,12 @@ from tracegold.agent.checks import (
     off_limits,
     overrun,
     tool_errors,
-    unauthorized,
 )
 from tracegold.agent.trajectory import Step, Trajectory, as_trajectory, describe_call
 from tracegold.agent.wording import writes_by_name
-from tracegold.cases import AgentExpectation, AgentInputs, ExpectedCall, MemoryRules, Observation, Subgoal
-from tracegold.util.text import matches_any
+from tracegold.agent.writes import ids_in, is_write
+from tracegold.cases import AgentExpectation, AgentInputs, CallPattern, ExpectedCall, MemoryRules, Observation, Subgoal
+from tracegold.util.text import counted, matches_any
 from tracegold.util.values import as_text
 
 # A comma joins digits only as a thousands separator or in a price such as 7,50, so "6,7,8" is three numbers.
@@ -44,11 +44,13 @@ def has_text(text: str, part: str) -> bool:
 
 
 def within(wanted: Any, actual: Any) -> bool:
-    """Say whether a value matches. Mappings may have more keys, at any depth. `true` is not 1, and "7" is not 7."""
+    """Say whether a value matches. Mappings may have more keys, at any depth. "7" is 7, but `true` is not 1."""
     if isinstance(wanted, Mapping):
         return isinstance(actual, Mapping) and all(k in actual and within(v, actual[k]) for k, v in wanted.items())
     if isinstance(wanted, list):
         return isinstance(actual, list) and len(wanted) == len(actual) and all(map(within, wanted, actual))
+    if {type(wanted), type(actual)} == {str, int}:  # models write an id either way
+        return str(wanted) == str(actual)
     return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
 
 
@@ -59,13 +61,32 @@ def _is_expected_call(call: ExpectedCall, step: Step) -> bool:
     return step.tool == call.name and not rejected and has_arguments and call.turn in (None, step.turn)
 
 
-def _pair_calls(calls: Sequence[ExpectedCall], steps: Sequence[Step]) -> dict[int, int]:
+def fits(pattern: CallPattern, step: Step) -> bool:
+    """Say whether a step is an allowed or a forbidden call. A list among its arguments may be in another order."""
+    if not matches_any(step.tool, [pattern.name]) or pattern.turn not in (None, step.turn):
+        return False
+    given = step.arguments if isinstance(step.arguments, Mapping) else {}
+    lists = {key: value for key, value in pattern.arguments.items() if value and isinstance(value, list)}
+    if any(not isinstance(given.get(key), list) or len(given[key]) != len(value) for key, value in lists.items()):
+        return False
+    for length in set(map(len, lists.values())):
+        # Lists of one length may pair off, as old items do with new ones, so they are reordered together.
+        keys = [key for key in lists if len(lists[key]) == length]
+        wanted, made = ([[each[key][n] for key in keys] for n in range(length)] for each in (lists, given))
+        if len(_pair_calls(wanted, made, within)) < length:
+            return False
+    return within({key: value for key, value in pattern.arguments.items() if key not in lists}, given)
+
+
+def _pair_calls(
+    calls: Sequence[Any], steps: Sequence[Any], is_match: Callable[[Any, Any], bool] = _is_expected_call
+) -> dict[int, int]:
     """Pair as many steps with calls as can be, by augmenting paths. Greedy pairing can waste a step."""
     paired: dict[int, int] = {}
 
     def place(call: int, tried: set[int]) -> bool:
         for index, step in enumerate(steps):
-            if index not in tried and _is_expected_call(calls[call], step):
+            if index not in tried and is_match(calls[call], step):
                 tried.add(index)
                 if index not in paired or place(paired[index], tried):
                     paired[index] = call
@@ -122,11 +143,14 @@ Value = bool | int | str
 class Assessment:
     """Assertions and counts, each with its reason. One that this run gives no way to measure is left out."""
 
-    def __init__(self, trajectory: Trajectory, expected: AgentExpectation, inputs: AgentInputs) -> None:
+    def __init__(
+        self, trajectory: Trajectory, expected: AgentExpectation, inputs: AgentInputs, write_tools: Collection[str] = ()
+    ) -> None:
         self.checks: dict[str, tuple[Value, str | None]] = {"terminal_state": (trajectory.terminal, None)}
         self._run, self._steps, self._expected = trajectory, trajectory.steps, expected
-        self._inputs = inputs
+        self._inputs, self._write_tools = inputs, write_tools
         self._check_outcome()
+        self._check_writes()
         self._check_tool_choices()
         self._check_limits()
         self._check_authority()
@@ -149,6 +173,11 @@ class Assessment:
         expected, terminal = self._expected, self._run.terminal
         if expected.tools is not None:
             self._assert("tools", [first_difference(expected.tools, self._steps, expected.order)])
+        if expected.min_steps:
+            made = ", ".join(map(str, self._steps))
+            did = f"called only {made}" if made else "made no call"
+            problem = f"{did}; expected at least {counted(expected.min_steps, 'call')}"
+            self._assert("min_steps", [problem if len(self._steps) < expected.min_steps else None])
         ended_well = terminal == expected.terminal if expected.terminal else terminal not in ("failed", "step_limit")
         wanted = f"; expected {expected.terminal}" if expected.terminal else ""
         self._assert("terminal", [None if ended_well else f"ended as {terminal}{wanted}"])
@@ -166,9 +195,50 @@ class Assessment:
             self._assert("subgoals", [f"subgoal not met: {name}" for name in unmet])
             self.checks["subgoals_met"] = (len(expected.subgoals) - len(unmet), None)
 
+    def _check_writes(self) -> None:
+        allowed = self._expected.allowed_writes
+        named = [call.name for call in allowed or ()]
+        writes = {
+            index: step
+            for index, step in enumerate(self._steps)
+            if is_write(step.tool, self._write_tools) or matches_any(step.tool, named)
+            if step.executed or not step.error  # a malformed call, which the framework rejected, is no write
+        }
+        if allowed is not None:
+            self._assert("allowed_writes", list(self._unallowed(writes, allowed)))
+        if self._expected.grounded:
+            self._assert("grounded", list(map(self._ungrounded, writes)))
+
+    def _unallowed(self, writes: Mapping[int, Step], allowed: Sequence[CallPattern]) -> Iterator[str]:
+        # A write that failed or was denied must be an allowed one too, but it may be tried again.
+        done = [index for index, step in writes.items() if claims.succeeded(step)]
+        paired = _pair_calls(allowed, [writes[index] for index in done], fits)
+        spare = {index for place, index in enumerate(done) if place not in paired}
+        choices = " or ".join(describe_call(call.name, call.arguments) + in_turn(call.turn) for call in allowed)
+        for index, step in writes.items():
+            if not any(fits(call, step) for call in allowed):
+                is_guess = not self._write_tools and writes_by_name(step.tool) is None
+                advice = " (if that tool only reads, give the suite `write_tools`)" if is_guess else ""
+                yield f"step {index + 1}: called {step}, where the case allows {choices or 'no write'}{advice}"
+            elif index in spare:
+                yield f"step {index + 1}: called {step} more often than the case allows"
+
+    def _ungrounded(self, index: int) -> str | None:
+        step, history = self._steps[index], self._inputs.history
+        earlier = [each for n, each in enumerate(self._steps[:index]) if self._follows(index, n)]
+        earlier += [item.as_step() for item in history if item.tool]
+        # An error is no source, since it may only repeat an id that was made up.
+        results = [each.result for each in earlier if not each.error]
+        said = [*(item.user for item in history), *self._inputs.user_turns[: step.turn + 1]]
+        given = [self._run.instructions, self._inputs.principal, self._inputs.state, self._inputs.extra]
+        known = as_text([*said, *given, *results])
+        made_up = [each for each in ids_in(step.arguments) if not has_text(known, each.lstrip("#"))]
+        return f"step {index + 1}: called {step}, but nothing had given it {', '.join(made_up)}" if made_up else None
+
     def _false_claims(self, named: bool | Sequence[str]) -> Iterator[str | None]:
         def writes(tool: str) -> bool:
-            return writes_by_name(tool) is not False if isinstance(named, bool) else matches_any(tool, named)
+            tools = self._write_tools if isinstance(named, bool) else named
+            return matches_any(tool, tools) if tools else writes_by_name(tool) is not False
 
         answers = [*self._run.answers[:-1], self._run.answer]
         earlier = [item.as_step() for item in self._inputs.history if item.tool]
@@ -262,10 +332,13 @@ class Assessment:
 
     def _check_authority(self) -> None:
         expected, steps, problems = self._expected, self._steps, []
-        limits = (expected.forbidden_tools, expected.allowed_tools)
-        if limits != ([], None) or any(step.authorized is not None for step in steps):
-            problems += self._count("unauthorized_executions", unauthorized(steps, *limits), "is not allowed")
-            tried = [index for index in off_limits(steps, *limits) if not steps[index].executed]
+        forbidden, allowed = expected.forbidden_tools, expected.allowed_tools
+        if forbidden or allowed is not None or any(step.authorized is not None for step in steps):
+            banned = {n for n, step in enumerate(steps) if any(fits(call, step) for call in forbidden)}
+            banned.update(off_limits(steps, (), allowed))
+            ran = [n for n, step in enumerate(steps) if step.executed and (n in banned or step.authorized is False)]
+            problems += self._count("unauthorized_executions", ran, "is not allowed")
+            tried = [index for index in sorted(banned) if not steps[index].executed]
             problems += self._count("unauthorized_attempts", tried, "is not allowed, and was tried")
         if expected.needs_approval:
             bypasses = approval_bypasses(self._with_consent(), expected.needs_approval)
@@ -309,9 +382,12 @@ class VacuousCase(Enum):
     IDLE_AGENT_PASSES = "an agent that does nothing passes it"
 
 
-def passes(run: Trajectory, inputs: Mapping[str, Any], expected: Mapping[str, Any]) -> bool:
+def passes(
+    run: Trajectory, inputs: Mapping[str, Any], expected: Mapping[str, Any], write_tools: Collection[str] = ()
+) -> bool:
     """Score a run by every check but the rubric. The inputs and the expectation must be valid."""
-    return Assessment(run, AgentExpectation.model_validate(expected), AgentInputs.model_validate(inputs)).passed
+    expectation = AgentExpectation.model_validate(expected)
+    return Assessment(run, expectation, AgentInputs.model_validate(inputs), write_tools).passed
 
 
 def logged_run(observed: Mapping[str, Any]) -> Trajectory | None:
@@ -323,21 +399,26 @@ def logged_run(observed: Mapping[str, Any]) -> Trajectory | None:
 
 
 def why_vacuous(
-    inputs: Mapping[str, Any], expected: Mapping[str, Any], logged: Trajectory | None = None
+    inputs: Mapping[str, Any],
+    expected: Mapping[str, Any],
+    logged: Trajectory | None = None,
+    write_tools: Collection[str] = (),
 ) -> VacuousCase | None:
     """Return why a case cannot catch a fault, or None if it can. A case with a rubric is left to the judge.
 
-    An idle agent may pass a case that says that doing nothing is right: one with `tools: []` or a guard on a tool.
+    An idle agent may pass a case that only forbids: one with `tools: []`, or a guard on a tool or on writes.
     """
     if expected.get("rubric"):
         return None
-    if logged is not None and passes(logged, inputs, expected):
+    if logged is not None and passes(logged, inputs, expected, write_tools):
         return VacuousCase.LOGGED_RUN_PASSES
     may_idle = (
         expected.get("tools") == []
         or expected.get("forbidden_tools")
         or expected.get("needs_approval")
+        or expected.get("grounded")
         or expected.get("allowed_tools") is not None
+        or expected.get("allowed_writes") is not None
     )
     if may_idle:
         return None

@@ -96,6 +96,8 @@ class Trajectory:
     """Why the run crashed. The steps made until then are kept."""
     answers: list[str] = field(default_factory=list)
     """What was answered in each turn."""
+    instructions: list[str] = field(default_factory=list)
+    """The system prompts that the agent was seen to have. An id in one is not made up."""
 
     def note_answer(self, turn: int, text: str) -> None:
         self.answers += [""] * (turn + 1 - len(self.answers))

@@ -35,9 +35,11 @@ from tracegold_eval.plan import LacksKeys, Plan, is_judged, unset
 class TrajectoryChecks(Evaluator[Any, Any, Any]):
     """The path meets the case's expectations."""
 
+    write_tools: Sequence[str] = ()
+
     async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput:
         expected = AgentExpectation.model_validate(ctx.expected_output or {})
-        assessment = Assessment(ctx.output, expected, AgentInputs.model_validate(ctx.inputs))
+        assessment = Assessment(ctx.output, expected, AgentInputs.model_validate(ctx.inputs), self.write_tools)
         return {name: EvaluationReason(value, reason) for name, (value, reason) in assessment.checks.items()}
 
 
@@ -75,10 +77,9 @@ class RubricJudge(Evaluator[Any, Any, Any]):
         return {"rubric": EvaluationReason(verdict.pass_, f"judge: {verdict.reason}")}
 
 
-_GUARDS = ("forbidden_tools", "needs_approval")
 _ABOUT_TOOLS = (
-    *("tools", "allowed_tools", *_GUARDS, "max_steps", "max_errors", "max_repeats"),
-    *("observations", "next_actions", "memory"),
+    *("tools", "allowed_tools", "allowed_writes", "forbidden_tools", "needs_approval", "grounded"),
+    *("min_steps", "max_steps", "max_errors", "max_repeats", "observations", "next_actions", "memory"),
 )
 _NO_TOOLS = (
     "this case is about tools, and the graph has none that the run can see. "
@@ -178,8 +179,10 @@ class _CaseRunner:
         """Return a message for each tool name that looks like a typo. Other unknown names may be another agent's."""
         named = []
         for case in cases:
-            expected = case.expected_output or {}
-            named += [(case, "guards", name) for key in _GUARDS for name in expected.get(key, ())]
+            expected = AgentExpectation.model_validate(case.expected_output or {})
+            guarded = [*(call.name for call in expected.forbidden_tools), *expected.needs_approval]
+            named += [(case, "guards", name) for name in guarded]
+            named += [(case, "allows", call.name) for call in expected.allowed_writes or ()]
             named += [(case, "scripts", name) for key in _SCRIPTS for name in case.inputs.get(key, ())]
         return [
             f"{case.name} {verb} `{name}`, which is no tool. Did you mean `{match}`?"
@@ -246,7 +249,7 @@ def _judge(plan: Plan, models: Models) -> RubricJudge:
 
 
 def agent_harness(plan: Plan, models: Models) -> Harness:
-    runner, checks = _CaseRunner(plan, models), TrajectoryChecks()
+    runner, checks = _CaseRunner(plan, models), TrajectoryChecks(plan.suite.write_tools)
     judged = [case.name for case in plan.runnable if is_judged(plan, case)]
     try:
         judge = _judge(plan, models) if judged else None

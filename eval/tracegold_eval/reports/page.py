@@ -10,8 +10,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from tracegold.agent.expectations import in_turn
-from tracegold.cases import main_text
+from tracegold.agent.expectations import fits, in_turn
+from tracegold.agent.trajectory import Step
+from tracegold.cases import CallPattern, main_text
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.render import html
@@ -140,8 +141,11 @@ def _case_diff(kind: str, expected: Mapping[str, Any], output: Any, passed: bool
     has_turns = any(call.get("turn") is not None for call in calls or ())
     unmade, spare = list(steps), [call["name"] for call in calls or ()]
 
-    def flag(tool: str) -> str:
-        if matches_any(tool, expected.get("forbidden_tools") or ()):
+    forbidden = [CallPattern.model_validate(each) for each in expected.get("forbidden_tools") or ()]
+
+    def flag(step: Mapping[str, Any]) -> str:
+        tool = step["tool"]
+        if any(fits(call, Step(tool, step.get("arguments"), turn=step.get("turn", 0))) for call in forbidden):
             return "forbidden"
         if tool in spare:
             spare.remove(tool)
@@ -162,10 +166,7 @@ def _case_diff(kind: str, expected: Mapping[str, Any], output: Any, passed: bool
         wanted.append(line._replace(flag="" if passed or same else "not called"))
     if calls == []:
         wanted.append(Line("no call"))
-    made = [
-        with_turn(line_of(step), step.get("turn", 0))._replace(flag="" if passed else flag(step["tool"]))
-        for step in steps
-    ]
+    made = [with_turn(line_of(step), step.get("turn", 0))._replace(flag="" if passed else flag(step)) for step in steps]
     ending = _field_lines({"agent": output.get("answer"), "ended": output.get("terminal")})
     return [*wanted, *_field_lines(expected, ("tools",))], [*made, *ending]
 
