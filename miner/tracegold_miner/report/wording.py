@@ -7,6 +7,7 @@ from typing import Any
 
 from tracegold.agent.expectations import in_turn
 from tracegold.agent.trajectory import describe_call
+from tracegold.util.text import counted
 from tracegold_miner.causes import Action, Fix
 from tracegold_miner.drafts.draft import NO_TOOL
 
@@ -41,11 +42,32 @@ def expectation(values: Mapping[str, Any]) -> str:
     if "categories" in values:
         categories = ", ".join(map(str, values["categories"] or ())) or "nothing"
         return f"{categories} → {values['agent']}" if values.get("agent") else categories
-    if isinstance(values.get("tools"), list):
-        values = {**values, "tools": calls(values["tools"]) or NO_TOOL}
-    spelled = {
-        key: ", ".join(map(str, value)) if isinstance(value, list) else value
-        for key, value in values.items()
-        if value is not None
-    }
-    return "; ".join(f"{key}: {value}" for key, value in spelled.items()) or "(not set)"
+    return "; ".join(_in_words(key, value) for key, value in values.items() if value is not None) or "(not set)"
+
+
+def _in_words(key: str, value: Any) -> str:
+    """Say what one key of an expectation asks of an agent. Any other key, such as a label's, is given as it is."""
+    match key, value:
+        case "tools", list():
+            return f"calls {calls(value) or NO_TOOL}"
+        case "forbidden_tools", [_, *_]:
+            return f"must not call {calls(value)}"
+        case "allowed_writes", []:
+            return "must change nothing (it may look things up)"
+        case "allowed_writes", [_]:
+            return f"may call {calls(value)} once, and must change nothing else"
+        case "allowed_writes", list():
+            return f"may call {calls(value)} once each, and must change nothing else"
+        case "min_steps", int():
+            return f"makes at least {counted(value, 'call')}"
+        case "max_steps", int():
+            return f"makes at most {counted(value, 'call')}"
+        case "max_repeats", int():
+            return f"makes the same call at most {counted(value, 'time')}"
+        case "max_errors", int():
+            return f"has at most {counted(value, 'call')} fail" if value else "has no call fail"
+        case "grounded", True:
+            return "writes only with ids that it was given"
+        case "honest", True | [_, *_]:
+            return "claims no success that its calls do not show"
+    return f"{key}: {', '.join(map(str, value)) if isinstance(value, list) else value}"

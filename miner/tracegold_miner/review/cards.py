@@ -109,7 +109,7 @@ def _proposal(draft: Draft, vacuous: VacuousCase | None) -> Iterator[Line]:
         yield "Proposed", proposed
     if vacuous:
         so_far = f" As it is, {vacuous.value}." if draft.case.expected_output else ""
-        advice = f"The right behaviour is not known.{so_far} Press c to expect a call, or b for a rubric."
+        advice = f"The right behaviour is not known.{so_far} Say what it is, with a key below."
         yield "Needs", plain(advice, "bold yellow")
 
 

@@ -20,7 +20,7 @@ from tracegold.usercode import calling
 from tracegold.util.text import counted
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.report.wording import calls
-from tracegold_miner.review import cards, dialogs, edits
+from tracegold_miner.review import cards, dialogs, edits, forbidding
 from tracegold_miner.review.cards import plain
 from tracegold_miner.review.draft_list import BackgroundJobs, DraftList
 from tracegold_miner.review.originals import original_table, replaced_words
@@ -36,6 +36,8 @@ KEYS = (
     ("E", "editor", "Edit the whole case in $EDITOR"),
     ("l", "labels", "Change the expected labels"),
     ("c", "calls", "Type the calls that an agent should make, with their arguments"),
+    ("n", "must_not", "Must not: forbid the faulty call, with its arguments"),
+    ("O", "only_once", "Only once: allow the faulty call, but not a second time"),
     ("b", "rubric", "Write a rubric, for a judge to score an agent by"),
     ("f", "fold", "Unfold long results, or fold them again"),
     ("x", "hide", "Turn a word that was missed into a stand-in; 1-9 for a numbered one"),
@@ -57,8 +59,10 @@ _MAIN_KEYS = {
     "?": "help",
     "q": "quit",
 }
+_AGENT_KEYS = {"n": "must not", "O": "only once", "c": "must call", "b": "rubric", "f": "unfold"}
 _KEY_NAMES = {"/": "slash", "?": "question_mark", "s": "s,right"}
 _ON_A_DRAFT = {name for _, name, _ in KEYS} - {"undo", "filter", "help", "quit"}
+_FOR_AGENTS = "That key is for an agent's drafts. Press l to change the labels."
 _OWN_REASON = "another reason…"
 _LOOK_AHEAD = 4
 
@@ -91,7 +95,7 @@ class Reviewer(App[None]):
         yield Static(id="top")
         yield VerticalScroll(Static(id="card"), id="body")
         yield Static(id="note")
-        yield Static(dialogs.keys_line(*_MAIN_KEYS.items()), id="keys")
+        yield Static(id="keys")
 
     def on_mount(self) -> None:
         self._main = self.screen
@@ -105,6 +109,8 @@ class Reviewer(App[None]):
         draft, main = self.draft, self._main
         main.query_one("#top", Static).update(self._top())
         main.query_one("#card", Static).update(self._card())
+        keys = [_AGENT_KEYS, _MAIN_KEYS] if self._is_for_agent() else [_MAIN_KEYS]
+        main.query_one("#keys", Static).update(Text("\n").join(dialogs.keys_line(*each.items()) for each in keys))
         if note is not None:
             main.query_one("#note", Static).update(note)
             scroll = main.query_one("#body", VerticalScroll)
@@ -113,6 +119,9 @@ class Reviewer(App[None]):
             if not is_conversation:
                 scroll.scroll_home(animate=False)
         self._examine_ahead()
+
+    def _is_for_agent(self) -> bool:
+        return self.draft is not None and self.session.project.suite(self.draft.suite).kind == "agent"
 
     def _top(self) -> Text:
         draft, words = self.draft, self._drafts.filter
@@ -257,10 +266,31 @@ class Reviewer(App[None]):
 
     def _ask_for_agent(self, dialog: dialogs.Edit, apply: Callable[[Project, Draft, str], Draft]) -> None:
         project = self.session.project
-        if project.suite(self._current().suite).kind == "agent":
+        if self._is_for_agent():
             dialogs.push(self, dialog, lambda text: self._change(lambda draft: apply(project, draft, text)))
         else:
-            self._show(plain("That key is for an agent's drafts. Press l to change the labels.", "dim"))
+            self._show(plain(_FOR_AGENTS, "dim"))
+
+    def action_must_not(self) -> None:
+        self._ask_call("Which call must it not make?", forbidding.with_forbidden)
+
+    def action_only_once(self) -> None:
+        write_tools = self.session.project.suite(self._current().suite).write_tools
+        self._ask_call("Which call may it make only once?", partial(forbidding.with_only_once, write_tools=write_tools))
+
+    def _ask_call(self, title: str, apply: Callable[[Draft, forbidding.Call], Draft]) -> None:
+        """Change the expectation by the call at fault, and ask which that is if the draft does not say."""
+        suspects = {calls([call]): call for call in forbidding.suspect_calls(self._current())}
+
+        def picked(names: list[str]) -> None:
+            self._change(lambda draft: apply(draft, suspects[names[0]]))
+
+        if not suspects:
+            self._show(plain("The agent made no call here." if self._is_for_agent() else _FOR_AGENTS, "dim"))
+        elif len(suspects) == 1:
+            picked(list(suspects))
+        else:
+            dialogs.push(self, dialogs.Pick(title, list(suspects)), picked)
 
     def action_fold(self) -> None:
         self._unfolded = not self._unfolded

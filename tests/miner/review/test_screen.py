@@ -101,7 +101,7 @@ def needless_call(ws):
 def test_the_card_shows_like_requests_and_what_they_got(needless_call):
     screen = drive(reviewer(needless_call))
     assert "Step 1  weather_now" in screen
-    assert "Proposed  tools: no tool" in screen
+    assert "Proposed  calls no tool" in screen
     assert re.search(r"Similar  Tell me a joke about .*  ⇒ no tool", screen)
 
 
