@@ -14,12 +14,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tracegold.agent.wording import writes_by_name
 from tracegold.errors import InputError
 from tracegold.project import CONFIG_NAME, Project, parse_project
 from tracegold_miner.rows import Interaction, Window
 from tracegold_miner.sanitise.by_key import kind_of_key
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.signals.labels import normalised
+from tracegold_miner.signals.tool_choice import is_single_request
 from tracegold_miner.sources import sql
 from tracegold_miner.sources.base import Log
 from tracegold_miner.sources.columns import Layout
@@ -50,7 +52,7 @@ class LogStats:
     """Counts of a log's values. They are raw, so only what the public properties return may be written or shown."""
 
     def __init__(self) -> None:
-        self.rows = 0
+        self.rows = self.single_requests = 0
         self.has_times = self.has_labels = self.has_predictions = self.has_feedback = False
         self.has_conversations = self.has_results = False
         self._tools, self._feedback = Counter[str](), Counter[str]()
@@ -58,6 +60,8 @@ class LogStats:
 
     def add(self, row: Interaction) -> None:
         self.rows += 1
+        # Where one call follows another, the first one's result may have chosen the second.
+        self.single_requests += is_single_request(row) and len({step.tool for step in row.tools}) <= 1
         self.has_times |= row.time is not None
         self.has_conversations |= row.conversation is not None or row.previous is not None
         self.has_results |= any(step.error or step.result is not None for step in row.tools)
@@ -103,6 +107,10 @@ class LogStats:
         return Counter(
             {name: self._tools[name] for name in names if not any(self._sanitiser.find_unreplaced(name, False))}
         )
+
+    @property
+    def write_tools(self) -> list[str]:
+        return sorted(name for name in self.tools if writes_by_name(name))
 
     @cached_property
     def recorded_categories(self) -> dict[str, list[str]]:
@@ -208,12 +216,14 @@ class Guesses:
         """Return the signals that the log's columns allow."""
         stats, labelled = self.stats, bool(self.stats.dimensions)
         agreed = {} if stats.has_predictions else {"agreed": True}
-        reads_conversations = self.mines_tools and (stats.has_conversations or stats.has_results)
+        reads_conversations = self.mines_tools and (stats.has_conversations or stats.has_results or not stats.rows)
+        # Beside a router, and in longer tasks, few of `tool_choice`'s findings are real faults.
+        is_simple = ROUTING_SUITE not in self.suites and stats.single_requests > _MOSTLY * stats.rows
         # `conversation` says what the agent did about a failed call, so the bare failure would only be a second group.
         errors = {"tool_errors": False} if reads_conversations else {}
         wanted: list[tuple[object, str, str, dict[str, Any]]] = [
             (ROUTING_SUITE in self.suites and self.categories, "routing", ROUTING_SUITE, {}),
-            (self.mines_tools, "tool_choice", AGENT_SUITE, {}),
+            (self.mines_tools and is_simple, "tool_choice", AGENT_SUITE, {}),
             (self.mines_tools, "trajectory", AGENT_SUITE, errors),
             (reads_conversations, "conversation", AGENT_SUITE, {}),
             (labelled and stats.has_labels, "label", CLASSIFICATION_SUITE, agreed),

@@ -143,7 +143,7 @@ def test_a_function_called_route_is_the_router_if_its_file_names_the_logs_catego
     ws.log(ROWS)
     _, config = initialised(ws, "--database", "sqlite:///log.db")
     assert config["routing"]["router"] == "router:route"
-    assert kinds(config) == ["routing", "tool_choice", "trajectory"]
+    assert kinds(config) == ["routing", "trajectory"]
 
 
 def test_recorded_routes_name_the_categories(ws):

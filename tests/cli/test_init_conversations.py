@@ -21,3 +21,8 @@ def test_conversations_and_their_feedback_are_mined_for_the_agent_suite(ws):
 
 def test_tool_results_are_enough_for_the_conversation_signal(ws):
     assert {"kind": "conversation", "suite": "tools-real"} in signals(ws, [{"message": "Stop it", "tools": [stop(1)]}])
+
+
+def test_an_agent_that_holds_conversations_gets_no_tool_choice_and_is_told_its_writes(ws):
+    assert "tool_choice" not in {each["kind"] for each in signals(ws, faulty(1, "lies"))}
+    assert "# write_tools: [stop_parcel]" in ws.read("tracegold.yaml")

@@ -18,7 +18,7 @@ from tracegold_miner.causes import HIDDEN, Cause, GroupedBy, group_key
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.drafts.drafted_rows import DraftedRows
 from tracegold_miner.drafts.drafter import Drafter
-from tracegold_miner.drafts.store import Decision, Drafts
+from tracegold_miner.drafts.store import Decision, Drafts, distrusted_signs
 from tracegold_miner.routing.drafting import other_keys
 from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise.sanitiser import fingerprint
@@ -186,13 +186,15 @@ class DraftQueue:
         self._undated = self._unsafe = 0
 
     def fill(self, most_pending: int) -> Queued:
-        """Give each cause a draft, largest first, before any gets another."""
+        """Give each cause a draft, largest first, before any gets another. Distrusted signs get what is left."""
         allowances = [self._allowance(cause) for cause in self._causes]
         due, free = _still_due(allowances), most_pending - len(self._pending)
         new: list[Draft] = []
+        distrusted = distrusted_signs(self._decisions)
         while due and len(new) < free:
-            self._drafter.warm([(allowance.cause, allowance.entries[0]) for allowance in due[: free - len(new)]])
-            for allowance in due:
+            served = [each for each in due if (each.cause.signal.kind, each.cause.kind) not in distrusted] or due
+            self._drafter.warm([(allowance.cause, allowance.entries[0]) for allowance in served[: free - len(new)]])
+            for allowance in served:
                 if len(new) < free and (draft := self._draft_one(allowance)):
                     self._store.write(draft)
                     self._existing.add(draft)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,8 @@ from tracegold.util.files import decode
 from tracegold.util.validation import explain
 from tracegold_miner.causes import Baseline
 from tracegold_miner.drafts.draft import FORMAT, ROW_NAME_PATTERN, Draft
+
+_LATEST, _TOO_MANY_REJECTED = 5, 4
 
 
 def parse_draft(data: bytes, where: str) -> Draft:
@@ -39,7 +42,7 @@ class Drafts:
     """The `drafts/` folder. The guards of accepted drafts wait in `drafts/guards/`, and do not count as pending."""
 
     def __init__(self, project: Project) -> None:
-        self.folder = project.drafts_folder
+        self._project, self.folder = project, project.drafts_folder
         self._guards = self.folder / "guards"
 
     def path(self, draft_id: str) -> Path:
@@ -73,14 +76,16 @@ class Drafts:
         return self._read_all(self.guard_ids())
 
     def pending(self) -> tuple[list[Draft], list[str]]:
-        """Return the drafts, largest group first, and a message for each damaged file."""
+        """Return the drafts, largest group first and distrusted signs last, and a message for each damaged file."""
         drafts, damaged = self._read_all(self.ids())
         weights: dict[str, tuple[int, int]] = {}
         for draft in drafts:
             weights[draft.group.key] = min(
                 weights.get(draft.group.key, (0, 0)), (-draft.group.weight, -draft.group.count)
             )
-        return sorted(drafts, key=lambda draft: (weights[draft.group.key], draft.group.key, draft.id)), damaged
+        drafts.sort(key=lambda draft: (weights[draft.group.key], draft.group.key, draft.id))
+        distrusted = distrusted_signs(decisions_of(self._project).all())
+        return sorted(drafts, key=lambda draft: (draft.group.signal, draft.group.kind) in distrusted), damaged
 
     def write(self, draft: Draft) -> None:
         folder = files.ignored_folder(self._guards if draft.group.fault else self.folder)
@@ -119,6 +124,8 @@ class Decision(BaseModel):
     date: str
     suite: str = ""
     signal: str = ""
+    kind: str = ""
+    """The kind of finding, such as one of `conversation`'s signs."""
     whole_group: bool = False
     """The group is never drafted again."""
     round: int = 1
@@ -133,6 +140,14 @@ class Decision(BaseModel):
 
 def decisions_of(project: Project) -> Ledger[Decision]:
     return Ledger(project.decisions_file, Decision)
+
+
+def distrusted_signs(decisions: Sequence[Decision]) -> set[tuple[str, str]]:
+    """Return each signal and kind of finding whose latest drafts were nearly all rejected."""
+    rejected: dict[tuple[str, str], list[bool]] = defaultdict(list)
+    for decision in {each.draft: each for each in decisions}.values():
+        rejected[decision.signal, decision.kind].append(decision.verdict == "rejected")
+    return {sign for sign, verdicts in rejected.items() if sum(verdicts[-_LATEST:]) >= _TOO_MANY_REJECTED}
 
 
 def ledger_files(project: Project) -> list[Path]:

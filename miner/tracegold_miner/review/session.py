@@ -388,6 +388,7 @@ class ReviewSession:
                 date=datetime.now(UTC).date().isoformat(),
                 suite=draft.suite,
                 signal=draft.group.signal,
+                kind=draft.group.kind,
                 whole_group=whole_group,
                 round=draft.group.round,
                 last_seen=draft.group.last_seen,

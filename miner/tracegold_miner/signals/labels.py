@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 from pydantic import model_validator
 
+from tracegold.agent.wording import writes_by_name
 from tracegold.errors import suggest
 from tracegold.project import Project
 from tracegold.util.validation import Labels, Text, label_text
-from tracegold_miner.rows import Finding, Interaction
+from tracegold_miner.rows import Conversation, Finding, Interaction
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, SignalSettings
+from tracegold_miner.text.clauses import clauses
 
 
 def normalised(value: Any) -> str:
@@ -30,6 +34,14 @@ def named_tools(label: Any) -> list[str] | None:
     if not all(re.fullmatch(r"[A-Za-z][\w.:/-]{0,79}", name) for name in names):
         return None
     return [name for name in names if name.lower() != "none"]
+
+
+_LEAVE_TAKING = re.compile(r"\b(?:thank|appreciate|(?:all|what|everything) I (?:need|want))", re.IGNORECASE)
+"""Thanks and goodbyes that have the grammar of a request, as "That's all I need" has."""
+
+
+def _asks(message: str) -> bool:
+    return any(each.asks and not _LEAVE_TAKING.search(each.text) for each in clauses(message))
 
 
 class DimensionSettings(SignalSettings):
@@ -177,19 +189,45 @@ class FeedbackSignal(LabelReader):
 
     Settings = FeedbackSettings
     settings: FeedbackSettings
-    descriptions = {"disliked": "the feedback was bad", "confirmed": "a person agreed"}
+    descriptions = {"disliked": "the user's feedback was bad", "confirmed": "a person agreed"}
+
+    @property
+    def reads_conversations(self) -> bool:
+        return self.is_for_agent
+
+    def judge_conversation(self, conversation: Conversation) -> list[Finding] | None:
+        turns = conversation.turns
+        given = {n: self.settings.is_bad(turn.feedback) for n, turn in enumerate(turns) if turn.feedback is not None}
+        if set(given.values()) <= {None}:
+            return None
+        disliked = [n for n, is_bad in given.items() if is_bad]
+        if len(disliked) == len(turns):  # one verdict on the conversation, copied to each of its rows
+            disliked = disliked[-1:]
+        starts = {self._start(turns[: n + 1]): named_tools(turns[n].label) for n in disliked}
+        findings = [self._disliked(turns, start, tools) for start, tools in starts.items()]
+        liked = [n for n, is_bad in given.items() if is_bad is False and turns[n].tools and self.settings.agreed]
+        for n in (n for n in liked if n not in starts):
+            confirmed = self.agent_finding("confirmed", turns[n], tools_of(turns[n]), "its feedback was good", False)
+            findings.append(replace(confirmed, turn=n))
+        return findings
+
+    def _start(self, turns: Sequence[Interaction]) -> int:
+        """Return the last turn with a call or a request. A verdict often comes only after "Thanks, bye"."""
+        if named_tools(turns[-1].label) is not None:  # the label is about this very turn
+            return len(turns) - 1
+        asking = (n for n, turn in enumerate(turns) if turn.tools or _asks(turn.message))
+        return max(asking, default=0)
+
+    def _disliked(self, turns: Sequence[Interaction], start: int, tools: list[str] | None) -> Finding:
+        """Resume before the turn's last write. No step is known to be wrong, so none is cited."""
+        finding = self.agent_finding("disliked", turns[start], tools, "its feedback was bad")
+        writes = [n for n, step in enumerate(turns[start].tools) if tools is None and writes_by_name(step.tool)]
+        return replace(finding, turn=start, resume_at=max(writes, default=0))
 
     def judge(self, row: Interaction) -> list[Finding] | None:
         is_bad = None if row.feedback is None else self.settings.is_bad(row.feedback)
         if is_bad is None:
             return None
-        if self.is_for_agent:
-            if is_bad:
-                return [self.agent_finding("disliked", row, named_tools(row.label), "its feedback was bad")]
-            wanted = self.settings.agreed and row.tools
-            return (
-                [self.agent_finding("confirmed", row, tools_of(row), "its feedback was good", False)] if wanted else []
-            )
         predicted, main = self.labels(row.prediction), self.main_dimension
         answer = predicted.get(main)
         if not is_bad:

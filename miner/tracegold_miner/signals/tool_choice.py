@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +12,12 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from tracegold.util.text import counted, matches_any
+from tracegold.util.values import leaves
 from tracegold_miner.causes import Cause, Grouping, with_small_ones_merged
 from tracegold_miner.drafts.draft import NO_TOOL
 from tracegold_miner.rows import Blame, Finding, FlaggedRow, Interaction
 from tracegold_miner.signals.base import Verdict
+from tracegold_miner.signals.fragments import is_request
 from tracegold_miner.signals.labels import DimensionSettings, LabelReader
 from tracegold_miner.text.tool_predictor import FEWEST_FOR_A_LABEL, FEWEST_MESSAGES, Dispute, Example, ToolPredictor
 
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
     from tracegold_miner.scan.summary import Summary
 
 _MOST_SCREENED, _SHARE_OF_AN_ENDLESS_LOG = 0.25, 0.02
+_AN_ID = re.compile(r"(?=.*\d)(?!\d{4}-\d\d-\d\d)[\w#-]{5,}")
 
 
 class ToolChoiceSettings(DimensionSettings):
@@ -36,6 +40,20 @@ class _Learnt:
     predictor: ToolPredictor
     share: float
     """Of the rows outside the sample, the most that may be embedded."""
+
+
+def is_single_request(row: Interaction) -> bool:
+    """Whether the turn's own message decides its tools, as far as the log shows."""
+    before = row.previous
+    if before is None or not (before.response or before.tools):
+        return True
+    if not row.tools:  # what was looked up earlier may have been enough
+        return False
+    if "?" in (before.response or "") and not is_request(row.message):
+        return False
+    # An id that the user did not just give has come from an earlier turn or a result.
+    used = (str(value) for step in row.tools for _, value in leaves(step.arguments))
+    return all(value.casefold() in row.message.casefold() for value in used if _AN_ID.fullmatch(value))
 
 
 class ToolChoiceSignal(LabelReader):
@@ -69,7 +87,7 @@ class ToolChoiceSignal(LabelReader):
             label = self.labels(row.prediction if row.label is None else row.label).get(self.main_dimension)
             return Example(row.message, (label,), row) if label else None
         asked_back = not row.tools and (row.response or "").rstrip().endswith("?")
-        if row.lost_call or asked_back or self.context.is_fragment(row):
+        if row.lost_call or asked_back or not is_single_request(row) or self.context.is_fragment(row):
             return None
         tools = sorted({step.tool for step in row.tools})
         if neutral := self.context.project.config.routing.neutral_tools:
@@ -81,7 +99,6 @@ class ToolChoiceSignal(LabelReader):
         if predictor is None or not predictor.reliable:
             self.counts["too_few" if predictor is None else "unpredictable"] = 1
             return None
-        self.counts["learnt"] = predictor.size
         predictor.confirms = True
         share = self.settings.max_embedded / self.expected_rows if self.expected_rows else _SHARE_OF_AN_ENDLESS_LOG
         return _Learnt(predictor, min(share, _MOST_SCREENED))
@@ -117,7 +134,7 @@ class ToolChoiceSignal(LabelReader):
             return suspects
         unseen = [n for n, each in suspects.items() if not learnt.predictor.has_seen(each.message)]
         passed_over = set(unseen[math.floor(learnt.share * batch_size + 0.5) :])
-        self.counts.update(embedded=len(unseen) - len(passed_over), passed_over=len(passed_over))
+        self.counts["passed_over"] += len(passed_over)
         return {n: each for n, each in suspects.items() if n not in passed_over}
 
     def _finding(self, row: Interaction, example: Example, dispute: Dispute) -> Finding:
@@ -148,14 +165,9 @@ class ToolChoiceSignal(LabelReader):
             ]
         if counts["unpredictable"]:
             return [f"tool_choice judged nothing, since the messages do not tell which {what} they get."]
-        learnt = f"tool_choice learnt from {counted(counts['learnt'], 'different message')}"
         rare = (
             f"tool_choice could not judge {counted(counts['too_rare'], 'row')}, whose {what} have fewer than "
             f"{FEWEST_FOR_A_LABEL} different messages in its sample."
         )
-        unjudged = [rare] if counts["too_rare"] else []
-        if self.context.embed is None:
-            return [f"{learnt}, by their words.", *unjudged]
-        rest = f" {counts['passed_over']:,} weaker suspects were passed over." if counts["passed_over"] else ""
-        more = f" It screened the other rows by their words, and embedded {counts['embedded']:,} of them.{rest}"
-        return [f"{learnt}, all embedded.{more if counts['embedded'] or rest else ''}", *unjudged]
+        skipped = f"tool_choice passed over {counted(counts['passed_over'], 'weaker suspect')}. Raise `max_embedded`."
+        return [note for note, count in ((rare, counts["too_rare"]), (skipped, counts["passed_over"])) if count]

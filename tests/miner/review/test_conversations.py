@@ -55,8 +55,9 @@ def test_any_message_of_the_history_can_be_reworded_or_dropped(disliked):
     before = disliked.json("drafts")[0]["case"]["inputs"]
     drive(reviewer(disliked), "e 1 s enter", "e 2 ctrl+u enter", "e enter s enter")
     after = disliked.json("drafts")[0]["case"]["inputs"]
-    assert after["history"] == [{"user": before["history"][0]["user"] + "s"}, *before["history"][2:]]
-    assert after["message"] == "Please stop its"
+    opening, *_, request, lookup = before["history"]
+    assert after["history"][0] == {"user": opening["user"] + "s"}
+    assert after["history"][1:] == [*before["history"][2:-2], {"user": request["user"] + "s"}, lookup]
 
 
 def test_the_reports_show_a_case_that_has_a_history_and_no_message(ws):

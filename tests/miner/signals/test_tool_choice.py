@@ -63,6 +63,20 @@ def test_an_agent_that_asks_back_has_not_missed_a_tool(ws):
     assert project(ws, requests() + rows).json("mine")["outcomes"]["no_signal"] == 1
 
 
+@pytest.mark.parametrize(
+    ("answer", "message", "tools", "flagged"),
+    [
+        ("It is sunny.", "find me a tram", ["calendar_add"], 1),
+        ("It is sunny, and the tram leaves at noon.", "find me a tram", [], 0),
+        ("Added as EV40213.", "find me a tram", [{"name": "calendar_add", "arguments": {"event": "EV40213"}}], 0),
+    ],
+)
+def test_a_turn_whose_tools_depend_on_the_conversation_is_not_judged(ws, answer, message, tools, flagged):
+    first = row("will the weather be sunny", "weather_forecast", "first", response=answer, session_id="s")
+    second = row(message, None, "second", tools=tools, session_id="s")
+    assert project(ws, [first, second, *requests()]).json("mine")["outcomes"]["flagged"] == flagged
+
+
 def test_it_says_when_there_are_too_few_rows(ws):
     mined = project(ws, requests(5) + SLIPS).json("mine")
     assert mined["outcomes"]["no_signal"] == mined["read"]
@@ -129,7 +143,6 @@ def test_a_large_log_embeds_a_bounded_number_and_any_workers_give_the_same_bytes
     assert results[0] == results[1]
     slips = sum(bool(sound[n % 300]["tools"]) for n in range(0, 10_000, 401))
     assert 0.8 * slips <= done.lines[0]["outcomes"]["flagged"] <= slips
-    assert "embedded" in done.lines[0]["notes"][0]
 
 
 @pytest.mark.parametrize(
