@@ -1,116 +1,178 @@
-"""Makes a finding into an agent case that resumes just before the step that went wrong."""
+"""Makes a transcript and a reading into a draft whose case resumes just before the step that went wrong."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tracegold.agent.expectations import within
-from tracegold.agent.trajectory import Step
-from tracegold.util.values import as_text, plain
-from tracegold_miner.drafts.shorten import HistoryLimits, Item, found_in, needed_values, pruned, shrunk_history
-from tracegold_miner.rows import FlaggedRow
+from tracegold.agent.wording import writes_by_name
+from tracegold.util.text import slug
+from tracegold.util.values import digest, plain
+from tracegold_miner.drafts.agreement import still_agrees
+from tracegold_miner.drafts.draft import Draft, DraftCase, DraftGroup, Reference
+from tracegold_miner.drafts.leftovers import common_values, rare_words
+from tracegold_miner.drafts.logged_answers import stub_of
+from tracegold_miner.drafts.readings import Reading, argument_names, calls_in, logged_trajectory, opening, scored_turns
+from tracegold_miner.drafts.shorten import (
+    LONGEST_RESULT,
+    found_in,
+    ids_in,
+    needed_values,
+    short_history,
+    with_fewer_records,
+)
+from tracegold_miner.drafts.transcript import CannotSanitise, Item, Transcript, as_step
+from tracegold_miner.sanitise.asides import Asides
+from tracegold_miner.sanitise.vouching import LogEvidence
+
+BY_PERSON = "person"
+"""The signal and the kind of a draft that someone asked for."""
+_WORDS_IN_NAME = 8
 
 
-def resumed_case(entry: FlaggedRow, limits: HistoryLimits) -> dict[str, Any]:
-    """Return the case's raw `inputs` and `expected`, and what was `observed` from there on."""
-    row, finding = entry.row, entry.finding
-    begun, scored = row.tools[: finding.resume_at], row.tools[finding.resume_at :]
-    history = [*_earlier_items(entry), {"user": row.message}, *map(_item, begun)]
-    expected = _grounded(plain(finding.expected_output), [history, [step.result for step in scored if not step.error]])
-    calls = [call for call in expected.get("tools") or () if isinstance(call, dict)]
-    at_fault = row.tools[finding.step : finding.step + 1] if finding.step is not None else scored[:1]
-    needed = needed_values([*(call.get("arguments") for call in calls), *(step.arguments for step in at_fault)])
-    history = shrunk_history(history, needed, limits)
-    inputs = {
-        "history": history if begun else history[:-1],
-        "message": None if begun else row.message,
-        "tool_results": {
-            tool: _stub([step for step in scored if step.tool == tool], calls, needed, limits)
-            for tool in dict.fromkeys(step.tool for step in scored if step.error or step.result is not None)
-        },
-        "extra": row.extra,
-    }
-    observed = {"steps": [_observed(step, needed, limits) for step in scored], "answer": row.response}
-    return {
-        "inputs": {key: value for key, value in inputs.items() if value},
-        "expected": expected,
-        "observed": finding.observed or {key: value for key, value in observed.items() if value is not None},
-    }
+def draft_of(
+    transcript: Transcript,
+    reading: Reading,
+    suite: str,
+    source: str,
+    *,
+    group: DraftGroup | None = None,
+    draft_id: str | None = None,
+    log: LogEvidence | None = None,
+    is_shared: Callable[[str], bool] = lambda _text: False,
+    whole: bool = False,
+) -> Draft:
+    """Return the draft of a verified reading, not yet stored. Raises CannotSanitise.
 
-
-def _earlier_items(entry: FlaggedRow) -> Iterator[Item]:
-    """Of a turn from before the window, only the words are known."""
-    before = (entry.earlier[0] if entry.earlier else entry.row).previous
-    for turn in [*filter(None, [before]), *entry.earlier]:
-        yield {"user": turn.message}
-        yield from (_item(step) for step in turn.tools if step.executed and turn is not before)
-        if turn.response:
-            yield {"agent": turn.response}
-
-
-def _item(step: Step) -> Item:
-    item: Item = {"tool": step.tool}
-    item |= {"arguments": step.arguments} if _arguments(step) else {}
-    if step.error:
-        return item | {"error": as_text(step.result or "failed")}
-    return item if step.result is None else item | {"result": step.result}
-
-
-def _observed(step: Step, needed: Collection[str], limits: HistoryLimits) -> dict[str, Any]:
-    return replace(step, result=pruned(step.result, needed, limits.characters)).to_dict()
-
-
-def _grounded(expected: dict[str, Any], sources: Any) -> dict[str, Any]:
-    """Leave out the expected arguments whose values are nowhere to be found, such as free text or a sum."""
-    for call in expected.get("tools") or ():
-        if isinstance(call, dict) and isinstance(call.get("arguments"), dict):
-            found = found_in(sources, needed_values(call["arguments"]))
-            call["arguments"] = {
-                name: value for name, value in call["arguments"].items() if needed_values(value) <= found
-            }
-            if not call["arguments"]:
-                del call["arguments"]
-    return expected
-
-
-def _stub(
-    steps: Sequence[Step], calls: Sequence[Mapping[str, Any]], needed: Collection[str], limits: HistoryLimits
-) -> Any:
-    """Return what one tool answers. An error goes only to the call that got it, so a corrected call does not."""
-    by_call: dict[str, list[Step]] = {}
-    for step in steps:
-        by_call.setdefault(as_text(step.arguments), []).append(step)
-    worked = next((step for step in reversed(steps) if not step.error), None)
-    rules = []
-    for alike in by_call.values():
-        answers = [_answer(step, needed, limits) for step in alike]
-        answer = answers[0] if answers.count(answers[0]) == len(answers) else {"$sequence": answers}
-        arguments = _arguments(alike[0])
-        if worked is None:  # the failure is what is being tested, so the call that is expected must meet it
-            wanted = (call.get("arguments", {}) for call in calls if call["name"] == alike[0].tool)
-            arguments = next((each for each in wanted if within(each, arguments)), arguments)
-        rules.append({"arguments": arguments, "answer": answer})
-    rules.sort(key=lambda rule: -len(rule["arguments"]))  # a call with more arguments fits the shorter rules too
-    if worked is not None:
-        default = next(rule for rule in rules if rule["arguments"] == _arguments(worked))
-        is_shadowed = any(rule is not default and within(rule["arguments"], default["arguments"]) for rule in rules)
-        rules = [
-            *(rule for rule in rules if is_shadowed or rule["answer"] != default["answer"]),
-            {"answer": default["answer"]},
-        ]
-    return (
-        rules[0]["answer"]
-        if not any(rule.get("arguments") for rule in rules) and len(rules) == 1
-        else {"$by_arguments": rules}
+    Without a `group`, it is a person's. With `whole`, nothing before its step is left out.
+    """
+    parts = _case_parts(transcript, reading, is_shared, whole)
+    # `check` will see the case without the rest of its conversation, and may then notice something more.
+    clean = transcript.sanitiser.replace_until_clean(parts)
+    if clean is None or not still_agrees(parts, clean):
+        raise CannotSanitise("Not all of the case's personal data could be replaced, so it is withheld.")
+    inputs, expected = clean["inputs"], clean["expected"]
+    row = transcript.original.turns[transcript.positions[reading.step].turn]
+    tool = transcript.conversation[transcript.index_of(reading.step)].get("tool")
+    draft_id = draft_id or digest(suite, inputs, expected)
+    group = group or DraftGroup(
+        key=digest(BY_PERSON, draft_id),
+        signal=BY_PERSON,
+        kind=BY_PERSON,
+        category=tool or "answer",
+        description=clean["why"],
     )
+    common = common_values(transcript.sanitiser.without_context(), [inputs, expected])
+    origin = {"signal": group.signal, "draft": draft_id, "seen": group.count}
+    case = DraftCase(
+        name=f"{_title(group, tool)}-{draft_id[:6]}",
+        inputs=inputs,
+        expected_output=expected,
+        metadata={"slices": [group.kind], "origin": origin, **common},
+    )
+    return Draft(
+        id=draft_id,
+        suite=suite,
+        group=group,
+        why=clean["why"],
+        observed=clean["observed"],
+        faulty_step=0,
+        left_out=parts["left_out"],
+        rare=rare_words(inputs, log or LogEvidence()),
+        needs_expectation=not expected,
+        reference=Reference(source=source, row=digest(row.id), time=row.time.isoformat() if row.time else None),
+        case=case,
+    ).sealed()
 
 
-def _arguments(step: Step) -> dict[str, Any]:
-    return step.arguments if isinstance(step.arguments, dict) else {}
+def _title(group: DraftGroup, tool: str | None) -> str:
+    if group.signal != BY_PERSON:
+        return slug(f"{group.kind} {group.category.replace(', taken for', ' as')}")
+    return slug(" ".join(group.description.split()[:_WORDS_IN_NAME]) or f"wrong {tool or 'answer'}")
 
 
-def _answer(step: Step, needed: Collection[str], limits: HistoryLimits) -> Any:
-    result = pruned(step.result, needed, limits.characters)
-    return {"$error": as_text(result or "failed")} if step.error else "ok" if result is None else result
+def _case_parts(
+    transcript: Transcript, reading: Reading, is_shared: Callable[[str], bool], whole: bool
+) -> dict[str, Any]:
+    """Return the case's `inputs` and `expected`, and what was `observed` from its step on."""
+    start, turns = transcript.index_of(reading.step), scored_turns(transcript, reading)
+    end = start + sum(map(len, turns))
+    told = transcript.conversation[:end]
+    topic = [reading.expected_output, list(transcript.original.setup)]
+    asides = Asides(told, plain(reading.expected_output), topic, is_shared)
+    items = told if whole else asides.history
+
+    calls = list(calls_in(reading.expected_output))
+    arguments = [items[start].get("arguments"), *(call.get("arguments") for call in calls)]
+    # A turn that was nothing but an aside is now empty. The last one stays, since the case starts there.
+    last_said = max(index for index in range(start) if "user" in items[index])
+    before = [item for index, item in enumerate(items[:start]) if index == last_said or _has_content(item)]
+    history = before if whole else short_history(before, arguments)
+
+    scored = [with_fewer_records(item, needed_values(arguments)) for item in items[start:]]
+    later = _later_lookups(history, scored, transcript.conversation[end:])
+    answered = [as_step(item) for item in (*scored, *later) if "result" in item or "error" in item]
+    demanded = list(calls_in({"tools": reading.expected_output.get("tools")}))
+    given = {
+        "tool_results": {
+            tool: stub_of([step for step in answered if step.tool == tool], demanded)
+            for tool in dict.fromkeys(step.tool for step in answered)
+        },
+        "extra": transcript.extras[transcript.positions[reading.step].turn],
+    }
+    run = logged_trajectory([scored])
+    return {
+        "inputs": opening(transcript, reading, history) | {key: value for key, value in given.items() if value},
+        "expected": reading.expected_output,
+        "observed": {"steps": [step.to_dict() for step in run.steps], **({"answer": run.answer} if run.answer else {})},
+        "why": asides.without_echo(reading.cause),
+        "left_out": items != told,
+    }
+
+
+def _has_content(item: Item) -> bool:
+    """A call that was denied did not happen, and a case's history has no way to say so."""
+    return bool(item.get("user") or item.get("agent") or ("tool" in item and item.get("executed", True)))
+
+
+def _later_lookups(history: Sequence[Item], scored: Sequence[Item], later: Sequence[Item]) -> Iterator[Item]:
+    """Yield the look-ups that the logged agent made only in later turns, and that a right one may make at once."""
+    known = [*history, *scored]
+    made = [(item["tool"], item.get("arguments", {})) for item in known if "tool" in item]
+    changed = ids_in([item.get("arguments") for item in scored if _is_write(item)])
+    room = LONGEST_RESULT
+    for item in later:
+        ids = ids_in(item.get("arguments"))
+        if _is_write(item):
+            changed |= ids
+        # After a write, its record is no longer what the case's agent would find.
+        elif "result" in item and ids and not ids & changed and (item["tool"], item["arguments"]) not in made:
+            room -= len(str(item["result"]))
+            if room >= 0 and found_in(known, ids) == ids:
+                made.append((item["tool"], item["arguments"]))
+                yield Asides([*history, item]).history[-1]
+
+
+def _is_write(item: Item) -> bool:
+    return "tool" in item and "error" not in item and writes_by_name(item["tool"]) is not False
+
+
+def within_reach(transcript: Transcript, step: int, expected: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a sign's expectation without the demands that a right agent could not meet.
+
+    Those are arguments that the tool does not take, and values that nothing gives it, such as free text or a sum.
+    """
+    end = transcript.index_of(step) + len(transcript.turns_from(step)[0])
+    items = transcript.conversation[:end]
+    given = [items[: transcript.index_of(step)], [item.get("result") for item in items]]
+    known, reachable = argument_names(transcript), dict(plain(expected))
+    for call in calls_in({key: reachable.get(key) for key in ("tools", "allowed_writes")}):
+        arguments, names = call.pop("arguments", None) or {}, known.get(call["name"])
+        found = found_in(given, needed_values(arguments))
+        kept = {
+            name: value
+            for name, value in arguments.items()
+            if needed_values(value) <= found and (names is None or name in names)
+        }
+        call.update({"arguments": kept} if kept else {})
+    return reachable

@@ -16,23 +16,24 @@ from tracegold.project import Project
 from tracegold.util.text import slug
 from tracegold.util.values import digest, plain
 from tracegold_miner.causes import Cause, GroupedBy
-from tracegold_miner.drafts.agent_cases import resumed_case
+from tracegold_miner.drafts.agent_cases import draft_of, within_reach
 from tracegold_miner.drafts.agreement import still_agrees
 from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference
+from tracegold_miner.drafts.leftovers import common_values, rare_words
 from tracegold_miner.drafts.needs import Needs
+from tracegold_miner.drafts.readings import Reading, verify
 from tracegold_miner.drafts.row_names import label_of, row_name
 from tracegold_miner.drafts.scoring import score
-from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits
+from tracegold_miner.drafts.transcript import CannotSanitise, transcript_of
 from tracegold_miner.routing.drafting import RouterFacts
 from tracegold_miner.routing.routes import BatchRoutes
-from tracegold_miner.rows import FlaggedRow
-from tracegold_miner.sanitise import stand_ins, walk
+from tracegold_miner.rows import Conversation, FlaggedRow
 from tracegold_miner.sanitise.asides import example_of, without_asides
 from tracegold_miner.sanitise.languages import is_unreadable
-from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser, can_be_vouched_for
+from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
 from tracegold_miner.scan.summary import Summary
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.text.words import ENGLISH, folded, is_ordinary, is_rare, language_of
+from tracegold_miner.text.words import is_rare
 
 
 def case_inputs(kind: Kind, entry: FlaggedRow) -> dict[str, Any]:
@@ -44,7 +45,7 @@ def case_inputs(kind: Kind, entry: FlaggedRow) -> dict[str, Any]:
     return {"text": entry.message, **({"extra": entry.row.extra} if entry.row.extra else {})}
 
 
-_TRIES, _MOST_RARE_WORDS = 6, 20
+_TRIES = 6
 _EARLIER_CHARACTERS = 300
 _NAMED_IN_SLICES = (GroupedBy.SUBSTRING, GroupedBy.AMBIGUOUS, GroupedBy.CONTEXT)
 
@@ -86,21 +87,16 @@ class Drafter:
         kind = self._project.suite(cause.signal.suite).kind
         return None if self.resumes(cause, entry) else case_inputs(kind, entry)
 
-    def raw(self, cause: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> dict[str, Any]:
-        """Return everything of the row that its draft will hold, unsanitised."""
-        entry, left_out = self._needs.trimmed(cause, entry, self.resumes(cause, entry))
-        return self._parts(cause, entry, limits) | {"left_out": left_out}
-
-    def _parts(self, cause: Cause, entry: FlaggedRow, limits: HistoryLimits = SMALL) -> dict[str, Any]:
-        row, finding, kind = entry.row, entry.finding, self._project.suite(cause.signal.suite).kind
+    def raw(self, cause: Cause, entry: FlaggedRow) -> dict[str, Any]:
+        """Return what the row's draft is made of, unsanitised. Of a conversation, that is only what tells it apart."""
         if self.resumes(cause, entry):
-            parts = resumed_case(entry, limits)
-        else:
-            parts = {
-                "inputs": self.inputs(cause, entry),
-                "expected": finding.expected_output,
-                "observed": finding.observed,
-            }
+            return {"inputs": _outline(entry)}
+        entry, left_out = self._needs.trimmed(cause, entry)
+        return self._parts(cause, entry) | {"left_out": left_out}
+
+    def _parts(self, cause: Cause, entry: FlaggedRow) -> dict[str, Any]:
+        row, finding, kind = entry.row, entry.finding, self._project.suite(cause.signal.suite).kind
+        parts = {"inputs": self.inputs(cause, entry), "expected": finding.expected_output, "observed": finding.observed}
         earlier = row.previous.message if row.previous and kind == "routing" and finding.inputs is None else None
         is_short = earlier and len(earlier) <= _EARLIER_CHARACTERS
         raw: dict[str, Any] = plain({**parts, "why": finding.why, "earlier": earlier if is_short else None})
@@ -114,7 +110,7 @@ class Drafter:
 
     def _draft_id(self, cause: Cause, entry: FlaggedRow) -> str:
         """The id is made without the log's evidence, which changes from night to night."""
-        raw = self._parts(cause, without_asides(entry)[0])
+        raw = self.raw(cause, entry) if self.resumes(cause, entry) else self._parts(cause, without_asides(entry)[0])
         blanked = self.sanitiser.for_conversation([*entry.earlier, entry.row]).mark(raw).blanked(raw["inputs"])
         return digest(cause.signal.suite, blanked, *label_of(entry))
 
@@ -125,31 +121,32 @@ class Drafter:
     def warm(self, rows: Sequence[tuple[Cause, FlaggedRow]]) -> None:
         """Have the name model read the rows, and then their first versions, in batches. One by one is far slower."""
         self.sanitiser.warm(self.raw(cause, entry) for cause, entry in rows)
-        self.sanitiser.warm([next(self._versions(cause, self.candidate(cause, entry))) for cause, entry in rows])
+        single = [(cause, entry) for cause, entry in rows if not self.resumes(cause, entry)]
+        self.sanitiser.warm([next(self._versions(cause, self.candidate(cause, entry))) for cause, entry in single])
 
     def _versions(self, cause: Cause, candidate: Candidate) -> Iterator[dict[str, Any]]:
         """Yield the row with one set of stand-ins after another. Some hold the trigger, where the originals did.
 
-        A resumed case is tried with more of its conversation instead, in case the shrinking took its fault away.
         Asides come back last, for a fault that depends on them.
         """
-        resumes = self.resumes(cause, candidate.entry)
         for marked in self._forms(cause, candidate):
-            for attempt in range(_TRIES if marked.originals() and not resumes else 1):
+            for attempt in range(_TRIES if marked.originals() else 1):
                 yield marked.with_stand_ins(attempt, cause.trigger if attempt % 3 < 2 else None)
 
     def _forms(self, cause: Cause, candidate: Candidate) -> Iterator[Marked]:
-        entry, shortest = candidate.entry, candidate.marked
-        yield shortest
-        if (longer := self.raw(cause, entry, LARGE)) != shortest.value:
-            yield candidate.sanitiser.mark(longer)
-        if longer["left_out"]:
-            yield candidate.sanitiser.mark(self._parts(cause, entry, LARGE) | {"left_out": False})
+        yield candidate.marked
+        if candidate.marked.value["left_out"]:
+            yield candidate.sanitiser.mark(self._parts(cause, candidate.entry) | {"left_out": False})
 
     def draft(self, cause: Cause, candidate: Candidate, round_number: int) -> Draft | None:
         """Draft the first version that keeps the fault, or else the first of all. None if it cannot be made safe."""
         if self._is_unreadable(candidate):
             return None
+        if self.resumes(cause, candidate.entry):
+            try:
+                return self._resumed_draft(cause, candidate, round_number)
+            except CannotSanitise:
+                return None
         fallback = None
         for version in self._versions(cause, candidate):
             if fallback is not None and self._reproduces(cause, version) is False:
@@ -165,6 +162,52 @@ class Drafter:
                     return self._build(cause, candidate, clean, reproduces, round_number)
                 fallback = fallback or clean
         return self._build(cause, candidate, fallback, False, round_number) if fallback else None
+
+    def _resumed_draft(self, cause: Cause, candidate: Candidate, round_number: int) -> Draft | None:
+        """Make a finding into a reading of its conversation's transcript, and draft that."""
+        entry, finding, suite = candidate.entry, candidate.entry.finding, cause.signal.suite
+        raw = plain({"expected": finding.expected_output, "observed": finding.observed, "why": finding.why})
+        conversation = entry.conversation or Conversation(entry.id, [entry.row])
+        transcript = transcript_of(conversation, self.sanitiser, log=self._log, attached=raw)
+        said = transcript.attached
+        if not still_agrees(raw | {"inputs": {}}, said | {"inputs": {}}):
+            return None
+        step = transcript.step_at(entry.turn, finding.resume_at)
+        reading = Reading(
+            step=step, cause=said["why"], expected_output=within_reach(transcript, step, said["expected"])
+        )
+
+        def version(whole: bool) -> Draft:
+            draft = draft_of(
+                transcript,
+                reading,
+                suite,
+                self._source,
+                group=self._draft_group(cause, round_number),
+                draft_id=candidate.id,
+                log=self._log,
+                is_shared=self._needs.is_shared,
+                whole=whole,
+            )
+            parts = {"inputs": draft.case.inputs, "expected": draft.case.expected_output}
+            parts["observed"] = said["observed"] or draft.observed
+            does_not_hold = cause.is_fault and verify(transcript, reading) is not None
+            facts = {
+                "observed": parts["observed"],
+                "reproduces": self._reproduces(cause, parts),
+                "needs_expectation": does_not_hold or self._is_vacuous(cause, parts),
+                "faulty_step": None if finding.step is None else finding.step - finding.resume_at,
+                "evidence": self._evidence(cause, entry),
+                "row_name": row_name(suite, entry, None, parts),
+            }
+            return draft.model_copy(update=facts)
+
+        short = version(whole=False)
+        if short.reproduces is not False:
+            return short
+        # Shortening may have taken the fault away.
+        longer = version(whole=True)
+        return longer if longer.case != short.case and longer.reproduces else short
 
     def draft_where(self, cause: Cause, entry: FlaggedRow, holds: Callable[[Mapping[str, Any]], bool]) -> Draft | None:
         """Draft the first safe version whose inputs satisfy `holds`. None if there is none."""
@@ -216,19 +259,6 @@ class Drafter:
         except ValidationError:  # a user's signal gave something that is no case, which the reviewer will be told
             return True
 
-    def _rare_words(self, inputs: Mapping[str, Any]) -> list[str]:
-        """Return what is left that is no stand-in or everyday word, and that at most one person in the log has."""
-        found: dict[str, str] = {}
-        for text in (visit.piece[0] for visit in walk.visits(inputs) if visit.piece[1] not in (walk.KEY, walk.SYNTAX)):
-            covered, language = stand_ins.places(text), language_of(text) or ENGLISH
-            for word in re.finditer(r"[^\W_]{3,}", text):
-                is_short_code = not word[0].isalpha() and stand_ins.is_code(word[0])
-                is_stand_in = is_short_code or any(start <= word.start() < end for start, end in covered)
-                is_everyday = is_ordinary(folded(word[0])) or (language != ENGLISH and not is_rare(word[0], language))
-                if not is_stand_in and not is_everyday and self._log.is_rare(word[0]):
-                    found.setdefault(folded(word[0]), word[0])
-        return list(found.values())[:_MOST_RARE_WORDS]
-
     def _evidence(self, cause: Cause, entry: FlaggedRow) -> list[Evidence]:
         similar = [] if cause.kind == GUARD else self._signals[cause.signal_index].evidence(entry)
         shown = [{"message": example_of(row.message, got), "got": got} for row, got in similar]
@@ -263,15 +293,14 @@ class Drafter:
         if agent and not any(self.sanitiser.find_unreplaced(agent)):
             expected["agent"] = agent
         tools = self._router.tools_of(parts["observed"])
-        kept = self.sanitiser.find_unreplaced([parts["inputs"], expected])
-        common = sorted({text[span.start : span.end] for _, (text, _), span in kept if can_be_vouched_for(span)})
+        common = common_values(self.sanitiser, [parts["inputs"], expected])
         origin = {"signal": cause.signal.kind, "draft": candidate.id, "seen": cause.count}
         label = cause.grouped_by.value if cause.grouped_by in _NAMED_IN_SLICES else cause.kind
         case = DraftCase(
             name=f"{_title(cause, parts['inputs'])}-{candidate.id[:6]}",
             inputs=parts["inputs"],
             expected_output=expected,
-            metadata={"slices": [label], "origin": origin, **({"common": common} if common else {})},
+            metadata={"slices": [label], "origin": origin, **common},
         )
         return Draft(
             id=candidate.id,
@@ -284,7 +313,7 @@ class Drafter:
             tools_of_route=[name for name in tools if not any(self.sanitiser.find_unreplaced(name, names=False))],
             faulty_step=None if finding.step is None else finding.step - finding.resume_at,
             left_out=parts["left_out"],
-            rare=self._rare_words(parts["inputs"]),
+            rare=rare_words(parts["inputs"], self._log),
             needs_expectation=self._is_vacuous(cause, parts),
             reproduces=reproduces,
             reference=Reference(
@@ -293,6 +322,13 @@ class Drafter:
             row_name=row_name(cause.signal.suite, candidate.entry, self.inputs(cause, candidate.entry), parts),
             case=case,
         ).sealed()
+
+
+def _outline(entry: FlaggedRow) -> dict[str, Any]:
+    """Return the first and the last request before a resumed case's step, and the calls of its turn."""
+    said = [turn.message for turn in (*entry.earlier[:1], *entry.earlier[1:][-1:], entry.row)]
+    calls = [{"tool": step.tool, "arguments": plain(step.arguments)} for step in entry.row.tools]
+    return {"history": [*({"user": text} for text in said), *calls[: entry.finding.resume_at + 1]]}
 
 
 def _title(cause: Cause, inputs: Mapping[str, Any]) -> str:

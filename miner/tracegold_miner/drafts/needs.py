@@ -21,13 +21,13 @@ class Needs:
     def __init__(self, sample: Sequence[Profile]) -> None:
         self._sample = sample
 
-    def trimmed(self, cause: Cause, entry: FlaggedRow, resumes: bool) -> tuple[FlaggedRow, bool]:
+    def trimmed(self, cause: Cause, entry: FlaggedRow) -> tuple[FlaggedRow, bool]:
         """Return the row less what its case does not need, and whether that was anything."""
         with_trigger = [word for word in entry.message.lower().split() if cause.trigger and cause.trigger in word]
         needed = [with_trigger, cause.trigger]
         # A lone message has no calls to show what the app is about, and its label may rest on a statement.
-        topic = [] if resumes else sorted(self._usual_words & content_words(entry.message))
-        return without_asides(entry, needed, topic, self._is_shared)
+        topic = sorted(self._usual_words & content_words(entry.message))
+        return without_asides(entry, needed, topic, self.is_shared)
 
     @cached_property
     def _usual_words(self) -> set[str]:
@@ -38,7 +38,7 @@ class Needs:
         least = max(_MANY_USERS, _USUAL_SHARE * len(self._sample))
         return {word for word, own in people.items() if len(own) >= least}
 
-    def _is_shared(self, text: str) -> bool:
+    def is_shared(self, text: str) -> bool:
         """Return whether many users got this text in a result, as they do a page of a knowledge base."""
         start = as_text([text[:_CHARACTERS_COMPARED]])[2:-2]  # escaped as the sample's calls are
         return len({row.user for row in self._sample if row.user and start in row.calls}) >= _MANY_USERS

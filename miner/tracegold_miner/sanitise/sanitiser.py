@@ -99,9 +99,16 @@ class Marked:
 
         A name that contains the text `containing` gets a stand-in that contains it too, if there is one.
         """
+        return self.replaced_by(self.stand_ins(attempt, containing))
+
+    def stand_ins(self, attempt: int = 0, containing: str | None = None) -> StandIns:
+        """Return a source of stand-ins that depends on this value alone."""
         found = [(text[span.start : span.end], span.kind) for (text, _), spans in self.spans.items() for span in spans]
         texts = [text for text, _ in self.spans]
-        chosen = StandIns(f"{self.blanked(self.value)}/{attempt}", found, texts, containing)
+        return StandIns(f"{self.blanked(self.value)}/{attempt}", found, texts, containing)
+
+    def replaced_by(self, chosen: StandIns) -> Any:
+        """Return the value with stand-ins from `chosen`, which other values may share."""
         return self._replace_spans(chosen.replace, self.value)
 
 
@@ -161,6 +168,12 @@ class Sanitiser:
             for column, text in known_in_turns(turns, log)
             if text.casefold() not in other._own_values and not (column in GUESSED and is_own_word(text))
         ]
+        return other
+
+    def without_context(self) -> Sanitiser:
+        """Return a sanitiser that knows no conversation and no log, like the one that `check` uses."""
+        other = self.with_allowed(())
+        other._log, other._is_own_word, other._known = LogEvidence(), lambda _word: False, ()
         return other
 
     def _is_project_term(self, term: str) -> bool:

@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import heapq
-import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 from zlib import crc32
 
 from pydantic import Field
 
-from tracegold.agent.trajectory import Step
 from tracegold.paid_calls import AnswerCache
 from tracegold.router import Unasked
 from tracegold.util.secrets import without_secrets
 from tracegold.util.text import counted, one_line
 from tracegold.util.validation import Seconds, Text
 from tracegold.util.values import as_text, plain
-from tracegold_miner.drafts.shorten import LARGE, SMALL, HistoryLimits, Item, needed_values, pruned
+from tracegold_miner.drafts.shorten import LONGEST_RESULT, needed_values, with_fewer_records
+from tracegold_miner.drafts.transcript import CannotSanitise, Transcript, raw_items, transcript_of
 from tracegold_miner.rows import Blame, Conversation, Finding, Unreadable
-from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, SignalSettings
 from tracegold_miner.signals.conversation import ConversationSettings, ConversationSignal
 from tracegold_miner.text.words import content_words
@@ -54,69 +52,19 @@ class QuestionSettings(SignalSettings):
 
 _LONGEST = 60_000
 """Characters."""
-_LIMITS_TRIED = (LARGE._replace(characters=2000), SMALL)
+_RESULT_SIZES = (LONGEST_RESULT, 500)
 
 
-class StepPosition(NamedTuple):
-    """Where a step is. Past a turn's last call, it is the answer."""
-
-    turn: int
-    step: int
-
-
-class Transcript:
-    """Its `items` are raw. Every message and call is in them; only results are shrunk."""
-
-    def __init__(self, conversation: Conversation, question: str) -> None:
-        """Keep, of a long result, the values that some call used and the parts with the question's words."""
-        self._turns = conversation.turns
-        arguments = [step.arguments for turn in self._turns for step in turn.tools]
-        needed = needed_values([arguments, list(content_words(question))])
-        for limits in _LIMITS_TRIED:
-            placed = list(self._placed_items(needed, limits))
-            self.items: list[Item] = plain([item for _, item in placed])
-            if len(as_text(self.items)) <= _LONGEST:
-                break
-        else:
-            raise CannotJudge(f"the conversation is too long to ask about, at over {_LONGEST:,} characters")
-        self.steps = dict(enumerate((place for place, _ in placed if place), 1))
-        """The places that the model may cite, by their numbers."""
-        number_of = {place: number for number, place in self.steps.items()}
-        self._labels = [{"step": number_of[place]} if place else {} for place, _ in placed]
-
-    def _placed_items(
-        self, needed: Collection[str], limits: HistoryLimits
-    ) -> Iterator[tuple[StepPosition | None, Item]]:
-        if before := self._turns[0].previous:  # from before the window, so no case can resume there
-            yield None, {"user": before.message}
-            if before.response:
-                yield None, {"agent": before.response}
-        for number, turn in enumerate(self._turns):
-            yield None, {"user": turn.message}
-            for index, step in enumerate(turn.tools):
-                yield StepPosition(number, index), _call(step, needed, limits)
-            if turn.response:
-                yield StepPosition(number, len(turn.tools)), {"agent": turn.response}
-
-    def sanitised(self, sanitiser: Sanitiser) -> str:
-        """Return the JSON to send. The numbers go in last, so that none is taken for personal data."""
-        sanitiser = sanitiser.for_conversation(self._turns)
-        safe = sanitiser.replace_until_clean(sanitiser.mark(self.items).with_stand_ins())
-        if safe is None:
-            raise CannotJudge("the conversation could not be sanitised, so it was not sent")
-        numbered = [label | item for label, item in zip(self._labels, safe, strict=True)]
-        return json.dumps({"conversation": numbered}, ensure_ascii=False)
-
-
-def _call(step: Step, needed: Collection[str], limits: HistoryLimits) -> Item:
-    result = pruned(step.result, needed, limits.characters)
-    facts = {
-        "error" if step.error else "result": (result or "failed") if step.error else result,
-        "shortened": result != step.result or None,
-        "executed": step.executed and None,
-        "approved": step.approved_arguments is not None or None,
-    }
-    return {"tool": step.tool, "arguments": step.arguments, **{k: v for k, v in facts.items() if v is not None}}
+def _as_sent(transcript: Transcript, question: str) -> str:
+    """Return the JSON to send. Of a long result, it has the records that a call used or that the question names."""
+    items = transcript.conversation
+    needed = needed_values([[item.get("arguments") for item in items], list(content_words(question))])
+    for characters in _RESULT_SIZES:
+        shorter = [with_fewer_records(item, needed, characters) for item in items]
+        marked = [new if new == old else new | {"shortened": True} for new, old in zip(shorter, items, strict=True)]
+        if len(text := as_text({"conversation": marked})) <= _LONGEST:
+            return text
+    raise CannotJudge(f"the conversation is too long to ask about, at over {_LONGEST:,} characters")
 
 
 _RUBRIC = (
@@ -189,7 +137,7 @@ class QuestionSignal(BaseSignal):
         """Give each suspect its verdict. Only new conversations are sanitised and sent, and equal ones only once."""
         from tracegold_miner.signals.ask_model import QuestionRequest
 
-        shown: list[tuple[_Suspect, Transcript, str]] = []
+        shown: list[tuple[_Suspect, str]] = []
         answers: dict[str, tuple[int | None, str]] = {}
         requests: dict[str, QuestionRequest] = {}
 
@@ -199,20 +147,22 @@ class QuestionSignal(BaseSignal):
 
         for suspect in suspects:
             try:
-                transcript = Transcript(suspect.conversation, self.settings.ask)
-                key = as_text([transcript.items, list(transcript.steps.values())])
+                key = as_text(plain(list(raw_items(suspect.conversation))))
                 if (cached := cache.read((key, None))) is not None:
                     answers[key] = cached
                 elif key not in requests:
-                    text = transcript.sanitised(self.context.sanitiser)
-                    requests[key] = QuestionRequest(text, transcript.steps, partial(keep, key))
-                shown.append((suspect, transcript, key))
+                    transcript = transcript_of(suspect.conversation, self.context.sanitiser)
+                    text = _as_sent(transcript, self.settings.ask)
+                    requests[key] = QuestionRequest(text, transcript.positions, partial(keep, key))
+                shown.append((suspect, key))
+            except CannotSanitise:
+                suspect.verdict = CannotJudge("the conversation could not be sanitised, so it was not sent")
             except CannotJudge as error:
                 suspect.verdict = error
         self._ask(list(requests.values()), cached=len(answers))
-        for suspect, transcript, key in shown:
+        for suspect, key in shown:
             failure = requests[key].failure if key in requests else None
-            suspect.verdict = failure or self._findings(suspect, transcript, *answers[key])
+            suspect.verdict = failure or self._findings(suspect, *answers[key])
 
     def _ask(self, requests: Sequence[QuestionRequest], cached: int) -> None:
         asker = self._asker
@@ -231,10 +181,10 @@ class QuestionSignal(BaseSignal):
         safe = sanitiser.replace_until_clean(sanitiser.clean(without_secrets(plain(reason))))
         return one_line(safe or "", _LONGEST_REASON)
 
-    def _findings(self, suspect: _Suspect, transcript: Transcript, cited: int | None, reason: str) -> list[Finding]:
+    def _findings(self, suspect: _Suspect, cited: int | None, reason: str) -> list[Finding]:
         if cited is None:
             return []
-        turn, step = transcript.steps[cited]
+        turn, step = [position for position, _ in raw_items(suspect.conversation) if position][cited - 1]
         calls = suspect.conversation.turns[turn].tools
         place = f"turn {turn + 1}" + (f", step {step + 1}" if step < len(calls) else "")
         finding = Finding(
