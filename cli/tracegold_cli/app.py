@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tracegold_cli import cases, init, mine, review, run, runs
+from tracegold_cli import cases, init, mine, review, run, runs, show
 from tracegold_cli.arguments import Config, chosen
 from tracegold_cli.cases import classify, export, import_
 
@@ -40,7 +40,7 @@ def _options(
 
 _COMMANDS: list[Callable[..., None]] = [
     *(init.demo, init.init, mine.peek, mine.mine, mine.impact, mine.sanitise),
-    *(review.review, review.promote, review.reject, review.check, import_, export),
+    *(show.show, show.draft, review.review, review.promote, review.reject, review.check, import_, export),
     *(run.run, run.lock, run.allow, classify),
     *(runs.runs, runs.compare, runs.trend, runs.report, runs.mirror),
 ]

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from tracegold.render.sections import Section, draw, safe
 from tracegold.usercode.calling import visible_stream
@@ -24,6 +26,15 @@ def _console(file: Any) -> Console:
 def show(sections: Iterable[Section], rows: int | None = None) -> None:
     """Print sections, each cut to at most `rows` rows."""
     draw(_console(sys.__stdout__), (each.shortened(rows) if rows else each for each in sections))
+
+
+def table(drawn: Table) -> None:
+    """Print a table that is already laid out, without the spaces that pad its lines."""
+    console = _console(sys.__stdout__)
+    for line in console.render_lines(drawn, pad=False):
+        text = Text.assemble(*((part.text, part.style or "") for part in line))
+        text.rstrip()
+        console.print(safe(text.plain) if not console.is_terminal else text, soft_wrap=True)
 
 
 def say(line: str) -> None:

@@ -17,6 +17,7 @@ from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import files
 from tracegold.util.values import digest
+from tracegold_miner.drafts.agent_cases import BY_PERSON
 from tracegold_miner.drafts.draft import ID_PATTERN, Draft
 from tracegold_miner.drafts.store import Drafts, decisions_of, parse_draft
 
@@ -98,7 +99,9 @@ def _open(path: Path, identities: Sequence[Any]) -> dict[str, str]:
 def _origin(draft: Draft) -> str | None:
     """Return what two drafts of one fault in one row share, even if different sanitisers made them."""
     group, row = draft.group, draft.reference
-    return digest(draft.suite, group.kind, group.category, row.model_dump()) if row else None
+    return (
+        digest(draft.suite, group.kind, group.category, row.model_dump()) if row and group.signal != BY_PERSON else None
+    )
 
 
 def unpack(project: Project, packs: Sequence[Path], identity: Path) -> Counter[str]:
@@ -112,7 +115,9 @@ def unpack(project: Project, packs: Sequence[Path], identity: Path) -> Counter[s
         named, pending = {each.row for each in decisions if each.row}, set(map(_origin, store.pending()[0])) - {None}
         for draft_id, text in incoming.items():
             draft = parse_draft(text.encode(), draft_id)
-            if draft_id in decided or draft.row_name in named or draft.group.key in muted:
+            # A person may well draft a step whose mined draft was rejected.
+            is_row_decided = draft.row_name in named and draft.group.signal != BY_PERSON
+            if draft_id in decided or is_row_decided or draft.group.key in muted:
                 counts["decided"] += 1
             elif store.path(draft_id).exists() or _origin(draft) in pending:
                 counts["kept"] += 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.table import Table
 from rich.text import Text
@@ -16,6 +16,7 @@ from tracegold.util.text import one_line, printable, word_pattern
 from tracegold.util.values import as_text
 from tracegold_miner.drafts.draft import GUARD, NO_TOOL, Draft
 from tracegold_miner.drafts.scoring import Score
+from tracegold_miner.drafts.transcript import Transcript
 from tracegold_miner.report.wording import expectation, fix_action, fix_rows
 from tracegold_miner.review import edits
 from tracegold_miner.review.edits import history_of
@@ -24,7 +25,17 @@ from tracegold_miner.sanitise import stand_ins
 Line = tuple[str, Text]
 STAND_IN, TRIGGER, FAULT = "underline cyan", "bold black on yellow", "bold white on red"
 RARE = "bold reverse magenta"
-_FOLDED = 40
+
+
+class Fold(NamedTuple):
+    """How long results are cut."""
+
+    keeps: int
+    unfold: str
+    """What to press or type to see the rest."""
+
+
+ON_CARD, IN_TRANSCRIPT, PRINTED = Fold(40, "f"), Fold(120, "f"), Fold(240, "--full")
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -41,16 +52,16 @@ def marked(text: str, trigger: str | None = None) -> Text:
     return shown
 
 
-def _data(value: Any, unfolded: bool, style: str = "") -> Text:
-    """Return a result. Unless `unfolded`, a long one is cut, and says how much more there is."""
-    shown = marked(as_text(value) if unfolded else " ".join(as_text(value).split()))
+def _data(value: Any, fold: Fold | None, style: str = "") -> Text:
+    """Return a result. With a `fold`, a long one is cut, and says how much more there is."""
+    shown = marked(" ".join(as_text(value).split()) if fold else as_text(value))
     shown.stylize_before(style)
-    if unfolded or len(shown) <= 2 * _FOLDED:
+    if fold is None or len(shown) <= 2 * fold.keeps:
         return shown
-    return shown[:_FOLDED] + plain(f"… {len(shown) - _FOLDED:,} more (f)", "yellow")
+    return shown[: fold.keeps] + plain(f"… {len(shown) - fold.keeps:,} more ({fold.unfold})", "yellow")
 
 
-def _call(step: Mapping[str, Any], unfolded: bool) -> Text:
+def _call(step: Mapping[str, Any], fold: Fold | None) -> Text:
     """Return a call and its outcome. In a history, `error` is the error; in a logged step, it is a flag."""
     shown = marked(describe_call(str(step.get("tool")), step.get("arguments") or {}))
     error = step.get("error")
@@ -58,11 +69,11 @@ def _call(step: Mapping[str, Any], unfolded: bool) -> Text:
     if step.get("executed") is False:
         return shown + plain(" → not run", "dim")
     if error:
-        return shown + plain(" ✗ ", "red") + _data("failed" if result is None else result, unfolded, "red")
-    return shown if result is None else shown + plain(" → ", "dim") + _data(result, unfolded, "dim")
+        return shown + plain(" ✗ ", "red") + _data("failed" if result is None else result, fold, "red")
+    return shown if result is None else shown + plain(" → ", "dim") + _data(result, fold, "dim")
 
 
-def input_lines(inputs: Mapping[str, Any], trigger: str | None = None, unfolded: bool = True) -> Iterator[Line]:
+def input_lines(inputs: Mapping[str, Any], trigger: str | None = None, fold: Fold | None = None) -> Iterator[Line]:
     """Yield what the system is given, with what was said last at the end. A history is shown as a conversation."""
     history = history_of(inputs)
     for item in history:
@@ -70,20 +81,45 @@ def input_lines(inputs: Mapping[str, Any], trigger: str | None = None, unfolded:
         if speaker:
             yield speaker.capitalize(), marked(str(item[speaker]), trigger)
         else:
-            yield "Call", _call(item, unfolded)
+            yield "Call", _call(item, fold)
     turns = inputs.get("turns") or ([] if history and inputs.get("message") is None else [main_text(inputs)])
     for number, turn in enumerate(turns, 1):
         yield "User" if history else "Input" if number == len(turns) else f"Turn {number}", marked(str(turn), trigger)
 
 
-def setting_lines(inputs: Mapping[str, Any], unfolded: bool = True) -> Iterator[Line]:
+def transcript_line(item: Mapping[str, Any], at_fault: int | None, fold: Fold | None) -> Line:
+    if "tool" in item:
+        speaker, text = "Call", _call(item, fold)
+    else:
+        speaker = "User" if "user" in item else "Agent"
+        text = marked(item[speaker.lower()]) or plain("(no answer)", "dim")
+    if "step" not in item:
+        text.stylize_before("bold")
+        return speaker, text
+    return f"{'▶ ' * (item['step'] == at_fault)}{item['step']} {speaker:>5}", text
+
+
+def transcript(shown: Transcript, at_fault: int | None, full: bool) -> Table:
+    """Draw a whole conversation for printing."""
+    fold = None if full else PRINTED
+    lines = [("Instructions", _data(shown.instructions, fold, "dim"))] if shown.instructions else []
+    if shown.tools:
+        lines.append(("Tools", plain(", ".join(str(tool["name"]) for tool in shown.tools), "dim")))
+    for item in shown.conversation:
+        if "user" in item and lines:
+            lines.append(("", Text()))
+        lines.append(transcript_line(item, at_fault, fold))
+    return grid(lines)
+
+
+def setting_lines(inputs: Mapping[str, Any], fold: Fold | None = None) -> Iterator[Line]:
     """Yield the inputs that nobody said: the context, the carried columns and the stubs."""
     if inputs.get("context"):
         yield "Context", marked(as_text(inputs["context"]))
     for name, value in inputs["extra"].items() if isinstance(inputs.get("extra"), dict) else ():
         yield one_line(name, 28), marked(as_text(value))
     for name, value in inputs["tool_results"].items() if isinstance(inputs.get("tool_results"), dict) else ():
-        yield one_line(f"→ {name}", 28), _data(value, unfolded, "dim")
+        yield one_line(f"→ {name}", 28), _data(value, fold, "dim")
 
 
 def _answered(draft: Draft) -> Iterator[Line]:
@@ -91,11 +127,11 @@ def _answered(draft: Draft) -> Iterator[Line]:
     yield "Unedited" if draft.is_edited else "Answered", plain(answer, "red" if draft.group.weight else "")
 
 
-def _logged_run(draft: Draft, unfolded: bool) -> Iterator[Line]:
+def _logged_run(draft: Draft, fold: Fold | None) -> Iterator[Line]:
     steps = [step for step in draft.observed.get("steps") or () if isinstance(step, dict)]
     if draft.observed.get("steps") == []:
         yield "Called", plain(NO_TOOL, "red" if draft.group.weight else "")
-    lines = [(f"Step {number}", _call(step, unfolded)) for number, step in enumerate(steps, 1)]
+    lines = [(f"Step {number}", _call(step, fold)) for number, step in enumerate(steps, 1)]
     lines += [("Answer", marked(as_text(draft.observed["answer"])))] if draft.observed.get("answer") else []
     for index, (name, text) in enumerate(lines):
         is_faulty = draft.group.weight and index == draft.faulty_step
@@ -157,7 +193,7 @@ def card(
     nearest: Mapping[str, Any] | None,
     results: list[Line],
     vacuous: VacuousCase | None = None,
-    unfolded: bool = False,
+    fold: Fold | None = ON_CARD,
 ) -> Table:
     """Draw a draft. `results` are what scoring and the search for personal data have found so far."""
     reproduces = {
@@ -166,12 +202,12 @@ def card(
         None: plain("not known", "dim"),
     }
     inputs, resumes = draft.case.inputs, bool(history_of(draft.case.inputs))
-    said, setting = input_lines(inputs, draft.group.trigger, unfolded), setting_lines(inputs, unfolded)
+    said, setting = input_lines(inputs, draft.group.trigger, fold), setting_lines(inputs, fold)
     lines: list[Line] = [
         *([("Earlier turn", marked(draft.earlier_turn))] if draft.earlier_turn else []),
         *([*setting, *said] if resumes else [*said, *setting]),
         ("", plain("── the case resumes here; the log went on ──" if resumes else "", "dim")),
-        *(_logged_run(draft, unfolded) if kind == "agent" else _answered(draft)),
+        *(_logged_run(draft, fold) if kind == "agent" else _answered(draft)),
         *([("", Text())] if resumes else []),
         *_proposal(draft, vacuous),
         ("Why", marked(draft.why)),

@@ -16,6 +16,8 @@ from textual.widgets import Input, OptionList, Static, TextArea
 
 from tracegold.project import Project
 from tracegold.util.text import one_line, printable
+from tracegold_miner.drafts.transcript import Transcript
+from tracegold_miner.review import cards
 from tracegold_miner.review.cards import plain
 from tracegold_miner.review.edits import EditableMessage, name_of
 
@@ -28,6 +30,8 @@ CSS = """
 Dialog { align: center bottom; background: transparent; }
 Dialog > Vertical { height: auto; max-height: 100%; padding: 0 1; border-top: solid $primary; background: $surface; }
 Dialog OptionList { height: auto; max-height: 10; border: none; }
+PickStep > Vertical { height: 100%; }
+PickStep OptionList { height: 1fr; max-height: 100%; }
 Dialog TextArea { height: 8; }
 Dialog VerticalScroll { height: auto; max-height: 21; }
 """
@@ -144,6 +148,39 @@ class Pick(Dialog[list[str]]):
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         ticked = [each for each in self._choices if each in self._chosen]
         self.dismiss(ticked if self._several else [self._choices[event.option_index]])
+
+
+class PickStep(Dialog[int]):
+    """A whole conversation, in which one of the agent's steps can be picked."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("f", "fold"), Binding("q,v", "dismiss(None)")]
+
+    def __init__(self, transcript: Transcript, step: int | None) -> None:
+        super().__init__("The whole conversation", "enter moves the draft here, f unfolds, esc closes")
+        self._items, self._step, self._is_folded = transcript.conversation, step, True
+        self._list = OptionList(*map(self._prompt, range(len(self._items))), compact=True)
+        self._start = transcript.index_of(step) if step else 0
+
+    def content(self) -> ComposeResult:
+        yield self._list
+
+    def on_mount(self) -> None:
+        self._list.highlighted = self._start
+        self.call_after_refresh(self._list.scroll_to_highlight)
+
+    def _prompt(self, index: int) -> RenderableType:
+        fold = cards.IN_TRANSCRIPT if self._is_folded else None
+        return cards.grid([cards.transcript_line(self._items[index], self._step, fold)])
+
+    def action_fold(self) -> None:
+        self._is_folded = not self._is_folded
+        for index in range(len(self._items)):
+            self._list.replace_option_prompt_at_index(index, self._prompt(index))
+        self.call_after_refresh(self._list.scroll_to_highlight)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        """A user's message stands for the agent's next step."""
+        self.dismiss(next(item["step"] for item in self._items[event.option_index :] if "step" in item))
 
 
 def push(app: App[Any], dialog: Dialog[T], then: Callable[[T], None]) -> None:

@@ -209,9 +209,8 @@ def labels_on_card(draft: Draft) -> list[str]:
 def read_expected(project: Project, suite: str, text: str) -> dict[str, Any]:
     """Parse `--expected`: a YAML mapping, `dimension=label` pairs, or bare labels with commas between."""
     config = project.suite(suite)
-    if text.lstrip().startswith("{"):
-        given: dict[str, Any] = yaml_io.load(text, "--expected").data
-        return given
+    if re.match(r"\s*\{" + (r"|\s*\w+:\s" if config.kind == "agent" else ""), text):
+        return dict(yaml_io.load(text, "--expected").data)
     if config.kind == "agent":
         return {"tools": read_calls(text.strip("[] "))}
     parts = [part.strip() for part in text.strip("[] ").split(",") if part.strip()]

@@ -20,7 +20,7 @@ from tracegold.usercode import calling
 from tracegold.util.text import counted
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.report.wording import calls
-from tracegold_miner.review import cards, dialogs, edits, forbidding
+from tracegold_miner.review import cards, dialogs, edits, forbidding, pointing
 from tracegold_miner.review.cards import plain
 from tracegold_miner.review.draft_list import BackgroundJobs, DraftList
 from tracegold_miner.review.originals import original_table, replaced_words
@@ -39,6 +39,7 @@ KEYS = (
     ("n", "must_not", "Must not: forbid the faulty call, with its arguments"),
     ("O", "only_once", "Only once: allow the faulty call, but not a second time"),
     ("b", "rubric", "Write a rubric, for a judge to score an agent by"),
+    ("v", "conversation", "View the whole conversation, and move the draft to another step"),
     ("f", "fold", "Unfold long results, or fold them again"),
     ("x", "hide", "Turn a word that was missed into a stand-in; 1-9 for a numbered one"),
     ("p", "put_back", "Put back a harmless word that was replaced, and add it to sanitise.allow"),
@@ -59,7 +60,7 @@ _MAIN_KEYS = {
     "?": "help",
     "q": "quit",
 }
-_AGENT_KEYS = {"n": "must not", "O": "only once", "c": "must call", "b": "rubric", "f": "unfold"}
+_AGENT_KEYS = {"n": "must not", "O": "only once", "c": "must call", "b": "rubric", "v": "conversation", "f": "unfold"}
 _KEY_NAMES = {"/": "slash", "?": "question_mark", "s": "s,right"}
 _ON_A_DRAFT = {name for _, name, _ in KEYS} - {"undo", "filter", "help", "quit"}
 _FOR_AGENTS = "That key is for an agent's drafts. Press l to change the labels."
@@ -145,7 +146,8 @@ class Reviewer(App[None]):
         if edits.is_misroute(project, draft):
             results = [*results, ("", plain("If the router was right, press w.", "dim"))]
         vacuous = edits.why_draft_is_vacuous(project, draft)
-        return cards.card(draft, project.suite(draft.suite).kind, nearest, results, vacuous, self._unfolded)
+        fold = None if self._unfolded else cards.ON_CARD
+        return cards.card(draft, project.suite(draft.suite).kind, nearest, results, vacuous, fold)
 
     def _examine_ahead(self) -> None:
         self._jobs.start_on(self._drafts.ahead(_LOOK_AHEAD))
@@ -241,14 +243,14 @@ class Reviewer(App[None]):
             self._drafts.restore([store.read(each.id) for each in step.drafts], step.new_drafts)
             self._show(plain(f"Undone: {step.action} {counted(len(step.drafts), 'draft')}.", "dim"))
 
-    def _change(self, make: Callable[[Draft], Draft]) -> None:
+    def _change(self, make: Callable[[Draft], Draft], note: str = "Edited.") -> None:
         """Show the changed draft. It is written to disk only if it holds no personal data."""
         with self._reporting():
             draft = make(self._current())
             if draft != self.draft:
                 self._drafts.pending[draft.id] = draft
                 self.session.save(draft)
-                self._show(plain("Edited.", "dim"))
+                self._show(plain(note, "dim"))
 
     def action_edit(self) -> None:
         def save(message: edits.EditableMessage, text: str) -> None:
@@ -336,6 +338,19 @@ class Reviewer(App[None]):
     def action_original(self) -> None:
         title = "The original, which is not stored"
         self._from_source(original_table, lambda body: self.push_screen(dialogs.Notice(title, body)))
+
+    def action_conversation(self) -> None:
+        def move(opened: pointing.Opened, step: int) -> None:
+            if not self._is_for_agent():
+                self._show(plain("Only an agent's draft can be moved to another step.", "dim"))
+            elif step != opened.step:
+                lost = " Its text is the log's again, without your edits." if self._current().is_edited else ""
+                self._change(lambda draft: pointing.moved_to(draft, opened, step), f"Moved to step {step}.{lost}")
+
+        def ask(opened: pointing.Opened) -> None:
+            dialogs.push(self, dialogs.PickStep(opened.transcript, opened.step), partial(move, opened))
+
+        self._from_source(pointing.open_draft, ask)
 
     def action_put_back(self) -> None:
         def put_back(stand_in: str, word: str) -> None:
