@@ -243,6 +243,11 @@ class Cause:
         return self.entries[0].finding.blame if self.entries else None
 
     @property
+    def openings(self) -> list[FlaggedRow]:
+        """The entries whose message can stand for it. Later in a conversation, that is often just "Yes, go ahead"."""
+        return [entry for entry in self.entries if entry.conversation is None or entry.turn == 0]
+
+    @property
     def may_regroup(self) -> bool:
         """Whether its rows may be under another key in another window. That is so of misroutes with no trigger."""
         return self.kind in tuple(Misroute) and not self.trigger

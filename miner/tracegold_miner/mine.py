@@ -28,6 +28,7 @@ from tracegold_miner.report.findings import (
     acceptance_rates,
     days_read,
     disagreement_rates,
+    example_drafts,
     find_blind_spots,
     illustrate,
 )
@@ -86,6 +87,7 @@ class Mined:
     """What the signals say of how they worked."""
     worth_reading: list[dict[str, str]] = field(default_factory=list)
     """`{conversation, why}` for those that stand out with no known fault, the likeliest to have failed first."""
+    has_cases: bool = False
     days: tuple[str, str] | None = None
     """The first and the last on which a row was judged."""
     illustrations: Illustrations = field(default_factory=Illustrations)
@@ -95,7 +97,7 @@ class Mined:
         if counts_only:
             return {key: getattr(self, key) for key in ("read", "outcomes", "drafted", "withheld", "pending")}
         causes = [cause.summary() for cause in self.causes]
-        shown = {key: value for key, value in vars(self).items() if key not in ("causes", "illustrations")}
+        shown = {key: value for key, value in vars(self).items() if key not in ("causes", "illustrations", "has_cases")}
         return {**shown, "groups": causes, "locked": list(map(asdict, self.locked))}
 
 
@@ -120,9 +122,9 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
             topics = Topics(context.embed, [profile.opening for profile in summary.traffic.profiles.items()])
             grouping = find_causes(summary, signals, topics, safe)
             queued = _draft(grouping, log, summary, context, signals, options.max_drafts)
-            shown = Illustrations()
+            shown = Illustrations(example_drafts(queued.causes, queued.waiting))
             if options.illustrated:
-                shown = illustrate(project, queued.causes, queued.waiting, summary, topics, safe)
+                shown = illustrate(project, queued.causes, shown.drafts, summary, topics, safe)
         if findings:
             findings.write(grouping)
 
@@ -141,15 +143,15 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
         warnings=[*filter(None, [mismatch]), *lost, *grouping.warnings, *_queue_warnings(queued, context)],
         notes=[note for number, signal in enumerate(signals) for note in signal.notes(summary.counts_of(number))],
         worth_reading=_worth_reading(summary, safe),
+        has_cases=any(existing_cases(project, signal.suite) for signal in project.config.signals),
         days=days_read(summary),
         illustrations=shown,
     )
 
 
 def _worth_reading(summary: Summary, safe: SafeToShow) -> list[dict[str, str]]:
-    """An id that is personal data, such as a phone number, is cut short."""
     reasons = {conversation: why for _, conversation, why in summary.worth_reading.items()}
-    return [{"conversation": safe.place(conversation), "why": why} for conversation, why in reasons.items()]
+    return [{"conversation": safe.conversation(conversation), "why": why} for conversation, why in reasons.items()]
 
 
 def _check_project(project: Project) -> None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tracegold.agent.trajectory import Step
 from tracegold.router import Categories
+from tracegold.util.values import digest
 
 MOST_UNUSED = 5
 """How many unused keys a command warns of."""
@@ -181,6 +182,14 @@ class Conversation:
         instructions = next((each.instructions for each in setups if each.instructions), None)
         tools = {tool["name"]: tool for each in setups for tool in each.tools}
         return AgentSetup(instructions, tuple(tools.values()))
+
+
+ALIAS = "hidden-"
+
+
+def alias_of(conversation_id: str) -> str:
+    """Return the name by which a conversation is shown and found if its id may be personal data."""
+    return ALIAS + digest(conversation_id)
 
 
 class Misroute(StrEnum):

@@ -49,6 +49,8 @@ class Line(NamedTuple):
     outcome: str = ""
     flag: str = ""
     """What is wrong with it, in a word or two."""
+    folded: str = ""
+    """A long result, which is shown on request."""
 
 
 def line_of(item: Mapping[str, Any]) -> Line:

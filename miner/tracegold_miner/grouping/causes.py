@@ -53,12 +53,12 @@ def _bucket(key: BucketKey, summary: Summary, signal: BaseSignal, safe: SafeToSh
 
 def _with_examples(causes: Sequence[Cause], topics: Topics, safe: SafeToShow) -> list[Cause]:
     """Give the heaviest faults that have no trigger a sanitised example, and the words that set them apart."""
-    faults = [index for index, cause in enumerate(causes) if cause.is_fault and cause.entries]
+    faults = [index for index, cause in enumerate(causes) if cause.is_fault and cause.openings]
     chosen = {index: causes[index] for index in faults[:_WITH_EXAMPLES] if causes[index].trigger is None}
-    typical = [cause.typical or pick_examples(cause.entries, 1)[0] for cause in chosen.values()]
+    typical = [cause.typical or pick_examples(cause.openings, 1)[0] for cause in chosen.values()]
     result = list(causes)
     for (index, cause), example in zip(chosen.items(), safe.examples(typical), strict=True):
-        about = cause.about or topics.public_words(cause.entries[:_ROWS_FOR_WORDS], safe)
+        about = cause.about or topics.public_words(cause.openings[:_ROWS_FOR_WORDS], safe)
         result[index] = replace(cause, example=example, about=about)
     return result
 

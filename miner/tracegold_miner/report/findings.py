@@ -25,6 +25,7 @@ from tracegold_miner.text.examples import pick_examples
 
 _BUSY = 0.01
 _MOST_SHOWN = 20
+_NAMING_CALLS = ("tools", "allowed_writes", "forbidden_tools")
 
 
 def _rate(hits: int, total: int) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def acceptance_rates(decisions: Sequence[Decision]) -> dict[str, dict[str, Any]]
 
 
 def find_blind_spots(project: Project, summary: Summary, safe: SafeToShow) -> dict[str, list[dict[str, Any]]]:
-    """A tool is covered by an agent case that expects it. Where there is no agent suite, its category speaks for it."""
+    """A tool is covered by an agent case that names it. Where there is no agent suite, its category speaks for it."""
     suites = {name: suite.kind for name, suite in project.config.suites.items() if suite.kind != "classification"}
     cases = [
         (kind, case)
@@ -64,7 +65,10 @@ def find_blind_spots(project: Project, summary: Summary, safe: SafeToShow) -> di
     ]
     expected = [(kind, case.expected_output or {}) for kind, case in cases]
     categories = {name for kind, each in expected if kind == "routing" for name in each.get("categories", ())}
-    tools = {call["name"] for kind, each in expected if kind == "agent" for call in each.get("tools") or ()}
+    calls = (
+        call for kind, each in expected if kind == "agent" for key in _NAMING_CALLS for call in each.get(key) or ()
+    )
+    tools = {call["name"] if isinstance(call, dict) else call for call in calls}
     tool_map, has_agents = ToolMap(project.config.routing), "agent" in suites.values()
 
     def listed(counts: Counter[str], wanted: Callable[[str], bool], floor: float) -> list[dict[str, Any]]:
@@ -107,22 +111,26 @@ def days_read(summary: Summary) -> tuple[str, str] | None:
     return (date.fromordinal(days[0]).isoformat(), date.fromordinal(days[-1]).isoformat()) if days else None
 
 
+def example_drafts(causes: Sequence[Cause], waiting: Mapping[str, Draft]) -> dict[str, list[Draft]]:
+    """Return the shortest few drafts of each of the largest faults, by its key."""
+    # What someone has typed into a draft's file has not been checked.
+    checked = [each for each in waiting.values() if not each.is_edited]
+    checked.sort(key=lambda each: (len(main_text(each.case.inputs)), each.id))
+    keys = [cause.key for cause in causes if cause.is_fault][:MOST_CAUSES]
+    return {key: [each for each in checked if each.group.key == key][:_EXAMPLES] for key in keys}
+
+
 def illustrate(
     project: Project,
     causes: Sequence[Cause],
-    waiting: Mapping[str, Draft],
+    drafts: dict[str, list[Draft]],
     summary: Summary,
     topics: Topics,
     safe: SafeToShow,
 ) -> Illustrations:
-    found = Illustrations(confusions=_confusions(project, summary, safe), gaps=_gaps(project, summary, topics, safe))
-    for cause in [each for each in causes if each.is_fault][:MOST_CAUSES]:
-        # What someone has typed into a draft's file has not been checked.
-        drafts = [each for each in waiting.values() if each.group.key == cause.key and not each.is_edited]
-        drafts.sort(key=lambda each: (len(main_text(each.case.inputs)), each.id))
-        found.drafts[cause.key] = drafts[:_EXAMPLES]
-        short = [] if drafts else pick_examples(cause.entries[:200], _EXAMPLES)
-        found.messages[cause.key] = list(filter(None, safe.examples(short)))
+    found = Illustrations(drafts, {}, _confusions(project, summary, safe), _gaps(project, summary, topics, safe))
+    for cause in (each for each in causes if drafts.get(each.key) == []):
+        found.messages[cause.key] = list(filter(None, safe.examples(pick_examples(cause.openings[:200], _EXAMPLES))))
     return found
 
 
@@ -140,7 +148,10 @@ def _confusions(project: Project, summary: Summary, safe: SafeToShow) -> dict[st
     """Two signals may flag one row, so each map is of the one signal that found the most."""
     counts: dict[tuple[str, int], dict[tuple[str, str], float]] = defaultdict(lambda: defaultdict(float))
     for key, sample in sorted(summary.buckets.items()):
-        kind = project.suite(project.config.signals[key.signal].suite).kind
+        signal = project.config.signals[key.signal]
+        kind = project.suite(signal.suite).kind
+        if kind == "agent" and signal.kind in ("conversation", "trajectory"):  # their faults are not mix-ups
+            continue
         what = "routes" if key.kind in tuple(Misroute) else "labels" if kind == "classification" else "tools"
         for entry in (each for each in sample.items() if each.finding.is_fault):
             for pair in _pairs(entry, what):
@@ -154,6 +165,12 @@ def _confusions(project: Project, summary: Summary, safe: SafeToShow) -> dict[st
 
 
 def _gaps(project: Project, summary: Summary, topics: Topics, safe: SafeToShow) -> list[Gap]:
+    """An agent's conversations have none: most of their messages are replies, and no kind of request."""
+    if (
+        any(signal.kind == "conversation" for signal in project.config.signals)
+        and not project.config.routing.categories
+    ):
+        return []
     profiles = summary.traffic.profiles.items()
     cases = (case for suite in project.config.suites for case in existing_cases(project, suite))
     texts = list(dict.fromkeys(main_text(case.inputs) for case in cases if not case.metadata.get("skip")))

@@ -11,17 +11,16 @@ from typing import NamedTuple
 from tracegold.cases import main_text
 from tracegold.render import html
 from tracegold.render.charts import Bar, Bars, Chart, HeatMap, Plot, Point, Tile
-from tracegold.render.html import Line, line_of
 from tracegold.render.sections import Section, Tone
 from tracegold.util.stats import wilson
 from tracegold.util.text import counted, one_line
 from tracegold_miner.causes import Cause, FixStatus, Movement, Period, State, Trend
-from tracegold_miner.drafts.draft import NO_TOOL, Draft
+from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.mine import Mined
 from tracegold_miner.report import terminal
+from tracegold_miner.report.excerpts import Excerpt, excerpt_of
 from tracegold_miner.report.findings import MOST_CAUSES, Illustrations
 from tracegold_miner.report.wording import expectation, fix_action, fix_rows
-from tracegold_miner.review.edits import history_of
 
 _TONES: dict[str, Tone] = {"new": "bad", "back": "bad", "growing": "bad", "falling": "good", "stopped": "good"}
 _CONFUSED = {
@@ -29,15 +28,12 @@ _CONFUSED = {
     "tools": "Down: the tool that was called for. Across: the one that the agent called.",
     "labels": "Down: the label that was called for. Across: the one that was given.",
 }
-_HISTORY_SHOWN = 3
 
 
 class ExampleView(NamedTuple):
     pieces: list[str]
     """The message, cut so that every second piece is the trigger."""
     note: str = ""
-    before: Sequence[Line] = ()
-    steps: Sequence[Line] = ()
 
 
 @dataclass
@@ -54,6 +50,7 @@ class CauseView:
     description: str = ""
     facts: list[str] = field(default_factory=list)
     examples: list[ExampleView] = field(default_factory=list)
+    excerpts: list[Excerpt] = field(default_factory=list)
     details: Cause | None = None
     """None where no text may be shown."""
 
@@ -98,21 +95,9 @@ def _cut(text: str, word: str | None) -> list[str]:
 
 
 def _example(draft: Draft, word: str | None) -> ExampleView:
-    inputs, observed = draft.case.inputs, draft.observed
+    got = f"Got: {expectation(draft.observed)}. " if draft.observed else ""
     expected = "" if draft.needs_expectation else f"Should be: {expectation(draft.case.expected_output)}."
-    if "steps" not in observed:
-        got = f"Got: {expectation(observed)}. " if observed else ""
-        return ExampleView(_cut(main_text(inputs), word), got + expected)
-    history = history_of(inputs)
-    last_user_turn = max((n for n, item in enumerate(history) if "user" in item), default=0)
-    asked = len(history) if inputs.get("message") else last_user_turn
-    lines = [line_of(step) for step in observed["steps"] or ()]
-    lines += [Line(one_line(str(observed["answer"]), 400), "agent")] if observed.get("answer") else []
-    lines = [each._replace(flag="at fault") if n == draft.faulty_step else each for n, each in enumerate(lines)]
-    given = [line_of(item) for item in history[asked + 1 :][-_HISTORY_SHOWN:]]
-    before = [line_of(item) for item in history[:asked][-_HISTORY_SHOWN:]]
-    steps = [*given, *lines] or [Line(NO_TOOL, flag="at fault")]
-    return ExampleView(_cut(main_text(inputs), word), expected, before, steps)
+    return ExampleView(_cut(main_text(draft.case.inputs), word), got + expected)
 
 
 def _cause(cause: Cause, mined: Mined, largest: int, name: str | None) -> CauseView:
@@ -128,9 +113,13 @@ def _cause(cause: Cause, mined: Mined, largest: int, name: str | None) -> CauseV
     if name is None:
         word, shown = cause.trigger or cause.topic, mined.illustrations
         view.description, view.details = cause.description, cause
+        if terminal.is_of_an_agent(cause):
+            view.name, view.description = terminal.heading(cause)
         view.facts = [*([counted(cause.users, "user")] if cause.users else []), *cause.where_and_when()]
+        drafts = shown.drafts.get(cause.key, [])
+        view.excerpts = list(filter(None, map(excerpt_of, drafts)))
         view.examples = [
-            *(_example(each, word) for each in shown.drafts.get(cause.key, ())),
+            *(_example(each, word) for each in drafts if not view.excerpts),
             *(ExampleView(_cut(text, word)) for text in shown.messages.get(cause.key, ())),
         ]
     return view
@@ -142,12 +131,11 @@ def _tiles(mined: Mined, causes: Sequence[CauseView], faults: int, fixed: Sequen
     worse = {name: states[name] for name in ("new", "growing", "back") if states[name]}
     has_days = any(len(each.periods) > 1 for each in causes)
     said = ", ".join(f"{count} {name}" for name, count in worse.items())
+    moving = Tile(str(sum(worse.values())), "getting worse", said, "bad" if worse else "plain")
     return [
         Tile(_percent(flagged / judged) if judged else "–", "flagged", f"of {counted(judged, 'row')} judged"),
         Tile(f"{faults:,}", "cause" if faults == 1 else "causes", f"and {len(fixed)} fixed" if fixed else ""),
-        Tile(str(sum(worse.values())), "getting worse", said, "bad" if worse else "plain")
-        if has_days or worse or not causes
-        else Tile("–", "getting worse", "needs rows of two days or more"),
+        *([moving] if has_days or worse else []),
         Tile(f"{mined.pending:,}", "to review", f"{mined.drafted:,} drafted just now"),
     ]
 
@@ -175,7 +163,9 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
     fixed, flagged = [each for each in mined.locked if each.state is State.STOPPED], mined.outcomes["flagged"]
     read = counted(mined.read, "row")
     title = f"{flagged:,} of {read} flagged" if flagged else f"Nothing flagged in {read}"
-    tables = [terminal.counts(mined)] if counts_only else terminal.mining(mined)
+    keys = {cause.key for cause in ranked}
+    others = terminal.causes([cause for cause in mined.causes if cause.key not in keys], "Other causes")
+    tables = [terminal.counts(mined), *([] if counts_only else [others, *terminal.details(mined)])]
     return html.render(
         "tracegold_miner.report",
         "mining.html",
@@ -189,7 +179,8 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
         more=len(faults) - len(causes),
         fixed=[] if counts_only else fixed,
         charts=list(_charts(mined.illustrations)),
-        sections=tables,
+        worth_reading=[] if counts_only else mined.worth_reading,
+        sections=[each for each in tables if each.rows or each.lines],
         fix_action=fix_action,
         fix_rows=fix_rows,
         evidence=terminal.evidence,

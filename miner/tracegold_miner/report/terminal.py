@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tracegold.cases import main_text
+from tracegold.render.html import Line
 from tracegold.render.sections import Section
 from tracegold.util import files
 from tracegold.util.text import counted, one_line
 from tracegold_miner.causes import Cause, Doubt, Fix, FixStatus, State
-from tracegold_miner.drafts.draft import Draft
+from tracegold_miner.drafts.draft import NO_TOOL, Draft
+from tracegold_miner.report.excerpts import Excerpt, excerpt_of
 from tracegold_miner.report.wording import expectation, fix_action, fix_rows
 from tracegold_miner.review.second_opinions import SecondReview, agreement, opinions_of
 
@@ -81,6 +83,7 @@ def examples(causes: Sequence[Cause]) -> Section:
     return Section("Examples for the router", advice if rows else [], columns=["Message", "Right route"], rows=rows)
 
 
+_MOST_TOLD = _LINES_TOLD = 5
 _UNKNOWN = "needs an expectation"
 _BLIND_SPOTS = {
     "unclaimed_tools": "Tools that no category claims",
@@ -114,7 +117,7 @@ def describe(cause: Cause) -> str:
     return "; ".join([cause.description, *place, *words, *cause.where_and_when(), *example])
 
 
-def causes(mined: Mined) -> Section:
+def causes(listed: Sequence[Cause], title: str = "Causes") -> Section:
     rows = [
         [
             f"{'~' if cause.estimated else ''}{cause.count:,}",
@@ -123,22 +126,71 @@ def causes(mined: Mined) -> Section:
             describe(cause),
             str(len(cause.drafts) or ""),
         ]
-        for cause in mined.causes
+        for cause in listed
     ]
-    return Section("Causes", columns=["Rows", "Users", "Category", "Cause", "Drafts"], rows=rows)
+    return Section(title, columns=["Rows", "Users", "Category", "Cause", "Drafts"], rows=rows)
 
 
 def _shares(spots: Sequence[Mapping[str, Any]]) -> str:
     return ", ".join(f"{each['name']} ({each['share']:.1%})" for each in spots[:8]) + (", …" if len(spots) > 8 else "")
 
 
+def is_of_an_agent(cause: Cause) -> bool:
+    """Whether it is a fault in an agent's run. A mix-up of tools is not: its description already names them."""
+    return bool(cause.entries and cause.entries[0].conversation) and cause.signal.kind != "tool_choice"
+
+
+def heading(cause: Cause) -> tuple[str, str]:
+    """Return what the agent did, and with which tool."""
+    return cause.description[:1].upper() + cause.description[1:], "" if cause.category == NO_TOOL else cause.category
+
+
+def _spoken(line: Line) -> str:
+    said = f"{line.speaker}: {line.text}" if line.speaker else line.text
+    outcome = f" → {one_line(line.outcome, 100)}" if line.outcome else ""
+    return f"{'✗' if line.flag else ' '} {one_line(said, 200)}{outcome}"
+
+
+def _told(cause: Cause, excerpt: Excerpt) -> Section:
+    """Show a cause by one of its conversations."""
+    what, tool = heading(cause)
+    title = f"{'~' * cause.estimated}{cause.count:,} × {what}" + (f" ({tool})" if tool else "")
+    before, lines = excerpt.lines[1:-_LINES_TOLD], excerpt.lines
+    if before and not any(line.flag for line in before):  # only the request and the end
+        lines = [lines[0], *lines[-_LINES_TOLD:]]
+    advice = [excerpt.should, f"The whole conversation: {excerpt.command}"]
+    return Section(title, [*cause.where_and_when(), *map(_spoken, lines), *filter(None, advice)])
+
+
+def worth_reading(mined: Mined) -> Section:
+    rows = [[f"tracegold show {each['conversation']}", each["why"]] for each in mined.worth_reading]
+    advice = "No fault is known in these. If you find one, `tracegold draft ID --step N` makes it a test."
+    return Section("Worth reading", [advice] if rows else [], rows=rows[:_MOST_TOLD])
+
+
 def mining(mined: Mined) -> list[Section]:
+    """Show an agent's largest faults as conversations, and the other causes in a table."""
+    told: dict[str, Section] = {}
+    for cause in filter(is_of_an_agent, mined.causes):
+        excerpts = filter(None, map(excerpt_of, mined.illustrations.drafts.get(cause.key, ())))
+        if len(told) < _MOST_TOLD and (excerpt := next(excerpts, None)):
+            told[cause.key] = _told(cause, excerpt)
+    rest = [cause for cause in mined.causes if cause.key not in told]
+    if rest[:1] == mined.causes[:1]:  # the largest cause comes first
+        found = [causes(rest), *told.values()]
+    else:
+        found = [*told.values(), causes(rest, "Other causes")]
+    sections = [counts(mined), *found, worth_reading(mined), *details(mined)]
+    return [section for section in sections if section.rows or section.lines]
+
+
+def details(mined: Mined) -> list[Section]:
     by_category = sorted((mined.disagreement or {}).get("categories", {}).items(), key=lambda pair: -pair[1]["rate"])
-    spots = [f"{title}: {_shares(found)}" for key, title in _BLIND_SPOTS.items() if (found := mined.blind_spots[key])]
+    # With no case yet, everything is untested.
+    keys = [key for key in _BLIND_SPOTS if mined.blind_spots[key] and (mined.has_cases or key == "unclaimed_tools")]
+    spots = [f"{_BLIND_SPOTS[key]}: {_shares(mined.blind_spots[key])}" for key in keys]
     headings = ["Rate", "Rows", "95% interval"]
-    sections = [
-        counts(mined),
-        causes(mined),
+    return [
         tested(mined.causes),
         examples(mined.causes),
         fix_status_section(mined.locked),
@@ -147,14 +199,13 @@ def mining(mined: Mined) -> list[Section]:
             columns=["Category", *headings],
             rows=[[name, *_rate(rate)] for name, rate in by_category],
         ),
-        Section("Blind spots, with their share of all rows", spots or ["None."]),
+        Section("Blind spots, with their share of all rows", spots),
         Section(
             "Drafts accepted so far",
             columns=["Signal", "Rate", "Drafts", headings[2]],
             rows=[[name, *_rate(rate)] for name, rate in mined.acceptance.items()],
         ),
     ]
-    return [section for section in sections if section.rows or section.lines]
 
 
 def waiting(drafts: Sequence[Draft]) -> Section:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tracegold_miner.causes import HIDDEN
-from tracegold_miner.rows import FlaggedRow, Interaction
+from tracegold_miner.rows import FlaggedRow, Interaction, alias_of
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.sanitise.asides import shown_message
 from tracegold_miner.sanitise.known_values import known_values
@@ -15,6 +15,14 @@ from tracegold_miner.sanitise.spans import Guess
 from tracegold_miner.text.words import folded, is_ordinary, words
 
 _LONGEST_EXAMPLE = 300
+_PLAIN_ID = re.compile(
+    r"""(?P<label>[a-z]{0,12}?) [_-]? (?:
+        \d{1,6}                                                # more digits may be a phone number or an account
+      | (?=\d*[a-f]) [0-9a-f]{16,}
+      | [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12}
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class SafeToShow:
@@ -37,6 +45,13 @@ class SafeToShow:
             return HIDDEN
         found = self._sanitiser.detection.find_all([place], names=False)[place]
         return f"{place[: found[0].start]}…" if found else place
+
+    def conversation(self, identity: str) -> str:
+        """Return what to call a conversation in a `show` command: its id if random or a counter, else an alias."""
+        plain = _PLAIN_ID.fullmatch(identity)
+        label = folded(plain["label"]) if plain else ""
+        may_be_a_name = len(label) > 2 and (label in words("given", "family") or not is_ordinary(label))
+        return identity if plain and not may_be_a_name else alias_of(identity)
 
     def examples(self, entries: Sequence[FlaggedRow]) -> list[str | None]:
         """Return each entry's message with stand-ins and no asides, or None where it is long or cannot be made safe."""

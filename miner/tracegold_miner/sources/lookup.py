@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from tracegold.errors import InputError, TracegoldError
 from tracegold.project import Project
 from tracegold.util.values import digest
-from tracegold_miner.rows import Conversation, Interaction, Window
+from tracegold_miner.rows import ALIAS, Conversation, Interaction, Window, alias_of
 from tracegold_miner.scan.scanner import conversations_in
 from tracegold_miner.sources.base import Log
 from tracegold_miner.sources.open_log import open_log
@@ -25,6 +25,8 @@ def find_by_id(project: Project, log: Log, name: str) -> Conversation | None:
     def is_named(row: Interaction) -> bool:
         return name in (row.conversation, row.id, row.id.rpartition("#")[0])
 
+    if name.startswith(ALIAS):  # no source can be asked for an alias, so the log is read up to it
+        return _find(project, log, Window(), lambda row: alias_of(row.conversation or row.id) == name)
     return _find(project, log, Window(ids=_logged_ids(name)), is_named)
 
 

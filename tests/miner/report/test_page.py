@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support.pages import on_a_phone, visit
+from support.shop import STOPPED, faulty, project, sound, stop, talk
 from support.workspace import FIXED_ROUTER
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -92,7 +93,47 @@ def test_an_agents_faulty_step_is_marked(ws, browser):
     ws.run("mine", "--html", "page.html")
     page = on_a_phone(browser, ws.root / "page.html")
     page.locator(".cause > summary", has_text="hub offline").click()
-    assert re.fullmatch(r"home_thermostat.*hub offline at fault", page.locator(".flagged:visible").first.inner_text())
+    assert re.fullmatch(r"home_thermostat.*hub offline wrong", page.locator(".flagged:visible").first.inner_text())
+
+
+def test_a_fault_is_told_as_a_conversation_with_its_results_folded(ws, browser):
+    said = project(ws, faulty(1, "lies") + sound()).run("mine", "--html", "page.html").out
+    (draft,) = ws.json("drafts")
+    assert "user: Please stop it" in said
+    assert said.count("✗") == 1
+    assert f"tracegold show {draft['id']}" in said
+    page = on_a_phone(browser, ws.root / "page.html")
+    page.click(".cause > summary")
+    assert page.locator(".flagged:visible").count() == 1
+    assert "Rate over time" not in page.inner_text("main")
+
+
+def test_a_disliked_conversation_has_no_step_marked(ws):
+    rows = talk(1, [stop(1)], STOPPED, feedback="down")
+    said = project(ws, rows, {"kind": "feedback", "negative": ["down"]}).run("mine", "--html", "page.html").out
+    assert "stop_parcel(" in said
+    assert "✗" not in said
+    assert 'class="flagged"' not in ws.read("page.html")
+
+
+@pytest.mark.parametrize(
+    ("identity", "is_shown"),
+    [
+        ("s7", True),
+        ("session-9f1c2b7e-55aa-4c1d-8e02-7b6d3a914c5f", True),
+        ("447700900123", False),
+        ("jo.bell@gmail.com", False),
+        ("okonkwo_12", False),
+        ("a; touch b", False),
+    ],
+)
+def test_a_long_conversation_is_worth_reading_under_a_name_that_is_not_personal(ws, identity, is_shown):
+    more = [(f"And what about the label on side {n}?", [], "It is fine.") for n in range(8)]
+    rows = [row | {"session_id": identity} for row in talk(1, [stop(1)], STOPPED, more)]
+    said = project(ws, sound() + rows).run("mine", "--html", "page.html").out
+    (name,) = re.findall(r"tracegold show ([\w-]+)", ws.read("page.html"))
+    assert (identity in said, identity in ws.read("page.html")) == (is_shown, is_shown)
+    assert "label on side 7" in ws.run("show", name).out
 
 
 def test_counts_only_shows_no_word_of_the_log(ws, browser):
