@@ -158,7 +158,7 @@ def _told(cause: Cause, excerpt: Excerpt) -> Section:
     before, lines = excerpt.lines[1:-_LINES_TOLD], excerpt.lines
     if before and not any(line.flag for line in before):  # only the request and the end
         lines = [lines[0], *lines[-_LINES_TOLD:]]
-    advice = [excerpt.should, f"The whole conversation: {excerpt.command}"]
+    advice = [one_line(excerpt.should, 240), f"The whole conversation: {excerpt.command}"]
     return Section(title, [*cause.where_and_when(), *map(_spoken, lines), *filter(None, advice)])
 
 

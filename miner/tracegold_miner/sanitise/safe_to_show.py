@@ -16,13 +16,14 @@ from tracegold_miner.text.words import folded, is_ordinary, words
 
 _LONGEST_EXAMPLE = 300
 _PLAIN_ID = re.compile(
-    r"""(?P<label>[a-z]{0,12}?) [_-]? (?:
+    r"""(?P<label>[a-z_-]{0,40}?) (?:
         \d{1,6}                                                # more digits may be a phone number or an account
       | (?=\d*[a-f]) [0-9a-f]{16,}
       | [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12}
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_ID_PREFIXES = {"conv", "sess", "msg", "req"}
 
 
 class SafeToShow:
@@ -49,8 +50,8 @@ class SafeToShow:
     def conversation(self, identity: str) -> str:
         """Return what to call a conversation in a `show` command: its id if random or a counter, else an alias."""
         plain = _PLAIN_ID.fullmatch(identity)
-        label = folded(plain["label"]) if plain else ""
-        may_be_a_name = len(label) > 2 and (label in words("given", "family") or not is_ordinary(label))
+        label = set(re.findall("[a-z]{3,}", plain["label"].lower())) - _ID_PREFIXES if plain else set()
+        may_be_a_name = any(word in words("given", "family") or not is_ordinary(word) for word in label)
         return identity if plain and not may_be_a_name else alias_of(identity)
 
     def examples(self, entries: Sequence[FlaggedRow]) -> list[str | None]:
