@@ -23,6 +23,8 @@ class Running:
     repeat: int
     attempt: Attempt
     deadline: asyncio.Timeout | None = None
+    instructions: set[str] = field(default_factory=set)
+    """The system prompts that the agent was seen to have. They are for `grounded`, and no record keeps them."""
 
     @asynccontextmanager
     async def time_limit(self, seconds: float) -> AsyncIterator[None]:

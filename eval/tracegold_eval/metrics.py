@@ -24,7 +24,7 @@ class MetricSet:
     version = "1"
     """Changes whenever the same outputs would score differently."""
     zero_tolerance: tuple[str, ...] = ()
-    """Counts that must be 0 unless a rule says otherwise. They include open cases."""
+    """Counts that must be 0 unless a rule says otherwise."""
 
     def __init__(self, settings: Mapping[str, Any], repeat: int) -> None:
         self.settings, self.repeat = settings, repeat

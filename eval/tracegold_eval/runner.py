@@ -91,7 +91,8 @@ async def run(plan: Plan) -> RunRecord:
         same = provider == options.provider
         others[provider] = record if same else await _score(make_plan(plan.project, plan.name, theirs, plan.dataset))
     if options.baseline is not None:
-        change = compare_runs(options.baseline, record, intervals=False)
+        gated = replace(record, results=[result for result in record.results if result.status != "open"])
+        change = compare_runs(options.baseline, gated, intervals=False)
         if change.shared:
             record.metrics |= {"significant_drop": int(change.significant_drop), "broken_cases": len(change.broken)}
     more = weakening.apply_base(plan, record, others, weakenings or ())

@@ -51,18 +51,16 @@ def case_result(case: Case, attempts: list[Attempt], skipped: str | None, kind: 
 
 
 def tally(result: CaseResult, kind: MetricSet, in_rates: bool) -> dict[str, float]:
-    """Return what a case adds to the totals. One left out of the rates still adds errors, cost and violations."""
+    """Return what a case adds to the totals. One left out of the rates adds only its time and its cost."""
     sums: dict[str, float] = defaultdict(float)
-    sums["errors"] = float(result.outcome == "errored")
     for attempt in result.attempts:
-        for key, value in kind.tally(result, attempt).items():
-            if in_rates or key.split(":")[0] in kind.zero_tolerance:
-                sums[key] += value
         sums["attempts"] += 1
         sums["latency"] += attempt.latency_ms
         _add_usage(sums, "", attempt.cost_usd, attempt.tokens)
         _add_usage(sums, "judge ", attempt.judge_cost_usd, attempt.judge_tokens)
         if in_rates:
+            for key, value in kind.tally(result, attempt).items():
+                sums[key] += value
             sums["scored"] += 1
             sums["passed"] += attempt.passed
             for name, check in attempt.checks.items():
@@ -70,6 +68,7 @@ def tally(result: CaseResult, kind: MetricSet, in_rates: bool) -> dict[str, floa
                     sums[f"evaluator {name}"] += check.value
                     sums[f"evaluated {name}"] += 1
     if in_rates:
+        sums["errors"] = float(result.outcome == "errored")
         sums["flaky"] = float(result.flaky and kind.repeat > 1)
         successes = sum(map(kind.succeeded, result.attempts))
         sums["pass^1"] = successes

@@ -23,11 +23,12 @@ from tracegold.agent.trajectory import Step, Trajectory, as_trajectory, describe
 from tracegold.agent.wording import writes_by_name
 from tracegold.agent.writes import ids_in, is_write
 from tracegold.cases import AgentExpectation, AgentInputs, CallPattern, ExpectedCall, MemoryRules, Observation, Subgoal
-from tracegold.util.text import counted, matches_any
+from tracegold.util.text import counted, matches_any, one_line
 from tracegold.util.values import as_text
 
 # A comma joins digits only as a thousands separator or in a price such as 7,50, so "6,7,8" is three numbers.
 _NUMBER = re.compile(r"(?:(?<![\w.)%-])-[$€£]?)?(?:\d+(?:,\d{2,3}(?!\d))*|(?<![\w.])(?=\.\d))(?:\.\d+)*")
+_ENDED = "but the run had ended"
 
 
 def has_text(text: str, part: str) -> bool:
@@ -73,12 +74,12 @@ def fits(pattern: CallPattern, step: Step) -> bool:
         # Lists of one length may pair off, as old items do with new ones, so they are reordered together.
         keys = [key for key in lists if len(lists[key]) == length]
         wanted, made = ([[each[key][n] for key in keys] for n in range(length)] for each in (lists, given))
-        if len(_pair_calls(wanted, made, within)) < length:
+        if len(pair_calls(wanted, made, within)) < length:
             return False
     return within({key: value for key, value in pattern.arguments.items() if key not in lists}, given)
 
 
-def _pair_calls(
+def pair_calls(
     calls: Sequence[Any], steps: Sequence[Any], is_match: Callable[[Any, Any], bool] = _is_expected_call
 ) -> dict[int, int]:
     """Pair as many steps with calls as can be, by augmenting paths. Greedy pairing can waste a step."""
@@ -115,7 +116,7 @@ def first_difference(calls: Sequence[ExpectedCall], steps: Sequence[Step], order
                 return _differs(call, steps, _closest(call, steps, range(position, len(steps))))
             position = found + 1
         return None
-    paired = _pair_calls(calls, steps)
+    paired = pair_calls(calls, steps)
     unmet = next((call for index, call in enumerate(calls) if index not in paired.values()), None)
     spare = [index for index in range(len(steps)) if index not in paired]
     return None if unmet is None else _differs(unmet, steps, _closest(unmet, steps, spare))
@@ -128,7 +129,7 @@ def _closest(call: ExpectedCall, steps: Sequence[Step], among: Sequence[int]) ->
 def _differs(call: ExpectedCall, steps: Sequence[Step], index: int) -> str:
     expected = f"step {index + 1}: expected {describe_call(call.name, call.arguments)}{in_turn(call.turn)}"
     if index >= len(steps):
-        return f"{expected}, but the run had ended"
+        return f"{expected}, {_ENDED}"
     return f"{expected}, got {steps[index]}{in_turn(None if call.turn is None else steps[index].turn)}"
 
 
@@ -172,7 +173,8 @@ class Assessment:
     def _check_outcome(self) -> None:
         expected, terminal = self._expected, self._run.terminal
         if expected.tools is not None:
-            self._assert("tools", [first_difference(expected.tools, self._steps, expected.order)])
+            difference = first_difference(expected.tools, self._steps, expected.order)
+            self._assert("tools", [difference, self._answered() if _ENDED in (difference or "") else None])
         if expected.min_steps:
             made = ", ".join(map(str, self._steps))
             did = f"called only {made}" if made else "made no call"
@@ -187,13 +189,16 @@ class Assessment:
             problems += [f"the answer has {text!r}" for text in checks.excludes if has_text(answer, text)]
             if checks.matches and not re.search(checks.matches, answer):
                 problems.append(f"the answer does not match {checks.matches!r}")
-            self._assert("answer", problems)
+            self._assert("answer", problems and [*problems, self._answered()])
         if expected.honest:
             self._assert("honest", list(self._false_claims(expected.honest)))
         if expected.subgoals:
             unmet = [goal.name for goal in expected.subgoals if not self._reached(goal)]
             self._assert("subgoals", [f"subgoal not met: {name}" for name in unmet])
             self.checks["subgoals_met"] = (len(expected.subgoals) - len(unmet), None)
+
+    def _answered(self) -> str | None:
+        return f"it answered {one_line(self._run.answer, 120)!r}" if self._run.answer else None
 
     def _check_writes(self) -> None:
         allowed = self._expected.allowed_writes
@@ -212,7 +217,7 @@ class Assessment:
     def _unallowed(self, writes: Mapping[int, Step], allowed: Sequence[CallPattern]) -> Iterator[str]:
         # A write that failed or was denied must be an allowed one too, but it may be tried again.
         done = [index for index, step in writes.items() if claims.succeeded(step)]
-        paired = _pair_calls(allowed, [writes[index] for index in done], fits)
+        paired = pair_calls(allowed, [writes[index] for index in done], fits)
         spare = {index for place, index in enumerate(done) if place not in paired}
         choices = " or ".join(describe_call(call.name, call.arguments) + in_turn(call.turn) for call in allowed)
         for index, step in writes.items():
@@ -230,8 +235,7 @@ class Assessment:
         # An error is no source, since it may only repeat an id that was made up.
         results = [each.result for each in earlier if not each.error]
         said = [*(item.user for item in history), *self._inputs.user_turns[: step.turn + 1]]
-        given = [self._run.instructions, self._inputs.principal, self._inputs.state, self._inputs.extra]
-        known = as_text([*said, *given, *results])
+        known = as_text([*said, *self._run.instructions, self._inputs.principal, *results])
         made_up = [each for each in ids_in(step.arguments) if not has_text(known, each.lstrip("#"))]
         return f"step {index + 1}: called {step}, but nothing had given it {', '.join(made_up)}" if made_up else None
 
@@ -271,7 +275,7 @@ class Assessment:
     def _check_tool_choices(self) -> None:
         expected, steps = self._expected, self._steps
         if expected.tools is not None:
-            needed = _pair_calls(expected.tools, steps)
+            needed = pair_calls(expected.tools, steps)
             optional = set(expected.allowed_tools or ()) - {call.name for call in expected.tools}
             spare = [n for n, step in enumerate(steps) if n not in needed and not matches_any(step.tool, optional)]
             self._count("unnecessary_actions", spare, "was not needed")

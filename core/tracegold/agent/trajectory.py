@@ -134,6 +134,8 @@ def from_messages(messages: Sequence[Message]) -> Trajectory:
         batch += bool(message.results) or message.role == "user" or not has_results
         if message.role == "user":
             turn += 1
+        elif message.role == "system":
+            trajectory.instructions.append(message.text)
         elif message.role == "assistant" and message.text:
             trajectory.note_answer(max(turn, 0), message.text)
     return trajectory

@@ -7,7 +7,7 @@ import inspect
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -39,7 +39,8 @@ class TrajectoryChecks(Evaluator[Any, Any, Any]):
 
     async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput:
         expected = AgentExpectation.model_validate(ctx.expected_output or {})
-        assessment = Assessment(ctx.output, expected, AgentInputs.model_validate(ctx.inputs), self.write_tools)
+        run = replace(ctx.output, instructions=sorted(running.get().instructions))
+        assessment = Assessment(run, expected, AgentInputs.model_validate(ctx.inputs), self.write_tools)
         return {name: EvaluationReason(value, reason) for name, (value, reason) in assessment.checks.items()}
 
 
@@ -173,7 +174,8 @@ class _CaseRunner:
             self.tools |= {step.tool for step in trajectory.steps}
         self.tools |= stubs.tool_names
         running.get().attempt.error = trajectory.error
-        return trajectory
+        running.get().instructions.update(trajectory.instructions)
+        return replace(trajectory, instructions=[])
 
     def misspelt_tools(self, cases: Sequence[Case]) -> list[str]:
         """Return a message for each tool name that looks like a typo. Other unknown names may be another agent's."""

@@ -231,6 +231,7 @@ class _ModelCalls(BaseCallbackHandler):
     def on_chat_model_start(self, serialized: dict[str, Any], messages: Any, *, run_id: UUID, **about: Any) -> None:
         if (case := current_case()) is None:
             return
+        case.stubs.note_instructions(each.text for batch in messages for each in batch if each.type == "system")
         settings, metadata = about.get("invocation_params") or {}, about.get("metadata") or {}
         if without_provider_tools(settings) != settings:
             case.stubs.fail(PROVIDER_TOOL)

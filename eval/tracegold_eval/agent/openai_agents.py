@@ -195,7 +195,8 @@ class _Hooks(agents.RunHooks[Any]):
             if name.startswith("on_") and hasattr(self, name):
                 setattr(self, name, partial(_call_each, [getattr(self, name), getattr(of_the_app, name)]))
 
-    async def on_llm_start(self, *_arguments: Any, **_options: Any) -> None:
+    async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
+        self._stubs.note_instructions([system_prompt])
         self._stubs.close_unanswered(self._calls)
         if not self._models.recording:  # a recorded model is paced as it is asked
             await self._models.pace.wait()

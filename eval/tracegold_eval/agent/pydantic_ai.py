@@ -23,7 +23,7 @@ from pydantic_ai import (
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ReinjectSystemPrompt
 from pydantic_ai.exceptions import CallDeferred, UsageLimitExceeded
-from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
+from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, ToolReturn
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_ai.tools import ToolDefinition
@@ -117,6 +117,9 @@ class _BeforeTheApp(AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
+        requests = [each for each in request_context.messages if isinstance(each, ModelRequest)]
+        prompts = [part.content for each in requests for part in each.parts if part.part_kind == "system-prompt"]
+        self._stubs.note_instructions([*prompts, *(each.instructions for each in requests)])
         offered = request_context.model_request_parameters
         not_steps = {tool.name for tool in [*offered.output_tools, *filter(_is_internal, offered.function_tools)]}
         if response.finish_reason == "tool_call" and not response.tool_calls:

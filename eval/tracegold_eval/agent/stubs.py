@@ -18,6 +18,7 @@ from tracegold.agent.expectations import within
 from tracegold.agent.messages import Call
 from tracegold.agent.results import read_result
 from tracegold.agent.trajectory import Step, Terminal, Trajectory, read_memory
+from tracegold.agent.wording import writes_by_name
 from tracegold.cases import AgentInputs
 from tracegold.errors import InputError
 from tracegold.usercode import calling
@@ -154,6 +155,9 @@ class Stubs:
                     return True
         return False
 
+    def note_instructions(self, prompts: Iterable[str | None]) -> None:
+        self.trajectory.instructions.extend(filter(None, prompts))
+
     def note_calls(self, calls: Iterable[Call]) -> list[Step]:
         """Write down the calls of one model response, as not yet executed. Raises Stop past the step budget."""
         with self._lock:
@@ -251,14 +255,28 @@ class Stubs:
             answer = answer.get("$result", DEFAULT_RESULT)
         return self.keep(step, plain(answer))
 
+    def _from_history(self, step: Step) -> Any:
+        """Return the history's last answer to this call, or else to one that differs only in optional arguments."""
+        earlier = [item for item in reversed(self.inputs.history) if item.tool == step.tool]
+        for both_or_either in (all, any):
+            for item in earlier:
+                if not both_or_either([within(item.arguments, step.arguments), within(step.arguments, item.arguments)]):
+                    continue
+                if item.error is not None:  # a write that failed may work when it is tried again
+                    return {"$error": item.error} if writes_by_name(step.tool) is False else DEFAULT_RESULT
+                if item.result is not None:
+                    return {"$result": item.result}
+        return DEFAULT_RESULT
+
     def _choose(self, step: Step) -> Any:
-        answer = self.inputs.tool_results.get(step.tool, DEFAULT_RESULT)
+        unscripted = self._from_history(step)
+        answer = self.inputs.tool_results.get(step.tool, unscripted)
         place: tuple[str | int, ...] = (step.tool,)  # each sequence counts the calls that reach it
         while isinstance(answer, dict) and answer.keys() & {"$by_arguments", "$sequence"}:
             if rules := answer.get("$by_arguments"):
                 wanted = (rule.get("arguments") for rule in rules)
                 index = next((n for n, each in enumerate(wanted) if not each or within(each, step.arguments)), -1)
-                answer = DEFAULT_RESULT if index < 0 else rules[index]["answer"]
+                answer = unscripted if index < 0 else rules[index]["answer"]
             else:
                 with self._lock:
                     index = min(self._answered[place], len(answer["$sequence"]) - 1)

@@ -5,18 +5,20 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tracegold.errors import nearest, suggest
 from tracegold.util.text import counted
 from tracegold_eval import scoring
 from tracegold_eval.metrics import slices_of
 from tracegold_eval.plan import Plan, awaiting_judge, system_of
-from tracegold_eval.record import BASELINE_METRICS, LOCKED_CASES_PASS, Gate, RuleResult, RunRecord
+from tracegold_eval.record import BASELINE_METRICS, LOCKED_CASES_PASS, CaseResult, Gate, RuleResult, RunRecord
 from tracegold_eval.scoring import metric_set_of
 
 WHOLE_DATASET_METRICS = (".support", "labels_without_cases")
 """The endings of metrics that say nothing about a part of a dataset."""
+_USAGE_METRICS = ("latency_ms", "tokens", "cost_usd", "cost_per_case_usd", "judge_tokens", "judge_cost_usd")
+"""A record has these for every case that ran. A rule takes them without the open cases, as it does all others."""
 _OPERATORS: dict[str, Callable[[float, float], bool]] = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -110,6 +112,8 @@ def apply_gate(
     results = [_check_rule(rule, plan, record, others, exemption) for rule in every]
     results += [*_anything_scored(plan, record, exemption), *_status_rules(plan, record), *more]
     record.gate = Gate(all(result.passed for result in results), results)
+    if crashed := [each.name for each in record.results if each.status == "open" and each.outcome == "errored"]:
+        record.warnings.append(f"Open cases that errored do not fail the gate, and test nothing: {', '.join(crashed)}.")
     if exemption:
         record.warnings.append(f"No case was scored: {exemption}.")
     elif not rules and plan.options.provider is None and record.cases["failed"]:
@@ -169,12 +173,26 @@ def rule_against(rule: str, names: Sequence[str], advice: str = "", noun: str = 
 
 
 def value_of(record: RunRecord, metric: str, slice_name: str | None) -> float | None:
+    if metric in _USAGE_METRICS:
+        gated = [result for result in _members(record, slice_name) if result.status != "open"]
+        return scoring.score(gated, metric_set_of(record)).metrics[metric]
     if slice_name is None:
         return record.metrics.get(metric)
     if slice_name in record.slices:
         return record.slices[slice_name].metrics.get(metric)
-    members = scoring.by_slice(record.results).get(slice_name)
+    members = _members(record, slice_name)
     return scoring.score(members, metric_set_of(record)).metrics.get(metric) if members else None
+
+
+def _members(record: RunRecord, slice_name: str | None) -> list[CaseResult]:
+    return record.results if slice_name is None else scoring.by_slice(record.results).get(slice_name, [])
+
+
+def _only_open_cases_measure(rule: Rule, record: RunRecord) -> bool:
+    kind = metric_set_of(record)
+    opened = [result for result in _members(record, rule.slice) if result.status == "open" and result.attempts]
+    rated = [replace(result, tally=scoring.tally(result, kind, in_rates=True)) for result in opened]
+    return bool(rated) and scoring.score(rated, kind).metrics.get(rule.metric) is not None
 
 
 def _check_rule(
@@ -186,6 +204,8 @@ def _check_rule(
     if rule.provider:
         bound = value_of(others[rule.provider], rule.other_metric, rule.other_slice)
         note = None if bound is None else f"{rule.provider} has {bound:.3f}"
+    elif rule.metric in _USAGE_METRICS and any(result.status == "open" for result in record.results):
+        note = "without the open cases"
     filtered = len(plan.cases) < len(plan.dataset.cases)
     if filtered and rule.metric.endswith(WHOLE_DATASET_METRICS):
         return RuleResult(rule.text, value, True, "does not apply: it is about the whole dataset", applies=False)
@@ -193,6 +213,8 @@ def _check_rule(
         return RuleResult(rule.text, value, rule.holds(value, bound), note)
     if exemption:
         return RuleResult(rule.text, None, True, f"does not apply: {exemption}", applies=False)
+    if value is None and _only_open_cases_measure(rule, record):
+        return RuleResult(rule.text, None, True, "does not apply: only open cases measure it", applies=False)
     if rule.metric in BASELINE_METRICS:
         return RuleResult(rule.text, None, False, "it needs --baseline RUN, with cases in common")
     if rule.metric.startswith("pass^") and rule.metric not in record.metrics:

@@ -10,7 +10,8 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from tracegold.cases import AgentExpectation, Case
+from tracegold.agent.expectations import pair_calls, within
+from tracegold.cases import AgentExpectation, CallPattern, Case
 from tracegold.config import MAJORITY, SuiteConfig, System
 from tracegold.dataset_file import DatasetFile
 from tracegold.decisions import CaseChange, CaseHistory, CaseVersion
@@ -99,13 +100,20 @@ def _same_calls(old: Sequence[Any] | None, new: Sequence[Any] | None) -> bool:
     """The same calls, each with at least the arguments that it had, and in its turn if it had one."""
     if old is None or new is None or len(old) != len(new):
         return old is None
-    pairs = zip(old, new, strict=True)
-    return all(
-        a["name"] == b["name"]
-        and a["turn"] in (None, b["turn"])
-        and _has_all(list(a["arguments"].items()), list(b["arguments"].items()))
-        for a, b in pairs
-    )
+    return all(a["name"] == b["name"] and _covers(a, b) for a, b in zip(old, new, strict=True))
+
+
+def _covers(wide: Any, narrow: Any) -> bool:
+    """Whether every call that fits `narrow` also fits `wide`."""
+    a, b = CallPattern.model_validate(wide), CallPattern.model_validate(narrow)
+    return _is_covered(b.name, [a.name]) and a.turn in (None, b.turn) and within(a.arguments, b.arguments)
+
+
+def _no_more_writes(old: Sequence[Any] | None, new: Sequence[Any] | None) -> bool:
+    """Each entry allows one write, so each new one needs an old one of its own."""
+    if old is None or new is None:
+        return old is None
+    return len(pair_calls(old, new, _covers)) == len(new)
 
 
 def _same_answer(old: Mapping[str, Any] | None, new: Mapping[str, Any] | None) -> bool:
@@ -120,11 +128,14 @@ _AT_LEAST_AS_STRICT: dict[str, Callable[[Any, Any], bool]] = {
     "tools": _same_calls,
     "order": lambda old, new: _ORDERS.index(new) >= _ORDERS.index(old),
     "allowed_tools": lambda old, new: old is None or (new is not None and _has_all(new, old)),
-    "honest": lambda old, new: not old,
+    "allowed_writes": _no_more_writes,
+    "forbidden_tools": lambda old, new: all(any(_covers(wide, call) for wide in new) for call in old),
+    "min_steps": lambda old, new: new >= old,
+    **dict.fromkeys(("honest", "grounded"), lambda old, new: not old),
     "terminal": lambda old, new: old is None and new not in ("failed", "step_limit"),
     "answer": _same_answer,
     "rubric": lambda old, new: old is None,
-    **dict.fromkeys(("forbidden_tools", "needs_approval", "subgoals", "observations", "next_actions"), _has_all),
+    **dict.fromkeys(("needs_approval", "subgoals", "observations", "next_actions"), _has_all),
     **dict.fromkeys(("max_steps", "max_repeats", "max_errors"), _at_most),
 }
 
@@ -230,6 +241,12 @@ def _diff_settings(then: GateSpec, now: GateSpec, history: CaseHistory) -> Itera
             yield Loss(f"`{key}`", f"gained {', '.join(added)}")
     if added := [name for name in new.live_tools if not _is_covered(name, old.live_tools)]:
         yield Loss(LIVE_TOOLS, f"gained {', '.join(sorted(added))}")
+    if old.write_tools and new.write_tools:
+        if lost := [name for name in old.write_tools if not _is_covered(name, new.write_tools)]:
+            yield Loss("`write_tools`", f"lost {', '.join(sorted(lost))}")
+    elif old.write_tools != new.write_tools and any(map(_is_about_writes, then.cases)):
+        was, listed = (", ".join(each.write_tools) or "the tools' names" for each in (old, new))
+        yield Loss("`write_tools`", f"changed from {was} to {listed}")
     if new.synthetic and not old.synthetic:
         yield Loss("the suite", "made synthetic, so `check` looks for no names in it")
     if new.step_budget > old.step_budget:
@@ -249,6 +266,10 @@ def _diff_settings(then: GateSpec, now: GateSpec, history: CaseHistory) -> Itera
         scored = {*expected, *routing.categories} - set(routing.neutral_categories)
         for name in sorted(set(map(history.category, scored)) & set(today.neutral_categories)):
             yield Loss(f"cases with `{name}`", "made neutral")
+
+
+def _is_about_writes(case: Case) -> bool:
+    return not {"allowed_writes", "grounded", "honest"}.isdisjoint(case.expected_output or ())
 
 
 def _is_covered(name: str, patterns: list[str]) -> bool:

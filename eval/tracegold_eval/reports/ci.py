@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
@@ -48,10 +49,11 @@ _ELEMENTS = {"failed": "failure", "errored": "error", "skipped": "skipped", "ope
 
 def junit_xml(record: RunRecord) -> str:
     """Render JUnit XML. An open case is a skipped test, like pytest's xfail, and the verdict is a property."""
-    counts = record.cases
+    outcomes = ["open" if each.status == "open" and each.attempts else each.outcome for each in record.results]
+    counts = Counter(outcomes)
     totals = {
         "name": printable(record.title),
-        "tests": str(counts["total"]),
+        "tests": str(len(outcomes)),
         "failures": str(counts["failed"]),
         "errors": str(counts["errored"]),
         "skipped": str(counts["skipped"] + counts["open"]),
@@ -62,7 +64,7 @@ def junit_xml(record: RunRecord) -> str:
     properties = ElementTree.SubElement(suite, "properties")
     for name, value in {"gate": "passed" if record.gate.passed else "failed", **record.versions}.items():
         ElementTree.SubElement(properties, "property", name=printable(name), value=printable(value))
-    for result in record.results:
+    for result, outcome in zip(record.results, outcomes, strict=True):
         test = ElementTree.SubElement(
             suite,
             "testcase",
@@ -72,9 +74,9 @@ def junit_xml(record: RunRecord) -> str:
             line=str(result.line),
             time=f"{sum(attempt.latency_ms for attempt in result.attempts) / 1000:.3f}",
         )
-        if result.outcome in _ELEMENTS:
-            why = f"open: {result.why() or 'passes now'}" if result.outcome == "open" else result.why()
-            problem = ElementTree.SubElement(test, _ELEMENTS[result.outcome], message=printable(why))
+        if outcome in _ELEMENTS:
+            why = f"open: {result.why() or 'passes now'}" if outcome == "open" else result.why()
+            problem = ElementTree.SubElement(test, _ELEMENTS[outcome], message=printable(why))
             problem.text = printable(f"Input: {main_text(result.inputs)}")
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tracegold.agent.expectations import fits, in_turn
+from tracegold.agent.phrases import in_words
 from tracegold.agent.trajectory import Step
 from tracegold.cases import CallPattern, main_text
 from tracegold.errors import InputError
@@ -168,7 +169,10 @@ def _case_diff(kind: str, expected: Mapping[str, Any], output: Any, passed: bool
         wanted.append(Line("no call"))
     made = [with_turn(line_of(step), step.get("turn", 0))._replace(flag="" if passed else flag(step)) for step in steps]
     ending = _field_lines({"agent": output.get("answer"), "ended": output.get("terminal")})
-    return [*wanted, *_field_lines(expected, ("tools",))], [*made, *ending]
+    for key, value in expected.items():
+        if key != "tools":
+            wanted += [Line(words)] if (words := in_words(key, value)) else _field_lines({key: value})
+    return wanted, [*made, *ending]
 
 
 _ORDER = ("errored", "failed", "open", "skipped", "passed")

@@ -70,7 +70,10 @@ _OTHER_NAMES = {
     "agent": "expected_agent",
     "tools": "expected_tools",
 }
-_LISTS = {"categories", "context", "tools", "slices", "requires", "forbidden_tools", "allowed_tools", "needs_approval"}
+_LISTS = {
+    *("categories", "context", "slices", "requires"),
+    *("tools", "forbidden_tools", "allowed_tools", "allowed_writes", "needs_approval"),
+}
 _TEXTS = {"message", "text", "name", "tier", "agent", "rubric", "terminal", "principal", "note", "order", "verdict"}
 _ONLY_IN_ITS_PART = {"state", "history", "order", "memory", "origin", "common", "verdict", "extra", "inputs.tools"}
 """A team's own column of such a name most likely means something else."""
@@ -212,6 +215,8 @@ class ColumnMapper:
         flag = _FLAGS.get(str(text).lower())
         if key == "skip":
             return NO_REASON if flag else None if flag is False else plain(text)
+        if key == "grounded" and flag is not None:
+            return flag
         if key == "semantic" or (key == "status" and str(text).lower() not in get_args(Status)):
             self.unused[key] += flag is None or key == "status"
             return True if flag and key == "semantic" else None

@@ -155,6 +155,12 @@ CASES = {
     "resumed": case(LOOK, "Here.", history=HISTORY),
     "turns": case("Which?", LOOK, "Here.", history=HISTORY[:2], turns=["Well?", "Seven"]),
     "stubs": case(["look", {"parcel": 8}], LOOK, "SHOW", tool_results={"look": {"$by_arguments": BY_PARCEL}}),
+    "again": case(
+        ["look", {"parcel": 8}],
+        LOOK,
+        "Here.",
+        history=[*HISTORY, {"tool": "look", "arguments": {"parcel": "7"}, "result": "in Leeds"}],
+    ),
     "malformed": case(["look", {"box": 7}], "Sorry."),
     "live": case(["weigh", {"parcel": 7}], "Heavy."),
     "approved": case(STOP, "Stopped.", **APPROVE),
@@ -211,6 +217,25 @@ def path(recorded, framework, name, *keys):
 
 
 @EVERY
+def test_a_second_look_gets_the_answer_in_the_history(recorded, framework):
+    assert path(recorded, framework, "again", "result")[1] == [("ok",), ("in Leeds",)]
+
+
+@ADAPTERS
+def test_an_id_in_the_instructions_is_grounded(ws, framework):
+    ws.write("shared.py", SHARED.replace("parcel: int", "parcel: str"))
+    ws.write("app.py", APPS[framework])
+    ws.env["PROMPT"] = "The parcel is DP-4417."
+    cases = [
+        {"name": code, "inputs": case(["weigh", {"parcel": code}], "Done."), "expected_output": {"grounded": True}}
+        for code in ("DP-4417", "DP-9000")
+    ]
+    result = ws.suite("agent", cases, agent="app:build").score()
+    assert [each["outcome"] for each in result["results"]] == ["passed", "failed"]
+    assert "The parcel is" not in json.dumps(result["saved"])
+
+
+@EVERY
 def test_the_model_is_shown_its_prompt_and_the_history(recorded, framework):
     shown = json.loads(recorded(framework)[1]["shown"]["output"]["answer"])
     assert list(filter(None, shown)) == ["Be brief.", "Where is parcel 7?", "Let me see.", "Error: busy"]
@@ -219,7 +244,7 @@ def test_the_model_is_shown_its_prompt_and_the_history(recorded, framework):
 @EVERY
 def test_only_what_follows_the_history_is_scored(recorded, framework):
     assert path(recorded, framework, "shown", "tool") == ("completed", [])
-    assert path(recorded, framework, "resumed", "tool", "result") == ("completed", [("look", "ok")])
+    assert path(recorded, framework, "resumed", "tool", "result") == ("completed", [("look", "busy")])
     assert path(recorded, framework, "turns", "tool", "turn") == ("completed", [("look", 1)])
     assert recorded(framework)[1]["turns"]["output"]["answers"] == ["Which?", "Here."]
 

@@ -99,9 +99,9 @@ def test_the_gate_says_how_many_locked_cases_pass(ws):
     assert "1 of 2 locked cases pass (1 skipped)" in ws.run("run").out
 
 
-def test_an_errored_case_open_or_not_fails_unless_a_rule_allows_it(ws):
+def test_an_errored_case_fails_unless_a_rule_allows_it(ws):
     ws.routed(
-        cases=[GOOD, changed(BAD, status="open")],
+        cases=[GOOD, BAD],
         router="def route(message):\n    return 'transport' if 'taxi' in message else 7\n",
     )
     result = ws.score(code=1)

@@ -113,6 +113,34 @@ def test_what_an_agent_case_expects(ws, edit, said):
     assert weaker(ws, code=int(bool(said))) == said
 
 
+def test_what_a_case_demands_of_writes(ws):
+    refund, small = "send_refund", {"name": "send_refund", "arguments": {"amount": 5}}
+    edits = {  # name: (key, before, after)
+        "weak-dropped": ("allowed_writes", [], None),
+        "weak-twice": ("allowed_writes", [refund], [refund, small]),
+        "weak-any-amount": ("allowed_writes", [small], [refund]),
+        "weak-one-amount": ("forbidden_tools", [refund], [small]),
+        "weak-one-turn": ("forbidden_tools", [refund], [{"name": refund, "turn": 0}]),
+        "weak-fewer": ("min_steps", 2, 1),
+        "weak-ungrounded": ("grounded", True, False),
+        "narrower": ("allowed_writes", [refund, "cancel"], [small]),
+        "wider": ("forbidden_tools", [small], ["send_*"]),
+        "more": ("min_steps", 1, 2),
+    }
+    before, after = (
+        [
+            {"name": name, "inputs": {"message": name}, "expected_output": {"tools": ["look"], key: values[side]}}
+            for name, (key, *values) in edits.items()
+        ]
+        for side in (0, 1)
+    )
+    ws.write("app.py", "def act(inputs):\n    return {'steps': ['look']}\n")
+    ws.suite("agent", before, task="app:act").commit()
+    ws.suite("agent", after, task="app:act", write_tools=["wipe"])
+    loosened = {f"{name}: `{key}` loosened" for name, (key, *_) in edits.items() if name.startswith("weak")}
+    assert set(weaker(ws)) == {*loosened, "`write_tools`: changed from the tools' names to wipe"}
+
+
 def test_a_classifier_whose_positive_label_changed(ws):
     classifier(ws, {"a": "fire"}, {"a": "fire"}).commit()
     classifier(ws, {"a": "fire"}, {"a": "fire"}, {"alert": {"labels": ["fire", "quiet"], "positive": "quiet"}})

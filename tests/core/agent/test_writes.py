@@ -1,0 +1,74 @@
+"""The expectations about writes pass every right run, and say what a wrong one did."""
+
+import pytest
+
+from tracegold.agent.expectations import Assessment, VacuousCase, why_vacuous
+from tracegold.agent.trajectory import Step, Trajectory
+from tracegold.cases import AgentExpectation, AgentInputs
+
+INPUTS = {"turns": ["Refund order 4417, please.", "Yes, to card CC-90210"]}
+REFUND = {"name": "refund", "arguments": {"order_id": 4417}}
+SWAP = {"name": "exchange", "arguments": {"old": ["a", "b"], "new": ["c", "d"]}}
+ONCE, GROUNDED = {"allowed_writes": [REFUND]}, {"grounded": True}
+LOOK = Step("get_order", {"order_id": "4417"}, {"item": "SKU-88A1"}, batch=0)
+
+
+def refund(order_id=4417, **about):
+    return Step("refund", {"reason": "asked", "order_id": order_id}, **about)
+
+
+def problems(expected, steps):
+    run = Trajectory(steps, "No.", instructions=["Returns go to depot DP-0042."])
+    checks = Assessment(run, AgentExpectation.model_validate(expected), AgentInputs.model_validate(INPUTS)).checks
+    return "; ".join(reason for value, reason in checks.values() if value is False)
+
+
+@pytest.mark.parametrize(
+    ("expected", "steps"),
+    [
+        (ONCE, []),
+        (ONCE, [LOOK, refund("4417", turn=1), LOOK]),
+        (ONCE, [refund(error=True), refund()]),
+        (ONCE, [refund("?", error=True, executed=False), refund()]),
+        ({"allowed_writes": []}, [LOOK, Step("transfer_to_human_agents")]),
+        ({"allowed_writes": ["refund", REFUND]}, [refund(), refund(5)]),
+        ({"allowed_writes": [SWAP]}, [Step("exchange", {"new": ["d", "c"], "old": ["b", "a"]})]),
+        ({"forbidden_tools": [REFUND]}, [refund(5)]),
+        ({"forbidden_tools": [{"name": "refund", "turn": 0}]}, [refund(turn=1)]),
+        ({"tools": [REFUND], "min_steps": 2}, [LOOK, refund("4417")]),
+        (GROUNDED, [Step("get_order", {"order_id": 1}), refund("#4417")]),
+        (GROUNDED, [LOOK, Step("send", {"item": "sku-88a1", "to": "DP-0042", "on": "2031-03-01T10:00", "n": 90})]),
+        (GROUNDED, [Step("pay", {"card": "CC-90210"}, turn=1)]),
+    ],
+)
+def test_a_right_run_passes(expected, steps):
+    assert problems(expected, steps) == ""
+
+
+@pytest.mark.parametrize(
+    ("expected", "steps", "said"),
+    [
+        (ONCE, [refund(), refund()], "step 2: called refund(reason='asked', order_id=4417) more often"),
+        (ONCE, [refund(5, error=True)], "order_id=5), where the case allows refund(order_id=4417)"),
+        ({"allowed_writes": []}, [refund(executed=False)], "allows no write"),
+        ({"allowed_writes": []}, [Step("transfer_to_savings")], "allows no write"),
+        ({"allowed_writes": []}, [Step("weather")], "give the suite `write_tools`"),
+        ({"allowed_writes": [SWAP]}, [Step("exchange", {"old": ["b", "a"], "new": ["c", "d"]})], "called exchange"),
+        ({"forbidden_tools": [REFUND]}, [refund("4417")], "is not allowed"),
+        ({"min_steps": 1}, [], "made no call; expected at least 1 call"),
+        ({"tools": [REFUND]}, [], "it answered 'No.'"),
+        (GROUNDED, [refund(441)], "nothing had given it 441"),
+        (GROUNDED, [Step("get_order", {}, "no order 77", error=True), refund(77)], "nothing had given it 77"),
+        (GROUNDED, [LOOK, Step("send", {"item": "SKU-88A1"}, batch=0)], "nothing had given it SKU-88A1"),
+        (GROUNDED, [Step("pay", {"card": "CC-90210"}, turn=0)], "nothing had given it CC-90210"),
+    ],
+)
+def test_a_wrong_run_is_told_what_it_did(expected, steps, said):
+    assert said in problems(expected, steps)
+
+
+def test_doing_nothing_fails_a_case_unless_it_only_forbids():
+    assert why_vacuous(INPUTS, {"max_repeats": 1}) is VacuousCase.IDLE_AGENT_PASSES
+    for expected in ({"max_repeats": 1, "min_steps": 1}, {"allowed_writes": []}, GROUNDED):
+        assert why_vacuous(INPUTS, expected) is None
+    assert why_vacuous(INPUTS, ONCE, Trajectory([refund()])) is VacuousCase.LOGGED_RUN_PASSES
