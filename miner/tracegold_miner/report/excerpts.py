@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tracegold.render.html import Line, line_of
-from tracegold.util.values import as_text
+from tracegold.util.values import as_text, decoded
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.report.wording import expectation
 from tracegold_miner.review.edits import history_of
@@ -46,6 +46,8 @@ def excerpt_of(draft: Draft) -> Excerpt | None:
 
 def _line(item: dict[str, object]) -> Line:
     """A result is folded away. An error is short, and is usually the point, so it is not."""
+    if isinstance(wrapped := decoded(item.get("agent")), dict) and len(wrapped) == 1:  # such as {"message": …}
+        return line_of({"agent": as_text(*wrapped.values())})
     if item.get("error") or item.get("result") is None or len(result := as_text(item["result"])) <= 60:
         return line_of(item)
     cut = result[:_LONGEST_RESULT] + "…" * (len(result) > _LONGEST_RESULT)

@@ -103,7 +103,6 @@ def test_a_fault_is_told_as_a_conversation_with_its_results_folded(ws, browser):
     assert said.count("✗") == 1
     assert f"tracegold show {draft['id']}" in said
     page = on_a_phone(browser, ws.root / "page.html")
-    page.click(".cause > summary")
     assert page.locator(".flagged:visible").count() == 1
     assert "Rate over time" not in page.inner_text("main")
 
