@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tracegold.agent.phrases import calls as calls
 from tracegold.agent.phrases import in_words
 from tracegold_miner.causes import Action, Fix
 

@@ -14,12 +14,12 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
+from tracegold.agent.phrases import calls
 from tracegold.errors import InputError, TracegoldError
 from tracegold.project import Project
 from tracegold.usercode import calling
 from tracegold.util.text import counted
 from tracegold_miner.drafts.draft import Draft
-from tracegold_miner.report.wording import calls
 from tracegold_miner.review import cards, dialogs, edits, forbidding, pointing
 from tracegold_miner.review.cards import plain
 from tracegold_miner.review.draft_list import BackgroundJobs, DraftList
