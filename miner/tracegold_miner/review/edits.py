@@ -61,7 +61,7 @@ def why_draft_is_vacuous(project: Project, draft: Draft) -> VacuousCase | None:
         return None
     logged = logged_run(draft.observed) if draft.group.weight else None
     try:
-        return why_vacuous(draft.case.inputs, draft.case.expected_output, logged)
+        return why_vacuous(draft.case.inputs, draft.case.expected_output, logged, suite.write_tools)
     except ValidationError:
         return None
 

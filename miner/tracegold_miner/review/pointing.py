@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracegold.agent.expectations import VacuousCase
+from tracegold.agent.phrases import calls
 from tracegold.agent.writes import is_write
 from tracegold.errors import InputError
 from tracegold.project import Project
@@ -17,7 +18,6 @@ from tracegold_miner.drafts.readings import Reading, verify
 from tracegold_miner.drafts.row_names import row_name
 from tracegold_miner.drafts.store import Drafts, decisions_of
 from tracegold_miner.drafts.transcript import Transcript, transcript_of
-from tracegold_miner.report.wording import calls
 from tracegold_miner.review.edits import read_expected
 from tracegold_miner.review.forbidding import pattern_of
 from tracegold_miner.review.originals import conversation_of
