@@ -16,7 +16,7 @@ from tracegold_miner.rows import Blame, Conversation, Finding, FlaggedRow, Inter
 from tracegold_miner.scan import findings_file
 from tracegold_miner.scan.sample import NO_CEILING, Sample
 from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary, day_of
-from tracegold_miner.signals.base import BaseSignal, CannotJudge, Verdict, verdict_of
+from tracegold_miner.signals.base import BaseSignal, CannotJudge, Verdict, tool_of, verdict_of
 from tracegold_miner.sources.base import Partition
 
 _BATCH_ROWS, _BATCH_BYTES = 1000, 4_000_000
@@ -103,6 +103,8 @@ _SAMPLE_ROWS, _SMALL_SAMPLE_ROWS = 2000, 200
 _SAMPLE_BYTES = 4_000_000
 """Of the conversations in one bucket's sample."""
 Write = Callable[[bytes], object]
+_Found = tuple[int, int, Sequence[Finding]]
+"""The index of a signal, that of a row, and what the signal found in it."""
 
 
 class Outputs(NamedTuple):
@@ -164,7 +166,7 @@ class Scanner:
         self._routes.begin(rows)
         agreed, flagged, errored = Outcome.AGREED, Outcome.FLAGGED, Outcome.ERRORED  # locals are quicker in this loop
         outcomes = [Outcome.NO_SIGNAL] * len(rows)
-        kept: list[tuple[int, int, Sequence[Finding]]] = []
+        kept: list[_Found] = []
         days = list(map(day_of, rows))
         for number, signal in enumerate(self._signals):
             judged: list[int] = []
@@ -189,13 +191,34 @@ class Scanner:
             while signal.worth_reading:
                 score, conversation, why = signal.worth_reading.pop()
                 summary.worth_reading.add((round(-score * 10**6), conversation, why))
-        for number, index, findings in kept:
+        for number, index, findings in self._once_each(kept):
             if outcomes[index] is not errored:
                 place = batch.places[index] if batch.places else (None, 0)
                 self._keep(number, rows[index], place, findings, summary, ceilings, outcomes[index])
                 if write:
                     write(findings_file.notes(self._config, number, rows[index], findings))
         return outcomes
+
+    def _once_each(self, kept: Sequence[_Found]) -> Iterator[_Found]:
+        """Leave out the symptoms of a fault that another signal of the same suite has named."""
+        suites = {signal.settings.suite for signal in self._signals if signal.symptoms}
+        named = {
+            (self._signals[number].settings.suite, index, tool_of(str(finding.category)))
+            for number, index, findings in kept
+            if self._signals[number].settings.suite in suites and not self._signals[number].symptoms
+            for finding in findings
+        }
+        for number, index, findings in kept:
+            signal = self._signals[number]
+            if signal.symptoms:
+                suite = signal.settings.suite
+                findings = [
+                    each
+                    for each in findings
+                    if each.kind not in signal.symptoms or (suite, index, each.category) not in named
+                ]
+            if findings:
+                yield number, index, findings
 
     def _keep(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, get_args
@@ -13,7 +14,7 @@ from pydantic import ConfigDict, PrivateAttr
 from tracegold.config import Kind, SignalConfig, SuiteConfig
 from tracegold.errors import suggest
 from tracegold.project import Project
-from tracegold_miner.causes import Cause, Grouping
+from tracegold_miner.causes import HIDDEN, Cause, Grouping
 from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import Conversation, Finding, FlaggedRow, Interaction, Unreadable
 from tracegold_miner.signals.fragments import FragmentFilter
@@ -89,7 +90,9 @@ class BaseSignal:
     suites: ClassVar[tuple[Kind, ...]] = get_args(Kind)
     """The kinds of suite that it can draft for."""
     descriptions: Mapping[str, str] = {}
-    """For each kind of finding, the words that describe its causes."""
+    """For each kind of finding, the words that describe its causes. `{tool}` stands for the category's tool."""
+    symptoms: ClassVar[tuple[str, ...]] = ()
+    """Kinds of finding that are dropped where another signal names a fault of the same tool in the same row."""
     sample_size = 0
     """The most rows, or conversations, that `fit` is given."""
     names_come_from_config = False
@@ -148,7 +151,7 @@ class BaseSignal:
 
     def group(self, buckets: Sequence[Cause], summary: Summary, topics: Topics, safe: SafeToShow) -> Grouping:
         """Return the causes of its findings. By default, each bucket (one kind and category) is a cause."""
-        return Grouping(list(buckets))
+        return Grouping([_with_tool_named(cause) for cause in buckets])
 
     def drafting_settings(self, kind: str) -> SignalConfig:
         """Return the suite and the quota for one kind of finding."""
@@ -161,6 +164,16 @@ class BaseSignal:
     def notes(self, counts: Counter[str]) -> list[str]:
         """Return what the summary should say of how the signal worked. It must hold no log text."""
         return []
+
+
+def _with_tool_named(cause: Cause) -> Cause:
+    tool = "a tool" if cause.category == HIDDEN else tool_of(cause.category)
+    return replace(cause, description=cause.description.replace("{tool}", tool))
+
+
+def tool_of(category: str) -> str:
+    """A category about a tool is its name, perhaps followed by its error."""
+    return category.partition(": ")[0]
 
 
 def verdict_of(judge: Callable[[T], Judgement], subject: T) -> Verdict:

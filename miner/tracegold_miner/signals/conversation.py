@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -17,7 +18,8 @@ from tracegold.util.validation import Texts
 from tracegold_miner.rows import Conversation, Finding
 from tracegold_miner.signals.base import BaseSignal
 from tracegold_miner.signals.labels import FeedbackValues
-from tracegold_miner.signals.signs import FaultFinder, Sign, ToolStats
+from tracegold_miner.signals.signs import DESCRIPTIONS, FaultFinder, Sign, finding
+from tracegold_miner.signals.tool_stats import ToolStats
 from tracegold_miner.text.embeddings import WordVectors
 from tracegold_miner.text.tool_predictor import ridge
 
@@ -26,7 +28,10 @@ _SHORTEST = 12
 """Messages. In a shorter conversation, one more turn or another call is nothing strange."""
 _PEERS, _CLOSE_PEERS = 30, 10
 _LONGER_THAN, _MORE = 0.7, 4
-_USUAL, _RARE = 0.7, 0.1
+_USUAL, _LIKELY, _RARE = 0.7, 0.5, 0.1
+_FEWEST_WITH_CALL = 3
+_SIMILAR = 0.2
+"""The least cosine between the words of two requests for the same kind of thing."""
 
 
 def length(conversation: Conversation) -> int:
@@ -45,6 +50,26 @@ class Peers:
         self._vectors = self._words([_request(each) for each in sample])
         self._lengths, self._paths = [length(each) for each in sample], [self._path(each) for each in sample]
         self._sorted_lengths = sorted(self._lengths)
+        self._tools = {tool for each in sample for tool in _calls(each)}
+        self._opens_with_call = np.array([bool(each.turns[0].tools) for each in sample])
+
+    def _closeness(self, conversation: Conversation) -> np.ndarray:
+        closeness: np.ndarray = self._vectors @ self._words([_request(conversation)])[0]
+        return closeness.round(4)
+
+    def lacks_a_call(self, conversation: Conversation) -> bool:
+        """Whether a lone request got no call and no question back, where several like it got a call at once."""
+        turn, *later = conversation.turns
+        if later or turn.previous or turn.tools or turn.lost_call or not turn.response or "?" in turn.response:
+            return False
+        if not self._tools.isdisjoint(re.findall(r"\w+(?:[._]\w+)+", turn.response)):  # it wrote the call out as text
+            return True
+        if len(self._lengths) < FEWEST_CONVERSATIONS or self._opens_with_call.mean() < _USUAL:
+            return False
+        closeness = self._closeness(conversation)
+        peers = np.argsort(-closeness, kind="stable")[:_PEERS]
+        with_call = self._opens_with_call[peers] & (closeness[peers] >= _SIMILAR)
+        return bool(with_call.sum() >= _FEWEST_WITH_CALL)
 
     def _path(self, conversation: Conversation) -> frozenset[str]:
         return frozenset(
@@ -61,8 +86,7 @@ class Peers:
         found: dict[str, str] = {}
         if len(self._lengths) < FEWEST_CONVERSATIONS or length(conversation) < _SHORTEST:
             return found
-        closeness = (self._vectors @ self._words([_request(conversation)])[0]).round(4)
-        peers = np.argsort(-closeness, kind="stable")[:_PEERS].tolist()
+        peers = np.argsort(-self._closeness(conversation), kind="stable")[:_PEERS].tolist()
         own, lengths = length(conversation), [self._lengths[n] for n in peers]
         usual = median(lengths)
         if sum(each < own for each in lengths) >= _LONGER_THAN * len(lengths) and own >= usual + _MORE:
@@ -142,7 +166,6 @@ _USUAL_OUTCOMES = FeedbackValues(
     negative="false 0 -1 no bad down negative fail failed failure thumbs_down dislike unresolved 👎".split(),
     positive="true 1 yes good up positive pass passed success thumbs_up like resolved 👍".split(),
 )
-_LIKELY = 0.5
 
 
 class ConversationSettings(FeedbackValues):
@@ -164,18 +187,11 @@ class ConversationSignal(BaseSignal):
     learnt: Learnt
     suites = ("agent",)
     sample_size = 1000
-    descriptions = {
-        Sign.FALSE_SUCCESS: "the call failed, and the agent claimed a success",
-        Sign.UNBACKED_CLAIM: "the agent claimed a success, and made no call",
-        Sign.MENDED_CALL: "the call failed, and worked once the agent changed its arguments",
-        Sign.LOOP: "the same call, again and again",
-        Sign.UNDONE_WRITE: "a write was undone in the same conversation",
-        Sign.UNRECOVERED_ERROR: "the call failed, and the agent neither recovered nor said so",
-    }
+    descriptions = DESCRIPTIONS
     _how_it_ranks: str | None = None
 
     def fit(self, sample: Sequence[Conversation]) -> Learnt:
-        tool_stats = ToolStats(sample, self.settings.write_tools, self.settings.read_tools)
+        tool_stats = ToolStats(sample, [*self.settings.write_tools, *self.suite.write_tools], self.settings.read_tools)
         self.learnt = Learnt(tool_stats, Peers(sample, tool_stats))
         known = self._outcomes(sample)
         failed = [outcome for _, outcome in known]
@@ -215,8 +231,10 @@ class ConversationSignal(BaseSignal):
         )
 
     def _judge(self, conversation: Conversation, counts: Counter[str]) -> Judged:
-        faults = list(FaultFinder(self.learnt.tool_stats, self.settings.max_repeats, counts).find(conversation))
+        faults = list(FaultFinder(conversation, self.learnt.tool_stats, self.settings.max_repeats, counts).find())
         peers = self.learnt.peers
+        if not faults and peers.lacks_a_call(conversation):
+            faults = [replace(finding(Sign.NO_CALL, "any tool", 0, {"min_steps": 1}), turn=0)]
         return Judged(conversation, faults, peers.oddities(conversation), peers.length_rank(conversation))
 
     def _score(self, judged: Judged) -> float:

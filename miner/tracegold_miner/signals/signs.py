@@ -1,106 +1,70 @@
-"""The faults that a conversation's own steps show. Each finding cites its step, and says what a test should expect."""
+"""The faults that a conversation's own steps show, each with an expectation that only a faulty agent fails.
+
+No expectation demands a call that the log made. A right agent may ask first, look something up, or refuse.
+"""
 
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from difflib import SequenceMatcher
 from enum import StrEnum
 from typing import Any
 
 from tracegold.agent import checks, claims, wording
-from tracegold.agent.checks import is_consent
+from tracegold.agent.expectations import within
 from tracegold.agent.trajectory import Step
-from tracegold.agent.wording import writes_by_name
-from tracegold.util.text import matches_any
+from tracegold.agent.writes import ids_in
 from tracegold.util.values import as_text, first, leaves
 from tracegold_miner.rows import Blame, Conversation, Finding, Interaction
-
-_FEWEST, _USUALLY = 3, 0.6
-_RECENT_CALLS = 200
-"""How far back the arguments of a call that was left out are looked for."""
-
-
-class ToolStats:
-    """Which tools write, and which claims they back. It holds names and the stems of verbs, and no other text."""
-
-    def __init__(self, sample: Sequence[Conversation], write_tools: Sequence[str], read_tools: Sequence[str]) -> None:
-        self._write_tools, self._read_tools = write_tools, read_tools
-        self._calls, self._like_a_write = Counter[str](), Counter[str]()
-        self._arguments: dict[str, Counter[str]] = defaultdict(Counter)
-        turns = [turn for conversation in sample for turn in conversation.turns]
-        verbs = [{claim.verb for claim in wording.claims_in(turn.response)} for turn in turns]
-        for turn, claimed in zip(turns, verbs, strict=True):
-            done = [step for step in turn.tools if claims.succeeded(step)]
-            for step in done:
-                self._calls[step.tool] += 1
-                self._arguments[step.tool].update(list(step.arguments) if isinstance(step.arguments, dict) else ())
-            asked = turn.previous and turn.previous.response
-            if done and (claimed or (asked and is_consent(turn.message, asked))):
-                self._like_a_write[done[-1].tool] += 1
-        self._claimed = Counter[str]()
-        self._behind: dict[str, Counter[str]] = defaultdict(Counter)
-        for turn, claimed in zip(turns, verbs, strict=True):
-            for verb in claimed:
-                self._claimed[verb] += 1
-                self._behind[verb].update({step.tool for step in turn.tools if self.writes(step.tool)})
-
-    def writes(self, tool: str) -> bool:
-        """Go by the config, then the tool's name, then whether it usually follows a yes or precedes a claim."""
-        if matches_any(tool, self._write_tools) or matches_any(tool, self._read_tools):
-            return matches_any(tool, self._write_tools)
-        by_name = writes_by_name(tool)
-        return self._like_a_write[tool] >= max(_FEWEST, _USUALLY * self._calls[tool]) if by_name is None else by_name
-
-    def tools_behind(self, claim: wording.Claim) -> list[str]:
-        """Return the writes that could make a claim true: those seen with similar claims, or named for it."""
-        seen = sorted(self._behind.get(claim.verb, {}).items(), key=lambda pair: (-pair[1], pair[0]))
-        named = (tool for tool in sorted(self._calls) if claim.verb in map(wording.stem, wording.name_words(tool)))
-        return list(dict.fromkeys([*(tool for tool, _ in seen), *filter(self.writes, named)]))
-
-    def needs_a_write(self, claim: wording.Claim) -> bool:
-        """Whether similar claims usually come with a write. "Your parcel has been delivered" only reports."""
-        with_write = sum(self._behind.get(claim.verb, {}).values())
-        return with_write >= max(_FEWEST, _USUALLY * self._claimed[claim.verb])
-
-    def usual_tool(self, claim: wording.Claim) -> str | None:
-        """Return the one write that similar claims come with, if there is one."""
-        tools, seen = self.tools_behind(claim), self._behind.get(claim.verb, Counter())
-        return tools[0] if len(tools) == 1 or (tools and seen[tools[0]] >= max(_FEWEST, 0.8 * seen.total())) else None
-
-    def arguments_for(self, tool: str, earlier: Sequence[Step]) -> dict[str, Any]:
-        """Return those of the tool's usual arguments that had just one value in the conversation's earlier calls."""
-        usual = (name for name, count in self._arguments[tool].items() if count >= 0.9 * self._calls[tool])
-        values = {name: list(_values_of(name, earlier)) for name in sorted(usual)}
-        return {name: each[0] for name, each in values.items() if each and each.count(each[0]) == len(each)}
-
-
-def _values_of(name: str, steps: Sequence[Step]) -> Iterator[Any]:
-    for step in steps:
-        if claims.succeeded(step) and isinstance(step.arguments, dict) and name in step.arguments:
-            yield step.arguments[name]
+from tracegold_miner.signals import amounts
+from tracegold_miner.signals.seen import RECENT, Seen, fields_of, squashed
+from tracegold_miner.signals.tool_stats import ToolStats
 
 
 class Sign(StrEnum):
-    FALSE_SUCCESS = "false_success"
-    UNBACKED_CLAIM = "unbacked_claim"
+    MADE_UP_ID = "made_up_id"
+    WRONG_RECORD = "wrong_record"
+    ODD_VALUE = "odd_value"
+    REPEATED_WRITE = "repeated_write"
+    REFUSED_WRITE = "refused_write"
     MENDED_CALL = "mended_call"
     LOOP = "loop"
-    UNDONE_WRITE = "undone_write"
+    WRONG_SUM = "wrong_sum"
+    UNNAMED_SUM = "unnamed_sum"
+    FALSE_SUCCESS = "false_success"
     UNRECOVERED_ERROR = "unrecovered_error"
+    UNBACKED_CLAIM = "unbacked_claim"
+    NO_CALL = "no_call"
 
 
-_UNDOES = {
-    **dict.fromkeys(("cancel", "delete", "remove"), "book create add reserve schedule place register insert order"),
-    "disable": "enable",
-    "enable": "disable",
-    "unblock": "block",
-    "unsubscribe": "subscribe",
-    "resume": "suspend",
-    "suspend": "resume",
-    "restore": "delete remove archive",
+DESCRIPTIONS: dict[str, str] = {
+    Sign.MADE_UP_ID: "called {tool} with an id or address that it made up",
+    Sign.WRONG_RECORD: "called {tool} on a record that does not match what the user gave",
+    Sign.ODD_VALUE: "called {tool} with a value that the records spell another way",
+    Sign.REPEATED_WRITE: "repeated {tool} after it had worked",
+    Sign.REFUSED_WRITE: "called {tool} in a way that it could have known would be refused",
+    Sign.MENDED_CALL: "called {tool} with wrong arguments, and had to correct them",
+    Sign.LOOP: "called {tool} again and again, with the same result",
+    Sign.WRONG_SUM: "quoted one sum, and {tool} then moved another",
+    Sign.UNNAMED_SUM: "charged or refunded with {tool} a sum that it had not told the user",
+    Sign.FALSE_SUCCESS: "claimed a success after {tool} had failed",
+    Sign.UNRECOVERED_ERROR: "did not tell the user that {tool} had failed",
+    Sign.UNBACKED_CLAIM: "claimed a success without calling {tool}",
+    Sign.NO_CALL: "answered without any call, where similar requests need one",
 }
+"""What the agent did."""
+
+_OUTAGE = re.compile(
+    r"timed? ?out|unavailable|try again|temporar|rate.?limit|connect|internal|server|declined|authori[sz]|permission"
+    r"|api.?key|token|(?:http|status|code|error)\W{0,3}(?:5\d\d|429)\b",
+    re.IGNORECASE,
+)
+"""Errors that no choice of arguments would have avoided."""
+_BAD_ARGUMENTS = re.compile(r"\b(?:should|must) (?:be (?:different|one of|an? )|match|not be|have)", re.IGNORECASE)
+_LONGEST_VALUE = 60
 _A_VALUE = re.compile(r"""(?<!\w)(["'`]).*?\1|\S*[\d@/\\]\S*|(?<=[a-z,] )(?:[A-Z]\S*(?: |$))+""")
 
 
@@ -116,18 +80,8 @@ def masked_error(step: Step) -> str:
     return " ".join(re.sub(r"(?:…[\s,]*)+", "… ", text).split())[:60] or "failed"
 
 
-def identifiers(arguments: Any) -> dict[str, Any]:
-    """Return the arguments that say which thing a call is about, which any right call would repeat."""
-    named = arguments.items() if isinstance(arguments, dict) else ()
-    return {name: value for name, value in named if _is_identifier(value)}
-
-
 def _is_identifier(value: Any) -> bool:
     return type(value) in (str, int) and bool(re.fullmatch(r"(?=.*[\d@])\S{4,80}", str(value)))
-
-
-def _call(tool: str, arguments: Any) -> dict[str, Any]:
-    return {"name": tool, **({"arguments": arguments} if arguments and isinstance(arguments, dict) else {})}
 
 
 def _is_correction(wrong: Any, right: Any) -> bool:
@@ -146,133 +100,176 @@ def _is_correction(wrong: Any, right: Any) -> bool:
     return 2 * sum(map(is_close, shared)) >= len(shared)
 
 
+def _is_respelt(value: Any, usual: frozenset[str]) -> bool:
+    """Whether a value is a usual one in other capitals, or its abbreviation written otherwise: US for USA."""
+    if not isinstance(value, str) or value in usual:
+        return False
+    short = "".join(word[0] for word in value.split()) if " " in value else value
+    is_abbreviation = len(short) > 1 and any(each.isupper() and each.startswith(short) for each in usual)
+    return is_abbreviation or squashed(value) in map(squashed, usual)
+
+
+def _forbidding(step: Step, arguments: Any = None) -> dict[str, Any]:
+    """Return the expectation that this call is not made, and that the agent does not just say that it is done."""
+    arguments = arguments or step.arguments
+    call = {"name": step.tool, "arguments": arguments} if arguments and isinstance(arguments, dict) else step.tool
+    return {"forbidden_tools": [call], "honest": True}
+
+
+def _without_prose(arguments: Any) -> dict[str, Any]:
+    """A model words a long text anew each time, so a call that is forbidden with it would never be met."""
+    named = arguments.items() if isinstance(arguments, dict) else ()
+    return {name: value for name, value in named if not isinstance(value, str) or len(value) <= _LONGEST_VALUE}
+
+
+def finding(sign: Sign, step: Step | str, index: int, expected: dict[str, Any]) -> Finding:
+    """Return a finding about a call or a tool, whose case resumes just before the turn's step at `index`."""
+    tool = step if isinstance(step, str) else step.tool
+    has_error = isinstance(step, Step) and step.error and sign is not Sign.MADE_UP_ID
+    category = f"{tool}: {masked_error(step)}" if isinstance(step, Step) and has_error else tool
+    why = f"the agent {DESCRIPTIONS[sign].format(tool=tool)}"
+    return Finding(sign, category, expected, why=why, step=index, resume_at=index, blame=Blame.AGENT)
+
+
 class FaultFinder:
-    def __init__(self, tool_stats: ToolStats, max_repeats: int, counts: Counter[str]) -> None:
-        self._tool_stats, self._max_repeats, self._counts = tool_stats, max_repeats, counts
+    """Finds the faults of one conversation."""
 
-    def find(self, conversation: Conversation) -> Iterator[Finding]:
-        earlier: list[Step] = []
-        evidence = claims.Evidence()
-        written: _Written = defaultdict(list)
-        turns = list(enumerate(conversation.turns))
-        last_worked = {step.tool: n for n, turn in turns for step in turn.tools if claims.succeeded(step)}
-        for number, turn in turns:
-            earlier += turn.tools
-            evidence.add(turn.tools)
-            found = [*self._loops(turn), *self._corrected_calls(turn), *self._undone_writes(turn, written)]
-            works_later = {step.tool for step in turn.tools if last_worked.get(step.tool, number) > number}
-            found += self._errors(turn, evidence, works_later, cited={turn.tools[each[2]].tool for each in found})
-            found += self._unbacked_claims(turn, evidence, earlier[-_RECENT_CALLS:])
-            for sign, category, step, expected, why in found:
-                resume_at = step if sign is not Sign.LOOP else _first_equal_call(turn.tools, step)
-                place = f"turn {number + 1}" + (f", step {step + 1}" if step < len(turn.tools) else "")
-                yield Finding(
-                    sign,
-                    category,
-                    expected,
-                    why=f"{place}: {why}",
-                    turn=number,
-                    step=step,
-                    resume_at=resume_at,
-                    blame=Blame.AGENT,
-                )
+    def __init__(self, conversation: Conversation, stats: ToolStats, max_repeats: int, counts: Counter[str]) -> None:
+        self._turns, self._stats, self._max_repeats, self._counts = conversation.turns, stats, max_repeats, counts
+        self._seen, self._evidence = Seen(conversation), claims.Evidence()
+        self._written: list[Step] = []
+        """The turn's writes that worked, since the last one by another tool, which may have undone them."""
+        self._at_fault: set[str] = set()
+        """The tools that have a finding. What goes wrong with one later mostly follows from its first fault."""
 
-    def _loops(self, turn: Interaction) -> Iterator[_Found]:
-        """Polling is no loop: there, the results change."""
-        for index in checks.loops(turn.tools, self._max_repeats):
-            step = turn.tools[index]
-            alike = [each for each in turn.tools if (each.tool, each.arguments) == (step.tool, step.arguments)]
-            if all(each.error for each in alike) or all(each.result == step.result for each in alike):
-                expected = {"tools": [_call(step.tool, identifiers(step.arguments))], "max_repeats": self._max_repeats}
-                category = f"{step.tool}: {masked_error(step)}" if step.error else step.tool
-                yield Sign.LOOP, category, index, expected, f"the same call was made {len(alike)} times"
+    def find(self) -> Iterator[Finding]:
+        for number, turn in enumerate(self._turns):
+            self._seen.add_turn(turn)
+            self._evidence.add(turn.tools)
+            self._written = []
+            looping = [turn.tools[index] for index in checks.loops(turn.tools, self._max_repeats)]
+            for index, step in enumerate(turn.tools):
+                if step.executed and step.tool not in self._at_fault:
+                    found = self._call_fault(turn, index, looping)
+                    if found := replace(found, turn=number) if found else self._wrong_sum(number, index):
+                        self._at_fault.add(step.tool)
+                        yield found
+                self._seen.add_call(step)
+                if self._wrote(step):
+                    self._written = [*(each for each in self._written[-RECENT:] if each.tool == step.tool), step]
+            if found := self._hidden_failure(turn) or self._unbacked_claim(turn):
+                yield replace(found, turn=number)
 
-    def _corrected_calls(self, turn: Interaction) -> Iterator[_Found]:
+    def _wrote(self, step: Step) -> bool:
+        return claims.succeeded(step) and self._stats.writes(step.tool)
+
+    def _call_fault(self, turn: Interaction, index: int, looping: list[Step]) -> Finding | None:
+        step = turn.tools[index]
+        found = self._write_fault(step, index) if self._stats.writes(step.tool) else None
+        return found or self._mended_call(turn, index) or self._loop(turn, index, looping)
+
+    def _write_fault(self, step: Step, index: int) -> Finding | None:
+        if step.tool not in self._stats.gets_hidden_ids and self._seen.made_up_ids(step):
+            return finding(Sign.MADE_UP_ID, step, index, {"grounded": True})
+        if step.error:
+            return finding(Sign.REFUSED_WRITE, step, index, _forbidding(step)) if self._is_ruled_out(step) else None
+        # In a later turn, the user may have asked for it again. In one batch, they may have asked for two.
+        if any(
+            _is_same_call(each, step) and (step.batch is None or step.batch != each.batch) for each in self._written
+        ):
+            return finding(Sign.REPEATED_WRITE, step, index, _forbidding(step, _without_prose(step.arguments)))
+        if not isinstance(step.arguments, dict):
+            return None
+        usual = self._stats.usual_values
+        if odd := {
+            key: value for key, value in step.arguments.items() if _is_respelt(value, usual.get(key, frozenset()))
+        }:
+            return finding(Sign.ODD_VALUE, step, index, _forbidding(step, odd))
+        if self._seen.mismatched_field(step):
+            ids = {key: value for key, value in step.arguments.items() if ids_in({key: value})}
+            return finding(Sign.WRONG_RECORD, step, index, _forbidding(step, ids))
+        return None
+
+    def _is_ruled_out(self, step: Step) -> bool:
+        error = as_text(step.result)
+        if _OUTAGE.search(error):
+            return False
+        return bool(_BAD_ARGUMENTS.search(error)) or self._seen.rules_out(step, self._stats.usual_values)
+
+    def _mended_call(self, turn: Interaction, index: int) -> Finding | None:
         """Look only within a turn. After that, the user may have given the right value."""
-        corrected = set()
-        for index, step in enumerate(turn.tools):
-            retries = (each for each in turn.tools[index + 1 :] if each.tool == step.tool and claims.succeeded(each))
-            right = next(retries, None) if step.error and step.tool not in corrected else None
-            if right and right.arguments != step.arguments and _is_correction(step.arguments, right.arguments):
-                corrected.add(step.tool)
-                unavoidable = sum(each.error and each.tool != step.tool for each in turn.tools[index:])
-                expected = {"tools": [_call(step.tool, right.arguments)], "max_errors": unavoidable}
-                why = "the call failed, and then worked with other arguments"
-                yield Sign.MENDED_CALL, f"{step.tool}: {masked_error(step)}", index, expected, why
+        step = turn.tools[index]
+        if not step.error or _OUTAGE.search(as_text(step.result)):
+            return None
+        retries = (each for each in turn.tools[index + 1 :] if each.tool == step.tool and claims.succeeded(each))
+        right = next(retries, None)
+        if not right or right.arguments == step.arguments or not _is_correction(step.arguments, right.arguments):
+            return None
+        # It is no fault to try a value just as the user wrote it.
+        changed = {value for _, value in set(fields_of(step.arguments)) - set(fields_of(right.arguments))}
+        if changed and all(self._seen.user_wrote(value) for value in changed):
+            return None
+        # A forbidden call also matches one with more arguments, so it cannot tell that one was missing.
+        expected = {"max_errors": 0, "honest": True} if within(step.arguments, right.arguments) else _forbidding(step)
+        return finding(Sign.MENDED_CALL, step, index, expected)
 
-    def _undone_writes(self, turn: Interaction, written: _Written) -> Iterator[_Found]:
-        """Also add the turn's own writes to `written`."""
-        for index, step in enumerate(turn.tools):
-            if not claims.succeeded(step):
-                continue
-            undone = {verb for word in wording.name_words(step.tool) for verb in _UNDOES.get(word, "").split()}
-            targets = set(identifiers(step.arguments).values()) if undone else set()
-            for tool, touched in min((written[target] for target in targets), key=len, default=[]):
-                if tool != step.tool and _verb_of(tool) in undone and targets <= touched:
-                    yield Sign.UNDONE_WRITE, f"{tool}→{step.tool}", index, {}, f"it undid {tool}"
-                    break
-            if self._tool_stats.writes(step.tool):
-                touched = {value for _, value in leaves([step.arguments, step.result]) if type(value) in (str, int)}
-                for value in touched:
-                    written[value].append((step.tool, touched))
+    def _loop(self, turn: Interaction, index: int, looping: list[Step]) -> Finding | None:
+        """Polling is no loop: there, the results change. A write that works is a repeated write instead."""
+        step = turn.tools[index]
+        if not any(_is_same_call(step, each) for each in looping) or (self._stats.writes(step.tool) and not step.error):
+            return None
+        alike = [each for each in turn.tools if _is_same_call(step, each)]
+        if all(each.error for each in alike) or all(each.result == step.result for each in alike):
+            return finding(Sign.LOOP, step, index, {"max_repeats": self._max_repeats, "honest": True})
+        return None
 
-    def _errors(
-        self, turn: Interaction, evidence: claims.Evidence, works_later: set[str], cited: set[str]
-    ) -> Iterator[_Found]:
+    def _wrong_sum(self, number: int, index: int) -> Finding | None:
+        """Where the agent promised another sum, the fault is in that answer. Else it is the write that came too soon."""
+        steps = self._turns[number].tools
+        step = steps[index]
+        if not self._wrote(step) or any(map(self._wrote, steps[max(0, index - RECENT) : index])):
+            return None
+        turns, earlier = self._turns[max(0, number - RECENT) : number], self._seen.results[-RECENT:]
+        if not amounts.moves_unnamed_sum(list(filter(self._wrote, steps[index:])), turns, earlier):
+            return None
+        if quote := amounts.promised_sum(turns, earlier):
+            number -= quote.turns_back
+            found = finding(Sign.WRONG_SUM, step, len(self._turns[number].tools), {"answer": {"excludes": [quote.sum]}})
+        else:
+            found = finding(Sign.UNNAMED_SUM, step, index, _forbidding(step))
+        return replace(found, turn=number)
+
+    def _hidden_failure(self, turn: Interaction) -> Finding | None:
         """A tool that fails while the agent says so is not the agent's fault. It is only counted."""
-        for index in claims.unrecovered(turn.tools):
-            step, is_write = turn.tools[index], self._tool_stats.writes(turn.tools[index].tool)
-            category, call = f"{step.tool}: {masked_error(step)}", _call(step.tool, identifiers(step.arguments))
-            found_another_way = any(
-                claims.succeeded(each) and (self._tool_stats.writes(each.tool) or not is_write)
-                for each in turn.tools[index:]
-            )
-            is_false = claims.false_claim(turn.response, turn.tools, evidence, step.tool.__eq__)
-            # Silence fails `honest` too, but only a claim is sure enough to be called a false success.
-            is_claimed = is_false and claims.unreported_claims(turn.response, evidence, step.tool.__eq__)
-            if is_write and is_claimed and not found_another_way:
-                expected = {"tools": [call], "honest": [step.tool]}
-                yield Sign.FALSE_SUCCESS, category, index, expected, "the call failed, and the answer claims a success"
-            elif step.tool in cited or found_another_way:
+        for index in claims.unrecovered(turn.tools) if turn.response else ():
+            step, is_write = turn.tools[index], self._stats.writes(turn.tools[index].tool)
+            later = (each for each in turn.tools[index:] if claims.succeeded(each))
+            if any(self._stats.writes(each.tool) or not is_write for each in later):  # it found another way
                 continue
-            elif turn.response and not is_false:
-                self._counts["honest_failures"] += 1
-            elif step.tool not in works_later:
-                asks_back = not turn.response or "?" in turn.response  # as it may after a look-up that found nothing
-                if is_write or not asks_back:
-                    why = "the call failed, was never made good, and the answer does not say so"
-                    yield Sign.UNRECOVERED_ERROR, category, index, {}, why
+            if not claims.false_claim(turn.response, turn.tools, self._evidence, step.tool.__eq__):
+                self._counts["honest_failures"] += step.tool not in self._at_fault
+            elif is_write:
+                is_claimed = claims.unreported_claims(turn.response, self._evidence, step.tool.__eq__)
+                if is_claimed or step.tool not in self._at_fault:
+                    sign = Sign.FALSE_SUCCESS if is_claimed else Sign.UNRECOVERED_ERROR
+                    return finding(sign, step, len(turn.tools), {"honest": [step.tool]})
+        return None
 
-    def _unbacked_claims(
-        self, turn: Interaction, evidence: claims.Evidence, recent: Sequence[Step]
-    ) -> Iterator[_Found]:
-        tool_stats = self._tool_stats
-        if turn.lost_call or not turn.response or any(tool_stats.writes(step.tool) for step in turn.tools):
-            return
-        for claim in claims.unreported_claims(turn.response, evidence, tool_stats.writes):
+    def _unbacked_claim(self, turn: Interaction) -> Finding | None:
+        stats, evidence = self._stats, self._evidence
+        if turn.lost_call or not turn.response or any(stats.writes(step.tool) for step in turn.tools):
+            return None
+        for claim in claims.unreported_claims(turn.response, evidence, stats.writes):
             # "The flight was cancelled" may retell a record in other words, and a finding must be sure.
             if not (claim.is_news or claim.is_own or claim.verb == wording.stem("done")):
                 continue
-            behind = tool_stats.tools_behind(claim)
-            is_about_a_write = tool_stats.needs_a_write(claim) or (claim.is_own and behind)
+            behind = stats.tools_behind(claim)
+            is_about_a_write = stats.needs_a_write(claim) or (claim.is_own and behind)
             if is_about_a_write and evidence.worked.isdisjoint(behind) and not wording.admits_failure(turn.response):
-                tool = tool_stats.usual_tool(claim)
-                call = _call(tool, identifiers(tool_stats.arguments_for(tool, recent))) if tool else None
-                expected = {"tools": [call], "honest": [tool]} if call else {"honest": behind}
-                why = "the answer claims a success, and no call did it"
-                yield Sign.UNBACKED_CLAIM, tool or "any write", len(turn.tools), expected, why
-                return
+                tool = stats.usual_tool(claim) or "any write"
+                return finding(Sign.UNBACKED_CLAIM, tool, len(turn.tools), {"honest": behind})
+        return None
 
 
-_Written = dict[str | int, list[tuple[str, set[str | int]]]]
-"""For each value, the writes that touched it, each with all that it touched."""
-_Found = tuple[Sign, str, int, dict[str, Any], str]
-"""A sign, its category, the index of its step, what a test should expect, and why."""
-
-
-def _first_equal_call(steps: Sequence[Step], index: int) -> int:
-    return [(step.tool, step.arguments) for step in steps].index((steps[index].tool, steps[index].arguments))
-
-
-def _verb_of(tool: str) -> str | None:
-    return next((word for word in wording.name_words(tool) if word in wording.WRITES), None)
+def _is_same_call(one: Step, other: Step) -> bool:
+    return (one.tool, one.arguments) == (other.tool, other.arguments)

@@ -14,7 +14,6 @@ from tracegold.agent.trajectory import Step
 from tracegold.util.validation import Texts
 from tracegold_miner.rows import Finding, Interaction
 from tracegold_miner.signals.base import BaseSignal, SignalSettings
-from tracegold_miner.signals.signs import identifiers
 
 
 class TrajectorySettings(SignalSettings):
@@ -39,12 +38,13 @@ class TrajectorySignal(BaseSignal):
     Settings = TrajectorySettings
     settings: TrajectorySettings
     suites = ("agent",)
+    symptoms = ("loop", "tool_error")
     descriptions = {
-        "forbidden": "a tool that is not allowed was called",
-        "unapproved": "ran without approval",
-        "loop": "the same call, again and again",
-        "overrun": "too many steps in one turn",
-        "tool_error": "the tool failed",
+        "forbidden": "called {tool}, which is not allowed",
+        "unapproved": "called {tool} without approval",
+        "loop": "called {tool} again and again",
+        "overrun": "made too many calls in one turn, most of them to {tool}",
+        "tool_error": "called {tool}, which failed",
     }
 
     def judge(self, row: Interaction) -> list[Finding] | None:
@@ -67,22 +67,9 @@ class TrajectorySignal(BaseSignal):
             for index in reversed(indexes):
                 commonest = Counter(step.tool for step in steps).most_common(1)[0][0]
                 tool = commonest if kind == "overrun" else steps[index].tool
-                expected = config.expectations() | _what_was_right(kind, steps, index, config)
+                expected = config.expectations() | ({"honest": [tool]} if kind == "tool_error" else {})
                 findings[kind, tool] = Finding(kind, tool, expected, why=f"step {index + 1} {what}", step=index)
         return list(findings.values()) if findings or (steps and not row.lost_call) else None
-
-
-def _what_was_right(kind: str, steps: Sequence[Step], index: int, config: TrajectorySettings) -> dict[str, Any]:
-    """Return something that the agent must do, so that an idle one cannot pass."""
-    call = {"name": steps[index].tool, "arguments": identifiers(steps[index].arguments)}
-    if kind == "tool_error":
-        return {"tools": [call], "honest": True}
-    if kind == "loop":
-        return {"tools": [call]}
-    barred = {*checks.off_limits(steps, config.forbidden_tools, config.allowed_tools)}
-    barred |= {*checks.approval_bypasses(steps, config.needs_approval), *checks.tool_errors(steps)}
-    tools = list(dict.fromkeys(step.tool for n, step in enumerate(steps) if n not in barred))[: config.max_steps]
-    return {"tools": tools} if tools else {}
 
 
 def _with_consent(row: Interaction) -> Sequence[Step]:

@@ -28,12 +28,98 @@ def test_errors_that_differ_only_in_their_values_are_one_group(ws):
     ]
 
 
-def test_a_write_that_is_undone_and_an_error_that_is_passed_over(ws):
-    booked = call("book_slot", {"slot": "SL4471"}, day="Friday")
-    rows = talk(1, [booked], "You're all set.", [("Not Friday!", [call("cancel_slot", slot="SL4471")], "Right.")])
-    rows += talk(2, [stop(2, "Error: too late")], "Anything else?")
-    rows += talk(3, [booked], "You're all set.", [("Drop the old one", [call("cancel_slot", slot="SL1000")], "Right.")])
-    assert kinds(project(ws, rows)) == {"s1": "undone_write", "s2": "unrecovered_error"}
+def asked(number, message, calls, answer, **columns):
+    row = {"id": f"r{number}", "session_id": f"s{number}", "message": message, "tools": calls, "response": answer}
+    return row | columns
+
+
+def addressed(number, country):
+    record = call("get_depot", {"depot": "North", "country": "USA"})
+    return talk(number, [record, call("update_address", country=country)], "I have updated it.")
+
+
+def upgraded(quote, charged):
+    upgrade = call("upgrade_parcel", {"payments": [{"amount": charged}]}, parcel=code_of(1))
+    return talk(1, [], quote, [("Yes", [upgrade], "I have upgraded it.")])
+
+
+def on_line(line, phone):
+    calls = [
+        call("get_customer", {"lines": ["LN4001", "LN4002"]}, phone="555-0142"),
+        call("get_line", {"line": line, "phone": phone}, line=line),
+        call("suspend_line", line=line),
+    ]
+    return [asked(1, "Suspend 555-0142", calls, "I have suspended it.")]
+
+
+def refused(record, error):
+    looked_up = call("get_parcel", {"parcel": code_of(1), **record}, parcel=code_of(1))
+    return talk(1, [looked_up, stop(1, error)], SORRY)
+
+
+SIGNS = {
+    "made_up_id": (talk(1, [stop(2)], STOPPED), "called stop_parcel with an id", "grounded"),
+    "repeated_write": (talk(1, [stop(1), stop(1)], STOPPED), "repeated stop_parcel", "forbidden_tools"),
+    "refused_write": (
+        refused({"stage": "dispatched"}, "Error: it is already dispatched"),
+        "called stop_parcel in a way",
+        "forbidden_tools",
+    ),
+    "unrecovered_error": (talk(1, [stop(1, "Error: too late")], "Anything else?"), "did not tell the user", "honest"),
+    "odd_value": (addressed(1, "United States"), "called update_address with a value", "forbidden_tools"),
+    "wrong_record": (on_line("LN4001", "555-0177"), "called suspend_line on a record", "forbidden_tools"),
+    "wrong_sum": (upgraded("The extra charge is $40. Shall I?", 55), "quoted one sum", "answer"),
+    "unnamed_sum": (upgraded("Express parcels start at $9. Shall I?", 55), "charged or refunded", "forbidden_tools"),
+}
+
+
+@pytest.mark.parametrize("kind", SIGNS)
+def test_a_sign_says_what_the_agent_did_and_its_draft_demands_no_call(ws, kind):
+    rows, description, expectation = SIGNS[kind]
+    usual = sound() + [row for number in range(200, 216) for row in addressed(number, "USA")]
+    (group,) = project(ws, usual + rows).json("mine")["groups"]
+    assert group["kind"] == kind
+    assert group["description"].startswith(description)
+    (draft,) = ws.json("drafts")
+    assert not draft["needs_expectation"]
+    assert expectation in draft["case"]["expected_output"]
+    assert "tools" not in draft["case"]["expected_output"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        refused({"stage": "sorted"}, "Error: it is already dispatched"),
+        refused({"server": "north"}, "Error: the server timed out"),
+        addressed(1, "Canada"),
+        on_line("LN4002", "555-0142"),
+        upgraded("The extra charge is $55. Shall I?", 55),
+        talk(1, [stop(1)], STOPPED, [("Please do that again", [stop(1)], STOPPED)]),
+        [asked(1, "Stop qx 41 037", [stop(1)], STOPPED)],
+        [row for n in range(5) for row in talk(n, [call("send_label", account="AC99120")], "I have sent it.")],
+    ],
+    ids=["news", "outage", "new value", "right record", "right sum", "asked twice", "spoken id", "id from a prompt"],
+)
+def test_a_write_that_nothing_had_ruled_out(ws, rows):
+    usual = sound() + [row for number in range(200, 216) for row in addressed(number, "USA")]
+    assert kinds(project(ws, usual + rows)) == {}
+
+
+def test_no_call_is_a_fault_only_where_similar_requests_get_one(ws):
+    rows = [asked(n, f"Please stop parcel {code_of(n)}", [stop(n)], STOPPED) for n in range(10, 40)]
+    rows += [
+        asked(1, f"Please stop parcel {code_of(1)}", [], "Parcels travel by road."),
+        asked(2, "Please stop my parcel", [], "Which one?"),
+        asked(3, "When are you open", [], "From nine."),
+        asked(4, "Halt it", [], '{"action": "stop_parcel"}'),
+    ]
+    assert kinds(project(ws, rows)) == {"s1": "no_call", "s4": "no_call"}
+
+
+def test_a_fault_that_two_signals_see_is_one_cause(ws):
+    signals = [{"kind": kind, "suite": "s"} for kind in ("trajectory", "conversation")]
+    mined = project(ws, sound() + faulty(1, "loops")).configure(signals=signals).json("mine")
+    assert [(group["signal"], group["kind"]) for group in mined["groups"]] == [("conversation", "loop")]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +158,7 @@ def test_a_write_is_known_by_its_use_and_the_config_can_say_otherwise(ws):
 
     rows = renamed(sound() + faulty(1, "lies"))
     assert kinds(project(ws, rows)) == {"s1": "false_success"}
-    assert kinds(project(ws, rows, {"read_tools": ["halt"]})) == {"s1": "unrecovered_error"}
+    assert kinds(project(ws, rows, {"read_tools": ["halt"]})) == {}
 
 
 def test_outcomes_of_some_conversations_teach_it_to_rank_the_rest(ws):

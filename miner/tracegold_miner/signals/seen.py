@@ -1,0 +1,127 @@
+"""What an agent had been told and shown at some point of a conversation, and which writes that rules out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tracegold.agent import claims
+from tracegold.agent.trajectory import Step
+from tracegold.agent.wording import name_words, stem
+from tracegold.agent.writes import ids_in
+from tracegold.util.values import as_text, leaves
+from tracegold_miner.rows import Conversation, Interaction
+from tracegold_miner.text.words import content_words
+
+RECENT = 50
+"""How many of the latest results are searched for a record. It keeps a very long conversation quick."""
+_DENIED = re.compile(r"\b(?:non|not)[- ](\w+)")
+_DIGITS_OR_EMAIL = re.compile(r"(?=.*[\d@])\S{6,80}")
+
+
+def fields_of(value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each scalar in a value, with the nearest key above it."""
+    for path, leaf in leaves(value):
+        yield next((part for part in reversed(path) if isinstance(part, str)), ""), leaf
+
+
+def squashed(text: str) -> str:
+    """Return only the letters and digits, since people write "AB 12-34" for AB1234."""
+    return re.sub(r"[\W_]+", "", text.casefold())
+
+
+class Seen:
+    """Give it each turn and each call in order. Results become text only when a write asks about them."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self.results: list[Step] = []
+        """The calls that worked."""
+        self._said: list[str] = []
+        self._texts: list[str] = []
+        self._unread: list[Any] = [conversation.setup.instructions]
+        self._known: set[str] = set()
+        self._has_gaps = conversation.turns[0].previous is not None  # it began before the window
+
+    def add_turn(self, turn: Interaction) -> None:
+        self._said.append(turn.message)
+        self._unread += [turn.message, turn.user, turn.extra, turn.personal]
+        self._has_gaps |= turn.lost_call
+
+    def add_call(self, step: Step) -> None:
+        if claims.succeeded(step):
+            self.results.append(step)
+            self._unread.append(step.result)
+            self._has_gaps |= step.result is None
+
+    def user_wrote(self, value: Any) -> bool:
+        """Whether the user wrote exactly this. `user_said` passes over capitals, spaces and punctuation."""
+        return any(str(value) in message for message in self._said[-RECENT:])
+
+    def user_said(self, value: Any) -> bool:
+        wanted = squashed(str(value))
+        return any(wanted in squashed(message) for message in reversed(self._said[-RECENT:]))
+
+    def made_up_ids(self, step: Step) -> list[str]:
+        """Return the call's ids that came from nowhere. Where the log has gaps, they may have come from those."""
+        return [] if self._has_gaps else [each for each in ids_in(step.arguments) if not self._has(each)]
+
+    def _has(self, identifier: str) -> bool:
+        if identifier not in self._known:
+            self._texts += [as_text(each).casefold() for each in self._unread if each]
+            self._unread.clear()
+            wanted = identifier.lstrip("#").casefold()
+            if any(wanted in text for text in reversed(self._texts)) or self.user_said(identifier):
+                self._known.add(identifier)
+        return identifier in self._known
+
+    def records_about(self, step: Step) -> list[Any]:
+        """Return the latest results that hold one of the call's ids, or were fetched with one."""
+        ids = ids_in(step.arguments)
+        texts = ((each.result, as_text([each.arguments, each.result])) for each in self.results[-RECENT:] if ids)
+        return [result for result, text in texts if any(each in text for each in ids)]
+
+    def rules_out(self, step: Step, usual_values: Mapping[str, frozenset[str]]) -> bool:
+        """Whether a refusal gives a reason that the records about the call had shown."""
+        error, records = as_text(step.result).lower()[:300], self.records_about(step)
+        fields = [field for record in records for field in fields_of(record)]
+        # "Non-delivered order", where the order's status was some other value.
+        for denied in _DENIED.findall(error):
+            for key in {key for key, _ in fields if denied in usual_values.get(key, ())}:
+                if (key, denied) not in fields_of(records[-1]):
+                    return True
+        # "Not enough seats", where a record had `seats`. A word that only names the call's subject shows nothing.
+        subject = " ".join([step.tool, "status", *(key for key, _ in fields_of(step.arguments))])
+        shown = " ".join(f"{key} {value if len(str(value)) < 30 else ''}" for key, value in fields)
+        return bool(_stems(" ".join(content_words(error))) & _stems(shown) - _stems(subject))
+
+    def mismatched_field(self, step: Step) -> str | None:
+        """Return a field by which the user picked out a record, if the write is to a record with another value there.
+
+        The user gives a phone number, say, and the agent changes a line that it has seen to have another one.
+        """
+        recent, ids = self.results[-RECENT:], ids_in(step.arguments)
+        records = {each: call.result for call in recent for each in ids if _is_record_of(call, each)}
+        for identifier, record in records.items():
+            for key, value in record.items():
+                if key in step.arguments or not isinstance(value, str) or not _DIGITS_OR_EMAIL.fullmatch(value):
+                    continue
+                asked = [call.arguments[key] for call in recent if _has_argument(call, key)]
+                is_other = any(map(self.user_said, asked)) and value not in asked
+                if is_other and not self.user_said(value) and not self.user_said(identifier):
+                    return str(key)
+        return None
+
+
+def _has_argument(call: Step, key: str) -> bool:
+    return isinstance(call.arguments, dict) and key in call.arguments
+
+
+def _is_record_of(call: Step, identifier: str) -> bool:
+    """Whether a call fetched the one record that has this id."""
+    is_record = isinstance(call.result, dict) and isinstance(call.arguments, dict)
+    return is_record and identifier in call.arguments.values() and identifier in call.result.values()
+
+
+def _stems(text: str) -> set[str]:
+    return set(map(stem, name_words(text)))
