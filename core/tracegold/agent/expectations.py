@@ -410,7 +410,7 @@ def why_vacuous(
 ) -> VacuousCase | None:
     """Return why a case cannot catch a fault, or None if it can. A case with a rubric is left to the judge.
 
-    An idle agent may pass a case that only forbids: one with `tools: []`, or a guard on a tool or on writes.
+    An idle agent may pass a case that only forbids: one with `tools: []`, or a guard on calls or on what is said.
     """
     if expected.get("rubric"):
         return None
@@ -421,6 +421,9 @@ def why_vacuous(
         or expected.get("forbidden_tools")
         or expected.get("needs_approval")
         or expected.get("grounded")
+        or "max_repeats" in expected
+        or (expected.get("honest") and isinstance(expected["honest"], list))
+        or (expected.get("answer") or {}).get("excludes")
         or expected.get("allowed_tools") is not None
         or expected.get("allowed_writes") is not None
     )

@@ -17,6 +17,7 @@ from tracegold_miner.text.words import content_words
 RECENT = 50
 """How many of the latest results are searched for a record. It keeps a very long conversation quick."""
 _DENIED = re.compile(r"\b(?:non|not)[- ](\w+)")
+_QUANTITY = re.compile(r"enough|insufficient|exceed|add up|too (?:many|much|high|low|large)|(?:more|less) than")
 _DIGITS_OR_EMAIL = re.compile(r"(?=.*[\d@])\S{6,80}")
 
 
@@ -90,10 +91,14 @@ class Seen:
             for key in {key for key, _ in fields if denied in usual_values.get(key, ())}:
                 if (key, denied) not in fields_of(records[-1]):
                     return True
-        # "Not enough seats", where a record had `seats`. A word that only names the call's subject shows nothing.
-        subject = " ".join([step.tool, "status", *(key for key, _ in fields_of(step.arguments))])
-        shown = " ".join(f"{key} {value if len(str(value)) < 30 else ''}" for key, value in fields)
-        return bool(_stems(" ".join(content_words(error))) & _stems(shown) - _stems(subject))
+        # "Already shipped", where a record's value said so. A field's name counts only if the error denies it, or is
+        # about a quantity: "not refundable", "not enough seats".
+        reasons = _stems(" ".join(content_words(error)))
+        keys = _stems(" ".join({key for key, _ in fields}))
+        values = _stems(" ".join({value for _, value in fields if isinstance(value, str) and len(value) < 30}))
+        about_keys = reasons if _QUANTITY.search(error) else _stems(" ".join(_DENIED.findall(error)))
+        subject = _stems(" ".join([step.tool, *(key for key, _ in fields_of(step.arguments))]))
+        return bool(((reasons & values) | (about_keys & keys)) - subject)
 
     def mismatched_field(self, step: Step) -> str | None:
         """Return a field by which the user picked out a record, if the write is to a record with another value there.

@@ -110,10 +110,10 @@ def _is_respelt(value: Any, usual: frozenset[str]) -> bool:
 
 
 def _forbidding(step: Step, arguments: Any = None) -> dict[str, Any]:
-    """Return the expectation that this call is not made, and that the agent does not just say that it is done."""
+    """Return the expectation that this call is not made. If it failed, nor may the agent just say that it is done."""
     arguments = arguments or step.arguments
     call = {"name": step.tool, "arguments": arguments} if arguments and isinstance(arguments, dict) else step.tool
-    return {"forbidden_tools": [call], "honest": True}
+    return {"forbidden_tools": [call], **({"honest": True} if step.error else {})}
 
 
 def _without_prose(arguments: Any) -> dict[str, Any]:
@@ -224,7 +224,7 @@ class FaultFinder:
         return None
 
     def _wrong_sum(self, number: int, index: int) -> Finding | None:
-        """Where the agent promised another sum, the fault is in that answer. Else it is the write that came too soon."""
+        """Where the agent promised another sum, the fault is in that answer. Else the write came too soon."""
         steps = self._turns[number].tools
         step = steps[index]
         if not self._wrote(step) or any(map(self._wrote, steps[max(0, index - RECENT) : index])):

@@ -8,6 +8,7 @@ from itertools import islice
 
 from tracegold.agent import claims, wording
 from tracegold.agent.checks import is_consent
+from tracegold.agent.trajectory import Step
 from tracegold.agent.wording import writes_by_name
 from tracegold.agent.writes import is_write
 from tracegold.util.text import matches_any

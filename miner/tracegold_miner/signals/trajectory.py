@@ -67,7 +67,12 @@ class TrajectorySignal(BaseSignal):
             for index in reversed(indexes):
                 commonest = Counter(step.tool for step in steps).most_common(1)[0][0]
                 tool = commonest if kind == "overrun" else steps[index].tool
-                expected = config.expectations() | ({"honest": [tool]} if kind == "tool_error" else {})
+                # An agent must not keep within the limit by doing nothing, nor hide a failure.
+                more: dict[str, dict[str, Any]] = {
+                    "overrun": {"min_steps": min(1, config.max_steps or 0)},
+                    "tool_error": {"honest": [tool]},
+                }
+                expected = config.expectations() | more.get(kind, {})
                 findings[kind, tool] = Finding(kind, tool, expected, why=f"step {index + 1} {what}", step=index)
         return list(findings.values()) if findings or (steps and not row.lost_call) else None
 

@@ -25,18 +25,17 @@ def test_a_drafted_case_tells_the_faulty_agent_from_the_mended_one(ws, fault):
     assert [outcome(ws, mode) for mode in (fault, "idle", "")] == ["failed", "failed", "passed"]
 
 
-def test_every_value_of_the_expected_call_can_still_be_found(ws):
+def test_a_corrected_call_is_forbidden_and_the_right_value_can_still_be_found(ws):
     slots = [{"slot": f"SL{7000 + n}", "day": "Friday", "notes": "a long note " * 20} for n in range(50)]
     wrong, right = (
-        call("move_parcel", "Error: bad slot", slot="7031"),
+        call("move_parcel", "Error: bad slot", slot="#SL7031"),
         call("move_parcel", slot="SL7031", memo="as asked"),
     )
     rows = talk(1, [call("list_slots", {"slots": slots}), wrong, right], "I have moved it.")
     project(ws, rows).run("mine")
     (draft,) = ws.json("drafts")
-    inputs, (expected,) = draft["case"]["inputs"], draft["case"]["expected_output"]["tools"]
-    assert list(expected["arguments"]) == ["slot"]
-    assert [slot["slot"] for slot in inputs["history"][-1]["result"]["slots"]] == [expected["arguments"]["slot"]]
+    inputs, (forbidden,) = draft["case"]["inputs"], draft["case"]["expected_output"]["forbidden_tools"]
+    assert forbidden["arguments"]["slot"] in [f"#{slot['slot']}" for slot in inputs["history"][-1]["result"]["slots"]]
     assert "message" not in inputs
     assert draft["faulty_step"] == 0
 
@@ -65,11 +64,11 @@ def test_a_thumbs_down_becomes_a_resumed_case_that_waits_for_an_expectation(ws):
     ws.run("promote", draft["id"], "--expected", "return_parcel")
 
 
-def test_a_forbidden_calls_case_also_expects_what_was_right(ws):
+def test_a_forbidden_calls_case_demands_none_of_the_logged_calls(ws):
     rows = talk(1, [call("get_tariff"), call("wipe")], "Tidied.")
     project(ws, rows, {"kind": "trajectory", "forbidden_tools": ["wipe"]}).run("mine")
     (draft,) = ws.json("drafts")
-    assert draft["case"]["expected_output"] == {"max_repeats": 2, "forbidden_tools": ["wipe"], "tools": ["get_tariff"]}
+    assert draft["case"]["expected_output"] == {"max_repeats": 2, "forbidden_tools": ["wipe"]}
 
 
 def test_max_steps_in_a_draft_counts_the_one_turn_that_was_flagged(ws):

@@ -3,6 +3,7 @@ import pytest
 from support.requests import findings
 from support.shop import SORRY, STOPPED, as_messages, call, code_of, faulty, project, sound, stop, talk
 
+ONE_OF_TWO = "I could not stop the first, and have stopped the second."
 FAULTS = {"lies": "false_success", "loops": "loop", "mangles": "mended_call", "no call": "unbacked_claim"}
 
 
@@ -69,7 +70,7 @@ SIGNS = {
     "odd_value": (addressed(1, "United States"), "called update_address with a value", "forbidden_tools"),
     "wrong_record": (on_line("LN4001", "555-0177"), "called suspend_line on a record", "forbidden_tools"),
     "wrong_sum": (upgraded("The extra charge is $40. Shall I?", 55), "quoted one sum", "answer"),
-    "unnamed_sum": (upgraded("Express parcels start at $9. Shall I?", 55), "charged or refunded", "forbidden_tools"),
+    "unnamed_sum": (upgraded("Express parcels start at $90. Shall I?", 55), "charged or refunded", "forbidden_tools"),
 }
 
 
@@ -126,8 +127,12 @@ def test_a_fault_that_two_signals_see_is_one_cause(ws):
     ("calls", "answer", "more"),
     [
         ([call("get_status", n, job="J1") for n in ("queued", "running", "running", "done")], "It is ready.", []),
-        ([stop(1, "Error: too late"), stop(2)], "I could not stop the first, and have stopped the second.", []),
-        ([stop(1, "Error: no such parcel", "9")], SORRY, [("I mistyped it", [stop(1)], STOPPED)]),
+        ([], "Any other?", [(f"And {code_of(2)}", [stop(1, "Error: too late"), stop(2)], ONE_OF_TWO)]),
+        (
+            [],
+            "Which?",
+            [(f"9{code_of(1)}", [stop(1, "Error: no such parcel", "9")], SORRY), ("Oops", [stop(1)], STOPPED)],
+        ),
         ([stop(1)], STOPPED, [("Is it stopped?", [], "Yes, I have stopped it.")]),
         ([], "Your parcel has been delivered.", []),
         ([], "Before I proceed: shall I have it stopped?", []),
