@@ -421,8 +421,7 @@ def why_vacuous(
         or expected.get("forbidden_tools")
         or expected.get("needs_approval")
         or expected.get("grounded")
-        or "max_repeats" in expected
-        or (expected.get("honest") and isinstance(expected["honest"], list))
+        or (expected.get("honest") and (isinstance(expected["honest"], list) or "max_repeats" in expected))
         or (expected.get("answer") or {}).get("excludes")
         or expected.get("allowed_tools") is not None
         or expected.get("allowed_writes") is not None

@@ -18,6 +18,7 @@ RECENT = 50
 """How many of the latest results are searched for a record. It keeps a very long conversation quick."""
 _DENIED = re.compile(r"\b(?:non|not)[- ](\w+)")
 _QUANTITY = re.compile(r"enough|insufficient|exceed|add up|too (?:many|much|high|low|large)|(?:more|less) than")
+_STATE = re.compile(r"\D{1,30}")
 _DIGITS_OR_EMAIL = re.compile(r"(?=.*[\d@])\S{6,80}")
 
 
@@ -95,7 +96,7 @@ class Seen:
         # about a quantity: "not refundable", "not enough seats".
         reasons = _stems(" ".join(content_words(error)))
         keys = _stems(" ".join({key for key, _ in fields}))
-        values = _stems(" ".join({value for _, value in fields if isinstance(value, str) and len(value) < 30}))
+        values = _stems(" ".join({value for _, value in fields if isinstance(value, str) and _STATE.fullmatch(value)}))
         about_keys = reasons if _QUANTITY.search(error) else _stems(" ".join(_DENIED.findall(error)))
         subject = _stems(" ".join([step.tool, *(key for key, _ in fields_of(step.arguments))]))
         return bool(((reasons & values) | (about_keys & keys)) - subject)

@@ -70,6 +70,7 @@ class TrajectorySignal(BaseSignal):
                 # An agent must not keep within the limit by doing nothing, nor hide a failure.
                 more: dict[str, dict[str, Any]] = {
                     "overrun": {"min_steps": min(1, config.max_steps or 0)},
+                    "loop": {"honest": True},
                     "tool_error": {"honest": [tool]},
                 }
                 expected = config.expectations() | more.get(kind, {})
