@@ -1,5 +1,7 @@
 """Only a real test is promoted, and `check` warns of a case that is none."""
 
+import json
+
 import pytest
 import yaml
 
@@ -67,8 +69,10 @@ def test_a_row_that_went_right_need_only_fail_the_idle_agent(ws):
 def test_relabelling_keeps_the_arguments_of_calls_that_stay(ws):
     project(ws, faulty(1, "mangles")).run("mine")
     (draft,) = ws.json("drafts")
-    ws.run("promote", draft["id"], "--expected", "notify,stop_parcel")
-    assert ws.cases()[0]["expected_output"]["tools"] == [{"name": "notify"}, *draft["case"]["expected_output"]["tools"]]
+    stop = {"name": "stop_parcel", "arguments": {"parcel": "the right one"}}
+    ws.run("promote", draft["id"], "--expected", json.dumps({"tools": [stop]}))
+    ws.run("cases", "relabel", ws.cases()[0]["name"], "--expected", "notify,stop_parcel", "--reason", "both")
+    assert ws.cases()[0]["expected_output"]["tools"] == [{"name": "notify"}, stop]
 
 
 def test_each_old_call_is_kept_once():
