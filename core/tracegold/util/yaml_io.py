@@ -41,6 +41,7 @@ _TYPED = {
 _TYPE_OF = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _TYPED.items()))
 _TOO_DEEP = f"nested more than {limits.NESTING} levels deep. Flatten it."
 _SAFE_PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_./-]*|[0-9a-f]*[acdf][0-9a-f]*(?<![0-9]e)")
+_RECORD_KEYS, _WIDEST_RECORD = ("arguments", "result", "tool_results"), 240
 _YAML_1_1_WORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
@@ -277,6 +278,25 @@ def _represent_list(dumper: _Dumper, items: list[Any]) -> yaml.Node:
     return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=short or dumper.default_flow_style)
 
 
+def _represent_mapping(dumper: _Dumper, mapping: dict[Any, Any]) -> yaml.Node:
+    node = dumper.represent_dict(mapping)
+    for key, value in node.value:
+        if key.value in _RECORD_KEYS:
+            _put_on_one_line(value)
+    return node
+
+
+def _put_on_one_line(node: yaml.Node) -> int:
+    """Give flow style to each record in a node that fits on a line. Return about how wide the node is on one."""
+    if not isinstance(node, yaml.CollectionNode):
+        return len(node.value) + 2
+    children = [child for pair in node.value for child in pair] if isinstance(node, yaml.MappingNode) else node.value
+    width = sum(map(_put_on_one_line, children)) + 2
+    node.flow_style = node.flow_style or width <= _WIDEST_RECORD
+    return width
+
+
+_Dumper.add_representer(dict, _represent_mapping)
 _Dumper.add_representer(str, _represent_text)
 _Dumper.add_representer(list, _represent_list)
 _Dumper.add_representer(WrittenFloat, lambda dumper, number: dumper.represent_float(number))

@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic import ValidationError
+
+from tracegold.agent.expectations import fits
+from tracegold.agent.trajectory import Step
 from tracegold.agent.wording import writes_by_name
+from tracegold.agent.writes import is_write
+from tracegold.cases import AgentExpectation
 from tracegold.util.text import slug
 from tracegold.util.values import digest, plain
 from tracegold_miner.drafts.agreement import still_agrees
@@ -40,13 +46,15 @@ def draft_of(
     draft_id: str | None = None,
     log: LogEvidence | None = None,
     is_shared: Callable[[str], bool] = lambda _text: False,
+    observed: Mapping[str, Any] | None = None,
     whole: bool = False,
 ) -> Draft:
     """Return the draft of a verified reading, not yet stored. Raises CannotSanitise.
 
-    Without a `group`, it is a person's. With `whole`, nothing before its step is left out.
+    Without a `group`, it is a person's. `observed` is a sign's own account of the logged run.
+    With `whole`, nothing before the step is left out.
     """
-    parts = _case_parts(transcript, reading, is_shared, whole)
+    parts = _case_parts(transcript, reading, is_shared, whole) | ({"observed": observed} if observed else {})
     # `check` will see the case without the rest of its conversation, and may then notice something more.
     clean = transcript.sanitiser.replace_until_clean(parts)
     if clean is None or not still_agrees(parts, clean):
@@ -112,6 +120,7 @@ def _case_parts(
     scored = [with_fewer_records(item, needed_values(arguments)) for item in items[start:]]
     later = _later_lookups(history, scored, transcript.conversation[end:])
     answered = [as_step(item) for item in (*scored, *later) if "result" in item or "error" in item]
+    answered = [step for step in answered if not _is_ruled_out(step, reading.expected_output)]
     demanded = list(calls_in({"tools": reading.expected_output.get("tools")}))
     given = {
         "tool_results": {
@@ -128,6 +137,18 @@ def _case_parts(
         "why": asides.without_echo(reading.cause),
         "left_out": items != told,
     }
+
+
+def _is_ruled_out(step: Step, expected: Mapping[str, Any]) -> bool:
+    """Whether a write worked that no right agent makes. What it returned is then of no use to the case."""
+    if step.error or not writes_by_name(step.tool):
+        return False
+    try:
+        rules = AgentExpectation.model_validate(expected)
+    except ValidationError:  # a user's signal gave it, and the reviewer will be told
+        return False
+    is_allowed = rules.allowed_writes is None or any(fits(call, step) for call in rules.allowed_writes)
+    return not is_allowed or any(fits(call, step) for call in rules.forbidden_tools)
 
 
 def _has_content(item: Item) -> bool:
@@ -154,7 +175,7 @@ def _later_lookups(history: Sequence[Item], scored: Sequence[Item], later: Seque
 
 
 def _is_write(item: Item) -> bool:
-    return "tool" in item and "error" not in item and writes_by_name(item["tool"]) is not False
+    return "tool" in item and "error" not in item and is_write(item["tool"])
 
 
 def within_reach(transcript: Transcript, step: int, expected: Mapping[str, Any]) -> dict[str, Any]:

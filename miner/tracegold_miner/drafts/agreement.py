@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracegold.util.values import leaves
+from tracegold_miner.drafts.readings import calls_in
 
 
 def still_agrees(raw: Mapping[str, Any], clean: Mapping[str, Any]) -> bool:
@@ -23,8 +24,7 @@ def still_agrees(raw: Mapping[str, Any], clean: Mapping[str, Any]) -> bool:
 
 def _names(expected: Mapping[str, Any]) -> list[Any]:
     """Return the tools that a case expects or forbids, each with the names of its arguments."""
-    calls = [*(expected.get("tools") or ()), *(expected.get("forbidden_tools") or ())]
-    return [[call.get("name"), *(call.get("arguments") or ())] if isinstance(call, dict) else call for call in calls]
+    return [[call.get("name"), *(call.get("arguments") or ())] for call in calls_in(expected)]
 
 
 def _stubbed(parts: Mapping[str, Any]) -> list[str]:

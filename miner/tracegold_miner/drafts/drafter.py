@@ -168,14 +168,15 @@ class Drafter:
         entry, finding, suite = candidate.entry, candidate.entry.finding, cause.signal.suite
         raw = plain({"expected": finding.expected_output, "observed": finding.observed, "why": finding.why})
         conversation = entry.conversation or Conversation(entry.id, [entry.row])
-        transcript = transcript_of(conversation, self.sanitiser, log=self._log, attached=raw)
+        transcript = transcript_of(conversation, self.sanitiser, log=self._log, attached=raw, is_shown=False)
         said = transcript.attached
         if not still_agrees(raw | {"inputs": {}}, said | {"inputs": {}}):
             return None
         step = transcript.step_at(entry.turn, finding.resume_at)
-        reading = Reading(
-            step=step, cause=said["why"], expected_output=within_reach(transcript, step, said["expected"])
-        )
+        expected = within_reach(transcript, step, said["expected"])
+        reading = Reading(step=step, cause=said["why"], expected_output=expected)
+        write_tools = self._project.suite(suite).write_tools
+        does_not_hold = cause.is_fault and verify(transcript, reading, write_tools) is not None
 
         def version(whole: bool) -> Draft:
             draft = draft_of(
@@ -187,13 +188,11 @@ class Drafter:
                 draft_id=candidate.id,
                 log=self._log,
                 is_shared=self._needs.is_shared,
+                observed=said["observed"],
                 whole=whole,
             )
-            parts = {"inputs": draft.case.inputs, "expected": draft.case.expected_output}
-            parts["observed"] = said["observed"] or draft.observed
-            does_not_hold = cause.is_fault and verify(transcript, reading) is not None
+            parts = {"inputs": draft.case.inputs, "expected": draft.case.expected_output, "observed": draft.observed}
             facts = {
-                "observed": parts["observed"],
                 "reproduces": self._reproduces(cause, parts),
                 "needs_expectation": does_not_hold or self._is_vacuous(cause, parts),
                 "faulty_step": None if finding.step is None else finding.step - finding.resume_at,
@@ -251,11 +250,12 @@ class Drafter:
 
     def _is_vacuous(self, cause: Cause, parts: Mapping[str, Any]) -> bool:
         """Whether an agent case is no test yet: the logged run passes it, or an idle agent does."""
-        if self._project.suite(cause.signal.suite).kind != "agent":
+        suite = self._project.suite(cause.signal.suite)
+        if suite.kind != "agent":
             return False
         try:
             logged = logged_run(parts["observed"]) if cause.is_fault else None
-            return bool(why_vacuous(parts["inputs"], parts["expected"], logged))
+            return bool(why_vacuous(parts["inputs"], parts["expected"], logged, suite.write_tools))
         except ValidationError:  # a user's signal gave something that is no case, which the reviewer will be told
             return True
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracegold.agent.expectations import within
 from tracegold.agent.trajectory import Step
+from tracegold.agent.writes import ids_in, is_write
 from tracegold.util.values import as_text
 
 
@@ -28,11 +29,12 @@ def stub_of(steps: Sequence[Step], calls: Sequence[Mapping[str, Any]]) -> Any:
     rules.sort(key=lambda rule: -len(rule["arguments"]))  # a call with more arguments fits the shorter rules too
     if worked is not None:
         default = next(rule for rule in rules if rule["arguments"] == _arguments(worked))
+        # A look-up answers only for its own record. For another, the case's history may have the answer.
+        ids = {} if is_write(worked.tool) else {k: v for k, v in default["arguments"].items() if ids_in({k: v})}
+        fallback = ({"arguments": ids} if ids else {}) | {"answer": default["answer"]}
         is_shadowed = any(rule is not default and within(rule["arguments"], default["arguments"]) for rule in rules)
-        rules = [
-            *(rule for rule in rules if is_shadowed or rule["answer"] != default["answer"]),
-            {"answer": default["answer"]},
-        ]
+        covered = [rule for rule in rules if rule["answer"] == default["answer"] and within(ids, rule["arguments"])]
+        rules = [*(rule for rule in rules if is_shadowed or rule not in covered), fallback]
     return (
         rules[0]["answer"]
         if not any(rule.get("arguments") for rule in rules) and len(rules) == 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from pydantic import Field, ValidationError
@@ -11,7 +11,6 @@ from tracegold.agent.expectations import why_vacuous
 from tracegold.agent.trajectory import Trajectory
 from tracegold.cases import AgentExpectation
 from tracegold.errors import suggest
-from tracegold.util.text import matches_any
 from tracegold.util.validation import Strict, explain
 from tracegold.util.values import as_text, leaves
 from tracegold_miner.drafts.shorten import found_in, ids_in, plain_text
@@ -36,7 +35,9 @@ class Reading(Strict):
 def calls_in(expected: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Yield the calls that an expectation demands, allows or forbids, each as a mapping."""
     for key in _CALL_LISTS:
-        yield from (call if isinstance(call, dict) else {"name": call} for call in expected.get(key) or ())
+        calls = expected.get(key) or []
+        for call in calls if isinstance(calls, list) else [calls]:
+            yield call if isinstance(call, dict) else {"name": call}
 
 
 def scored_turns(transcript: Transcript, reading: Reading) -> list[list[Item]]:
@@ -85,7 +86,7 @@ def argument_names(transcript: Transcript) -> dict[str, set[str] | None]:
     return names
 
 
-def verify(transcript: Transcript, reading: Reading) -> str | None:
+def verify(transcript: Transcript, reading: Reading, write_tools: Collection[str] = ()) -> str | None:
     """Return why a reading does not hold, or None if it does."""
     if reading.step not in transcript.positions:
         return f"there is no step {reading.step}: the conversation has steps 1 to {len(transcript.positions)}"
@@ -95,7 +96,7 @@ def verify(transcript: Transcript, reading: Reading) -> str | None:
         AgentExpectation.model_validate(reading.expected_output)
     except ValidationError as error:
         return f"the expectation is not valid: {explain(error)[1]}"
-    return next(_unknown_names(transcript, reading), None) or _why_no_test(transcript, reading)
+    return next(_unknown_names(transcript, reading), None) or _why_no_test(transcript, reading, write_tools)
 
 
 def _unknown_names(transcript: Transcript, reading: Reading) -> Iterator[str]:
@@ -104,7 +105,7 @@ def _unknown_names(transcript: Transcript, reading: Reading) -> Iterator[str]:
     for call in calls_in(reading.expected_output):
         tool, arguments = call["name"], call.get("arguments") or {}
         # Without schemas, the tool that should have been called may appear nowhere in the conversation.
-        if transcript.original.setup.tools and not any(matches_any(name, [tool]) for name in known):
+        if transcript.original.setup.tools and "*" not in tool and tool not in known:
             yield f"the agent has no tool `{tool}`. {suggest(tool, known)}".strip()
         if (names := known.get(tool)) is not None:
             for name in sorted(arguments.keys() - names):
@@ -115,9 +116,10 @@ def _unknown_names(transcript: Transcript, reading: Reading) -> Iterator[str]:
                 yield f"the id in `{name}` of `{tool}` is not in the transcript. Use the stand-ins that `show` prints"
 
 
-def _why_no_test(transcript: Transcript, reading: Reading) -> str | None:
+def _why_no_test(transcript: Transcript, reading: Reading, write_tools: Collection[str]) -> str | None:
     before, turns = transcript.conversation[: transcript.index_of(reading.step)], scored_turns(transcript, reading)
     if turns[1:] and "user" not in before[-1]:
         return "a case that runs over several turns must start at the first step of a turn"
-    why = why_vacuous(opening(transcript, reading, before), reading.expected_output, logged_trajectory(turns))
-    return why and why.value
+    inputs = opening(transcript, reading, before)
+    why = why_vacuous(inputs, reading.expected_output, logged_trajectory(turns), write_tools)
+    return why.value if why else None

@@ -8,16 +8,14 @@ from collections.abc import Collection, Sequence
 from itertools import accumulate
 from typing import Any
 
+from tracegold.agent import writes
 from tracegold.util.values import as_text, decoded, leaves
 from tracegold_miner.drafts.transcript import Item
-from tracegold_miner.sanitise import by_key, tables
-from tracegold_miner.sanitise.vouching import key_of
+from tracegold_miner.sanitise import tables
 
-LONGEST_RESULT, _LONGEST_HISTORY = 6000, 20_000
+LONGEST_RESULT, _LONGEST_HISTORY = 6000, 12_000
 """Characters. What the step acts on is kept even beyond them."""
 _RECENT_TURNS, _MOST_TURNS = 2, 10
-_ID = re.compile(r"(?=.*[\d@])[^\s]{4,80}|[A-Z]{6}")
-_DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[:/]\d\d.*|\W?[\d,]+\.\d+|[\d.]+[A-Za-z]{1,4}|\d+-[a-z]+")
 
 
 def plain_text(value: Any) -> str:
@@ -38,13 +36,7 @@ def needed_values(arguments: Any) -> set[str]:
 
 def ids_in(arguments: Any) -> set[str]:
     """Return those of a call's needed values that say which record it is about."""
-
-    def is_id(key: str, value: Any) -> bool:
-        if by_key.snake_case(key).rpartition("_")[2] in ("id", "ids"):
-            return True
-        return isinstance(value, str) and bool(_ID.fullmatch(value)) and not _DATE_OR_AMOUNT.fullmatch(value)
-
-    return needed_values([value for path, value in leaves(arguments) if is_id(key_of(path), value)])
+    return needed_values(writes.ids_in(arguments))
 
 
 def short_history(history: Sequence[Item], arguments: Any) -> list[Item]:
@@ -57,8 +49,8 @@ def short_history(history: Sequence[Item], arguments: Any) -> list[Item]:
     subject = ids_in(arguments) or found_in([_words_and_arguments(item) for item in latest], looked_up)
 
     calls = _related_calls(history, turns, subject)
-    spoken = _related_speech(history, turns, subject, looked_up - subject)
-    kept = calls | spoken
+    other_records = looked_up - subject - ids_in([history[index].get("arguments") for index in calls])
+    kept = calls | _related_speech(history, turns, subject, other_records)
     missing = needed_values(arguments) - found_in([_source(history[n]) for n in kept], needed_values(arguments))
     for index in reversed(range(len(history))):
         if found := found_in(_source(history[index]), missing):
@@ -76,22 +68,29 @@ def _source(item: Item) -> Any:
 
 
 def _related_calls(history: Sequence[Item], turns: Sequence[range], subject: set[str]) -> set[int]:
-    """Keep the calls about the subject, those that it was chosen among, and those that name no record, as a search."""
+    """Keep the calls about the subject and those that led to it. Others that may bear on it fill the room left."""
     calls = [index for index, item in enumerate(history) if "tool" in item]
-    about = {n for n in calls if found_in([history[n].get("arguments"), _source(history[n])], subject)}
     turn_of = {index: turn for turn in turns for index in turn}
-    choices = {(history[n]["tool"], turn_of[n]) for n in about}
-    others = [
-        n
-        for n in reversed(calls)
-        if n not in about
-        and (
-            not subject
-            or n in turns[-1]
-            or (history[n]["tool"], turn_of[n]) in choices
-            or not ids_in(history[n].get("arguments"))
-        )
-    ]
+    ids_of = {index: ids_in(history[index].get("arguments")) for index in calls}
+
+    def first_source(value: str) -> int | None:
+        return next((index for index, item in enumerate(history) if found_in(_source(item), [value])), None)
+
+    about = {index for index in calls if ids_of[index] & subject}
+    # Where the user did not name the record, the agent chose it among those that it looked up together.
+    named = found_in([item.get("user") for item in history], subject)
+    choices = {(history[index]["tool"], turn_of[index]) for index in about if not ids_of[index] & named}
+    # Follow each id back to the user: from an order to its account, and from there to the search for the account.
+    traced: set[str] = set()
+    while untraced := subject.union(*(ids_of[index] for index in about)) - traced:
+        traced |= untraced
+        about |= {index for index in map(first_source, untraced) if index is not None and index in ids_of}
+
+    def may_bear(index: int) -> bool:
+        is_search = not ids_of[index]
+        return not subject or is_search or index in turns[-1] or (history[index]["tool"], turn_of[index]) in choices
+
+    others = [index for index in reversed(calls) if index not in about and may_bear(index)]
 
     def size(index: int) -> int:
         return min(len(as_text(history[index])), LONGEST_RESULT)

@@ -110,11 +110,13 @@ def transcript_of(
     policy: str | None = None,
     log: LogEvidence | None = None,
     attached: Mapping[str, Any] | None = None,
+    is_shown: bool = True,
 ) -> Transcript:
     """Sanitise a conversation. Raises CannotSanitise.
 
     `policy` stands for the system prompt. `attached` is raw text about the conversation, such as a sign's expectation.
     The stand-ins depend on the conversation alone, so each command that reads it shows the same ones.
+    Unless it `is_shown`, the slow search for what is left after replacing is skipped: `draft_of` does that for a case.
     """
     placed, setup = list(raw_items(conversation)), conversation.setup
     own = plain({"conversation": [item for _, item in placed], "extras": [turn.extra for turn in conversation.turns]})
@@ -124,7 +126,8 @@ def transcript_of(
     sanitiser = sanitiser.for_conversation(conversation.turns, log)
 
     def cleaned(other: Mapping[str, Any]) -> Any:
-        clean = sanitiser.replace_until_clean(sanitiser.mark(own | plain(other)).replaced_by(stand_ins))
+        replaced = sanitiser.mark(own | plain(other)).replaced_by(stand_ins)
+        clean = sanitiser.replace_until_clean(replaced) if is_shown else replaced
         if clean is None:
             raise CannotSanitise("Not all of the conversation's personal data could be replaced, so it is withheld.")
         return clean

@@ -271,6 +271,10 @@ class Sanitiser:
         repeats = RepeatFinder((text, kind) for text, kind in values if not self.detection.is_allowed(text))
         terms, tools = _terms(visits), {visit.piece for visit in visits if _names_a_tool(visit)}
         ids = {visit.piece[0] for visit in visits if _is_numeric_id(visit)}
+        # Bare digits that are a whole field look like a phone number, but only a key could say that they are one.
+        codes = {
+            visit.piece for visit in visits if visit.piece[0].isdigit() and _is_field(visit) and not visit.piece[1]
+        }
         marked = {}
         for piece in dict.fromkeys(visit.piece for visit in visits if visit.piece in spans):
             text, cue = piece
@@ -279,7 +283,9 @@ class Sanitiser:
             # A customer called Mia does not make the airport MIA hers.
             again = [] if is_fixed else [span for span in repeats.find(text) if not _is_code(text, span, terms)]
             marked[piece] = [
-                span._replace(kind="account") if text[span.start : span.end] in ids else span
+                span._replace(kind="account")
+                if text[span.start : span.end] in ids or (span.kind == "phone" and piece in codes)
+                else span
                 for span in merge_spans([*spans[piece], *again])
             ]
         return Marked(value, marked)

@@ -20,7 +20,7 @@ from tracegold.util.secrets import without_secrets
 from tracegold.util.text import counted, one_line
 from tracegold.util.validation import Seconds, Text
 from tracegold.util.values import as_text, plain
-from tracegold_miner.drafts.shorten import LONGEST_RESULT, needed_values, with_fewer_records
+from tracegold_miner.drafts.shorten import needed_values, with_fewer_records
 from tracegold_miner.drafts.transcript import CannotSanitise, Transcript, raw_items, transcript_of
 from tracegold_miner.rows import Blame, Conversation, Finding, Unreadable
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, SignalContext, SignalSettings
@@ -52,7 +52,7 @@ class QuestionSettings(SignalSettings):
 
 _LONGEST = 60_000
 """Characters."""
-_RESULT_SIZES = (LONGEST_RESULT, 500)
+_RESULT_SIZES = (2000, 500)
 
 
 def _as_sent(transcript: Transcript, question: str) -> str:
