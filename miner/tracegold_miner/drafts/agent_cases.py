@@ -111,7 +111,8 @@ def _case_parts(
     items = told if whole else asides.history
 
     calls = list(calls_in(reading.expected_output))
-    arguments = [items[start].get("arguments"), *(call.get("arguments") for call in calls)]
+    first_write = next(filter(_is_write, items[start:]), {})
+    arguments = [call.get("arguments") for call in (items[start], first_write, *calls)]
     # A turn that was nothing but an aside is now empty. The last one stays, since the case starts there.
     last_said = max(index for index in range(start) if "user" in items[index])
     before = [item for index, item in enumerate(items[:start]) if index == last_said or _has_content(item)]

@@ -272,9 +272,7 @@ class Sanitiser:
         terms, tools = _terms(visits), {visit.piece for visit in visits if _names_a_tool(visit)}
         ids = {visit.piece[0] for visit in visits if _is_numeric_id(visit)}
         # Bare digits that are a whole field look like a phone number, but only a key could say that they are one.
-        codes = {
-            visit.piece for visit in visits if visit.piece[0].isdigit() and _is_field(visit) and not visit.piece[1]
-        }
+        codes = {each.piece for each in visits if each.piece[0].isdigit() and _is_field(each) and not each.piece[1]}
         marked = {}
         for piece in dict.fromkeys(visit.piece for visit in visits if visit.piece in spans):
             text, cue = piece
