@@ -15,7 +15,7 @@ from tracegold_miner.sanitise import tables
 
 LONGEST_RESULT, _LONGEST_HISTORY = 6000, 12_000
 """Characters. What the step acts on is kept even beyond them."""
-_RECENT_TURNS, _MOST_TURNS = 2, 10
+_RECENT_TURNS, _MOST_TURNS = 3, 10
 
 
 def plain_text(value: Any) -> str:
@@ -78,8 +78,10 @@ def _related_calls(history: Sequence[Item], turns: Sequence[range], subject: set
 
     about = {index for index in calls if ids_of[index] & subject}
     # Where the user did not name the record, the agent chose it among those that it looked up together.
+    # Once they have talked about it for a few turns, that choice is settled.
     named = found_in([item.get("user") for item in history], subject)
-    choices = {(history[index]["tool"], turn_of[index]) for index in about if not ids_of[index] & named}
+    chosen = [index for index in about if turn_of[index] in turns[-_RECENT_TURNS:] and not ids_of[index] & named]
+    choices = {(history[index]["tool"], turn_of[index]) for index in chosen}
     # Follow each id back to the user: from an order to its account, and from there to the search for the account.
     traced: set[str] = set()
     while untraced := subject.union(*(ids_of[index] for index in about)) - traced:
@@ -87,7 +89,7 @@ def _related_calls(history: Sequence[Item], turns: Sequence[range], subject: set
         about |= {index for index in map(first_source, untraced) if index is not None and index in ids_of}
 
     def may_bear(index: int) -> bool:
-        is_search = not ids_of[index]
+        is_search = not ids_of[index] and history[index] not in history[index + 1 :]  # of equal ones, the last
         return not subject or is_search or index in turns[-1] or (history[index]["tool"], turn_of[index]) in choices
 
     others = [index for index in reversed(calls) if index not in about and may_bear(index)]
