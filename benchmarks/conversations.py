@@ -1,4 +1,4 @@
-"""How well the conversation signal ranks failed runs, beside reading the longest.
+"""For each sign of the conversation signal, how many of the runs that it flags had failed.
 
 python benchmarks/conversations.py DATA
 """
@@ -10,7 +10,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -23,32 +23,38 @@ suites: {tools: {kind: agent, dataset: tools.yaml}}
 """
 
 
-def failures_found(runs: list[dict[str, Any]]) -> tuple[int, int]:
-    """Return the failed runs in the surest quarter and in the longest quarter of one agent's runs."""
+def flagged_runs(runs: list[dict[str, Any]]) -> set[tuple[str, int]]:
+    """Mine one agent's runs without their verdicts. Return each sign with the index of each run that it flags."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "tracegold.yaml").write_text(CONFIG)
         lines = (json.dumps({"session_id": n, "messages": run["messages"]}) for n, run in enumerate(runs))
         Path(folder, "log.jsonl").write_text("\n".join(lines))
-        command = [sys.executable, "-m", "tracegold_cli", "mine", "--max-drafts", "0", "--findings", "found.jsonl"]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        found = [json.loads(line) for line in Path(folder, "found.jsonl").read_text().splitlines()]
-    surest = dict.fromkeys(int(each["conversation"]) for each in sorted(found, key=lambda each: -each["score"]))
-    longest, quarter = sorted(runs, key=lambda run: -len(run["messages"])), len(runs) // 4
-    return sum(not runs[n]["success"] for n in list(surest)[:quarter]), sum(not r["success"] for r in longest[:quarter])
+        command = [sys.executable, "-m", "tracegold_cli", "mine", "--json", "--max-drafts", "0", "--findings", "found"]
+        mined = json.loads(subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout)
+        found = [json.loads(line) for line in Path(folder, "found").read_text().splitlines()]
+    kinds = {group["key"]: group["kind"] for group in mined["groups"]}
+    flagged = {(kinds[each["group"]], int(each["conversation"])) for each in found}
+    flagged |= {("any sign", number) for _, number in flagged}
+    return flagged | {("(worth reading)", int(each["conversation"])) for each in mined["worth_reading"]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
-    for name in ("conversations.jsonl", "runs.jsonl"):
+    for name in ("conversations.jsonl", "runs.jsonl", "errands.jsonl"):
         runs = [json.loads(line) for line in (data / name).read_bytes().splitlines()]
         by_agent = defaultdict(list)
         for run in runs:
             by_agent[run.get("agent")].append(run)
-        surest, longest = map(sum, zip(*map(failures_found, by_agent.values()), strict=True))
-        failed = sum(not run["success"] for run in runs)
-        print(f"{name}: {len(runs)} runs, {failed} failed; {surest} in the surest quarter, {longest} in the longest")
+        flagged, failed = Counter[str](), Counter[str]()
+        for own in by_agent.values():
+            for sign, number in flagged_runs(own):
+                flagged[sign] += 1
+                failed[sign] += not own[number]["success"]
+        print(f"{name}: {sum(not run['success'] for run in runs)} of {len(runs)} runs failed")
+        for sign in sorted(flagged):
+            print(f"  {sign}: {failed[sign]} / {flagged[sign]}")
 
 
 if __name__ == "__main__":
