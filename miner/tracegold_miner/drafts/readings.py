@@ -121,5 +121,7 @@ def _why_no_test(transcript: Transcript, reading: Reading, write_tools: Collecti
     if turns[1:] and "user" not in before[-1]:
         return "a case that runs over several turns must start at the first step of a turn"
     inputs = opening(transcript, reading, before)
-    why = why_vacuous(inputs, reading.expected_output, logged_trajectory(turns), write_tools)
+    logged = logged_trajectory(turns)
+    logged.instructions.append(transcript.instructions or "")
+    why = why_vacuous(inputs, reading.expected_output, logged, write_tools)
     return why.value if why else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,7 +83,7 @@ def example_reading(project: Project, opened: Opened) -> Reading:
 
 def add_draft(project: Project, opened: Opened, reading: Reading, suite: str) -> tuple[Draft, bool]:
     """Verify a person's reading, and store its draft. Also returns whether that is new."""
-    if problem := verify(opened.transcript, reading):
+    if problem := verify(opened.transcript, reading, project.suite(suite).write_tools):
         raise InputError(f"No draft was made: {_explained(problem, opened.transcript, reading.step)}")
     draft = draft_of(opened.transcript, reading, suite, opened.source)
     draft = draft.model_copy(update={"row_name": _row_name(opened.transcript, reading.step, draft)})
@@ -121,10 +122,10 @@ def _row_name(transcript: Transcript, step: int, draft: Draft) -> str:
     return row_name(draft.suite, entry, None, {"inputs": draft.case.inputs, "observed": draft.observed})
 
 
-def moved_to(draft: Draft, opened: Opened, step: int) -> Draft:
+def moved_to(draft: Draft, opened: Opened, step: int, write_tools: Collection[str]) -> Draft:
     """Return the draft made anew at another step. It keeps its expectation only if that holds there."""
     reading = Reading(step=step, expected_output=draft.case.expected_output)
-    if verify(opened.transcript, reading):
+    if verify(opened.transcript, reading, write_tools):
         reading = Reading(step=step)
     # With its id and its row's name, the step that it has left is not drafted again.
     moved = draft_of(opened.transcript, reading, draft.suite, opened.source, draft_id=draft.id)

@@ -345,7 +345,10 @@ class Reviewer(App[None]):
                 self._show(plain("Only an agent's draft can be moved to another step.", "dim"))
             elif step != opened.step:
                 lost = " Its text is the log's again, without your edits." if self._current().is_edited else ""
-                self._change(lambda draft: pointing.moved_to(draft, opened, step), f"Moved to step {step}.{lost}")
+                writes = self.session.project.suite(self._current().suite).write_tools
+                self._change(
+                    lambda draft: pointing.moved_to(draft, opened, step, writes), f"Moved to step {step}.{lost}"
+                )
 
         def ask(opened: pointing.Opened) -> None:
             dialogs.push(self, dialogs.PickStep(opened.transcript, opened.step), partial(move, opened))
