@@ -86,7 +86,7 @@ def draft_of(
         observed=clean["observed"],
         faulty_step=0,
         left_out=parts["left_out"],
-        rare=rare_words(inputs, log or LogEvidence()),
+        rare=rare_words(inputs, log),
         needs_expectation=not expected,
         reference=Reference(source=source, row=digest(row.id), time=row.time.isoformat() if row.time else None),
         case=case,

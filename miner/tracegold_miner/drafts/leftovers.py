@@ -21,8 +21,11 @@ def common_values(sanitiser: Sanitiser, value: Any) -> dict[str, list[str]]:
     return {"common": common} if common else {}
 
 
-def rare_words(inputs: Mapping[str, Any], log: LogEvidence) -> list[str]:
-    """Return what is left that is no stand-in or everyday word, and that at most one person in the log has."""
+def rare_words(inputs: Mapping[str, Any], log: LogEvidence | None) -> list[str]:
+    """Return what is left that is no stand-in or everyday word, and that at most one person in the log has.
+
+    Where the log was not read, the language stands in for it: a word counts if it is rare, or could be a name or a code.
+    """
     found: dict[str, str] = {}
     for text in (visit.piece[0] for visit in walk.visits(inputs) if visit.piece[1] not in (walk.KEY, walk.SYNTAX)):
         covered, language = stand_ins.places(text), language_of(text) or ENGLISH
@@ -30,6 +33,7 @@ def rare_words(inputs: Mapping[str, Any], log: LogEvidence) -> list[str]:
             is_short_code = not word[0].isalpha() and stand_ins.is_code(word[0])
             is_stand_in = is_short_code or any(start <= word.start() < end for start, end in covered)
             is_everyday = is_ordinary(folded(word[0])) or (language != ENGLISH and not is_rare(word[0], language))
-            if not is_stand_in and not is_everyday and log.is_rare(word[0]):
+            is_plain = word[0].isalpha() and word[0].islower() and not is_rare(word[0], language)
+            if not is_stand_in and not is_everyday and (log.is_rare(word[0]) if log else not is_plain):
                 found.setdefault(folded(word[0]), word[0])
     return list(found.values())[:_MOST_RARE_WORDS]

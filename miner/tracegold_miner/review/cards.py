@@ -119,7 +119,7 @@ def setting_lines(inputs: Mapping[str, Any], fold: Fold | None = None) -> Iterat
     for name, value in inputs["extra"].items() if isinstance(inputs.get("extra"), dict) else ():
         yield one_line(name, 28), marked(as_text(value))
     for name, value in inputs["tool_results"].items() if isinstance(inputs.get("tool_results"), dict) else ():
-        yield one_line(f"→ {name}", 28), _data(value, fold, "dim")
+        yield "Stub", plain(f"{name} → ") + _data(value, fold, "dim")
 
 
 def _answered(draft: Draft) -> Iterator[Line]:
@@ -132,7 +132,10 @@ def _logged_run(draft: Draft, fold: Fold | None) -> Iterator[Line]:
     if draft.observed.get("steps") == []:
         yield "Called", plain(NO_TOOL, "red" if draft.group.weight else "")
     lines = [(f"Step {number}", _call(step, fold)) for number, step in enumerate(steps, 1)]
-    lines += [("Answer", marked(as_text(draft.observed["answer"])))] if draft.observed.get("answer") else []
+    if answer := draft.observed.get("answer"):
+        # After a faulty call, a long answer would push that call off the screen.
+        follows_fault = draft.faulty_step is not None and draft.faulty_step < len(steps)
+        lines.append(("Answer", _data(answer, fold if follows_fault else None)))
     for index, (name, text) in enumerate(lines):
         is_faulty = draft.group.weight and index == draft.faulty_step
         yield (f"▶ {name}", Text.assemble(text, " ", ("at fault", FAULT))) if is_faulty else (name, text)
@@ -210,7 +213,7 @@ def card(
         *(_logged_run(draft, fold) if kind == "agent" else _answered(draft)),
         *([("", Text())] if resumes else []),
         *_proposal(draft, vacuous),
-        ("Why", marked(draft.why)),
+        *([("Why", marked(draft.why))] if draft.why else []),
         *_fix(draft),
         *_left_in(draft),
         *([] if draft.is_edited or vacuous or draft.group.fault else [("Reproduces", reproduces[draft.reproduces])]),
