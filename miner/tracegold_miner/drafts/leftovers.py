@@ -24,7 +24,7 @@ def common_values(sanitiser: Sanitiser, value: Any) -> dict[str, list[str]]:
 def rare_words(inputs: Mapping[str, Any], log: LogEvidence | None) -> list[str]:
     """Return what is left that is no stand-in or everyday word, and that at most one person in the log has.
 
-    Where the log was not read, the language stands in for it: a word counts if it is rare, or could be a name or a code.
+    Where the log was not read, a word counts if it is rare in its language, or could be a name or a code.
     """
     found: dict[str, str] = {}
     for text in (visit.piece[0] for visit in walk.visits(inputs) if visit.piece[1] not in (walk.KEY, walk.SYNTAX)):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -204,7 +204,7 @@ class LogfireSource(PlatformSource):
 
     def _of_ids(self, ids: Sequence[str]) -> str:
         """Return the SQL condition for the whole traces that have one of these ids, or whose session has."""
-        part = "user" if self.conversation else "conversation"
+        part: Literal["user", "conversation"] = "user" if self.conversation else "conversation"
         keys = [key for each in CONVENTIONS.values() for key in each.get(part, ())]
         keys += [key for name, key in self.attributes if key and name == part]
         columns = ["trace_id", *(f"attributes->>{_quoted(key)}" for key in keys)]

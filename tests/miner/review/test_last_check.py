@@ -52,7 +52,7 @@ def test_a_rare_word_in_a_result_is_marked_and_its_digit_replaces_it(ws):
     )
     project(ws, rows, {"kind": "feedback", "negative": ["down"]}).run("mine")
     (draft,) = pending(ws)
-    segments = Console(file=io.StringIO(), width=200).render(cards.card(draft, "agent", None, [], unfolded=True))
+    segments = Console(file=io.StringIO(), width=200).render(cards.card(draft, "agent", None, [], fold=None))
     assert [each.text for each in segments if each.style and each.style.reverse].count("quayside") > 1
     digit = next(key for key, word in cards.numbered_words(draft).items() if word == "quayside")
     drive(reviewer(ws), lambda text: f"{digit} quayside" in text, digit)

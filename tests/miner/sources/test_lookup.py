@@ -81,7 +81,8 @@ def test_postgres_compares_an_id_in_its_columns_type(ws, postgres):
     execute(
         postgres,
         "create table by_id (id integer primary key, session_id uuid, user_message text)",
-        f"insert into by_id values (1, '{session}', 'first'), (2, gen_random_uuid(), 'other'), (3, '{session}', 'second')",
+        f"insert into by_id values (1, '{session}', 'first'), (3, '{session}', 'second')",
+        "insert into by_id values (2, gen_random_uuid(), 'other')",
     )
     ws.routed().configure(sources={"p": {"kind": "sql", "url": postgres, "table": "by_id"}})
     assert said(ws, session) == said(ws, 3) == ["first", "second"]
