@@ -40,13 +40,17 @@ def moves_unnamed_sum(writes: Sequence[Step], turns: Sequence[Interaction], earl
 
     `turns` are those before the writes' own, and `earlier` the calls before the writes.
     """
-    if not _numbers(writes[0].result, _MOVED) or not _own_sums(turns, earlier):
+    was_quoting = any(_SUM.search(turn.response or "") for turn in turns[-_RECENT_TURNS:])
+    own = _numbers(writes[0].result, _MOVED) if was_quoting else set()
+    if not own:
+        return False
+    named = {_value(each) for turn in turns for each in _SUM.findall(turn.response or "")}
+    if own <= named:  # the usual case, which needs no search of the earlier results
         return False
     given = _numbers([writes[0].arguments, *(step.result for step in earlier)])
     moved = _numbers([step.result for step in writes], _MOVED) - given
-    named = {_value(each) for turn in turns for each in _SUM.findall(turn.response or "")}
     is_named = bool(moved & named) or round(sum(moved), 2) in named  # one quote may cover several writes
-    return not is_named and not moved.isdisjoint(_numbers(writes[0].result, _MOVED))
+    return not is_named and not moved.isdisjoint(own) and bool(_own_sums(turns, earlier))
 
 
 def promised_sum(turns: Sequence[Interaction], earlier: Sequence[Step]) -> Quote | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -40,21 +41,30 @@ class Seen:
         self.results: list[Step] = []
         """The calls that worked."""
         self._said: list[str] = []
-        self._texts: list[str] = []
-        self._unread: list[Any] = [conversation.setup.instructions]
+        self._texts: dict[int, str] = {}
+        self._given: list[Any] = [conversation.setup.instructions]
         self._known: set[str] = set()
+        self._records: dict[str, dict[str, Any]] = {}
+        """For an id, the one record that a call fetched with it."""
+        self._asked_by: dict[str, deque[str]] = defaultdict(lambda: deque(maxlen=RECENT))
+        """For an argument, the latest values that calls gave it."""
         self._has_gaps = conversation.turns[0].previous is not None  # it began before the window
 
     def add_turn(self, turn: Interaction) -> None:
         self._said.append(turn.message)
-        self._unread += [turn.message, turn.user, turn.extra, turn.personal]
+        self._given += filter(None, [turn.user, turn.extra, turn.personal, turn.message])
         self._has_gaps |= turn.lost_call
 
     def add_call(self, step: Step) -> None:
         if claims.succeeded(step):
             self.results.append(step)
-            self._unread.append(step.result)
+            self._given.append(step.result)
             self._has_gaps |= step.result is None
+            for key, value in step.arguments.items() if isinstance(step.arguments, dict) else ():
+                if isinstance(value, str):
+                    self._asked_by[key].append(value)
+                    if isinstance(step.result, dict) and value in step.result.values():
+                        self._records[value] = step.result
 
     def user_wrote(self, value: Any) -> bool:
         """Whether the user wrote exactly this. `user_said` passes over capitals, spaces and punctuation."""
@@ -70,12 +80,17 @@ class Seen:
 
     def _has(self, identifier: str) -> bool:
         if identifier not in self._known:
-            self._texts += [as_text(each).casefold() for each in self._unread if each]
-            self._unread.clear()
             wanted = identifier.lstrip("#").casefold()
-            if any(wanted in text for text in reversed(self._texts)) or self.user_said(identifier):
+            if any(wanted in text for text in self._latest_texts()) or self.user_said(identifier):
                 self._known.add(identifier)
         return identifier in self._known
+
+    def _latest_texts(self) -> Iterator[str]:
+        """Yield all that was given as text, latest first. Most ids are found at once, so the rest is left as it is."""
+        for index in reversed(range(len(self._given))):
+            if index not in self._texts:
+                self._texts[index] = as_text(self._given[index] or "").casefold()
+            yield self._texts[index]
 
     def records_about(self, step: Step) -> list[Any]:
         """Return the latest results that hold one of the call's ids, or were fetched with one."""
@@ -101,32 +116,19 @@ class Seen:
         subject = _stems(" ".join([step.tool, *(key for key, _ in fields_of(step.arguments))]))
         return bool(((reasons & values) | (about_keys & keys)) - subject)
 
-    def mismatched_field(self, step: Step) -> str | None:
-        """Return a field by which the user picked out a record, if the write is to a record with another value there.
+    def is_wrong_record(self, step: Step) -> bool:
+        """Whether a write is to a record that differs in the very field by which the user picked theirs out.
 
         The user gives a phone number, say, and the agent changes a line that it has seen to have another one.
         """
-        recent, ids = self.results[-RECENT:], ids_in(step.arguments)
-        records = {each: call.result for call in recent for each in ids if _is_record_of(call, each)}
-        for identifier, record in records.items():
-            for key, value in record.items():
-                if key in step.arguments or not isinstance(value, str) or not _DIGITS_OR_EMAIL.fullmatch(value):
+        for identifier in (value for value in step.arguments.values() if isinstance(value, str)):
+            for key, value in self._records.get(identifier, {}).items():
+                asked = self._asked_by.get(key)
+                if not asked or key in step.arguments or not _DIGITS_OR_EMAIL.fullmatch(str(value)) or value in asked:
                     continue
-                asked = [call.arguments[key] for call in recent if _has_argument(call, key)]
-                is_other = any(map(self.user_said, asked)) and value not in asked
-                if is_other and not self.user_said(value) and not self.user_said(identifier):
-                    return str(key)
-        return None
-
-
-def _has_argument(call: Step, key: str) -> bool:
-    return isinstance(call.arguments, dict) and key in call.arguments
-
-
-def _is_record_of(call: Step, identifier: str) -> bool:
-    """Whether a call fetched the one record that has this id."""
-    is_record = isinstance(call.result, dict) and isinstance(call.arguments, dict)
-    return is_record and identifier in call.arguments.values() and identifier in call.result.values()
+                if any(map(self.user_said, asked)) and not self.user_said(value) and not self.user_said(identifier):
+                    return True
+        return False
 
 
 def _stems(text: str) -> set[str]:

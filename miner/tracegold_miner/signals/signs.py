@@ -185,7 +185,7 @@ class FaultFinder:
             key: value for key, value in step.arguments.items() if _is_respelt(value, usual.get(key, frozenset()))
         }:
             return finding(Sign.ODD_VALUE, step, index, _forbidding(step, odd))
-        if self._seen.mismatched_field(step):
+        if self._seen.is_wrong_record(step):
             ids = {key: value for key, value in step.arguments.items() if ids_in({key: value})}
             return finding(Sign.WRONG_RECORD, step, index, _forbidding(step, ids))
         return None

@@ -16,8 +16,8 @@ from tracegold_miner.rows import Conversation
 from tracegold_miner.signals.seen import Seen, fields_of
 
 _FEWEST, _USUALLY = 3, 0.6
-_FIELDS_READ, _TURNS_READ = 200, 20
-"""Of each conversation in the sample."""
+_CONVERSATIONS_READ, _FIELDS_READ, _TURNS_READ = 300, 200, 20
+"""How much of the sample, and of each conversation in it, is searched for values and ids."""
 _FEWEST_RECORDS, _MOST_VALUES, _ONE_OFFS = 15, 8, 0.03
 
 
@@ -38,6 +38,7 @@ class ToolStats:
 
     def __init__(self, sample: Sequence[Conversation], write_tools: Sequence[str], read_tools: Sequence[str]) -> None:
         self._write_tools, self._read_tools = write_tools, read_tools
+        self._writes: dict[str, bool] = {}
         self._calls, self._like_a_write = Counter[str](), Counter[str]()
         turns = [turn for conversation in sample for turn in conversation.turns]
         verbs = [{claim.verb for claim in wording.claims_in(turn.response)} for turn in turns]
@@ -56,9 +57,9 @@ class ToolStats:
             for verb in claimed:
                 self._claimed[verb] += 1
                 self._behind[verb].update({step.tool for step in turn.tools if self.writes(step.tool)})
-        self.usual_values = self._closed_sets(sample)
+        self.usual_values = self._closed_sets(sample[:_CONVERSATIONS_READ])
         """For each field of the look-ups that takes only a few values, those values. They are raw log text."""
-        self.gets_hidden_ids = self._with_hidden_ids(sample)
+        self.gets_hidden_ids = self._with_hidden_ids(sample[:_CONVERSATIONS_READ])
         """Writes whose ids mostly come from where the log does not show, such as a system prompt that it lacks."""
 
     def _closed_sets(self, sample: Sequence[Conversation]) -> dict[str, frozenset[str]]:
@@ -83,6 +84,11 @@ class ToolStats:
         return {tool for tool, excess in unexplained.items() if excess > 0}
 
     def writes(self, tool: str) -> bool:
+        if tool not in self._writes:
+            self._writes[tool] = self._is_write(tool)
+        return self._writes[tool]
+
+    def _is_write(self, tool: str) -> bool:
         """Go by the config, then the tool's name, then whether it usually follows a yes or leads to a claim."""
         if matches_any(tool, self._write_tools) or matches_any(tool, self._read_tools):
             return matches_any(tool, self._write_tools)
