@@ -20,7 +20,6 @@ from tracegold_miner.drafts.leftovers import common_values, rare_words
 from tracegold_miner.drafts.logged_answers import stub_of
 from tracegold_miner.drafts.readings import Reading, argument_names, calls_in, logged_trajectory, opening, scored_turns
 from tracegold_miner.drafts.shorten import (
-    LONGEST_RESULT,
     found_in,
     ids_in,
     needed_values,
@@ -34,6 +33,7 @@ from tracegold_miner.sanitise.vouching import LogEvidence
 BY_PERSON = "person"
 """The signal and the kind of a draft that someone asked for."""
 _WORDS_IN_NAME = 8
+_LONGEST_LOOKUPS = 4000  # characters
 
 
 def draft_of(
@@ -95,7 +95,8 @@ def draft_of(
 
 def _title(group: DraftGroup, tool: str | None) -> str:
     if group.signal != BY_PERSON:
-        return slug(f"{group.kind} {group.category.replace(', taken for', ' as')}")
+        tools = group.category.partition(":")[0]  # the text of an error may follow
+        return slug(f"{group.kind} {tools.replace(', taken for', ' as')}")
     return slug(" ".join(group.description.split()[:_WORDS_IN_NAME]) or f"wrong {tool or 'answer'}")
 
 
@@ -119,13 +120,14 @@ def _case_parts(
     history = before if whole else short_history(before, arguments)
 
     scored = [with_fewer_records(item, needed_values(arguments)) for item in items[start:]]
-    later = _later_lookups(history, scored, transcript.conversation[end:])
+    later = list(_later_lookups(history, scored, transcript.conversation[end:]))
+    has_other_records = {item.get("tool") for item in (*history, *later)}
     answered = [as_step(item) for item in (*scored, *later) if "result" in item or "error" in item]
     answered = [step for step in answered if not _is_ruled_out(step, reading.expected_output)]
     demanded = list(calls_in({"tools": reading.expected_output.get("tools")}))
     given = {
         "tool_results": {
-            tool: stub_of([step for step in answered if step.tool == tool], demanded)
+            tool: stub_of([step for step in answered if step.tool == tool], demanded, tool in has_other_records)
             for tool in dict.fromkeys(step.tool for step in answered)
         },
         "extra": transcript.extras[transcript.positions[reading.step].turn],
@@ -162,7 +164,7 @@ def _later_lookups(history: Sequence[Item], scored: Sequence[Item], later: Seque
     known = [*history, *scored]
     made = [(item["tool"], item.get("arguments", {})) for item in known if "tool" in item]
     changed = ids_in([item.get("arguments") for item in scored if _is_write(item)])
-    room = LONGEST_RESULT
+    room = _LONGEST_LOOKUPS
     for item in later:
         ids = ids_in(item.get("arguments"))
         if _is_write(item):

@@ -11,8 +11,11 @@ from tracegold.agent.writes import ids_in, is_write
 from tracegold.util.values import as_text
 
 
-def stub_of(steps: Sequence[Step], calls: Sequence[Mapping[str, Any]]) -> Any:
-    """Return what one tool answers. An error goes only to the call that got it, so a corrected call does not."""
+def stub_of(steps: Sequence[Step], calls: Sequence[Mapping[str, Any]], by_record: bool) -> Any:
+    """Return what one tool answers. An error goes only to the call that got it, so a corrected call does not.
+
+    The last good answer goes to any other call, or with `by_record`, to any other look-up of the same record.
+    """
     by_call: dict[str, list[Step]] = {}
     for step in steps:
         by_call.setdefault(as_text(step.arguments), []).append(step)
@@ -29,8 +32,8 @@ def stub_of(steps: Sequence[Step], calls: Sequence[Mapping[str, Any]]) -> Any:
     rules.sort(key=lambda rule: -len(rule["arguments"]))  # a call with more arguments fits the shorter rules too
     if worked is not None:
         default = next(rule for rule in rules if rule["arguments"] == _arguments(worked))
-        # A look-up answers only for its own record. For another, the case's history may have the answer.
-        ids = {} if is_write(worked.tool) else {k: v for k, v in default["arguments"].items() if ids_in({k: v})}
+        is_keyed = by_record and not is_write(worked.tool)
+        ids = {name: value for name, value in default["arguments"].items() if is_keyed and ids_in({name: value})}
         fallback = ({"arguments": ids} if ids else {}) | {"answer": default["answer"]}
         is_shadowed = any(rule is not default and within(rule["arguments"], default["arguments"]) for rule in rules)
         covered = [rule for rule in rules if rule["answer"] == default["answer"] and within(ids, rule["arguments"])]

@@ -13,8 +13,9 @@ from tracegold.util.values import as_text, decoded, leaves
 from tracegold_miner.drafts.transcript import Item
 from tracegold_miner.sanitise import tables
 
-LONGEST_RESULT, _LONGEST_HISTORY = 6000, 12_000
+_LONGEST_RESULT, _LONGEST_HISTORY = 20_000, 24_000
 """Characters. What the step acts on is kept even beyond them."""
+_MOST_FIELDS = 20
 _RECENT_TURNS, _MOST_TURNS = 3, 10
 
 
@@ -95,9 +96,9 @@ def _related_calls(history: Sequence[Item], turns: Sequence[range], subject: set
     others = [index for index in reversed(calls) if index not in about and may_bear(index)]
 
     def size(index: int) -> int:
-        return min(len(as_text(history[index])), LONGEST_RESULT)
+        return min(len(as_text(history[index])), _LONGEST_RESULT)
 
-    room = max(_LONGEST_HISTORY - sum(map(size, about)), LONGEST_RESULT)
+    room = _LONGEST_HISTORY - sum(map(size, about))
     return about | {n for n, used in zip(others, accumulate(map(size, others)), strict=True) if used <= room}
 
 
@@ -113,7 +114,7 @@ def _related_speech(history: Sequence[Item], turns: Sequence[range], subject: se
     return users | {index - 1 for index in users if index and "agent" in history[index - 1]}
 
 
-def with_fewer_records(item: Item, needed: Collection[str], characters: int = LONGEST_RESULT) -> Item:
+def with_fewer_records(item: Item, needed: Collection[str], characters: int = _LONGEST_RESULT) -> Item:
     """Return an item whose result, if it is very long, has only its first records and those with a needed value."""
     return {key: _fewer(value, needed, characters) if key == "result" else value for key, value in item.items()}
 
@@ -121,16 +122,24 @@ def with_fewer_records(item: Item, needed: Collection[str], characters: int = LO
 def _fewer(value: Any, needed: Collection[str], characters: int) -> Any:
     if len(as_text(value)) <= characters:
         return value
-    if isinstance(value, dict):
-        return {key: _fewer(item, needed, characters) for key, item in value.items()}
     if isinstance(value, list):
         return _first_and_needed(value, needed, characters, header=bool(tables.header_row(value)))
+    if isinstance(value, dict):
+        if len(value) > _MOST_FIELDS and all(
+            isinstance(item, dict) for item in value.values()
+        ):  # records, by their ids
+            return dict(_first_and_needed(list(value.items()), needed, characters))
+        return {key: _fewer(item, needed, characters) for key, item in value.items()}
     if (inner := decoded(value)) is not value:
         return json.dumps(_fewer(inner, needed, characters), ensure_ascii=False)
-    return value
+    if not isinstance(value, str) or value.lstrip().startswith("<"):  # markup would no longer parse
+        return value
+    # A table's records are its lines. A text that has only one is cut between sentences.
+    parts = value.splitlines(keepends=True) if "\n" in value.strip() else re.split(r"(?<=[.!?] )", value)
+    return "".join(_first_and_needed(parts, needed, characters, header=bool(parts[1:])))
 
 
-def _first_and_needed(records: list[Any], needed: Collection[str], characters: int, header: bool) -> list[Any]:
+def _first_and_needed(records: list[Any], needed: Collection[str], characters: int, header: bool = False) -> list[Any]:
     kept, missing, used = [], set(needed), 0
     for index, record in enumerate(records):
         found = found_in(record, missing)
