@@ -49,7 +49,7 @@ class Unused(NamedTuple):
         )
 
 
-class Reading(NamedTuple):
+class RowFormat(NamedTuple):
     """How a row was read."""
 
     format: str
@@ -94,7 +94,7 @@ class Interaction:
     lost_call: bool = False
     thread: str | None = None
     """The values of `conversation.by`."""
-    reading: Reading | None = field(default=None, compare=False, repr=False)
+    reading: RowFormat | None = field(default=None, compare=False, repr=False)
     setup: AgentSetup | None = field(default=None, repr=False)
 
     def size(self) -> int:

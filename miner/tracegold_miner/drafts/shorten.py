@@ -125,9 +125,8 @@ def _fewer(value: Any, needed: Collection[str], characters: int) -> Any:
     if isinstance(value, list):
         return _first_and_needed(value, needed, characters, header=bool(tables.header_row(value)))
     if isinstance(value, dict):
-        if len(value) > _MOST_FIELDS and all(
-            isinstance(item, dict) for item in value.values()
-        ):  # records, by their ids
+        is_records_by_id = len(value) > _MOST_FIELDS and all(isinstance(item, dict) for item in value.values())
+        if is_records_by_id:
             return dict(_first_and_needed(list(value.items()), needed, characters))
         return {key: _fewer(item, needed, characters) for key, item in value.items()}
     if (inner := decoded(value)) is not value:

@@ -74,7 +74,8 @@ class TrajectorySignal(BaseSignal):
                     "tool_error": {"honest": [tool]},
                 }
                 expected = config.expectations() | more.get(kind, {})
-                findings[kind, tool] = Finding(kind, tool, expected, why=f"step {index + 1} {what}", step=index)
+                why = f"the agent called {steps[index].tool}, which {what}"
+                findings[kind, tool] = Finding(kind, tool, expected, why=why, step=index)
         return list(findings.values()) if findings or (steps and not row.lost_call) else None
 
 

@@ -16,7 +16,7 @@ from tracegold.errors import InputError
 from tracegold.router import as_route
 from tracegold.util.text import well_formed
 from tracegold.util.values import as_text, digest, plain
-from tracegold_miner.rows import Interaction, PositionId, Reading, Row, Unreadable
+from tracegold_miner.rows import Interaction, PositionId, Row, RowFormat, Unreadable
 from tracegold_miner.sources import cells, turns
 from tracegold_miner.sources.cells import BadRow
 from tracegold_miner.sources.columns import Cells, Getter, Layout, key_of
@@ -97,7 +97,7 @@ class RowReader:
 
     def __init__(self, layout: Layout, where: str, dates: str | None) -> None:
         self.layout, self.where, self._dates = layout, where, dates
-        self.reading = Reading("one interaction in each row", layout.sources())
+        self.reading = RowFormat("one interaction in each row", layout.sources())
         getters = {field: column.getter() for field, column in layout.columns.items()}
         self._id, self._time = getters.get("id", _nothing), getters.get("time", _nothing)
         self._message, self._tools = getters.get("message", _nothing), getters.get("tools", _nothing)

@@ -17,7 +17,7 @@ from tracegold.render.sections import Section
 from tracegold.util.text import counted, one_line
 from tracegold.util.validation import explain
 from tracegold.util.values import as_text, digest, value_at
-from tracegold_miner.rows import MOST_UNUSED, AgentSetup, Interaction, PositionId, Reading, Unused, Window
+from tracegold_miner.rows import MOST_UNUSED, AgentSetup, Interaction, PositionId, RowFormat, Unused, Window
 from tracegold_miner.sources import base
 from tracegold_miner.sources.base import BuiltInSource, Log
 from tracegold_miner.sources.settings import FileSource
@@ -134,7 +134,7 @@ class Rows:
                 if self.read == self._limit:
                     return
 
-    def _note(self, reading: Reading | None) -> None:
+    def _note(self, reading: RowFormat | None) -> None:
         if reading:
             sources = self._formats.setdefault(reading.format, {})
             for field, key in reading.fields:

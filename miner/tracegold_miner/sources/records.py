@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tracegold.agent.messages import Message, read_messages, role_named
 from tracegold.config import SourceConfig
 from tracegold.util.values import first
-from tracegold_miner.rows import Interaction, Reading, Row, Unreadable, Unused
+from tracegold_miner.rows import Interaction, Row, RowFormat, Unreadable, Unused
 from tracegold_miner.sources import cells, spans, trace_formats, unread
 from tracegold_miner.sources.columns import Cells, Column, Layout, find_column, key_of
 from tracegold_miner.sources.dialect import Dialect, Session, fields_of
@@ -158,7 +158,7 @@ class RowAssembler:
                 yield from self._read_mapping(record._replace(value=each))
         elif isinstance(value, list) and (messages := read_messages(value)):
             signs = unread.signs_in(value) if self._is_looking else ()
-            reading = Reading("chat messages", (), unread.unread(signs, unread.tools_in(messages), record.place))
+            reading = RowFormat("chat messages", (), unread.unread(signs, unread.tools_in(messages), record.place))
             shell = Interaction("", record.place, reading=reading, setup=setup_in(None, messages))
             yield from each_turn(shell, messages, record.place)
         elif isinstance(value, Mapping):
@@ -186,7 +186,7 @@ class RowAssembler:
             yield from self._conversation(record, reader, history, key)
         elif shape.is_message and (messages := messages_of(record.value, layout, is_declared)):
             self.joins_records = True
-            reading = Reading("one message in each row", layout.sources(), self._passed_over(record, messages))
+            reading = RowFormat("one message in each row", layout.sources(), self._passed_over(record, messages))
             shell = replace(reader.shell(values, record.line), tools=(), reading=reading)
             shell.conversation = shell.conversation or shell.thread or record.where
             shell.setup = merged(shell.setup, setup_in(record.value))
@@ -197,7 +197,7 @@ class RowAssembler:
             raise cells.BadRow("the messages are cut short")
         elif len(named := _named_conversations(record.value)) > 1:
             for name, messages in named.items():
-                shell = Interaction("", name, reading=Reading("chat messages"), setup=setup_in(None, messages))
+                shell = Interaction("", name, reading=RowFormat("chat messages"), setup=setup_in(None, messages))
                 yield from each_turn(shell, messages, record.place)
         elif history := cells.messages_in(record.value):
             yield from self._conversation(record, reader, history, "the record's messages")
@@ -237,7 +237,7 @@ class RowAssembler:
             signs, unread.tools_in(each for messages in read for each in messages), record.place
         )
         whole = replace(whole, tools=(), conversation=named or (record.place if session.is_whole else record.where))
-        whole.reading = Reading(dialect.name, tuple(dialect.sources.items()), passed_over)
+        whole.reading = RowFormat(dialect.name, tuple(dialect.sources.items()), passed_over)
         asked = 0
         for entry, messages in zip(entries, read, strict=True):
             asked += any(message.role == "user" for message in messages)
@@ -276,7 +276,7 @@ class RowAssembler:
         sources = dict.fromkeys(("message", "tools", "response"), key) | {
             field: name for field, name in reader.layout.sources() if name != key and (field != "tools" or shell.tools)
         }
-        shell.reading = Reading("chat messages", tuple(sources.items()), self._passed_over(record, history))
+        shell.reading = RowFormat("chat messages", tuple(sources.items()), self._passed_over(record, history))
         if any(message.calls for message in history) and "response" not in reader.layout.columns:
             shell.tools = ()
         if "response" not in reader.layout.columns and not shell.tools:

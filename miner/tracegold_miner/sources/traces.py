@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tracegold.agent.messages import Message
 from tracegold.util.values import decoded
-from tracegold_miner.rows import AgentSetup, Interaction, Reading, Row, Unreadable, Unused
+from tracegold_miner.rows import AgentSetup, Interaction, Row, RowFormat, Unreadable, Unused
 from tracegold_miner.sources import cells, unread
 from tracegold_miner.sources.cells import BadRow
 from tracegold_miner.sources.setups import setup_in, shared_setup
@@ -143,7 +143,7 @@ def _read_turn(spans: Sequence[TraceSpan], by_span: dict[str, Request], tree: Tr
         "response": answered_in and answered_in.sources.get("output"),
         "time": next((span.sources.get("time") for span in spans if span.time), None),
     }
-    row.reading = Reading(spans[0].format, tuple((field, key) for field, key in sources.items() if key))
+    row.reading = RowFormat(spans[0].format, tuple((field, key) for field, key in sources.items() if key))
     last = next(reversed(agent or addressed), None)
     turns = [*last.turns[:-1], [last.turns[-1][0], *last.so_far, *last.reply]] if last else []
     return TracedTurn(unread.noted(row, _passed_over(spans, row, place), place), turns)

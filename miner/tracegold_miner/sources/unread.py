@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracegold.agent.messages import Message, read_messages, role_named
 from tracegold.util.values import first
-from tracegold_miner.rows import Interaction, Reading, Row, Unused
+from tracegold_miner.rows import Interaction, Row, RowFormat, Unused
 from tracegold_miner.sources import cells
 from tracegold_miner.sources.columns import Layout, key_of
 
@@ -184,7 +184,7 @@ def noted(row: Row, unused: tuple[Unused, ...], place: str) -> Row:
         if not row.tools and _CALL_IN_TEXT.search(row.response or ""):
             unused = (
                 *unused,
-                Unused("calls", dict((row.reading or Reading("")).fields).get("response", "response"), place),
+                Unused("calls", dict((row.reading or RowFormat("")).fields).get("response", "response"), place),
             )
-        row.reading = (row.reading or Reading(""))._replace(unused=unused) if unused else row.reading
+        row.reading = (row.reading or RowFormat(""))._replace(unused=unused) if unused else row.reading
     return row

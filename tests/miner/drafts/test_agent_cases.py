@@ -3,7 +3,6 @@
 import json
 
 import pytest
-import yaml
 
 from support.shop import STOPPED, call, faulty, project, sound, stop, talk
 
@@ -19,7 +18,7 @@ def test_a_drafted_case_tells_the_faulty_agent_from_the_mended_one(ws, fault):
     project(ws, sound() + faulty(1, fault), agent="shop:agent").run("mine")
     (draft,) = ws.json("drafts")
     assert draft["reproduces"] is True
-    assert len(yaml.safe_dump(draft["case"]).splitlines()) < 60
+    assert len(ws.files()[f"drafts/{draft['id']}.yaml"].partition(b"\ncase:")[2].splitlines()) < 80
     assert ws.json("promote", draft["id"])["accepted"][0]["status"] == "open"
     ws.dataset([{**case, "metadata": {}} for case in ws.cases()])
     assert [outcome(ws, mode) for mode in (fault, "idle", "")] == ["failed", "failed", "passed"]
@@ -46,7 +45,7 @@ def test_more_history_is_kept_where_shrinking_would_take_the_fault_away(ws):
         "import json\ndef run(inputs):\n"
         "    return {'steps': [] if 'fragile' in json.dumps(inputs) else ['stop_parcel']}\n",
     )
-    rows = talk(1, [], "Noted.", [*[("And?", [], "Yes.")] * 4, ("Stop it", [], STOPPED)], feedback="up")
+    rows = talk(1, [], "Noted.", [*[("And?", [], "Yes.")] * 12, ("Stop it", [], STOPPED)], feedback="up")
     rows[2]["message"], rows[-1]["label"] = "It is fragile", "stop_parcel"
     project(ws, rows, {"kind": "label"}, task="app:run").run("mine")
     (draft,) = ws.json("drafts")

@@ -130,11 +130,11 @@ def test_the_cache_changes_only_the_spend(ws, llm):
 
 
 def test_no_call_is_made_that_could_pass_the_cap_on_cost(ws, llm):
-    """A call here costs $0.00021, and at worst about $0.0005."""
+    """A call here costs $0.00021, and at worst about $0.0006."""
     llm.reply = lambda request: NO
     mined = asking(ws, sound(8), max_cost_usd=0.001, max_tokens=100).json("mine")
-    assert len(llm.asked) == 3
-    assert outcomes(mined) == {"agreed": 15, "unasked": 25}
+    assert len(llm.asked) == 2
+    assert outcomes(mined) == {"agreed": 10, "unasked": 30}
     assert "`max_cost_usd`" in mined["warnings"][0]
 
 
