@@ -72,7 +72,7 @@ def test_relabelling_keeps_the_arguments_of_calls_that_stay(ws):
     stop = {"name": "stop_parcel", "arguments": {"parcel": "the right one"}}
     ws.run("promote", draft["id"], "--expected", json.dumps({"tools": [stop]}))
     ws.run("cases", "relabel", ws.cases()[0]["name"], "--expected", "notify,stop_parcel", "--reason", "both")
-    assert ws.cases()[0]["expected_output"]["tools"] == [{"name": "notify"}, stop]
+    assert ws.cases()[0]["expected_output"]["tools"] == ["notify", stop]
 
 
 def test_each_old_call_is_kept_once():
