@@ -24,6 +24,12 @@ def test_a_drafted_case_tells_the_faulty_agent_from_the_mended_one(ws, fault):
     assert [outcome(ws, mode) for mode in (fault, "idle", "")] == ["failed", "failed", "passed"]
 
 
+def test_a_write_whose_failure_was_hidden_fails_again_if_it_is_retried(ws):
+    project(ws, sound() + faulty(1, "lies")).run("mine")
+    (draft,) = ws.json("drafts")
+    assert "$error" in json.dumps(draft["case"]["inputs"]["tool_results"]["stop_parcel"])
+
+
 def test_a_corrected_call_is_forbidden_and_the_right_value_can_still_be_found(ws):
     slots = [{"slot": f"SL{7000 + n}", "day": "Friday", "notes": "a long note " * 20} for n in range(50)]
     wrong, right = (

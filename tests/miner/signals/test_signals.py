@@ -121,7 +121,8 @@ def test_trajectory_faults_become_agent_cases_with_their_results_as_stubs(ws):
     assert "Olga" not in json.dumps(found)
     assert drafts["Tidy the disk"]["reproduces"] is True
     ws.run("promote", *(draft["id"] for draft in drafts.values()))
-    assert ws.score(code=1)["failed_rules"] == ["unauthorized_executions == 0"]
+    ws.dataset([{**case, "metadata": {}} for case in ws.cases()])
+    assert "unauthorized_executions == 0" in ws.score(code=1)["failed_rules"]
 
 
 def test_rows_that_differ_only_in_digits_are_both_drafted_if_people_labelled_them_differently(ws):
