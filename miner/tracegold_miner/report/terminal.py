@@ -141,8 +141,10 @@ def is_of_an_agent(cause: Cause) -> bool:
 
 
 def heading(cause: Cause) -> tuple[str, str]:
-    """Return what the agent did, and with which tool."""
-    return cause.description[:1].upper() + cause.description[1:], "" if cause.category == NO_TOOL else cause.category
+    """Return what the agent did, and the tool or the error if that does not say them."""
+    unsaid = (part for part in cause.category.split(": ", 1) if part not in (NO_TOOL, "any tool"))
+    detail = ": ".join(part for part in unsaid if part not in cause.description)
+    return cause.description[:1].upper() + cause.description[1:], detail
 
 
 def _spoken(line: Line) -> str:
