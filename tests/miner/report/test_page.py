@@ -93,7 +93,7 @@ def test_an_agents_faulty_step_is_marked(ws, browser):
     ws.run("mine", "--html", "page.html")
     page = on_a_phone(browser, ws.root / "page.html")
     page.locator(".cause > summary", has_text="hub offline").click()
-    assert re.fullmatch(r"home_thermostat.*hub offline wrong", page.locator(".flagged:visible").first.inner_text())
+    assert page.locator(".flagged:visible").first.inner_text() == "agent: I have set the thermostat to 22. wrong"
 
 
 def test_a_fault_is_told_as_a_conversation_with_its_results_folded(ws, browser):
