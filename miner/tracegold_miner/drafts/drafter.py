@@ -328,7 +328,8 @@ def _outline(entry: FlaggedRow) -> dict[str, Any]:
     """Return the first and the last request before a resumed case's step, and the calls of its turn."""
     said = [turn.message for turn in (*entry.earlier[:1], *entry.earlier[1:][-1:], entry.row)]
     calls = [{"tool": step.tool, "arguments": plain(step.arguments)} for step in entry.row.tools]
-    return {"history": [*({"user": text} for text in said), *calls[: entry.finding.resume_at + 1]]}
+    steps = [*calls, {"agent": ""}] if calls else []  # a case at the answer differs from one at the last call
+    return {"history": [*({"user": text} for text in said), *steps[: entry.finding.resume_at + 1]]}
 
 
 def _title(cause: Cause, inputs: Mapping[str, Any]) -> str:

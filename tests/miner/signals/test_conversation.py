@@ -183,5 +183,5 @@ def test_no_code_reaches_a_draft_or_the_summary(ws):
         "mine", "--json"
     )
     written = done.out + "".join(body.decode() for body in ws.files("drafts").values())
-    assert done.lines[0]["drafted"] == 4, [each["group"]["kind"] for each in ws.json("drafts")]
+    assert done.lines[0]["drafted"] == 4
     assert [number for number in range(4) if code_of(number) in written] == []
