@@ -11,7 +11,7 @@ from tracegold.errors import suggest
 from tracegold.project import Project
 from tracegold_miner.sanitise import by_key, contacts, credentials, identifiers, optional
 from tracegold_miner.sanitise.names import NameDetector, find_in_handles
-from tracegold_miner.sanitise.spans import INVISIBLE, Span, in_plain_typography, merge_spans, pattern_spans
+from tracegold_miner.sanitise.spans import INVISIBLE, Span, in_plain_typography, merge_spans, pattern_spans, unescaped
 
 if TYPE_CHECKING:
     from tracegold_miner.sanitise.name_model import NameModel
@@ -123,23 +123,26 @@ class Detection:
         wanted = list(dict.fromkeys(texts))
         new = [text for text in wanted if (text, names, bulk) not in self._cache]
         visible = [INVISIBLE.sub("", text) for text in new]
-        people: Sequence[list[Span]] = self._names.find_all(visible, bulk) if names and new else [[] for _ in new]
+        spaced = list(map(unescaped, visible))
+        people: Sequence[list[Span]] = self._names.find_all(spaced, bulk) if names and new else [[] for _ in new]
         for text, seen, found in zip(new, visible, people, strict=True):
-            ruled = identifiers.added(in_plain_typography(seen), self._find_by_rules(seen, names))
-            spans = merge_spans(self._without_allowed(seen, [*found, *ruled]))
+            ruled = identifiers.added(in_plain_typography(unescaped(seen)), self._find_by_rules(seen, names))
+            spans = merge_spans(self._without_allowed(unescaped(seen), [*found, *ruled]))
             self._cache[text, names, bulk] = spans if seen == text else _restore_offsets(text, spans)
         return {text: self._cache[text, names, bulk] for text in wanted}
 
     def _find_by_rules(self, text: str, is_prose: bool) -> Iterator[Span]:
         plain = in_plain_typography(text)
         for find in BUILT_IN:
-            yield from find(plain)
+            yield from find(unescaped(plain))
+        if "\\" in text:  # in a password, a backslash is one more character
+            yield from credentials.find_secrets(plain)
         for find in (each.find for each in self.configured if is_prose or not each.prose_only):
             yield from find(text)
         for kind, pattern in self._patterns.items():
             yield from pattern_spans(pattern, text, kind)
         if self._deny:
-            yield from pattern_spans(self._deny, text, "denied")
+            yield from (span for each in {text, unescaped(text)} for span in pattern_spans(self._deny, each, "denied"))
 
     def is_denied(self, text: str) -> bool:
         return bool(self._deny and self._deny.search(text))

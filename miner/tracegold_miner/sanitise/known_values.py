@@ -8,7 +8,7 @@ from typing import Any
 
 from tracegold_miner.rows import Interaction
 from tracegold_miner.sanitise import birthdays, by_key
-from tracegold_miner.sanitise.spans import DATE, UNIT, YEAR, Span, is_status_word
+from tracegold_miner.sanitise.spans import DATE, UNIT, YEAR, Span, is_status_word, unescaped
 from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, field_values, has_name, is_plain
 from tracegold_miner.text.words import NEIGHBOURS, PARTICLES, WORD, folded, frequency, is_ordinary, unknown_words, words
 
@@ -202,21 +202,25 @@ class RepeatFinder:
     def __init__(self, values: Iterable[tuple[str, str]]) -> None:
         values = list(dict.fromkeys(values))
         names = {word for text, kind in values if kind == "person" for word in WORD.findall(text) if len(word) > 1}
+        logins = " ".join(text.lower().split("@")[0] for text, kind in values if kind in ("email", "handle"))
+        names |= {word for word in WORD.findall(logins) if len(word) > 2 and _may_be_a_name(word)}
         self._exact = {word for word in names if not word.islower() and folded(word) not in words("function")}
         self._any_case = (
             {key for word in names if not is_ordinary(key := folded(word))} - words("ambiguous") - PARTICLES
         )
+        self._long_names = tuple(name for name in self._any_case if len(name) > 5 and name.isascii())
         self._birthdays = {day for text, kind in values if kind == "birth_date" for day in birthdays.readings(text)}
         self._trie: dict[str, Any] = {}
         """Each level is one token. The empty key holds the kind of the value that ends there."""
         for text, kind in values:
             if len(text) < _LONGEST and _is_distinctive(text, kind):
                 node = self._trie
-                for token in _TOKEN.finditer(" ".join(text.split())):
+                for token in _TOKEN.finditer(" ".join(unescaped(text).split())):
                     node = node.setdefault(_spelling(token), {})
                 node[""] = kind
 
     def find(self, text: str) -> Iterator[Span]:
+        text = unescaped(text)
         yield from self._names(text) if self._any_case or self._exact else ()
         for written in _DATE.finditer(text) if self._birthdays else ():
             if self._birthdays.intersection(birthdays.readings(written[0])):
@@ -234,10 +238,17 @@ class RepeatFinder:
         last_end = -9
         for found in WORD.finditer(text):
             is_an_ending = len(found[0]) < 4 and _PART_OF_A_WORD.match(text, found.start())
-            if (folded(found[0]) in self._any_case or found[0] in self._exact) and not is_an_ending:
+            key = folded(found[0])
+            # Host names and logins run words together, as in `devkowalczyk`.
+            is_joined = (key.startswith(self._long_names) or key.endswith(self._long_names)) and not frequency(key)
+            if (key in self._any_case or found[0] in self._exact or is_joined) and not is_an_ending:
                 joins = found.start() - last_end == 1 and text[last_end] == " "
                 yield Span(last_end - 1 if joins else found.start(), found.end(), "person")
                 last_end = found.end()
+
+
+def _may_be_a_name(word: str) -> bool:
+    return has_name(word) or (frequency(word) < _WELL_KNOWN and not is_plain(word))
 
 
 def _is_distinctive(text: str, kind: str) -> bool:

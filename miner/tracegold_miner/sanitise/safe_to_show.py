@@ -12,18 +12,16 @@ from tracegold_miner.sanitise.asides import shown_message
 from tracegold_miner.sanitise.known_values import known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.spans import Guess
-from tracegold_miner.text.words import folded, is_ordinary, words
+from tracegold_miner.text.words import folded, is_ordinary, is_plain, is_rare, words
 
 _LONGEST_EXAMPLE = 300
-_PLAIN_ID = re.compile(
-    r"""(?P<label>[a-z_-]{0,40}?) (?:
-        \d{1,6}                                                # more digits may be a phone number or an account
-      | (?=\d*[a-f]) [0-9a-f]{16,}
-      | [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12}
-    )""",
-    re.IGNORECASE | re.VERBOSE,
+_RANDOM = re.compile(
+    r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=\d*[a-f])[\da-f]{16,}"  # a UUID or a trace's id
+    r"|(?=(?:[a-z]*+\d++[a-z]){2})[a-z\d]{8,}"  # letters and digits in turn, which no login has
+    r"|(?<!\d)20[2-9]\d-?[01]\d-?[0-3]\d(?:[T_-]?\d{6})?(?!\d)",  # when it began
+    re.IGNORECASE,
 )
-_ID_PREFIXES = {"conv", "sess", "msg", "req"}
+_ID_PREFIXES = {"conv", "sess"}
 
 
 class SafeToShow:
@@ -48,11 +46,15 @@ class SafeToShow:
         return f"{place[: found[0].start]}…" if found else place
 
     def conversation(self, identity: str) -> str:
-        """Return what to call a conversation in a `show` command: its id if random or a counter, else an alias."""
-        plain = _PLAIN_ID.fullmatch(identity)
-        label = set(re.findall("[a-z]{3,}", plain["label"].lower())) - _ID_PREFIXES if plain else set()
-        may_be_a_name = any(word in words("given", "family") or not is_ordinary(word) for word in label)
-        return identity if plain and not may_be_a_name else alias_of(identity)
+        """Return what to call a conversation in a `show` command: its id, or an alias if the id may be personal."""
+        rest = _RANDOM.sub("x", identity)
+        label = {word.lower() for word in re.findall("[A-Za-z][a-z]+|[A-Z]{2,}", rest)} - _ID_PREFIXES
+        unknown = {word for word in label if len(word) > 3 and is_rare(word) and not is_plain(word)}
+        has_name = unknown - words("products") or label & words("given", "family", "ambiguous")
+        has_long_number = re.search(r"(?:\d[_.:-]?){7}", rest)  # a phone number or an account
+        is_one_argument = re.fullmatch(r"\w[\w.:-]{0,99}", identity, re.ASCII)
+        is_personal = has_name or has_long_number or self._sanitiser.detection.is_denied(identity)
+        return identity if is_one_argument and not is_personal else alias_of(identity)
 
     def examples(self, entries: Sequence[FlaggedRow]) -> list[str | None]:
         """Return each entry's message with stand-ins and no asides, or None where it is long or cannot be made safe."""

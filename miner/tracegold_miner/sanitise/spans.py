@@ -8,6 +8,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
+from tracegold_miner.text.words import is_listed_name
+
 INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")  # the soft hyphen and zero-width characters
 _MOST_SPECIFIC_FIRST = (
     "secret",
@@ -105,6 +107,22 @@ def in_plain_typography(text: str) -> str:
         return marks.get(found.lastgroup or "") or unicodedata.normalize("NFKC", found.group())
 
     return text if text.isascii() else _TYPOGRAPHY.sub(plain, text)
+
+
+_ESCAPE = re.compile(
+    r"(?P<path>(?:\b[A-Za-z]:|\\[A-Z]\w+)(?:\\{1,4}(?![nrt][^a-z])[\w.-]+)+)"  # in a Windows path, nothing is one
+    r"|\\{1,8}(?=(?P<word>[nrt][a-z]*))."
+)
+
+
+def unescaped(text: str) -> str:
+    """Return the text with white space for each literal `\\n`, `\\r` and `\\t`. Offsets stay as they are."""
+
+    def blank(found: re.Match[str]) -> str:
+        is_separator = found["path"] or (len(found["word"]) > 2 and is_listed_name(found["word"]))  # `CORP\nadia`
+        return found[0] if is_separator else ("\n" if found[0][-1] == "n" else " ").rjust(len(found[0]))
+
+    return _ESCAPE.sub(blank, text) if "\\" in text else text
 
 
 def has_cue_before(cue: re.Pattern[str], text: str, position: int, reach: int = 50) -> bool:

@@ -14,7 +14,16 @@ from datetime import date
 from functools import cache, cached_property, partial
 
 from tracegold_miner.sanitise import birthdays
-from tracegold_miner.sanitise.spans import DATE, END, INVISIBLE, START, Span, in_plain_typography, merge_spans
+from tracegold_miner.sanitise.spans import (
+    DATE,
+    END,
+    INVISIBLE,
+    START,
+    Span,
+    in_plain_typography,
+    merge_spans,
+    unescaped,
+)
 from tracegold_miner.text.words import WORD, folded, frequency, listed, words
 
 _CARDS = (
@@ -33,16 +42,22 @@ _TOKEN = re.compile(r"[^\W_]+")
 _CODE = re.compile(rf"{START}[A-Za-z\d]+(?:[-/][A-Za-z\d]+)*{END}")
 _TAG = re.compile(r"\W*(?:[A-Za-z]{1,3}[\W_]?(?=\d{5,}$)|[A-Za-z](?=\d{4}$))")
 """The letters that say what kind of id a number is, as in `#W2378156` and `INV-20417`."""
+_PHONE_SHAPE = re.compile(r"\+\d[\d ().-]{7,}|(?:1[ .-])?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}")
+_EXAMPLE_DOMAIN = r"example\.(?:com|org|net)"
 _OLD_CODE = re.compile(
     rf"{START}[X0](?:(?:[\W_]{{0,2}}[X0]){{2,200}}(?:[\W_]{{0,2}}\d){{4,5}}"
     rf"|(?:[\W_]{{0,2}}[X0]){{0,400}}(?:[\W_]{{0,2}}\d){{2,3}}){END}",
     re.IGNORECASE,
 )
 """Codes such as `XX0412`, which stored cases hold."""
+_STREET_TYPE = (
+    "street|road|lane|avenue|ave|drive|boulevard|blvd|court|place|way|close|square|terrace|highway|crescent|grove"
+    "|gardens|mews|parkway|plaza|circle|trail"
+)
+_NAMELESS_STREET = re.compile(rf"^(\d\w* )(?:(north|south|east|west) )?(?=({_STREET_TYPE})\b)", re.IGNORECASE)
 _ADDRESS_WORD = re.compile(
-    r"street|road|lane|avenue|ave|drive|boulevard|blvd|court|place|way|close|square|terrace|highway|suite|apt|apartment"
-    r"|flat|unit|floor|box|north|south|east|west|the|and|usa|[a-z]{1,2}"
-    r"|crescent|grove|gardens|mews|parkway|plaza|circle|trail|rue|calle|avenida|rua|via|piazza|ulica",
+    rf"{_STREET_TYPE}|suite|apt|apartment|flat|unit|floor|box|north|south|east|west|the|and|usa|[a-z]{{1,2}}"
+    r"|rue|calle|avenida|rua|via|piazza|ulica",
     re.IGNORECASE,
 )
 """The words that give an address its shape, and do not say where it is."""
@@ -107,6 +122,9 @@ class StandIns:
         self._originals = {_comparable(each) for value, _ in originals for each in (value, *_TOKEN.findall(value))}
         self._values = {value for value, _ in originals}
         self._names = {folded(word) for value, kind in originals if kind == "person" for word in WORD.findall(value)}
+        name = "|".join(sorted((name for name in self._names if len(name) > 1), key=lambda name: (-len(name), name)))
+        self._run_together = re.compile(rf"([a-z]??)({name or '(?!)'})({name})?([a-z]?)(\d*)")
+        """Matches a login that is made of names, as `mokafor7` and `mariaokafor` are."""
         self._cards = {_comparable(value)[-4:]: value for value, kind in originals if kind == "card" and len(value) > 4}
         present = (text[start:end] for text in texts for start, end in places(text)) if originals else ()
         self._taken = self._originals | {_comparable(each) for text in present for each in (text, *WORD.findall(text))}
@@ -125,7 +143,7 @@ class StandIns:
                 return self._name(value)
             case "card" | "iban" if len(value) > 4:
                 return self._specimen(value, kind)
-            case "phone":
+            case _ if kind == "phone" or _PHONE_SHAPE.fullmatch(value):  # it may also serve as an account's id
                 return self._phone(value)
             case "address":
                 return self._address(value)
@@ -138,10 +156,9 @@ class StandIns:
             case "secret":
                 return self._secret(value)
             case "email":
-                return self._assign(kind, value, lambda: self._login(value.split("@")[0], ".", "@example.com"))
-            case "handle" if not re.fullmatch(r"\w+_\d+", value):
-                login = self._assign(kind, value, lambda: self._login(value, "_"))
-                return login and ("@" if value.startswith("@") else "") + login
+                return self._email(value)
+            case "handle":
+                return self._login(value, "-")
             case "url":
                 site = (value.partition("://")[0].lower() if "://" in value[:25] else "https") + "://example.com/"
                 return self._assign(kind, value, lambda: site + self._pick_name("family", value).lower())
@@ -199,13 +216,31 @@ class StandIns:
         """Return two names as one word, for a value that names more people than the lists do."""
         return self._pick_name("given", word) + self._pick_name("family", word).lower()
 
-    def _login(self, value: str, gap: str, domain: str = "") -> str:
-        """Return a user name or an email address. One made of a full name is made of that name's stand-ins."""
-        names = [self._name(word) for word in re.findall(r"[^\W\d_]{2,}", value) if folded(word) in self._names]
-        login = gap.join(names).lower()
-        if len(names) < 2 or self._taken & {_comparable(login), _comparable(login + domain)}:
-            login = f"{self._pick_name('given', value)}{gap}{self._pick_name('family', value)}".lower()
-        return login + domain
+    def _login(self, value: str, gap: str) -> str:
+        """Replace a login name by name, as in prose. `gap` goes between names that were run together."""
+
+        def replace_part(found: re.Match[str]) -> str:
+            part = folded(found[0])
+            pieces = self._run_together.fullmatch(part) or re.fullmatch(r"(\D{2,}|\D$)(\d*)", part)
+            if not pieces:
+                return self._code(found[0])
+            *names, number = pieces.groups()
+            made = gap.join(self._name(name) for name in names if name).title()
+            return match_case(found[0], made) + self._name(number)
+
+        return _TOKEN.sub(replace_part, value[:_LONGEST_CODE])
+
+    def _email(self, value: str) -> str:
+        """Replace the login and the domain apart, so that addresses share a domain only if they did before."""
+        plain = re.sub(r" dot | ?[\[(]dot[\])] ?", ".", value.lower())
+        login, *rest = re.split(r" ?(?:@|%40|[\[(]at[\])]) ?| at ", plain, maxsplit=1)
+        login = re.sub(r"[^\w.+-]+", ".", self._login(login, "")).strip(".") or self._name("nobody")
+        domain = "".join(rest)
+        # An agent that invents an address takes `example.com`, so no real domain may become that.
+        if not re.fullmatch(_EXAMPLE_DOMAIN, domain):
+            name = self._assign("domain", domain, partial(self._pick_name, "family", domain), "family")
+            domain = f"{name or self._assign('domain', domain, partial(self._double_name, domain))}.example.com"
+        return f"{login[:_LONGEST_CODE]}@{domain}".lower()
 
     def _code_word(self, value: str) -> str | None:
         word = self._assign("word", value, lambda: self._random.choice(_CODE_WORDS))
@@ -251,7 +286,12 @@ class StandIns:
             ending = "".join(re.findall(rf"(?<=...){_STREET_ENDING}$", word))
             return match_case(word, name) + ending if name else self._name(word)
 
-        made = _TOKEN.sub(replace_word, value)
+        def name_street(found: re.Match[str]) -> str:
+            word = found[2] or found[3]
+            name = self._assign("place", word, partial(self._pick_name, "family", word)) or self._name(word)
+            return f"{found[1]}{match_case(word, name)} "
+
+        made = _NAMELESS_STREET.sub(name_street, _TOKEN.sub(replace_word, value))
         return made if made != value else self._name(value)
 
     def _birth_date(self, value: str) -> str | None:
@@ -285,6 +325,8 @@ class StandIns:
     def _id(self, value: str) -> str:
         """Return an id of the same kind. Names in it, as in `sofia_kim_7287`, get the stand-ins of those names."""
         tag, rest = _split_tag(value)
+        if any(len(part) > 2 and self._run_together.fullmatch(part) for part in _TOKEN.findall(folded(value))):
+            return self._login(value, "-")
         if tag and not self._names.intersection(_TOKEN.findall(folded(tag))):
             return tag + self._code(rest)
         is_word = not value.isupper() and not any(map(str.isdigit, value))
@@ -341,7 +383,7 @@ def _stand_in_pattern() -> re.Pattern[str]:
     family = "|".join([*listed("stand_in_family"), *listed("stand_in_given"), *_CODE_WORDS])
     grouped = "|".join("[ .-]?".join(code[n : n + 4] for n in range(0, len(code), 4)) for code in (*_CARDS, *_IBANS))
     forms = (
-        r"(?<![^\W_])[\w.+-]{1,64}@example\.(?:com|org|net)",
+        rf"(?<![^\W_])[\w.+-]{{1,{_LONGEST_CODE}}}@(?:(?:{family}){{1,2}}\.)?{_EXAMPLE_DOMAIN}",
         rf"\b[a-z][a-z0-9+]{{1,20}}://example\.com/(?:{family})",
         rf"\d\d? (?:{family}) (?:Street|Road|Lane|Avenue)",
         r"(?:\+?1[ -]?)?(?:\(?\d{3}\)?[ .-]?)?555[ .-]?01\d\d",
@@ -366,6 +408,7 @@ def is_code(text: str) -> bool:
 
 def places(text: str) -> list[tuple[int, int]]:
     """Return the (start, end) of each stand-in in a text. Short numbers are left out: too many pass by chance."""
+    text = unescaped(text)
     found = [each for pattern in (_stand_in_pattern(), _OLD_CODE) for each in pattern.finditer(text)]
     for code in _CODE.finditer(text):
         if len(code[0]) > 4 and (code[0].isupper() or re.search(r"\d", code[0])) and is_code(code[0]):
@@ -405,7 +448,7 @@ def _is_telling(part: re.Match[str], kind: str, value: str) -> bool:
     if any(map(str.isdigit, word)):
         return not is_code(word)
     if kind != "address":
-        return True
+        return len(word) > 1 or kind not in ("handle", "account")  # a login may hold an initial
     # Once the numbers and the street are stand-ins, the other words are a town.
     is_street = re.search(r"\d\w? (?:\w\w?\.? )?$", part.string[max(0, part.start() - 8) : part.start()])
     return not _ADDRESS_WORD.fullmatch(word) and bool(is_street or not any(map(str.isdigit, value)))

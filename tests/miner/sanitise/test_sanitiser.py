@@ -231,13 +231,13 @@ def test_a_private_key_on_standard_input_goes_whole(ws):
 
 def test_a_name_beside_an_email_and_an_ids_word_keep_their_own_kinds():
     assert re.fullmatch(
-        r"for [A-Z]\w+ [A-Z]\w+ \w+\.\w+@example\.com", LISTED.clean("for Maria Kowalski maria@fastpost.test")
+        r"for [A-Z]\w+ [A-Z]\w+ \w+@\w+\.example\.com", LISTED.clean("for Maria Kowalski maria@fastpost.test")
     )
     assert re.fullmatch(r"certificate_\d{7}", LISTED.clean({"payment_id": "certificate_5449394"})["payment_id"])
 
 
 def test_a_stand_in_depends_on_the_text_around_a_value_and_never_equals_it():
-    assert LISTED.clean("email Maria Kowalski at m@fastpost.test") == LISTED.clean(
+    assert LISTED.clean("email Maria Kowalski at maria@fastpost.test") == LISTED.clean(
         "email Olga Petrov at olga@other.test"
     )
     once = LISTED.clean("call Maria on 415-867-5309")

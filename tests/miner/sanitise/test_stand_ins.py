@@ -35,6 +35,10 @@ def is_known(text, kind):
         ("hunter2!", "secret", r"[A-Z][a-z]+\d{3}"),
         ("53.7965", "coordinate", r"\d\d\.\d{4}"),
         ("318 Alder Drive, Suite 20", "address", r"\d{3} (?!Alder )[A-Z][a-z]+ Drive, Suite \d{3}"),
+        ("101 Highway", "address", r"\d{3} [A-Z][a-z]+ Highway"),
+        ("12 North Street", "address", r"\d{3} (?!North )[A-Z][a-z]+ Street"),
+        ("555-123-2002", "account", r"\d{3}-555-01\d\d"),
+        ("jo at post dot com", "email", r"[a-z]+@[a-z]+\.example\.com"),
         ("9 Elm Grove", "address", r"\d{3} (?!Elm )[A-Z][a-z]+ Grove"),
         ("Lindenstraße 14", "address", r"(?!Linden)[A-Z][a-z]+straße \d{3}"),
         ("March 9, 1984", "birth_date", r"[A-Z][a-z]+ \d\d?, 19\d\d"),
@@ -64,7 +68,7 @@ def test_values_that_were_equal_stay_equal():
     user, name, email = replaced(
         ("maria_okafor_5512", "account"), ("Maria Okafor", "person"), ("maria.okafor7@post.org", "email")
     )
-    assert user.split("_")[:2] == name.lower().split() == email.split("@")[0].split(".")
+    assert user.split("_")[:2] == name.lower().split() == re.findall("[a-z]+", email)[:2]
 
 
 def test_values_that_differed_still_differ_when_their_shape_runs_out():

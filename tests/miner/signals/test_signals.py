@@ -36,7 +36,7 @@ def test_labels_are_drafted_surest_first_with_no_quota_and_extra_sanitised(ws):
         {"intent": "delivery"},
         True,
     )
-    assert draft["case"]["inputs"]["extra"]["contact"].endswith("@example.com")
+    assert draft["case"]["inputs"]["extra"]["contact"].endswith(".example.com")
     assert mining(ws, rows, {"kind": "label", "agreed": True}, extra=["contact"]).json("mine")["drafted"] == 5
 
 
