@@ -13,13 +13,11 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from tracegold.agent.trajectory import describe_call
 from tracegold.cases import main_text
 from tracegold.errors import InputError, ServiceError, TracegoldError
 from tracegold.render.sections import Section
 from tracegold.util import files
 from tracegold_cli import output
-from tracegold_miner.report.wording import expectation
 from tracegold_miner.routing import fixes
 from tracegold_miner.sanitise import name_model
 from tracegold_miner.text.embeddings import SENTENCE_MODEL
@@ -77,18 +75,6 @@ def _agent_mistakes(drafts: list[dict[str, Any]]) -> Section:
         if each["suite"] == _AGENT_SUITE
     ]
     return Section(f"Drafts for {_AGENT_SUITE}", columns=["Seen", "Input", "Got", "Why it is a mistake"], rows=rows)
-
-
-def _false_success(draft: dict[str, Any]) -> Section:
-    """Return what the logged agent did in one draft, and what the case expects instead."""
-    step = draft["observed"]["steps"][draft["faulty_step"]]
-    lines = [
-        f"user      {main_text(draft['case']['inputs'])}",
-        f"call      {describe_call(step['tool'], step['arguments'])} → {step['result']}",
-        f"agent     {draft['observed']['answer']}",
-        f"expected  {expectation(draft['case']['expected_output'])}",
-    ]
-    return Section(f"Draft {draft['id']}, seen {draft['group']['count']} times", lines)
 
 
 def _with_fix(source: str, group: dict[str, Any]) -> str:
@@ -172,7 +158,7 @@ def _fix_the_agent(example: _Example, drafts: list[dict[str, Any]]) -> None:
     output.show([_agent_mistakes(drafts)])
     output.heading("7. It also claimed a success after an error. That case resumes the conversation, and fails today.")
     lie = next(each for each in drafts if each["group"]["kind"] == "false_success")
-    output.show([_false_success(lie)])
+    example.tracegold("show", lie["id"])
     example.tracegold("promote", lie["id"], "--reviewer", "demo")
     example.edit(_AGENT, files.read_text(example.folder / _AGENT).replace(_AGENT_FAULT, _AGENT_FIX))
     example.tracegold("lock", _CONVERSATION_SUITE)

@@ -10,7 +10,7 @@ from tracegold.project import parse_project
 from tracegold_miner.sanitise import optional
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 
-GERMAN = "Wann fährt der nächste Zug zum Gschwurbl"
+GERMAN = "Wann fährt der nächste gschwurblige Zug"
 OWN = """
 class German:
     languages = {languages}
