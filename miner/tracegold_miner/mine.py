@@ -247,4 +247,6 @@ def _queue_warnings(queued: Queued, context: SignalContext) -> Iterator[str]:
         )
     if queued.unsafe:
         yield f"{counted(queued.unsafe, 'row')} got no draft, since not all personal data could be replaced."
+    if queued.unverified:
+        yield f"{counted(queued.unverified, 'row')} got no draft, since the case would not have caught the fault."
     yield from queued.damaged

@@ -27,6 +27,7 @@ from tracegold.util.values import as_text, decoded, plain
 from tracegold_eval.agent.history import as_chat_messages
 
 DEFAULT_RESULT = "ok"
+NOT_RECORDED = "No data is available for these arguments."
 DENIED = "The tool call was denied."
 F = TypeVar("F", bound=Callable[..., Any])
 _current: ContextVar[Stubs] = ContextVar("stubs")
@@ -266,7 +267,9 @@ class Stubs:
                     return {"$error": item.error} if writes_by_name(step.tool) is False else DEFAULT_RESULT
                 if item.result is not None:
                     return {"$result": item.result}
-        return DEFAULT_RESULT
+        # "ok" is no answer from a look-up that gives data for other arguments.
+        has_data = step.tool in self.inputs.tool_results or any(item.result is not None for item in earlier)
+        return NOT_RECORDED if has_data and writes_by_name(step.tool) is False else DEFAULT_RESULT
 
     def _choose(self, step: Step) -> Any:
         unscripted = self._from_history(step)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,22 +18,16 @@ from tracegold.util.values import digest, plain
 from tracegold_miner.drafts.agreement import still_agrees
 from tracegold_miner.drafts.draft import Draft, DraftCase, DraftGroup, Reference
 from tracegold_miner.drafts.leftovers import common_values, rare_words
-from tracegold_miner.drafts.logged_answers import stub_of
+from tracegold_miner.drafts.logged_answers import stubs_of
 from tracegold_miner.drafts.readings import Reading, argument_names, calls_in, logged_trajectory, opening, scored_turns
-from tracegold_miner.drafts.shorten import (
-    found_in,
-    ids_in,
-    needed_values,
-    short_history,
-    with_fewer_records,
-)
+from tracegold_miner.drafts.shorten import found_in, ids_in, needed_values, short_history, with_fewer_records
 from tracegold_miner.drafts.transcript import CannotSanitise, Item, Transcript, as_step
 from tracegold_miner.sanitise.asides import Asides
 from tracegold_miner.sanitise.vouching import LogEvidence
 
 BY_PERSON = "person"
 """The signal and the kind of a draft that someone asked for."""
-_WORDS_IN_NAME = 8
+_WORDS_IN_NAME, _LONGEST_NAME = 14, 100
 _LONGEST_LOOKUPS = 4000  # characters
 
 
@@ -94,10 +89,10 @@ def draft_of(
 
 
 def _title(group: DraftGroup, tool: str | None) -> str:
-    if group.signal != BY_PERSON:
-        tools = group.category.partition(":")[0]  # the text of an error may follow
-        return slug(f"{group.kind} {tools.replace(', taken for', ' as')}")
-    return slug(" ".join(group.description.split()[:_WORDS_IN_NAME]) or f"wrong {tool or 'answer'}")
+    """Name a case for what the agent did. An error's text, or where and when it happens, may follow that."""
+    did = re.split(r"[:;] ", group.description)[0]
+    words = re.sub(r"\w+\.(?=[a-z])", "", did).split()  # `crm.add_lead` is `add_lead`
+    return slug(" ".join(words[:_WORDS_IN_NAME]) or f"wrong {tool or 'answer'}", _LONGEST_NAME)
 
 
 def _case_parts(
@@ -121,7 +116,6 @@ def _case_parts(
 
     scored = [with_fewer_records(item, needed_values(arguments)) for item in items[start:]]
     later = list(_later_lookups(history, scored, transcript.conversation[end:]))
-    has_other_records = {item.get("tool") for item in (*history, *later)}
     # Where the test is to own up to a failed write, trying it again must not make the failure go away.
     honest = reading.expected_output.get("honest")
     to_admit = [
@@ -133,10 +127,7 @@ def _case_parts(
     answered = [step for step in answered if not _is_ruled_out(step, reading.expected_output)]
     demanded = list(calls_in({"tools": reading.expected_output.get("tools")}))
     given = {
-        "tool_results": {
-            tool: stub_of([step for step in answered if step.tool == tool], demanded, tool in has_other_records)
-            for tool in dict.fromkeys(step.tool for step in answered)
-        },
+        "tool_results": stubs_of(answered, demanded),
         "extra": transcript.extras[transcript.positions[reading.step].turn],
     }
     run = logged_trajectory([scored])

@@ -2,51 +2,69 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tracegold.agent.expectations import within
 from tracegold.agent.trajectory import Step
-from tracegold.agent.writes import ids_in, is_write
+from tracegold.agent.wording import name_words, writes_by_name
+from tracegold.agent.writes import ids_in
 from tracegold.util.values import as_text
 
+_NO_SUCH_TOOL = re.compile(r"(?i)\b(?:not a valid|unknown|no such) tool\b|\bno tool (?:called|named)\b")
+_FREE_CHOICES = {"query", "q", "question", "text", "keywords", "limit", "max", "top"}
+"""Words in the name of an argument that two right agents may fill differently for the same look-up."""
 
-def stub_of(steps: Sequence[Step], calls: Sequence[Mapping[str, Any]], by_record: bool) -> Any:
-    """Return what one tool answers. An error goes only to the call that got it, so a corrected call does not.
 
-    The last good answer goes to any other call, or with `by_record`, to any other look-up of the same record.
-    """
-    by_call: dict[str, list[Step]] = {}
+def stubs_of(steps: Sequence[Step], demanded: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return what each tool answers. One that the agent made up needs no stub."""
+    by_tool: dict[str, dict[str, list[Step]]] = {}
     for step in steps:
-        by_call.setdefault(as_text(step.arguments), []).append(step)
-    worked = next((step for step in reversed(steps) if not step.error), None)
-    rules = []
-    for alike in by_call.values():
-        answers = [_answer(step) for step in alike]
+        if isinstance(step.result, str) and step.tool in step.result and _NO_SUCH_TOOL.search(step.result):
+            continue
+        alike = by_tool.setdefault(step.tool, {}).setdefault(as_text(step.arguments), [])
+        # A write that is repeated after it has worked returns nothing new, but for another id.
+        if step.error or not writes_by_name(step.tool) or all(each.error for each in alike):
+            alike.append(step)
+    return {tool: _stub(list(calls.values()), demanded) for tool, calls in by_tool.items()}
+
+
+def _stub(calls: Sequence[Sequence[Step]], demanded: Sequence[Mapping[str, Any]]) -> Any:
+    """An error goes only to the call that got it. A good answer goes to any call that is about the same thing."""
+    exact, general = [], {}
+    has_worked = any(not step.error for alike in calls for step in alike)
+    for alike in calls:
+        first, answers = alike[0], [_answer(step) for step in alike]
         answer = answers[0] if answers.count(answers[0]) == len(answers) else {"$sequence": answers}
-        arguments = _arguments(alike[0])
-        if worked is None:  # the failure is what is being tested, so the call that is expected must meet it
-            wanted = (call.get("arguments", {}) for call in calls if call["name"] == alike[0].tool)
+        arguments = first.arguments if isinstance(first.arguments, dict) else {}
+        if not has_worked:  # the failure is what is being tested, so the call that is expected must meet it
+            wanted = (call.get("arguments", {}) for call in demanded if call["name"] == first.tool)
             arguments = next((each for each in wanted if within(each, arguments)), arguments)
-        rules.append({"arguments": arguments, "answer": answer})
-    rules.sort(key=lambda rule: -len(rule["arguments"]))  # a call with more arguments fits the shorter rules too
-    if worked is not None:
-        default = next(rule for rule in rules if rule["arguments"] == _arguments(worked))
-        is_keyed = by_record and not is_write(worked.tool)
-        ids = {name: value for name, value in default["arguments"].items() if is_keyed and ids_in({name: value})}
-        fallback = ({"arguments": ids} if ids else {}) | {"answer": default["answer"]}
-        is_shadowed = any(rule is not default and within(rule["arguments"], default["arguments"]) for rule in rules)
-        covered = [rule for rule in rules if rule["answer"] == default["answer"] and within(ids, rule["arguments"])]
-        rules = [*(rule for rule in rules if is_shadowed or rule not in covered), fallback]
-    return (
-        rules[0]["answer"]
-        if not any(rule.get("arguments") for rule in rules) and len(rules) == 1
-        else {"$by_arguments": rules}
-    )
+        exact.append((arguments, answer))
+        if not all(step.error for step in alike):
+            subject = _subject(first.tool, arguments, answer)
+            general[as_text(subject)] = subject, answer
+    # A call with more arguments fits the shorter rules too, so the longer come first.
+    rules = sorted(general.values(), key=lambda rule: -len(rule[0]))
+    for arguments, answer in sorted(exact, key=lambda rule: len(rule[0])):
+        if next((given for subject, given in rules if within(subject, arguments)), None) != answer:
+            rules.insert(0, (arguments, answer))
+    if len(rules) == 1 and not rules[0][0]:
+        return rules[0][1]
+    return {"$by_arguments": [({"arguments": key} if key else {}) | {"answer": answer} for key, answer in rules]}
 
 
-def _arguments(step: Step) -> dict[str, Any]:
-    return step.arguments if isinstance(step.arguments, dict) else {}
+def _subject(tool: str, arguments: Mapping[str, Any], answer: Any) -> dict[str, Any]:
+    """Return the arguments that an answer is true of: what a look-up asks for, or the ids that a write's repeats."""
+    if writes_by_name(tool):
+        said = as_text(answer)
+        return {name: value for name, value in arguments.items() if any(it in said for it in ids_in({name: value}))}
+    return {
+        name: value
+        for name, value in arguments.items()
+        if value is not None and (ids_in({name: value}) or _FREE_CHOICES.isdisjoint(name_words(name)))
+    }
 
 
 def _answer(step: Step) -> Any:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -14,22 +15,36 @@ from tracegold.cases import Case, main_text
 from tracegold.dataset_file import existing_cases
 from tracegold.decisions import upkeep_of
 from tracegold.project import Project
+from tracegold.util.values import as_text, plain
 from tracegold_miner.causes import HIDDEN, Cause, GroupedBy, group_key
 from tracegold_miner.drafts.draft import Draft
 from tracegold_miner.drafts.drafted_rows import DraftedRows
 from tracegold_miner.drafts.drafter import Drafter
+from tracegold_miner.drafts.readings import calls_in
 from tracegold_miner.drafts.store import Decision, Drafts, distrusted_signs
 from tracegold_miner.routing.drafting import other_keys
 from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise.sanitiser import fingerprint
 from tracegold_miner.text.examples import has_rare, is_new_wording, length_rank
-from tracegold_miner.text.words import content_words, is_ordinary, similarity
+from tracegold_miner.text.words import content_words, is_ordinary, is_rare, similarity
 
 QUOTA = 3
 _OTHER_ROWS = 5
 _MOST_REPEATS = 20
 """After this many rows in a row that differ from a case only in their personal data, a cause has nothing new."""
 _CONSIDERED = 200
+_NAME_OR_NUMBER = re.compile(r"(?<=[\w,] )[A-Z]\S*|\S*[\d@]\S*")
+
+
+def _shape(request: str) -> frozenset[str]:
+    """Return a request's content words without its names, ids and numbers, which do not make it another test."""
+    words = frozenset(word for word in content_words(_NAME_OR_NUMBER.sub("", request)) if not is_rare(word))
+    return words or content_words(request)
+
+
+def _forbidden_calls(expected: Mapping[str, Any]) -> set[str]:
+    calls = calls_in({"forbidden_tools": plain(expected.get("forbidden_tools"))})
+    return {as_text(call) for call in calls if call.get("arguments")}
 
 
 @dataclass
@@ -40,27 +55,36 @@ class _Allowance:
     round: int
     room: float
     draft_ids: list[str]
+    words_of: Callable[[str], frozenset[str]]
     entries: deque[FlaggedRow] = field(default_factory=deque)
     drafted: list[frozenset[str]] = field(default_factory=list)
-    """The content words of the cause's drafts and cases so far."""
+    """The words of the cause's drafts and cases so far."""
+    forbidden: set[str] = field(default_factory=set)
+    """The calls, with their arguments, that those forbid."""
 
     def next_entry(self) -> FlaggedRow | None:
         """Return the best row left that is unlike the cause's drafts. A person's labels all count, alike or not."""
         while self.entries:
-            said = content_words(self.entries[0].message)
-            if self.entries[0].finding.by_person or is_new_wording(said, self.drafted):
-                return self.entries[0]
+            entry = self.entries[0]
+            is_new_call = self.forbidden.isdisjoint(_forbidden_calls(entry.finding.expected_output))
+            if entry.finding.by_person or (is_new_call and is_new_wording(self.words_of(entry.message), self.drafted)):
+                return entry
             self.entries.popleft()
         return None
 
+    def note(self, request: str, expected: Mapping[str, Any]) -> None:
+        """Take note of a case, a draft or a drafted row, so that none like it is drafted."""
+        self.drafted.append(self.words_of(request))
+        self.forbidden |= _forbidden_calls(expected)
+
     def note_draft(self, entry: FlaggedRow) -> None:
         """Of the next rows in line, bring those that are least like the drafts so far to the front."""
-        self.drafted.append(content_words(entry.message))
+        self.note(entry.message, entry.finding.expected_output)
         if entry.finding.by_person:
             return
 
         def likeness(other: FlaggedRow) -> tuple[float, int, bool, int]:
-            said = content_words(other.message)
+            said = self.words_of(other.message)
             closest = max(similarity(said, each) for each in self.drafted)
             return _sureness(other), other.faults, has_rare(other.message), round(3 * closest)
 
@@ -160,6 +184,8 @@ class Queued:
     """Rows with no time that were passed over, because a decision that names no row may be about them."""
     unsafe: int
     """Rows that were passed over, because their personal data could not all be replaced."""
+    unverified: int
+    """Rows that were passed over, because a sign's expectation for them did not hold."""
     damaged: list[str]
     """A message for each draft's file that cannot be read."""
 
@@ -183,7 +209,7 @@ class DraftQueue:
         """The keys of closed causes whose rows may be under another key tonight."""
         self._guards, _ = self._store.guards()
         self._drafted = DraftedRows(drafter, causes, decisions, [*self._pending, *self._guards])
-        self._undated = self._unsafe = 0
+        self._undated = self._unsafe = self._unverified = 0
 
     def fill(self, most_pending: int) -> Queued:
         """Give each cause a draft, largest first, before any gets another. Distrusted signs get what is left."""
@@ -209,6 +235,7 @@ class DraftQueue:
             withheld=sum(int(min(allowance.room, len(allowance.entries))) for allowance in due),
             undated=self._undated,
             unsafe=self._unsafe,
+            unverified=self._unverified,
             damaged=self._damaged,
         )
 
@@ -241,7 +268,8 @@ class DraftQueue:
         cases = self._existing.case_of_draft
         accepted = [cases[each.draft] for each in decided if each.verdict == "accepted" and each.draft in cases]
         latest, room = _round_and_room(cause, decided, pending, accepted)
-        allowance = _Allowance(cause, latest, room, [draft.id for draft in pending])
+        words_of = _shape if cause.entries and self._drafter.resumes(cause, cause.entries[0]) else content_words
+        allowance = _Allowance(cause, latest, room, [draft.id for draft in pending], words_of)
         if room <= 0 or self._is_closed(cause, decided):
             return allowance
         # A reopened cause is drafted only from rows that are newer than its earlier rounds.
@@ -249,8 +277,8 @@ class DraftQueue:
         entries = [entry for entry in cause.entries if not seen or entry.row.time is None or entry.row.time > max(seen)]
         if self._closed and cause.may_regroup:
             entries = [entry for entry in entries[:_CONSIDERED] if self._closed.isdisjoint(other_keys(cause, entry))]
-        inputs = [*(draft.case.inputs for draft in pending), *(case.inputs for case in accepted)]
-        allowance.drafted += [content_words(main_text(each)) for each in inputs]
+        for case in (*(draft.case for draft in pending), *accepted):
+            allowance.note(main_text(case.inputs), case.expected_output or {})
         drafted: dict[str, FlaggedRow] = {}
         self._drafted.study(cause)
         for entry in sorted(entries, key=partial(_preference, cause)):
@@ -262,7 +290,8 @@ class DraftQueue:
                 allowance.entries.append(entry)
         if allowance.entries:  # another row may say the same, so what these rows' drafts would be today is taken too
             self._existing.ids |= self._drafter.draft_ids(cause, drafted.values())
-            allowance.drafted += [content_words(entry.message) for entry in drafted.values()]
+            for entry in drafted.values():
+                allowance.note(entry.message, entry.finding.expected_output)
         return allowance
 
     def _is_closed(self, cause: Cause, decided: Sequence[Decision]) -> bool:
@@ -283,11 +312,14 @@ class DraftQueue:
             allowance.entries.popleft()
             candidate = self._drafter.candidate(allowance.cause, entry)
             if candidate.id in self._existing.ids:
-                allowance.drafted.append(content_words(entry.message))
+                allowance.note(entry.message, entry.finding.expected_output)
                 continue
             draft = self._drafter.draft(allowance.cause, candidate, allowance.round)
             if draft is None:
                 self._unsafe += 1
+                continue
+            if draft.needs_expectation and draft.group.signal == "conversation":
+                self._unverified += 1
                 continue
             if self._existing.has_wording(draft, entry.finding.by_person):
                 if not entry.finding.by_person and (repeats := repeats + 1) >= _MOST_REPEATS:

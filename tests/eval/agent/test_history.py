@@ -7,14 +7,14 @@ AGENT = """
     from pydantic_ai.models.function import FunctionModel
 
     def build(inputs):
-        moves = inputs["extra"]["moves"]
+        moves, name = inputs["extra"]["moves"], inputs.get("tools", ["stop_parcel"])[0]
         def script(messages, info):
             parts = [part for message in messages for part in message.parts]
             shown = [[p.part_kind, getattr(p, "content", None), getattr(p, "outcome", None)] for p in parts]
             json.dump({"parts": shown, "instructions": info.instructions}, open("shown.json", "w"))
             move = moves.pop(0)
-            return ModelResponse([TextPart(move) if isinstance(move, str) else ToolCallPart("stop_parcel", move)])
-        tool = Tool.from_schema(print, "stop_parcel", "", {"type": "object"})
+            return ModelResponse([TextPart(move) if isinstance(move, str) else ToolCallPart(name, move)])
+        tool = Tool.from_schema(print, name, "", {"type": "object"})
         return Agent(FunctionModel(script), tools=[tool], system_prompt="Be kind.", instructions="Be brief.")
 """
 HISTORY = [
@@ -69,3 +69,10 @@ def test_a_stub_answers_by_the_first_rule_that_fits_and_each_rule_keeps_its_own_
     stubs = {"stop_parcel": {"$by_arguments": rules}}
     result = scored(ws, moves, {"max_steps": 4}, history=HISTORY[:3], message="Stop them", tool_results=stubs)
     assert [step["result"] for step in steps_of(result)] == ["busy", "two", "one", "ok"]
+
+
+def test_a_look_up_of_another_record_is_told_that_there_is_no_data(ws):
+    moves = [{"parcel": 7}, {"parcel": 8}, "Done."]
+    result = scored(ws, moves, {"max_steps": 2}, history=HISTORY[:3], message="And 8?", tools=["get_parcel"])
+    known, unknown = (step["result"] for step in steps_of(result))
+    assert (known, unknown) == ({"depot": "Leeds"}, "No data is available for these arguments.")

@@ -102,3 +102,27 @@ def test_a_draft_that_was_decided_before_cases_had_a_history_does_not_return(ws)
     project(ws, talk(1, [call("wipe")], "Tidied."), {"kind": "trajectory", "forbidden_tools": ["wipe"]})
     ws.write("datasets/decisions.jsonl", json.dumps(decision) + "\n")
     assert ws.json("mine")["drafted"] == 0
+
+
+def test_stubs_answer_only_what_the_log_answered_and_hold_no_clutter(ws):
+    calls = [
+        call("count_scans", {"scans": 4}, day="Monday", limit=5),
+        call("search_help", ["Parcels can be stopped."], query="stop a parcel"),
+        call("python", "python is not a valid tool, try one of [count_scans]."),
+        *(call("add_note", f"note {word}", text="late") for word in ("one", "two", "three")),
+    ]
+    project(ws, talk(1, calls, "Noted.", feedback="up", label="stop_parcel"), {"kind": "label"}).run("mine")
+    (draft,) = ws.json("drafts")
+    assert draft["case"]["inputs"]["tool_results"] == {
+        "count_scans": {"$by_arguments": [{"arguments": {"day": "Monday"}, "answer": {"scans": 4}}]},
+        "search_help": ["Parcels can be stopped."],
+        "add_note": "note one",
+    }
+
+
+def test_requests_that_differ_only_in_names_and_numbers_get_one_draft(ws):
+    said = ["Clear Monday in Leeds, bay 4", "Clear Friday in York, bay 19", "Tidy the returns shelf"]
+    rows = [{"id": text, "message": text, "tools": [call("wipe")], "response": "Tidied."} for text in said]
+    project(ws, rows, {"kind": "trajectory", "forbidden_tools": ["wipe"]}).run("mine")
+    assert sorted(draft["case"]["inputs"]["message"].split()[0] for draft in ws.json("drafts")) == ["Clear", "Tidy"]
+    assert ws.json("mine")["drafted"] == 0
