@@ -13,8 +13,8 @@ from tracegold.agent.writes import ids_in
 from tracegold.util.values import as_text
 
 _NO_SUCH_TOOL = re.compile(r"(?i)\b(?:not a valid|unknown|no such) tool\b|\bno tool (?:called|named)\b")
-_FREE_CHOICES = {"query", "q", "question", "text", "keywords", "limit", "max", "top"}
-"""Words in the name of an argument that two right agents may fill differently for the same look-up."""
+_FREE_CHOICES = {"query", "q", "question", "text", "keywords", "limit", "results", "k"}
+"""The last word in the name of an argument that two right agents may fill differently for the same look-up."""
 
 
 def stubs_of(steps: Sequence[Step], demanded: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -60,11 +60,9 @@ def _subject(tool: str, arguments: Mapping[str, Any], answer: Any) -> dict[str, 
     if writes_by_name(tool):
         said = as_text(answer)
         return {name: value for name, value in arguments.items() if any(it in said for it in ids_in({name: value}))}
-    return {
-        name: value
-        for name, value in arguments.items()
-        if value is not None and (ids_in({name: value}) or _FREE_CHOICES.isdisjoint(name_words(name)))
-    }
+    free = [name for name in arguments if _FREE_CHOICES.intersection(name_words(name)[-1:])]
+    given = {name: value for name, value in arguments.items() if value is not None}
+    return {name: value for name, value in given.items() if name not in free or ids_in({name: value})}
 
 
 def _answer(step: Step) -> Any:
