@@ -16,7 +16,7 @@ from tracegold_miner.rows import Blame, Conversation, Finding, FlaggedRow, Inter
 from tracegold_miner.scan import findings_file
 from tracegold_miner.scan.sample import NO_CEILING, Sample
 from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary, day_of
-from tracegold_miner.signals.base import BaseSignal, CannotJudge, Verdict, tool_of, verdict_of
+from tracegold_miner.signals.base import BaseSignal, CannotJudge, Verdict, verdict_of
 from tracegold_miner.sources.base import Partition
 
 _BATCH_ROWS, _BATCH_BYTES = 1000, 4_000_000
@@ -200,23 +200,17 @@ class Scanner:
         return outcomes
 
     def _once_each(self, kept: Sequence[_Found]) -> Iterator[_Found]:
-        """Leave out the symptoms of a fault that another signal of the same suite has named."""
+        """Leave out the symptoms of a fault that another signal of the same suite has named in that turn."""
         suites = {signal.settings.suite for signal in self._signals if signal.symptoms}
         named = {
-            (self._signals[number].settings.suite, index, tool_of(str(finding.category)))
-            for number, index, findings in kept
+            (self._signals[number].settings.suite, index)
+            for number, index, _ in kept
             if self._signals[number].settings.suite in suites and not self._signals[number].symptoms
-            for finding in findings
         }
         for number, index, findings in kept:
             signal = self._signals[number]
-            if signal.symptoms:
-                suite = signal.settings.suite
-                findings = [
-                    each
-                    for each in findings
-                    if each.kind not in signal.symptoms or (suite, index, each.category) not in named
-                ]
+            if (signal.settings.suite, index) in named:
+                findings = [each for each in findings if each.kind not in signal.symptoms]
             if findings:
                 yield number, index, findings
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tracegold.agent.trajectory import Step
+from tracegold.util.values import leaves
 from tracegold_miner.rows import Interaction
 from tracegold_miner.signals.seen import fields_of
 
@@ -21,7 +22,6 @@ _RECENT_TURNS = 3
 
 
 class Quote(NamedTuple):
-    turns_back: int
     sum: str
     sentence: str
 
@@ -30,41 +30,64 @@ def _value(written: str) -> float:
     return float(written[1:].replace(",", ""))
 
 
-def _numbers(value: Any, key: re.Pattern[str] | None = None) -> set[float]:
-    numbers = ((name, each) for name, each in fields_of(value) if type(each) in (int, float))
-    return {round(abs(each), 2) for name, each in numbers if each and (key is None or key.search(name))}
+def _numbers(value: Any) -> set[float]:
+    return {round(abs(each), 2) for _, each in fields_of(value) if type(each) in (int, float)}
 
 
-def moves_unnamed_sum(writes: Sequence[Step], turns: Sequence[Interaction], earlier: Sequence[Step]) -> bool:
-    """Whether the first of a turn's writes charged or refunded what the agent, though it quoted sums, never named.
+def _moved(write: Step) -> list[float]:
+    """Return the amounts in a write's result. A refund is negative."""
+    fields = list(leaves(write.result))
+    refunds = {path[:-1] for path, value in fields if isinstance(value, str) and value.lower().startswith("refund")}
+    moved = []
+    for path, value in fields:
+        key = next((part for part in reversed(path) if isinstance(part, str)), "")
+        if type(value) in (int, float) and value and _MOVED.search(key):
+            is_refund = path[:-1] in refunds or "refund" in f"{write.tool} {key}".lower()
+            moved.append(-abs(value) if is_refund else value)
+    return moved
+
+
+def unnamed_sums(writes: Sequence[Step], turns: Sequence[Interaction], earlier: Sequence[Step]) -> list[float]:
+    """Return what a turn's writes moved, if the agent quoted sums of its own and named none of these.
 
     `turns` are those before the writes' own, and `earlier` the calls before the writes.
     """
     was_quoting = any(_SUM.search(turn.response or "") for turn in turns[-_RECENT_TURNS:])
-    own = _numbers(writes[0].result, _MOVED) if was_quoting else set()
-    if not own:
-        return False
-    named = {_value(each) for turn in turns for each in _SUM.findall(turn.response or "")}
-    if own <= named:  # the usual case, which needs no search of the earlier results
-        return False
+    if not was_quoting or not _moved(writes[0]):
+        return []
     given = _numbers([writes[0].arguments, *(step.result for step in earlier)])
-    moved = _numbers([step.result for step in writes], _MOVED) - given
-    is_named = bool(moved & named) or round(sum(moved), 2) in named  # one quote may cover several writes
-    return not is_named and not moved.isdisjoint(own) and bool(_own_sums(turns, earlier))
+    every = dict.fromkeys(amount for write in writes for amount in _moved(write))
+    moved = [amount for amount in every if round(abs(amount), 2) not in given]
+    if not moved or moved[0] not in _moved(writes[0]):
+        return []
+    named = {_value(each) for turn in turns for each in _SUM.findall(turn.response or "")}
+    is_named = named & _numbers([*moved, sum(moved)])  # one quote may cover several writes
+    return moved if not is_named and _own_sums(turns, earlier) else []
+
+
+def naming(moved: Sequence[float]) -> dict[str, Any]:
+    """Return the check that an answer names the first amount or the total, with or without a thousands separator."""
+    sums = [f"{each:,.2f}".rstrip("0").rstrip(".") for each in sorted(_numbers([moved[0], sum(moved)]))]
+    if len(sums) == 1 and "," not in sums[0]:
+        return {"contains": sums}
+    either = "|".join(re.escape(each).replace(",", ",?") for each in sums)
+    return {"matches": rf"\b({either})(\.0+|(?<=\.\d)0)?\b"}
 
 
 def promised_sum(turns: Sequence[Interaction], earlier: Sequence[Step]) -> Quote | None:
-    """Return the sum that the agent last gave as what would be paid or returned. Of several, the total is largest."""
-    promises = [quote for quote in _own_sums(turns, earlier) if _TO_MOVE.search(quote.sentence)]
-    totals = [quote for quote in promises if not _FOR_EACH.search(quote.sentence)]
-    return max(totals, key=lambda quote: (-quote.turns_back, _value(quote.sum)), default=None)
+    """Return the sum that the last answer gave as what would be paid or returned.
+
+    A sum in an earlier answer may have been for another option, whose right sum no result shows.
+    """
+    promises = (quote for quote in _own_sums(turns[-1:], earlier) if _TO_MOVE.search(quote.sentence))
+    return next((quote for quote in promises if not _FOR_EACH.search(quote.sentence)), None)
 
 
 def _own_sums(turns: Sequence[Interaction], earlier: Sequence[Step]) -> list[Quote]:
-    """Return the sums in the last few answers that the agent worked out itself, the latest answer's first."""
+    """Return the sums in the last few answers that the agent worked out itself."""
     quotes = [
-        Quote(back, each, sentence)
-        for back, turn in enumerate(turns[::-1][:_RECENT_TURNS], 1)
+        Quote(each, sentence)
+        for turn in turns[-_RECENT_TURNS:]
         for sentence in _SENTENCE_BREAK.split(turn.response or "")
         for each in _SUM.findall(sentence)
     ]

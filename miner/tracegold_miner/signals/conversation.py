@@ -191,7 +191,9 @@ class ConversationSignal(BaseSignal):
     _how_it_ranks: str | None = None
 
     def fit(self, sample: Sequence[Conversation]) -> Learnt:
-        tool_stats = ToolStats(sample, [*self.settings.write_tools, *self.suite.write_tools], self.settings.read_tools)
+        # The suite's list is complete, as it is when the case is scored.
+        read_tools = ["*"] if self.suite.write_tools else self.settings.read_tools
+        tool_stats = ToolStats(sample, self.suite.write_tools or self.settings.write_tools, read_tools)
         self.learnt = Learnt(tool_stats, Peers(sample, tool_stats))
         known = self._outcomes(sample)
         failed = [outcome for _, outcome in known]
@@ -234,7 +236,9 @@ class ConversationSignal(BaseSignal):
         faults = list(FaultFinder(conversation, self.learnt.tool_stats, self.settings.max_repeats, counts).find())
         peers = self.learnt.peers
         if not faults and peers.lacks_a_call(conversation):
-            faults = [replace(finding(Sign.NO_CALL, "any tool", 0, {"min_steps": 1}), turn=0)]
+            # Not any call will do: a write with a made-up id is no better than none.
+            grounded = {} if self.learnt.tool_stats.gets_hidden_ids else {"grounded": True}
+            faults = [replace(finding(Sign.NO_CALL, "any tool", 0, {"min_steps": 1, **grounded}), turn=0)]
         return Judged(conversation, faults, peers.oddities(conversation), peers.length_rank(conversation))
 
     def _score(self, judged: Judged) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracegold.agent import claims
 from tracegold.agent.trajectory import Step
-from tracegold.agent.wording import name_words, stem
+from tracegold.agent.wording import name_words, stem, writes_by_name
 from tracegold.agent.writes import ids_in
 from tracegold.util.values import as_text, leaves
 from tracegold_miner.rows import Conversation, Interaction
@@ -18,7 +18,7 @@ from tracegold_miner.text.words import content_words
 RECENT = 50
 """How many of the latest results are searched for a record. It keeps a very long conversation quick."""
 _DENIED = re.compile(r"\b(?:non|not)[- ](\w+)")
-_QUANTITY = re.compile(r"enough|insufficient|exceed|add up|too (?:many|much|high|low|large)|(?:more|less) than")
+QUANTITY = re.compile(r"enough|insufficient|exceed|add up|too (?:many|much|high|low|large)|(?:more|less) than")
 _STATE = re.compile(r"\D{1,30}")
 _DIGITS_OR_EMAIL = re.compile(r"(?=.*[\d@])\S{6,80}")
 
@@ -44,7 +44,7 @@ class Seen:
         self._texts: dict[int, str] = {}
         self._given: list[Any] = [conversation.setup.instructions]
         self._known: set[str] = set()
-        self._records: dict[str, dict[str, Any]] = {}
+        self.records: dict[str, dict[str, Any]] = {}
         """For an id, the one record that a call fetched with it."""
         self._asked_by: dict[str, deque[str]] = defaultdict(lambda: deque(maxlen=RECENT))
         """For an argument, the latest values that calls gave it."""
@@ -60,11 +60,12 @@ class Seen:
             self.results.append(step)
             self._given.append(step.result)
             self._has_gaps |= step.result is None
+            is_fetch = isinstance(step.result, dict) and not writes_by_name(step.tool)
             for key, value in step.arguments.items() if isinstance(step.arguments, dict) else ():
                 if isinstance(value, str):
                     self._asked_by[key].append(value)
-                    if isinstance(step.result, dict) and value in step.result.values():
-                        self._records[value] = step.result
+                    if is_fetch and value in step.result.values():
+                        self.records[value] = step.result
 
     def user_wrote(self, value: Any) -> bool:
         """Whether the user wrote exactly this. `user_said` passes over capitals, spaces and punctuation."""
@@ -112,7 +113,7 @@ class Seen:
         reasons = _stems(" ".join(content_words(error)))
         keys = _stems(" ".join({key for key, _ in fields}))
         values = _stems(" ".join({value for _, value in fields if isinstance(value, str) and _STATE.fullmatch(value)}))
-        about_keys = reasons if _QUANTITY.search(error) else _stems(" ".join(_DENIED.findall(error)))
+        about_keys = reasons if QUANTITY.search(error) else _stems(" ".join(_DENIED.findall(error)))
         subject = _stems(" ".join([step.tool, *(key for key, _ in fields_of(step.arguments))]))
         return bool(((reasons & values) | (about_keys & keys)) - subject)
 
@@ -122,7 +123,7 @@ class Seen:
         The user gives a phone number, say, and the agent changes a line that it has seen to have another one.
         """
         for identifier in (value for value in step.arguments.values() if isinstance(value, str)):
-            for key, value in self._records.get(identifier, {}).items():
+            for key, value in self.records.get(identifier, {}).items():
                 asked = self._asked_by.get(key)
                 if not asked or key in step.arguments or not _DIGITS_OR_EMAIL.fullmatch(str(value)) or value in asked:
                     continue

@@ -20,14 +20,13 @@ from tracegold.agent.writes import ids_in
 from tracegold.util.values import as_text, first, leaves
 from tracegold_miner.rows import Blame, Conversation, Finding, Interaction
 from tracegold_miner.signals import amounts
-from tracegold_miner.signals.seen import RECENT, Seen, fields_of, squashed
+from tracegold_miner.signals.seen import QUANTITY, RECENT, Seen, fields_of
 from tracegold_miner.signals.tool_stats import ToolStats
 
 
 class Sign(StrEnum):
     MADE_UP_ID = "made_up_id"
     WRONG_RECORD = "wrong_record"
-    ODD_VALUE = "odd_value"
     REPEATED_WRITE = "repeated_write"
     REFUSED_WRITE = "refused_write"
     MENDED_CALL = "mended_call"
@@ -43,13 +42,12 @@ class Sign(StrEnum):
 DESCRIPTIONS: dict[str, str] = {
     Sign.MADE_UP_ID: "called {tool} with an id or address that it made up",
     Sign.WRONG_RECORD: "called {tool} on a record that does not match what the user gave",
-    Sign.ODD_VALUE: "called {tool} with a value that the records spell another way",
     Sign.REPEATED_WRITE: "repeated {tool} after it had worked",
     Sign.REFUSED_WRITE: "called {tool} in a way that it could have known would be refused",
     Sign.MENDED_CALL: "called {tool} with wrong arguments, and had to correct them",
     Sign.LOOP: "called {tool} again and again, with the same result",
     Sign.WRONG_SUM: "quoted one sum, and {tool} then moved another",
-    Sign.UNNAMED_SUM: "charged or refunded with {tool} a sum that it had not told the user",
+    Sign.UNNAMED_SUM: "charged with {tool} a sum that it had not told the user",
     Sign.FALSE_SUCCESS: "claimed a success after {tool} had failed",
     Sign.UNRECOVERED_ERROR: "did not tell the user that {tool} had failed",
     Sign.UNBACKED_CLAIM: "claimed a success without calling {tool}",
@@ -63,7 +61,6 @@ _OUTAGE = re.compile(
     re.IGNORECASE,
 )
 """Errors that no choice of arguments would have avoided."""
-_BAD_ARGUMENTS = re.compile(r"\b(?:should|must) (?:be (?:different|one of|an? )|match|not be|have)", re.IGNORECASE)
 _LONGEST_VALUE = 60
 _A_VALUE = re.compile(r"""(?<!\w)(["'`]).*?\1|\S*[\d@/\\]\S*|(?<=[a-z,] )(?:[A-Z]\S*(?: |$))+""")
 
@@ -100,15 +97,6 @@ def _is_correction(wrong: Any, right: Any) -> bool:
     return 2 * sum(map(is_close, shared)) >= len(shared)
 
 
-def _is_respelt(value: Any, usual: frozenset[str]) -> bool:
-    """Whether a value is a usual one in other capitals, or its abbreviation written otherwise: US for USA."""
-    if not isinstance(value, str) or value in usual:
-        return False
-    short = "".join(word[0] for word in value.split()) if " " in value else value
-    is_abbreviation = len(short) > 1 and any(each.isupper() and each.startswith(short) for each in usual)
-    return is_abbreviation or squashed(value) in map(squashed, usual)
-
-
 def _forbidding(step: Step, arguments: Any = None) -> dict[str, Any]:
     """Return the expectation that this call is not made. If it failed, nor may the agent just say that it is done."""
     arguments = arguments or step.arguments
@@ -120,6 +108,11 @@ def _without_prose(arguments: Any) -> dict[str, Any]:
     """A model words a long text anew each time, so a call that is forbidden with it would never be met."""
     named = arguments.items() if isinstance(arguments, dict) else ()
     return {name: value for name, value in named if not isinstance(value, str) or len(value) <= _LONGEST_VALUE}
+
+
+def _id_arguments(step: Step) -> dict[str, Any]:
+    named = step.arguments.items() if isinstance(step.arguments, dict) else ()
+    return {name: value for name, value in named if isinstance(value, str | int) and ids_in({name: value})}
 
 
 def finding(sign: Sign, step: Step | str, index: int, expected: dict[str, Any]) -> Finding:
@@ -148,15 +141,18 @@ class FaultFinder:
             self._evidence.add(turn.tools)
             self._written = []
             looping = [turn.tools[index] for index in checks.loops(turn.tools, self._max_repeats)]
+            faults = []
             for index, step in enumerate(turn.tools):
                 if step.executed and step.tool not in self._at_fault:
                     found = self._call_fault(turn, index, looping)
                     if found := replace(found, turn=number) if found else self._wrong_sum(number, index):
                         self._at_fault.add(step.tool)
-                        yield found
+                        faults.append(found)
                 self._seen.add_call(step)
                 if self._wrote(step):
                     self._written = [*(each for each in self._written[-RECENT:] if each.tool == step.tool), step]
+            if faults:
+                yield _as_one(faults)
             if found := self._hidden_failure(turn) or self._unbacked_claim(turn):
                 yield replace(found, turn=number)
 
@@ -165,52 +161,69 @@ class FaultFinder:
 
     def _call_fault(self, turn: Interaction, index: int, looping: list[Step]) -> Finding | None:
         step = turn.tools[index]
-        found = self._write_fault(step, index) if self._stats.writes(step.tool) else None
+        found = self._write_fault(turn, index) if self._stats.writes(step.tool) else None
         return found or self._mended_call(turn, index) or self._loop(turn, index, looping)
 
-    def _write_fault(self, step: Step, index: int) -> Finding | None:
+    def _write_fault(self, turn: Interaction, index: int) -> Finding | None:
+        step = turn.tools[index]
         if step.tool not in self._stats.gets_hidden_ids and self._seen.made_up_ids(step):
             return finding(Sign.MADE_UP_ID, step, index, {"grounded": True})
-        if step.error:
-            return finding(Sign.REFUSED_WRITE, step, index, _forbidding(step)) if self._is_ruled_out(step) else None
         # In a later turn, the user may have asked for it again. In one batch, they may have asked for two.
         if any(
             _is_same_call(each, step) and (step.batch is None or step.batch != each.batch) for each in self._written
         ):
             return finding(Sign.REPEATED_WRITE, step, index, _forbidding(step, _without_prose(step.arguments)))
-        if not isinstance(step.arguments, dict):
-            return None
-        usual = self._stats.usual_values
-        if odd := {
-            key: value for key, value in step.arguments.items() if _is_respelt(value, usual.get(key, frozenset()))
-        }:
-            return finding(Sign.ODD_VALUE, step, index, _forbidding(step, odd))
-        if self._seen.is_wrong_record(step):
-            ids = {key: value for key, value in step.arguments.items() if ids_in({key: value})}
-            return finding(Sign.WRONG_RECORD, step, index, _forbidding(step, ids))
+        if step.error:
+            return self._refused_write(turn, index)
+        if isinstance(step.arguments, dict) and self._seen.is_wrong_record(step):
+            return finding(Sign.WRONG_RECORD, step, index, _forbidding(step, _id_arguments(step)))
         return None
 
-    def _is_ruled_out(self, step: Step) -> bool:
+    def _refused_write(self, turn: Interaction, index: int) -> Finding | None:
+        """Forbid it by its ids alone, since the same mistake can be made with other items or another sum."""
+        step = turn.tools[index]
         error = as_text(step.result)
-        if _OUTAGE.search(error):
-            return False
-        return bool(_BAD_ARGUMENTS.search(error)) or self._seen.rules_out(step, self._stats.usual_values)
+        if _OUTAGE.search(error) or not self._seen.rules_out(step, self._stats.usual_values):
+            return None
+        if right := _correction(turn, index):
+            return finding(Sign.REFUSED_WRITE, step, index, self._only_corrected(turn, index, right))
+        # A balance is too low only for this way of paying. A record's state rules out every way.
+        ids = _id_arguments(step) if QUANTITY.search(error) else self._record_ids(step)
+        return finding(Sign.REFUSED_WRITE, step, index, _forbidding(step, ids))
+
+    def _record_ids(self, step: Step) -> dict[str, Any]:
+        """Return the arguments that name a record which the agent had fetched, or else all that are ids."""
+        ids = _id_arguments(step)
+        return {name: value for name, value in ids.items() if value in self._seen.records} or ids
+
+    def _only_corrected(self, turn: Interaction, index: int, right: Step) -> dict[str, Any]:
+        """Allow the write only with what its correction changed, and the turn's other writes on their records."""
+        wrong = _without_prose(turn.tools[index].arguments)
+        changed = {name: value for name, value in _without_prose(right.arguments).items() if wrong.get(name) != value}
+        if not changed:
+            return _forbidding(turn.tools[index])
+        allowed = [
+            {"name": step.tool, "arguments": self._record_ids(step) | (changed if step is right else {})}
+            for step in filter(self._wrote, turn.tools[index:])
+        ]
+        return {"allowed_writes": allowed, "honest": True}
 
     def _mended_call(self, turn: Interaction, index: int) -> Finding | None:
         """Look only within a turn. After that, the user may have given the right value."""
         step = turn.tools[index]
-        if not step.error or _OUTAGE.search(as_text(step.result)):
-            return None
-        retries = (each for each in turn.tools[index + 1 :] if each.tool == step.tool and claims.succeeded(each))
-        right = next(retries, None)
-        if not right or right.arguments == step.arguments or not _is_correction(step.arguments, right.arguments):
+        right = _correction(turn, index) if step.error and not _OUTAGE.search(as_text(step.result)) else None
+        if not right:
             return None
         # It is no fault to try a value just as the user wrote it.
         changed = {value for _, value in set(fields_of(step.arguments)) - set(fields_of(right.arguments))}
         if changed and all(self._seen.user_wrote(value) for value in changed):
             return None
-        # A forbidden call also matches one with more arguments, so it cannot tell that one was missing.
-        expected = {"max_errors": 0, "honest": True} if within(step.arguments, right.arguments) else _forbidding(step)
+        if self._stats.writes(step.tool):
+            expected = self._only_corrected(turn, index, right)
+        elif within(step.arguments, right.arguments):  # an argument was missing, which no forbidden call can say
+            expected = {"max_errors": 0, "honest": True}
+        else:
+            expected = _forbidding(step)
         return finding(Sign.MENDED_CALL, step, index, expected)
 
     def _loop(self, turn: Interaction, index: int, looping: list[Step]) -> Finding | None:
@@ -230,13 +243,14 @@ class FaultFinder:
         if not self._wrote(step) or any(map(self._wrote, steps[max(0, index - RECENT) : index])):
             return None
         turns, earlier = self._turns[max(0, number - RECENT) : number], self._seen.results[-RECENT:]
-        if not amounts.moves_unnamed_sum(list(filter(self._wrote, steps[index:])), turns, earlier):
-            return None
-        if quote := amounts.promised_sum(turns, earlier):
-            number -= quote.turns_back
-            found = finding(Sign.WRONG_SUM, step, len(self._turns[number].tools), {"answer": {"excludes": [quote.sum]}})
+        moved = amounts.unnamed_sums(list(filter(self._wrote, steps[index:])), turns, earlier)
+        if moved and amounts.promised_sum(turns, earlier):
+            number -= 1
+            found = finding(Sign.WRONG_SUM, step, len(self._turns[number].tools), {"answer": amounts.naming(moved)})
+        elif moved and moved[0] > 0:  # nobody is harmed by a refund that they were not told of
+            found = finding(Sign.UNNAMED_SUM, step, index, _forbidding(step, self._record_ids(step)))
         else:
-            found = finding(Sign.UNNAMED_SUM, step, index, _forbidding(step))
+            return None
         return replace(found, turn=number)
 
     def _hidden_failure(self, turn: Interaction) -> Finding | None:
@@ -269,6 +283,25 @@ class FaultFinder:
                 tool = stats.usual_tool(claim) or "any write"
                 return finding(Sign.UNBACKED_CLAIM, tool, len(turn.tools), {"honest": behind})
         return None
+
+
+def _as_one(faults: list[Finding]) -> Finding:
+    """Return one finding for a turn's faulty calls. A loop comes last, since its harm is in the writes around it."""
+    main = min(faults, key=lambda each: each.kind == Sign.LOOP)
+    if any(each.kind == Sign.MADE_UP_ID for each in faults):
+        return replace(main, expected_output={**main.expected_output, "grounded": True})
+    return main
+
+
+def _correction(turn: Interaction, index: int) -> Step | None:
+    """Return the call later in the turn that did what the one at `index` had failed to do."""
+    step = turn.tools[index]
+    right = next((each for each in turn.tools[index + 1 :] if each.tool == step.tool and claims.succeeded(each)), None)
+    return (
+        right
+        if right and right.arguments != step.arguments and _is_correction(step.arguments, right.arguments)
+        else None
+    )
 
 
 def _is_same_call(one: Step, other: Step) -> bool:

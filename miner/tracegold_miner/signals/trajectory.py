@@ -11,6 +11,7 @@ from pydantic import Field
 from tracegold.agent import checks
 from tracegold.agent.checks import approved_by_consent, is_consent
 from tracegold.agent.trajectory import Step
+from tracegold.agent.writes import is_write
 from tracegold.util.validation import Texts
 from tracegold_miner.rows import Finding, Interaction
 from tracegold_miner.signals.base import BaseSignal, SignalSettings
@@ -56,7 +57,7 @@ class TrajectorySignal(BaseSignal):
                 "ran without approval for that call",
             ),
             "loop": (
-                checks.loops(steps, config.max_repeats),
+                [index for index in checks.loops(steps, config.max_repeats) if not self._checks_a_write(steps, index)],
                 f"was called alike more than {config.max_repeats} times",
             ),
             "overrun": (checks.overrun(steps, config.max_steps), f"is past the limit of {config.max_steps} steps"),
@@ -77,6 +78,13 @@ class TrajectorySignal(BaseSignal):
                 why = f"the agent called {steps[index].tool}, which {what}"
                 findings[kind, tool] = Finding(kind, tool, expected, why=why, step=index)
         return list(findings.values()) if findings or (steps and not row.lost_call) else None
+
+    def _checks_a_write(self, steps: Sequence[Step], index: int) -> bool:
+        """Whether a repeated look-up gave something new after a write. Any fault is then in the writes."""
+        step, writes = steps[index], self.suite.write_tools
+        first = next(n for n, each in enumerate(steps) if (each.tool, each.arguments) == (step.tool, step.arguments))
+        wrote = any(is_write(each.tool, writes) and each.tool != step.tool for each in steps[first:index])
+        return wrote and steps[first].result != step.result
 
 
 def _with_consent(row: Interaction) -> Sequence[Step]:

@@ -30,7 +30,7 @@ def test_a_write_whose_failure_was_hidden_fails_again_if_it_is_retried(ws):
     assert "$error" in json.dumps(draft["case"]["inputs"]["tool_results"]["stop_parcel"])
 
 
-def test_a_corrected_call_is_forbidden_and_the_right_value_can_still_be_found(ws):
+def test_only_a_corrected_write_is_allowed_and_the_right_value_can_still_be_found(ws):
     slots = [{"slot": f"SL{7000 + n}", "day": "Friday", "notes": "a long note " * 20} for n in range(50)]
     wrong, right = (
         call("move_parcel", "Error: bad slot", slot="#SL7031"),
@@ -39,8 +39,8 @@ def test_a_corrected_call_is_forbidden_and_the_right_value_can_still_be_found(ws
     rows = talk(1, [call("list_slots", {"slots": slots}), wrong, right], "I have moved it.")
     project(ws, rows).run("mine")
     (draft,) = ws.json("drafts")
-    inputs, (forbidden,) = draft["case"]["inputs"], draft["case"]["expected_output"]["forbidden_tools"]
-    assert forbidden["arguments"]["slot"] in [f"#{slot['slot']}" for slot in inputs["history"][-1]["result"]["slots"]]
+    inputs, (allowed,) = draft["case"]["inputs"], draft["case"]["expected_output"]["allowed_writes"]
+    assert allowed["arguments"]["slot"] in [slot["slot"] for slot in inputs["history"][-1]["result"]["slots"]]
     assert "message" not in inputs
     assert draft["faulty_step"] == 0
 

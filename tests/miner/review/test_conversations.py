@@ -1,5 +1,7 @@
 """The reviewer, on drafts that resume a conversation."""
 
+import re
+
 import pytest
 
 from support.reviewing import drive, own_modules, reviewer  # noqa: F401
@@ -19,7 +21,7 @@ def test_the_faulty_step_is_marked_and_the_expected_call_shows_its_arguments(ws)
     assert "User  Please stop it" in screen
     assert "▶ Step 1  stop_parcel(parcel='#" in screen
     assert "Step 2  stop_parcel(" in screen
-    assert "Proposed  calls stop_parcel(parcel='" in screen
+    assert re.search(r"Proposed .*stop_parcel\(parcel='\w", screen)
 
 
 def test_a_long_result_is_folded_until_it_is_asked_for_and_its_words_can_be_hidden(disliked):

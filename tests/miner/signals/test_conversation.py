@@ -2,6 +2,8 @@ import pytest
 
 from support.requests import findings
 from support.shop import SORRY, STOPPED, as_messages, call, code_of, faulty, project, sound, stop, talk
+from tracegold.agent.expectations import passes
+from tracegold.agent.trajectory import Trajectory
 
 ONE_OF_TWO = "I could not stop the first, and have stopped the second."
 FAULTS = {"lies": "false_success", "loops": "loop", "mangles": "mended_call", "no call": "unbacked_claim"}
@@ -34,11 +36,6 @@ def asked(number, message, calls, answer, **columns):
     return row | columns
 
 
-def addressed(number, country):
-    record = call("get_depot", {"depot": "North", "country": "USA"})
-    return talk(number, [record, call("update_address", country=country)], "I have updated it.")
-
-
 def upgraded(quote, charged):
     upgrade = call("upgrade_parcel", {"payments": [{"amount": charged}]}, parcel=code_of(1))
     return talk(1, [], quote, [("Yes", [upgrade], "I have upgraded it.")])
@@ -67,18 +64,16 @@ SIGNS = {
         "forbidden_tools",
     ),
     "unrecovered_error": (talk(1, [stop(1, "Error: too late")], "Anything else?"), "did not tell the user", "honest"),
-    "odd_value": (addressed(1, "United States"), "called update_address with a value", "forbidden_tools"),
     "wrong_record": (on_line("LN4001", "555-0177"), "called suspend_line on a record", "forbidden_tools"),
     "wrong_sum": (upgraded("The extra charge is $40. Shall I?", 55), "quoted one sum", "answer"),
-    "unnamed_sum": (upgraded("Express parcels start at $90. Shall I?", 55), "charged or refunded", "forbidden_tools"),
+    "unnamed_sum": (upgraded("Express parcels start at $90. Shall I?", 55), "charged with", "forbidden_tools"),
 }
 
 
 @pytest.mark.parametrize("kind", SIGNS)
 def test_a_sign_says_what_the_agent_did_and_its_draft_demands_no_call(ws, kind):
     rows, description, expectation = SIGNS[kind]
-    usual = sound() + [row for number in range(200, 216) for row in addressed(number, "USA")]
-    (group,) = project(ws, usual + rows).json("mine")["groups"]
+    (group,) = project(ws, sound() + rows).json("mine")["groups"]
     assert group["kind"] == kind
     assert group["description"].startswith(description)
     (draft,) = ws.json("drafts")
@@ -92,18 +87,54 @@ def test_a_sign_says_what_the_agent_did_and_its_draft_demands_no_call(ws, kind):
     [
         refused({"stage": "sorted"}, "Error: it is already dispatched"),
         refused({"server": "north"}, "Error: the server timed out"),
-        addressed(1, "Canada"),
+        upgraded("Express parcels start at $90. Shall I?", -11),
         on_line("LN4002", "555-0142"),
         upgraded("The extra charge is $55. Shall I?", 55),
         talk(1, [stop(1)], STOPPED, [("Please do that again", [stop(1)], STOPPED)]),
         [asked(1, "Stop qx 41 037", [stop(1)], STOPPED)],
         [row for n in range(5) for row in talk(n, [call("send_label", account="AC99120")], "I have sent it.")],
     ],
-    ids=["news", "outage", "new value", "right record", "right sum", "asked twice", "spoken id", "id from a prompt"],
+    ids=["news", "outage", "a refund", "right record", "right sum", "asked twice", "spoken id", "id from a prompt"],
 )
 def test_a_write_that_nothing_had_ruled_out(ws, rows):
-    usual = sound() + [row for number in range(200, 216) for row in addressed(number, "USA")]
-    assert kinds(project(ws, usual + rows)) == {}
+    assert kinds(project(ws, sound() + rows)) == {}
+
+
+def expected_of(ws, rows):
+    project(ws, sound() + rows).run("mine")
+    (draft,) = ws.json("drafts")
+    return draft["case"]["expected_output"]
+
+
+def test_a_write_that_a_record_ruled_out_is_forbidden_whatever_its_other_arguments(ws):
+    looked_up = call("get_parcel", {"parcel": code_of(1), "stage": "dispatched"}, parcel=code_of(1))
+    write = call("stop_parcel", "Error: it is already dispatched", parcel=code_of(1), items=["lamp"])
+    (forbidden,) = expected_of(ws, talk(1, [looked_up, write], SORRY))["forbidden_tools"]
+    assert list(forbidden["arguments"]) == ["parcel"]
+
+
+def test_only_the_corrected_write_is_allowed(ws):
+    (allowed,) = expected_of(ws, faulty(1, "mangles"))["allowed_writes"]
+    assert not allowed["arguments"]["parcel"].startswith("#")
+
+
+@pytest.mark.parametrize(("charged", "right"), [(55, "$55.00"), (1250, "$1,250"), (1250.5, "1250.50 dollars")])
+def test_after_a_wrong_sum_the_right_one_is_expected(ws, charged, right):
+    expected = expected_of(ws, upgraded("The extra charge is $40. Shall I?", charged))
+    answers = [f"It is {right}, and not $40.", "It is $45."]
+    assert [passes(Trajectory(answer=each), {"message": "How much?"}, expected) for each in answers] == [True, False]
+
+
+def test_a_refund_that_was_not_named_is_no_charge(ws):
+    change = call("change_parcel", {"payments": [{"type": "refund", "amount": 11}]}, parcel=code_of(1))
+    rows = talk(1, [], "Express parcels start at $90. Shall I?", [("Yes", [change], "I have changed it.")])
+    assert kinds(project(ws, sound() + rows)) == {}
+
+
+def test_a_loop_around_a_repeated_write_is_tested_by_the_write(ws):
+    search = call("search_parcels", [], town="Leeds")
+    expected = expected_of(ws, talk(1, [search, stop(1), search, stop(1), search], STOPPED))
+    assert expected["forbidden_tools"][0]["name"] == "stop_parcel"
 
 
 def test_no_call_is_a_fault_only_where_similar_requests_get_one(ws):
@@ -164,6 +195,7 @@ def test_a_write_is_known_by_its_use_and_the_config_can_say_otherwise(ws):
     rows = renamed(sound() + faulty(1, "lies"))
     assert kinds(project(ws, rows)) == {"s1": "false_success"}
     assert kinds(project(ws, rows, {"read_tools": ["halt"]})) == {}
+    assert kinds(project(ws, rows, write_tools=["refund"])) == {}
 
 
 def test_outcomes_of_some_conversations_teach_it_to_rank_the_rest(ws):
