@@ -17,7 +17,7 @@ from tracegold.decisions import upkeep_of
 from tracegold.project import Project
 from tracegold.util.values import as_text, plain
 from tracegold_miner.causes import HIDDEN, Cause, GroupedBy, group_key
-from tracegold_miner.drafts.draft import Draft
+from tracegold_miner.drafts.draft import Draft, DraftCase
 from tracegold_miner.drafts.drafted_rows import DraftedRows
 from tracegold_miner.drafts.drafter import Drafter
 from tracegold_miner.drafts.readings import calls_in
@@ -277,7 +277,8 @@ class DraftQueue:
         entries = [entry for entry in cause.entries if not seen or entry.row.time is None or entry.row.time > max(seen)]
         if self._closed and cause.may_regroup:
             entries = [entry for entry in entries[:_CONSIDERED] if self._closed.isdisjoint(other_keys(cause, entry))]
-        for case in (*(draft.case for draft in pending), *accepted):
+        earlier: list[Case | DraftCase] = [*(draft.case for draft in pending), *accepted]
+        for case in earlier:
             allowance.note(main_text(case.inputs), case.expected_output or {})
         drafted: dict[str, FlaggedRow] = {}
         self._drafted.study(cause)
