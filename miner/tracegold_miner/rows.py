@@ -232,6 +232,12 @@ class Finding:
     """For an agent suite, the index of the step at fault among its turn's. Past the last, it is the answer."""
     resume_at: int = 0
     """The turn's steps before this one are given to the agent as history."""
+    cause: str = ""
+    """From a reading: what the agent did, in a few general words. It is sanitised."""
+    rule: str | None = None
+    """From a reading: the words of the agent's instructions that it broke. They are sanitised."""
+    in_random_share: bool = False
+    """Its conversation was drawn at random for reading, so it counts towards an estimate of the rate."""
 
 
 RowKey = tuple[int, str, str]

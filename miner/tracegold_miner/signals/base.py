@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar, get_args
 
 from pydantic import ConfigDict, PrivateAttr
 
@@ -42,6 +42,15 @@ class Signal(Protocol):
 
 class CannotJudge(Exception):
     """Makes a row `errored`. Unlike other exceptions, its message is shown, so it must hold no log text."""
+
+
+class Read(NamedTuple):
+    """A conversation that a model or a reader gave a verdict on."""
+
+    conversation: Conversation
+    in_random_share: bool
+    """It was drawn at random from the whole window. The others were read because they were suspect."""
+    findings: Sequence[Finding]
 
 
 class SignalSettings(SignalConfig):
@@ -110,6 +119,8 @@ class BaseSignal:
         """Whatever it counts here, in any worker, is summed and given to `notes`."""
         self.worth_reading: list[tuple[float, str, str]] = []
         """(score, id, why) for conversations that stand out with no known fault. `why` must hold no log text."""
+        self.read: list[Read] = []
+        """After the scan, what `audit` or `question` had read. They run in the command's own process."""
 
     @property
     def suite(self) -> SuiteConfig:
