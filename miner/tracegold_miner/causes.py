@@ -168,6 +168,20 @@ class Concentration(NamedTuple):
     usual: float
 
 
+class BrokenRule(NamedTuple):
+    sentence: str
+    """From the agent's instructions, sanitised."""
+    conversations: int
+    """Those that broke it, in this cause and in any other."""
+
+
+class Variant(NamedTuple):
+    """Readings that mean the same, in the words of the most typical one."""
+
+    cause: str
+    conversations: int
+
+
 def group_key(signal: SignalConfig, kind: str, category: str, name: str) -> str:
     """Return the key under which decisions about a cause are stored. It must never change."""
     return digest(signal.kind, signal.suite, kind, category, name)
@@ -211,6 +225,11 @@ class Cause:
     """It is a misroute of a router that is no keyword table."""
     fix_examples: tuple[RouteExample, ...] = ()
     """In place of a `fix`, for a router that has no keywords."""
+    read: int | None = None
+    """For a cause that a model found, how many conversations it read."""
+    rule: BrokenRule | None = None
+    variants: list[Variant] = field(default_factory=list)
+    """The commonest first."""
     drafts: list[str] = field(default_factory=list)
 
     @cached_property
@@ -301,6 +320,9 @@ class Cause:
             "suite": self.signal.suite,
             "cause": self.grouped_by,
             "description": self.description,
+            "read": self.read,
+            "rule": self.rule and self.rule.sentence,
+            "variants": [each._asdict() for each in self.variants],
             "inside": dict(self.inside),
             "rightly_routed": self.rightly_routed,
             "users": self.users,

@@ -27,6 +27,8 @@ class DraftGroup(Strict):
     category: Text
     trigger: Text | None = None
     description: Text = ""
+    rule: Text | None = None
+    """The sentence of the agent's instructions that was broken."""
     count: int = 1
     weight: int = 1
     """Its place in the queue."""

@@ -20,7 +20,7 @@ from tracegold_miner.mine import Mined
 from tracegold_miner.report import terminal
 from tracegold_miner.report.excerpts import Excerpt, excerpt_of
 from tracegold_miner.report.findings import MOST_CAUSES, Illustrations
-from tracegold_miner.report.wording import expectation, fix_action, fix_rows
+from tracegold_miner.report.wording import expectation, fix_action, fix_rows, how_often, variants
 
 _TONES: dict[str, Tone] = {"new": "bad", "back": "bad", "growing": "bad", "falling": "good", "stopped": "good"}
 _CONFUSED = {
@@ -107,7 +107,7 @@ def _cause(cause: Cause, mined: Mined, largest: int, name: str | None) -> CauseV
     if any(each.key == cause.key and each.state is State.CONTINUES for each in mined.locked):
         state, when = "back", f"Its cases are locked, and it still happens. {when}"
     judged = max(sum(each.judged for each in trend.periods), cause.count) if trend.periods else mined.read
-    rows, rate = f"{'~' * cause.estimated}{cause.count:,}", _percent(cause.count / judged)
+    rows, rate = f"{'~' * cause.estimated}{cause.count:,}", _percent(cause.count / (cause.read or judged))
     title = name or cause.category.replace("≠", " in place of ")
     view = CauseView(title, rows, cause.count / largest, rate, state, when, trend.periods, trend.since or "")
     if name is None:
@@ -183,6 +183,8 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
         sections=[each for each in tables if each.rows or each.lines],
         fix_action=fix_action,
         fix_rows=fix_rows,
+        how_often=how_often,
+        variants=variants,
         evidence=terminal.evidence,
     )
 

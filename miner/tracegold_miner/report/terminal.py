@@ -15,7 +15,7 @@ from tracegold.util.text import counted, one_line
 from tracegold_miner.causes import Cause, Doubt, Fix, FixStatus, State
 from tracegold_miner.drafts.draft import NO_TOOL, Draft
 from tracegold_miner.report.excerpts import Excerpt, excerpt_of
-from tracegold_miner.report.wording import expectation, fix_action, fix_rows
+from tracegold_miner.report.wording import expectation, fix_action, fix_rows, how_often, variants
 from tracegold_miner.review.second_opinions import SecondReview, agreement, opinions_of
 
 if TYPE_CHECKING:
@@ -110,7 +110,15 @@ def counts(mined: Mined) -> Section:
     return Section(f"Read {counted(mined.read, 'row')}", lines)
 
 
+def _as_read(cause: Cause) -> list[str]:
+    """Say how often a model found a cause, and quote the rule that it breaks."""
+    sentence = f'"{one_line(cause.rule.sentence, 400)}"' if cause.rule else ""
+    return list(filter(None, [how_often(cause), sentence]))
+
+
 def describe(cause: Cause) -> str:
+    if cause.read is not None:
+        return " ".join(["; ".join([cause.description.rstrip("."), *cause.where_and_when()]) + ".", *_as_read(cause)])
     words = [f"about {', '.join(cause.about)}"] if cause.about and not cause.topic else []
     example = [f'e.g. "{one_line(cause.example, 90)}"'] if cause.example else []
     place = [f"at {cause.place}"] if cause.place and not cause.fix else []
@@ -161,7 +169,8 @@ def _told(cause: Cause, excerpt: Excerpt) -> Section:
     if before and not any(line.flag for line in before):  # only the request and the end
         lines = [lines[0], *lines[-_LINES_TOLD:]]
     advice = [one_line(excerpt.should, 240), f"The whole conversation: {excerpt.command}"]
-    return Section(title, [*cause.where_and_when(), *map(_spoken, lines), *filter(None, advice)])
+    facts = [*_as_read(cause), *variants(cause), *cause.where_and_when()]
+    return Section(title, [*facts, *map(_spoken, lines), *filter(None, advice)])
 
 
 def worth_reading(mined: Mined) -> Section:

@@ -1,4 +1,4 @@
-"""An expected output or a fix, in a few words."""
+"""An expected output, a fix or a broken rule, in a few words."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracegold.agent.phrases import in_words
-from tracegold_miner.causes import Action, Fix
+from tracegold.util.text import counted
+from tracegold_miner.causes import Action, Cause, Fix
 
 _ACTIONS = {
     Action.WORD_START: 'match "{}" only at the start of a word',
@@ -22,6 +23,22 @@ def fix_action(fix: Fix, place: object = None) -> str:
 
 def fix_rows(fix: Fix, rows: int) -> str:
     return f"{'~' * fix.estimated}{rows:,}"
+
+
+def how_often(cause: Cause) -> str:
+    """Say in how many conversations a model found a cause. The rule's sentence, if there is one, is to follow."""
+    if cause.read is None:
+        return ""
+    share = f"in {cause.count:,} of {counted(cause.read, 'conversation')} read"
+    if cause.rule is None:
+        return f"Found {share}."
+    others = cause.rule.conversations - cause.count
+    return f"Broke this sentence of your prompt, {share}" + (f", and in {others:,} more in other ways:" if others else ":")
+
+
+def variants(cause: Cause) -> list[str]:
+    """List the different mistakes that a model saw in one cause. A single one is already its description."""
+    return [f"{each.conversations:,} × {each.cause}" for each in cause.variants] if cause.variants[1:] else []
 
 
 def expectation(values: Mapping[str, Any]) -> str:

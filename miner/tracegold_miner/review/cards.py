@@ -214,6 +214,7 @@ def card(
         *([("", Text())] if resumes else []),
         *_proposal(draft, vacuous),
         *([("Why", marked(draft.why))] if draft.why else []),
+        *([("Broke rule", marked(draft.group.rule))] if draft.group.rule else []),
         *_fix(draft),
         *_left_in(draft),
         *([] if draft.is_edited or vacuous or draft.group.fault else [("Reproduces", reproduces[draft.reproduces])]),
