@@ -23,9 +23,9 @@ from tracegold_miner.drafts.store import Drafts, decisions_of
 from tracegold_miner.grouping.causes import find_causes
 from tracegold_miner.grouping.fix_status import fix_statuses
 from tracegold_miner.grouping.topics import Topics
+from tracegold_miner.grouping.trust import Trust, acceptance_rates, trust_in
 from tracegold_miner.report.findings import (
     Illustrations,
-    acceptance_rates,
     days_read,
     disagreement_rates,
     example_drafts,
@@ -87,6 +87,8 @@ class Mined:
     """What the signals say of how they worked."""
     worth_reading: list[dict[str, str]] = field(default_factory=list)
     """`{conversation, why}` for those that stand out with no known fault, the likeliest to have failed first."""
+    readers: list[Trust] = field(default_factory=list)
+    """For each `audit` and `question`."""
     has_cases: bool = False
     days: tuple[str, str] | None = None
     """The first and the last on which a row was judged."""
@@ -98,7 +100,8 @@ class Mined:
             return {key: getattr(self, key) for key in ("read", "outcomes", "drafted", "withheld", "pending")}
         causes = [cause.summary() for cause in self.causes]
         shown = {key: value for key, value in vars(self).items() if key not in ("causes", "illustrations", "has_cases")}
-        return {**shown, "groups": causes, "locked": list(map(asdict, self.locked))}
+        records = {"locked": list(map(asdict, self.locked)), "readers": list(map(asdict, self.readers))}
+        return {**shown, "groups": causes, **records}
 
 
 def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
@@ -143,6 +146,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
         warnings=[*filter(None, [mismatch]), *lost, *grouping.warnings, *_queue_warnings(queued, context)],
         notes=[note for number, signal in enumerate(signals) for note in signal.notes(summary.counts_of(number))],
         worth_reading=_worth_reading(summary, safe),
+        readers=[trust_in(signal, decisions) for signal in signals if signal.read],
         has_cases=any(existing_cases(project, signal.suite) for signal in project.config.signals),
         days=days_read(summary),
         illustrations=shown,

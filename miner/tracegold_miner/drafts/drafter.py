@@ -276,6 +276,7 @@ class Drafter:
             category=cause.category,
             trigger=cause.trigger,
             description="; ".join([cause.description, *cause.where_and_when()]),
+            rule=cause.rule and cause.rule.sentence,
             count=cause.count,
             weight=cause.weight if cause.is_fault else 0,
             round=round_number,

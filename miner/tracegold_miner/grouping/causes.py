@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from tracegold_miner.causes import Cause, Concentration, Grouping
+from tracegold_miner.grouping.readings import described
 from tracegold_miner.grouping.topics import Topics
 from tracegold_miner.grouping.trends import trend_of
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
@@ -26,6 +27,7 @@ def find_causes(summary: Summary, signals: Sequence[BaseSignal], topics: Topics,
     found = Grouping([])
     for number, signal in enumerate(signals):
         buckets = [_bucket(key, summary, signal, safe) for key in sorted(summary.buckets) if key.signal == number]
+        buckets = described(buckets, len(signal.read), topics) if signal.read else buckets
         own = signal.group(buckets, summary, topics, safe)
         found.causes += own.causes
         found.warnings += own.warnings
@@ -39,6 +41,8 @@ def find_causes(summary: Summary, signals: Sequence[BaseSignal], topics: Topics,
 def _bucket(key: BucketKey, summary: Summary, signal: BaseSignal, safe: SafeToShow) -> Cause:
     sample, names = summary.buckets[key], (key.kind, key.category)
     kind, category = names if signal.names_come_from_config else map(safe.name, names)
+    if signal.read:  # a question's name, or a rule's digest, which could be taken for someone's code
+        kind = key.kind
     return Cause(
         signal=signal.drafting_settings(kind),
         signal_index=key.signal,

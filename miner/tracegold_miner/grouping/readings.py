@@ -76,8 +76,11 @@ def described(buckets: Sequence[Cause], read: int, topics: Topics) -> list[Cause
         entries, variants = _by_meaning(bucket, topics)
         rules = Counter(entry.finding.rule for entry in entries if entry.finding.rule)
         rule = BrokenRule(min(rules, key=lambda text: (-rules[text], text)), by_rule[bucket.kind]) if rules else None
-        description = variants[0].cause if variants else bucket.description
-        causes.append(replace(bucket, entries=entries, description=description, rule=rule, read=read, variants=variants))
+        is_asked_for = bucket.signal.kind == "question"  # the question says what its findings are
+        description = bucket.description if is_asked_for or not variants else variants[0].cause
+        causes.append(
+            replace(bucket, entries=entries, description=description, rule=rule, read=read, variants=variants)
+        )
     return causes
 
 

@@ -10,8 +10,7 @@ from typing import Any
 from tracegold.util.stats import wilson
 from tracegold_miner.drafts.store import Decision
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.signals.conversation import known_outcomes
-from tracegold_miner.signals.labels import FeedbackValues
+from tracegold_miner.signals.labels import FeedbackValues, known_outcomes
 
 Rate = dict[str, Any]
 

@@ -12,11 +12,10 @@ from tracegold.cases import labels_in, main_text
 from tracegold.dataset_file import existing_cases
 from tracegold.project import Project
 from tracegold.router import ToolMap
-from tracegold.util.stats import wilson
 from tracegold_miner.causes import Cause
 from tracegold_miner.drafts.draft import NO_TOOL, Draft
-from tracegold_miner.drafts.store import Decision
 from tracegold_miner.grouping.topics import Gap, Topics, find_gaps
+from tracegold_miner.grouping.trust import rate_of
 from tracegold_miner.routing.routes import RouteStats
 from tracegold_miner.rows import FlaggedRow, Interaction, Misroute
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
@@ -28,30 +27,14 @@ _MOST_SHOWN = 20
 _NAMING_CALLS = ("tools", "allowed_writes", "forbidden_tools")
 
 
-def _rate(hits: int, total: int) -> dict[str, Any]:
-    return {
-        "count": hits,
-        "of": total,
-        "rate": round(hits / total, 4),
-        "interval": [round(end, 4) for end in wilson(hits / total, total)],
-    }
-
-
 def disagreement_rates(stats: RouteStats) -> dict[str, Any] | None:
     """Among rows that could be judged and stand alone: in all, and by the category that their tools imply."""
     routed = stats.routed
     rates = {
-        name: _rate(routed[name, True], routed[name, True] + routed[name, False])
+        name: rate_of(routed[name, True], routed[name, True] + routed[name, False])
         for name in sorted({key[0] for key in routed})
     }
     return {**rates.pop(""), "categories": rates} if rates else None
-
-
-def acceptance_rates(decisions: Sequence[Decision]) -> dict[str, dict[str, Any]]:
-    latest = {decision.draft: decision for decision in decisions}.values()
-    decided = Counter(decision.signal for decision in latest if decision.signal)
-    accepted = Counter(decision.signal for decision in latest if decision.verdict == "accepted")
-    return {signal: _rate(accepted[signal], total) for signal, total in sorted(decided.items())}
 
 
 def find_blind_spots(project: Project, summary: Summary, safe: SafeToShow) -> dict[str, list[dict[str, Any]]]:
@@ -150,7 +133,12 @@ def _confusions(project: Project, summary: Summary, safe: SafeToShow) -> dict[st
     for key, sample in sorted(summary.buckets.items()):
         signal = project.config.signals[key.signal]
         kind = project.suite(signal.suite).kind
-        if kind == "agent" and signal.kind in ("conversation", "trajectory"):  # their faults are not mix-ups
+        if kind == "agent" and signal.kind in (
+            "conversation",
+            "trajectory",
+            "audit",
+            "question",
+        ):  # their faults are not mix-ups
             continue
         what = "routes" if key.kind in tuple(Misroute) else "labels" if kind == "classification" else "tools"
         for entry in (each for each in sample.items() if each.finding.is_fault):
@@ -167,7 +155,7 @@ def _confusions(project: Project, summary: Summary, safe: SafeToShow) -> dict[st
 def _gaps(project: Project, summary: Summary, topics: Topics, safe: SafeToShow) -> list[Gap]:
     """An agent's conversations have none: most of their messages are replies, and no kind of request."""
     if (
-        any(signal.kind == "conversation" for signal in project.config.signals)
+        any(signal.kind in ("conversation", "audit", "question") for signal in project.config.signals)
         and not project.config.routing.categories
     ):
         return []

@@ -16,6 +16,7 @@ from tracegold.util.stats import wilson
 from tracegold.util.text import counted, one_line
 from tracegold_miner.causes import Cause, FixStatus, Movement, Period, State, Trend
 from tracegold_miner.drafts.draft import Draft
+from tracegold_miner.grouping.trust import Rate
 from tracegold_miner.mine import Mined
 from tracegold_miner.report import terminal
 from tracegold_miner.report.excerpts import Excerpt, excerpt_of
@@ -125,6 +126,11 @@ def _cause(cause: Cause, mined: Mined, largest: int, name: str | None) -> CauseV
     return view
 
 
+def _estimate(faulty: Rate) -> Tile:
+    method = "95% interval {interval[0]:.0%}–{interval[1]:.0%}, from {of:,} read at random".format_map(faulty)
+    return Tile(f"{faulty['rate']:.0%}", "of conversations are faulty", method)
+
+
 def _tiles(mined: Mined, causes: Sequence[CauseView], faults: int, fixed: Sequence[FixStatus]) -> list[Tile]:
     flagged, states = mined.outcomes["flagged"], Counter(each.state for each in causes)
     judged = flagged + mined.outcomes["agreed"]
@@ -132,8 +138,11 @@ def _tiles(mined: Mined, causes: Sequence[CauseView], faults: int, fixed: Sequen
     has_days = any(len(each.periods) > 1 for each in causes)
     said = ", ".join(f"{count} {name}" for name, count in worse.items())
     moving = Tile(str(sum(worse.values())), "getting worse", said, "bad" if worse else "plain")
+    share = Tile(_percent(flagged / judged) if judged else "–", "flagged", f"of {counted(judged, 'row')} judged")
+    # A model reads the suspects first, so the share that it flags is no estimate.
+    estimates = [_estimate(each.faulty) for each in mined.readers if each.faulty and not each.question]
     return [
-        Tile(_percent(flagged / judged) if judged else "–", "flagged", f"of {counted(judged, 'row')} judged"),
+        *(estimates or [share]),
         Tile(f"{faults:,}", "cause" if faults == 1 else "causes", f"and {len(fixed)} fixed" if fixed else ""),
         *([moving] if has_days or worse else []),
         Tile(f"{mined.pending:,}", "to review", f"{mined.drafted:,} drafted just now"),
@@ -179,6 +188,7 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
         more=len(faults) - len(causes),
         fixed=[] if counts_only else fixed,
         charts=list(_charts(mined.illustrations)),
+        trust=[] if counts_only else list(map(terminal.trust, mined.readers)),
         worth_reading=[] if counts_only else mined.worth_reading,
         sections=[each for each in tables if each.rows or each.lines],
         fix_action=fix_action,

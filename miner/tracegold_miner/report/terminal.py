@@ -19,6 +19,7 @@ from tracegold_miner.report.wording import expectation, fix_action, fix_rows, ho
 from tracegold_miner.review.second_opinions import SecondReview, agreement, opinions_of
 
 if TYPE_CHECKING:
+    from tracegold_miner.grouping.trust import Trust
     from tracegold_miner.mine import Mined
     from tracegold_miner.review.session import ReviewSession
 
@@ -110,6 +111,27 @@ def counts(mined: Mined) -> Section:
     return Section(f"Read {counted(mined.read, 'row')}", lines)
 
 
+def _in_words(rate: Mapping[str, Any]) -> str:
+    return "{rate:.0%} ({count:,} of {of:,}; 95% interval {interval[0]:.0%}–{interval[1]:.0%})".format_map(rate)
+
+
+def trust(reader: Trust) -> Section:
+    """Say what a model's readings mean for the whole window, and how well they agree with people. Numbers alone."""
+    figures = [
+        ("Faulty conversations, estimated from the random share alone", reader.faulty),
+        ("Its drafts that reviewers accepted", reader.accepted),
+        ("Flagged, of those with a bad outcome or bad feedback", reader.flagged_when_bad),
+        ("Flagged, of those with a good one", reader.flagged_when_good),
+    ]
+    lines = [f"{name}: {_in_words(rate)}" for name, rate in figures if rate]
+    if not reader.faulty:
+        lines.insert(0, "None was drawn at random, so the rate of faults is not known. Raise `max_calls`.")
+    if not reader.accepted:
+        lines.append("No draft of it has been reviewed yet, so its findings are only the reader's opinion.")
+    name = " ".join(filter(None, [reader.signal, reader.question]))
+    return Section(f"How far to trust {name}, which read {counted(reader.read, 'conversation')}", lines)
+
+
 def _as_read(cause: Cause) -> list[str]:
     """Say how often a model found a cause, and quote the rule that it breaks."""
     sentence = f'"{one_line(cause.rule.sentence, 400)}"' if cause.rule else ""
@@ -191,7 +213,7 @@ def mining(mined: Mined) -> list[Section]:
         found = [causes(rest), *told.values()]
     else:
         found = [*told.values(), causes(rest, "Other causes")]
-    sections = [counts(mined), *found, worth_reading(mined), *details(mined)]
+    sections = [counts(mined), *found, *map(trust, mined.readers), worth_reading(mined), *details(mined)]
     return [section for section in sections if section.rows or section.lines]
 
 

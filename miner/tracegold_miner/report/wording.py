@@ -33,7 +33,9 @@ def how_often(cause: Cause) -> str:
     if cause.rule is None:
         return f"Found {share}."
     others = cause.rule.conversations - cause.count
-    return f"Broke this sentence of your prompt, {share}" + (f", and in {others:,} more in other ways:" if others else ":")
+    return f"Broke this sentence of your prompt, {share}" + (
+        f", and in {others:,} more in other ways:" if others else ":"
+    )
 
 
 def variants(cause: Cause) -> list[str]:

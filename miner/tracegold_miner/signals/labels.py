@@ -176,6 +176,29 @@ class FeedbackValues(SignalSettings):
         return None if self.positive or self.negative else False
 
 
+_USUAL_OUTCOMES = FeedbackValues(
+    kind="",
+    suite="",
+    negative="false 0 -1 no bad down negative fail failed failure thumbs_down dislike unresolved 👎".split(),
+    positive="true 1 yes good up positive pass passed success thumbs_up like resolved 👍".split(),
+)
+
+
+def known_outcomes(conversations: Sequence[Conversation], values: FeedbackValues) -> list[tuple[Conversation, bool]]:
+    """Return the conversations that have feedback or a label, each with whether it failed."""
+    given = [
+        (each, [value for turn in each.turns for value in (turn.feedback, turn.label) if value is not None])
+        for each in conversations
+    ]
+    if not values.says_what_is_bad:
+        numbers = [number for _, each in given for number in map(values.number, each) if number is not None]
+        is_scale = bool(set(numbers) - {-1, 0, 1})
+        middle = (min(numbers) + max(numbers)) / 2 if is_scale else None
+        values = FeedbackValues(kind="", suite="", below=middle) if is_scale else _USUAL_OUTCOMES
+    verdicts = [(each, {values.is_bad(value) for value in found} - {None}) for each, found in given]
+    return [(each, True in found) for each, found in verdicts if found]
+
+
 class FeedbackSettings(FeedbackValues, LabelSettings):
     @model_validator(mode="after")
     def _has_a_rule(self) -> Self:
