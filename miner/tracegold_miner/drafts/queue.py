@@ -130,6 +130,11 @@ def _round_and_room(
     rounds |= {draft.id: draft.group.round for draft in pending}
     latest = max(rounds.values(), default=1)
     room = quota - sum(number == latest for number in rounds.values())
+    if cause.signal.kind == "conversation" and cause.signal.per_group is None:
+        # A sign's drafts for one cause test the same thing, so the next is made only if the last was rejected.
+        rejected = {each.draft for each in decided if each.verdict != "accepted"}
+        standing = sum(number == latest for draft, number in rounds.items() if draft not in rejected)
+        quota, room = 1, min(room, 1 - standing)
     # A fault that goes on after all its cases were locked is reopened, unless its last round was all rejected.
     all_locked = accepted and all(case.status == "locked" for case in accepted)
     still_wanted = any(each.verdict == "accepted" and each.round == latest for each in decided)

@@ -75,6 +75,9 @@ class Seen:
         wanted = squashed(str(value))
         return any(wanted in squashed(message) for message in reversed(self._said[-RECENT:]))
 
+    def was_shown(self, key: str, value: str) -> bool:
+        return any((key, value) in fields_of(step.result) for step in self.results[-RECENT:])
+
     def made_up_ids(self, step: Step) -> list[str]:
         """Return the call's ids that came from nowhere. Where the log has gaps, they may have come from those."""
         return [] if self._has_gaps else [each for each in ids_in(step.arguments) if not self._has(each)]
@@ -110,11 +113,11 @@ class Seen:
                     return True
         # "Already shipped", where a record's value said so. A field's name counts only if the error denies it, or is
         # about a quantity: "not refundable", "not enough seats".
-        reasons = _stems(" ".join(content_words(error)))
-        keys = _stems(" ".join({key for key, _ in fields}))
-        values = _stems(" ".join({value for _, value in fields if isinstance(value, str) and _STATE.fullmatch(value)}))
-        about_keys = reasons if QUANTITY.search(error) else _stems(" ".join(_DENIED.findall(error)))
-        subject = _stems(" ".join([step.tool, *(key for key, _ in fields_of(step.arguments))]))
+        reasons = stems(" ".join(content_words(error)))
+        keys = stems(" ".join({key for key, _ in fields}))
+        values = stems(" ".join({value for _, value in fields if isinstance(value, str) and _STATE.fullmatch(value)}))
+        about_keys = reasons if QUANTITY.search(error) else stems(" ".join(_DENIED.findall(error)))
+        subject = stems(" ".join([step.tool, *(key for key, _ in fields_of(step.arguments))]))
         return bool(((reasons & values) | (about_keys & keys)) - subject)
 
     def is_wrong_record(self, step: Step) -> bool:
@@ -132,5 +135,5 @@ class Seen:
         return False
 
 
-def _stems(text: str) -> set[str]:
+def stems(text: str) -> set[str]:
     return set(map(stem, name_words(text)))

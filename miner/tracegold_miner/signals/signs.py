@@ -20,13 +20,15 @@ from tracegold.agent.writes import ids_in
 from tracegold.util.values import as_text, first, leaves
 from tracegold_miner.rows import Blame, Conversation, Finding, Interaction
 from tracegold_miner.signals import amounts
-from tracegold_miner.signals.seen import QUANTITY, RECENT, Seen, fields_of
+from tracegold_miner.signals.seen import QUANTITY, RECENT, Seen, fields_of, squashed, stems
 from tracegold_miner.signals.tool_stats import ToolStats
+from tracegold_miner.text.words import content_words
 
 
 class Sign(StrEnum):
     MADE_UP_ID = "made_up_id"
     WRONG_RECORD = "wrong_record"
+    ODD_VALUE = "odd_value"
     REPEATED_WRITE = "repeated_write"
     REFUSED_WRITE = "refused_write"
     MENDED_CALL = "mended_call"
@@ -42,6 +44,7 @@ class Sign(StrEnum):
 DESCRIPTIONS: dict[str, str] = {
     Sign.MADE_UP_ID: "called {tool} with an id or address that it made up",
     Sign.WRONG_RECORD: "called {tool} on a record that does not match what the user gave",
+    Sign.ODD_VALUE: "spelt a value unlike every other record; an exact match will now miss this one",
     Sign.REPEATED_WRITE: "repeated {tool} after it had worked",
     Sign.REFUSED_WRITE: "called {tool} in a way that it could have known would be refused",
     Sign.MENDED_CALL: "called {tool} with wrong arguments, and had to correct them",
@@ -61,6 +64,7 @@ _OUTAGE = re.compile(
     re.IGNORECASE,
 )
 """Errors that no choice of arguments would have avoided."""
+_MALFORMED = re.compile(r"\b(?:should|must) (?:be (?:one of|an? )|match|not be|have)", re.IGNORECASE)
 _LONGEST_VALUE = 60
 _A_VALUE = re.compile(r"""(?<!\w)(["'`]).*?\1|\S*[\d@/\\]\S*|(?<=[a-z,] )(?:[A-Z]\S*(?: |$))+""")
 
@@ -95,6 +99,26 @@ def _is_correction(wrong: Any, right: Any) -> bool:
         return one in other or other in one or SequenceMatcher(None, one, other).ratio() >= 0.8
 
     return 2 * sum(map(is_close, shared)) >= len(shared)
+
+
+def _usual_form(value: Any, usual: frozenset[str]) -> str | None:
+    """Return the usual value that this one spells or abbreviates in another way: USA, for US or United States."""
+    if not isinstance(value, str) or value in usual:
+        return None
+    short = "".join(word[0] for word in value.split()) if " " in value else value
+    for each in sorted(usual):
+        is_abbreviation = len(short) > 1 and each.isupper() and each.startswith(short)
+        if is_abbreviation or squashed(value) == squashed(each):
+            return each
+    return None
+
+
+def _left_empty(step: Step) -> dict[str, Any]:
+    """Return the empty arguments that an error about malformed arguments names."""
+    error = as_text(step.result)
+    named = step.arguments.items() if isinstance(step.arguments, dict) and _MALFORMED.search(error) else ()
+    subject = stems(" ".join(content_words(error)))
+    return {name: value for name, value in named if value in ("", []) and stems(name) & subject}
 
 
 def _forbidding(step: Step, arguments: Any = None) -> dict[str, Any]:
@@ -175,21 +199,37 @@ class FaultFinder:
             return finding(Sign.REPEATED_WRITE, step, index, _forbidding(step, _without_prose(step.arguments)))
         if step.error:
             return self._refused_write(turn, index)
-        if isinstance(step.arguments, dict) and self._seen.is_wrong_record(step):
+        if not isinstance(step.arguments, dict):
+            return None
+        if self._seen.is_wrong_record(step):
             return finding(Sign.WRONG_RECORD, step, index, _forbidding(step, _id_arguments(step)))
+        return self._odd_value(turn, index)
+
+    def _odd_value(self, turn: Interaction, index: int) -> Finding | None:
+        """The cause is the field and its usual value, whichever tool wrote it. A user's wording is no excuse."""
+        step = turn.tools[index]
+        for name, value in step.arguments.items():
+            usual = _usual_form(value, self._stats.usual_values.get(name, frozenset()))
+            if not usual or not self._seen.was_shown(name, usual):
+                continue
+            alike = [each for each in turn.tools[index:] if within({name: value}, each.arguments)]
+            expected = {"allowed_writes": self._writes_with(turn, index, {name: usual}, alike)}
+            found = finding(Sign.ODD_VALUE, step, index, expected)
+            return replace(found, category=f"{name}: the records have {usual}")
         return None
 
     def _refused_write(self, turn: Interaction, index: int) -> Finding | None:
-        """Forbid it by its ids alone, since the same mistake can be made with other items or another sum."""
+        """Forbid it by its ids or by what it left empty, since the same mistake can be made with other items."""
         step = turn.tools[index]
         error = as_text(step.result)
-        if _OUTAGE.search(error) or not self._seen.rules_out(step, self._stats.usual_values):
+        empty = _left_empty(step)
+        if _OUTAGE.search(error) or not (empty or self._seen.rules_out(step, self._stats.usual_values)):
             return None
         if right := _correction(turn, index):
             return finding(Sign.REFUSED_WRITE, step, index, self._only_corrected(turn, index, right))
         # A balance is too low only for this way of paying. A record's state rules out every way.
         ids = _id_arguments(step) if QUANTITY.search(error) else self._record_ids(step)
-        return finding(Sign.REFUSED_WRITE, step, index, _forbidding(step, ids))
+        return finding(Sign.REFUSED_WRITE, step, index, _forbidding(step, empty or ids))
 
     def _record_ids(self, step: Step) -> dict[str, Any]:
         """Return the arguments that name a record which the agent had fetched, or else all that are ids."""
@@ -202,11 +242,14 @@ class FaultFinder:
         changed = {name: value for name, value in _without_prose(right.arguments).items() if wrong.get(name) != value}
         if not changed:
             return _forbidding(turn.tools[index])
-        allowed = [
-            {"name": step.tool, "arguments": self._record_ids(step) | (changed if step is right else {})}
+        return {"allowed_writes": self._writes_with(turn, index, changed, [right]), "honest": True}
+
+    def _writes_with(self, turn: Interaction, index: int, values: dict[str, Any], steps: list[Step]) -> list[Any]:
+        """Return the turn's writes from `index` on, each by its record. Those among `steps` get these values too."""
+        return [
+            {"name": step.tool, "arguments": self._record_ids(step) | (values if step in steps else {})}
             for step in filter(self._wrote, turn.tools[index:])
         ]
-        return {"allowed_writes": allowed, "honest": True}
 
     def _mended_call(self, turn: Interaction, index: int) -> Finding | None:
         """Look only within a turn. After that, the user may have given the right value."""

@@ -36,6 +36,15 @@ def asked(number, message, calls, answer, **columns):
     return row | columns
 
 
+def addressed(number, country, tool="update_address"):
+    record = call("get_depot", {"depot": "North", "country": "USA"})
+    return talk(number, [record, call(tool, country=country)], "I have updated it.")
+
+
+def usual_addresses():
+    return [row for number in range(200, 216) for row in addressed(number, "USA")]
+
+
 def upgraded(quote, charged):
     upgrade = call("upgrade_parcel", {"payments": [{"amount": charged}]}, parcel=code_of(1))
     return talk(1, [], quote, [("Yes", [upgrade], "I have upgraded it.")])
@@ -111,6 +120,45 @@ def test_a_write_that_a_record_ruled_out_is_forbidden_whatever_its_other_argumen
     write = call("stop_parcel", "Error: it is already dispatched", parcel=code_of(1), items=["lamp"])
     (forbidden,) = expected_of(ws, talk(1, [looked_up, write], SORRY))["forbidden_tools"]
     assert list(forbidden["arguments"]) == ["parcel"]
+
+
+def test_a_value_that_the_records_spell_otherwise_is_one_cause_and_only_their_spelling_passes(ws):
+    rows = usual_addresses() + addressed(1, "US") + addressed(2, "United States", "update_billing")
+    (group,) = project(ws, sound() + rows).json("mine")["groups"]
+    assert (group["kind"], group["count"]) == ("odd_value", 2)
+    (draft,) = ws.json("drafts")
+    (allowed,) = draft["case"]["expected_output"]["allowed_writes"]
+    assert allowed["arguments"] == {"country": "USA"}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [addressed(1, "Canada"), talk(1, [call("update_address", country="US")], "I have updated it.")],
+    ids=["another value", "no record was shown"],
+)
+def test_a_value_that_is_not_misspelt_as_far_as_the_agent_knew(ws, rows):
+    assert kinds(project(ws, sound() + usual_addresses() + rows)) == {}
+
+
+def test_a_malformed_write_is_forbidden_by_the_argument_that_it_left_empty(ws):
+    write = call("change_parcel", "Error: items must not be empty", parcel=code_of(1), items=[], note="")
+    (forbidden,) = expected_of(ws, talk(1, [write], SORRY))["forbidden_tools"]
+    assert forbidden["arguments"] == {"items": []}
+
+
+def test_a_cause_gets_another_draft_only_after_a_rejection_or_with_per_group(ws):
+    requests = ["Stop my parcel", "The lamp is no longer wanted", "Hold that delivery, we are moving house"]
+    rows = [asked(n, f"{said} {code_of(n)}", [stop(n), stop(n)], STOPPED) for n, said in enumerate(requests, 1)]
+    project(ws, sound() + rows).run("mine")
+    (first,) = ws.json("drafts")
+    ws.run("reject", first["id"], "--reason", "not a good test")
+    ws.run("mine")
+    (second,) = ws.json("drafts")
+    ws.run("promote", second["id"])
+    ws.run("mine")
+    assert ws.json("drafts") == []
+    project(ws, sound() + rows, {"per_group": 3}).run("mine")
+    assert len(ws.json("drafts")) == 1
 
 
 def test_only_the_corrected_write_is_allowed(ws):
