@@ -36,6 +36,9 @@ def init(
     hook: Annotated[
         bool, typer.Option("--hook", help="Also install a pre-commit hook that runs `check --staged`.")
     ] = False,
+    skill: Annotated[
+        bool, typer.Option("--skill", help="Write only a skill file, which teaches a coding agent the loop.")
+    ] = False,
     diff: Annotated[
         bool, typer.Option("--diff", help="Write nothing. Print a patch from your workflows to today's.")
     ] = False,
@@ -44,6 +47,9 @@ def init(
     from tracegold_cli import init_files, init_guesses, output
 
     root = Path.cwd()
+    if skill:
+        output.say(init_files.write_skill(root))
+        return
     found = init_guesses.guess_setup(
         root, database, log, router, table=table, dates=dates, encoding=encoding, fields=arguments.pairs(mapping)
     )

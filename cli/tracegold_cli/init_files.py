@@ -153,6 +153,16 @@ def workflow_patch(texts: dict[Path, str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def _create(path: Path, text: str) -> str:
+    """Write a file unless it exists, and return a line that says which."""
+    is_new = files.create(path, text, 0o755 if path.name == "pre-commit" else None)
+    return f"{'wrote' if is_new else 'kept '} {files.shown(path)}"
+
+
+def write_skill(root: Path) -> str:
+    return _create(root / ".claude" / "skills" / "tracegold" / "SKILL.md", render("SKILL.md"))
+
+
 def set_up(root: Path, found: Guesses, source: str | None, hook: bool) -> list[Section]:
     folder = root.resolve().relative_to((git.top_level(root) or root).resolve()).as_posix()
     jobs = workflow_files(root, found, source)
@@ -172,10 +182,7 @@ def set_up(root: Path, found: Guesses, source: str | None, hook: bool) -> list[S
         if folder != ".":
             command += ["--config", folder]
         wanted[git.hooks_folder(root) / "pre-commit"] = f"#!/bin/sh\nexec {shlex.join(command)}\n"
-    lines = []
-    for path, text in wanted.items():
-        is_new = files.create(path, text, 0o755 if path.name == "pre-commit" else None)
-        lines.append(f"{'wrote' if is_new else 'kept '} {files.shown(path)}")
+    lines = [_create(path, text) for path, text in wanted.items()]
     if workflow_patch(jobs):
         lines.append("The workflows differ from those that would be written today. `tracegold init --diff` shows how.")
     # What was found describes the config that would have been written, and not one that was kept.
@@ -224,7 +231,7 @@ def _next_steps(found: Guesses, source: str | None) -> Section:
     steps = list(_config_steps(found))
     if found.source.get("url") == "${DATABASE_URL}":
         steps.append("Set DATABASE_URL, to a read-only account.")
-    steps.append("Run `tracegold peek`, `tracegold mine` and `tracegold review`.")
+    steps.append("Run `tracegold peek`, `tracegold mine` and `tracegold review`. For a coding agent, `init --skill`.")
     lacking = {
         ROUTING_SUITE: None if found.router else "`routing.router`",
         AGENT_SUITE: "`agent` or `task`",

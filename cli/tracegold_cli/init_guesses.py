@@ -54,7 +54,7 @@ class LogStats:
     def __init__(self) -> None:
         self.rows = self.single_requests = 0
         self.has_times = self.has_labels = self.has_predictions = self.has_feedback = False
-        self.has_conversations = self.has_results = False
+        self.has_conversations = self.has_results = self.has_approvals = False
         self._tools, self._feedback = Counter[str](), Counter[str]()
         self._labels, self._routes, self._columns = (defaultdict[str, Counter[str]](Counter) for _ in range(3))
 
@@ -65,6 +65,7 @@ class LogStats:
         self.has_times |= row.time is not None
         self.has_conversations |= row.conversation is not None or row.previous is not None
         self.has_results |= any(step.error or step.result is not None for step in row.tools)
+        self.has_approvals |= any(step.approved_arguments is not None for step in row.tools)
         self.has_labels |= row.label is not None
         self.has_predictions |= row.prediction is not None
         for step in row.tools:
@@ -219,12 +220,13 @@ class Guesses:
         reads_conversations = self.mines_tools and (stats.has_conversations or stats.has_results or not stats.rows)
         # Beside a router, and in longer tasks, few of `tool_choice`'s findings are real faults.
         is_simple = ROUTING_SUITE not in self.suites and stats.single_requests > _MOSTLY * stats.rows
-        # `conversation` says what the agent did about a failed call, so the bare failure would only be a second group.
+        # `conversation` covers loops and failed calls. That leaves `trajectory` the calls that exceed their approval.
+        checks_calls = self.mines_tools and (stats.has_approvals or not reads_conversations)
         errors = {"tool_errors": False} if reads_conversations else {}
         wanted: list[tuple[object, str, str, dict[str, Any]]] = [
             (ROUTING_SUITE in self.suites and self.categories, "routing", ROUTING_SUITE, {}),
             (self.mines_tools and is_simple, "tool_choice", AGENT_SUITE, {}),
-            (self.mines_tools, "trajectory", AGENT_SUITE, errors),
+            (checks_calls, "trajectory", AGENT_SUITE, errors),
             (reads_conversations, "conversation", AGENT_SUITE, {}),
             (labelled and stats.has_labels, "label", CLASSIFICATION_SUITE, agreed),
             (stats.bad_feedback, "feedback", CLASSIFICATION_SUITE if labelled else AGENT_SUITE, stats.bad_feedback),

@@ -16,6 +16,7 @@ from tracegold.util.text import counted
 from tracegold_cli import arguments
 
 if TYPE_CHECKING:
+    from tracegold.project import Project
     from tracegold_eval.plan import Plan
     from tracegold_eval.record import RunRecord
 
@@ -39,7 +40,11 @@ def _score(plan: Plan) -> RunRecord:
 
 
 def run(
+    context: typer.Context,
     suites: Suites = None,
+    draft: Annotated[
+        str | None, typer.Option(metavar="ID", help="Try only this pending draft. A paid model needs --live.")
+    ] = None,
     dataset: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Score this file instead of the suite's own.")
     ] = None,
@@ -86,6 +91,9 @@ def run(
     if record and replay:
         raise InputError("Give --record or --replay, and not both.")
     project = arguments.open_project(config)
+    if draft is not None:
+        _refuse_other_flags(context)
+        raise typer.Exit(0 if _try_draft(project, draft, live, judge, as_json) else 1)
     floors = {"intent_accuracy": min_intent, "agent_accuracy": min_agent}
     options = RunOptions(
         dataset=dataset,
@@ -122,6 +130,26 @@ def run(
     if not batch.passed:
         raise typer.Exit(1)
     raise typer.Exit(0 if all_arrived else 3)
+
+
+def _refuse_other_flags(context: typer.Context) -> None:
+    given = {
+        each.name for each in context.command.params if context.params[str(each.name)] not in (each.default, [], ())
+    }
+    if given - {"draft", "live", "judge", "as_json", "config"}:
+        raise InputError("--draft runs in the draft's own suite, and goes only with --live, --judge and --json.")
+
+
+def _try_draft(project: Project, name: str, live: bool, judge: bool, as_json: bool) -> bool:
+    """Print how a draft fares today, and return whether it passes."""
+    from tracegold_cli import output
+    from tracegold_miner.drafts.scoring import try_draft
+
+    result = try_draft(project, name, live, judge)
+    did = result.attempts[-1].output if result.attempts else None
+    summary = {"draft": result.name, "outcome": result.outcome, "why": result.why(), "output": did}
+    output.result(as_json, summary, f"{result.name} {result.outcome}: {result.why()}".removesuffix(": "))
+    return result.outcome == "passed"
 
 
 def _publish(record: RunRecord, baseline: RunRecord | None, as_json: bool, is_ladder: bool) -> None:

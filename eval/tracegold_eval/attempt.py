@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracegold.cases import Case
 from tracegold.util.secrets import without_secrets
+from tracegold_eval.models.keys import bad_key
 from tracegold_eval.record import Attempt
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ def first_error(error: BaseException) -> BaseException:
 def describe_error(error: BaseException) -> str:
     error = first_error(error)
     said = str(error) or ("it took longer than the timeout" if isinstance(error, TimeoutError) else "")
+    if refused := bad_key(error):
+        said = f"{refused} {said}"
     return f"{type(error).__name__}: {without_secrets(said)[:1000]}".rstrip(": ")  # a cut secret is not found
 
 

@@ -252,13 +252,18 @@ def _versions(
     return {"evaluators": evaluators, **used, **system_versions(plan, harness), **replayed}
 
 
-def score_cases(project: Project, suite: str, cases: Sequence[Case], confirm: bool = False) -> list[CaseResult]:
-    """Score cases that are not in the dataset yet, with the dataset's own evaluators. Nothing is saved."""
+def score_cases(
+    project: Project, suite: str, cases: Sequence[Case], confirm: bool = False, paid: RunOptions | None = None
+) -> list[CaseResult]:
+    """Score cases that are not in the dataset yet, with the dataset's own evaluators. Nothing is saved.
+
+    No provider's model is asked, unless the options of a `paid` run are given.
+    """
     path = project.dataset_path(suite)
     lists_any = path.exists() and "evaluators" in files.read_text(path)
     evaluators = read_dataset(project, suite).evaluators if lists_any else []
     dataset = DatasetFile(suite, list(cases), evaluators, [], yaml_io.load("", files.shown(path)))
-    plan = make_plan(project, suite, RunOptions(free="everything"), dataset)
+    plan = make_plan(project, suite, paid or RunOptions(free="everything"), dataset)
     results = _score_until_sure(plan, None if confirm else 1)
     return [replace(each, outcome="skipped", attempts=[]) if _was_unasked(each) else each for each in results]
 

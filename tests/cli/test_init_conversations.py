@@ -20,7 +20,14 @@ def test_conversations_and_their_feedback_are_mined_for_the_agent_suite(ws):
 
 
 def test_tool_results_are_enough_for_the_conversation_signal(ws):
-    assert {"kind": "conversation", "suite": "tools-real"} in signals(ws, [{"message": "Stop it", "tools": [stop(1)]}])
+    found = signals(ws, [{"message": "Stop it", "tools": [stop(1)]}])
+    assert [each["kind"] for each in found] == ["tool_choice", "conversation"]
+
+
+def test_trajectory_stays_for_a_log_that_records_approvals(ws):
+    signals(ws, [{"message": "Stop it", "tools": [stop(1) | {"approved_arguments": {"parcel": "other"}}]}])
+    ws.configure(sanitise={"names": "list"})
+    assert "unapproved" in {group["kind"] for group in ws.json("mine")["groups"]}
 
 
 def test_an_agent_that_holds_conversations_gets_no_tool_choice_and_is_told_its_writes(ws):

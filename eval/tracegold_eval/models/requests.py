@@ -28,6 +28,7 @@ from tracegold.util import files
 from tracegold.util.values import KeyPath, decoded, digest, plain
 from tracegold_eval.attempt import running
 from tracegold_eval.history.store import slug
+from tracegold_eval.models.keys import bad_key
 from tracegold_eval.models.recording import Recording, ReplayMiss, Request
 from tracegold_eval.plan import LacksKeys, Plan
 
@@ -166,6 +167,8 @@ class Models:
                 if is_quota_spent(error) and name not in self._out_of_quota:
                     self._out_of_quota.add(name)
                     self._plan.warnings.append(f"The quota or credit for {name} is spent, so it was asked no more.")
+                if (refused := bad_key(error)) and f"{name}: {refused}" not in self._plan.warnings:
+                    self._plan.warnings.append(f"{name}: {refused}")
                 if (wait := wait_before_retry(error, next(tries))) is None:
                     raise
             running.get().discount(time.perf_counter() - began)
@@ -208,7 +211,7 @@ def load_model(project: Project, name: str, place: KeyPath) -> models.Model:
         vendor = next((word for word in ("anthropic", "google") if name.startswith(word)), "openai")
         raise missing_extra(vendor, f"The model {name}") from None
     except (UserError, ValueError):
-        problem = f"pydantic-ai does not know the model `{name}`. Write provider:name, such as openai:gpt-5-mini."
+        problem = f"pydantic-ai does not know the model `{name}`. Write provider:name, such as openai:gpt-6-luna."
         raise project.error(place, problem) from None
 
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracegold.cases import Case, InvalidCase, parse_case
+from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.usercode.calling import silenced
 from tracegold_miner.drafts.draft import GUARD, Draft
 from tracegold_miner.drafts.store import Drafts
+
+if TYPE_CHECKING:
+    from tracegold_eval.record import CaseResult
 
 
 class Score(NamedTuple):
@@ -45,17 +49,43 @@ def score(project: Project, suite: str, cases: Sequence[Case], confirm: bool = T
     return scores
 
 
+def _case_of(project: Project, draft: Draft) -> Case:
+    return parse_case({**draft.case.model_dump(), "name": draft.id, "metadata": {}}, project.suite(draft.suite))
+
+
+def try_draft(project: Project, name: str, live: bool, judge: bool) -> CaseResult:
+    """Run one pending draft as `lock` would run its case. Nobody has reviewed it, so only `live` lets it be sent."""
+    from tracegold_eval.plan import RunOptions
+    from tracegold_eval.runner import score_cases  # slow to import
+
+    store = Drafts(project)
+    matching = [each for each in store.ids() if each.startswith(name)]
+    if len(matching) != 1:
+        raise InputError(f"`{name}` is not the id of one pending draft. `tracegold drafts` lists them.")
+    draft = store.read(matching[0])
+    if draft.needs_expectation or not draft.case.expected_output:
+        raise InputError(f"{draft.id} does not say what should happen. `tracegold draft` makes one that does.")
+    if not live and (judge or project.suite(draft.suite).is_live()):
+        raise InputError(f"This would send {draft.id}, which nobody has reviewed, to a model. --live allows that.")
+    try:
+        case = _case_of(project, draft)
+    except InvalidCase as error:
+        raise InputError(f"{draft.id} is not a valid case: {error}") from None
+    with silenced():
+        (result,) = score_cases(project, draft.suite, [case], True, RunOptions(judge=judge) if live else None)
+    return result
+
+
 def now_passing(project: Project, drafts: Sequence[Draft], confirm: bool = True) -> list[Draft]:
     """Return the drafts that were seen to fail when they were mined, and that pass today. Edited ones are left out."""
     found = []
     failed = [draft for draft in drafts if draft.reproduces and draft.group.kind != GUARD and not draft.is_edited]
-    for name, suite in project.config.suites.items():
+    for name in project.config.suites:
         cases: list[tuple[Draft, Case]] = []
         for draft in failed:
             if draft.suite == name and draft.case.expected_output:
                 with suppress(InvalidCase):
-                    case = parse_case({**draft.case.model_dump(), "name": draft.id, "metadata": {}}, suite)
-                    cases.append((draft, case))
+                    cases.append((draft, _case_of(project, draft)))
         scores = score(project, name, [case for _, case in cases], confirm)
         found += [draft for (draft, _), result in zip(cases, scores, strict=True) if result and result.passed]
     return found

@@ -115,3 +115,35 @@ def test_a_spent_quota_is_asked_once(ws, llm, vendor, refused):
     assert len(llm.requests) == 1
     assert result["cases"]["errored"] == 3
     assert "is spent" in result["warnings"][0]
+
+
+BAD_KEY = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"}
+
+
+@pytest.mark.parametrize(
+    ("vendor", "refused", "is_the_key"),
+    [
+        ("openai", refusal(401, code="invalid_api_key"), True),
+        ("anthropic", refusal(403, type="permission_error"), True),
+        ("google", (400, {"error": {"code": 400, "status": "INVALID_ARGUMENT", "details": [BAD_KEY]}}), True),
+        ("openai", refusal(400, details=[BAD_KEY]), True),  # Gemini, at its OpenAI-compatible address
+        ("openai", refusal(400, code="context_length_exceeded"), False),
+    ],
+)
+def test_a_bad_key_is_named(ws, llm, vendor, refused, is_the_key):
+    result = suite(ws, llm, vendor, [refused] * 2, names="ab").score(code=1)
+    assert ("refused the key" in attempt(result)["error"]) == is_the_key
+    assert sum("refused the key" in each for each in result["warnings"]) == is_the_key
+
+
+def test_a_bad_key_is_named_when_a_task_wraps_its_own_sdks_error(ws, llm):
+    app = """
+        import openai
+        def answer(inputs):
+            try:
+                openai.OpenAI().chat.completions.create(model="m", messages=[])
+            except openai.APIError as error:
+                raise RuntimeError("no answer") from error
+    """
+    suite(ws, llm, "openai", [refusal(401)], app=app, agent=None, model=None, task="app:answer", live=True)
+    assert "refused the key (HTTP 401)" in attempt(ws.score(code=1))["error"]
