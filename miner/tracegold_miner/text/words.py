@@ -62,7 +62,7 @@ def is_listed_name(word: str) -> bool:
 def is_plain(word: str) -> bool:
     """Return whether a folded word is an English word and no name.
 
-    The dictionary holds names too. Unlike a word, a name takes no endings, and is as common in other languages.
+    The dictionary holds names too. Unlike a word, a name takes no affixes, and is as common in other languages.
     """
     if is_ordinary(word):
         return True
@@ -74,7 +74,8 @@ def is_plain(word: str) -> bool:
     has_ending = _ENDING.search(word) or any(
         is_in_dictionary(stem + end) for stem in stems for end in ("s", "es", "ly")
     )
-    return bool(is_verb or has_ending) and not is_proper_noun(word)
+    is_negation = word.startswith(("un", "non")) and is_ordinary(re.sub("^(?:un|non)", "", word))
+    return bool(is_verb or has_ending or is_negation) and not is_proper_noun(word)
 
 
 def content_words(text: str) -> frozenset[str]:

@@ -104,6 +104,7 @@ def test_each_kind_is_replaced_whole_and_nothing_else_is(marked, kind):
         "I need my password to work. The password, please",
         "my name is incorrect on the ticket, or my name is misspelt",
         "Change my booking to 14/03/2031, order 04/03/2031",
+        "this is unclear",
     ],
 )
 def test_what_routing_depends_on_stays(text):
