@@ -8,11 +8,14 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from enum import StrEnum
 from operator import attrgetter
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tracegold.agent.trajectory import Step
 from tracegold.router import Categories
 from tracegold.util.values import digest
+
+if TYPE_CHECKING:
+    from tracegold_miner.drafts.transcript import Transcript
 
 MOST_UNUSED = 5
 """How many unused keys a command warns of."""
@@ -238,6 +241,8 @@ class Finding:
     """From a reading: the words of the agent's instructions that it broke. They are sanitised."""
     in_random_share: bool = False
     """Its conversation was drawn at random for reading, so it counts towards an estimate of the rate."""
+    transcript: Transcript | None = field(default=None, compare=False, repr=False)
+    """From a reading: what was read. The finding has been verified, and is written in its stand-ins."""
 
 
 RowKey = tuple[int, str, str]

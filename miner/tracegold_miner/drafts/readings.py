@@ -17,6 +17,7 @@ from tracegold_miner.drafts.shorten import found_in, ids_in, plain_text
 from tracegold_miner.drafts.transcript import Item, Transcript, as_step
 
 _CALL_LISTS = ("tools", "allowed_writes", "forbidden_tools")
+ToolArguments = Mapping[str, set[str]]
 
 
 class Reading(Strict):
@@ -86,26 +87,37 @@ def argument_names(transcript: Transcript) -> dict[str, set[str] | None]:
     return names
 
 
-def verify(transcript: Transcript, reading: Reading, write_tools: Collection[str] = ()) -> str | None:
-    """Return why a reading does not hold, or None if it does."""
+def quotes_instructions(transcript: Transcript, reading: Reading) -> bool:
+    """Whether the reading's rule, if it has one, is in the instructions, whatever its case and punctuation."""
+    return not reading.rule or plain_text(reading.rule) in plain_text(transcript.instructions or "")
+
+
+def verify(
+    transcript: Transcript, reading: Reading, write_tools: Collection[str] = (), log_tools: ToolArguments | None = None
+) -> str | None:
+    """Return why a reading does not hold, or None if it does. `log_tools` stand in for schemas that the log lacks."""
     if reading.step not in transcript.positions:
         return f"there is no step {reading.step}: the conversation has steps 1 to {len(transcript.positions)}"
-    if reading.rule and plain_text(reading.rule) not in plain_text(transcript.instructions or ""):
+    if not quotes_instructions(transcript, reading):
         return "the rule is not in the instructions"
     try:
         AgentExpectation.model_validate(reading.expected_output)
     except ValidationError as error:
         return f"the expectation is not valid: {explain(error)[1]}"
-    return next(_unknown_names(transcript, reading), None) or _why_no_test(transcript, reading, write_tools)
+    unknown = _unknown_names(transcript, reading, log_tools or {})
+    return next(unknown, None) or _why_no_test(transcript, reading, write_tools)
 
 
-def _unknown_names(transcript: Transcript, reading: Reading) -> Iterator[str]:
+def _unknown_names(transcript: Transcript, reading: Reading, log_tools: ToolArguments) -> Iterator[str]:
     """Yield a message for each tool, argument or id of the expectation that the conversation does not have."""
-    known = argument_names(transcript)
+    known, has_schemas = argument_names(transcript), bool(transcript.original.setup.tools)
+    if not has_schemas:
+        known |= {tool: names | (known.get(tool) or set()) for tool, names in log_tools.items()}
     for call in calls_in(reading.expected_output):
         tool, arguments = call["name"], call.get("arguments") or {}
         # Without schemas, the tool that should have been called may appear nowhere in the conversation.
-        if transcript.original.setup.tools and "*" not in tool and tool not in known:
+        is_list_complete = has_schemas or (log_tools and tool not in (transcript.instructions or ""))
+        if is_list_complete and "*" not in tool and tool not in known:
             yield f"the agent has no tool `{tool}`. {suggest(tool, known)}".strip()
         if (names := known.get(tool)) is not None:
             for name in sorted(arguments.keys() - names):

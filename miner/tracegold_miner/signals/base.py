@@ -207,7 +207,8 @@ BUILT_IN = {
     "feedback": "signals.labels:FeedbackSignal",
     "tool_choice": "signals.tool_choice:ToolChoiceSignal",
     "conversation": "signals.conversation:ConversationSignal",
-    "question": "signals.question:QuestionSignal",
+    "audit": "signals.audit:AuditSignal",
+    "question": "signals.audit:QuestionSignal",
     "trajectory": "signals.trajectory:TrajectorySignal",
 }
 """Each is imported only if the config names it."""

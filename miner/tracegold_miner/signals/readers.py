@@ -1,0 +1,81 @@
+"""What `audit` needs of whoever reads its transcripts, and the reader that is the user's own function."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from pydantic import ValidationError
+
+from tracegold.project import Project
+from tracegold.router import Unasked
+from tracegold.usercode.calling import call, call_many, run_to_end
+from tracegold.util.text import counted
+from tracegold_miner.drafts.readings import Reading
+from tracegold_miner.drafts.transcript import Transcript
+from tracegold_miner.signals.base import CannotJudge
+
+if TYPE_CHECKING:
+    from tracegold_miner.signals.audit import AuditSettings
+
+UNUSABLE = Reading(step=0)
+"""Stands for an answer that cannot be kept. No conversation has that step, so it is counted as dropped."""
+
+
+@dataclass(eq=False)
+class ReadRequest:
+    transcript: Transcript
+    objection: Callable[[Reading], str | None]
+    """Says why a reading does not hold."""
+    keep: Callable[[Reading | None], None]
+    """Called as soon as the final answer comes, so that an interruption does not lose it."""
+    failure: CannotJudge | Unasked | None = None
+    """Why it has no answer."""
+    sent_back: str | None = None
+    """A model's first answer, with why it does not hold."""
+    tries: int = 0
+
+
+class Reader(Protocol):
+    scope: list[str]
+    """All that its answers depend on, besides the transcript."""
+
+    def estimate(self, requests: Sequence[ReadRequest]) -> str:
+        """Return a sentence on what the requests should cost."""
+
+    def read_all(self, requests: Sequence[ReadRequest]) -> str:
+        """Give each request its answer or its `failure`, and return a sentence on what was spent."""
+
+
+class FunctionReader:
+    def __init__(self, project: Project, settings: AuditSettings, question: str | None) -> None:
+        self._settings, self._question = settings, {"question": question} if question else {}
+        self._function = project.function(settings.reader or "", "signals", settings._index, "reader")
+        # An edit to the function's file may change its answers.
+        file = getattr(inspect.getmodule(self._function), "__file__", None)
+        self.scope = [settings.reader or "", Path(file).read_bytes().hex() if file else "", question or ""]
+
+    def estimate(self, requests: Sequence[ReadRequest]) -> str:
+        return f"{counted(len(requests), 'call')} to {self._settings.reader}."
+
+    def read_all(self, requests: Sequence[ReadRequest]) -> str:
+        run_to_end(call_many(self._read, requests, self._settings.concurrency))
+        return f"Made {counted(len(requests), 'call')}."
+
+    async def _read(self, request: ReadRequest) -> None:
+        try:
+            async with asyncio.timeout(self._settings.timeout):
+                answer = await call(self._function, deepcopy(request.transcript.to_dict()) | self._question)
+        except Exception as error:
+            request.failure = CannotJudge(f"the call to your reader raised {type(error).__name__}")
+            return
+        try:
+            reading = None if answer is None else Reading.model_validate(answer)
+        except ValidationError:
+            reading = UNUSABLE
+        request.keep(reading)
