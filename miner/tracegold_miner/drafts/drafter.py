@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -24,7 +24,7 @@ from tracegold_miner.drafts.needs import Needs
 from tracegold_miner.drafts.readings import Reading, verify
 from tracegold_miner.drafts.row_names import label_of, row_name
 from tracegold_miner.drafts.scoring import score
-from tracegold_miner.drafts.transcript import CannotSanitise, transcript_of
+from tracegold_miner.drafts.transcript import CannotSanitise, Transcript, transcript_of
 from tracegold_miner.routing.drafting import RouterFacts
 from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import Conversation, FlaggedRow
@@ -163,20 +163,31 @@ class Drafter:
                 fallback = fallback or clean
         return self._build(cause, candidate, fallback, False, round_number) if fallback else None
 
-    def _resumed_draft(self, cause: Cause, candidate: Candidate, round_number: int) -> Draft | None:
-        """Make a finding into a reading of its conversation's transcript, and draft that."""
-        entry, finding, suite = candidate.entry, candidate.entry.finding, cause.signal.suite
+    def _reading(self, cause: Cause, entry: FlaggedRow) -> tuple[Transcript, Reading] | None:
+        """Make a finding into a reading of its conversation's transcript. None if sanitising would garble it."""
+        finding, conversation = entry.finding, entry.conversation or Conversation(entry.id, [entry.row])
+        if finding.transcript:
+            sanitiser = self.sanitiser.for_conversation(conversation.turns, self._log)
+            step = finding.transcript.step_at(entry.turn, finding.resume_at)
+            reading = Reading(step=step, cause=finding.why, expected_output=dict(finding.expected_output))
+            return replace(finding.transcript, sanitiser=sanitiser), reading
         raw = plain({"expected": finding.expected_output, "observed": finding.observed, "why": finding.why})
-        conversation = entry.conversation or Conversation(entry.id, [entry.row])
         transcript = transcript_of(conversation, self.sanitiser, log=self._log, attached=raw, is_shown=False)
         said = transcript.attached
         if not still_agrees(raw | {"inputs": {}}, said | {"inputs": {}}):
             return None
         step = transcript.step_at(entry.turn, finding.resume_at)
         expected = within_reach(transcript, step, said["expected"])
-        reading = Reading(step=step, cause=said["why"], expected_output=expected)
+        return transcript, Reading(step=step, cause=said["why"], expected_output=expected)
+
+    def _resumed_draft(self, cause: Cause, candidate: Candidate, round_number: int) -> Draft | None:
+        entry, finding, suite = candidate.entry, candidate.entry.finding, cause.signal.suite
+        if (found := self._reading(cause, entry)) is None:
+            return None
+        transcript, reading = found
+        is_unverified = cause.is_fault and not finding.transcript
         write_tools = self._project.suite(suite).write_tools
-        does_not_hold = cause.is_fault and verify(transcript, reading, write_tools) is not None
+        does_not_hold = is_unverified and verify(transcript, reading, write_tools) is not None
 
         def version(whole: bool) -> Draft:
             draft = draft_of(
@@ -188,7 +199,7 @@ class Drafter:
                 draft_id=candidate.id,
                 log=self._log,
                 is_shared=self._needs.is_shared,
-                observed=said["observed"],
+                observed=transcript.attached.get("observed"),
                 whole=whole,
             )
             parts = {"inputs": draft.case.inputs, "expected": draft.case.expected_output, "observed": draft.observed}

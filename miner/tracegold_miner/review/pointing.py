@@ -24,6 +24,7 @@ from tracegold_miner.review.forbidding import pattern_of
 from tracegold_miner.review.originals import conversation_of
 from tracegold_miner.rows import Finding, FlaggedRow
 from tracegold_miner.sanitise.sanitiser import Sanitiser
+from tracegold_miner.signals.audit import policy_of
 from tracegold_miner.sources.lookup import find_by_id
 from tracegold_miner.sources.open_log import find_log
 
@@ -53,7 +54,7 @@ def open_conversation(project: Project, name: str, source: str | None) -> Opened
     for each in sources:
         log = find_log(project, each)
         if conversation := find_by_id(project, log, name):
-            return Opened(transcript_of(conversation, Sanitiser(project)), log.name)
+            return Opened(transcript_of(conversation, Sanitiser(project), policy=policy_of(project)), log.name)
     raise InputError(
         f"No conversation, row or trace in {' or '.join(map(str, sources))} has that id, and no pending draft does. "
         "`tracegold peek` shows what the log's ids look like."
@@ -62,7 +63,7 @@ def open_conversation(project: Project, name: str, source: str | None) -> Opened
 
 def open_draft(project: Project, draft: Draft) -> Opened:
     log, conversation = conversation_of(project, draft)
-    transcript = transcript_of(conversation, Sanitiser(project))
+    transcript = transcript_of(conversation, Sanitiser(project), policy=policy_of(project))
     turn = [digest(row.id) for row in conversation.turns].index(draft.reference.row if draft.reference else "")
     # A draft shows its turn's calls from where its case resumes.
     resumes_at = max(len(conversation.turns[turn].tools) - len(draft.observed.get("steps") or ()), 0)

@@ -27,6 +27,7 @@ from tracegold_miner.drafts.transcript import CannotSanitise, Transcript, transc
 from tracegold_miner.rows import Blame, Conversation, Finding, Unreadable
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, Read, SignalContext, SignalSettings
 from tracegold_miner.signals.conversation import ConversationSettings, ConversationSignal
+from tracegold_miner.signals.labels import FeedbackValues, known_outcomes, outcome_values
 from tracegold_miner.signals.readers import UNUSABLE, FunctionReader, Reader, ReadRequest
 
 _WORDS_IN_NAME, _LONGEST_CAUSE = 8, 200
@@ -114,6 +115,7 @@ class AuditSignal(BaseSignal):
         self._ranker = ConversationSignal(
             ConversationSettings.model_validate(ranking or {"kind": "conversation", "suite": settings.suite}), context
         )
+        self._outcome_values: FeedbackValues = self._ranker.settings
         self._log_tools: dict[str, set[str]] = {}
         """The arguments of each tool in the log. The call that was due may be one that its conversation never made."""
         self._chosen: dict[int, _Chosen] = {}
@@ -121,6 +123,7 @@ class AuditSignal(BaseSignal):
 
     def fit(self, sample: Sequence[Conversation]) -> None:
         self._ranker.fit(sample)
+        self._outcome_values = outcome_values(sample, self._outcome_values)
         for step in (step for each in sample for turn in each.turns for step in turn.tools if not step.error):
             names = step.arguments if isinstance(step.arguments, dict) else ()
             self._log_tools.setdefault(step.tool, set()).update(names)
@@ -135,8 +138,8 @@ class AuditSignal(BaseSignal):
             if not isinstance(each, Conversation) or not _has_steps(each) or self._is_too_long(each):
                 yield each
                 continue
-            suspicion = self._ranker.is_disliked(each), self._ranker.suspicion(each)
-            chosen = _Chosen(suspicion, int(digest(each.id), 16), each)
+            is_disliked = any(failed for _, failed in known_outcomes([each], self._outcome_values))
+            chosen = _Chosen((is_disliked, self._ranker.suspicion(each)), int(digest(each.id), 16), each)
             heapq.heappush(drawn, (chosen.lot, chosen))
             if len(drawn) > most_drawn:
                 heapq.heappush(suspects, heapq.heappop(drawn)[1])
@@ -191,7 +194,9 @@ class AuditSignal(BaseSignal):
                 self._say("The answers cannot be kept in .tracegold/, so the next run will ask for them again.")
 
     def _send(self, requests: Sequence[ReadRequest], cached: int) -> None:
-        self._say(f"{self._reader.estimate(requests) if requests else 'No call is needed.'} Cached answers: {cached:,}.")
+        self._say(
+            f"{self._reader.estimate(requests) if requests else 'No call is needed.'} Cached answers: {cached:,}."
+        )
         if requests:
             self._say(self._reader.read_all(requests))
 
@@ -217,11 +222,14 @@ class AuditSignal(BaseSignal):
             return "unsure", []
         if self._objection(transcript, reading):
             return "dropped", []
+        # A rubric needs a judge, so it goes wherever the other checks catch the mistake.
+        checks = {key: value for key, value in reading.expected_output.items() if key != "rubric"}
+        needs_rubric = self._objection(transcript, reading.model_copy(update={"expected_output": checks}))
         turn, step = transcript.positions[reading.step]
         finding = Finding(
             self._kind,
             transcript.conversation[transcript.index_of(reading.step)].get("tool", "answer"),
-            reading.expected_output,
+            reading.expected_output if needs_rubric else checks,
             why=reading.cause,
             priority=reading.confidence,
             score=reading.confidence,

@@ -184,18 +184,23 @@ _USUAL_OUTCOMES = FeedbackValues(
 )
 
 
+def _ratings(conversation: Conversation) -> list[Any]:
+    return [value for turn in conversation.turns for value in (turn.feedback, turn.label) if value is not None]
+
+
+def outcome_values(conversations: Sequence[Conversation], values: FeedbackValues) -> FeedbackValues:
+    """Return `values` if they say what is bad. Otherwise guess: the lower half of a scale, or the usual words."""
+    if values.says_what_is_bad:
+        return values
+    numbers = {number for each in conversations for number in map(values.number, _ratings(each)) if number is not None}
+    is_scale = bool(numbers - {-1, 0, 1})
+    return FeedbackValues(kind="", suite="", below=(min(numbers) + max(numbers)) / 2) if is_scale else _USUAL_OUTCOMES
+
+
 def known_outcomes(conversations: Sequence[Conversation], values: FeedbackValues) -> list[tuple[Conversation, bool]]:
     """Return the conversations that have feedback or a label, each with whether it failed."""
-    given = [
-        (each, [value for turn in each.turns for value in (turn.feedback, turn.label) if value is not None])
-        for each in conversations
-    ]
-    if not values.says_what_is_bad:
-        numbers = [number for _, each in given for number in map(values.number, each) if number is not None]
-        is_scale = bool(set(numbers) - {-1, 0, 1})
-        middle = (min(numbers) + max(numbers)) / 2 if is_scale else None
-        values = FeedbackValues(kind="", suite="", below=middle) if is_scale else _USUAL_OUTCOMES
-    verdicts = [(each, {values.is_bad(value) for value in found} - {None}) for each, found in given]
+    values = outcome_values(conversations, values)
+    verdicts = [(each, set(map(values.is_bad, _ratings(each))) - {None}) for each in conversations]
     return [(each, True in found) for each, found in verdicts if found]
 
 
