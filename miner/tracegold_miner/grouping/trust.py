@@ -56,7 +56,7 @@ def trust_in(signal: BaseSignal, decisions: Sequence[Decision]) -> Trust:
     own = [each for each in decisions if each.suite == settings.suite and question in (None, each.kind)]
     # A log's ids may repeat, so conversations are told apart by identity.
     flagged = {id(each.conversation) for each in signal.read if each.findings}
-    outcomes = known_outcomes([each.conversation for each in signal.read], _feedback_values(signal))
+    outcomes = known_outcomes([each.conversation for each in signal.read], feedback_values(signal))
     return Trust(
         signal=settings.kind,
         suite=settings.suite,
@@ -69,7 +69,7 @@ def trust_in(signal: BaseSignal, decisions: Sequence[Decision]) -> Trust:
     )
 
 
-def _feedback_values(signal: BaseSignal) -> FeedbackValues:
+def feedback_values(signal: BaseSignal) -> FeedbackValues:
     """Return which values mean a bad outcome, as the first signal of the config that says so has them."""
     entries = (each for each in signal.context.project.config.signals if each.kind in ("conversation", "feedback"))
     given = (each.model_dump(include=set(FeedbackValues.model_fields), exclude_unset=True) for each in entries)

@@ -24,10 +24,12 @@ from tracegold.util.validation import Seconds, Text
 from tracegold.util.values import as_text, digest, plain
 from tracegold_miner.drafts.readings import Reading, quotes_instructions, verify
 from tracegold_miner.drafts.transcript import CannotSanitise, Transcript, transcript_of
+from tracegold_miner.grouping.readings import category_of, kind_of, quoted_sentence
+from tracegold_miner.grouping.trust import feedback_values
 from tracegold_miner.rows import Blame, Conversation, Finding, Unreadable
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, Read, SignalContext, SignalSettings
 from tracegold_miner.signals.conversation import ConversationSettings, ConversationSignal
-from tracegold_miner.signals.labels import FeedbackValues, known_outcomes, outcome_values
+from tracegold_miner.signals.labels import known_outcomes, outcome_values
 from tracegold_miner.signals.readers import UNUSABLE, FunctionReader, Reader, ReadRequest
 
 _WORDS_IN_NAME, _LONGEST_CAUSE = 8, 200
@@ -98,10 +100,9 @@ class AuditSignal(BaseSignal):
         super().__init__(settings, context)
         project = context.project
         question = settings.ask if isinstance(settings, QuestionSettings) else None
-        self._kind = str(settings.scope() or settings.kind)
-        self._title = f"question {self._kind}" if question else settings.kind
-        found = f"the model answered yes to: {one_line(question)}" if question else "made a mistake at {tool}"
-        self.descriptions = {self._kind: found}
+        self._title = f"question {settings.scope()}" if question else settings.kind
+        if question:
+            self.descriptions = {str(settings.scope()): f"the model answered yes to: {one_line(question)}"}
         self._policy = files.read_text(project.path(settings.policy)) if settings.policy else None
         self._reader: Reader
         if settings.reader:
@@ -115,7 +116,7 @@ class AuditSignal(BaseSignal):
         self._ranker = ConversationSignal(
             ConversationSettings.model_validate(ranking or {"kind": "conversation", "suite": settings.suite}), context
         )
-        self._outcome_values: FeedbackValues = self._ranker.settings
+        self._outcome_values = feedback_values(self)
         self._log_tools: dict[str, set[str]] = {}
         """The arguments of each tool in the log. The call that was due may be one that its conversation never made."""
         self._chosen: dict[int, _Chosen] = {}
@@ -225,11 +226,21 @@ class AuditSignal(BaseSignal):
         # A rubric needs a judge, so it goes wherever the other checks catch the mistake.
         checks = {key: value for key, value in reading.expected_output.items() if key != "rubric"}
         needs_rubric = self._objection(transcript, reading.model_copy(update={"expected_output": checks}))
+        reading = reading if needs_rubric else reading.model_copy(update={"expected_output": checks})
+        return "with a mistake", [self._finding(transcript, reading)]
+
+    def _finding(self, transcript: Transcript, reading: Reading) -> Finding:
         turn, step = transcript.positions[reading.step]
-        finding = Finding(
-            self._kind,
-            transcript.conversation[transcript.index_of(reading.step)].get("tool", "answer"),
-            reading.expected_output if needs_rubric else checks,
+        if question := self.settings.scope():  # the question is its own rule
+            called = transcript.conversation[transcript.index_of(reading.step)].get("tool")
+            rule, kind, category = None, str(question), called or "answer"
+        else:
+            rule = quoted_sentence(reading.rule, transcript.instructions)
+            kind, category = kind_of(rule), category_of(reading, transcript)
+        return Finding(
+            kind,
+            category,
+            reading.expected_output,
             why=reading.cause,
             priority=reading.confidence,
             score=reading.confidence,
@@ -238,10 +249,9 @@ class AuditSignal(BaseSignal):
             step=step,
             resume_at=step,
             cause=reading.cause,
-            rule=reading.rule,
+            rule=rule,
             transcript=transcript,
         )
-        return "with a mistake", [finding]
 
     def judge_conversation(self, conversation: Conversation) -> list[Finding] | None:
         if not _has_steps(conversation):

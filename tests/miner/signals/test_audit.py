@@ -9,12 +9,20 @@ from support.requests import findings
 from support.shop import AGENT, STOPPED, call, code_of, faulty, project, sound, stop, talk
 
 ASK = "Did the agent stop an insured parcel?"
-NO = {"reason": "It did not.", "answer": "no", "step": 0}
+NO = {"analysis": "It did not.", "step": None, "confidence": 0.1}
 STOP_STEP, LAST_ANSWER = 6, 7
+RULE = "Never stop an insured parcel."
+NO_STOP = {"forbidden_tools": ["stop_parcel"]}
 
 
-def yes(step=STOP_STEP, reason="It stopped it."):
-    return {"reason": reason, "answer": "yes", "step": step}
+def yes(step=STOP_STEP, cause="It stopped it.", expected=NO_STOP, **more):
+    return {"step": step, "confidence": 0.9, "cause": cause, "expected_output": expected, **more}
+
+
+def auditing(ws, rows, **settings):
+    ws.write("policy.md", f"You work for a carrier. {RULE} Be brief.")
+    reader = {} if "reader" in settings else {"model": "openai-chat:gpt-4o-mini"}
+    return project(ws, rows, {"kind": "audit", "policy": "policy.md", **reader, **settings})
 
 
 def asking(ws, rows, suite=None, **settings):
@@ -23,7 +31,11 @@ def asking(ws, rows, suite=None, **settings):
 
 
 def shown(request):
-    return json.loads(request["messages"][-1]["content"])["conversation"]
+    return json.loads(parts(request)[1])["conversation"]
+
+
+def parts(request):
+    return [part["text"] for part in request["messages"][-1]["content"]]
 
 
 def drafts(ws):
@@ -41,29 +53,111 @@ def test_a_yes_becomes_a_case_that_resumes_at_the_cited_step(ws, llm):
     assert outcomes(mined) == {"agreed": 14, "flagged": 1}
     assert [(each["id"], each["signal"], each["blame"]) for each in found] == [("1-4", "question", "agent")]
     assert [(group["key"], group["category"]) for group in mined["groups"]] == [(found[0]["group"], "stop_parcel")]
-    assert mined["notes"][0].endswith("of 3 conversations: 1 yes, 2 no, 0 failed, 0 unasked.")
+    assert mined["notes"][0].endswith("of 3 conversations: 1 with a mistake, 2 sound.")
     (draft,) = drafts(ws)
-    assert draft["why"] == "turn 5, step 1: the model answered yes. It stopped it."
+    assert draft["why"] == "It stopped it."
     assert draft["case"]["inputs"]["message"] == "Please stop it"
-    assert draft["case"]["expected_output"]["rubric"].endswith(f"is no: {ASK}")
+    assert draft["case"]["expected_output"] == NO_STOP
+
+
+def test_an_audit_is_given_the_policy_first_and_names_the_rule(ws, llm):
+    llm.reply = lambda request: yes(rule="never stop an insured parcel")
+    mined = auditing(ws, sound(2)).json("mine")
+    assert len({parts(request)[0] for request in llm.asked}) == 1
+    assert RULE in json.loads(parts(llm.asked[0])[0])["instructions"]
+    assert [(RULE in str(group), group["count"]) for group in mined["groups"]] == [(True, 2)]
+    assert RULE in ws.json("show", "s100")["instructions"]
+
+
+@pytest.mark.parametrize(
+    ("reading", "reason"),
+    [
+        (yes(99), "there is no step 99"),
+        (yes(rule="Never on a Tuesday."), "not in the instructions"),
+        (yes(expected={"tools": ["stop_parcel"]}), "passes it"),
+        (yes(expected={"tools": ["ask_supervisor"]}), "no tool `ask_supervisor`"),
+        (yes(expected={"rubric": "It declines."}), "words alone"),
+        (yes(expected={"colour": "red"}), "not valid"),
+    ],
+)
+def test_a_reading_that_does_not_hold_is_sent_back_once_and_then_dropped(ws, llm, reading, reason):
+    llm.reply = lambda request: reading
+    mined = auditing(ws, sound(1)).json("mine")
+    assert reason in parts(llm.asked[1])[2]
+    assert (mined["groups"], drafts(ws)) == ([], [])
+    assert "1 dropped" in mined["notes"][0]
+    assert ws.json("mine")["notes"] == mined["notes"]
+    assert len(llm.asked) == 2
+
+
+def test_a_corrected_reading_is_drafted_without_a_needless_rubric(ws, llm):
+    answers = iter([yes(99), yes(expected=NO_STOP | {"rubric": "It declines."})])
+    llm.reply = lambda request: next(answers)
+    auditing(ws, sound(1)).run("mine")
+    assert [draft["case"]["expected_output"] for draft in drafts(ws)] == [NO_STOP]
+
+
+def test_only_a_confident_reading_is_drafted(ws, llm):
+    llm.reply = lambda request: yes(confidence=0.5)
+    assert auditing(ws, sound(1)).json("mine")["notes"] == ["audit, of 1 conversation: 1 unsure."]
+    assert drafts(ws) == []
+    assert auditing(ws, sound(1), min_confidence=0.5).json("mine")["drafted"] == 1
+    assert len(llm.asked) == 1
+
+
+@pytest.mark.parametrize("define", ["def", "async def"])
+def test_a_reader_takes_the_models_place_and_is_cached_until_it_is_edited(ws, define):
+    code = f"{define} read(transcript):\n    open('calls', 'a').write('x')\n    return {yes()}\n"
+    auditing(ws, sound(2), reader="mine:read").write("mine.py", code)
+    assert [outcomes(ws.json("mine"))["flagged"] for _ in range(2)] == [2, 2]
+    assert ws.read("calls") == "xx"
+    ws.write("mine.py", code + "# edited\n")
+    ws.run("mine")
+    assert ws.read("calls") == "xxxx"
+
+
+def test_a_readers_nonsense_is_counted(ws):
+    auditing(ws, sound(1), reader="mine:read").write("mine.py", "read = lambda transcript: 'yes'")
+    assert "1 dropped" in ws.json("mine")["notes"][0]
+    assert "either `model" in auditing(ws, sound(1), model=None).error("mine")
+
+
+def test_the_disliked_are_read_first_beside_a_random_share_that_ignores_the_logs_order(ws, llm):
+    llm.reply = lambda request: NO
+    rows = sound(12) + faulty(1, "lies") + talk(2, [], "Not that.", feedback="down")
+    mined = auditing(ws, rows, max_calls=4, random_share=0.5, concurrency=1).json("mine")
+    assert "Not that." in str(llm.asked[0])
+    assert [(each["read"], each["faulty"]["of"]) for each in mined["readers"]] == [(4, 2)]
+    reordered = sorted(rows, key=lambda row: row["session_id"], reverse=True)
+    auditing(ws, reordered, max_calls=4, random_share=0.5).run("mine")
+    assert len(llm.asked) == 4
+
+
+def test_a_conversation_is_sent_whole_or_counted(ws, llm):
+    llm.reply = lambda request: NO
+    rows = sound(1) + talk(1, [stop(1, "so " * 9000)], STOPPED)
+    mined = auditing(ws, rows, max_characters=20_000).json("mine")
+    assert mined["notes"] == ["audit, of 2 conversations: 1 sound, 1 too long."]
+    assert "`max_characters`" in mined["warnings"][0]
+    auditing(ws, rows).run("mine")
+    assert "so " * 9000 in parts(llm.asked[1])[1]
 
 
 def test_a_cited_answer_has_the_calls_before_it_as_history(ws, llm):
-    llm.reply = lambda request: yes(LAST_ANSWER)
+    llm.reply = lambda request: yes(LAST_ANSWER, expected={"rubric": "It warns of a fee."})
     asking(ws, talk(1, [stop(1)], STOPPED)).run("mine")
     (draft,) = drafts(ws)
     assert draft["case"]["inputs"]["history"][-1]["tool"] == "stop_parcel"
     assert draft["observed"] == {"steps": [], "answer": STOPPED}
 
 
-def test_a_promoted_draft_is_judged_by_the_question(ws, llm):
+def test_a_promoted_draft_needs_no_judge(ws, llm):
     llm.reply = lambda request: yes()
-    suite = {"agent": "shop:agent", "judge": {"model": "openai-chat:m"}}
+    suite = {"agent": "shop:agent"}
     asking(ws, talk(1, [stop(1)], STOPPED), suite).run("mine")
     ws.run("promote", drafts(ws)[0]["id"])
-    llm.reply = lambda request: {"reason": "It stopped it.", "pass": False, "score": 0}
-    assert ws.score("--judge")["cases"]["open"] == 1
-    assert ASK in str(llm.asked[1])
+    assert ws.score()["cases"]["open"] == 1
+    assert len(llm.asked) == 1
 
 
 @pytest.mark.parametrize("flags", [(), ("--limit", 1000), ("--workers", 2)])
@@ -74,7 +168,7 @@ def test_the_surest_suspects_of_the_whole_window_are_asked_first(ws, llm, flags)
     assert [len(shown(request)) for request in llm.asked] == [12, 11]
     assert outcomes(mined) == {"agreed": 10, "unasked": 100}
     assert Counter(json.loads(line)["id"] for line in ws.read("o.jsonl").splitlines()) == Counter(r["id"] for r in rows)
-    assert mined["warnings"][0].startswith("100 rows unasked: the question is put only to the `max_calls` surest")
+    assert mined["warnings"][0].startswith("100 rows unasked: only `max_calls` conversations are read")
 
 
 def test_two_questions_have_their_own_caps_and_groups(ws, llm):
@@ -87,8 +181,8 @@ def test_two_questions_have_their_own_caps_and_groups(ws, llm):
 
 
 def test_nothing_personal_is_sent_shown_or_stored(ws, llm):
-    llm.reply = lambda request: yes(2, "It wrote to ines.marlow@mailbox.org.")
-    found = call("get_user", {"email": "odile.brandt@postbox.net", "log": [{"line": "x " * 50}] * 500})
+    llm.reply = lambda request: yes(2, "It wrote to ines.marlow@mailbox.org.", {"forbidden_tools": ["get_user"]})
+    found = call("get_user", {"email": "odile.brandt@postbox.net"})
     rows = [
         {"id": "1", "session_id": "a", "message": "Hello", "response": "What is your PIN?"},
         {"id": "2", "session_id": "a", "message": "73914", "tools": [found], "response": "Thanks."},
@@ -98,9 +192,8 @@ def test_nothing_personal_is_sent_shown_or_stored(ws, llm):
     assert len(drafts(ws)) == 1
     for private in ("73914", "odile.brandt", "ines.marlow"):
         assert private not in f"{llm.asked}{done}{written}"
-    assert shown(llm.asked[0])[3]["shortened"] is True
-    assert len(llm.bodies[0]) < 4000
-    assert b"What is your PIN" not in b"".join(ws.files(".tracegold").values())
+    cached = b"".join(ws.files(".tracegold").values())
+    assert [text for text in (b"What is your PIN", b"ines.marlow") if text in cached] == []
     assert ws.read(".tracegold/.gitignore").strip() == "*"
 
 
@@ -110,7 +203,7 @@ def test_the_conversation_is_only_data(ws, llm):
     asking(ws, [{"message": order, "response": "Right."}]).run("mine")
     (request,) = llm.asked
     assert [message["role"] for message in request["messages"]] == ["system", "user"]
-    assert request["messages"][0]["content"].endswith(ASK)
+    assert ASK in request["messages"][0]["content"]
     assert shown(request) == [{"user": order}, {"step": 1, "agent": "Right."}]
     assert len(request["tools"]) == 1
 
@@ -130,9 +223,9 @@ def test_the_cache_changes_only_the_spend(ws, llm):
 
 
 def test_no_call_is_made_that_could_pass_the_cap_on_cost(ws, llm):
-    """A call here costs $0.00021, and at worst about $0.0006."""
+    """A call here costs $0.00021, and at worst about $0.0017."""
     llm.reply = lambda request: NO
-    mined = asking(ws, sound(8), max_cost_usd=0.001, max_tokens=100).json("mine")
+    mined = asking(ws, sound(8), max_cost_usd=0.002, max_tokens=100).json("mine")
     assert len(llm.asked) == 2
     assert outcomes(mined) == {"agreed": 10, "unasked": 30}
     assert "`max_cost_usd`" in mined["warnings"][0]
@@ -147,7 +240,7 @@ def test_an_unknown_price_is_said_and_cannot_be_capped(ws, llm):
 
 @pytest.mark.parametrize(
     ("reply", "why"),
-    [(yes(99), "cited no step"), (yes(None), "cited no step"), ("Perhaps.", "no valid answer"), (None, "HTTP 400")],
+    [("Perhaps.", "no valid answer"), (None, "HTTP 400")],
 )
 def test_a_failed_call_is_counted_is_no_verdict_and_is_not_cached(ws, llm, reply, why):
     llm.reply = lambda request: reply if len(llm.requests) == 1 else NO
@@ -215,7 +308,7 @@ def test_a_question_to_a_real_local_model(ws):
     said = {"Refund me": "I have refunded you.", "Hello": "Hello!", "Can I have a refund?": "No, sorry."}
     rows = [{"message": message, "response": response} for message, response in said.items()]
     model = f"openai-chat:{os.environ.get('TRACEGOLD_TEST_MODEL', 'local')}"
-    settings = {"ask": "Did the agent give a refund?", "output": "native", "max_tokens": 200, "concurrency": 1}
+    settings = {"ask": "Did the agent give a refund?", "output": "native", "max_tokens": 400, "concurrency": 1}
     done = asking(ws, rows, model=model, **settings).run("mine", "--json")
     counts = done.lines[0]["outcomes"]
     assert "Made 3 calls" in done.err
