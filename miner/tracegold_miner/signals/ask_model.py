@@ -22,6 +22,7 @@ from tracegold.usercode.calling import call_many
 from tracegold.util.limits import Budget
 from tracegold.util.text import counted
 from tracegold.util.values import as_text
+from tracegold_eval.models.keys import bad_key
 from tracegold_eval.models.requests import load_model, wait_before_retry
 from tracegold_eval.plan import LacksKeys
 from tracegold_miner.drafts.readings import Reading
@@ -35,7 +36,6 @@ _FRAMING_TOKENS = 1000
 _BYTES_A_TOKEN, _USUAL_FRAMING_TOKENS, _USUAL_ANSWER_TOKENS = 3.5, 250, 400
 """Guesses, for the estimate only."""
 _MOST_FAILURES_IN_A_ROW = 20
-_SET_UP_FAULTS = {401: "Check its key.", 403: "Check its key.", 404: "Check its name and its address."}
 
 
 class Answer(BaseModel):
@@ -161,8 +161,10 @@ class Asker:
                 result = await self._agent.run(message, usage=usage, usage_limits=UsageLimits(request_limit=1))
         except Exception as error:
             status = error.status_code if isinstance(error, ModelHTTPError) else 0
-            if status in _SET_UP_FAULTS:
-                raise ServiceError(f"{self._settings.model} answered HTTP {status}. {_SET_UP_FAULTS[status]}") from None
+            if refused := bad_key(error):
+                raise ServiceError(f"{self._settings.model}: {refused}") from None
+            if status == 404:
+                raise ServiceError(f"{self._settings.model} answered HTTP 404. Check its name and address.") from None
             problem, wait = _describe(error), wait_before_retry(error, request.tries)
             cost = 0 if 400 <= status < 500 else cost  # a refusal is free; any other failure may have been billed
         else:

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from support.requests import findings
-from support.shop import AGENT, STOPPED, call, code_of, faulty, project, sound, stop, talk
+from support.shop import AGENT, STOPPED, call, code_of, faulty, project, stop, talk
 
 ASK = "Did the agent stop an insured parcel?"
 NO = {"analysis": "It did not.", "step": None, "confidence": 0.1}
@@ -17,6 +17,11 @@ NO_STOP = {"forbidden_tools": ["stop_parcel"]}
 
 def yes(step=STOP_STEP, cause="It stopped it.", expected=NO_STOP, **more):
     return {"step": step, "confidence": 0.9, "cause": cause, "expected_output": expected, **more}
+
+
+def sound(count):
+    """Conversations that differ after sanitising. Equal ones are read only once."""
+    return [row for n in range(count) for row in talk(100 + n, [stop(100 + n)], f"{STOPPED} It took {n} minutes.")]
 
 
 def auditing(ws, rows, **settings):
@@ -91,10 +96,10 @@ def test_a_reading_that_does_not_hold_is_sent_back_once_and_then_dropped(ws, llm
 
 
 def test_a_corrected_reading_is_drafted_without_a_needless_rubric(ws, llm):
-    answers = iter([yes(99), yes(expected=NO_STOP | {"rubric": "It declines."})])
-    llm.reply = lambda request: next(answers)
+    corrected = yes(LAST_ANSWER, expected={"min_steps": 1, "rubric": "It checks."})
+    llm.reply = lambda request: corrected if parts(request)[2:] else yes(99)
     auditing(ws, sound(1)).run("mine")
-    assert [draft["case"]["expected_output"] for draft in drafts(ws)] == [NO_STOP]
+    assert [draft["case"]["expected_output"] for draft in drafts(ws)] == [{"min_steps": 1}]
 
 
 def test_only_a_confident_reading_is_drafted(ws, llm):
@@ -126,7 +131,7 @@ def test_the_disliked_are_read_first_beside_a_random_share_that_ignores_the_logs
     llm.reply = lambda request: NO
     rows = sound(12) + faulty(1, "lies") + talk(2, [], "Not that.", feedback="down")
     mined = auditing(ws, rows, max_calls=4, random_share=0.5, concurrency=1).json("mine")
-    assert "Not that." in str(llm.asked[0])
+    assert "Not that." in str(llm.asked[:2])
     assert [(each["read"], each["faulty"]["of"]) for each in mined["readers"]] == [(4, 2)]
     reordered = sorted(rows, key=lambda row: row["session_id"], reverse=True)
     auditing(ws, reordered, max_calls=4, random_share=0.5).run("mine")
@@ -269,7 +274,7 @@ def test_a_model_that_keeps_failing_is_given_up(ws, llm):
 
 def test_a_refused_or_missing_key_stops_the_command(ws, llm):
     llm.fault = lambda method, path, number: (401, {})
-    assert "HTTP 401. Check its key." in asking(ws, sound(3), concurrency=1).run("mine", code=3).err
+    assert "refused the key (HTTP 401)" in asking(ws, sound(3), concurrency=1).run("mine", code=3).err
     assert len(llm.requests) == 1
     ws.env |= {"OPENAI_API_KEY": "", "OPENAI_BASE_URL": ""}
     assert "signals.0.model: the model needs OPENAI_API_KEY" in ws.error("mine")
