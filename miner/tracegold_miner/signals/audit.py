@@ -149,7 +149,7 @@ class AuditSignal(BaseSignal):
                 yield heapq.heappop(suspects).conversation
 
         at_random = [chosen for _, chosen in sorted(drawn, reverse=True)]
-        in_order = _interleaved(sorted(suspects, reverse=True), at_random)
+        in_order = _interleaved(sorted(suspects + at_random, reverse=True), at_random)
         self._read_all(in_order)
         if holds_all:
             at_random = sorted(in_order, key=lambda each: -each.lot)
@@ -283,9 +283,9 @@ def _has_steps(conversation: Conversation) -> bool:
 
 
 def _interleaved(*lists: Sequence[_Chosen]) -> list[_Chosen]:
-    """Merge lists evenly, so that each has had its share wherever a cap on cost stops the reading."""
+    """Merge lists evenly and without repeats, so that each has had its share wherever a cap on cost stops the reading."""
     placed = [((index + 1) / len(each), chosen) for each in lists for index, chosen in enumerate(each)]
-    return [chosen for _, chosen in sorted(placed, key=lambda pair: pair[0])]
+    return list({id(chosen): chosen for _, chosen in sorted(placed, key=lambda pair: pair[0])}.values())
 
 
 def _keep(cache: AnswerCache, key: str, transcript: Transcript, reading: Reading | None) -> None:

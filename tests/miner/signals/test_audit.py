@@ -131,7 +131,7 @@ def test_the_disliked_are_read_first_beside_a_random_share_that_ignores_the_logs
     llm.reply = lambda request: NO
     rows = sound(12) + faulty(1, "lies") + talk(2, [], "Not that.", feedback="down")
     mined = auditing(ws, rows, max_calls=4, random_share=0.5, concurrency=1).json("mine")
-    assert "Not that." in str(llm.asked[:2])
+    assert "Not that." in str(llm.asked[0])
     assert [(each["read"], each["faulty"]["of"]) for each in mined["readers"]] == [(4, 2)]
     reordered = sorted(rows, key=lambda row: row["session_id"], reverse=True)
     auditing(ws, reordered, max_calls=4, random_share=0.5).run("mine")
@@ -228,9 +228,9 @@ def test_the_cache_changes_only_the_spend(ws, llm):
 
 
 def test_no_call_is_made_that_could_pass_the_cap_on_cost(ws, llm):
-    """A call here costs $0.00021, and at worst about $0.0017."""
+    """A call here costs $0.00021, and at worst about $0.0015."""
     llm.reply = lambda request: NO
-    mined = asking(ws, sound(8), max_cost_usd=0.002, max_tokens=100).json("mine")
+    mined = asking(ws, sound(8), max_cost_usd=0.0018, max_tokens=100).json("mine")
     assert len(llm.asked) == 2
     assert outcomes(mined) == {"agreed": 10, "unasked": 30}
     assert "`max_cost_usd`" in mined["warnings"][0]
