@@ -23,7 +23,7 @@ from tracegold.util.text import counted, one_line
 from tracegold.util.validation import Seconds, Text
 from tracegold.util.values import as_text, digest, plain
 from tracegold_miner.drafts.readings import Reading, quotes_instructions, verify
-from tracegold_miner.drafts.transcript import CannotSanitise, Transcript, transcript_of
+from tracegold_miner.drafts.transcript import CannotSanitise, Transcript, raw_items, transcript_of
 from tracegold_miner.grouping.readings import category_of, kind_of, quoted_sentence
 from tracegold_miner.grouping.trust import feedback_values
 from tracegold_miner.rows import Blame, Conversation, Finding, Unreadable
@@ -174,6 +174,11 @@ class AuditSignal(BaseSignal):
         requests: dict[str, ReadRequest] = {}
         with closing(AnswerCache(self.context.project.state_folder, *self._reader.scope, name="audit")) as cache:
             for chosen in in_order:
+                # Sanitising is slow, so a sound conversation is also known by its raw text. A reading cannot be, since
+                # it is written in stand-ins.
+                if cache.read((self._raw_key(chosen.conversation), None)) == {}:
+                    chosen.counted_as = "sound"
+                    continue
                 try:
                     transcript = transcript_of(chosen.conversation, self.context.sanitiser, policy=self._policy)
                     key = as_text(transcript.to_dict())
@@ -185,14 +190,21 @@ class AuditSignal(BaseSignal):
                 if cache.read((key, None)) is None:
                     keep = partial(_keep, cache, key, transcript)
                     requests[key] = ReadRequest(transcript, partial(self._objection, transcript), keep)
-            self._send(list(requests.values()), cached=sum(key not in requests for _, _, key in shown))
+            known_sound = sum(chosen.counted_as == "sound" for chosen in in_order)
+            self._send(list(requests.values()), cached=known_sound + sum(key not in requests for _, _, key in shown))
             for chosen, transcript, key in shown:
                 if failure := requests[key].failure if key in requests else None:
                     chosen.counted_as, chosen.verdict = "unasked" if isinstance(failure, Unasked) else "failed", failure
                 else:
                     chosen.counted_as, chosen.verdict = self._verdict(transcript, cache.read((key, None)))
+                if chosen.counted_as == "sound":
+                    cache.write((self._raw_key(chosen.conversation), None), {})
             if not cache.is_kept:
                 self._say("The answers cannot be kept in .tracegold/, so the next run will ask for them again.")
+
+    def _raw_key(self, conversation: Conversation) -> str:
+        sanitising = self.context.project.config.sanitise.model_dump_json()
+        return as_text(plain([list(raw_items(conversation)), list(conversation.setup), self._policy, sanitising]))
 
     def _send(self, requests: Sequence[ReadRequest], cached: int) -> None:
         self._say(
@@ -283,7 +295,7 @@ def _has_steps(conversation: Conversation) -> bool:
 
 
 def _interleaved(*lists: Sequence[_Chosen]) -> list[_Chosen]:
-    """Merge lists evenly and without repeats, so that each has had its share wherever a cap on cost stops the reading."""
+    """Merge lists evenly and without repeats, so that each has had its share when a cap stops the reading."""
     placed = [((index + 1) / len(each), chosen) for each in lists for index, chosen in enumerate(each)]
     return list({id(chosen): chosen for _, chosen in sorted(placed, key=lambda pair: pair[0])}.values())
 
