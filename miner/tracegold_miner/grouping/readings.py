@@ -28,7 +28,7 @@ _MOST_VARIANTS = 5
 def quoted_sentence(quotation: str | None, instructions: str | None) -> str | None:
     """Return the sentence of the instructions that holds most of a quotation, whatever its case and punctuation."""
     wanted = plain_text(quotation or "")
-    candidates = [each.text.strip() for each in sentences(instructions or "")]
+    candidates = [each.text.strip().removeprefix("- ").removeprefix("* ") for each in sentences(instructions or "")]
     bare = [plain_text(each) for each in candidates]
     if wanted and wanted in bare:  # its words may also be part of an earlier, longer sentence
         return candidates[bare.index(wanted)]
