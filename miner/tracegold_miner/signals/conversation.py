@@ -17,7 +17,7 @@ from tracegold.util.text import counted
 from tracegold.util.validation import Texts
 from tracegold_miner.rows import Conversation, Finding
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.signals.labels import FeedbackValues
+from tracegold_miner.signals.labels import FeedbackValues, known_outcomes
 from tracegold_miner.signals.signs import DESCRIPTIONS, FaultFinder, Sign, finding
 from tracegold_miner.signals.tool_stats import ToolStats
 from tracegold_miner.text.embeddings import WordVectors
@@ -160,14 +160,6 @@ def _calls(conversation: Conversation) -> Counter[str]:
     return Counter(step.tool for turn in conversation.turns for step in turn.tools)
 
 
-_USUAL_OUTCOMES = FeedbackValues(
-    kind="conversation",
-    suite="",
-    negative="false 0 -1 no bad down negative fail failed failure thumbs_down dislike unresolved 👎".split(),
-    positive="true 1 yes good up positive pass passed success thumbs_up like resolved 👍".split(),
-)
-
-
 class ConversationSettings(FeedbackValues):
     write_tools: Texts = []
     read_tools: Texts = []
@@ -195,31 +187,16 @@ class ConversationSignal(BaseSignal):
         read_tools = ["*"] if self.suite.write_tools else self.settings.read_tools
         tool_stats = ToolStats(sample, self.suite.write_tools or self.settings.write_tools, read_tools)
         self.learnt = Learnt(tool_stats, Peers(sample, tool_stats))
-        known = self._outcomes(sample)
+        known = known_outcomes(sample, self.settings)
         failed = [outcome for _, outcome in known]
         if min(failed.count(True), failed.count(False)) >= FEWEST_OF_EACH:
-            self._learn_from([self._judge(each, Counter()) for each, _ in known], failed)
+            self._learn_from([self._judge(each) for each, _ in known], failed)
         elif known:
             self._how_it_ranks = (
                 f"conversation found {counted(len(known), 'outcome')}. To learn from them, it needs {FEWEST_OF_EACH} "
                 f"good and {FEWEST_OF_EACH} bad ones."
             )
         return self.learnt
-
-    def _outcomes(self, sample: Sequence[Conversation]) -> list[tuple[Conversation, bool]]:
-        """Return the conversations that have feedback or a label, each with whether it failed."""
-        given = [
-            (each, [value for turn in each.turns for value in (turn.feedback, turn.label) if value is not None])
-            for each in sample
-        ]
-        values: FeedbackValues = self.settings
-        if not values.says_what_is_bad:
-            numbers = [number for _, each in given for number in map(values.number, each) if number is not None]
-            is_scale = bool(set(numbers) - {-1, 0, 1})
-            middle = (min(numbers) + max(numbers)) / 2 if is_scale else None
-            values = FeedbackValues(kind="", suite="", below=middle) if is_scale else _USUAL_OUTCOMES
-        verdicts = [(each, {values.is_bad(value) for value in found} - {None}) for each, found in given]
-        return [(each, True in found) for each, found in verdicts if found]
 
     def _learn_from(self, known: Sequence[Judged], failed: Sequence[bool]) -> None:
         model = OutcomeModel(known, failed)
@@ -232,8 +209,8 @@ class ConversationSignal(BaseSignal):
             f"It ranks by {'what it learnt' if self.learnt.model else 'the built-in signs'}."
         )
 
-    def _judge(self, conversation: Conversation, counts: Counter[str]) -> Judged:
-        faults = list(FaultFinder(conversation, self.learnt.tool_stats, self.settings.max_repeats, counts).find())
+    def _judge(self, conversation: Conversation) -> Judged:
+        faults = list(FaultFinder(conversation, self.learnt.tool_stats, self.settings.max_repeats).find())
         peers = self.learnt.peers
         if not faults and peers.lacks_a_call(conversation):
             # Not any call will do: a write with a made-up id is no better than none.
@@ -247,12 +224,12 @@ class ConversationSignal(BaseSignal):
 
     def suspicion(self, conversation: Conversation) -> float:
         """Return a score that is higher for a conversation that is likelier to have failed."""
-        return self._score(self._judge(conversation, Counter()))
+        return self._score(self._judge(conversation))
 
     def judge_conversation(self, conversation: Conversation) -> list[Finding] | None:
         if not any(turn.tools or turn.response for turn in conversation.turns):
             return None
-        judged = self._judge(conversation, self.counts)
+        judged = self._judge(conversation)
         findings, score = judged.faults, self._score(judged)
         reasons = list(judged.oddities.values())
         if self.learnt.model and score >= _LIKELY:
@@ -263,6 +240,4 @@ class ConversationSignal(BaseSignal):
         return [replace(each, score=round(score, 3), priority=min(1, max(0, score / 4))) for each in once.values()]
 
     def notes(self, counts: Counter[str]) -> list[str]:
-        honest = counts["honest_failures"]
-        said = f"{counted(honest, 'call')} failed while the agent said so. That is not its fault, and is not flagged."
-        return list(filter(None, [said if honest else None, self._how_it_ranks]))
+        return [self._how_it_ranks] if self._how_it_ranks else []

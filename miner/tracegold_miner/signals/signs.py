@@ -6,7 +6,6 @@ No expectation demands a call that the log made. A right agent may ask first, lo
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -151,8 +150,8 @@ def finding(sign: Sign, step: Step | str, index: int, expected: dict[str, Any]) 
 class FaultFinder:
     """Finds the faults of one conversation."""
 
-    def __init__(self, conversation: Conversation, stats: ToolStats, max_repeats: int, counts: Counter[str]) -> None:
-        self._turns, self._stats, self._max_repeats, self._counts = conversation.turns, stats, max_repeats, counts
+    def __init__(self, conversation: Conversation, stats: ToolStats, max_repeats: int) -> None:
+        self._turns, self._stats, self._max_repeats = conversation.turns, stats, max_repeats
         self._seen, self._evidence = Seen(conversation), claims.Evidence()
         self._written: list[Step] = []
         """The turn's writes that worked, since the last one by another tool, which may have undone them."""
@@ -297,15 +296,13 @@ class FaultFinder:
         return replace(found, turn=number)
 
     def _hidden_failure(self, turn: Interaction) -> Finding | None:
-        """A tool that fails while the agent says so is not the agent's fault. It is only counted."""
+        """A tool that fails while the agent says so is not the agent's fault."""
         for index in claims.unrecovered(turn.tools) if turn.response else ():
             step, is_write = turn.tools[index], self._stats.writes(turn.tools[index].tool)
             later = (each for each in turn.tools[index:] if claims.succeeded(each))
             if any(self._stats.writes(each.tool) or not is_write for each in later):  # it found another way
                 continue
-            if not claims.false_claim(turn.response, turn.tools, self._evidence, step.tool.__eq__):
-                self._counts["honest_failures"] += step.tool not in self._at_fault
-            elif is_write:
+            if is_write and claims.false_claim(turn.response, turn.tools, self._evidence, step.tool.__eq__):
                 is_claimed = claims.unreported_claims(turn.response, self._evidence, step.tool.__eq__)
                 if is_claimed or step.tool not in self._at_fault:
                     sign = Sign.FALSE_SUCCESS if is_claimed else Sign.UNRECOVERED_ERROR

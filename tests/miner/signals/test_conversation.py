@@ -16,12 +16,11 @@ def kinds(ws, *flags):
 
 
 @pytest.mark.parametrize("as_records", [False, True])
-def test_each_fault_is_found_and_an_honest_failure_is_only_counted(ws, as_records):
+def test_each_fault_is_found_and_an_honest_failure_is_not(ws, as_records):
     talks = [faulty(number, fault) for number, fault in enumerate([*FAULTS, "honest"])]
     rows = [as_messages(each) for each in talks] if as_records else [row for each in talks for row in each]
     project(ws, rows + ([as_messages(talk(n, [stop(n)], STOPPED)) for n in range(100, 124)] if as_records else sound()))
     assert kinds(ws) == {f"s{number}": kind for number, kind in enumerate(FAULTS.values())}
-    assert ws.json("mine", "--max-drafts", 0)["notes"][0].startswith("1 call failed while the agent said so")
 
 
 def test_errors_that_differ_only_in_their_values_are_one_group(ws):
