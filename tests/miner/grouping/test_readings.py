@@ -71,7 +71,7 @@ def test_readings_are_grouped_by_their_sentence_and_then_by_meaning(ws):
         (2, "Stop a parcel once."),
     ]
     assert [[each["conversations"] for each in group["variants"]] for group in (insured, other)] == [[6], [2, 2]]
-    page, printed = (ws.root / "page.html").read_text(), " ".join(ws.run("mine").stdout.split())
+    page, printed = (ws.root / "page.html").read_text(), " ".join(ws.run("mine").out.split())
     said = "Broke this sentence of your prompt, in 6 of 20 conversations read:"
     assert f'{said} "{RULE}"' in printed
     assert said in page
