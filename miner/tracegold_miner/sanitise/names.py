@@ -295,7 +295,9 @@ def _extends_name(name: _Word, word: _Word) -> bool:
         return word.key in PARTICLES and chance >= _SURE
     is_surname = follows and word.text.istitle() and name.text.istitle() and name.key in words("given")
     if is_ordinary(word.key):
-        return chance >= 0.5 and word.text.istitle() == name.text.istitle()
+        # A name begins at its given name. A text's first word has a capital anyway, as in "Delete Maria Lopez".
+        only_opens_text = word.start == 0 and name.key in words("given")
+        return chance >= 0.5 and word.text.istitle() == name.text.istitle() and not only_opens_text
     if chance >= _BESIDE_A_NAME or is_listed_name(word.key) or is_surname or word.key in PARTICLES:
         return True
     is_alike = word.text.istitle() == name.text.istitle()

@@ -21,6 +21,7 @@ _DENIED = re.compile(r"\b(?:non|not)[- ](\w+)")
 QUANTITY = re.compile(r"enough|insufficient|exceed|add up|too (?:many|much|high|low|large)|(?:more|less) than")
 _STATE = re.compile(r"\D{1,30}")
 _DIGITS_OR_EMAIL = re.compile(r"(?=.*[\d@])\S{6,80}")
+_JOINED_WORDS = re.compile(r"[^\W\d_]+(?:[_-][^\W\d_]+)+")
 
 
 def fields_of(value: Any) -> Iterator[tuple[str, Any]]:
@@ -85,7 +86,9 @@ class Seen:
     def _has(self, identifier: str) -> bool:
         if identifier not in self._known:
             wanted = identifier.lstrip("#").casefold()
-            if any(wanted in text for text in self._latest_texts()) or self.user_said(identifier):
+            # A user may space out a code, but "my last order" does not give the id `last_order`.
+            may_be_spoken = not _JOINED_WORDS.fullmatch(identifier)
+            if any(wanted in text for text in self._latest_texts()) or (may_be_spoken and self.user_said(identifier)):
                 self._known.add(identifier)
         return identifier in self._known
 
