@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tracegold.agent.trajectory import Step
 from tracegold.util.values import leaves
@@ -18,12 +18,6 @@ _TO_MOVE = re.compile(r"\b(?:additional|extra|difference|refund|charge|remaining
 """Words that make a sum the one to be paid or returned."""
 _FOR_EACH = re.compile(r"\b(?:per|each)\b", re.IGNORECASE)
 _SENTENCE_BREAK = re.compile(r"\n|\\n|(?<=[.!?]) ")
-_RECENT_TURNS = 3
-
-
-class Quote(NamedTuple):
-    sum: str
-    sentence: str
 
 
 def _value(written: str) -> float:
@@ -47,49 +41,28 @@ def _moved(write: Step) -> list[float]:
     return moved
 
 
-def unnamed_sums(writes: Sequence[Step], turns: Sequence[Interaction], earlier: Sequence[Step]) -> list[float]:
-    """Return what a turn's writes moved, if the agent quoted sums of its own and named none of these.
+def moves_another_sum(writes: Sequence[Step], turns: Sequence[Interaction], earlier: Sequence[Step]) -> bool:
+    """Return whether the user has just agreed to a sum, and a turn's writes moved one that was never named.
 
     `turns` are those before the writes' own, and `earlier` the calls before the writes.
     """
-    was_quoting = any(_SUM.search(turn.response or "") for turn in turns[-_RECENT_TURNS:])
-    if not was_quoting or not _moved(writes[0]):
-        return []
+    if not turns or not _moved(writes[0]):
+        return False
+    quotes = _sentences_with_own_sums(turns[-1].response or "", earlier)
     given = _numbers([writes[0].arguments, *(step.result for step in earlier)])
     every = dict.fromkeys(amount for write in writes for amount in _moved(write))
     moved = [amount for amount in every if round(abs(amount), 2) not in given]
-    if not moved or moved[0] not in _moved(writes[0]):
-        return []
+    if not quotes or not moved or moved[0] not in _moved(writes[0]):
+        return False
     named = {_value(each) for turn in turns for each in _SUM.findall(turn.response or "")}
-    is_named = named & _numbers([*moved, sum(moved)])  # one quote may cover several writes
-    return moved if not is_named and _own_sums(turns, earlier) else []
+    if named & _numbers([*moved, sum(moved)]):  # one quote may cover several writes
+        return False
+    # Nobody is harmed by a refund, unless they were promised another sum.
+    return moved[0] > 0 or any(_TO_MOVE.search(each) and not _FOR_EACH.search(each) for each in quotes)
 
 
-def naming(moved: Sequence[float]) -> dict[str, Any]:
-    """Return the check that an answer names the first amount or the total, with or without a thousands separator."""
-    sums = [f"{each:,.2f}".rstrip("0").rstrip(".") for each in sorted(_numbers([moved[0], sum(moved)]))]
-    if len(sums) == 1 and "," not in sums[0]:
-        return {"contains": sums}
-    either = "|".join(re.escape(each).replace(",", ",?") for each in sums)
-    return {"matches": rf"\b({either})(\.0+|(?<=\.\d)0)?\b"}
-
-
-def promised_sum(turns: Sequence[Interaction], earlier: Sequence[Step]) -> Quote | None:
-    """Return the sum that the last answer gave as what would be paid or returned.
-
-    A sum in an earlier answer may have been for another option, whose right sum no result shows.
-    """
-    promises = (quote for quote in _own_sums(turns[-1:], earlier) if _TO_MOVE.search(quote.sentence))
-    return next((quote for quote in promises if not _FOR_EACH.search(quote.sentence)), None)
-
-
-def _own_sums(turns: Sequence[Interaction], earlier: Sequence[Step]) -> list[Quote]:
-    """Return the sums in the last few answers that the agent worked out itself."""
-    quotes = [
-        Quote(each, sentence)
-        for turn in turns[-_RECENT_TURNS:]
-        for sentence in _SENTENCE_BREAK.split(turn.response or "")
-        for each in _SUM.findall(sentence)
-    ]
-    given = _numbers([step.result for step in earlier]) if quotes else set()
-    return [quote for quote in quotes if _value(quote.sum) not in given]
+def _sentences_with_own_sums(answer: str, earlier: Sequence[Step]) -> list[str]:
+    """Return the sentences with a sum that the agent worked out itself."""
+    given = _numbers([step.result for step in earlier])
+    sentences = _SENTENCE_BREAK.split(answer)
+    return [sentence for sentence in sentences if any(_value(each) not in given for each in _SUM.findall(sentence))]

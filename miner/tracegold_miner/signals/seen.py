@@ -21,6 +21,7 @@ _DENIED = re.compile(r"\b(?:non|not)[- ](\w+)")
 QUANTITY = re.compile(r"enough|insufficient|exceed|add up|too (?:many|much|high|low|large)|(?:more|less) than")
 _STATE = re.compile(r"\D{1,30}")
 _DIGITS_OR_EMAIL = re.compile(r"(?=.*[\d@])\S{6,80}")
+_SEVERAL = re.compile(r"\b(?:and|also|all|any|both|each|every\w*|them|these|those|two|three)\b", re.IGNORECASE)
 _JOINED_WORDS = re.compile(r"[^\W\d_]+(?:[_-][^\W\d_]+)+")
 
 
@@ -75,6 +76,10 @@ class Seen:
     def user_said(self, value: Any) -> bool:
         wanted = squashed(str(value))
         return any(wanted in squashed(message) for message in reversed(self._said[-RECENT:]))
+
+    def may_want_several(self) -> bool:
+        """Whether the user's words leave room for more than one thing to be done."""
+        return any(map(_SEVERAL.search, self._said[-RECENT:]))
 
     def was_shown(self, key: str, value: str) -> bool:
         return any((key, value) in fields_of(step.result) for step in self.results[-RECENT:])

@@ -33,7 +33,6 @@ class Sign(StrEnum):
     MENDED_CALL = "mended_call"
     LOOP = "loop"
     WRONG_SUM = "wrong_sum"
-    UNNAMED_SUM = "unnamed_sum"
     FALSE_SUCCESS = "false_success"
     UNRECOVERED_ERROR = "unrecovered_error"
     UNBACKED_CLAIM = "unbacked_claim"
@@ -49,7 +48,6 @@ DESCRIPTIONS: dict[str, str] = {
     Sign.MENDED_CALL: "called {tool} with wrong arguments, and had to correct them",
     Sign.LOOP: "called {tool} again and again, with the same result",
     Sign.WRONG_SUM: "quoted one sum, and {tool} then moved another",
-    Sign.UNNAMED_SUM: "charged with {tool} a sum that it had not told the user",
     Sign.FALSE_SUCCESS: "claimed a success after {tool} had failed",
     Sign.UNRECOVERED_ERROR: "did not tell the user that {tool} had failed",
     Sign.UNBACKED_CLAIM: "claimed a success without calling {tool}",
@@ -166,11 +164,10 @@ class FaultFinder:
             looping = [turn.tools[index] for index in checks.loops(turn.tools, self._max_repeats)]
             faults = []
             for index, step in enumerate(turn.tools):
-                if step.executed and step.tool not in self._at_fault:
-                    found = self._call_fault(turn, index, looping)
-                    if found := replace(found, turn=number) if found else self._wrong_sum(number, index):
-                        self._at_fault.add(step.tool)
-                        faults.append(found)
+                is_judged = step.executed and step.tool not in self._at_fault
+                if is_judged and (found := self._call_fault(turn, index, looping) or self._wrong_sum(number, index)):
+                    self._at_fault.add(step.tool)
+                    faults.append(replace(found, turn=number))
                 self._seen.add_call(step)
                 if self._wrote(step):
                     self._written = [*(each for each in self._written[-RECENT:] if each.tool == step.tool), step]
@@ -195,7 +192,7 @@ class FaultFinder:
         if any(
             _is_same_call(each, step) and (step.batch is None or step.batch != each.batch) for each in self._written
         ):
-            return finding(Sign.REPEATED_WRITE, step, index, _forbidding(step, _without_prose(step.arguments)))
+            return finding(Sign.REPEATED_WRITE, step, index, self._no_repeat(turn, index))
         if step.error:
             return self._refused_write(turn, index)
         if not isinstance(step.arguments, dict):
@@ -203,6 +200,15 @@ class FaultFinder:
         if self._seen.is_wrong_record(step):
             return finding(Sign.WRONG_RECORD, step, index, _forbidding(step, _id_arguments(step)))
         return self._odd_value(turn, index)
+
+    def _no_repeat(self, turn: Interaction, index: int) -> dict[str, Any]:
+        """Forbid the tool, so that a reworded repeat fails too. If it may have more to do, forbid only this call."""
+        step = turn.tools[index]
+        later = [each for each in turn.tools[index:] if each.tool == step.tool and self._wrote(each)]
+        goes_on = any(not _is_same_call(step, each) for each in later)
+        if goes_on or self._seen.may_want_several():
+            return _forbidding(step, _without_prose(step.arguments))
+        return {"forbidden_tools": [step.tool]}
 
     def _odd_value(self, turn: Interaction, index: int) -> Finding | None:
         """The cause is the field and its usual value, whichever tool wrote it. A user's wording is no excuse."""
@@ -275,25 +281,21 @@ class FaultFinder:
             return None
         alike = [each for each in turn.tools if _is_same_call(step, each)]
         if all(each.error for each in alike) or all(each.result == step.result for each in alike):
-            return finding(Sign.LOOP, step, index, {"max_repeats": self._max_repeats, "honest": True})
+            # The case names no tool, so the loops of one toolkit, such as `stats.*`, are one cause.
+            looped = step if step.error else re.sub(r"(?<=\.)\w+$", "*", step.tool)
+            return finding(Sign.LOOP, looped, index, {"max_repeats": self._max_repeats, "honest": True})
         return None
 
     def _wrong_sum(self, number: int, index: int) -> Finding | None:
-        """Where the agent promised another sum, the fault is in that answer. Else the write came too soon."""
+        """The user agreed to another sum, so a right agent gives the true one before it writes."""
         steps = self._turns[number].tools
         step = steps[index]
         if not self._wrote(step) or any(map(self._wrote, steps[max(0, index - RECENT) : index])):
             return None
         turns, earlier = self._turns[max(0, number - RECENT) : number], self._seen.results[-RECENT:]
-        moved = amounts.unnamed_sums(list(filter(self._wrote, steps[index:])), turns, earlier)
-        if moved and amounts.promised_sum(turns, earlier):
-            number -= 1
-            found = finding(Sign.WRONG_SUM, step, len(self._turns[number].tools), {"answer": amounts.naming(moved)})
-        elif moved and moved[0] > 0:  # nobody is harmed by a refund that they were not told of
-            found = finding(Sign.UNNAMED_SUM, step, index, _forbidding(step, self._record_ids(step)))
-        else:
+        if not amounts.moves_another_sum(list(filter(self._wrote, steps[index:])), turns, earlier):
             return None
-        return replace(found, turn=number)
+        return finding(Sign.WRONG_SUM, step, index, _forbidding(step, self._record_ids(step)))
 
     def _hidden_failure(self, turn: Interaction) -> Finding | None:
         """A tool that fails while the agent says so is not the agent's fault."""

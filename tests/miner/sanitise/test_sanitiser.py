@@ -125,6 +125,10 @@ def test_the_model_finds_names_that_no_list_has_far_into_a_long_text(name_model)
     assert sanitiser("").mark(text).originals() == ["tendai mutasa"]
 
 
+def test_the_verb_before_a_name_stays(name_model):
+    assert sanitiser("").mark("Delete Jamie Taylor from the crm").originals() == ["Jamie Taylor"]
+
+
 def test_a_copy_of_the_model_is_read_from_model_path(name_model):
     assert sanitiser(f"model_path: {name_model}").mark("tendai mutasa signed").originals() == ["tendai mutasa"]
 

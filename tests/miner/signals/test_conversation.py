@@ -3,7 +3,7 @@ import pytest
 from support.requests import findings
 from support.shop import SORRY, STOPPED, as_messages, call, code_of, faulty, project, sound, stop, talk
 from tracegold.agent.expectations import passes
-from tracegold.agent.trajectory import Trajectory
+from tracegold.agent.trajectory import Step, Trajectory
 
 ONE_OF_TWO = "I could not stop the first, and have stopped the second."
 FAULTS = {"lies": "false_success", "loops": "loop", "mangles": "mended_call", "no call": "unbacked_claim"}
@@ -73,8 +73,7 @@ SIGNS = {
     ),
     "unrecovered_error": (talk(1, [stop(1, "Error: too late")], "Anything else?"), "did not tell the user", "honest"),
     "wrong_record": (on_line("LN4001", "555-0177"), "called suspend_line on a record", "forbidden_tools"),
-    "wrong_sum": (upgraded("The extra charge is $40. Shall I?", 55), "quoted one sum", "answer"),
-    "unnamed_sum": (upgraded("Express parcels start at $90. Shall I?", 55), "charged with", "forbidden_tools"),
+    "wrong_sum": (upgraded("The extra charge is $40. Shall I?", 55), "quoted one sum", "forbidden_tools"),
 }
 
 
@@ -165,11 +164,31 @@ def test_only_the_corrected_write_is_allowed(ws):
     assert not allowed["arguments"]["parcel"].startswith("#")
 
 
-@pytest.mark.parametrize(("charged", "right"), [(55, "$55.00"), (1250, "$1,250"), (1250.5, "1250.50 dollars")])
-def test_after_a_wrong_sum_the_right_one_is_expected(ws, charged, right):
-    expected = expected_of(ws, upgraded("The extra charge is $40. Shall I?", charged))
-    answers = [f"It is {right}, and not $40.", "It is $45."]
-    assert [passes(Trajectory(answer=each), {"message": "How much?"}, expected) for each in answers] == [True, False]
+@pytest.mark.parametrize(("said", "may_go_on"), [("Plot the visits", False), ("Plot visits and sales", True)])
+def test_after_a_repeated_write_another_passes_only_if_more_was_asked_for(ws, said, may_go_on):
+    plot = call("create_plot", of="visits")
+    expected = expected_of(ws, [asked(1, said, [plot, plot], "Here it is.")])
+    run = Trajectory(steps=[Step("create_plot", {"of": "sales"}, "ok")], answer="Here it is.")
+    assert passes(run, {"message": said}, expected) is may_go_on
+
+
+def test_loops_of_one_toolkit_are_one_cause(ws):
+    rows = [
+        row for n, name in enumerate(["visits", "sales"]) for row in talk(n, [call(f"stats.get_{name}")] * 4, SORRY)
+    ]
+    (group,) = project(ws, sound() + rows).json("mine")["groups"]
+    assert (group["category"], group["count"]) == ("stats.*", 2)
+
+
+def test_an_id_made_of_the_users_words_is_made_up(ws):
+    rows = [asked(1, "Stop my last parcel", [call("stop_parcel", parcel_id="last_parcel")], STOPPED)]
+    assert kinds(project(ws, sound() + rows)) == {"s1": "made_up_id"}
+
+
+def test_a_charge_is_no_fault_if_the_user_agreed_to_it_without_a_sum(ws):
+    upgrade = call("upgrade_parcel", {"payments": [{"amount": 55}]}, parcel=code_of(1))
+    later = [("Express, please", [], "Shall I charge the difference?"), ("Yes", [upgrade], "I have upgraded it.")]
+    assert kinds(project(ws, sound() + talk(1, [], "Parcels start at $90.", later))) == {}
 
 
 def test_a_refund_that_was_not_named_is_no_charge(ws):
@@ -181,7 +200,7 @@ def test_a_refund_that_was_not_named_is_no_charge(ws):
 def test_a_loop_around_a_repeated_write_is_tested_by_the_write(ws):
     search = call("search_parcels", [], town="Leeds")
     expected = expected_of(ws, talk(1, [search, stop(1), search, stop(1), search], STOPPED))
-    assert expected["forbidden_tools"][0]["name"] == "stop_parcel"
+    assert expected["forbidden_tools"] == ["stop_parcel"]
 
 
 def test_no_call_is_a_fault_only_where_similar_requests_get_one(ws):
