@@ -45,6 +45,7 @@ signals:
 suites: {tools: {kind: agent, dataset: tools.yaml}}
 """
 SOUND = '{"step": null, "confidence": 0}'
+CALL_LISTS: set[str] = {"tools", "allowed_writes", "forbidden_tools"}
 Run = dict[str, Any]
 
 
@@ -111,7 +112,7 @@ def case_facts(project: Project, draft: Draft, runs: dict[str, Run]) -> Iterator
     """Yield what is true of a case, when it is tried on those of its task's `expected_calls` that are still due."""
     yield "drafts"
     expected = draft.case.expected_output
-    on_calls = {key: expected[key] for key in ("tools", "allowed_writes", "forbidden_tools") if key in expected}
+    on_calls = {key: value for key, value in expected.items() if key in CALL_LISTS}
     if not on_calls:
         return
     yield "on calls"

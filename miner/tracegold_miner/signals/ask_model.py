@@ -155,7 +155,7 @@ class Asker:
         usage, cost, wait = RunUsage(), self._most_cost(request), None
         request.tries += 1
         setup, *rest = _message(request)
-        message = [setup, CachePoint(), *rest]
+        message: list[str | CachePoint] = [setup, CachePoint(), *rest]
         try:
             async with asyncio.timeout(self._settings.timeout):
                 result = await self._agent.run(message, usage=usage, usage_limits=UsageLimits(request_limit=1))

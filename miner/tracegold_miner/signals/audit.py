@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -90,7 +90,7 @@ class _Chosen:
 
 
 class AuditSignal(BaseSignal):
-    Settings = AuditSettings
+    Settings: ClassVar[type[AuditSettings]] = AuditSettings
     settings: AuditSettings
     suites = ("agent",)
     sample_size = ConversationSignal.sample_size

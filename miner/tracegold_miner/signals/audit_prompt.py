@@ -72,7 +72,9 @@ Expect as little as tells right from wrong, and check three things before you an
 several calls. Forbidding the one exact call that was made is almost always too narrow.
 3. Every right behaviour passes. A right agent may look things up first, ask before it writes, decline in its own \
 words, hand over where the instructions allow that, or do the user's other requests in any order.
-Use only ids that the conversation has, and the agent's real tool and argument names.
+Use only ids that the conversation has, and the agent's real tool and argument names. If `tools` is null, the agent \
+still has tools for all that its instructions describe. To expect one that you have not seen, give its likeliest name \
+alone: you will be told if that is wrong.
 """
 
 SENT_BACK = """\
