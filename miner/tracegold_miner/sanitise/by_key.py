@@ -53,7 +53,7 @@ _KINDS = {
     MEASURE: r"at|time|timestamp|ts|date|epoch|created|updated|modified|expires|size|byte|length|duration|ms|second"
     r"|version|year|page|offset|limit|distance|mileage|weight|population|score|cent|token|view|port|pid|errno",
     THING: r"city|town|country|state|region|currency|status|category|brand|colou?r|product|model|airline|airport"
-    r"|(?:product|item|city|country|company|hotel|tool|function)_name",
+    r"|material|fabric|flavou?r|(?:product|item|city|country|company|hotel|tool|function)_name",
     NAME: r"name",
 }
 _PATTERNS = {

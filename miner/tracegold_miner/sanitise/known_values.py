@@ -54,7 +54,11 @@ def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None)
     log = log or LogEvidence()
     said = "\n".join(turn.message for turn in turns)
     known = [pair for turn in turns for pair in known_values(turn)]
-    for field in dict.fromkeys(field_values(step for turn in turns for step in turn.tools)):
+    fields = dict.fromkeys(field_values(step for turn in turns for step in turn.tools))
+    # An answer may label its parts with the app's own keys, as in "Address2: none". A label is not the id asked for.
+    labels = {field.key.casefold() for field in fields if re.fullmatch(r"[^\W\d]+\d", field.key)}
+    known = [(column, text) for column, text in known if column != "account_id" or text.casefold() not in labels]
+    for field in fields:
         if column := _column_if_theirs(field, said, log):
             known.append((column, field.text))
     known += _proofs_of_identity(turns)

@@ -45,3 +45,16 @@ def test_an_id_that_could_be_a_phone_number_gets_an_ids_stand_in(sanitiser):
     assert stand_ins.is_code(clean["arguments"]["item_ids"][0])
     assert "55501" in clean["arguments"]["phone"]
     assert list(sanitiser.find_unreplaced(clean)) == []
+
+
+def test_a_key_that_labels_part_of_an_answer_is_no_id(sanitiser):
+    asking = Interaction(id="1", message="I have moved", response="What is your new address and zip?")
+    saved = Step("set_address", {"address2": "Suite 5"}, "ok")
+    answer = Interaction(id="2", message="Address2: Suite 5, zip 60614", previous=asking, tools=(saved,))
+    clean = sanitiser.for_conversation([asking, answer]).clean("I have address2 and 60614")
+    assert "address2" in clean
+    assert "60614" not in clean
+
+
+def test_a_products_material_is_no_name(sanitiser):
+    assert sanitiser.clean({"result": {"material": "Zorbatex"}}) == {"result": {"material": "Zorbatex"}}
