@@ -146,6 +146,10 @@ SEVERAL, HIDDEN = "(several)", "(not shown)"
 """In place of a category: for small causes that share one, and for a name that is personal data."""
 
 
+NO_RULE, RULE_PREFIX = "no_rule", "rule_"
+"""The kind of an audit's finding. After the prefix comes a digest of the sentence that was broken."""
+
+
 class GroupedBy(StrEnum):
     """How a cause's findings are known to belong together. docs/mining.md describes each."""
 

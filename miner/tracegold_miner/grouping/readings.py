@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from tracegold.agent.wording import writes_by_name
 from tracegold.util.values import digest
-from tracegold_miner.causes import BrokenRule, Cause, Variant
+from tracegold_miner.causes import NO_RULE, RULE_PREFIX, BrokenRule, Cause, Variant
 from tracegold_miner.drafts.readings import Reading, calls_in
 from tracegold_miner.drafts.shorten import plain_text
 from tracegold_miner.drafts.transcript import Transcript
@@ -21,7 +21,6 @@ from tracegold_miner.rows import FlaggedRow
 from tracegold_miner.sanitise import stand_ins
 from tracegold_miner.text.clauses import sentences
 
-NO_RULE = "no_rule"
 _MOST_VARIANTS = 5
 
 
@@ -48,7 +47,7 @@ def kind_of(sentence: str | None) -> str:
         return NO_RULE
     for start, end in reversed(stand_ins.places(sentence)):
         sentence = sentence[:start] + sentence[end:]
-    return f"rule_{digest(plain_text(sentence))[:6]}"
+    return f"{RULE_PREFIX}{digest(plain_text(sentence))[:6]}"
 
 
 def category_of(reading: Reading, transcript: Transcript) -> str:
@@ -86,7 +85,7 @@ def described(buckets: Sequence[Cause], read: int, topics: Topics) -> list[Cause
 
 def _by_meaning(bucket: Cause, topics: Topics) -> tuple[list[FlaggedRow], list[Variant]]:
     """Cluster what the model said. Each cluster's most typical reading is drafted before any other."""
-    entries = list(bucket.entries)
+    entries = [_with_priority(entry, min(entry.finding.priority, 0.9)) for entry in bucket.entries]
     worded = [index for index, entry in enumerate(entries) if entry.finding.cause]
     if not worded:
         return entries, []
@@ -95,7 +94,10 @@ def _by_meaning(bucket: Cause, topics: Topics) -> tuple[list[FlaggedRow], list[V
     for members in topics.clusters(vectors)[:_MOST_VARIANTS]:
         closeness = closeness_to(vectors[members], vectors[members]).round(4)
         typical = worded[members[int(closeness.argmax())]]
-        finding = entries[typical].finding
-        entries[typical] = entries[typical]._replace(finding=replace(finding, priority=1))
-        variants.append(Variant(finding.cause, round(bucket.count * len(members) / len(entries))))
+        entries[typical] = _with_priority(entries[typical], 1)
+        variants.append(Variant(entries[typical].finding.cause, round(bucket.count * len(members) / len(entries))))
     return entries, variants
+
+
+def _with_priority(entry: FlaggedRow, priority: float) -> FlaggedRow:
+    return entry._replace(finding=replace(entry.finding, priority=priority))

@@ -162,6 +162,14 @@ def _charts(shown: Illustrations) -> Iterator[Chart]:
         )
 
 
+def _title(mined: Mined) -> str:
+    flagged, read = mined.outcomes["flagged"], counted(mined.read, "row")
+    if len(mined.readers) == 1 and all(cause.read for cause in mined.causes):  # all that was found, a model found
+        read = f"{counted(mined.readers[0].read, 'conversation')} read"
+        return f"{counted(flagged, 'mistake')} in {read}"
+    return f"{flagged:,} of {read} flagged" if flagged else f"Nothing flagged in {read}"
+
+
 def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
     faults = [cause for cause in mined.causes if cause.is_fault]
     ranked = sorted(faults[:MOST_CAUSES], key=lambda cause: -cause.count)
@@ -169,16 +177,14 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
         _cause(cause, mined, ranked[0].count or 1, f"Cause {number}" if counts_only else None)
         for number, cause in enumerate(ranked, 1)
     ]
-    fixed, flagged = [each for each in mined.locked if each.state is State.STOPPED], mined.outcomes["flagged"]
-    read = counted(mined.read, "row")
-    title = f"{flagged:,} of {read} flagged" if flagged else f"Nothing flagged in {read}"
+    fixed = [each for each in mined.locked if each.state is State.STOPPED]
     keys = {cause.key for cause in ranked}
     others = terminal.causes([cause for cause in mined.causes if cause.key not in keys], "Other causes")
     tables = [terminal.counts(mined), *([] if counts_only else [others, *terminal.details(mined)])]
     return html.render(
         "tracegold_miner.report",
         "mining.html",
-        head=Section(title),
+        head=Section(_title(mined)),
         about=[project, *([" to ".join(dict.fromkeys(mined.days))] if mined.days else [])],
         tiles=_tiles(mined, causes, len(faults), fixed),
         warnings=Section("Warnings", [] if counts_only else mined.warnings, tone="warning"),
@@ -193,6 +199,7 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
         sections=[each for each in tables if each.rows or each.lines],
         fix_action=fix_action,
         fix_rows=fix_rows,
+        fault_name=terminal.fault_name,
         how_often=how_often,
         variants=variants,
         evidence=terminal.evidence,

@@ -12,7 +12,7 @@ from tracegold.render.html import Line
 from tracegold.render.sections import Section
 from tracegold.util import files
 from tracegold.util.text import counted, one_line
-from tracegold_miner.causes import Cause, Doubt, Fix, FixStatus, State
+from tracegold_miner.causes import NO_RULE, RULE_PREFIX, Cause, Doubt, Fix, FixStatus, State
 from tracegold_miner.drafts.draft import NO_TOOL, Draft
 from tracegold_miner.report.excerpts import Excerpt, excerpt_of
 from tracegold_miner.report.wording import expectation, fix_action, fix_rows, how_often, variants
@@ -41,9 +41,17 @@ def evidence(each: FixStatus) -> str:
     return f"{rows} in {counted(each.judged, 'row')} {when}{usual}" + (f"; {_DOUBTS[each.doubt]}" if each.doubt else "")
 
 
+def fault_name(each: FixStatus) -> str:
+    """Name a locked cause. A rule's digest would tell nobody anything, but its case is named for the mistake."""
+    kind = each.kind or ""
+    if kind.startswith((NO_RULE, RULE_PREFIX)):
+        return each.cases[0]
+    return f'{kind} "{each.word}"' if each.word else kind
+
+
 def fix_status_section(found: Sequence[FixStatus]) -> Section:
     rows = [
-        [_STATES[each.state], each.category, each.kind + (f' "{each.word}"' if each.word else ""), evidence(each)]
+        [_STATES[each.state], each.category, fault_name(each), evidence(each)]
         for each in found
         if each.kind and each.category
     ]

@@ -48,6 +48,9 @@ def expectation(values: Mapping[str, Any]) -> str:
     if "categories" in values:
         categories = ", ".join(map(str, values["categories"] or ())) or "nothing"
         return f"{categories} → {values['agent']}" if values.get("agent") else categories
+    if values.get("tools") and values["tools"] == values.get("allowed_writes"):
+        rest = {key: value for key, value in values.items() if key != "allowed_writes"}
+        return f"{expectation(rest)}; must change nothing more"
     return (
         "; ".join(in_words(key, value) or _as_given(key, value) for key, value in values.items() if value is not None)
         or "(not set)"

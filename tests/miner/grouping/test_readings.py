@@ -1,12 +1,21 @@
 """How an audit's readings are grouped, and what is said of its rate and of its trust."""
 
 import pytest
+from rich.console import Console
 
 from support.shop import STOPPED, as_messages, project, stop, talk
+from tracegold_miner.drafts.store import parse_draft
 from tracegold_miner.grouping.readings import kind_of, quoted_sentence
+from tracegold_miner.review.cards import card
 
 RULE = "Never stop a parcel that is insured, unless a manager <b>agrees</b>."
 POLICY = f"You work for a courier.\n\n# Parcels\n- {RULE} Stop a parcel once.\n- Be polite"
+OPENINGS = {
+    "insured": ["My vase must not arrive", "The painting goes to the wrong house"],
+    "other": ["Hold the piano", "Cancel my delivery of books"],
+    "twice": ["Return the lamp", "Keep those shoes at your depot"],
+    "fine": ["I have a problem", "Help me"],
+}
 READER = """
     import os
 
@@ -35,6 +44,7 @@ def audited(ws, mistakes, feedback=lambda mistake, number: None, **settings):
     rows = []
     for number, mistake in enumerate(mistakes):
         row = as_messages(talk(number, [stop(number, f"{mistake} {number}")], STOPPED))
+        row["messages"][0]["content"] = OPENINGS[mistake][number % 2]
         row["messages"].insert(0, {"role": "system", "content": POLICY})
         rows.append(row | {"feedback": feedback(mistake, number)})
     ws.write("reader.py", READER)
@@ -76,7 +86,8 @@ def test_readings_are_grouped_by_their_sentence_and_then_by_meaning(ws):
     assert f'{said} "{RULE}"' in printed
     assert said in page
     assert "manager &lt;b&gt;agrees" in page
-    assert {each["group"]["rule"] for each in ws.json("drafts")} == {RULE, None, "Stop a parcel once."}
+    drafts = ws.json("drafts")
+    assert {each["group"]["rule"] for each in drafts} == {RULE, None, "Stop a parcel once."}
     ws.run("mine", "--counts-only", "--html", "page.html")
     assert "manager" not in (ws.root / "page.html").read_text()
 
@@ -101,3 +112,11 @@ def test_the_rate_comes_from_the_random_share_and_not_from_the_suspects(ws):
     low, high = reader["faulty"]["interval"]
     assert reader["faulty"]["of"] < 20
     assert low <= 0.1 <= high
+
+
+def test_the_reviewers_card_quotes_the_rule(ws):
+    audited(ws, ["twice"]).run("mine")
+    (path,) = (ws.root / "drafts").glob("*.yaml")
+    console = Console(width=200, record=True)
+    console.print(card(parse_draft(path.read_bytes(), path.name), "agent", None, []))
+    assert "Broke rule  Stop a parcel once." in console.export_text()
