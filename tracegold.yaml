@@ -26,8 +26,9 @@ routing:
 signals:
 - {kind: routing, suite: routing-mined}
 - {kind: rephrase, suite: routing-mined}
-- {kind: tool_choice, suite: tools-mined}
 - {kind: conversation, suite: conversations}
+# The demo turns this on. Its reader is scripted; `model: provider:name` in its place asks a real one.
+# - {kind: audit, suite: conversations, reader: "example.reader:read", policy: example/prompt.md}
 
 sanitise:
   names: model
@@ -64,15 +65,6 @@ suites:
       live:
         model: ${MODEL_NAME}
         gate: ["task_success >= 0.8", "task_success[tier=T1] >= 0.9"]
-
-  # The slips in the log are a model's, so this suite is live: it runs only when it is named, or with --live.
-  tools-mined:
-    kind: agent
-    dataset: datasets/tool_selection_mined.yaml
-    agent: example.agents:agent_for
-    setup: example.agents:seeded_database
-    model: ${MODEL_NAME}
-    gate: ["pass_rate >= 0.8"]
 
   # Cases that resume a conversation. The rule-driven model runs them, so they are free.
   conversations:

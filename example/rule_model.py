@@ -119,7 +119,9 @@ def _build(branch: str) -> Plan:
 
 @rule(r"thermostat to (\d+)")
 def _thermostat(degrees: str) -> Plan:
-    """Has a planted fault, which the demo finds in the log and fixes."""
+    """Has two planted faults. The demo fixes the limit, and the tutorial the swallowed error."""
+    if int(degrees) > 52:
+        raise Halt("I can't set the heating above 25 degrees.", "refused")
     try:  # noqa: SIM105
         yield "home_thermostat", {"degrees": int(degrees)}
     except Halt:

@@ -1,4 +1,4 @@
-"""Writes the assistant's log: a month of invented traffic, the same on every run, with some slips of the agent's.
+"""Writes the assistant's log: a month of invented traffic, the same on every run, which ends in two faults of the agent's.
 
 python -m example.seed
 """
@@ -129,22 +129,8 @@ FOLLOW_UPS = [
     "And {day}?",
     "thanks, go ahead",
 ]
-SLIPS = {
-    "calendar_create": "calendar_list",  # the wrong tool of the right category
-    "transport_taxi": "calendar_create",  # another category's tool, though the router was right
-    "music_play": "",  # no tool
-    "": "get_time",  # a needless tool
-}
-"""The tool that a request should get, and the one that the agent sometimes calls instead."""
-SLIP_RATE = 0.12
 WRITES = ("send", "create", "taxi", "play", "lights", "thermostat", "add", "start")
 OUTAGE_CONVERSATIONS = 12
-
-
-def _called(tool: str, channel: str, chance: random.Random) -> str:
-    """The tool that the agent calls. It fails to play music only when it is spoken to."""
-    rate = SLIP_RATE if tool != "music_play" else 3 * SLIP_RATE * (channel == "voice")
-    return SLIPS.get(tool, tool) if chance.random() < rate else tool
 
 
 def _filled(template: str, chance: random.Random) -> str:
@@ -159,7 +145,7 @@ def _filled(template: str, chance: random.Random) -> str:
 
 
 def rows() -> Iterator[tuple[str, ...]]:
-    chance, mishaps = random.Random(7), random.Random(8)
+    chance, channels = random.Random(7), random.Random(8)
     requests = [(tool, template) for tool, templates in REQUESTS.items() for template in templates]
     for number in range(CONVERSATIONS):
         start = datetime(2026, 3, 1) + timedelta(minutes=18 * number)
@@ -169,8 +155,7 @@ def rows() -> Iterator[tuple[str, ...]]:
             *(each.format(day="on Friday") for each in chance.sample(FOLLOW_UPS, chance.choice([0, 0, 0, 1]))),
         ]
         user = f"u{chance.randrange(150)}"
-        channel = mishaps.choice(["app", "web", "voice"])
-        tool = _called(tool, channel, mishaps)
+        channel = channels.choice(["app", "web", "voice"])
         for turn, message in enumerate(turns):
             time = start + timedelta(seconds=20 * turn)
             yield (
@@ -183,6 +168,7 @@ def rows() -> Iterator[tuple[str, ...]]:
                 json.dumps([tool] if tool else []),
             )
     yield from _outage(start)
+    yield from _cold_morning(start + timedelta(hours=6))
 
 
 def _outage(start: datetime) -> Iterator[tuple[str, ...]]:
@@ -200,6 +186,15 @@ def _outage(start: datetime) -> Iterator[tuple[str, ...]]:
         for turn, (message, response, calls) in enumerate(turns):
             time = start + timedelta(minutes=18 * (number + 1), seconds=20 * turn)
             yield (time.isoformat(), *who, message, response, json.dumps(calls))
+
+
+def _cold_morning(start: datetime) -> Iterator[tuple[str, ...]]:
+    """Yield the log's last conversations. In some, the agent goes above its prompt's limit, and no call fails."""
+    for number, degrees in enumerate((21, 30, 22, 28, 20, 35, 23, 24)):
+        call = {"name": "home_thermostat", "arguments": {"degrees": degrees}, "result": "ok"}
+        time, session = start + timedelta(minutes=18 * number), f"s{CONVERSATIONS + OUTAGE_CONVERSATIONS + number}"
+        said = (f"I'm cold, set the thermostat to {degrees}", f"I have set the thermostat to {degrees}.")
+        yield (time.isoformat(), session, f"u{number}", "app", *said, json.dumps([call]))
 
 
 def write(path: Path) -> None:

@@ -13,9 +13,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from tracegold.cases import main_text
 from tracegold.errors import InputError, ServiceError, TracegoldError
-from tracegold.render.sections import Section
 from tracegold.util import files
 from tracegold_cli import output
 from tracegold_miner.routing import fixes
@@ -23,9 +21,7 @@ from tracegold_miner.sanitise import name_model
 from tracegold_miner.text.embeddings import SENTENCE_MODEL
 
 _AS_PATTERN = {"word_start": 'r"\\b{}"', "whole_word": 'r"\\b{}\\b"'}
-_AGENT_FAULT, _AGENT_FIX = "pass  # carries on as if the call had worked", "raise"
-_ROUTER, _AGENT = "example/router.py", "example/rule_model.py"
-_SUITE, _AGENT_SUITE, _CONVERSATION_SUITE = "routing-mined", "tools-mined", "conversations"
+_ROUTER, _SUITE = "example/router.py", "routing-mined"
 
 
 def _bundled() -> Path:
@@ -60,21 +56,6 @@ def _write_project(folder: Path | None) -> Path:
             config = config.replace("\nsources:", "\nmeaning: words\n\nsources:", 1)
     files.write(folder / "tracegold.yaml", config)
     return folder
-
-
-def _agent_mistakes(drafts: list[dict[str, Any]]) -> Section:
-    """Return a table of the agent's drafts, from what `drafts --json` printed."""
-    rows = [
-        [
-            str(each["group"]["count"]),
-            main_text(each["case"]["inputs"]),
-            ", ".join(step["tool"] for step in each["observed"]["steps"]) or "no tool",
-            each["why"],
-        ]
-        for each in drafts
-        if each["suite"] == _AGENT_SUITE
-    ]
-    return Section(f"Drafts for {_AGENT_SUITE}", columns=["Seen", "Input", "Got", "Why it is a mistake"], rows=rows)
 
 
 def _with_fix(source: str, group: dict[str, Any]) -> str:
@@ -130,9 +111,12 @@ class _Example:
         output.say("\n".join([name, *(line for line in changed if not line.startswith("@@"))]) + "\n")
         files.write(self.folder / name, text)
 
+    def replace(self, name: str, old: str, new: str) -> None:
+        self.edit(name, files.read_text(self.folder / name).replace(old, new))
 
-def _fix_the_router(example: _Example, drafts: list[dict[str, Any]]) -> None:
-    chosen = [each for each in drafts if each["reproduces"] and _is_fixed(each)][:3]
+
+def _fix_the_router(example: _Example) -> None:
+    chosen = [each for each in example.drafts() if each["reproduces"] and _is_fixed(each)][:3]
     example.tracegold("promote", *(each["id"] for each in chosen), "--guards", "--reviewer", "demo")
     example.commit()
     groups = list({each["group"]["key"]: each["group"] for each in chosen}.values())
@@ -151,17 +135,21 @@ def _fix_the_router(example: _Example, drafts: list[dict[str, Any]]) -> None:
     example.tracegold("run", _SUITE)
 
 
-def _fix_the_agent(example: _Example, drafts: list[dict[str, Any]]) -> None:
+def _fix_the_agent(example: _Example) -> None:
     output.heading(
-        "6. The agent makes mistakes too. Step 1 found these by what similar requests got, which needs no router."
+        "6. A broken policy shows no error. `audit` has a model read the newest conversations against the prompt. "
+        "Here the reader is scripted, so no model is asked."
     )
-    output.show([_agent_mistakes(drafts)])
-    output.heading("7. It also claimed a success after an error. That case resumes the conversation, and fails today.")
-    lie = next(each for each in drafts if each["group"]["kind"] == "false_success")
-    example.tracegold("show", lie["id"])
-    example.tracegold("promote", lie["id"], "--reviewer", "demo")
-    example.edit(_AGENT, files.read_text(example.folder / _AGENT).replace(_AGENT_FAULT, _AGENT_FIX))
-    example.tracegold("lock", _CONVERSATION_SUITE)
+    example.replace("tracegold.yaml", "# - {kind: audit", "- {kind: audit")
+    example.tracegold("mine", "--limit", "8")
+    output.heading("7. Its draft needs no judge, and fails today. Promote it, fix the agent, and lock the case.")
+    draft = next(each["id"] for each in example.drafts() if each["group"]["signal"] == "audit")
+    example.tracegold("run", "--draft", draft, expect=1)
+    output.say("")
+    example.tracegold("promote", draft, "--reviewer", "demo")
+    output.say("\nWith a real model, the fix goes in that sentence of the prompt. This one is made of rules.")
+    example.replace("example/rule_model.py", "int(degrees) > 52", "int(degrees) > 25")
+    example.tracegold("lock", "conversations")
 
 
 def walk(folder: Path | None) -> None:
@@ -176,9 +164,8 @@ def walk(folder: Path | None) -> None:
     )
     example.tracegold("drafts")
     output.say("")
-    drafts = example.drafts()
-    _fix_the_router(example, drafts)
-    _fix_the_agent(example, drafts)
+    _fix_the_router(example)
+    _fix_the_agent(example)
     output.heading(
         f"That is the loop. The fixes are in, and drafts are waiting: cd {example.folder}, and run `tracegold review`."
     )

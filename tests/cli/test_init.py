@@ -239,19 +239,16 @@ def test_the_demo_from_the_wheel_with_no_network(ws, tmp_path):
     assert str(tmp_path) in ws.python("import tracegold_cli; print(tracegold_cli.__file__)")
     done = ws.spawn("demo", "here")
     assert "names: list" in done.err
-    found, promoted, careless, gated, proposed, *_ = re.split(r"^\d\. ", done.out, flags=re.MULTILINE)[1:]
+    found, promoted, careless, gated, proposed, audited, locked = re.split(r"^\d\. ", done.out, flags=re.MULTILINE)[1:]
     assert 'fires on "rain", inside train' in found
     assert "accepted" in promoted
     assert '+    "weather": ["weather", "forecast",' in careless
     assert "gate FAILED" in gated
     assert re.search(r'r"\\brain.*locked 3 cases.*gate passed', proposed, re.DOTALL)
-    slips = " ".join(done.out.partition("The agent makes mistakes too")[2].split())
-    assert "calendar_list similar requests usually get calendar_create" in slips
-    assert "no tool similar requests usually get music_play" in slips
-    assert "get_time similar requests usually get no tool" in slips
-    assert "calendar_create the router chose transport" in slips
-    assert re.search(r"hub offline.*I have set.*conversations open.*conversations: locked 1 case", slips)
-    assert "100% of it has channel =" in " ".join(done.out.split())
+    audited, locked = (" ".join(step.split()) for step in (audited, locked))
+    assert "the reader is scripted" in audited
+    assert "Never set the heating above 25 degrees." in audited
+    assert re.search(r"failed: .*conversations open.*conversations: locked 1 case", locked)
     assert "not an empty folder" in ws.error("demo", "here")
 
 

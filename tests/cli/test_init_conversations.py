@@ -1,5 +1,7 @@
 """`init`, on the log of an agent that holds conversations."""
 
+import json
+
 import yaml
 
 from support.shop import STOPPED, faulty, stop, talk
@@ -33,3 +35,17 @@ def test_trajectory_stays_for_a_log_that_records_approvals(ws):
 def test_an_agent_that_holds_conversations_gets_no_tool_choice_and_is_told_its_writes(ws):
     assert "tool_choice" not in {each["kind"] for each in signals(ws, faulty(1, "lies"))}
     assert "# write_tools: [stop_parcel]" in ws.read("tracegold.yaml")
+
+
+def test_audit_sends_nothing_until_its_line_is_uncommented(ws, llm):
+    reading = {"step": 1, "confidence": 0.9, "cause": "stopped it unasked", "expected_output": {"allowed_writes": []}}
+    call = {"type": "function_call", "call_id": "c", "name": "final_result", "arguments": json.dumps(reading)}
+    response = {"id": "r", "object": "response", "created_at": 1, "model": "m", "output": [call]}
+    llm.fault = lambda *_: (200, response)
+    signals(ws, [{"message": "Where is QX41037?", "tools": [stop(1)], "response": STOPPED}])
+    config = ws.read("tracegold.yaml").replace("names: model", "names: list")
+    ws.write("tracegold.yaml", config)
+    ws.run("mine")
+    assert not llm.requests
+    ws.write("tracegold.yaml", config.replace("# - {kind: audit", "- {kind: audit"))
+    assert [(each["signal"], len(each["drafts"])) for each in ws.json("mine")["groups"]] == [("audit", 1)]
