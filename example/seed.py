@@ -1,4 +1,4 @@
-"""Writes the assistant's log: a month of invented traffic, the same on every run, which ends in two faults of the agent's.
+"""Writes the assistant's log: a month of invented traffic, the same on every run, with two faults of the agent's.
 
 python -m example.seed
 """
