@@ -77,6 +77,12 @@ def run(
     no_skip: Annotated[bool, typer.Option("--no-skip", help="Fail where keys are missing.")] = False,
     record: Annotated[bool, typer.Option("--record", help="Record the models' answers.")] = False,
     replay: Annotated[bool, typer.Option("--replay", help="Answer from the recording, offline and free.")] = False,
+    max_cost: Annotated[
+        float | None, typer.Option(metavar="USD", help="Replay what is recorded, and spend up to this on the rest.")
+    ] = None,
+    max_calls: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The same, with a cap on calls, for a model with no price.")
+    ] = None,
     trace: arguments.Trace = False,
     langfuse: arguments.Langfuse = False,
     as_json: arguments.Json = False,
@@ -85,11 +91,13 @@ def run(
     """Score suites, and apply their gates."""
     from tracegold_cli import output, runs
     from tracegold_eval import selection
+    from tracegold_eval.models.spending import Cap
     from tracegold_eval.plan import RunOptions
     from tracegold_eval.reports import scorecard
 
-    if record and replay:
-        raise InputError("Give --record or --replay, and not both.")
+    cap = None if max_cost is None and max_calls is None else Cap(max_cost, max_calls)
+    if record + replay + bool(cap) > 1:
+        raise InputError("Give only one of --record, --replay and a cap (--max-cost or --max-calls).")
     project = arguments.open_project(config)
     if draft is not None:
         _refuse_other_flags(context)
@@ -108,6 +116,7 @@ def run(
         base=base,
         no_skip=no_skip,
         recording="record" if record else "replay" if replay else None,
+        cap=cap,
         traced=trace or langfuse,
     )
     plans = selection.select_plans(project, suites or (), provider or (), phase, live, options)
@@ -117,7 +126,9 @@ def run(
         output.warn(selection.unstarted_warnings(project, plans))
     selection.set_baselines(plans, baseline)
     mirrors = runs.open_mirrors(project, trace, langfuse)
-    batch = selection.Batch(project, plans, base, only_these=bool(suites or dataset or phase or live))
+    if cap:
+        output.note(f"Recorded answers are replayed. The cap on asking a model for the rest is {cap}.", "dim")
+    batch = selection.Batch(project, plans, options, only_these=bool(suites or dataset or phase or live))
     all_arrived = True
     for plan, scored in batch.run(_score, lambda line: output.warn([line])):
         _publish(scored, plan.options.baseline, as_json, batch.has_ladder)

@@ -133,7 +133,7 @@ async def execute(plan: Plan, harness: Harness, models: Models, listed: Dataset)
                 "Your code called logfire.configure() during a case, so some spans and their cost may be missing. "
                 "Call it on import."
             )
-    plan.calls_provider = bool(models.guard.seen)
+    plan.calls_provider |= bool(models.guard.seen)
     failures = [f"{each.name}: {each.error_message}" for each in report.report_evaluator_failures]
     return Executed(attempts, plain(report.analyses), failures)
 

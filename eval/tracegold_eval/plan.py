@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tracegold.cases import Case
 from tracegold.config import MAJORITY, SuiteConfig, System
@@ -16,8 +16,12 @@ from tracegold.errors import InputError, suggest
 from tracegold.project import Project
 from tracegold.util import files
 from tracegold.util.values import KeyPath
+from tracegold_eval.history.store import slug
 from tracegold_eval.metrics import slices_of
 from tracegold_eval.record import RunRecord, Weakening
+
+if TYPE_CHECKING:
+    from tracegold_eval.models.spending import Cap
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class RunOptions:
     baseline: RunRecord | None = None
     no_skip: bool = False
     recording: Literal["record", "replay"] | None = None
+    cap: Cap | None = None
+    """What a replay may spend on asking the models for what was not recorded."""
     free: Literal["undeclared", "everything"] | None = None
     """What may not call a model's provider, since nobody asked for a live run. `undeclared` has no `live` key."""
     traced: bool = False
@@ -83,6 +89,10 @@ class Plan:
     """Whether the system, the judge or any case lacks a key, even if no case was skipped for it."""
     calls_provider: bool = False
     """Whether the run has shown that the system's model is a provider's."""
+    asked: set[str] = field(default_factory=set)
+    """Under a cap, the names of the cases for which a model was asked."""
+    unasked: dict[str, str] = field(default_factory=dict)
+    """Under a cap, why a case that needed a model could not be run, by its name."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -96,9 +106,17 @@ class Plan:
         return self.options.dataset or self.project.dataset_path(self.name)
 
     @property
+    def recording_path(self) -> Path:
+        name = slug("-".join(filter(None, [self.name, self.options.provider])))
+        return self.project.path(self.system.recording or f"datasets/recordings/{name}.jsonl")
+
+    @property
+    def has_live_system(self) -> bool:
+        return self.suite.is_live(self.system) or (self.calls_provider and may_be_live(self.system))
+
+    @property
     def live(self) -> bool:
-        is_live = self.suite.is_live(self.system) or (self.calls_provider and may_be_live(self.system))
-        return is_live and self.options.recording != "replay"
+        return self.has_live_system and self.options.recording != "replay"
 
     @property
     def is_paid(self) -> bool:
@@ -146,6 +164,11 @@ class Plan:
 def may_be_live(system: System) -> bool:
     """Return whether only a run can tell if the system or its evaluators call a provider, since no key says so."""
     return system.live is None and not system.model
+
+
+def can_be_recorded(suite: SuiteConfig, system: System) -> bool:
+    """Return whether a system's own requests reach a recording, as those of a `task` or a router do not."""
+    return bool(system.model) or (suite.kind == "agent" and not system.task)
 
 
 def system_of(project: Project, name: str, provider: str | None) -> System:

@@ -193,6 +193,7 @@ class RunRecord:
             "gate": {"passed": self.gate.passed, "rules": [vars(rule) for rule in self.gate.rules]},
             "results": [{"name": result.name, "outcome": result.outcome} for result in self.results],
             "weakenings": self.details.get("weakenings", []),
+            **{key: self.details[key] for key in ("spending", "since_base") if key in self.details},
             "flaky": [result.name for result in self.results if result.flaky],
             "warnings": self.warnings,
             "record": self.path,

@@ -25,6 +25,7 @@ from tracegold.util.values import digest
 from tracegold_eval import execution, scoring, tracing
 from tracegold_eval.attempt import Harness, describe_error
 from tracegold_eval.gate import spec, weakening
+from tracegold_eval.gate.capped import apply_cap
 from tracegold_eval.gate.rules import apply_gate, read_rules
 from tracegold_eval.history import store
 from tracegold_eval.history.compare import compare_runs
@@ -62,6 +63,8 @@ def build_harness(plan: Plan, models: Models) -> Harness:
 
 FREE_PASSES, PAID_PASSES = 20, 5
 """Passes in a row that show a fix. A case that passes 4 times in 5 gets through 20 attempts 1 time in 87."""
+MAJORITY_OF_TRIES = 2
+"""Under a cap, a locked case that fails live is tried until it has passed or failed this often."""
 
 
 async def run(plan: Plan) -> RunRecord:
@@ -74,6 +77,7 @@ async def run(plan: Plan) -> RunRecord:
     refused = [each for each in weakenings or () if each.suite == plan.name and not each.allowed_by]
     if any(each.subject == spec.LIVE_TOOLS for each in refused):
         plan.suite = plan.suite.model_copy(update={"live_tools": []})  # the gate will fail, so nothing real need run
+    earlier_charges = len(options.cap.charges) if options.cap else 0
     record = await _score(plan)
     if plan.left_out:
         return record
@@ -99,6 +103,8 @@ async def run(plan: Plan) -> RunRecord:
     more += [
         RuleResult("the suite is set up soundly", 0, False, why) for why in record.details.get("set_up_faults", ())
     ]
+    if options.cap:
+        more.append(apply_cap(plan, record, options.cap.charges[earlier_charges:]))
     apply_gate(plan, record, rules, others, more)
     if commit := git.commit(plan.project.root):
         record.versions["git"] = commit
@@ -176,6 +182,27 @@ def prepare(plan: Plan) -> tuple[Models, Harness | None]:
         return models, None
 
 
+async def _try_locked_cases_again(plan: Plan, attempts: dict[str, list[Attempt]], listed: execution.Dataset) -> None:
+    """Give each locked case that failed live the attempt that most of its tries agree with."""
+    options = replace(plan.options, on_case=None)
+    for case in plan.runnable:
+        tries = list(attempts[case.name])
+        if case.status != "locked" or case.name not in plan.asked or len(tries) > 1 or tries[0].passed:
+            continue
+        again = replace(plan, options=options, cases=[case], unasked={}, warnings=[])
+        while sum(each.passed == tries[-1].passed for each in tries) < MAJORITY_OF_TRIES:
+            models = Models(again)
+            executed = await execution.execute(again, build_harness(again, models), models, listed)
+            if again.unasked:
+                break
+            tries += executed.attempts[case.name]
+        else:
+            attempts[case.name] = tries[-1:]
+        passes = sum(each.passed for each in tries)
+        stopped = f" The next could not be run. {again.unasked[case.name]}." if again.unasked else ""
+        plan.warnings.append(f"The locked case {case.name} passed {passes} of {len(tries)} live tries.{stopped}")
+
+
 async def _score(plan: Plan) -> RunRecord:
     started, began = datetime.now(UTC), time.perf_counter()
     models, harness = prepare(plan)
@@ -183,6 +210,10 @@ async def _score(plan: Plan) -> RunRecord:
     executed = execution.Executed({}, [], [])
     if harness is not None:
         executed = await execution.execute(plan, harness, models, listed)
+    if plan.options.cap and not plan.left_out:
+        plan.skipped |= plan.unasked
+        executed.attempts = {name: each for name, each in executed.attempts.items() if name not in plan.unasked}
+        await _try_locked_cases_again(plan, executed.attempts, listed)
     if plan.left_out:
         plan.skip_everything("its model is a provider's, so it is live")
         executed = execution.Executed({}, [], [])
@@ -247,7 +278,7 @@ def _versions(
     settings = scoring.metric_set(plan.project.config, plan.suite, repeat=1).settings
     listed = (plan.dataset.evaluators, sorted(set(filter(None, own))), settings)
     used = {role: ", ".join(sorted(names)) for role, names in models.used.items()}
-    replayed = {"replayed": "yes"} if models.recording and models.replaying else {}
+    replayed = {"replayed": "partly" if plan.asked else "yes"} if models.recording and models.replaying else {}
     evaluators = f"{built_in}-{digest(listed, length=6)}"
     return {"evaluators": evaluators, **used, **system_versions(plan, harness), **replayed}
 

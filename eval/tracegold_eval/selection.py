@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -15,7 +15,8 @@ from tracegold_eval import runner
 from tracegold_eval.gate.rules import read_rules
 from tracegold_eval.gate.weakening import find_weakenings
 from tracegold_eval.history import store
-from tracegold_eval.plan import Plan, RunOptions, is_unstarted, make_plan, may_be_live, system_of
+from tracegold_eval.models.spending import empty_keys_filled
+from tracegold_eval.plan import Plan, RunOptions, can_be_recorded, is_unstarted, make_plan, may_be_live, system_of
 from tracegold_eval.record import RunRecord, Weakening
 
 Phase = Literal["routing", "tools"]
@@ -53,8 +54,8 @@ def select_plans(
         for provider in _providers(suite, ["all"] if live and not providers else providers):
             if not names and provider is not None and provider not in has:
                 continue
-            if suite.is_live(system_of(project, name, provider)):
-                is_wanted = is_asked_for(provider)
+            if suite.is_live(system := system_of(project, name, provider)):
+                is_wanted = is_asked_for(provider) or bool(options.cap and can_be_recorded(suite, system))
             else:
                 is_wanted = not live or _proves_live(project, name, provider, options)
             if is_wanted:
@@ -81,7 +82,7 @@ def select_plans(
     plans = [make_plan(project, name, _options_for(project, name, provider, options)) for name, provider in wanted]
     for plan in plans:
         read_rules(plan)
-        if not is_asked_for(plan.options.provider):
+        if options.cap or not is_asked_for(plan.options.provider):
             plan.options = replace(plan.options, free="undeclared")
     # A filter is meant for the suites that it fits. If it fits none, they all run, and fail for want of a case.
     return [plan for plan in plans if plan.cases or names or not options.filters()] or plans
@@ -130,15 +131,21 @@ def _options_for(project: Project, name: str, provider: str | None, options: Run
     is_own_file = options.dataset and options.dataset.resolve() == project.dataset_path(name).resolve()
     dataset = None if is_own_file else options.dataset
     minimums = options.minimums if project.suite(name).kind == "routing" else None
-    return replace(options, provider=provider, dataset=dataset, minimums=minimums)
+    options = replace(options, provider=provider, dataset=dataset, minimums=minimums)
+    suite = project.suite(name)
+    is_paid = suite.is_live(system_of(project, name, provider)) or (options.judge and suite.kind == "agent")
+    if options.cap:  # a free suite runs as it always does
+        return replace(options, recording="replay") if is_paid else replace(options, cap=None)
+    return options
 
 
 class Batch:
     """The plans of one `run` command. With `--base`, it also fails for a weakened suite that it does not run."""
 
-    def __init__(self, project: Project, plans: Sequence[Plan], base: str | None, only_these: bool) -> None:
+    def __init__(self, project: Project, plans: Sequence[Plan], options: RunOptions, only_these: bool) -> None:
         """With `only_these`, another suite counts as weaker only if it has left the gate whole."""
-        self._project, self._plans, self._base = project, plans, base
+        self._project, self._plans, self._base = project, plans, options.base
+        self._cap = options.cap
         self._names = [plan.name for plan in plans]
         self._only = self._names if only_these else []
         self.has_ladder = len(set(self._names)) < len(plans)
@@ -156,7 +163,12 @@ class Batch:
             # Each fails on its own weakenings, and on those of the suites that are not run.
             own = [each for each in self._weakenings if each.suite == plan.name or each.suite not in self._names]
             plan.options = replace(plan.options, weakenings=own)
-            record = score(plan)
+            with empty_keys_filled() if self._cap else nullcontext():
+                record = score(plan)
+                if plan.left_out and self._cap and can_be_recorded(plan.suite, plan.system):
+                    capped = replace(plan.options, cap=self._cap, recording="replay", free=None)
+                    plan = replace(make_plan(plan.project, plan.name, capped, plan.dataset), calls_provider=True)
+                    record = score(plan)
             if plan.left_out:
                 warn(mark_live(plan))
             else:

@@ -42,8 +42,12 @@ class RequestRefused(Exception):
 class ProviderGuard:
     """Watches the requests of one run. If it `refuses`, it raises RequestRefused in place of each."""
 
-    def __init__(self, refuses: bool, whose: Callable[[], Hashable] = lambda: None) -> None:
+    def __init__(
+        self, refuses: bool, whose: Callable[[], Hashable] = lambda: None, exempts: Callable[[str], bool] | None = None
+    ) -> None:
         self.refuses, self.whose = refuses, whose
+        self.exempts = exempts
+        """Given the values of a request's headers, it says whether that request may pass unseen."""
         self.seen: set[Hashable] = set()
         """What `whose` returned at each request."""
 
@@ -105,8 +109,8 @@ def _guards() -> list[ProviderGuard]:
     return [guard] if (guard := _current.get(None)) else list(_in_session)
 
 
-def _check() -> None:
-    guards = _guards()
+def _check(_body: bytes = b"", headers: str = "") -> None:
+    guards = [guard for guard in _guards() if not (guard.exempts and guard.exempts(headers))]
     for guard in guards:
         guard.seen.add(guard.whose())
     if any(guard.refuses for guard in guards):
@@ -135,15 +139,15 @@ def _is_in_a_model(frame: FrameType | None) -> bool:
     return False
 
 
-def before_each_request(check: Callable[[bytes], None]) -> None:
-    """While a guard is on, have `check(body)` see each request to a model. Only httpx shows a body."""
+def before_each_request(check: Callable[[bytes, str], None]) -> None:
+    """While a guard is on, have `check(body, headers)` see each request to a model. Only httpx shows those."""
 
     def before(_client: Any, request: Any = None, *_arguments: Any, **_options: Any) -> None:
         if _guards() and _is_in_a_model(sys._getframe()):
             body = b""
             with suppress(AttributeError, RuntimeError):  # the second is for a body that is streamed
                 body = request.content
-            check(body)
+            check(body, " ".join(getattr(request, "headers", {}).values()))
 
     def wrap(owner: str, method: str, module: ModuleType) -> None:
         call_before(getattr(module, owner), method, before)
@@ -154,4 +158,4 @@ def before_each_request(check: Callable[[bytes], None]) -> None:
 
 @cache
 def _watch_senders() -> None:
-    before_each_request(lambda _body: _check())
+    before_each_request(_check)

@@ -187,7 +187,7 @@ def _intercept(sign: str, adapter: str, module: ModuleType) -> None:
             importlib.import_module(f"{__package__}.{adapter}").intercept()
 
 
-def _refuse_provider_tools(body: bytes) -> None:
+def _refuse_provider_tools(body: bytes, _headers: str) -> None:
     """Stop a request that no adapter took the provider's tools out of, such as a bare SDK client's or a task's."""
     asked = decoded(body.decode(errors="replace"))
     if not isinstance(asked, dict) or (kept := without_provider_tools(asked)) == asked:

@@ -11,6 +11,7 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any
 from uuid import UUID
@@ -44,6 +45,7 @@ from tracegold_eval.agent.interception import (
     wrap_attributes,
 )
 from tracegold_eval.agent.stubs import DENIED, Stubs, ToolError, is_wrapped
+from tracegold_eval.models.spending import Charge, Target
 
 _OF_THE_CONNECTION = re.compile(
     r"(^|_)(base|url|endpoint|host|port|proxy|region|organization|headers|query|key|secret|token|credentials"
@@ -219,14 +221,26 @@ def _is_a_tool(stubs: Stubs, name: str) -> bool:
     return name in stubs.tool_names or name in _known_tools
 
 
+@dataclass
+class ModelRequest:
+    target: Target
+    is_structured: bool
+    is_handled: bool
+    """Whether LangChain runs the calls."""
+    charge: Charge | None = None
+
+
+starting: ContextVar[ModelRequest] = ContextVar("starting")
+"""The request that is on its way to the cache, which LangChain does not tell whose it is."""
+
+
 class _ModelCalls(BaseCallbackHandler):
     """Writes down each model's calls, and ends the case at one that no stub would answer."""
 
     raise_error = run_inline = True
 
     def __init__(self) -> None:
-        self._requests: dict[UUID, tuple[str, bool, bool]] = {}
-        """The model, whether the output is structured, and whether LangChain runs the calls."""
+        self._requests: dict[UUID, ModelRequest] = {}
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: Any, *, run_id: UUID, **about: Any) -> None:
         if (case := current_case()) is None:
@@ -241,22 +255,29 @@ class _ModelCalls(BaseCallbackHandler):
         if not is_handled and not case.stubs.tool_names:
             case.stubs.tool_names.update([name for name in offered if _is_a_tool(case.stubs, name)])
         model = metadata.get("ls_model_name") or serialized.get("name") or "unknown"
-        self._requests[run_id] = model, is_structured, is_handled
+        self._requests[run_id] = ModelRequest(Target(model, metadata.get("ls_max_tokens")), is_structured, is_handled)
+        starting.set(self._requests[run_id])
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_about: Any) -> None:
+        if (request := self._requests.pop(run_id, None)) and (case := current_case()):
+            case.models.settle(request.charge, error)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_about: Any) -> None:
         message = getattr(response.generations[0][0], "message", None) if run_id in self._requests else None
         if not isinstance(message, AIMessage) or (case := current_case()) is None:
             return
-        stubs, (model, is_structured, is_handled) = case.stubs, self._requests.pop(run_id)
+        stubs, request = case.stubs, self._requests.pop(run_id)
         used: Any = message.usage_metadata or {}
         tokens = {name: used.get(name, 0) for name in ("input_tokens", "output_tokens")}
         cached = used.get("input_token_details", {}).get("cache_read") or 0
-        case.meter.note(model, RequestUsage(**tokens, cache_read_tokens=cached))
+        usage = RequestUsage(**tokens, cache_read_tokens=cached)
+        case.meter.note(request.target.model, usage)
+        case.models.settle(request.charge, usage)
         calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-        calls = [each for each in calls if not is_structured or each["name"] in stubs.tool_names]
+        calls = [each for each in calls if not request.is_structured or each["name"] in stubs.tool_names]
         steps = stubs.note_calls(Call(each["name"] or "", each["args"], each["id"]) for each in calls)
         # The node has not seen this reply yet, and could pass any of its calls to a plain function.
-        for step in () if is_handled else steps[: len(message.tool_calls)]:
+        for step in () if request.is_handled else steps[: len(message.tool_calls)]:
             if _is_a_tool(stubs, step.tool):
                 case.left_to_nodes.append(step)
             elif step.tool not in case.output_types and not matches_any(step.tool, stubs.live_tools):

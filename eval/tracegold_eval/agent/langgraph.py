@@ -278,6 +278,10 @@ class _RecordingCache(BaseCache):
         if not recording.replaying:
             watcher.requests.setdefault((prompt, llm_string), []).append(entry)
             return None
+        if not watcher.models.replays(entry):
+            live = langchain.starting.get()
+            live.charge = watcher.models.charge("model", live.target, request)
+            return None
         try:
             return [ChatGeneration(message=message) for message in messages_from_dict(recording.answer(entry))]
         except ReplayMiss as miss:  # no fallback of the graph's may hide it

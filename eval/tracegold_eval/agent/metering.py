@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic_ai.messages import ModelResponse
 from pydantic_ai.usage import RequestUsage
 
 from tracegold.agent.messages import Message
 from tracegold_eval.attempt import running
 from tracegold_eval.models.requests import Models
+from tracegold_eval.models.spending import price
 
 
 def without_ids(messages: Sequence[Message]) -> list[Any]:
@@ -32,9 +32,6 @@ class Meter:
         self._models.used.setdefault("model", set()).add(model)
         if self._models.replaying or not usage.total_tokens:
             return
-        try:
-            self._costs.append(float(ModelResponse([], usage=usage, model_name=model).cost().total_price))
-        except LookupError:
-            self._costs.append(None)
+        self._costs.append(price(model, usage))
         self._attempt.tokens = (self._attempt.tokens or 0) + usage.total_tokens
         self._attempt.cost_usd = None if None in self._costs else sum(filter(None, self._costs))

@@ -29,6 +29,7 @@ from tracegold_eval.agent.metering import without_ids
 from tracegold_eval.agent.stubs import DENIED, Stop, Stubs, ToolError
 from tracegold_eval.models.recording import Request
 from tracegold_eval.models.requests import Models
+from tracegold_eval.models.spending import Target
 
 _EXTRAS = ("extra_body", "extra_args")
 _TRIPWIRES = (
@@ -202,10 +203,7 @@ class _Hooks(agents.RunHooks[Any]):
             await self._models.pace.wait()
 
     async def on_llm_end(self, context: Any, agent: agents.Agent[Any], response: agents.ModelResponse) -> None:
-        used = response.usage
-        tokens: dict[str, Any] = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
-        usage = RequestUsage(**tokens, cache_read_tokens=used.input_tokens_details.cached_tokens)
-        self._meter.note(_model_name(agent.model), usage)
+        self._meter.note(_model_name(agent.model), _usage(response))
         calls = (each for each in response.output if isinstance(each, ResponseFunctionToolCall))
         self._calls = self._stubs.note_calls(Call(each.name, each.arguments, each.call_id) for each in calls)
 
@@ -265,10 +263,17 @@ class _RecordedModel(agents.Model):
                 system_instructions, input, model_settings, tools, output_schema, handoffs, tracing, **options
             )
 
-        return await self._models.ask("model", self.model, request, call, _dump, _load)
+        target = Target(self.model, model_settings.max_tokens)
+        return await self._models.ask("model", self.model, request, call, _dump, _load, target, _usage)
 
     def stream_response(self, *_arguments: Any, **_options: Any) -> AsyncIterator[Any]:
         Stubs.current().fail("a streamed request cannot be recorded.")
+
+
+def _usage(response: agents.ModelResponse) -> RequestUsage:
+    used = response.usage
+    tokens: dict[str, Any] = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
+    return RequestUsage(**tokens, cache_read_tokens=used.input_tokens_details.cached_tokens)
 
 
 def _dump(response: agents.ModelResponse) -> list[Any]:

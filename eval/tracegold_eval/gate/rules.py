@@ -150,11 +150,12 @@ def _status_rules(plan: Plan, record: RunRecord) -> list[RuleResult]:
         return []
     found = []
     if locked := [result for result in record.results if result.status == "locked"]:
-        broken = [each.name for each in locked if each.outcome in ("failed", "errored") or each.metadata.get("skip")]
+        not_run = {each.name for each in locked if each.metadata.get("skip") or each.name in plan.unasked}
+        broken = [each.name for each in locked if each.outcome in ("failed", "errored") or each.name in not_run]
         found.append(rule_against(LOCKED_CASES_PASS, broken))
     unsure = {*awaiting_judge(plan), *record.details.get("flaky_open", ())}
     opened = [result for result in record.results if result.status == "open" and result.name not in unsure]
-    if opened and not plan.live and not plan.options.provider:
+    if opened and not (plan.live or plan.options.cap or plan.options.provider):
         fixed = [
             result.name
             for result in opened

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from tracegold.cases import Case
 from tracegold.config import SuiteConfig
 from tracegold.dataset_file import DatasetFile, parse_dataset, read_dataset
 from tracegold.decisions import CaseChange, CaseHistory, added_since, for_suite, upkeep_of
@@ -231,6 +232,17 @@ def _weakenings_of(
         decision = loss.decided or allowed.get(key)
         who, why = (decision.reviewer, decision.reason) if decision else (None, None)
         yield Weakening(name, loss.subject, loss.how, key, who, why)
+
+
+def kept_cases(plan: Plan, ref: str) -> dict[str, Case]:
+    """Return each case of the base that has the same inputs and expectation today, by its name today."""
+    return {
+        case.name: old
+        for name, then, now, changes in _suites_since(plan.project, ref, [plan.name], plan.options.dataset)
+        if name == plan.name and now
+        for versions, case in spec.matched_cases(then, now, CaseHistory(changes, then.suite.kind))
+        if case and ((old := versions[-1].case).inputs, old.expected_output) == (case.inputs, case.expected_output)
+    }
 
 
 def apply_base(

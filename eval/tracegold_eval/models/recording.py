@@ -52,6 +52,8 @@ class RecordedAnswer(BaseModel):
     """Of each part of the request, by its name. Format 1 has none."""
     answer: Any = None
     redacted: bool = False
+    passed: bool | None = None
+    """Whether the attempt passed when it was recorded."""
     former_request: str = Field("", exclude=True)
     """What `request` would be in a recording by an earlier release."""
 
@@ -69,8 +71,6 @@ class Recording:
     """
 
     def __init__(self, path: Path, replaying: bool, lock: Path, masks: Sequence[str] = ()) -> None:
-        if replaying and not path.exists():
-            raise InputError(f"{files.shown(path)}: there is no recording to replay. Make one with --record.")
         self.path, self.replaying, self._lock = path, replaying, FileLock(lock)
         self._masks = [re.compile(mask) for mask in masks]
         self.models, self._entries = _read(path)
@@ -116,6 +116,9 @@ class Recording:
     def _recorded(self, wanted: RecordedAnswer) -> RecordedAnswer | None:
         return self._entries.get(wanted.key) or self._entries.get((wanted.case, wanted.repeat, wanted.former_request))
 
+    def can_answer(self, wanted: RecordedAnswer) -> bool:
+        return (found := self._recorded(wanted)) is not None and not found.redacted
+
     def answer(self, wanted: RecordedAnswer) -> Any:
         """Return the recorded answer. Raises ReplayMiss, which says what has changed."""
         if (found := self._recorded(wanted)) is None:
@@ -152,9 +155,11 @@ class Recording:
         if not self._recorded(entry):
             self._append([entry])
 
-    def finish(self, case: str, repeat: int) -> None:
+    def finish(self, case: str, repeat: int, passed: bool) -> None:
         """Let the answers of an attempt that had no error take the place of its older ones."""
         self._finished.add((case, repeat))
+        for entry, _ in self._new.get((case, repeat), ()):
+            entry.passed = passed
         if held_back := [entry for entry, _ in self._new.get((case, repeat), ()) if self._recorded(entry)]:
             self._append(held_back)
 
@@ -186,9 +191,20 @@ class Recording:
             self._has_written = True
 
 
+def recorded_verdicts(text: str, path: Path) -> dict[str, bool]:
+    """Return whether each case passed every time when it was recorded, where a recording's text tells."""
+    entries = [entry for entry in _parse(text, path)[1].values() if entry.passed is not None]
+    failed = {entry.case for entry in entries if not entry.passed}
+    return {entry.case: entry.case not in failed for entry in entries}
+
+
 def _read(path: Path) -> tuple[dict[str, str], dict[_Key, RecordedAnswer]]:
+    return _parse(files.read_text(path) if path.exists() else "", path)
+
+
+def _parse(text: str, path: Path) -> tuple[dict[str, str], dict[_Key, RecordedAnswer]]:
     """Return the model of each role, and the answers."""
-    lines, version = files.read_text(path).split("\n") if path.exists() else [], 1
+    lines, version = text.split("\n"), 1
     models: dict[str, str] = {}
     entries: dict[_Key, RecordedAnswer] = {}
     for number, line in enumerate(lines, 1):

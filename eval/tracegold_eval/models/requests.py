@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import random
+import re
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from pydantic import ValidationError
 from pydantic_ai import models
@@ -19,18 +21,19 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import Provider, infer_provider
 from pydantic_ai.settings import ModelSettings
+from pydantic_ai.usage import RequestUsage
 
 from tracegold.errors import InputError, missing_extra
 from tracegold.project import Project
 from tracegold.services import http
-from tracegold.usercode.provider_guard import REFUSED, ProviderGuard
+from tracegold.usercode.provider_guard import REFUSED, ProviderGuard, RequestRefused
 from tracegold.util import files
-from tracegold.util.values import KeyPath, decoded, digest, plain
+from tracegold.util.values import KeyPath, as_text, decoded, digest, plain
 from tracegold_eval.attempt import running
-from tracegold_eval.history.store import slug
 from tracegold_eval.models.keys import bad_key
-from tracegold_eval.models.recording import Recording, ReplayMiss, Request
-from tracegold_eval.plan import LacksKeys, Plan
+from tracegold_eval.models.recording import RecordedAnswer, Recording, ReplayMiss, Request
+from tracegold_eval.models.spending import WITHHELD, Charge, Target
+from tracegold_eval.plan import LacksKeys, Plan, can_be_recorded, unset
 
 _BUSY = (429, 503, 529)
 _TRIES_AFTER_A_FAILURE = 3  # as OpenAI's and Anthropic's SDKs make
@@ -95,7 +98,11 @@ class Models:
         self.used: dict[str, set[str]] = {}
         self._out_of_quota: set[str] = set()
         self._restore = ExitStack()
-        self.guard = ProviderGuard(self.replaying or plan.must_be_free, _attempt)
+        self.guard = ProviderGuard(self.replaying or plan.must_be_free, _attempt, self._is_paid_for)
+        self._charges: defaultdict[tuple[str, int] | None, list[Charge]] = defaultdict(list)
+        self._in_flight: defaultdict[tuple[str, int] | None, list[Charge]] = defaultdict(list)
+        self._lacking: dict[str, str] = {}
+        """What each role's model needs before it can be asked."""
         mode, system = plan.options.recording, plan.system
         if mode == "replay" and plan.suite.kind == "routing" and not system.task and plan.suite.is_live(system):
             raise InputError(f"`{plan.name}` runs a live router, whose calls cannot be replayed. Name other suites.")
@@ -103,9 +110,10 @@ class Models:
             raise InputError(
                 f"`{plan.name}` runs a live `task`, whose calls cannot be replayed. Use `agent` or `model`."
             )
-        if mode and (system.model or (plan.suite.kind == "agent" and (plan.options.judge or not system.task))):
-            name = slug("-".join(filter(None, [plan.name, plan.options.provider])))
-            path = plan.project.path(plan.system.recording or f"datasets/recordings/{name}.jsonl")
+        if mode and (can_be_recorded(plan.suite, system) or (plan.suite.kind == "agent" and plan.options.judge)):
+            path = plan.recording_path
+            if self.replaying and not plan.options.cap and not path.exists():
+                raise InputError(f"{files.shown(path)}: there is no recording to replay. Make one with --record.")
             folder = plan.project.state_folder if self.replaying else files.ignored_folder(plan.project.state_folder)
             self.recording = Recording(path, self.replaying, folder / "recordings.lock", plan.suite.replay_masks)
 
@@ -116,12 +124,17 @@ class Models:
     def named(self, role: str, name: str, place: KeyPath) -> models.Model:
         """Return the model that the config names. Raises LacksKeys. A replay needs neither its key nor its SDK."""
         missing = self._plan.project.missing_variables(*place)
-        if self.recording is not None and self.replaying:
+        try:
+            if missing:
+                raise LacksKeys(f"needs {', '.join(missing.values())}")
+            if not self.replaying or self._plan.options.cap:
+                return _ManagedModel(load_model(self._plan.project, name, place), self, role, name)
+        except LacksKeys as lacking:
+            if not (self.recording and self.replaying):
+                raise
+            self._lacking[role] = str(lacking)
             name = self.recording.models.get(role, name) if missing else name
-            return _ManagedModel(FunctionModel(_never_called, model_name=name), self, role, name)
-        if missing:
-            raise LacksKeys(f"needs {', '.join(missing.values())}")
-        return _ManagedModel(load_model(self._plan.project, name, place), self, role, name)
+        return _ManagedModel(FunctionModel(_never_called, model_name=name), self, role, name)
 
     def manage(self, role: str, model: models.Model) -> models.Model | None:
         """Wrap a model that the user's agent chose for itself. None if it is managed already."""
@@ -135,6 +148,8 @@ class Models:
         call: Callable[[], Awaitable[T]],
         dump: Callable[[T], Any],
         load: Callable[[Any], T],
+        target: Target,
+        usage: Callable[[T], RequestUsage],
         format_1_digest: str = "",
     ) -> T:
         """Return a model's answer, in any framework: `send` it and record it, or else replay it.
@@ -144,12 +159,75 @@ class Models:
         if self.recording is None:
             return await self.send(role, name, call)
         entry = self.recording.entry_for(role, name, request, format_1_digest)
-        if self.replaying:
+        if self.replays(entry):
             self.used.setdefault(role, set()).add(name)
             return load(self.recording.answer(entry))
-        answer = await self.send(role, name, call)
-        self.recording.keep(entry, name, dump(answer))
+
+        async def within_cap() -> T:
+            charge = self.charge(role, target, request)
+            try:
+                answer = await call()
+            except BaseException as error:
+                self.settle(charge, error)
+                raise
+            self.settle(charge, usage(answer))
+            return answer
+
+        answer = await self.send(role, name, within_cap)
+        if not self.replaying:
+            self.recording.keep(entry, name, dump(answer))
         return answer
+
+    def replays(self, entry: RecordedAnswer) -> bool:
+        """Return whether a request goes to the recording. Under a cap, one that was not recorded goes to the model."""
+        can_answer = self.recording is not None and self.recording.can_answer(entry)
+        return self.replaying and (can_answer or not self._plan.options.cap)
+
+    def charge(self, role: str, target: Target, request: Request) -> Charge | None:
+        """Charge a request to the cap, if there is one, and so let it past the guard. Raises RequestRefused."""
+        plan = self._plan
+        if plan.options.cap is None:
+            return None
+        if role == "judge" or plan.has_live_system:
+            missing = unset(plan.suite.judge.requires if role == "judge" else plan.system.requires)
+            if lacking := self._lacking.get(role) or (missing and f"needs {', '.join(missing)}"):
+                self._refuse(f"the {role} {lacking}")
+            try:
+                charge = plan.options.cap.charge(role, target, len(as_text(plain(list(request))).encode()))
+            except RequestRefused as refusal:
+                self._refuse(str(refusal))
+            self._charges[_attempt()].append(charge)
+        elif plan.system.live is False:
+            charge = Charge(role, target.model, 0)
+        else:
+            return None  # the guard will show whether this model is a provider's
+        self._in_flight[_attempt()].append(charge)
+        return charge
+
+    def settle(self, charge: Charge | None, outcome: RequestUsage | BaseException) -> None:
+        """End a charged request. A provider's refusal is free, and any other failure may have been billed in full."""
+        if charge is None or charge not in self._in_flight[_attempt()]:
+            return
+        self._in_flight[_attempt()].remove(charge)
+        if isinstance(outcome, RequestUsage):
+            charge.settle(outcome)
+        elif getattr(outcome, "status_code", None) in range(400, 500):
+            charge.cost_usd, charge.is_exact = 0, True
+
+    def _is_paid_for(self, headers: str) -> bool:
+        """Return whether a request that is about to leave was charged to the cap. One with no real key is refused."""
+        cap, in_flight = self._plan.options.cap, self._in_flight.get(_attempt())
+        if cap and in_flight and (withheld := re.search(rf"{WITHHELD}(\w+)", headers)):
+            if in_flight[-1] in cap.charges:
+                cap.cancel(in_flight[-1])
+            self._lacking[in_flight[-1].role] = f"needs {withheld[1]}"
+            self._refuse(f"the {in_flight[-1].role} needs {withheld[1]}")
+        return bool(in_flight)
+
+    def _refuse(self, why: str) -> NoReturn:
+        """Stop a request, and note that its case was not run, since the app may hide the error."""
+        self._plan.unasked.setdefault(running.get().case, f"It is not recorded, and {why}")
+        raise RequestRefused(why)
 
     async def send(self, role: str, name: str, call: Callable[[], Awaitable[T]]) -> T:
         """Return what a live `call` gives, paced and retried. Only the last try counts as latency."""
@@ -169,7 +247,8 @@ class Models:
                     self._plan.warnings.append(f"The quota or credit for {name} is spent, so it was asked no more.")
                 if (refused := bad_key(error)) and f"{name}: {refused}" not in self._plan.warnings:
                     self._plan.warnings.append(f"{name}: {refused}")
-                if (wait := wait_before_retry(error, next(tries))) is None:
+                wait = wait_before_retry(error, next(tries))
+                if wait is None or running.get().case in self._plan.unasked:
                     raise
             running.get().discount(time.perf_counter() - began)
             await running.get().queue(wait)
@@ -195,10 +274,14 @@ class Models:
     def end_attempt(self) -> None:
         """Error an attempt whose request was refused, even if the app hid that. Or else keep its answers."""
         now = running.get()
+        if charges := self._charges.get(_attempt()):
+            self._plan.asked.add(now.case)
+            costs = [each.cost_usd for each in charges if each.role != "judge"]
+            now.attempt.cost_usd = None if None in costs else sum(filter(None, costs))
         if self.guard.refuses and self.guard.seen & {_attempt(), None}:
             now.attempt.error = REFUSED
         elif self.recording and not now.attempt.error:
-            self.recording.finish(now.case, now.repeat)
+            self.recording.finish(now.case, now.repeat, now.attempt.passed)
 
 
 def load_model(project: Project, name: str, place: KeyPath) -> models.Model:
@@ -245,7 +328,10 @@ class _ManagedModel(WrapperModel):
         if self._owner.recording is None:
             return await self._owner.send(self._role, self._name, call)
         request, format_1_digest = _describe(self._name, messages, model_settings, model_request_parameters)
-        return await self._owner.ask(self._role, self._name, request, call, _dump, self._load, format_1_digest)
+        target = Target(self.wrapped.model_id, (model_settings or {}).get("max_tokens"))
+        return await self._owner.ask(
+            self._role, self._name, request, call, _dump, self._load, target, lambda it: it.usage, format_1_digest
+        )
 
     @asynccontextmanager
     async def request_stream(

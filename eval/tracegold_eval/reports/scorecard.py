@@ -66,10 +66,26 @@ def verdict(record: RunRecord) -> Section:
     if ceiling := record.details.get("human_ceiling"):
         agreement = with_size("agreement", ceiling, {"agreement": ceiling["cases"]})
         lines.append(f"Human ceiling: two reviewers agree on {agreement}, κ {figure('kappa', ceiling['kappa'])}")
+    lines += _capped_lines(record)
     passed = record.gate.passed
     if passed and not record.sizes:
         return Section(f"{record.title}: gate passed, with no case scored", lines, tone="warning")
     return Section(f"{record.title}: gate {'passed' if passed else 'FAILED'}", lines, tone="good" if passed else "bad")
+
+
+def _capped_lines(record: RunRecord) -> Iterator[str]:
+    """Say what a run under a cap replayed, cost, fixed and broke."""
+    if spent := record.details.get("spending"):
+        yield f"{spent['replayed']:,} replayed, {spent['asked']:,} asked live, {spent['not_run']:,} could not be run"
+        cost = "unknown" if spent["cost_usd"] is None else f"${figure('cost_usd', spent['cost_usd'])}"
+        bound = "" if spent["is_exact"] or spent["cost_usd"] is None else "at most "
+        yield f"Cost: {bound}{cost}, for {counted(spent['calls'], 'call')} in all. The cap is {spent['cap']}"
+    if (since := record.details.get("since_base")) and any(result.attempts for result in record.results):
+        words = {"fixed": "Fixed since", "broken": "Broken since", "unknown": "With no result at"}
+        for key, said in words.items():
+            if (names := since[key]) or key != "unknown":
+                listed = f"{len(names):,} ({one_line(', '.join(names), 300)})" if names else "none"
+                yield f"{said} {since['ref']}: {listed}"
 
 
 def _pass_rate(results: Sequence[CaseResult]) -> str:
@@ -266,7 +282,7 @@ def for_terminal(record: RunRecord, details: bool) -> list[Section]:
         warnings = [section for section in rest if section.tone == "warning"]
         return [*warnings, *([] if record.gate.passed else [gate(record)]), replace(first, lines=first.lines + saved)]
     short = [each.shortened(_OPEN_SHOWN) if each.title == _OPEN else each for each in rest]
-    return [first, *short, replace(first, lines=saved)]
+    return [first, *short, replace(first, lines=[*_capped_lines(record), *saved])]
 
 
 def listing(records: Sequence[RunRecord]) -> Section:

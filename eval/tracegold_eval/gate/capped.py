@@ -1,0 +1,54 @@
+"""What a run under a cap adds to its gate: the cases that it could not run, its cost, and what it fixed and broke."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tracegold.errors import InputError
+from tracegold.services import git
+from tracegold.util.files import decode
+from tracegold_eval.gate.rules import rule_against
+from tracegold_eval.gate.weakening import kept_cases
+from tracegold_eval.models.recording import recorded_verdicts
+from tracegold_eval.models.spending import Charge
+from tracegold_eval.plan import Plan
+from tracegold_eval.record import RuleResult, RunRecord
+
+
+def apply_cap(plan: Plan, record: RunRecord, charges: Sequence[Charge]) -> RuleResult:
+    """Put the cost and the changes since the base in a record. Return the rule that every gating case was run."""
+    costs = [each.cost_usd for each in charges]
+    record.details["spending"] = {
+        "cap": str(plan.options.cap),
+        "calls": len(charges),
+        "cost_usd": None if None in costs else sum(filter(None, costs)),
+        "is_exact": all(each.is_exact for each in charges),
+        "replayed": sum(bool(each.attempts) and each.name not in plan.asked for each in record.results),
+        "asked": sum(bool(each.attempts) and each.name in plan.asked for each in record.results),
+        "not_run": len(plan.unasked),
+    }
+    if ref := plan.options.base:
+        before = _passed_at_base(plan, ref)
+        now = {each.name: each.pass_share == 1 for each in record.results if each.attempts}
+        record.details["since_base"] = {
+            "ref": ref,
+            "fixed": [name for name, passed in now.items() if passed and before.get(name) is False],
+            "broken": [name for name, passed in now.items() if not passed and before.get(name)],
+            "unknown": [name for name in now if name not in before],
+        }
+    not_run = [each.name for each in record.results if each.name in plan.unasked and each.status != "open"]
+    return rule_against("every case could be run", not_run, f". {plan.unasked[not_run[0]]}" if not_run else "")
+
+
+def _passed_at_base(plan: Plan, ref: str) -> dict[str, bool]:
+    """Tell by a case's status at the base, or else by the recording there. Running the base would cost money."""
+    root, recorded = plan.project.root, {}
+    with suppress(InputError):  # the change may be what mends a damaged recording
+        data = git.file_at(root, git.merge_base(root, ref), plan.recording_path) or b""
+        recorded = recorded_verdicts(decode(data, plan.recording_path.name), plan.recording_path)
+    verdicts = {
+        name: {"locked": True, "open": False}.get(old.status, recorded.get(old.name))
+        for name, old in kept_cases(plan, ref).items()
+    }
+    return {name: passed for name, passed in verdicts.items() if passed is not None}
