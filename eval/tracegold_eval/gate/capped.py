@@ -17,7 +17,7 @@ from tracegold_eval.record import RuleResult, RunRecord
 
 
 def apply_cap(plan: Plan, record: RunRecord, charges: Sequence[Charge]) -> RuleResult:
-    """Put the cost and the changes since the base in a record. Return the rule that every gating case was run."""
+    """Put the cost and the changes since the base in a record. Return the rule that every case was run."""
     costs = [each.cost_usd for each in charges]
     record.details["spending"] = {
         "cap": str(plan.options.cap),
@@ -37,7 +37,7 @@ def apply_cap(plan: Plan, record: RunRecord, charges: Sequence[Charge]) -> RuleR
             "broken": [name for name, passed in now.items() if not passed and before.get(name)],
             "unknown": [name for name in now if name not in before],
         }
-    not_run = [each.name for each in record.results if each.name in plan.unasked and each.status != "open"]
+    not_run = list(plan.unasked)
     return rule_against("every case could be run", not_run, f". {plan.unasked[not_run[0]]}" if not_run else "")
 
 

@@ -32,7 +32,7 @@ APPS = {
             max_tokens: int = 100
             _llm_type = "chat"
 
-            def _generate(self, messages, **options):
+            def _generate(self, messages, stop=None, run_manager=None, **options):
                 with openai.OpenAI(max_retries=0) as client:
                     got = client.chat.completions.create(model=self.model, messages=convert_to_openai_messages(messages))
                 read, written = got.usage.prompt_tokens, got.usage.completion_tokens
