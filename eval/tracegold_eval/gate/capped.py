@@ -30,9 +30,11 @@ def apply_cap(plan: Plan, record: RunRecord, charges: Sequence[Charge]) -> RuleR
     }
     if ref := plan.options.base:
         before = _passed_at_base(plan, ref)
-        now = {each.name: each.pass_share == 1 for each in record.results if each.attempts}
+        # An error may be the provider's, so it does not count as broken. It fails the gate by itself.
+        scored = [each for each in record.results if each.attempts and each.outcome != "errored"]
+        now = {each.name: each.pass_share == 1 for each in scored}
         record.details["since_base"] = {
-            "ref": ref,
+            "ref": ref[:8] if ref == git.resolve(plan.project.root, ref) else ref,
             "fixed": [name for name, passed in now.items() if passed and before.get(name) is False],
             "broken": [name for name, passed in now.items() if not passed and before.get(name)],
             "unknown": [name for name in now if name not in before],

@@ -211,8 +211,11 @@ class Models:
         self._in_flight[_attempt()].remove(charge)
         if isinstance(outcome, RequestUsage):
             charge.settle(outcome)
-        elif getattr(outcome, "status_code", None) in range(400, 500):
+        elif (status := getattr(outcome, "status_code", None)) in range(400, 500):
             charge.cost_usd, charge.is_exact = 0, True
+            if status == 401:
+                self._lacking[charge.role] = "needs a key that its provider accepts"
+                self._note_not_run(f"the {charge.role} {self._lacking[charge.role]}")
 
     def _is_paid_for(self, headers: str) -> bool:
         """Return whether a request that is about to leave was charged to the cap. One with no real key is refused."""
@@ -225,9 +228,12 @@ class Models:
         return bool(in_flight)
 
     def _refuse(self, why: str) -> NoReturn:
-        """Stop a request, and note that its case was not run, since the app may hide the error."""
-        self._plan.unasked.setdefault(running.get().case, f"It is not recorded, and {why}")
+        self._note_not_run(why)
         raise RequestRefused(why)
+
+    def _note_not_run(self, why: str) -> None:
+        """Keep the reason apart from the error, which the app may hide."""
+        self._plan.unasked.setdefault(running.get().case, f"It is not recorded, and {why}")
 
     async def send(self, role: str, name: str, call: Callable[[], Awaitable[T]]) -> T:
         """Return what a live `call` gives, paced and retried. Only the last try counts as latency."""

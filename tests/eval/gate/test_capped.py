@@ -114,6 +114,13 @@ def test_the_cap_is_kept(ws, llm, framework):
     assert gate(ws, "--max-cost", 0.01, code=0)["since_base"]["fixed"] == ["track"]
 
 
+def test_a_refused_key_is_tried_once_and_breaks_no_case(ws, llm):
+    pull_request(ws, llm, live=True)
+    llm.answer = lambda *request: (401, {"error": {"message": "No."}})
+    result = gate(ws, "--max-cost", 1, code=1)
+    assert (result["spending"]["calls"], result["spending"]["not_run"], result["since_base"]["broken"]) == (1, 3, [])
+
+
 def test_a_model_with_no_price_is_capped_by_calls(ws, llm):
     pull_request(ws, llm, model="house-model", prompt="Do refund and swap, kindly.")
     assert "--max-calls" in gate(ws, "--max-cost", 5, code=1)["gate"]["rules"][-1]["note"]
