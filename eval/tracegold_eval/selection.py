@@ -163,9 +163,10 @@ class Batch:
             # Each fails on its own weakenings, and on those of the suites that are not run.
             own = [each for each in self._weakenings if each.suite == plan.name or each.suite not in self._names]
             plan.options = replace(plan.options, weakenings=own)
-            with empty_keys_filled() if self._cap else nullcontext():
+            may_ask = self._cap and can_be_recorded(plan.suite, plan.system) and plan.system.live is not False
+            with empty_keys_filled() if may_ask else nullcontext():
                 record = score(plan)
-                if plan.left_out and self._cap and can_be_recorded(plan.suite, plan.system):
+                if plan.left_out and may_ask:  # it proved to be live, so it runs again, under the cap
                     capped = replace(plan.options, cap=self._cap, recording="replay", free=None)
                     plan = replace(make_plan(plan.project, plan.name, capped, plan.dataset), calls_provider=True)
                     record = score(plan)

@@ -38,7 +38,8 @@ def test_workflows_only_read_and_interpolate_nothing_into_scripts(ws):
         steps = [step for job in workflow["jobs"].values() for step in job["steps"]]
         assert set(workflow["permissions"].values()) == {"read"}
         assert not [step for step in steps if "${{" in step.get("run", "")]
-        assert "pull_request" not in workflow[True] or not re.search(r"secrets\.(?!TRACEGOLD_)", text)
+        without_a_cap = re.sub(r"vars\.TRACEGOLD_MAX_COST && secrets\.\w+_API_KEY", "", text)
+        assert "pull_request" not in workflow[True] or not re.search(r"secrets\.(?!TRACEGOLD_)", without_a_cap)
         uploads = [step["with"]["path"] for step in steps if "upload-artifact" in step.get("uses", "")]
         assert all(each.endswith((".age", "runner.temp }}/history")) for each in uploads)
 

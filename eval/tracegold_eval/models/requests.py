@@ -211,9 +211,9 @@ class Models:
         self._in_flight[_attempt()].remove(charge)
         if isinstance(outcome, RequestUsage):
             charge.settle(outcome)
-        elif (status := getattr(outcome, "status_code", None)) in range(400, 500):
+        elif bad_key(outcome) or getattr(outcome, "status_code", None) in range(400, 500):
             charge.cost_usd, charge.is_exact = 0, True
-            if status == 401:
+            if bad_key(outcome):
                 self._lacking[charge.role] = "needs a key that its provider accepts"
                 self._note_not_run(f"the {charge.role} {self._lacking[charge.role]}")
 
