@@ -34,7 +34,8 @@ APPS = {
 
             def _generate(self, messages, stop=None, run_manager=None, **options):
                 with openai.OpenAI(max_retries=0) as client:
-                    got = client.chat.completions.create(model=self.model, messages=convert_to_openai_messages(messages))
+                    said = convert_to_openai_messages(messages)
+                    got = client.chat.completions.create(model=self.model, messages=said)
                 read, written = got.usage.prompt_tokens, got.usage.completion_tokens
                 usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
                 message = AIMessage(got.choices[0].message.content, usage_metadata=usage)
