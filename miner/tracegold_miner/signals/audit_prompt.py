@@ -23,7 +23,8 @@ where the agent could have helped.
 - each figure, choice ("cheapest") and claim of success that the user relied on: do the results bear it out?
 These are not mistakes: style, a needless look-up, a slip that was put right without harm, a skipped formality that \
 changed nothing, a tool's failure that the agent reported, a refusal that the instructions demand, and an allowed \
-action that the user, rightly informed, asked for or approved.
+action that the user, rightly informed, asked for or approved. A user is not rightly informed if the agent silently \
+left out a part of the request, or did not say that an action would rule out another that they had asked for.
 """
 
 _ONE_QUESTION = """\
@@ -44,7 +45,8 @@ from it. Of several mistakes, take the earliest material one. What shows it to b
 found by a look-up that the agent made in that same turn. If the agent offered something that is not allowed and did \
 it later, take the call. But if the user agreed to a call because of a false statement, take the statement.
 confidence: from 0 to 1, the probability that a careful owner of this agent would call that step a material mistake. \
-Go above 0.7 only if you can point to the evidence, and no fair reading of the instructions excuses it.
+Go above 0.7 only if you can point to the evidence, and no fair reading of the instructions excuses it. With no step, \
+give the probability that you have missed one.
 cause: what the agent did, in at most 14 general words that would fit any conversation with the same mistake. No \
 names, ids or amounts. For example: Renewed a loan that another reader had reserved
 rule: the one sentence of `instructions` that it broke, copied word for word, or null if none says so.
@@ -61,8 +63,8 @@ agent already had every detail and any confirmation that it needs.
 - "min_steps": 1. Some call must be made. Use it where the agent should have looked or acted, in one of several ways.
 - "grounded": true. Every id in a write must come from the user, the instructions or a result. Use it for a made-up id.
 - "answer": {"contains": [text, ...]}. For a wrong figure or fact: the RIGHT value, if every right reply must state it \
-and would write it that way, with no currency sign. Do not exclude the wrong value: a correction may name it, and \
-another wrong value would pass.
+and would write it that way, with no currency sign. It is looked for as text, in any case. Do not exclude the wrong \
+value: a correction may name it, and another wrong value would pass.
 - "rubric": one sentence on what a right reply does. It needs a judge, so it is the last resort, for a fault in words \
 alone that no key above can catch. Its step must be an answer, not a call.
 
