@@ -1,5 +1,4 @@
 import re
-import runpy
 
 import pytest
 
@@ -11,13 +10,6 @@ PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted((REPOSITORY / "docs").rglob("
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-def test_the_commands_page_is_up_to_date():
-    assert (
-        runpy.run_path(str(REPOSITORY / "docs/generate.py"))["commands_page"]()
-        == (REPOSITORY / "docs/commands.md").read_text()
-    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -58,12 +58,12 @@ def follow(steps, folder, state):
 
 
 @pytest.mark.usefixtures("name_model", "sentence_model")
-def test_each_half_of_the_tutorial_ends_in_a_locked_case(tmp_path):
+def test_each_part_of_the_tutorial_ends_in_a_locked_case(tmp_path):
     shutil.copytree(REPOSITORY / "example", tmp_path / "clone/example", ignore=shutil.ignore_patterns("*.db"))
     state = tmp_path / "state"
     mined = follow([1, 2], tmp_path / "clone", state)
-    for step, dataset in ((3, "tools_real"), (4, "routing_real")):
-        folder = follow([step], shutil.copytree(mined, tmp_path / dataset), state)
+    for step, dataset in ((3, "tools_real"), (4, "tools_real"), (5, "routing_real")):
+        folder = follow([step], shutil.copytree(mined, tmp_path / f"step-{step}"), state)
         cases = (folder / f"datasets/{dataset}.yaml").read_text()
         assert "status: locked" in cases
         assert "status: open" not in cases

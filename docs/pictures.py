@@ -1,4 +1,4 @@
-"""Writes docs/commands.md from the commands' help, and draws the two pictures from the example."""
+"""Draws the docs' two pictures from the example."""
 
 from __future__ import annotations
 
@@ -12,23 +12,6 @@ import tempfile
 from pathlib import Path
 
 DOCS = Path(__file__).parent
-MARK = "<!-- Below this line, docs/generate.py writes the commands' own help. -->\n"
-
-
-def commands_page() -> str:
-    import typer.main
-
-    from tracegold_cli.app import app
-
-    parts = [(DOCS / "commands.md").read_text(encoding="utf-8").split(MARK)[0] + MARK]
-    waiting = [("tracegold", typer.main.get_command(app))]
-    while waiting:
-        name, command = waiting.pop(0)
-        waiting[:0] = [(f"{name} {word}", each) for word, each in getattr(command, "commands", {}).items()]
-        context = typer.Context(command, info_name=name, terminal_width=110, help_option_names=[])
-        if name != "tracegold":
-            parts.append(f"## {name.removeprefix('tracegold ')}\n\n```text\n{command.get_help(context)}\n```\n")
-    return "\n".join(parts)
 
 
 async def reviewer_picture(folder: Path) -> str:
@@ -56,7 +39,6 @@ def mining_picture(page: Path) -> bytes:
 
 
 def main() -> None:
-    (DOCS / "commands.md").write_text(commands_page(), encoding="utf-8")
     os.environ.pop("ASSISTANT_DATABASE_URL", None)
     with tempfile.TemporaryDirectory() as folder:
         for name in ("example", "datasets"):
