@@ -53,7 +53,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/speed.py "$(DATA)"
 
 constraints: | $(LOCAL_UV)
-	@$(UV) pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -q -o constraints.txt
+	@$(UV) pip compile pyproject.toml --extra dev --extra google --universal --python-version 3.11 --no-header --no-annotate -q -o constraints.txt
 
 # tracegold alone, or with the development tools.
 .venv/installed: EXTRAS := [dev]
