@@ -40,7 +40,7 @@ jobs:
         env:
           ASSISTANT_DATABASE_URL: ${{ secrets.DATABASE_URL }}
         run: |
-          tracegold mine --since 14d --counts-only
+          tracegold mine --since 14d --min-rows 2000 --counts-only
       - name: Pack
         run: tracegold drafts pack "$RUNNER_TEMP/drafts.age"
       - uses: actions/upload-artifact@v6

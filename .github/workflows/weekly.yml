@@ -1,10 +1,11 @@
 # Scores the live suites and providers, and mirrors them to Langfuse.
-# Cases whose secrets are absent are skipped, and the job's summary counts them.
+# Cases whose secrets are absent are skipped, and the job's summary counts them. A judge without its secrets fails the job.
+# After a change to `requires`, `tracegold init --diff` shows the variables to add.
 name: tracegold weekly
 
 on:
   schedule:
-    - cron: "0 6 * * 1"
+    - cron: "23 6 * * 1"
   workflow_dispatch:
     inputs:
       tier:
@@ -15,7 +16,7 @@ on:
       judge:
         description: Score rubrics with the judge
         type: boolean
-        default: false
+        default: true
       trace:
         description: Send the run to Logfire too
         type: boolean
@@ -46,7 +47,8 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          for id in $(gh run list --workflow "$GITHUB_WORKFLOW" --status completed --json databaseId --jq '.[].databaseId'); do
+          ids=$(gh run list --workflow "$GITHUB_WORKFLOW" --branch "$GITHUB_REF_NAME" --status completed --json databaseId --jq '.[].databaseId')
+          for id in $ids; do
             if gh run download "$id" --name tracegold-history --dir .tracegold/runs; then break; fi
           done
       - name: Live sweep
@@ -54,8 +56,9 @@ jobs:
           TIER: ${{ inputs.tier || 'all' }}
           JUDGE: ${{ github.event_name == 'schedule' || inputs.judge }}
           TRACE: ${{ inputs.trace }}
-          MODEL_NAME: ${{ vars.MODEL_NAME }}
-          MINI_MODEL_NAME: ${{ vars.MINI_MODEL_NAME }}
+          MODEL_NAME: ${{ vars.MODEL_NAME || secrets.MODEL_NAME }}
+          MINI_MODEL_NAME: ${{ vars.MINI_MODEL_NAME || secrets.MINI_MODEL_NAME }}
+          ASSISTANT_CODE_TOKEN: ${{ vars.ASSISTANT_CODE_TOKEN || secrets.ASSISTANT_CODE_TOKEN }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           GOOGLE_API_KEY: ${{ secrets.GOOGLE_API_KEY }}

@@ -25,13 +25,19 @@ from tracegold.render.sections import Section
 from tracegold.services import git
 from tracegold.util import files, yaml_io
 from tracegold.util.validation import as_list
-from tracegold.util.values import value_at
+from tracegold.util.values import leaves, value_at
 from tracegold_cli.init_guesses import AGENT_SUITE, CLASSIFICATION_SUITE, ROUTING_SUITE, Guesses
 
 _NAMES = ("gates", "nightly", "weekly")
 _PYTHONS = ("3.12", "3.13", "3.11", "3.14")
+_ALWAYS_SET = re.compile(
+    "(OPENAI|ANTHROPIC|GOOGLE)_API_KEY|LANGFUSE_(BASE_URL|PUBLIC_KEY|SECRET_KEY)|LOGFIRE_(BASE_URL|TOKEN)|"
+    "TIER|JUDGE|TRACE|HOME|PATH|CI"
+)
+"""The variables that the weekly job's template or its runner sets."""
 _BY_LOCK_FILE = {
-    "uv.lock": ["pipx install uv", "uv sync --frozen --active --inexact"],
+    # Without --python, uv replaces the environment if `.python-version` pins another patch release.
+    "uv.lock": ["pipx install uv", 'uv sync --frozen --active --inexact --python "$VIRTUAL_ENV"'],
     "poetry.lock": ["pipx install poetry", "poetry install --no-root --no-interaction"],
 }
 
@@ -122,8 +128,21 @@ def _log_settings(root: Path, found: Guesses, nightly: str) -> dict[str, Any]:
         "log": source.get("kind"),
         "variable": next(iter(re.findall(r"\$\{(\w+)", str(source.get("url")))), "DATABASE_URL"),
         "extra": extra,
-        "window": " --since 14d" * has_times,
+        "window": " --since 14d --min-rows 2000" * has_times,
     }
+
+
+def _required_variables(root: Path) -> list[str]:
+    """Return the variables that the suites and their cases name, other than those that the weekly job always sets."""
+    config = yaml_io.load(_text(root / CONFIG_NAME), CONFIG_NAME).data
+    suites = value_at(config, ("suites",))
+    datasets = [str(value) for path, value in leaves(suites) if path[1:] == ("dataset",)]
+    names = ["MODEL_NAME", "MINI_MODEL_NAME"]
+    names += re.findall(r"(?<!\$)\$\{(\w+)", str([suites, value_at(config, ("routing",))]))
+    for data in (suites, *(yaml_io.load(_text(root / name), name).data for name in datasets)):
+        names += [str(value) for path, value in leaves(data) if "requires" in path[-2:] and "inputs" not in path]
+    valid = [name for name in dict.fromkeys(names) if name.isascii() and name.isidentifier()]
+    return [name for name in valid if not _ALWAYS_SET.fullmatch(name)]
 
 
 def workflow_files(root: Path, found: Guesses, source: str | None) -> dict[Path, str]:
@@ -138,6 +157,7 @@ def workflow_files(root: Path, found: Guesses, source: str | None) -> dict[Path,
         "python": _python(root, top),
         "folder": root.relative_to(top).as_posix(),
         "own_logfire": bool(os.environ.get("LOGFIRE_BASE_URL")) or "LOGFIRE_BASE_URL:?" in earlier["weekly"],
+        "required": _required_variables(root),
         **_log_settings(root, found, earlier["nightly"]),
     }
     return {path: render(f"{name}.yml.jinja", **values) for name, path in paths.items()}

@@ -153,7 +153,6 @@ class Plan:
         """Turn the judge off, and skip only the cases that have nothing but a rubric."""
         self.options = replace(self.options, judge=False)
         self._skip_for_keys([case for case in self.runnable if _why_skipped(self, case)], why)
-        self.warnings.append(f"No rubric was judged: {why}.")
 
     def _skip_for_keys(self, cases: list[Case], why: str) -> None:
         self.skipped |= {case.name: why for case in cases}

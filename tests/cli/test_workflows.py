@@ -39,7 +39,9 @@ def test_workflows_only_read_and_interpolate_nothing_into_scripts(ws):
         assert set(workflow["permissions"].values()) == {"read"}
         assert not [step for step in steps if "${{" in step.get("run", "")]
         without_a_cap = re.sub(r"vars\.TRACEGOLD_MAX_COST && secrets\.\w+_API_KEY", "", text)
-        assert "pull_request" not in workflow[True] or not re.search(r"secrets\.(?!TRACEGOLD_)", without_a_cap)
+        assert "pull_request" not in workflow[True] or not re.search(
+            r"secrets\.(?!TRACEGOLD_|MODEL_NAME)", without_a_cap
+        )
         uploads = [step["with"]["path"] for step in steps if "upload-artifact" in step.get("uses", "")]
         assert all(each.endswith((".age", "runner.temp }}/history")) for each in uploads)
 
@@ -105,6 +107,24 @@ def test_the_weekly_sweep_judges_on_schedule_and_counts_what_lacks_its_secrets(w
         run_step(step, ws.with_example().root, TIER="T1", JUDGE="true", GITHUB_STEP_SUMMARY="summary").returncode == 0
     )
     assert "10 cases: 10 skipped" in ws.read("summary")
+
+
+def test_the_weekly_job_passes_on_what_suites_and_cases_require(ws):
+    case = {"name": "c", "inputs": {"message": "Hi"}, "metadata": {"requires": ["MAPS_KEY", "OPENAI_API_KEY"]}}
+    judge = {"model": "${JUDGE_MODEL}", "requires": "JUDGE_KEY"}
+    ws.suite("agent", [case], requires=["GITHUB_TOKEN"], judge=judge, providers={"p": {"requires": ["P_KEY"]}})
+    ws.run("init")
+    text = ws.read(".github/workflows/tracegold-weekly.yml")
+    passed = step_of(text, "Live sweep")["env"]
+    for name in ("MAPS_KEY", "JUDGE_MODEL", "JUDGE_KEY", "P_KEY", "MODEL_NAME", "MINI_MODEL_NAME"):
+        assert passed[name] == f"${{{{ vars.{name} || secrets.{name} }}}}"
+    assert passed["GITHUB_TOKEN"] == "${{ secrets.APP_GITHUB_TOKEN }}"
+    assert text.count("OPENAI_API_KEY:") == 1
+
+
+def test_the_constraints_cover_the_extras_that_the_weekly_job_installs():
+    pinned = re.findall(r"^[\w-]+", (REPOSITORY / "constraints.txt").read_text(), re.MULTILINE)
+    assert {"openai", "anthropic", "google-genai"} <= set(pinned)
 
 
 @pytest.mark.parametrize(("job", "name"), [("weekly", "Live sweep"), ("nightly", "Mine")])

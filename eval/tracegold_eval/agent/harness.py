@@ -253,17 +253,22 @@ def _judge(plan: Plan, models: Models) -> RubricJudge:
 def agent_harness(plan: Plan, models: Models) -> Harness:
     runner, checks = _CaseRunner(plan, models), TrajectoryChecks(plan.suite.write_tools)
     judged = [case.name for case in plan.runnable if is_judged(plan, case)]
+    unjudged = []
     try:
         judge = _judge(plan, models) if judged else None
     except LacksKeys as lacking:
         if not plan.live or plan.options.no_skip:
             raise plan.project.error(("suites", plan.name, "judge"), f"--judge {lacking}. Set it.") from None
+        # The other checks and suites are still scored, and the gate fails.
         plan.go_without_judge(f"the judge {lacking}")
+        unjudged.append(f"no rubric was judged: the judge {lacking}. Set it, or leave out --judge")
         judge, judged = None, []
 
     def evaluators(case: Case) -> list[Evaluator[Any, Any, Any]]:
         return [checks, judge] if judge and is_judged(plan, case) else [checks]
 
-    faults = partial(runner.misspelt_tools, plan.runnable)
+    def faults() -> list[str]:
+        return [*unjudged, *runner.misspelt_tools(plan.runnable)]
+
     tools = set() if plan.system.task else runner.tools
     return Harness(runner.run, evaluators, {"task": runner.reference}, {"judged": judged}, faults, tools)

@@ -449,10 +449,19 @@ def test_the_judge_sees_earlier_answers_and_failed_calls(ws, llm):
     assert '"failed":true' in shown
 
 
+UNSOUND = "the suite is set up soundly"
+
+
+def test_a_run_that_was_to_be_judged_does_not_pass_unjudged(ws, llm):
+    live(ws, llm, {"a": {"tier": "T3"}})
+    del ws.env["MINI_MODEL_NAME"]
+    ws.score(code=0)
+    assert "the judge needs MINI_MODEL_NAME" in ws.run("run", "--live", "--judge", code=1).out
+
+
 def test_without_the_judges_key_the_other_checks_run_and_no_filter_excuses_its_rule(ws, llm):
     live(ws, llm, {"a": {"tier": "T3"}, "b": {"tier": "T4"}}, gate=["judge_pass_rate >= 1"])
     del ws.env["MINI_MODEL_NAME"]
     result = ws.score("--judge", "--tier", "T3")
-    assert (result["cases"]["passed"], result["failed_rules"]) == (1, ["judge_pass_rate >= 1"])
-    assert result["warnings"] == ["No rubric was judged: the judge needs MINI_MODEL_NAME."]
+    assert (result["cases"]["passed"], result["failed_rules"]) == (1, ["judge_pass_rate >= 1", UNSOUND])
     assert "MINI_MODEL_NAME" in ws.error("run", "s", "--judge", "--no-skip")
