@@ -150,6 +150,24 @@ def rename_category(
 
 
 @cases_app.command()
+def resolve(
+    prefer: Annotated[
+        Literal["ours", "theirs"] | None, typer.Option(help="Which side wins where both changed one part of a case.")
+    ] = None,
+    as_json: arguments.Json = False,
+    config: arguments.Config = None,
+) -> None:
+    """Resolve git's merge conflicts in datasets and decisions, keeping the cases of both sides."""
+    from tracegold_cli import output
+    from tracegold_miner.datasets import merge
+    from tracegold_miner.report.terminal import to_commit
+
+    paths = merge.resolve(arguments.open_project(config), prefer)
+    shown = [to_commit(paths)] if paths else "git has no conflict in a dataset or in the decisions."
+    output.result(as_json, {"files": list(map(files.shown, paths))}, shown)
+
+
+@cases_app.command()
 def health(
     suite: arguments.Suite = None,
     open_days: Annotated[int, typer.Option(min=0, metavar="N", help="Report cases open for this long.")] = 30,

@@ -20,6 +20,7 @@ from tracegold.util.validation import spelled
 
 Edit = tuple[int, int, str]
 """The text from one offset to another, and what takes its place."""
+_COMMENT = re.compile(r"#[^\r\n]*")
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 
 
@@ -71,17 +72,20 @@ class YamlText:
 
     def _replacing(self, start: int, end: int, text: str, node: Any) -> Iterator[Edit]:
         """Yield one edit. The comments in what it replaces go on lines of their own, above it."""
-        gaps, done = [], start
-        for scalar in _scalars(node) if "#" in self.text[start:end] else ():
-            if start <= self._at(scalar.start_mark) < end:
-                gaps.append(self.text[done : self._at(scalar.start_mark)])
-                done = self._at(scalar.end_mark)
-        comments = [each for gap in (*gaps, self.text[done:end]) for each in re.findall(r"#[^\r\n]*", gap)]
+        comments = [each[0] for each in self._comments_between(start, end, node)]
         if comments:
             top = self.text.rfind("\n", 0, start) + 1
             indent = re.split(r"\S", self.text[top : start + 1])[0].rstrip("\r\n")
             yield top, top, "".join(f"{indent}{each}{self._newline}" for each in comments)
         yield start, end, text
+
+    def _comments_between(self, start: int, end: int, node: Any) -> Iterator[re.Match[str]]:
+        """Yield the comments in a stretch of text. A # inside one of `node`'s scalars starts none."""
+        for scalar in _scalars(node) if "#" in self.text[start:end] else ():
+            if start <= self._at(scalar.start_mark) < end:
+                yield from _COMMENT.finditer(self.text, start, self._at(scalar.start_mark))
+                start = self._at(scalar.end_mark)
+        yield from _COMMENT.finditer(self.text, start, end)
 
     def _end(self, node: Any) -> int:
         """Return the offset just past a node's last character."""
@@ -143,6 +147,33 @@ class DatasetText(YamlText):
     @cached_property
     def names(self) -> list[str]:
         return [str(spelled(case.get("name"))) if isinstance(case, dict) else "" for case in self.cases]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The file's top-level keys, other than its list of cases."""
+        return {key: value for key, value in self._document.data.items() if key != self._key} if self._key else {}
+
+    def with_settings(self, settings: dict[str, Any]) -> DatasetText:
+        if settings == self.settings:
+            return self
+        intended = {**settings, self._key: self._rows}
+        return self._apply(self._changes(self._document.root, self._document.data, intended), self._rows, settings)
+
+    def comments(self) -> list[tuple[str | None, str]]:
+        """Return each comment, after the name of the case that it is in or above. Below the last, that is None."""
+        ends = [self._after(node) for node in self._list_nodes()[1].value]
+        names = [*self.names, None]
+        found = self._comments_between(0, len(self.text), self._document.root)
+        return [(names[bisect.bisect(ends, each.start())], each[0]) for each in found]
+
+    def with_comments(self, comments: Iterable[tuple[str | None, str]]) -> DatasetText:
+        """Put each comment above the case that it names, or at the end if there is no such case."""
+        blocks: dict[int, str] = {}
+        for name, comment in comments:
+            dash = self._dash_line(self.names.index(name)) if name in self.names else -1
+            at = self._starts[dash] if dash >= 0 else len(self.text)
+            blocks[at] = blocks.get(at, self._line_end(at) if at else "") + comment + self._newline
+        return self._apply([(at, at, block) for at, block in blocks.items()], self._rows)
 
     def insert(self, new: Sequence[dict[str, Any]]) -> DatasetText:
         """Add cases, each where its name sorts, so that two branches seldom touch the same lines.
@@ -238,7 +269,7 @@ class DatasetText(YamlText):
         at = self._at(cases.value[-1].end_mark) if cases.value else self._at(cases.start_mark) + 1
         return at, at, f", {items}" if cases.value else items
 
-    def _apply(self, edits: Iterable[Edit], intended: list[Any]) -> DatasetText:
+    def _apply(self, edits: Iterable[Edit], intended: list[Any], settings: dict[str, Any] | None = None) -> DatasetText:
         pieces, done = [], 0
         for start, end, replacement in sorted(edits):
             pieces += [self.text[done:start], replacement]
@@ -247,7 +278,7 @@ class DatasetText(YamlText):
             edited = DatasetText("".join([*pieces, self.text[done:]]), self.where, self._form)
         except InputError:
             raise self._unsafe() from None
-        if edited._document.data != ({**self._document.data, self._key: intended} if self._key else intended):
+        if (edited._rows, edited.settings) != (intended, self.settings if settings is None else settings):
             raise self._unsafe()
         return edited
 

@@ -114,7 +114,7 @@ def load(text: str, where: str) -> Document:
 
 def _refuse_conflict(text: str, where: str) -> None:
     if found := re.search(r"^(<{7}|>{7})(\s|$)", text, re.MULTILINE):
-        advice = "Keep the lines that you want from each side, and delete the markers."
+        advice = "For a dataset, run `tracegold cases resolve`. Otherwise keep what you want, and delete the markers."
         raise InputError(
             f"a merge conflict is unresolved here. {advice}", where, text.count("\n", 0, found.start()) + 1
         )
