@@ -61,6 +61,9 @@ def mine(
     since: arguments.Since = None,
     until: arguments.Until = None,
     limit: arguments.Limit = None,
+    min_rows: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="If --since leaves fewer rows, read the newest N.")
+    ] = None,
     max_drafts: arguments.MaxDrafts = 50,
     workers: arguments.Workers = None,
     scheduler: arguments.Scheduler = None,
@@ -78,14 +81,17 @@ def mine(
     """Read a log, name the causes of its faults, and draft sanitised cases."""
     from tracegold_cli import output, output_files
     from tracegold_eval.reports import ci
+    from tracegold_miner.drafts import packs
     from tracegold_miner.mine import MineOptions, mine_log
-    from tracegold_miner.report import terminal
+    from tracegold_miner.report import nightly, terminal
+    from tracegold_miner.report.page import mining_page
     from tracegold_miner.scan.workers import Workers
-    from tracegold_miner.sources.open_log import find_log
+    from tracegold_miner.sources.open_log import find_log, widened
 
     project = arguments.open_project(config)
     log = find_log(project, source, dates=dates, encoding=encoding)
-    window = arguments.window(since, until, limit)
+    window = widened(project, log, arguments.window(since, until, limit), min_rows)
+    may_be_packed = bool(project.config.drafts.recipients)
     unreviewed = [outcomes, findings, None if counts_only else html]
     output_files.prepare(project, outcomes, findings, html, unreviewed=unreviewed, log=log)
     with output.progress("Mining") as bar:
@@ -98,19 +104,20 @@ def mine(
             on_progress=bar.advance,
             on_stage=bar.rename,
             on_notice=output.note,
-            illustrated=bool(html) and not counts_only,
+            illustrated=may_be_packed or (bool(html) and not counts_only),
             counts_only=counts_only,
         )
         mined = mine_log(project, log, options)
-    ci.append_summary([terminal.counts(mined)])
+    in_counts = [terminal.counts(mined), nightly.news(project, mined)]
+    ci.append_summary(in_counts)
+    if may_be_packed:
+        packs.keep_for_pack(project, nightly.report(project, mined))
     if html:
-        from tracegold_miner.report.page import mining_page
-
         files.write(html, mining_page(project.config.project, mined, counts_only))
     if as_json:
         output.json_line(mined.summary(counts_only))
     else:
-        output.show([terminal.counts(mined)] if counts_only else terminal.mining(mined), rows=15)
+        output.show(in_counts if counts_only else terminal.mining(mined), rows=15)
         output.say(terminal.next_step(mined))
     output.warn(mined.warnings)
 

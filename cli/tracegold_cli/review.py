@@ -254,13 +254,17 @@ def pack(
     as_json: arguments.Json = False,
     config: arguments.Config = None,
 ) -> None:
-    """Encrypt the pending drafts to the config's recipients."""
+    """Encrypt the pending drafts and the report of `mine` to the config's recipients."""
+    from tracegold.render.sections import Section
     from tracegold_cli import output, output_files
+    from tracegold_eval.reports import ci
     from tracegold_miner.drafts import packs
 
     project = arguments.open_project(config)
     output_files.prepare(project, file)
     count, damaged = packs.pack(project, file)
+    advice = "Download the artifact of this run, and open it with: tracegold drafts unpack"
+    ci.append_summary([Section(f"A pack with {counted(count, 'draft')} is waiting", [f"{advice} {file.name}"])])
     output.result(as_json, {"packed": count}, f"Packed {counted(count, 'draft')} into {file}.")
     output.warn(damaged)
 
@@ -269,14 +273,25 @@ def pack(
 def unpack(
     packed: Annotated[list[Path], typer.Argument(metavar="FILE...")],
     identity: Identity = None,
+    max_drafts: arguments.MaxDrafts = 50,
     as_json: arguments.Json = False,
     config: arguments.Config = None,
 ) -> None:
-    """Merge packs into drafts/. Decided drafts are skipped, and local ones are kept."""
+    """Merge packs into drafts/, and show what their job found. Decided drafts are skipped, and local ones are kept."""
+    from tracegold.util import files
     from tracegold_cli import output
     from tracegold_miner.drafts import packs
+    from tracegold_miner.drafts.store import Drafts
 
-    counts = packs.unpack(arguments.open_project(config), packed, identity or packs.default_identity())
-    line = f"{counts['added']} added, {counts['decided']} already decided, {counts['kept']} already here."
-    summary = {key: counts[key] for key in ("added", "decided", "kept")}
-    output.result(as_json, summary, f"{line} Next: `tracegold review`.")
+    project = arguments.open_project(config)
+    counts, report = packs.unpack(project, packed, identity or packs.default_identity(), max_drafts)
+    if as_json:
+        output.json_line(counts)
+        return
+    if report:
+        output.show(report.sections)
+        output.say(f"The page: {files.shown(packs.page_file(project))}")
+    fates = {"decided": "already decided", "kept": "already here", "withheld": "over a cause's quota or --max-drafts"}
+    others = "".join(f", {counts[key]} {fate}" for key, fate in fates.items() if counts[key])
+    next_step = " Next: `tracegold review`." if Drafts(project).ids() else ""
+    output.say(f"{counted(counts['added'], 'draft')} added{others}.{next_step}")

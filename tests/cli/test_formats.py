@@ -30,6 +30,14 @@ def test_a_draft_and_a_pack(stored):
     assert stored.json("promote", draft.stem)["accepted"][0]["status"] == "open"
 
 
+def test_a_pack_with_a_report(stored):
+    pack = REPOSITORY / "tests/fixtures/pack-format-2.age"
+    said = stored.run("drafts", "unpack", pack, "--identity", "test-identity.txt").out
+    assert "Causes" in said
+    assert "1 draft added" in said
+    assert "<html" in stored.read("drafts/report.html")
+
+
 @pytest.mark.parametrize(("suite", "flags"), [("routes", ()), ("labels", ()), ("tools", ("--replay",))])
 def test_run_records_and_a_recording(stored, langfuse, logfire, suite, flags):
     old = f"runs/{suite}.json"

@@ -1,29 +1,62 @@
-"""Moving drafts between machines, encrypted with age. The machine that packs them holds no key that opens them."""
+"""Moving drafts and their report between machines, encrypted with age. The packer holds no key that opens them."""
 
 from __future__ import annotations
 
 import io
 import json
+import math
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyrage
+from pydantic import BaseModel
 
 from tracegold.errors import InputError
 from tracegold.project import Project
+from tracegold.render.sections import Section
 from tracegold.util import files
 from tracegold.util.values import digest
 from tracegold_miner.drafts.agent_cases import BY_PERSON
 from tracegold_miner.drafts.draft import ID_PATTERN, Draft
-from tracegold_miner.drafts.store import Drafts, decisions_of, parse_draft
+from tracegold_miner.drafts.queue import QUOTA
+from tracegold_miner.drafts.store import Decision, Drafts, decisions_of, parse_draft
+from tracegold_miner.sanitise.sanitiser import fingerprint
 
-FORMAT = 1
+FORMAT = 2
 # An age file's start: its version, the lines for its recipients, a checksum, and the 16 bytes that begin the content.
 _WHOLE_HEADER = re.compile(rb"age-encryption\.org/v1\n(?:[ -~]*\n)+?--- [A-Za-z0-9+/]{43}\n.{16}", re.DOTALL)
+
+
+class Report(BaseModel):
+    """What `mine` found, as it prints it and as its page. Its text is sanitised, and not reviewed."""
+
+    last_day: str
+    sections: list[Section]
+    page: str
+
+
+@dataclass
+class _Pack:
+    drafts: list[tuple[Draft, str]]
+    """Each with the text of its file."""
+    report: Report | None
+
+
+def _report_file(project: Project) -> Path:
+    return project.drafts_folder / "report.json"
+
+
+def page_file(project: Project) -> Path:
+    return project.drafts_folder / "report.html"
+
+
+def keep_for_pack(project: Project, report: Report) -> None:
+    with Drafts(project).locked():
+        files.write(_report_file(project), report.model_dump_json())
 
 
 def default_identity() -> Path:
@@ -51,7 +84,7 @@ def _identities(path: Path) -> list[Any]:
 
 
 def pack(project: Project, target: Path) -> tuple[int, list[str]]:
-    """Encrypt every pending draft to the config's recipients. Returns how many, and the damaged ones left out."""
+    """Encrypt the pending drafts and the latest report. Returns how many drafts, and the damaged ones left out."""
     project.use("drafts")
     recipients = []
     for index, key in enumerate(project.config.drafts.recipients):
@@ -71,11 +104,13 @@ def pack(project: Project, target: Path) -> tuple[int, list[str]]:
     with store.locked():
         drafts, damaged = store.pending()
         contents = {store.path(draft.id).name: files.read_text(store.path(draft.id)) for draft in drafts}
-    files.write(target, pyrage.encrypt(json.dumps({"format": FORMAT, "files": contents}).encode(), recipients))
+        report = files.read_text(_report_file(project)) if _report_file(project).exists() else None
+    content = {"format": FORMAT, "files": contents, "report": report}
+    files.write(target, pyrage.encrypt(json.dumps(content).encode(), recipients))
     return len(contents), damaged
 
 
-def _open(path: Path, identities: Sequence[Any]) -> dict[str, str]:
+def _open(path: Path, identities: Sequence[Any]) -> _Pack:
     where, sealed, opened = files.shown(path), files.read_bytes(path), io.BytesIO()
     try:
         # Read as a stream, a header that no key opens raises DecryptError, and damage after it raises OSError.
@@ -84,16 +119,20 @@ def _open(path: Path, identities: Sequence[Any]) -> dict[str, str]:
         if content["format"] > FORMAT:
             raise InputError("this pack is in a newer format. Upgrade tracegold.", where)
         texts = {name: text.encode() for name, text in content["files"].items()}
+        report = Report.model_validate_json(content["report"]) if content.get("report") else None
     except (pyrage.DecryptError, OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         if isinstance(error, pyrage.DecryptError) and _WHOLE_HEADER.match(sealed):
             raise InputError("it was not packed for your key. Add your key to `drafts.recipients`.", where) from None
         raise InputError("the pack is damaged, and nothing was unpacked. Download it again.", where) from None
+    drafts = []
     for name, text in texts.items():
         if not re.fullmatch(rf"{ID_PATTERN}\.yaml", name):
             raise InputError(f"{where}: it names a file that is not a draft in drafts/, so nothing was unpacked.")
-        if f"{parse_draft(text, f'{where}, {name}').id}.yaml" != name:
+        draft = parse_draft(text, f"{where}, {name}")
+        if f"{draft.id}.yaml" != name:
             raise InputError(f"{where}: {name} holds another draft's id, so nothing was unpacked.")
-    return {name.removesuffix(".yaml"): text.decode() for name, text in texts.items()}
+        drafts.append((draft, text.decode()))
+    return _Pack(drafts, report)
 
 
 def _origin(draft: Draft) -> str | None:
@@ -104,24 +143,62 @@ def _origin(draft: Draft) -> str | None:
     )
 
 
-def unpack(project: Project, packs: Sequence[Path], identity: Path) -> Counter[str]:
-    """Merge packs into `drafts/`, once all are known to be sound. Counts the `added`, `decided` and `kept`."""
+def _is_decided(draft: Draft, decisions: Sequence[Decision]) -> bool:
+    row = None if draft.group.signal == BY_PERSON else draft.row_name  # a person may draft a row that was rejected
+    return any(
+        each.draft == draft.id or (row and each.row == row) or (each.whole_group and each.group == draft.group.key)
+        for each in decisions
+    )
+
+
+def _marks(draft: Draft) -> set[str | None]:
+    """Return what a draft shares with another that makes it needless: its row, or its whole test."""
+    return {_origin(draft), digest(draft.suite, fingerprint(draft.case.inputs), draft.case.expected_output)} - {None}
+
+
+def _has_room(project: Project, draft: Draft, pending: Sequence[Draft], decisions: Sequence[Decision]) -> bool:
+    """Return whether a draft's cause is under the quota that `mine` would hold it to on this machine."""
+    group = draft.group
+    waiting = sum((each.group.key, each.group.round) == (group.key, group.round) for each in pending)
+    verdicts = {each.draft: each.verdict for each in decisions if (each.group, each.round) == (group.key, group.round)}
+    signals = [each for each in project.config.signals if each.kind == group.signal]
+    quota: float | None = next((each.per_group for each in signals if each.suite == draft.suite), None)
+    if quota is None:
+        if group.signal == "conversation" and (waiting or "accepted" in verdicts.values()):
+            return False
+        suite = project.config.suites.get(draft.suite)
+        is_label = group.signal in ("label", "feedback") and suite and suite.kind == "classification"
+        quota = math.inf if is_label and draft.case.expected_output else QUOTA
+    return waiting + len(verdicts) < quota
+
+
+def unpack(project: Project, paths: Sequence[Path], identity: Path, most: int) -> tuple[dict[str, int], Report | None]:
+    """Merge packs into `drafts/`, once all are known to be sound, until `most` drafts are pending.
+
+    Returns how many drafts met each fate, and the newest report, whose page it writes.
+    """
     identities = _identities(identity)
-    incoming = {draft_id: text for path in packs for draft_id, text in _open(path, identities).items()}
-    store, counts = Drafts(project), Counter[str]()
+    packs = [_open(path, identities) for path in paths]
+    incoming = {draft.id: (draft, text) for each in packs for draft, text in each.drafts}
+    reports = [each.report for each in reversed(packs) if each.report]
+    newest = max(reports, key=lambda report: report.last_day, default=None)
+    store, counts = Drafts(project), dict.fromkeys(("added", "decided", "kept", "withheld"), 0)
     with store.locked():
-        decisions = decisions_of(project).all()
-        decided, muted = {each.draft for each in decisions}, {each.group for each in decisions if each.whole_group}
-        named, pending = {each.row for each in decisions if each.row}, set(map(_origin, store.pending()[0])) - {None}
-        for draft_id, text in incoming.items():
-            draft = parse_draft(text.encode(), draft_id)
-            # A person may well draft a step whose mined draft was rejected.
-            is_row_decided = draft.row_name in named and draft.group.signal != BY_PERSON
-            if draft_id in decided or is_row_decided or draft.group.key in muted:
+        decisions, (pending, _) = decisions_of(project).all(), store.pending()
+        held = {mark for draft in pending for mark in _marks(draft)}
+        for draft, text in incoming.values():
+            is_mined = draft.group.signal != BY_PERSON
+            if _is_decided(draft, decisions):
                 counts["decided"] += 1
-            elif store.path(draft_id).exists() or _origin(draft) in pending:
+            elif store.path(draft.id).exists() or (is_mined and held & _marks(draft)):
                 counts["kept"] += 1
+            elif is_mined and (len(pending) >= most or not _has_room(project, draft, pending, decisions)):
+                counts["withheld"] += 1
             else:
-                files.write(store.path(draft_id), text)
+                files.write(store.path(draft.id), text)
+                pending.append(draft)
+                held |= _marks(draft)
                 counts["added"] += 1
-    return counts
+        if newest:
+            files.write(page_file(project), newest.page)
+    return counts, newest

@@ -193,7 +193,7 @@ def mining_page(project: str, mined: Mined, counts_only: bool) -> str:
         causes=causes,
         more=len(faults) - len(causes),
         fixed=[] if counts_only else fixed,
-        charts=list(_charts(mined.illustrations)),
+        charts=[] if counts_only else list(_charts(mined.illustrations)),
         trust=[] if counts_only else list(map(terminal.trust, mined.readers)),
         worth_reading=[] if counts_only else mined.worth_reading,
         sections=[each for each in tables if each.rows or each.lines],

@@ -161,6 +161,16 @@ class Rows:
         return lines if self.read else [f"{self._where}: no interaction was read. Check the file, or the window."]
 
 
+def widened(project: Project, log: Log, window: Window, least: int | None) -> Window:
+    """Return the window, or that of the newest `least` rows if it holds fewer."""
+    if least is None or window.since is None:
+        return window
+    if log.name == "-" or window.limit:
+        raise InputError("--min-rows goes neither with --limit nor with standard input, which can be read only once.")
+    is_enough = sum(1 for _ in Rows(project, log, window, least)) == least
+    return window if is_enough else replace(window, since=None, limit=least)
+
+
 def as_json(row: Interaction) -> dict[str, Any]:
     optional = {name: value for name in _OPTIONAL if (value := getattr(row, name)) is not None}
     return {

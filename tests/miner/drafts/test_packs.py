@@ -27,13 +27,13 @@ def packed(ws, tmp_path):
 
 def test_unpacking_merges_skips_decided_and_keeps_local_edits(ws, packed):
     assert b"train" not in ws.files()["pack"]
-    assert ws.json("drafts", "unpack", "pack") == {"added": 3, "decided": 0, "kept": 0}
+    assert ws.json("drafts", "unpack", "pack") == {"added": 3, "decided": 0, "kept": 0, "withheld": 0}
     assert ws.json("drafts") == packed[0].json("drafts")
     first, second, third = (draft["id"] for draft in ws.json("drafts"))
     ws.run("reject", first, "--reason", "not a real fault")
     ws.write(f"drafts/{second}.yaml", edited := ws.read(f"drafts/{second}.yaml") + "# mine\n")
     (ws.root / f"drafts/{third}.yaml").unlink()
-    assert ws.json("drafts", "unpack", "pack", "pack") == {"added": 1, "decided": 1, "kept": 1}
+    assert ws.json("drafts", "unpack", "pack", "pack") == {"added": 1, "decided": 1, "kept": 1, "withheld": 0}
     assert ws.read(f"drafts/{second}.yaml") == edited
 
 
@@ -66,3 +66,50 @@ def test_a_pack_replaces_only_a_pack(packed):
     before = nightly.read("router.py")
     assert "not a pack" in nightly.error("drafts", "pack", "router.py")
     assert nightly.read("router.py") == before
+
+
+PLACES = ["coast", "airport", "market", "harbour", "museum", "stadium"]
+ASKED = ["When is the next train to the {}?", "Book a sleeper train for the {}", "Cancel my {} train ticket"]
+ASKED += ["Which platform has the {} train?", "Is the last train late at the {}?", "Find a cheap {} train fare"]
+
+
+@pytest.fixture
+def nights(ws, tmp_path):
+    """Two packs, each from a fresh clone that read other rows with the same fault."""
+    ws.routed().env["TRACEGOLD_IDENTITY"] = str(tmp_path / "identity")
+    recipient = ws.json("drafts", "keygen")["recipient"]
+    rows = [(text.format(place), "transport_x") for text, place in zip(ASKED, PLACES, strict=True)]
+    for night, own in enumerate((rows[:3], [*rows[3:], ("Tick off the chore", "todo_complete")])):
+        day = {"created_at": f"2031-03-0{night + 1}T12:00:00"}
+        job = Workspace(tmp_path / f"job{night}").routed([{"user_message": a, "tools_used": b, **day} for a, b in own])
+        job.configure(drafts={"recipients": [recipient]}).env["GITHUB_STEP_SUMMARY"] = str(ws.root / "summary")
+        assert "todo_complete" not in job.run("mine", "--counts-only", "--html", ws.root / "public.html").out
+        job.run("drafts", "pack", ws.root / f"night{night}")
+    return ws
+
+
+def test_the_newest_report_is_in_the_pack_and_only_counts_are_outside_it(nights):
+    said = nights.run("drafts", "unpack", "night1", "night0").out
+    for shown in (said, nights.read("drafts/report.html")):
+        assert "todo_complete" in shown
+        assert "rain" in shown
+    assert "report" not in nights.git("status", "--short", "-uall")
+    summary = nights.read("summary")
+    for line in ("1 cause that nobody has reviewed", "1 tool that no category claims", "3 drafts is waiting"):
+        assert line in summary
+    for word in ("todo_complete", "transport", "train"):
+        assert word not in summary + nights.read("public.html").partition("<body")[2]
+
+
+def test_quotas_hold_across_packs_and_decisions(nights):
+    assert nights.json("drafts", "unpack", "night0", "--max-drafts", 2)["withheld"] == 1
+    nights.run("promote", nights.json("drafts")[0]["id"])
+    assert nights.json("drafts", "unpack", "night1") == {"added": 1, "decided": 0, "kept": 0, "withheld": 2}
+
+
+def test_a_window_with_too_few_rows_is_widened(ws):
+    days = [f"2031-03-{day:02}T12:00:00" for day in range(1, 11)]
+    ws.routed([{"user_message": "Call a taxi", "tools_used": "transport_x", "created_at": day} for day in days])
+    read = [ws.json("mine", "--since", "2031-03-08", "--min-rows", least)["read"] for least in (2, 5, 50)]
+    assert read == [3, 5, 10]
+    assert ws.json("mine", "--since", "2032-01-01", "--min-rows", 4)["read"] == 4
