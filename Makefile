@@ -27,11 +27,10 @@ test-slow: .venv/installed
 	$(BIN)/$(PYTEST) -m slow $(ARGS)
 
 # The tests, on the oldest version of each dependency that pyproject.toml allows.
-# docs/commands.md follows the pinned typer's layout of --help, so its test is left out.
 test-floors: | $(LOCAL_UV)
 	@$(UV) venv -q --clear --python 3.11 $(FLOORS)
 	@$(UV) pip install -q --python $(FLOORS) --resolution lowest-direct -e ".[test]"
-	$(FLOORS)/bin/$(PYTEST) --deselect tests/cli/test_docs.py::test_the_commands_page_is_up_to_date $(ARGS)
+	$(FLOORS)/bin/$(PYTEST) $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -43,7 +42,7 @@ gates: .venv/installed-tracegold
 	$(BIN)/tracegold check
 	$(BIN)/tracegold run
 
-# make bench DATA=folder. docs/performance.md says what the folder holds.
+# make bench DATA=folder. docs/measurements.md says what the folder holds.
 bench: .venv/installed
 	@test -n "$(DATA)" || { echo "Name the data folder: make bench DATA=folder"; exit 2; }
 	$(BIN)/python benchmarks/privacy.py "$(DATA)"

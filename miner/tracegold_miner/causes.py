@@ -151,7 +151,7 @@ NO_RULE, RULE_PREFIX = "no_rule", "rule_"
 
 
 class GroupedBy(StrEnum):
-    """How a cause's findings are known to belong together. docs/mining.md describes each."""
+    """How a cause's findings are known to belong together. docs/routers.md describes each."""
 
     SUBSTRING = "substring"
     AMBIGUOUS = "ambiguous"
