@@ -37,8 +37,8 @@ def table(drawn: Table) -> None:
         console.print(safe(text.plain) if not console.is_terminal else text, soft_wrap=True)
 
 
-def say(line: str) -> None:
-    _console(sys.__stdout__).print(safe(line), soft_wrap=True)
+def say(line: str, style: str = "") -> None:
+    _console(sys.__stdout__).print(safe(line, style), soft_wrap=True)
 
 
 def note(line: str, style: str = "") -> None:

@@ -85,12 +85,16 @@ def run(
     ] = None,
     trace: arguments.Trace = False,
     langfuse: arguments.Langfuse = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Show every rule, metric, slice and case that did not pass.")
+    ] = False,
     as_json: arguments.Json = False,
     config: arguments.Config = None,
 ) -> None:
     """Score suites, and apply their gates."""
     from tracegold_cli import output, runs
     from tracegold_eval import selection
+    from tracegold_eval.history.compare import with_open_cases
     from tracegold_eval.models.spending import Cap
     from tracegold_eval.plan import RunOptions
     from tracegold_eval.reports import scorecard
@@ -125,19 +129,24 @@ def run(
     if not (suites or live or provider or phase):
         output.warn(selection.unstarted_warnings(project, plans))
     selection.set_baselines(plans, baseline)
-    mirrors = runs.open_mirrors(project, trace, langfuse)
+    mirrors = runs.open_mirrors(trace, langfuse)
     if cap:
         output.note(f"Recorded answers are replayed. The cap on asking a model for the rest is {cap}.", "dim")
     batch = selection.Batch(project, plans, options, only_these=bool(suites or dataset or phase or live))
     all_arrived = True
     for plan, scored in batch.run(_score, lambda line: output.warn([line])):
-        _publish(scored, plan.options.baseline, as_json, batch.has_ladder)
+        _publish(scored, plan.options.baseline, as_json, verbose, batch.has_ladder)
         all_arrived &= runs.send(scored, mirrors)
     if batch.has_ladder and not as_json:
         for records in batch.by_suite().values():
-            output.show([scorecard.side_by_side(records, [each.provider or "default" for each in records])])
+            names = [each.provider or "default" for each in records]
+            output.show([scorecard.side_by_side(list(map(with_open_cases, records)), names)])
     for each in batch.weakened_elsewhere():
         output.note(f"FAILED: `{each.suite}` got weaker since {base}: {each}.", "bold red")
+    if batch.records and not as_json:
+        verdict = scorecard.last_line(batch.records, [each.suite for each in batch.weakened_elsewhere()])
+        unsent = "" if all_arrived else ", and the run was not mirrored in full"
+        output.say(verdict + unsent, "bold green" if batch.passed else "bold red")
     if not batch.passed:
         raise typer.Exit(1)
     raise typer.Exit(0 if all_arrived else 3)
@@ -163,7 +172,8 @@ def _try_draft(project: Project, name: str, live: bool, judge: bool, as_json: bo
     return result.outcome == "passed"
 
 
-def _publish(record: RunRecord, baseline: RunRecord | None, as_json: bool, is_ladder: bool) -> None:
+def _publish(record: RunRecord, baseline: RunRecord | None, as_json: bool, verbose: bool, is_ladder: bool) -> None:
+    from tracegold.render.sections import Section
     from tracegold_cli import output
     from tracegold_eval.history.compare import compare_runs
     from tracegold_eval.reports import ci, scorecard
@@ -177,12 +187,20 @@ def _publish(record: RunRecord, baseline: RunRecord | None, as_json: bool, is_la
         output.json_line(record.summary() | ({"comparison": change.summary()} if change else {}))
         output.warn(record.warnings)
         return
-    *body, verdict = scorecard.for_terminal(record, details=not is_ladder)
-    output.show([*body, *compared, verdict], rows=_ROWS)
+    if verbose:
+        saved = [Section(lines=[f"Saved as {record.path}"])] if record.path else []
+        output.show([*scorecard.full(record), *compared, *saved], rows=_ROWS)
+        return
+    for line in scorecard.in_short(record):
+        output.say(line)
+    output.show([*scorecard.to_act_on(record, with_cases=not is_ladder), *compared], rows=_ROWS)
 
 
 def lock(
     suites: Suites = None,
+    test: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this case, which need not be open. A glob works.")
+    ] = None,
     repeat: Annotated[
         int | None,
         typer.Option(min=1, metavar="K", help="A case must pass K times in a row: 20, or 5 where calls are paid for."),
@@ -192,15 +210,20 @@ def lock(
     as_json: arguments.Json = False,
     config: arguments.Config = None,
 ) -> None:
-    """Lock the open cases that now pass every time, so that they must go on passing."""
+    """Lock the open or named cases that pass every time, so that they must go on passing."""
     from tracegold_cli import output
     from tracegold_eval import runner, selection
     from tracegold_eval.plan import RunOptions
     from tracegold_miner.datasets.writer import lock_cases
 
     project = arguments.open_project(config)
-    options = RunOptions(judge=judge, semantic=semantic, save=False)
-    for plan in selection.select_plans(project, suites or (), (), None, False, options):
+    options = RunOptions(tests=test or (), judge=judge, semantic=semantic, save=False)
+    plans = selection.select_plans(project, suites or (), (), None, False, options)
+    if test:
+        plans = [plan for plan in plans if plan.cases]
+        if not plans:
+            raise InputError("--test names no case. `tracegold cases` lists them.")
+    for plan in plans:
         with output.progress("Scoring"), redirect_stdout(sys.stderr):
             found = runner.find_fixed(plan, repeat)
         if plan.left_out:
@@ -209,9 +232,10 @@ def lock(
         output.warn(found.warnings)
         lock_cases(project, plan.name, found.fixed)
         if as_json:
-            output.json_line({"suite": plan.name, "locked": found.fixed, "open": found.still_open})
-        elif plan.cases or suites:
-            line = f"{plan.name}: locked {counted(len(found.fixed), 'case')}; {found.still_open} still open."
+            output.json_line({"suite": plan.name, "locked": found.fixed, "open": found.not_fixed})
+        elif plan.cases or suites or test:
+            left = "not locked" if test else "still open"
+            line = f"{plan.name}: locked {counted(len(found.fixed), 'case')}; {found.not_fixed} {left}."
             line += f" Commit {files.shown(plan.dataset_path)}." if found.fixed else ""
             line += " A case with a rubric is locked only with --judge." if found.awaits_judge else ""
             output.say(line)

@@ -16,7 +16,6 @@ from tracegold.util import files
 from tracegold_cli import arguments
 
 if TYPE_CHECKING:
-    from tracegold.project import Project
     from tracegold_eval.mirrors.langfuse import LangfuseMirror
     from tracegold_eval.mirrors.logfire import LogfireMirror
     from tracegold_eval.record import RunRecord
@@ -100,7 +99,7 @@ def trend(
     if html:
         files.write(html, trends.trend_page(project.config.project, found))
     for each in found:
-        ci.append_summary([*trends.last_change(each)[: 1 if counts_only else None], trends.table(each)])
+        ci.append_summary([trends.table(each), *trends.last_change(each)[: 1 if counts_only else None]])
         last = each[-1].record
         if as_json:
             output.json_line({"suite": last.suite, "provider": last.provider, "runs": [run.summary() for run in each]})
@@ -148,17 +147,17 @@ def report(
         sys.stdout.write(text)
 
 
-def open_mirrors(project: Project, trace: bool, langfuse: bool) -> list[LangfuseMirror | LogfireMirror]:
+def open_mirrors(trace: bool, langfuse: bool) -> list[LangfuseMirror | LogfireMirror]:
     """Return the platforms to send to. Missing keys are an error here, before anything is spent."""
     mirrors: list[LangfuseMirror | LogfireMirror] = []
     if langfuse:
         from tracegold_eval.mirrors.langfuse import LangfuseMirror
 
-        mirrors.append(LangfuseMirror(project.state_folder))
+        mirrors.append(LangfuseMirror())
     if trace:
         from tracegold_eval.mirrors.logfire import LogfireMirror
 
-        mirrors.append(LogfireMirror(project.state_folder))
+        mirrors.append(LogfireMirror())
     return mirrors
 
 
@@ -193,4 +192,4 @@ def mirror(
 
     project = arguments.open_project(config, optional=True)
     record = store.find(project, name, suite)
-    raise typer.Exit(0 if send(record, open_mirrors(project, trace, langfuse or not trace)) else 3)
+    raise typer.Exit(0 if send(record, open_mirrors(trace, langfuse or not trace)) else 3)

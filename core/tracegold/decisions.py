@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -104,6 +105,8 @@ class CaseChange(BaseModel):
     """The case, the category, or what was allowed to get weaker."""
     to: str | None = None
     """Its new name."""
+    with_agent: bool | None = None
+    """Whether the agent that is named after a renamed category was renamed too."""
     was: str | None = None
     """A digest: of the expectation that was relabelled, of a retired case's wording, or of the weakening."""
     expected_output: dict[str, Any] | None = None
@@ -143,8 +146,13 @@ def label_digest(expected: Mapping[str, Any] | None) -> str:
     return digest(expected or {})
 
 
-def with_category_renamed(case: Mapping[str, Any], kind: str, old: str, new: str) -> dict[str, Any]:
-    """Return a case's `inputs` and `expected_output`, with a routing category or a classification label renamed."""
+def with_category_renamed(
+    case: Mapping[str, Any], kind: str, old: str, new: str, with_agent: bool = True
+) -> dict[str, Any]:
+    """Return a case's `inputs` and `expected_output`, with a routing category or a classification label renamed.
+
+    Where the case expects the category, an agent that is named after it follows: `calendar_agent` → `diary_agent`.
+    """
 
     def renamed(value: Any) -> Any:
         if isinstance(value, list):
@@ -158,6 +166,10 @@ def with_category_renamed(case: Mapping[str, Any], kind: str, old: str, new: str
 
     keys = {"routing": ("categories", "context"), "classification": None, "agent": ()}[kind]
     changed = {"expected_output": within(case.get("expected_output"), keys)} if "expected_output" in case else {}
+    expected: Any = changed.get("expected_output")
+    if with_agent and kind == "routing" and expected != case.get("expected_output") and expected.get("agent"):
+        whole_word = rf"(?<![^\W_]){re.escape(old)}(?![^\W_])"  # an underscore ends a word
+        expected["agent"] = re.sub(whole_word, lambda _: new, str(expected["agent"]))
     return changed | ({"inputs": within(case.get("inputs"), keys)} if kind == "routing" else {})
 
 
@@ -204,7 +216,8 @@ class CaseHistory:
         if entry.action == "rename":
             return replace(case, name=str(entry.to))
         if entry.action == "rename_category":
-            return replace(case, **with_category_renamed(case.written(), self._kind, entry.subject, str(entry.to)))
+            old, new = entry.subject, str(entry.to)
+            return replace(case, **with_category_renamed(case.written(), self._kind, old, new, bool(entry.with_agent)))
         if entry.action == "relabel" and entry.was == label_digest(case.expected_output):
             status = {"status": entry.status} if entry.status else {}
             return replace(case, expected_output=entry.expected_output, metadata=case.metadata | status)

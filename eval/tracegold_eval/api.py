@@ -71,5 +71,6 @@ def assert_gate(suite: str, **options: Unpack[Options]) -> RunRecord:
     __tracebackhide__ = True
     record = run_suite(suite, **options)
     if not record.gate.passed:
-        raise AssertionError(sections.plain_text(scorecard.brief(record)))
+        found = [sections.Section(lines=scorecard.in_short(record)), *scorecard.to_act_on(record)]
+        raise AssertionError(sections.plain_text(each.shortened(20) for each in found))
     return record

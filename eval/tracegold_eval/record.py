@@ -145,6 +145,16 @@ class Gate:
 
 
 @dataclass
+class Receipt:
+    """How much of a run a platform has taken. Both platforms store a span twice if they are sent it twice."""
+
+    span_batches: int = 0
+    scores: int = 0
+    delay: int = 0
+    """Nanoseconds that were added to each time."""
+
+
+@dataclass
 class RunRecord:
     """One suite's run. `metrics`, `cases`, `gate` and `results` are what `tracegold run --json` prints."""
 
@@ -172,6 +182,10 @@ class RunRecord:
     warnings: list[str]
     results: list[CaseResult]
     path: str | None = None
+    code: str | None = None
+    """A digest of the project's Python files, where it is in git."""
+    receipts: dict[str, Receipt] = field(default_factory=dict)
+    """By a digest of the destination."""
 
     @property
     def title(self) -> str:

@@ -108,6 +108,7 @@ async def run(plan: Plan) -> RunRecord:
     apply_gate(plan, record, rules, others, more)
     if commit := git.commit(plan.project.root):
         record.versions["git"] = commit
+        record.code = digest(git.python_blobs(plan.project.root))
     return store.scrub_and_save(record, plan.project, keep=options.save)
 
 
@@ -133,17 +134,18 @@ def _score_until_sure(plan: Plan, passes: int | None = None) -> list[CaseResult]
 
 
 class Fixes(NamedTuple):
-    """What became of a suite's open cases."""
+    """What became of a suite's cases that were to be locked."""
 
     fixed: list[str]
-    still_open: int
+    not_fixed: int
     awaits_judge: bool
     warnings: list[str]
 
 
 def find_fixed(plan: Plan, passes: int | None) -> Fixes:
-    """Score only the open cases, and name those that pass every time."""
-    plan.cases = [case for case in plan.cases if case.status == "open"]
+    """Score the open cases, or those that `--test` names, and name the ones that pass every time."""
+    statuses = ("open", "active") if plan.options.tests else ("open",)
+    plan.cases = [case for case in plan.cases if case.status in statuses]
     results = _score_until_sure(plan, passes) if plan.cases else []
     warnings = []
     if unasked := [each.name for each in results if _was_unasked(each)]:

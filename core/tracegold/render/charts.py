@@ -10,8 +10,14 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from tracegold.render.sections import Tone
+from tracegold.util.stats import wilson
 
 _MOST_LABELS = 12
+
+
+def band(rate: float | None, n: float | None) -> tuple[float, float] | None:
+    """Return the 95% interval to show beside a rate. A single case gets none, since it would say nothing."""
+    return wilson(rate, n) if rate is not None and n and n > 1 else None
 
 
 class Tile(NamedTuple):

@@ -50,6 +50,15 @@ def commit(folder: Path) -> str | None:
     return _line(folder, "rev-parse", "HEAD")
 
 
+def python_blobs(folder: Path) -> dict[str, str]:
+    """Return git's hash of each tracked Python file as it is on disk, so that committing a change alters nothing."""
+    entries = (entry.split("\t", 1) for entry in _listed(folder, "ls-files", "-z", "--stage", "--", "*.py"))
+    blobs = {name: fields.split()[1] for fields, name in entries}
+    for name in _listed(folder, "ls-files", "-z", "--modified", "--", "*.py"):
+        blobs[name] = _line(folder, "hash-object", "--", name) or "deleted"
+    return blobs
+
+
 def top_level(folder: Path) -> Path | None:
     found = _line(folder, "rev-parse", "--show-toplevel")
     return Path(found) if found else None

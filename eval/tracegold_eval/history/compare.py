@@ -124,6 +124,29 @@ def compare_to_first(records: Sequence[RunRecord]) -> tuple[list[RunRecord], lis
     return [_rescored(_first_attempts(record, repeat), {now[name] for name in shared}) for record, now in own], changes
 
 
+def with_open_cases(record: RunRecord) -> RunRecord:
+    """Return the record with open cases counted in every rate. The gate's rates leave them out, and so flatter."""
+    results = record.results
+    if not results and (record.cases["open"] or record.cases["errored"]):  # it was listed without its cases
+        try:
+            results = store.read(Path(record.path or "")).results
+        except InputError:
+            return replace(record, metrics={}, sizes={})
+    if not any(result.status == "open" and result.attempts for result in results):
+        return record
+    kind = metric_set_of(record)
+    results = _all_rated(results, kind)
+    scores = scoring.score(results, kind)
+    return replace(
+        record,
+        results=results if record.results else [],
+        metrics=record.metrics | scores.metrics,
+        sizes=scores.sizes,
+        details=record.details | scores.details,
+        slices=scoring.score_slices(results, kind),
+    )
+
+
 def _rescored(record: RunRecord, names: Collection[str]) -> RunRecord:
     kind = metric_set_of(record)
     scores = scoring.score(_all_rated([result for result in record.results if result.name in names], kind), kind)
@@ -230,7 +253,7 @@ def _metric_changes(
     old = _weighted_metrics(before, [pair[0] for pair in pairs])
     new = _weighted_metrics(after, [pair[1] for pair in pairs])
     deltas: dict[str, list[float]] = defaultdict(list)
-    for weights in stats.resamples(len(pairs)) if intervals else ():
+    for weights in stats.resamples(len(pairs)) if intervals and len(pairs) > 1 else ():
         earlier = old(weights)
         for name, later in new(weights).items():
             if later.value is not None and (value := earlier.get(name, Measure(None)).value) is not None:
@@ -266,10 +289,11 @@ class TrendRun:
     """One run in a trend, and how it differs from the run before."""
 
     record: RunRecord
-    """Without its cases, unless it is one of the last two."""
+    """Its rates count the open cases. It has its cases only if it is one of the last two."""
+    gated_metrics: dict[str, int | float | None]
     statuses: Counter[str]
     changed: list[str]
-    """What differs from the run before: `dataset`, or a version such as `model` or `prompt`."""
+    """What differs from the run before: `dataset`, `code`, or a version such as `model` or `prompt`."""
     change: Comparison | None
 
     @property
@@ -282,7 +306,9 @@ class TrendRun:
     def summary(self) -> dict[str, Any]:
         change = self.change
         return {
-            **{key: getattr(self.record, key) for key in ("id", "started", "cases", "metrics")},
+            **{key: getattr(self.record, key) for key in ("id", "started", "cases")},
+            "metrics": self.gated_metrics,
+            "metrics_with_open": self.record.metrics,
             "passed": self.record.gate.passed,
             "open": self.statuses["open"],
             "locked": self.statuses["locked"],
@@ -296,17 +322,21 @@ class TrendRun:
 
 def _changed_keys(before: RunRecord, after: RunRecord) -> list[str]:
     old, new = ({"dataset": each.dataset.get("digest"), **each.versions} for each in (before, after))
-    return [key for key in old | new if key != "git" and old.get(key) != new.get(key)]
+    changed = [key for key in old | new if key != "git" and old.get(key) != new.get(key)]
+    # A commit may change only a dataset, so it stands in for the code only where a record has no digest of that.
+    code = (before.code, after.code) if before.code and after.code else (old.get("git"), new.get("git"))
+    return changed if code[0] == code[1] else ["code", *changed]
 
 
 def load_trends(project: Project, suite: str | None, provider: str | None, limit: int) -> list[list[TrendRun]]:
-    """Return the last runs of each suite and provider, oldest first, without filtered or empty ones."""
+    """Return the last runs of each suite and provider, oldest first. A suite whose gate still fails leads."""
     found: dict[tuple[str, str], list[RunRecord]] = defaultdict(list)
     for record in store.history(project, suite):
         is_whole = not record.filters and record.cases["skipped"] < record.cases["total"]
         if is_whole and provider in (None, record.provider):
             found[record.suite, record.provider or ""].append(record)
-    return list(filter(None, (_trend(found[key][: limit or None][::-1]) for key in sorted(found))))
+    trends = filter(None, (_trend(found[key][: limit or None][::-1]) for key in sorted(found)))
+    return sorted(trends, key=lambda runs: runs[-1].record.gate.passed)
 
 
 def _trend(listed: Sequence[RunRecord]) -> list[TrendRun]:
@@ -317,7 +347,8 @@ def _trend(listed: Sequence[RunRecord]) -> list[TrendRun]:
             before = runs[-1].record if runs else None
             change = compare_runs(before, record, intervals=False) if before and before.kind == record.kind else None
             statuses = Counter(result.status for result in record.results)
-            runs.append(TrendRun(record, statuses, _changed_keys(before, record) if before else [], change))
+            changed = _changed_keys(before, record) if before else []
+            runs.append(TrendRun(with_open_cases(record), record.metrics, statuses, changed, change))
             for old in runs[-3:-2]:  # only the last two keep their cases, to bound the memory
                 old.record = replace(old.record, results=[])
     return runs

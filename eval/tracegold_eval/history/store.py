@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
@@ -18,9 +18,10 @@ from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import files, limits
 from tracegold.util.secrets import may_hold_secrets, scrubbed
+from tracegold.util.values import digest
 from tracegold_eval import scoring
 from tracegold_eval.metrics import MetricSet
-from tracegold_eval.record import BASELINE_METRICS, FORMAT, OUTCOMES, Attempt, Check, Gate, RunRecord
+from tracegold_eval.record import BASELINE_METRICS, FORMAT, OUTCOMES, Attempt, Check, Gate, Receipt, RunRecord
 from tracegold_eval.scoring import metric_set_of
 
 _RECORD_BYTES = 2048 * limits.MB
@@ -84,6 +85,20 @@ def scrub_and_save(record: RunRecord, project: Project, keep: bool) -> RunRecord
         except InputError as error:
             record.warnings.append(f"No record of this run was saved. {error}")
     return record
+
+
+@contextmanager
+def receipt(record: RunRecord, destination: str) -> Iterator[Receipt]:
+    """Yield the record's receipt from a platform, and afterwards keep it in the record's file, so that it travels."""
+    found = record.receipts.setdefault(digest(destination), Receipt())
+    before = replace(found)
+    try:
+        yield found
+    finally:
+        if record.path and found != before:
+            with suppress(InputError):  # the run has arrived, even if its file is read-only
+                data = _read_json(Path(record.path)) | {"receipts": record.receipts}
+                files.write(Path(record.path), json.dumps(data, default=vars, separators=(",", ":")))
 
 
 def export(project: Project, listed: Sequence[RunRecord], folder: Path) -> None:

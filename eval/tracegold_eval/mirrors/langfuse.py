@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from itertools import count
@@ -11,17 +12,19 @@ from typing import Any
 from urllib.parse import quote
 
 from langfuse.api import CreateScoreRequest, DatasetStatus, NotFoundError, ScoreDataType
-from langfuse.api.core import RequestOptions
+from langfuse.api.core import ApiError, RequestOptions
 
 from tracegold.errors import ServiceError
 from tracegold.services import http
 from tracegold.services.platforms import EXPERIMENT_ENVIRONMENT
 from tracegold.util.values import digest
 from tracegold_eval import tracing
+from tracegold_eval.history import store
+from tracegold_eval.history.compare import with_open_cases
 from tracegold_eval.mirrors import otlp
 from tracegold_eval.mirrors.otlp import counted_once
-from tracegold_eval.mirrors.receipt import Receipt
-from tracegold_eval.record import Attempt, CaseResult, RunRecord, Span
+from tracegold_eval.record import Attempt, CaseResult, Receipt, RunRecord, Span
+from tracegold_eval.scoring import BUILT_IN_EVALUATORS, metric_set_of
 
 _ONCE: RequestOptions = {"max_retries": 0}  # the HTTP client has retried already
 _SCORES_AT_ONCE = 100
@@ -46,39 +49,61 @@ def _item_id(record: RunRecord, result: CaseResult) -> str:
 class LangfuseMirror:
     name, flag = "Langfuse", "--langfuse"
 
-    def __init__(self, state_folder: Path) -> None:
-        self._client, self._state_folder = http.Langfuse(), state_folder
+    def __init__(self) -> None:
+        self._client = http.Langfuse()
         self._client.check_version()
+        self._takes_batches = True
 
     def send(self, record: RunRecord) -> str:
         """Send what has not been sent, and return a link."""
-        missing = "The dataset, the traces and the scores"
+        with self._reporting("The dataset, the traces and the scores"):
+            dataset = self._sync_dataset(record)
+        link = f"{self._client.url}/project/{dataset.project_id}/datasets/{dataset.id}"
+        with store.receipt(record, link) as receipt:
+            self._send_spans(_spans(record, dataset.id), receipt)
+            self._send_scores(list(_scores(record)), receipt)
+        return f"{link}/runs/{otlp.span_id(record.id)}"
+
+    @contextmanager
+    def _reporting(self, missing: str) -> Iterator[None]:
+        """Add to a failure what it kept from arriving."""
         try:
             with self._client.errors():
-                dataset = self._sync_dataset(record)
-                link = f"{self._client.url}/project/{dataset.project_id}/datasets/{dataset.id}"
-                receipt = Receipt(self._state_folder, record.id, link)
-                bodies = otlp.batches(_spans(record, dataset.id), {"service.name": "tracegold"})
-                for _, body in bodies[receipt.batches :]:
-                    missing = f"Up to {sum(size for size, _ in bodies[receipt.batches :]):,} spans, and all the scores,"
-                    url = f"{self._client.url}/api/public/otel/v1/traces"
-                    otlp.post(self._client.http, url, body, {"x-langfuse-ingestion-version": "4"})
-                    receipt.note_batch()
-                scores = list(_scores(record))
-                rejected = 0
-                for start in range((receipt.batches - len(bodies)) * _SCORES_AT_ONCE, len(scores), _SCORES_AT_ONCE):
-                    missing = f"{len(scores) - start + rejected:,} of {len(scores):,} scores"
-                    answer = self._client.api.scores.create(
-                        request=scores[start : start + _SCORES_AT_ONCE], request_options=_ONCE
-                    )
-                    if not (rejected := rejected + getattr(answer, "rejected", 0)):
-                        receipt.note_batch()  # later ones may be sent again: a score replaces the one with its id
-                if rejected:
-                    missing = f"{rejected:,} of {len(scores):,} scores"
-                    raise ServiceError("Langfuse rejected part of a batch (207).")
+                yield
         except ServiceError as error:
             raise ServiceError(f"{error} {missing} did not arrive.") from None
-        return f"{link}/runs/{otlp.span_id(record.id)}"
+
+    def _send_spans(self, spans: Iterator[otlp.Traced], receipt: Receipt) -> None:
+        url = f"{self._client.url}/api/public/otel/v1/traces"
+        bodies = otlp.batches(spans, {"service.name": "tracegold"})
+        while left := bodies[receipt.span_batches :]:
+            with self._reporting(f"Up to {sum(size for size, _ in left):,} spans, and all the scores,"):
+                otlp.post(self._client.http, url, left[0][1], {"x-langfuse-ingestion-version": "4"})
+            receipt.span_batches += 1
+
+    def _send_scores(self, scores: Sequence[CreateScoreRequest], receipt: Receipt) -> None:
+        """A batch that was partly rejected may be sent again, since a score replaces the one with its id."""
+        while left := scores[receipt.scores :]:
+            with self._reporting(f"Up to {len(left):,} of {len(scores):,} scores"):
+                receipt.scores += self._send_first(left)
+
+    def _send_first(self, scores: Sequence[CreateScoreRequest]) -> int:
+        """Send as many scores as the server takes in one request, and return how many that was."""
+        create = self._client.api.scores.create
+        if not self._takes_batches:
+            create(request=scores[0], request_options=_ONCE)
+            return 1
+        batch = list(scores[:_SCORES_AT_ONCE])
+        try:
+            answer = create(request=batch, request_options=_ONCE)
+        except ApiError as error:
+            if error.status_code != 400:
+                raise
+            self._takes_batches = False  # this is how a server from before batches answers a list
+            return 0
+        if rejected := getattr(answer, "rejected", 0):
+            raise ServiceError(f"Langfuse rejected {rejected:,} of a batch of {len(batch):,} (207).")
+        return len(batch)
 
     def _sync_dataset(self, record: RunRecord) -> Any:
         api, name = self._client.api, dataset_name(record)
@@ -184,6 +209,8 @@ def _root_attributes(result: CaseResult, attempt: Attempt) -> dict[str, Any]:
 
 
 def _scores(record: RunRecord) -> Iterator[CreateScoreRequest]:
+    """Yield the scores that someone would chart. A built-in check that failed is in the comment on `passed`."""
+
     def score(name: str, value: bool | float | str, comment: str | None, **subject: Any) -> CreateScoreRequest:
         kind = "BOOLEAN" if isinstance(value, bool) else "CATEGORICAL" if isinstance(value, str) else "NUMERIC"
         return CreateScoreRequest(
@@ -203,10 +230,13 @@ def _scores(record: RunRecord) -> Iterator[CreateScoreRequest]:
         yield score("passed", attempt.passed, "; ".join(attempt.problems()) or None, **of_attempt)
         yield score("outcome", result.outcome, None, **of_attempt)
         for name, check in attempt.checks.items():
-            yield score(name, check.value, check.reason, **of_attempt)
+            if name == "rubric" or check.evaluator not in BUILT_IN_EVALUATORS:
+                yield score(name, check.value, check.reason, **of_attempt)
     run = otlp.span_id(record.id)
     broken = "; ".join(rule.rule for rule in record.gate.rules if not rule.passed)
     yield score("gate", record.gate.passed, broken or None, dataset_run_id=run)
-    for name, value in {**record.metrics, **{f"cases.{key}": n for key, n in record.cases.items()}}.items():
-        if value is not None:
+    yield score("open_cases", record.cases["open"], None, dataset_run_id=run)
+    metrics = with_open_cases(record).metrics
+    for name in dict.fromkeys([metric_set_of(record).headline[0], "pass_rate", "judge_pass_rate", "cost_usd"]):
+        if (value := metrics.get(name)) is not None:
             yield score(name, value, None, dataset_run_id=run)

@@ -10,7 +10,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 from urllib.parse import quote
@@ -20,9 +19,10 @@ from tracegold.services import http
 from tracegold.services.platforms import EXPERIMENT_ENVIRONMENT
 from tracegold.util.values import digest
 from tracegold_eval import tracing
+from tracegold_eval.history import store
+from tracegold_eval.history.compare import with_open_cases
 from tracegold_eval.mirrors import otlp
 from tracegold_eval.mirrors.otlp import counted_once, logfire_metrics
-from tracegold_eval.mirrors.receipt import Receipt
 from tracegold_eval.record import Attempt, CaseResult, Check, RunRecord, Span
 
 _OLDEST = 23 * 3600 * 10**9
@@ -32,12 +32,11 @@ _OLDEST = 23 * 3600 * 10**9
 class LogfireMirror:
     name, flag = "Logfire", "--trace"
 
-    def __init__(self, state_folder: Path) -> None:
+    def __init__(self) -> None:
         self._token = os.environ.get("LOGFIRE_TOKEN", "").strip()
         if not self._token:
             raise InputError("Logfire needs a write token. Set LOGFIRE_TOKEN.")
         self._url = http.logfire_url(self._token)
-        self._state_folder = state_folder
 
     def send(self, record: RunRecord) -> str:
         """Send what has not been sent, and return a link."""
@@ -45,17 +44,17 @@ class LogfireMirror:
         try:
             with http.RetryingClient("Logfire", headers={"Authorization": self._token}) as client:
                 project_url = self._project_url(client)
-                receipt = Receipt(self._state_folder, record.id, project_url)
-                age = time.time_ns() - otlp.nanoseconds(record)
-                if receipt.batches < len(bodies) and age - receipt.delay > _OLDEST:
-                    receipt.batches, receipt.delay = 0, max(0, age - round(record.duration_s * 1e9))
-                bodies = _bodies(record, receipt.delay) if receipt.delay else bodies
-                for _, body in bodies[receipt.batches :]:
-                    otlp.post(client, f"{self._url}/v1/traces", body, {})
-                    receipt.note_batch()
+                with store.receipt(record, project_url) as receipt:
+                    age = time.time_ns() - otlp.nanoseconds(record)
+                    if receipt.span_batches < len(bodies) and age - receipt.delay > _OLDEST:
+                        receipt.span_batches, receipt.delay = 0, max(0, age - round(record.duration_s * 1e9))
+                    bodies = _bodies(record, receipt.delay) if receipt.delay else bodies
+                    for _, body in bodies[receipt.span_batches :]:
+                        otlp.post(client, f"{self._url}/v1/traces", body, {})
+                        receipt.span_batches += 1
         except ServiceError as error:
             sizes = [size for size, _ in bodies]
-            left, total = sum(sizes[receipt.batches if receipt else 0 :]), sum(sizes)
+            left, total = sum(sizes[receipt.span_batches if receipt else 0 :]), sum(sizes)
             raise ServiceError(f"{error} Up to {left:,} of {total:,} spans did not arrive.") from None
         trace, root = _ids(record, receipt.delay)
         link = f"{project_url}/evals/{quote(record.dataset['name'], safe='')}/compare?experiment={trace}-{root}"
@@ -191,6 +190,7 @@ def _averages(record: RunRecord) -> dict[str, Any]:
 
 
 def _spans(record: RunRecord, root: str) -> Iterator[Span]:
+    record = with_open_cases(record)
     for result, number, attempt in otlp.attempts_of(record):
         yield from _case_spans(record, root, result, number, attempt)
     gate = "passed" if record.gate.passed else "failed"

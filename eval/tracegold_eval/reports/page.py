@@ -17,14 +17,13 @@ from tracegold.cases import CallPattern, main_text
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.render import html
-from tracegold.render.charts import Bar, Bars, Chart, HeatMap, Plot, Point, Tile
+from tracegold.render.charts import Bar, Bars, Chart, HeatMap, Plot, Point, Tile, band
 from tracegold.render.html import Line, line_of
 from tracegold.render.sections import Section
-from tracegold.util.stats import wilson
 from tracegold.util.text import matches_any, one_line
 from tracegold.util.values import as_text
 from tracegold_eval.history import store
-from tracegold_eval.history.compare import Comparison, compare_runs
+from tracegold_eval.history.compare import Comparison, compare_runs, with_open_cases
 from tracegold_eval.history.store import redacted
 from tracegold_eval.metrics import slices_of
 from tracegold_eval.record import CaseResult, RunRecord
@@ -58,7 +57,7 @@ def _calibration(bins: Sequence[Mapping[str, float]]) -> Plot:
     points = []
     for each in bins:
         n, accuracy = each["n"], each["accuracy"]
-        points.append(Point(each["confidence"], accuracy, f"{n} answers, {accuracy:.0%} right", wilson(accuracy, n)))
+        points.append(Point(each["confidence"], accuracy, f"{n} answers, {accuracy:.0%} right", band(accuracy, n)))
     caption = "How often answers were right (up), by the confidence that they claimed (across). The diagonal is ideal."
     return Plot("Calibration", caption, {"accuracy": points}, y_top=1, diagonal=True)
 
@@ -82,12 +81,12 @@ def _recent_runs(runs: Sequence[RunRecord], metric: str) -> Plot:
 
 def _point(x: float, run: RunRecord, metric: str, name: str) -> Point:
     value, size = run.metrics[metric] or 0, run.sizes.get(metric)
-    return Point(x, value, f"{name}: {value:.3f}", wilson(value, size) if size else None)
+    return Point(x, value, f"{name}: {value:.3f}", band(value, size))
 
 
 def _slices(record: RunRecord, metric: str) -> Iterator[Bars]:
     def bar(name: str, value: float, size: float) -> Bar:
-        return Bar(name, value, f"{value:.0%} of {size:g}", wilson(value, size))
+        return Bar(name, value, f"{value:.0%} of {size:g}", band(value, size))
 
     bars = [
         bar(name, scores.metrics[metric] or 0, size)
@@ -181,10 +180,10 @@ _IN_FULL = 1000
 
 
 def _saved_runs(project: Project, record: RunRecord) -> list[RunRecord]:
-    """Return this run, and those of its suite and filters before it, newest first."""
+    """Return this run, and those of its suite and filters before it, newest first. Their rates count open cases."""
     earlier = (run for run in store.history(project, record.suite) if run.id < record.id)
     alike = (run for run in earlier if (run.kind, run.filters) == (record.kind, record.filters))
-    return [record, *itertools.islice(alike, 60)]
+    return list(map(with_open_cases, [record, *itertools.islice(alike, 60)]))
 
 
 def _previous(saved: Sequence[RunRecord]) -> RunRecord | None:
@@ -251,9 +250,9 @@ def run_page(project: Project, record: RunRecord, baseline: RunRecord | None, co
         "" if counts_only else script,
         record=record,
         head=head,
-        tiles=list(_tiles(record, change)),
+        tiles=list(_tiles(saved[0], change)),
         leading=[*_why_it_failed(gate), *_what_changed(compared, before), *filter(scorecard.is_urgent, rest)],
-        charts=list(_charts(record, saved, with_slices=not counts_only)),
+        charts=list(_charts(saved[0], saved, with_slices=not counts_only)),
         sections=[
             each
             for each in (gate, *rest, *([] if counts_only else compared[1:]))

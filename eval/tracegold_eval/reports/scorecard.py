@@ -8,10 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from tracegold.cases import main_text
+from tracegold.render.charts import band
 from tracegold.render.sections import Section, Tone
-from tracegold.util.stats import ALPHA, wilson
+from tracegold.util.stats import ALPHA
 from tracegold.util.text import counted, one_line
-from tracegold_eval.history.compare import Comparison, MetricChange, compare_to_first, pair_cases
+from tracegold_eval.gate.rules import parse_rule, value_of
+from tracegold_eval.history.compare import Comparison, MetricChange, compare_to_first, pair_cases, with_open_cases
 from tracegold_eval.record import LOCKED_CASES_PASS, OUTCOMES, CaseResult, RuleResult, RunRecord
 from tracegold_eval.scoring import metric_set_of
 
@@ -30,17 +32,19 @@ def figure(name: str, value: float | None, signed: bool = False) -> str:
 
 
 def interval(value: float | None, n: float | None) -> str:
-    return "{:.2f}–{:.2f}".format(*wilson(value, n)) if value is not None and n else ""
+    ends = band(value, n)
+    return "{:.2f}–{:.2f}".format(*ends) if ends else ""
 
 
 def with_size(name: str, metrics: Mapping[str, float | None], sizes: Mapping[str, float]) -> str:
     """Format a metric for one cell. A rate also gets its n and its Wilson interval."""
     value, n = metrics.get(name), sizes.get(name)
-    return f"{figure(name, value)} (n={n:g}, {interval(value, n)})" if value is not None and n else figure(name, value)
+    if value is None or not n:
+        return figure(name, value)
+    return f"{figure(name, value)} ({', '.join(filter(None, [f'n={n:g}', interval(value, n)]))})"
 
 
 _PER_CLASS = ("precision", "recall", "f1")
-_OPEN, _OPEN_SHOWN = "Open (known failures, left out of the rates)", 5
 _WEAKER = "What got weaker"
 _SHOWN_IF_NOT_ZERO = {
     "errors",
@@ -52,15 +56,27 @@ _SHOWN_IF_NOT_ZERO = {
 }
 
 
-def verdict(record: RunRecord) -> Section:
+def _outcomes(record: RunRecord) -> str:
     counts = ", ".join(f"{record.cases[outcome]:,} {outcome}" for outcome in OUTCOMES if record.cases[outcome])
-    lines = [f"{counted(record.cases['total'], 'case')}{': ' if counts else ''}{counts}"]
-    ran = [result for result in record.results if result.attempts]
-    if record.cases["open"] and ran:
-        if rated := [result for result in ran if result.status != "open"]:
-            lines.append(f"Pass rate: {_pass_rate(rated)} without the open cases, and {_pass_rate(ran)} with them")
-        else:
-            lines.append(f"Pass rate: {_pass_rate(ran)} with the open cases")
+    return f"{counted(record.cases['total'], 'case')}{': ' if counts else ''}{counts}"
+
+
+def _headline(record: RunRecord) -> list[str]:
+    """Give the main metric over every case that ran. Where some are open, give it without them too."""
+    name, everything = metric_set_of(record).headline[0], with_open_cases(record)
+    if everything.metrics.get(name) is None:
+        return []
+
+    def over(run: RunRecord) -> str:
+        cases = round(run.sizes.get(name) or run.sizes["pass_rate"])
+        return f"{figure(name, run.metrics[name])} over {counted(cases, 'case')}"
+
+    has_both = everything is not record and record.metrics.get(name) is not None
+    return [f"{name} {over(everything)}" + (f", and {over(record)} without the open ones" if has_both else "")]
+
+
+def verdict(record: RunRecord) -> Section:
+    lines = [_outcomes(record), *_headline(record)]
     if record.filters:
         lines.append("Filtered by " + ", ".join(record.filters))
     if ceiling := record.details.get("human_ceiling"):
@@ -88,10 +104,6 @@ def _capped_lines(record: RunRecord) -> Iterator[str]:
                 yield f"{said} {since['ref']}: {listed}"
 
 
-def _pass_rate(results: Sequence[CaseResult]) -> str:
-    return f"{sum(result.pass_share for result in results) / len(results):.3f}"
-
-
 def weakenings(found: Sequence[Mapping[str, Any]]) -> Section:
     ordered = sorted(found, key=lambda each: each["allowed_by"] is not None)
     rows = [
@@ -106,9 +118,19 @@ def weakenings(found: Sequence[Mapping[str, Any]]) -> Section:
     return Section(_WEAKER, columns=["", "Suite", "Change", "Decided by"], rows=rows)
 
 
-def _rule_row(record: RunRecord, rule: RuleResult) -> list[str]:
+def _with_open_value(record: RunRecord, everything: RunRecord, rule: RuleResult) -> str:
+    """Format the value that a rule saw, which leaves out the open cases, beside the one that has them."""
+    seen = figure("", rule.value)
+    if everything is record or not isinstance(rule.value, float) or not re.search("[<>=]", rule.rule):
+        return seen
+    parsed = parse_rule(rule.rule)
+    whole = value_of(everything, parsed.metric, parsed.slice)
+    return seen if whole in (None, rule.value) else f"{seen} ({figure('', whole)} with the open cases)"
+
+
+def _rule_row(record: RunRecord, everything: RunRecord, rule: RuleResult) -> list[str]:
     mark = "n/a" if not rule.applies else "ok" if rule.passed else "FAIL"
-    text, value = rule.rule, figure("", rule.value)
+    text, value = rule.rule, _with_open_value(record, everything, rule)
     if text == LOCKED_CASES_PASS:
         locked = [result for result in record.results if result.status == "locked"]
         passing = sum(result.outcome == "passed" for result in locked)
@@ -120,7 +142,8 @@ def _rule_row(record: RunRecord, rule: RuleResult) -> list[str]:
 
 
 def gate(record: RunRecord) -> Section:
-    rows = [_rule_row(record, rule) for rule in record.gate.rules]
+    everything = with_open_cases(record)
+    rows = [_rule_row(record, everything, rule) for rule in record.gate.rules]
     return Section("Gate", columns=["", "Rule", "Value", "Note"], rows=rows, keep_whole=True)
 
 
@@ -236,7 +259,11 @@ def _other_cases(record: RunRecord) -> Iterator[Section]:
     ]
     yield Section("Most confident failures", columns=["Confidence", "Case", "Why"], rows=rows, folded=True)
     opened = [result for result in record.results if result.outcome == "open"]
-    yield _cases(_OPEN, sorted(opened, key=lambda result: -result.pass_share), folded=True)
+    yield _cases(
+        "Open (known failures, which do not fail the gate)",
+        sorted(opened, key=lambda result: -result.pass_share),
+        folded=True,
+    )
     skipped: dict[str, list[str]] = {}
     for result in record.results:
         if result.skipped_because:
@@ -252,9 +279,10 @@ def _with_warnings(record: RunRecord, sections: Sequence[Section]) -> list[Secti
 
 def full(record: RunRecord, drawn: bool = False) -> list[Section]:
     """Return every section, with the verdict first. `drawn` leaves out what a page draws as pictures."""
-    matrices = [] if drawn else list(_confusion_tables(record))
-    body = [_metrics(record), *_classes(record), *matrices, _calibration(record), _slices(record)]
-    if not any(result.tally.get("scored") for result in record.results):
+    everything = with_open_cases(record)
+    matrices = [] if drawn else list(_confusion_tables(everything))
+    body = [_metrics(everything), *_classes(everything), *matrices, _calibration(everything), _slices(everything)]
+    if not everything.sizes:
         body = []
     weaker = weakenings(record.details.get("weakenings", ()))
     return _with_warnings(
@@ -266,7 +294,7 @@ def counts(record: RunRecord) -> list[Section]:
     """Return the verdict, the gate and the metrics, with no case's name or text."""
     rules = gate(record)
     without_notes = replace(rules, columns=rules.columns[:3], rows=[row[:3] for row in rules.rows])
-    return [verdict(record), without_notes, _metrics(record)]
+    return [verdict(record), without_notes, _metrics(with_open_cases(record))]
 
 
 def is_urgent(section: Section) -> bool:
@@ -274,30 +302,41 @@ def is_urgent(section: Section) -> bool:
     return section.tone == "warning" or section.title == _WEAKER
 
 
-def for_terminal(record: RunRecord, details: bool) -> list[Section]:
-    """Return the sections, and at the end the verdict once more, so that it stays on the screen."""
-    saved = [f"Saved as {record.path}"] if record.path else []
-    first, *rest = full(record)
-    if not details:
-        warnings = [section for section in rest if section.tone == "warning"]
-        return [*warnings, *([] if record.gate.passed else [gate(record)]), replace(first, lines=first.lines + saved)]
-    short = [each.shortened(_OPEN_SHOWN) if each.title == _OPEN else each for each in rest]
-    return [first, *short, replace(first, lines=[*_capped_lines(record), *saved])]
+def in_short(record: RunRecord) -> list[str]:
+    """Return the few lines that `run` prints for any suite."""
+    filtered = f" (filtered by {', '.join(record.filters)})" if record.filters else ""
+    details = [*_headline(record), *_capped_lines(record)]
+    return [f"{record.title}{filtered}, {_outcomes(record)}", *(f"  {line}" for line in details)]
+
+
+def to_act_on(record: RunRecord, with_cases: bool = True) -> list[Section]:
+    """Return the warnings and what got weaker, and for a gate that failed, the rules and the cases at fault."""
+    sections = [weakenings(record.details.get("weakenings", ()))]
+    if not record.gate.passed:
+        rules = gate(record)
+        failed = replace(rules, title=f"{record.title}: gate FAILED", tone="bad")
+        failed.rows = [row for row in rules.rows if row[0] == "FAIL"]
+        sections = [failed, *sections, *(_failures(record) if with_cases else ())]
+    return _with_warnings(record, sections)
+
+
+def last_line(records: Sequence[RunRecord], weakened: Sequence[str]) -> str:
+    """Return the verdict of a whole `run`. `weakened` are the suites that got weaker, and were not run."""
+    failed = [*(record.title for record in records if not record.gate.passed), *dict.fromkeys(weakened)]
+    if failed:
+        return f"gate FAILED: {', '.join(failed)}"
+    unscored = [record.title for record in records if not any(result.attempts for result in record.results)]
+    return f"gate passed, with no case scored in {', '.join(unscored)}" if unscored else "gate passed"
 
 
 def listing(records: Sequence[RunRecord]) -> Section:
     def row(record: RunRecord) -> list[str]:
         name = metric_set_of(record).headline[0]
         notes = [record.provider, record.versions.get("git", "")[:7], "filtered" if record.filters else None]
-        score = f"{name} {figure(name, record.metrics.get(name))}"
+        score = f"{name} {figure(name, with_open_cases(record).metrics.get(name))}"
         return [record.id, "ok" if record.gate.passed else "FAIL", score, " ".join(filter(None, notes))]
 
     return Section(counted(len(records), "run"), columns=["Id", "Gate", "Score", ""], rows=list(map(row, records)))
-
-
-def brief(record: RunRecord) -> list[Section]:
-    """Return only the verdict, the rules and the first failures."""
-    return _with_warnings(record, [verdict(record), gate(record), *(each.shortened(20) for each in _failures(record))])
 
 
 def _gate_word(record: RunRecord) -> str:
@@ -322,11 +361,19 @@ def _significance(change: Comparison) -> str:
     return "not significant"
 
 
-def _detectable_drop(change: Comparison) -> str:
+def _whether_chance(change: Comparison) -> Iterator[str]:
+    """Say whether chance explains the cases that moved, and for a drop that it may, how large one must be."""
+    fixed, broken = len(change.fixed), len(change.broken)
+    if fixed or broken:
+        test = f"{_significance(change)} (exact McNemar p = {change.p_value:.3g})"
+        yield f"{fixed} fixed and {broken} broken of {change.shared}: {test}."
+    if broken <= fixed or change.significant_drop:
+        return
     if change.detectable_drop is None:
-        return f"With {counted(change.shared, 'case')}, no drop could be significant."
-    cases = round(change.detectable_drop * change.shared)
-    return f"The smallest drop that these cases could show is {change.detectable_drop:.1%} ({counted(cases, 'case')})."
+        yield f"With {counted(change.shared, 'case')}, no drop could be significant."
+    else:
+        cases = counted(round(change.detectable_drop * change.shared), "case")
+        yield f"The smallest drop that these cases could show is {change.detectable_drop:.1%} ({cases})."
 
 
 def _change_row(name: str, change: MetricChange) -> list[str]:
@@ -340,13 +387,10 @@ def two_runs(change: Comparison, before: RunRecord, after: RunRecord) -> list[Se
     tone: Tone = "bad" if change.significant_drop else "plain"
     lines = [f"{change.before} → {change.after}", *(f"Changed {each}" for each in change.changed)]
     if change.shared:
-        lines += [
-            f"{change.direction[0].upper()}{change.direction[1:]}.",
-            f"{len(change.fixed)} fixed and {len(change.broken)} broken of {change.shared}: "
-            f"{_significance(change)} (exact McNemar p = {change.p_value:.3g}).",
-            _detectable_drop(change),
-        ]
-    shown = [name for name in change.metrics if any(is_worth_showing(run, name) for run in (before, after))]
+        lines += [f"{change.direction[0].upper()}{change.direction[1:]}.", *_whether_chance(change)]
+    moved = [name for name, each in change.metrics.items() if each.before != each.after]
+    runs = with_open_cases(before), with_open_cases(after)
+    shown = [name for name in moved if any(is_worth_showing(run, name) for run in runs)]
     old = {later.name: earlier for earlier, later in pair_cases(before, after).pairs}
     new = {result.name: result for result in after.results}
     caveats = list(change.differences)
@@ -358,7 +402,12 @@ def two_runs(change: Comparison, before: RunRecord, after: RunRecord) -> list[Se
     sections = [
         Section(f"{after.title}: what changed", lines, tone=tone),
         Section("These runs are not comparable", caveats, tone="warning"),
-        Section("Metrics, over the shared cases", [], ["Metric", "Before", "After", "Change", "95% interval"], metrics),
+        Section(
+            "Metrics that moved, over the shared cases",
+            [],
+            ["Metric", "Before", "After", "Change", "95% interval"],
+            metrics,
+        ),
         Section("Broken", columns=["Case", "Now"], rows=broken),
         Section("Fixed", columns=["Case", "Before"], rows=fixed, folded=True),
     ]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from tracegold.render import html
-from tracegold.render.charts import Plot, Point, Tile
+from tracegold.render.charts import Plot, Point, Tile, band
 from tracegold.render.sections import Section, Tone
-from tracegold.util.stats import wilson
 from tracegold.util.text import counted
 from tracegold_eval.history.compare import TrendRun
 from tracegold_eval.reports import scorecard
@@ -35,6 +35,16 @@ def _moved(run: TrendRun) -> str:
     return f"{len(run.change.fixed)} fixed, {len(run.change.broken)} broken: {verdict}"
 
 
+def _still_failing(runs: Sequence[TrendRun]) -> str | None:
+    """Say since when a gate has been failing, and on which rules. A rule's text names no case."""
+    failing = list(takewhile(lambda run: not run.record.gate.passed, reversed(runs)))
+    if not failing:
+        return None
+    rules = "; ".join(rule.rule for rule in failing[0].record.gate.rules if not rule.passed)
+    since = f"since {failing[-1].record.started[:10]} ({counted(len(failing), 'run')})"
+    return f"{runs[-1].record.title}: the gate has been FAILING {since}, on {rules}"
+
+
 def table(runs: Sequence[TrendRun]) -> Section:
     names = [*_metrics(runs)[:2], *["cost_usd"] * _has_cost(runs)]
     rows = [
@@ -51,7 +61,9 @@ def table(runs: Sequence[TrendRun]) -> Section:
     values = [run.record.metrics.get(name) for name in _metrics(runs)[:1] for run in runs]
     spark = "".join(" " if value is None else _BLOCKS[round(7 * min(1, max(0, value)))] for value in values)
     columns = ["Run (UTC)", "Gate", *names, "Cases", "Open", "Locked", "Changed", "Against the run before"]
-    lines = [f"{names[0]}, oldest first: {spark}"] if len(values) > 1 else []
+    lines = [f"{names[0]}, oldest first: {spark}"] if len(set(values)) > 1 else []
+    if failing := _still_failing(runs):
+        return Section(failing, lines, columns, rows, tone="bad")
     return Section(f"{runs[-1].record.title}: {counted(len(runs), 'run')}", lines, columns, rows)
 
 
@@ -78,11 +90,11 @@ def _plots(runs: Sequence[TrendRun]) -> Iterator[Plot]:
     def marked(point: Point, name: str) -> Point:
         run = runs[int(point.x)]
         size = run.record.sizes.get(name)
-        return point._replace(interval=wilson(point.y, size) if size else None, tone=_TONES[run.move])
+        return point._replace(interval=band(point.y, size), tone=_TONES[run.move])
 
     if names := _metrics(runs):
         scores = {name: metric(name) for name in names} | {names[0]: [marked(it, names[0]) for it in metric(names[0])]}
-        caption = "A large dot is a move beyond noise. Bands are 95% intervals."
+        caption = "Open cases count. A large dot is a move beyond noise. Bands are 95% intervals."
         caption += f" Dashed lines are changes: {legend}." if legend else ""
         yield Plot("Scores", caption, scores, y_top=1, x_labels=labels, marks=marks)
     counts = {
@@ -114,7 +126,13 @@ def _tiles(runs: Sequence[TrendRun]) -> Iterator[Tile]:
 def trend_page(project: str, found: Sequence[Sequence[TrendRun]]) -> str:
     """Render the trends as a page, which holds no case's name or text."""
     dropped = [runs[-1].record.title for runs in found if runs[-1].move == "drop"]
-    title = f"A significant drop in {', '.join(dropped)}" if dropped else "Trends" if found else "No saved runs yet"
+    failing = [runs[-1].record.title for runs in found if not runs[-1].record.gate.passed]
+    if failing:
+        head = Section(f"The gate is failing in {', '.join(failing)}", tone="bad")
+    elif dropped:
+        head = Section(f"A significant drop in {', '.join(dropped)}", tone="bad")
+    else:
+        head = Section("Trends" if found else "No saved runs yet")
     suites = [
         (
             runs[-1].record.title,
@@ -124,5 +142,4 @@ def trend_page(project: str, found: Sequence[Sequence[TrendRun]]) -> str:
         )
         for runs in found
     ]
-    head = Section(title, tone="bad" if dropped else "plain")
     return html.render("tracegold_eval.reports", "trend.html", head=head, project=project, suites=suites)

@@ -178,7 +178,10 @@ class CaseEditor:
             if not changed and not any((it.subject, it.to) == (old, new) for it in self._ledger.all()):
                 known = {name for suite in self._suites for name in self._writer.labels(suite)}
                 raise InputError(f"No case has the category `{old}`. {suggest(old, sorted(known))}")
-            entries = [CaseChange(action="rename_category", suite=suite, subject=old, to=new) for suite in changed]
+            entries = [
+                CaseChange(action="rename_category", suite=suite, subject=old, to=new, with_agent=True)
+                for suite in changed
+            ]
             self._carry_out(entries, [self._writer.prepared(suite, cases) for suite, cases in changed.items()])
             for draft in (each for each in (*store.pending()[0], *store.guards()[0]) if each.suite in self._suites):
                 renamed = draft.with_category_renamed(self.project.suite(draft.suite).kind, old, new)

@@ -112,7 +112,7 @@ def lock_cases(project: Project, suite: str, names: Collection[str]) -> None:
         cases = writer.named(suite)
         changed = {name: copy.deepcopy(cases[name]) for name in names if name in cases}
         for case in changed.values():
-            case["metadata"]["status"] = "locked"
+            case["metadata"] = {**(case.get("metadata") or {}), "status": "locked"}
             if "draft" in case["metadata"].get("origin", ()):
                 case["metadata"]["origin"]["locked"] = today
         writer.prepared(suite, changed)()
