@@ -19,7 +19,7 @@ def stored(ws):
 
 def test_config_datasets_decisions_and_second_opinions(stored):
     assert stored.json("check")["passed"]
-    assert "Human ceiling" in stored.run("run", "routes").out
+    assert "Human ceiling" in stored.run("run", "routes", "-v").out
     assert stored.json("mine")["drafted"] == 1
 
 

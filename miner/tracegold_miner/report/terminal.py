@@ -55,11 +55,8 @@ def fix_status_section(found: Sequence[FixStatus]) -> Section:
         for each in found
         if each.kind and each.category
     ]
-    others = len(found) - len(rows)
-    note = f"Not among today's causes: {counted(others, 'locked cause')} with no earlier rate on record."
     return Section(
         "Did the fixes hold?",
-        [note] if others else [],
         columns=["Fault", "Category", "Cause", "Rows"],
         rows=rows,
         tone="bad" if any(each.state is State.CONTINUES for each in found) else "plain",
@@ -102,25 +99,26 @@ _BLIND_SPOTS = {
 
 
 def _rate(rate: Mapping[str, Any]) -> list[str]:
-    return [f"{rate['rate']:.1%}", f"{rate['count']:,} of {rate['of']:,}", "{:.1%}–{:.1%}".format(*rate["interval"])]
+    interval = "{:.1%}–{:.1%}".format(*rate["interval"]) if rate["of"] > 1 else ""
+    return [f"{rate['rate']:.1%}", f"{rate['count']:,} of {rate['of']:,}", interval]
 
 
 def counts(mined: Mined) -> Section:
     """Numbers alone: safe for the log of a job that anyone can read."""
     outcomes = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in mined.outcomes.items() if count)
+    withheld = f", {mined.withheld:,} withheld" if mined.withheld else ""
     drafts = (
-        f"{counted(len(mined.causes), 'cause')}: {mined.drafted:,} drafted, {mined.withheld:,} "
-        f"withheld, {mined.pending:,} pending in all"
+        f"{counted(len(mined.causes), 'cause')}: {mined.drafted:,} drafted{withheld}, {mined.pending:,} pending in all"
     )
     lines = [outcomes or "nothing", drafts, *mined.notes]
     if mined.disagreement:
-        rate, rows, interval = _rate(mined.disagreement)
-        lines.append(f"The route disagrees with the tools in {rate} of rows ({rows}; 95% interval {interval})")
+        lines.append(f"Of the rows that have a category's tool, the route disagrees in {_in_words(mined.disagreement)}")
     return Section(f"Read {counted(mined.read, 'row')}", lines)
 
 
 def _in_words(rate: Mapping[str, Any]) -> str:
-    return "{rate:.0%} ({count:,} of {of:,}; 95% interval {interval[0]:.0%}–{interval[1]:.0%})".format_map(rate)
+    interval = "; 95% interval {:.0%}–{:.0%}".format(*rate["interval"]) if rate["of"] > 1 else ""
+    return f"{rate['rate']:.0%} ({rate['count']:,} of {rate['of']:,}{interval})"
 
 
 def trust(reader: Trust) -> Section:
@@ -156,10 +154,11 @@ def describe(cause: Cause) -> str:
 
 
 def causes(listed: Sequence[Cause], title: str = "Causes") -> Section:
+    has_many_users = any((cause.users or 0) > 1 for cause in listed)
     rows = [
         [
             f"{'~' if cause.estimated else ''}{cause.count:,}",
-            f"{cause.users:,}" if cause.users else "",
+            f"{cause.users:,}" if cause.users and has_many_users else "",
             cause.category,
             describe(cause),
             str(len(cause.drafts) or ""),
@@ -236,13 +235,13 @@ def details(mined: Mined) -> list[Section]:
         examples(mined.causes),
         fix_status_section(mined.locked),
         Section(
-            "Disagreement by category",
+            "Disagreement, as a share of the rows that have each category's tools",
             columns=["Category", *headings],
-            rows=[[name, *_rate(rate)] for name, rate in by_category],
+            rows=[[name, *_rate(rate)] for name, rate in by_category if rate["count"]],
         ),
         Section("Blind spots, with their share of all rows", spots),
         Section(
-            "Drafts accepted so far",
+            "Drafts accepted, as a share of those reviewed",
             columns=["Signal", "Rate", "Drafts", headings[2]],
             rows=[[name, *_rate(rate)] for name, rate in mined.acceptance.items()],
         ),

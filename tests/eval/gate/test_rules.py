@@ -26,7 +26,7 @@ def test_metrics_counts_and_each_failure(ws):
         0.75,
         0,
     ]
-    shown = ws.run("run").out
+    shown = ws.run("run", "-v").out
     for said in (
         "routed to transport, weather; expected transport",
         "chose rail; expected cab",
@@ -92,11 +92,11 @@ def test_statuses_and_skips(ws, cases, failed):
 
 def test_the_gate_says_how_many_locked_cases_pass(ws):
     locked = changed(GOOD, status="locked")
-    assert re.search(r"ok +1 of 1 locked cases pass\n", ws.routed(cases=[locked]).run("run").out)
+    assert re.search(r"ok +1 of 1 locked cases pass\n", ws.routed(cases=[locked]).run("run", "-v").out)
     ws.suite("routing", [locked, changed(BAD, status="locked")])
     assert re.search(r"FAIL +1 of 2 locked cases pass", ws.run("run", code=1).out)
     ws.suite("routing", [locked, changed(BAD, status="locked", semantic=True)])
-    assert "1 of 2 locked cases pass (1 skipped)" in ws.run("run").out
+    assert "1 of 2 locked cases pass (1 skipped)" in ws.run("run", "-v").out
 
 
 def test_an_errored_case_fails_unless_a_rule_allows_it(ws):
@@ -224,9 +224,9 @@ def test_no_skip_goes_by_missing_keys_and_not_by_the_words_of_a_reason(ws):
 
 def test_the_scorecard_leads_with_the_verdict_and_new_failures(ws):
     known = [routing_case(f"known-{n}", f"train {n}", ["transport"], status="open") for n in range(8)]
-    shown = ws.routed(cases=[*known, GOOD, BAD]).run("run").out
+    shown = ws.routed(cases=[*known, GOOD, BAD]).run("run", "-v").out
     assert shown.index("gate passed") < shown.index("the next train") < shown.index("known-0")
-    assert "0.500 without the open cases, and 0.100 with them" in shown
+    assert "0.100 over 10 cases, and 0.500 over 2 cases without the open ones" in shown
 
 
 def test_a_run_that_cannot_be_saved_still_gives_its_verdict(ws):

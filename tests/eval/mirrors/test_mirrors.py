@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import time
 
 import pytest
@@ -323,3 +324,21 @@ def test_an_old_run_reaches_logfire_once_dated_today(ws, logfire):
     assert said[0] == said[1]
     assert "dated when it was sent" in said[0]
     assert len(logfire.spans) == 7
+
+
+def test_a_server_without_batches_gets_each_score_singly_and_only_those_worth_charting(ws, langfuse):
+    langfuse.version = "4.16.0"
+    known = routing_case("known", "bus", ["transport"], status="open")
+    ws.routed(cases=[routing_case("good", "taxi", ["transport"]), known]).run("run", "--langfuse")
+    scores = list(langfuse.scores.values())
+    assert sorted(each.name for each in scores if each.trace_id) == ["outcome", "outcome", "passed", "passed"]
+    for_the_run = {each.name: each.value for each in scores if each.dataset_run_id}
+    assert for_the_run == {"gate": 1, "open_cases": 1, "intent_accuracy": 0.5, "pass_rate": 0.5}
+
+
+def test_a_record_that_was_mirrored_is_not_sent_again_from_elsewhere(ws, langfuse, logfire):
+    record = simple(ws).score("--langfuse", "--trace")["record"]
+    ws.write("copy.json", ws.read(record))
+    shutil.rmtree(ws.root / ".tracegold")
+    ws.run("mirror", "copy.json", "--langfuse", "--trace")
+    assert (langfuse.spans_received, len(logfire.spans)) == (3, 7)

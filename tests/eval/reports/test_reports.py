@@ -6,7 +6,7 @@ import pytest
 
 from support.pages import on_a_phone, visit
 from support.runs import EXPECTED, run_with
-from support.workspace import classifier
+from support.workspace import classifier, routing_case
 
 HOSTILE = "<img src=x onerror=alert(1)> | [bold]x[/] [a](http://x.test) @team \x1b[2J ]]>\n::error::pwned"
 
@@ -110,8 +110,46 @@ def test_trend_marks_changes_and_tells_moves_from_noise(ws, browser):
     ]
     ws.env["GITHUB_STEP_SUMMARY"] = "summary.md"
     assert "10 broken: a significant drop" in ws.run("trend", "s", "--html", "trend.html").out
-    assert ws.read("summary.md").startswith("## s: what changed")
+    assert ws.read("summary.md").count("s: what changed") == 1
     page = on_a_phone(browser, ws.root / "trend.html")
     assert page.locator("[aria-label=Scores] circle.bad").count() == 1
     assert page.locator("[aria-label=Scores] .guide").count() == 2
     assert "Did you mean" in ws.error("trend", "ss")
+
+
+def test_a_passing_gate_takes_three_lines_and_the_last_line_is_the_verdict_of_the_whole_run(ws):
+    ws.routed(cases=[routing_case("good", "taxi", ["transport"])])
+    assert ws.run("run").out.splitlines() == [
+        "s, 1 case: 1 passed",
+        "  intent_accuracy 1.000 over 1 case",
+        "gate passed",
+    ]
+    assert re.search(r"intent_accuracy +1.000 +1\n", ws.run("run", "--verbose").out)  # with no interval
+    suite = {"kind": "routing", "dataset": "datasets/s.yaml"}
+    ws.configure(suites={"s": {**suite, "gate": ["intent_accuracy < 1"]}, "t": suite})
+    assert ws.run("run", code=1).out.splitlines()[-1] == "gate FAILED: s"
+
+
+def test_no_view_shows_a_rate_without_its_open_cases_alone(ws):
+    known = [routing_case(f"known-{n}", f"bus {n}", ["transport"], status="open") for n in range(3)]
+    ws.routed(cases=[routing_case("good", "taxi", ["transport"]), *known])
+    assert "0.250 over 4 cases, and 1.000 over 1 case without the open ones" in ws.run("run").out
+    assert "1.000 (0.250 with the open cases)" in ws.run("run", "-v").out
+    for view in (["runs"], ["trend"], ["report", "latest", "--counts-only"], ["report", "latest", "--format", "html"]):
+        shown = ws.run(*view).out
+        assert "0.250" in shown
+        assert all("0.250" in line for line in shown.splitlines() if "1.000" in line)
+
+
+def test_trend_marks_a_change_of_code_and_leads_with_a_gate_that_still_fails(ws):
+    suite = {"kind": "routing", "dataset": "datasets/s.yaml"}
+    ws.routed(cases=[routing_case("good", "taxi", ["transport"])])
+    ws.configure(suites={"a": suite, "s": {**suite, "gate": ["intent_accuracy >= 1"]}}).commit()
+    ws.run("run")
+    ws.write("router.py", "def route(message):\n    return []\n").score()
+    ws.commit()
+    ws.score()
+    assert [run["changed"] for run in ws.json("trend", "s")["runs"]] == [[], ["code"], []]
+    first = ws.run("trend", "--html", "trend.html").out.splitlines()[0]
+    assert re.fullmatch(r"s: the gate has been FAILING since \S+ \(2 runs\), on intent_accuracy >= 1", first)
+    assert "The gate is failing in s" in ws.read("trend.html")

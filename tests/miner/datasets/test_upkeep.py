@@ -188,3 +188,29 @@ def test_a_relabelled_draft_is_named_for_its_new_label(ws):
     ws.run("promote", draft["id"], "--expected", "weather")
     assert "calendar" in draft["case"]["name"]
     assert "calendar" not in ws.cases()[0]["name"]
+
+
+def test_renaming_a_category_renames_its_agent_and_the_gate_accepts_that(ws):
+    def routed_to(category):
+        ws.write(
+            "router.py", f"def route(m):\n    return {{'categories': ['{category}'], 'agent': '{category}_agent'}}\n"
+        )
+
+    case = routing_case("c", "remind me", ["calendar"])
+    case["expected_output"]["agent"] = "calendar_agent"
+    ws.routed(cases=[case])
+    routed_to("calendar")
+    ws.commit()
+    ws.run("cases", "rename-category", "calendar", "diary")
+    assert ws.cases()[0]["expected_output"] == {"categories": ["diary"], "agent": "diary_agent"}
+    routed_to("diary")
+    assert ws.score("--base", "HEAD")["failed_rules"] == []
+
+
+def test_a_hand_written_case_that_passes_can_be_locked(ws):
+    good = {"name": "good", "inputs": {"message": "taxi"}, "expected_output": {"categories": ["transport"]}}
+    ws.routed(cases=[good, routing_case("bad", "bus", ["transport"])])
+    assert "locked 1 case; 1 not locked" in ws.run("lock", "--test", "*").out
+    assert [case["metadata"].get("status") for case in ws.cases()] == ["locked", None]
+    ws.run("check")
+    assert "no case" in ws.error("lock", "--test", "misspelt")

@@ -71,6 +71,6 @@ def test_the_reports_show_a_case_that_has_a_history_and_no_message(ws):
     ]
     ws.write("app.py", "def run(inputs):\n    assert inputs['history']\n    return {'steps': []}\n")
     case = {"name": "c", "inputs": {"history": history}, "expected_output": {"tools": ["stop"]}}
-    assert "The red one" in ws.suite("agent", [case], task="app:run").run("run").out
+    assert "The red one" in ws.suite("agent", [case], task="app:run").run("run", "-v").out
     assert "Input: The red one" in ws.run("report", "latest", "--format", "junit").out
     assert "agent:</span> Which?" in ws.run("report", "latest", "--format", "html").out

@@ -238,7 +238,7 @@ def test_a_second_opinion_is_blind_and_becomes_the_human_ceiling(ws):
     said = ws.run("review", "--second", "--sample", 0).out
     assert "Raw agreement 75.0% on 4 cases; Cohen's κ 0.50" in said
     assert "c1    alert: fire" in said
-    assert "Human ceiling: two reviewers agree on 0.750" in ws.run("run", "s").out
+    assert "Human ceiling: two reviewers agree on 0.750" in ws.run("run", "s", "-v").out
 
 
 def test_with_no_terminal_it_points_to_the_scripted_commands(mined):
