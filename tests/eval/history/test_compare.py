@@ -33,7 +33,7 @@ def test_runs_over_other_cases_are_compared_on_the_shared_ones(ws):
     assert ids[-1] == first
     assert "Run 3" in table
     assert "Over the 1 case that every run scored" in table
-    assert table.count("n=1,") >= 3
+    assert table.count("(n=1)") >= 3
     assert len(ws.run("compare", *ids, "--json").lines) == 2
 
 
