@@ -114,13 +114,13 @@ class Langfuse(Server):
             self.spans |= {(span["trace"], span["id"]): span for span in decode_spans(body)}
             return 200, {}
         if path == "scores":
-            given = parse_obj_as(api.CreateScoresRequest, json.loads(body))
-            if not isinstance(given, list):
+            if not body.startswith(b"["):
+                given = parse_obj_as(api.CreateScoreRequest, json.loads(body))
                 self.scores[given.id] = given
                 return 200, {"id": given.id}
             if self.version == "4.16.0":
                 return 400, {"message": "Invalid request data"}
-            self.scores |= {score.id: score for score in given}
+            self.scores |= {score.id: score for score in parse_obj_as(api.CreateScoresRequest, json.loads(body))}
             return 202, {"message": "Accepted"}
         if path == "v2/datasets":
             given = parse_obj_as(api.CreateDatasetRequest, json.loads(body))

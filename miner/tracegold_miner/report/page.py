@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from tracegold.cases import main_text
 from tracegold.render import html
-from tracegold.render.charts import Bar, Bars, Chart, HeatMap, Plot, Point, Tile
+from tracegold.render.charts import Bar, Bars, Chart, HeatMap, Plot, Point, Tile, band
 from tracegold.render.sections import Section, Tone
-from tracegold.util.stats import wilson
 from tracegold.util.text import counted, one_line
 from tracegold_miner.causes import Cause, FixStatus, Movement, Period, State, Trend
 from tracegold_miner.drafts.draft import Draft
@@ -62,7 +61,7 @@ class CauseView:
     @property
     def plot(self) -> Plot:
         points = [
-            Point(index, each.rate, f"{each.start}: {each.count:,} of {each.judged:,}", wilson(each.rate, each.judged))
+            Point(index, each.rate, f"{each.start}: {each.count:,} of {each.judged:,}", band(each.rate, each.judged))
             for index, each in enumerate(self.periods)
         ]
         highest = max(each.y for each in points)
