@@ -15,6 +15,7 @@ _VERDICTS: dict[Verdict, tuple[str, Tone]] = {
     Verdict.SAME: ("No row that can be judged went from wrong to right, or back", "plain"),
     Verdict.UNKNOWN: ("There is no verdict", "warning"),
 }
+_CASES_NAMED = 10
 _TITLES = {Effect.BROKEN: "Broken", Effect.FIXED: "Fixed", Effect.CHANGED: "Changed, with nothing to judge by"}
 
 
@@ -40,6 +41,10 @@ def _headline(impact: Impact, max_broken: int | None) -> Section:
     is_tested = impact.verdict not in (Verdict.SAME, Verdict.UNKNOWN)
     p_value = f"= {impact.p_value:.2g}" if impact.p_value >= 0.0001 else "< 0.0001"
     lines = [f"{words} (exact McNemar p {p_value})." if is_tested else f"{words}."]
+    if cases := impact.broken_cases:
+        more = f" and {len(cases) - _CASES_NAMED:,} more" if len(cases) > _CASES_NAMED else ""
+        lines.insert(0, f"It breaks {counted(len(cases), 'committed case')}: {', '.join(cases[:_CASES_NAMED])}{more}.")
+        tone = "bad"
     if impact.judged:
         before = impact.outcomes[Effect.STILL_RIGHT] + impact.broken
         now = impact.outcomes[Effect.STILL_RIGHT] + impact.fixed
@@ -57,8 +62,9 @@ def _headline(impact: Impact, max_broken: int | None) -> Section:
     if impact.drafted is not None:
         next_step = " Next: `tracegold review`." if impact.drafted else ""
         lines.append(f"Drafted {counted(impact.drafted, 'guard')}.{next_step}")
-    if max_broken is not None and impact.broken > max_broken:
+    if impact.exceeds(max_broken):
         lines.append(f"FAILED: --max-broken allows {max_broken:,}.")
         tone = "bad"
-    title = f"The {impact.subject} against {impact.base}: {impact.fixed:,} fixed, {impact.broken:,} broken"
+    broken = impact.broken + len(impact.broken_cases)
+    title = f"The {impact.subject} against {impact.base}: {impact.fixed:,} fixed, {broken:,} broken"
     return Section(title, lines, tone=tone)

@@ -17,6 +17,7 @@ from tracegold.router import Categories
 from tracegold_miner.causes import Action, Cause, Fix, GroupedBy
 from tracegold_miner.routing.routes import JudgedRow
 from tracegold_miner.routing.triggers import CannotProbe, Experiment, OutOfProbes, Prober, is_accident, shrink, together
+from tracegold_miner.routing.under_test import CommittedCase
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.text.examples import pick_examples
@@ -83,7 +84,7 @@ class FixSimulator:
         self._keywords: dict[str, list[str]] = {}
         self._gives_several = any(len(row.routed) > 1 for row in rows)
 
-    def _route(self, text: str, context: Categories | None = None) -> Experiment[Categories]:
+    def route(self, text: str, context: Categories | None = None) -> Experiment[Categories]:
         (route,) = yield from self._prober.routes([text], context)
         return route
 
@@ -99,7 +100,7 @@ class FixSimulator:
                 if any(each in row.message.lower() for each in found):
                     continue
                 piece = yield from shrink(row.message, lambda text: self._prober.fires(text, category, None))
-                if piece and (yield from self._route(f"{FILLERS[0]} {piece.lower()} {FILLERS[1]}")) == {category}:
+                if piece and (yield from self.route(f"{FILLERS[0]} {piece.lower()} {FILLERS[1]}")) == {category}:
                     found.append(piece.lower())
                 tried += 1
                 if tried == _MESSAGES_SHRUNK or len(found) == _KEYWORDS:
@@ -157,26 +158,26 @@ class FixSimulator:
         if not spans:
             return row.routed
         edited = hide_spans(row.message, spans)
-        after = yield from self._route(edited, row.context)
+        after = yield from self.route(edited, row.context)
         if not after <= row.routed:  # the filler may have made a keyword
-            other = yield from self._route(hide_spans(row.message, spans, FILLERS[1]), row.context)
+            other = yield from self.route(hide_spans(row.message, spans, FILLERS[1]), row.context)
             if other != after:
                 return None
         if row.context:  # a router may carry the last turn over to short messages only
             padding = "".join(re.sub(r"\S", ".", row.message[start + 1 : end - 1] + FILLERS[0]) for start, end in spans)
-            if (yield from self._route(row.message + padding, row.context)) != row.routed:
+            if (yield from self.route(row.message + padding, row.context)) != row.routed:
                 return None
         if row.routed - {category} <= after:
             return after
         # Another category's keyword was hidden with the word, and the fix would keep that one.
-        fallback = yield from self._route(FILLERS[0], row.context)
+        fallback = yield from self.route(FILLERS[0], row.context)
         if category in after & fallback or not after <= row.routed | fallback:
             return None
         return row.routed if category in after else row.routed - {category}
 
     def _outranks(self, word: str, other: str, context: Categories | None) -> Experiment[bool]:
         if keywords := self._keywords.get(other):
-            return other not in (yield from self._route(f"{word} {keywords[0]}", context))
+            return other not in (yield from self.route(f"{word} {keywords[0]}", context))
         return not self._gives_several
 
 
@@ -232,6 +233,8 @@ def _at_least(hits: int, tries: int, chance: float) -> float:
 
 _MOST_MESSAGES, _FEWEST_MESSAGES, _PROBES_OF_A_MESSAGE = 1500, 50, 12
 _KEPT_FOR_GUARDS = 0.2
+_FEWEST_FIXED = 3
+"""Different messages. A fix that rests on fewer may fit only those."""
 _DOUBT = 0.1
 """The share of a fix's rows whose new route may be unknown."""
 _EXAMPLES_TRIED = 3
@@ -249,6 +252,7 @@ class _Trial:
     fixed: list[JudgedRow] = field(default_factory=list)
     broken: list[JudgedRow] = field(default_factory=list)
     unknown: int = 0
+    may_break_a_case: bool = False
 
     @property
     def gain(self) -> int:
@@ -256,14 +260,18 @@ class _Trial:
 
     @property
     def helps(self) -> bool:
+        if self.may_break_a_case or len({row.message.lower() for row in self.fixed}) < _FEWEST_FIXED:
+            return False
         changed = len(self.fixed) + len(self.broken)
         margin = 2 * changed**0.5 if self.scale > 1 else 0  # two standard errors, if the rows are a sample
         return self.unknown <= _DOUBT * changed and self.gain > self.unknown + margin
 
 
 class FixSearch:
-    def __init__(self, prober: Prober, sample: Sample[JudgedRow], safe: SafeToShow) -> None:
-        self._prober, self._safe = prober, safe
+    def __init__(
+        self, prober: Prober, sample: Sample[JudgedRow], cases: Sequence[CommittedCase], safe: SafeToShow
+    ) -> None:
+        self._prober, self._cases, self._safe = prober, cases, safe
         self._rows = [row for row in sample.items() if row.message]
         self._is_fair = len(self._rows) >= (1 - _DOUBT) * len(sample.items())
         self._scale = sample.seen / max(1, len(self._rows))
@@ -297,6 +305,14 @@ class FixSearch:
     def _holding(self, word: str) -> list[JudgedRow]:
         return [row for row, lowered in zip(self._rows, self._lowered, strict=True) if word in lowered]
 
+    def _passing_cases(self, word: str) -> Experiment[list[JudgedRow]]:
+        """Return the committed cases that have the word and pass today, as rows."""
+        passing = []
+        for name, (message, context), expected in self._cases:
+            if word in message.lower() and (yield from self._simulator.route(message, context)) == expected:
+                passing.append(JudgedRow(0, name, message, expected, expected, context, None, message, is_usable=True))
+        return passing
+
     def _narrow(self, cause: Cause, word: str, category: str) -> Experiment[list[_Trial]]:
         """Try each way to match a false trigger less, mildest first."""
         today = yield from self._simulator.matching_today(word, category, cause.entries[0].context)
@@ -310,8 +326,10 @@ class FixSearch:
         others = sorted({name for row in rows for name in row.implied - row.routed})
         yield from together(map(self._simulator.learn_keywords, others))
         predict = partial(self._simulator.narrowed, word=word, category=category, today=today)
+        cases = [case for case in (yield from self._passing_cases(word)) if category in case.routed]
         actions = (Action.WORD_START, Action.WHOLE_WORD, Action.DROP)
-        return (yield from together(self._try(action, rows, partial(predict, action=action)) for action in actions))
+        trials = (self._try(action, rows, cases, partial(predict, action=action)) for action in actions)
+        return (yield from together(trials))
 
     def _add(self, cause: Cause, word: str, category: str) -> Experiment[list[_Trial]]:
         holders = [row for row in self._holding(word) if matches(row.message, Action.ADD, word)]
@@ -325,9 +343,12 @@ class FixSearch:
             if (category not in row.routed or row.context) and (row.is_right or category in row.implied)
         ]
         predict = partial(self._simulator.with_word, word=word, category=category)
-        return [(yield from self._try(Action.ADD, rows, predict))]
+        cases = [case for case in (yield from self._passing_cases(word)) if matches(case.message, Action.ADD, word)]
+        return [(yield from self._try(Action.ADD, rows, cases, predict))]
 
-    def _try(self, action: Action, rows: Sequence[JudgedRow], predict: Predict) -> Experiment[_Trial]:
+    def _try(
+        self, action: Action, rows: Sequence[JudgedRow], cases: Sequence[JudgedRow], predict: Predict
+    ) -> Experiment[_Trial]:
         """Predict each row's route. Rows are in the order of their hashes, so the first ones are a fair sample."""
         most = min(_MOST_MESSAGES, max(_FEWEST_MESSAGES, self._prober.budget // _PROBES_OF_A_MESSAGE))
         different: dict[object, JudgedRow] = {}
@@ -339,6 +360,7 @@ class FixSearch:
             tried.append(row)
         routes = dict(zip(different, (yield from together(map(predict, different.values()))), strict=True))
         trial = _Trial(action, self._scale * (len(rows) / len(tried) if tried else 1))
+        trial.may_break_a_case = (yield from together(map(predict, cases))) != [case.implied for case in cases]
         for row in tried:
             if (route := routes[row.case]) is None:
                 trial.unknown += 1

@@ -231,7 +231,7 @@ class FaultGuards:
 
     def _stands_alone(self, row: Interaction) -> bool:
         try:
-            return not self._context.is_fragment(row, None, ())
+            return not self._context.is_fragment(row)
         except Exception:  # from the user's own fragment filter
             return False
 

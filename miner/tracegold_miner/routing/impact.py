@@ -7,10 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from tracegold.dataset_file import existing_cases
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.usercode.calling import silenced
@@ -26,8 +26,8 @@ from tracegold_miner.routing.impact_causes import (
 )
 from tracegold_miner.routing.impact_guards import draft_guards
 from tracegold_miner.routing.impact_signal import MOVED, UNCHANGED, AnswerChange, Effect, ImpactSignal, replay_of
-from tracegold_miner.routing.under_test import choose_system
-from tracegold_miner.routing.versions import NEW, MeteredPair, Pair, Version, checked_out
+from tracegold_miner.routing.under_test import CommittedCase, choose_system
+from tracegold_miner.routing.versions import NEW, MeteredPair, Pair, Questions, Version, checked_out
 from tracegold_miner.rows import Interaction, RowKey, Window
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.fitting import fit_signals
@@ -76,6 +76,8 @@ class Impact:
     """Which rows can be judged, in words."""
     outcomes: Mapping[str, int]
     """Rows by their `Effect`, or by why they could not be replayed."""
+    broken_cases: list[str]
+    """The names of the committed cases that passed, and now fail."""
     varied: int | None = None
     """Of the rows that were asked again, those that got another answer. None if none was asked."""
     blamed_on_agent: dict[Effect, int] = field(default_factory=dict)
@@ -95,6 +97,9 @@ class Impact:
     def broken(self) -> int:
         return self.outcomes[Effect.BROKEN]
 
+    def exceeds(self, max_broken: int | None) -> bool:
+        return max_broken is not None and self.broken + len(self.broken_cases) > max_broken
+
     @property
     def judged(self) -> int:
         return self.fixed + self.broken + self.outcomes[Effect.STILL_RIGHT] + self.outcomes[Effect.STILL_WRONG]
@@ -113,7 +118,8 @@ class Impact:
 
     def summary(self, counts_only: bool = False) -> dict[str, Any]:
         """Return what `tracegold impact --json` prints."""
-        keys = "base commit subject read judged fixed broken outcomes blamed_on_agent p_value verdict varied drafted"
+        keys = """base commit subject read judged fixed broken broken_cases outcomes blamed_on_agent p_value verdict
+            varied drafted"""
         counts = {key: getattr(self, key) for key in keys.split()}
         if counts_only:
             return counts
@@ -123,20 +129,23 @@ class Impact:
 def compare(project: Project, log: Log, options: ImpactOptions) -> Impact:
     """Scan a log with both versions, count what changed, and name the causes."""
     system = choose_system(project, options.suite)
-    if options.max_drafts is not None:
-        if system.suite is None:
-            raise InputError("--draft needs a routing suite for the guards. Add one, or name it with --suite.")
-        existing_cases(project, system.suite)  # a damaged file should stop the job before the long read
+    if options.max_drafts is not None and system.suite is None:
+        raise InputError("--draft needs a routing suite for the guards. Add one, or name it with --suite.")
+    cases = system.cases()
     with (
         checked_out(system, options.base, bool(options.workers.scheduler), options.reports) as (checkout, versions),
         closing(_start(versions, options.max_calls)) as pair,
     ):
         signal = ImpactSignal(system, pair, options.on_notice)
-        summary = _scan(open_log(project, log, options.window), signal, options)
+        plan = open_log(project, log, options.window)
+        if isinstance(pair, MeteredPair):
+            options.on_notice(_coming_calls(plan, signal, pair, _questions(cases, pair)))
+        broken_cases = _broken_cases(cases, signal)  # before the log's rows use up a limit on calls
+        summary = _scan(plan, signal, options)
 
         outcomes = {effect.value: summary.counts_of(0)[effect] for effect in Effect}
         outcomes |= {outcome.label: summary.outcomes[outcome] for outcome in _NOT_REPLAYED}
-        impact = Impact(options.base, checkout.commit, system.noun, system.judged_rows, outcomes)
+        impact = Impact(options.base, checkout.commit, system.noun, system.judged_rows, outcomes, broken_cases)
         impact.drafted = None if options.max_drafts is None else 0
         none_judged = f"There is no row {system.judged_rows}, so none could be judged. {system.advice}"
         in_warnings = SafeToShow(signal.context.sanitiser, options.counts_only)
@@ -168,25 +177,39 @@ def _start(versions: Sequence[Version], max_calls: int | None) -> Pair:
     return MeteredPair(versions, limits[0] if limits else None, folder)
 
 
+def _questions(cases: Sequence[CommittedCase], pair: Pair) -> list[Questions]:
+    return [pair.questions(message, (context, context)) for message, context in (case.question for case in cases)]
+
+
+def _broken_cases(cases: Sequence[CommittedCase], signal: ImpactSignal) -> list[str]:
+    broken = []
+    for case, replay in zip(cases, signal.pair.ask(_questions(cases, signal.pair)), strict=True):
+        if replay is None:
+            raise InputError("The limit on calls is too low to replay the committed cases. Raise it with --max-calls.")
+        passed, passes = (signal.system.is_right(reply, case.expected) for reply in replay.replies)
+        if passed and not passes:
+            broken.append(case.name)
+    return broken
+
+
 def _scan(plan: ReadPlan, signal: ImpactSignal, options: ImpactOptions) -> Summary:
-    if isinstance(signal.pair, MeteredPair):
-        options.on_notice(_coming_calls(plan, signal, signal.pair))
     plan = fit_signals([signal], plan)
     in_worker = partial(ImpactSignal.in_worker, [process.version for process in signal.pair.processes])
     return scan_log(plan, [signal], in_worker, options.workers, lambda rows: options.on_progress(rows, plan.size))
 
 
-def _coming_calls(plan: ReadPlan, signal: ImpactSignal, pair: MeteredPair) -> str:
+def _coming_calls(plan: ReadPlan, signal: ImpactSignal, pair: MeteredPair, of_cases: Sequence[Questions]) -> str:
     """Say what the replay will cost. A source that can be read twice is counted first."""
     to = f"to the two versions of the {signal.system.noun}"
     if plan.portable and not signal.needs_whole_conversations:
         with silenced():
             rows = (row for row in Joined(plan.partitions).rows() if isinstance(row, Interaction))
-            line = f"About {counted(pair.count_new(map(signal.questions, rows)), 'call')} {to}."
+            calls = pair.count_new(chain(of_cases, map(signal.questions, rows)))
+        line = f"About {counted(calls, 'call')} {to}."
     elif plan.size is None:
         line = f"Two calls for each new message, {to}. This source cannot be counted beforehand."
     else:
-        line = f"Up to about {counted(2 * plan.size, 'call')} {to}."
+        line = f"Up to about {counted(2 * (plan.size + len(of_cases)), 'call')} {to}."
     limit = pair.budget.max_calls
     return f"{line} --max-calls sets a limit." if limit is None else f"{line} The limit is {limit:,}."
 

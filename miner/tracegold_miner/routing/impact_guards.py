@@ -86,9 +86,7 @@ class _GuardDrafter(Drafter):
             (replay,) = self._pair.ask([self._pair.questions(message, (context, context))])
             if replay is None:
                 return False
-            old, new = (
-                isinstance(each, frozenset) and self._system.is_right(each, expected) for each in replay.replies
-            )
+            old, new = (self._system.is_right(each, expected) for each in replay.replies)
             return old and not new
 
         return self.draft_where(cause, candidate.entry, is_broken)

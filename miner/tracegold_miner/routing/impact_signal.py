@@ -154,13 +154,13 @@ class ImpactSignal(BaseSignal):
         old, new = replay.replies
         if isinstance(old, Failure):
             return self._raised(OLD, old)
-        was_right = self.system.is_right(old, expected)
+        was_right = bool(expected) and self.system.is_right(old, expected)
         # A row that was right and now raises is broken. Any other error says nothing about the change.
         if isinstance(new, Failure) and not was_right:
             return self._raised(NEW, new)
         if not expected:
             effect = Effect.UNJUDGED if old == new else Effect.CHANGED
-        elif not isinstance(new, Failure) and self.system.is_right(new, expected):
+        elif self.system.is_right(new, expected):
             effect = Effect.STILL_RIGHT if was_right else Effect.FIXED
         else:
             effect = Effect.BROKEN if was_right else Effect.STILL_WRONG

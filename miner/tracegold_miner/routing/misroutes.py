@@ -28,6 +28,7 @@ from tracegold_miner.routing.triggers import (
     is_accident,
     together,
 )
+from tracegold_miner.routing.under_test import RouterUnderTest
 from tracegold_miner.rows import FlaggedRow, Misroute, RowKey
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
@@ -315,6 +316,7 @@ class Misroutes:
         routing = project.config.routing
         self._prober = Prober(router, routing.probes) if router and not routing.live else None
         self._background, self._by_topic, self._safe = background, by_topic, safe
+        self._cases = RouterUnderTest(project, suite=None).cases()
         self.warnings: list[str] = []
         self.absorbed: list[FlaggedRow] = []
         """Extra categories with no trigger, which are only the other side of a missed one."""
@@ -343,7 +345,7 @@ class Misroutes:
         for each, triggers in zip(extra, found, strict=True):
             causes += by_keyword.extra(each, triggers)
             causes += by_keyword.clustered(each, self._only_extra(each, triggers.unexplained).entries)
-        fixes = FixSearch(self._prober, judged, self._safe)
+        fixes = FixSearch(self._prober, judged, self._cases, self._safe)
         fixes.propose(causes)
         self.warnings += fixes.warnings
         return causes

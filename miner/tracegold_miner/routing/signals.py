@@ -25,8 +25,7 @@ if TYPE_CHECKING:
 
 AGENT_SLIP = "agent_slip"
 _NOTHING = "(no category)"
-_SLIP_MARGIN, _SLIP_MARGIN_BY_WORDS = 0.35, 0.15
-"""Words alone give lower scores."""
+_SLIP_MARGIN = 0.15
 _NEEDLESS_MARGIN = 0.5
 """A route to nothing is usually a miss, so it takes more to call it right."""
 _SMALLEST_CAUSE = 3
@@ -81,8 +80,8 @@ class RoutingSignal(RouteSignal):
         ]
         if len({each.labels[0] for each in examples} - {_NOTHING}) < 2:
             return None
-        # Rows outside the sample are scored by their words alone, so only a sample that is the whole log is embedded.
-        return ToolPredictor.learn(examples, self.context.embed if len(sample) < self.sample_size else None)
+        # By words alone, at every size: embedding each misroute of a large log would take too long.
+        return ToolPredictor.learn(examples, embed=None)
 
     def judge_batch(self, rows: Sequence[Interaction]) -> list[Verdict]:
         if self.learnt is None:
@@ -103,15 +102,11 @@ class RoutingSignal(RouteSignal):
                 verdicts[index] = error
         return verdicts
 
-    def is_fragment(self, row: Interaction) -> bool:
-        return self.context.is_fragment(row, self.learnt, self.context.routes.implied_by(row))
-
     def _agent_mistake(
         self, predictor: ToolPredictor, row: Interaction, routed: Categories, scores: Any
     ) -> list[Finding] | None:
         dispute = predictor.dispute(scores, self.context.routes.implied_by(row), among=routed or [_NOTHING])
-        margin = _SLIP_MARGIN if predictor.is_embedded else _SLIP_MARGIN_BY_WORDS
-        if dispute is None or dispute.margin < (margin if routed else _NEEDLESS_MARGIN) or self.is_fragment(row):
+        if dispute is None or dispute.margin < (_SLIP_MARGIN if routed else _NEEDLESS_MARGIN) or self.is_fragment(row):
             return None
         names = (label.removeprefix(_TOOL) for label in predictor.labels if label.startswith(_TOOL))
         tools = [
@@ -151,7 +146,7 @@ class RoutingSignal(RouteSignal):
     def evidence(self, entry: FlaggedRow) -> list[tuple[Interaction, str]]:
         if self.learnt is None or entry.finding.blame is not Blame.AGENT:
             return []
-        like = self.learnt.nearest(entry.message, self.context.embed)
+        like = self.learnt.nearest(entry.message, embed=None)
         return [(each.row, "+".join(step.tool for step in each.row.tools) or "no tool") for each in like]
 
     def drafting_settings(self, kind: str) -> SignalConfig:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from tracegold.dataset_file import existing_cases
 from tracegold.errors import InputError, suggest
 from tracegold.project import Project
 from tracegold.router import Categories, Question, Route, Router
@@ -34,6 +35,12 @@ class CallSettings(NamedTuple):
     """Whether answers are cached from one command to the next."""
     cache_key: str
     """The other settings that decide its answers."""
+
+
+class CommittedCase(NamedTuple):
+    name: str
+    question: Question
+    expected: Categories
 
 
 def _with_routing(project: Project, **keys: Any) -> Project:
@@ -79,8 +86,9 @@ class RouterUnderTest:
         """Return a function that gives a row's right answer, which is empty where the row does not tell."""
         return context.routes.implied_by
 
-    def is_right(self, answer: Categories, expected: Categories) -> bool:
-        return bool(expected) and answer == expected
+    def is_right(self, answer: object, expected: Categories) -> bool:
+        """Say whether an answer is the expected one. A failure never is."""
+        return answer == expected
 
     def second_argument(self, extra: Mapping[str, Any] | None) -> Categories | None:
         """Return what it is told of a row's further columns. A router is told nothing."""
@@ -96,6 +104,21 @@ class RouterUnderTest:
     def question_of(self, inputs: Mapping[str, Any]) -> Question:
         """Return the question for a case's inputs."""
         return inputs["message"], frozenset(inputs.get("context") or ()) or None
+
+    def suites(self) -> list[str]:
+        """Return the suites that score it."""
+        config = self.project.config
+        return [name for name, suite in config.suites.items() if config.routing.is_scored_by(suite)]
+
+    def cases(self) -> list[CommittedCase]:
+        """Return the cases of those suites, but for the skipped ones."""
+        neutral = frozenset(self.project.config.routing.neutral_categories)
+        return [
+            CommittedCase(case.name, self.question_of(case.inputs), self.as_names(case.expected_output) - neutral)
+            for suite in self.suites()
+            for case in existing_cases(self.project, suite)
+            if case.expected_output and not case.metadata.get("skip")
+        ]
 
 
 class ClassifierUnderTest(RouterUnderTest):
@@ -140,8 +163,8 @@ class ClassifierUnderTest(RouterUnderTest):
 
         return expected
 
-    def is_right(self, answer: Categories, expected: Categories) -> bool:
-        return bool(expected) and expected <= answer
+    def is_right(self, answer: object, expected: Categories) -> bool:
+        return isinstance(answer, frozenset) and expected <= answer
 
     def second_argument(self, extra: Mapping[str, Any] | None) -> Categories | None:
         """The columns travel as a set of one JSON text, since that is the type of a question's second part."""
@@ -155,6 +178,9 @@ class ClassifierUnderTest(RouterUnderTest):
 
     def question_of(self, inputs: Mapping[str, Any]) -> Question:
         return inputs["text"], self.second_argument(inputs.get("extra"))
+
+    def suites(self) -> list[str]:
+        return [self.suite]
 
 
 def choose_system(project: Project, name: str | None) -> RouterUnderTest:

@@ -115,18 +115,12 @@ class ToolPredictor:
     def has_seen(self, message: str) -> bool:
         return _key(message) in self._index
 
-    @property
-    def is_embedded(self) -> bool:
-        """Return whether it learnt from the messages' meanings, and not from their words alone."""
-        return self._weights is not None
-
-    def scores(self, messages: Sequence[str], embed: Embed | None = None) -> Scores:
-        """Score messages by what other messages got. With no `embed`, unseen ones are scored by their words alone."""
+    def scores(self, messages: Sequence[str]) -> Scores:
+        """Score messages by what other messages got. Unseen ones are scored by their words alone."""
         rows = np.array([self._index.get(_key(message), -1) for message in messages], np.int64)
         scores = self._held_out[rows].astype(np.float32)
         if unseen := [message for message, row in zip(messages, rows, strict=True) if row < 0]:
-            weights = self._word_weights if embed is None or self._weights is None else self._weights
-            scores[rows < 0] = self._embed(unseen, embed) @ weights
+            scores[rows < 0] = self._words(unseen) @ self._word_weights
         return scores
 
     def _embed(self, messages: Sequence[str], embed: Embed | None) -> Vectors:

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from support.workspace import routing_case
+
 ROUTER = """
 import re
 
@@ -167,3 +169,16 @@ def test_a_prompted_router_gets_sanitised_examples(ws):
     assert examples
     assert all(each["categories"] == ["transport"] and "jo@corp" not in each["message"] for each in examples)
     assert "Their effect is not tested" in " ".join(ws.run("mine").out.split())
+
+
+def test_a_fix_that_breaks_a_committed_case_is_not_proposed(ws):
+    ws.routed(LOG, ROUTER)
+    cases = [("Review my prs", "code"), ("remind me to pay for the bus", "calendar"), ("find a train", "transport")]
+    ws.dataset([routing_case(text, text, [category]) for text, category in cases])
+    assert {word: fix["action"] for word, fix in fixes(ws.json("mine")).items()} == {"rain": "word_start"}
+
+
+def test_a_fix_that_rests_on_two_messages_is_not_proposed(ws):
+    log = [*rows("weather", "how is the weather"), *[("find a train", "transport_x"), ("my train", "transport_x")] * 9]
+    mined = ws.routed(log, ROUTER).json("mine")
+    assert [(group["trigger"], group["fix"]) for group in mined["groups"]] == [("rain", None)]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.requests import WORDS, requests
-from support.workspace import ROUTER, classifier
+from support.workspace import ROUTER, classifier, routing_case
 
 CARELESS = ROUTER.replace('["weather", "rain"]', '["weather"]')
 RAINY = ["will it rain today", "is rain coming tomorrow", "does it rain in winter", "how much rain fell overnight"]
@@ -210,3 +210,13 @@ def test_a_live_classifier_is_asked_only_about_labelled_rows_within_the_limit(ws
     assert "About 6 calls to the two versions of the classifier. The limit is 4." in done.err
     assert outcomes(json.loads(done.out)) == {"fixed": 1, "broken": 1, "unasked": 1, "unjudged": 1}
     assert ws.read("calls") == ".."
+
+
+def test_a_committed_case_that_breaks_is_named_and_counts_towards_the_limit(ws):
+    changed(ws, rows=[("call a taxi", "transport_taxi")])
+    said = ["will it rain", "how is the weather", "is it sunny"]
+    skipped = routing_case("skipped", "more rain", ["weather"], skip="not yet")
+    ws.dataset([*(routing_case(f"c{n}", text, ["weather"]) for n, text in enumerate(said)), skipped])
+    found = impact(ws, "--max-broken", 0, code=1)
+    assert (found["broken"], found["broken_cases"]) == (0, ["c0"])
+    assert "It breaks 1 committed case: c0." in ws.run("impact", "--base", "HEAD", "--max-broken", 1).out

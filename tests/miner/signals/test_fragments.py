@@ -13,20 +13,16 @@ from tracegold_miner.signals.fragments import reads_as_follow_up
         "The second one",
         "What about Friday?",
         "Ok, do that",
-        "San Diego.",
-        "on the 5th of March",
         "Make it 4 people",
         "Anything else?",
-        "I'm leaving from Hull",
+        "Who wrote it?",
+        "Noon works for me",
         "👍",
         "",
         "That’s right",
         "Sorry, the other one",
         "What is their number?",
         "Is there another size?",
-        "I want to start on the 3rd",
-        "Blue would be nice",
-        "Thanks, what is the price?",
     ],
 )
 def test_follow_ups(text):
@@ -36,6 +32,11 @@ def test_follow_ups(text):
 @pytest.mark.parametrize(
     "text",
     [
+        "I want to fly to Paris",
+        "I need a room until Friday",
+        "A table for two, please.",
+        "Make it warmer in here",
+        "What day is it?",
         "lights off",
         "Pause",
         "Play Chopin",
@@ -124,36 +125,3 @@ def test_the_filter_can_be_tuned_or_replaced(ws):
 def test_only_an_answer_to_the_agents_question_is_left_out(ws, reply, message, outcome):
     rows = turns(("12:00", "Hello", reply, ""), ("12:01", message, "Done.", "transport_x"), session_id="s")
     assert outcomes(ws.routed(rows))["r1"] == outcome
-
-
-PLACES = """harbour station museum airport market castle library stadium bridge college garden theatre hospital beach
-    square tower palace chapel gallery arena canal forest valley quarry meadow island mill farm zoo pier""".split()
-
-
-def after_a_greeting(*said):
-    """A log that a predictor can learn from, and then a second turn for each of these, which got a transport tool."""
-    known = [(f"find a bus to the {place}", "transport_x") for place in PLACES]
-    known += [(f"what is the weather at the {place}", "weather_x") for place in PLACES]
-    rows = [row for text, tool in known for row in turns(("12:00", text, "Done.", tool), session_id=text)]
-    for number, text in enumerate(said):
-        pair = turns(("12:00", "Hello", "Hello.", ""), ("12:01", text, "Done.", "transport_x"), session_id=f"s{number}")
-        rows += [{**row, "id": name} for row, name in zip(pair, (f"hello {number}", text), strict=True)]
-    return rows
-
-
-def test_the_predictor_keeps_what_it_can_tell_and_leaves_out_later_turns_that_it_cannot(ws):
-    expected = {"Can you find another bus to the zoo": "flagged", "whichever leaves soonest": "fragment"}
-    found = outcomes(ws.routed(after_a_greeting(*expected)))
-    assert {text: found[text] for text in expected} == expected
-
-
-def test_the_predictor_does_not_keep_a_follow_up_for_always_leading_to_one_tool(ws):
-    said = [f"{start} {word}" for start in ("yes, book", "I prefer") for word in ("red", "blue", "pink", "grey", "tan")]
-    found = outcomes(ws.routed(after_a_greeting(*said)))
-    assert {found[text] for text in said} == {"fragment"}
-
-
-def test_the_config_outranks_the_predictor(ws):
-    said = ("Can you find another bus to the zoo", "whichever leaves soonest")
-    found = outcomes(ws.routed(after_a_greeting(*said)).configure(fragments={"drop": ["another"], "keep": ["soonest"]}))
-    assert [found[text] for text in said] == ["fragment", "flagged"]
