@@ -7,7 +7,7 @@ would.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import blake2b
@@ -195,17 +195,15 @@ _CHANCE, _FEWEST_HITS = 0.01, 2
 _NOT_A_LETTER = re.compile(r"[\W\d_]+")
 
 
-def keyword_holds_up(with_word: Sequence[JudgedRow], rows: Sequence[JudgedRow], category: str) -> bool:
+def keyword_holds_up(with_word: Sequence[JudgedRow], unrouted: Mapping[str, bool], category: str) -> bool:
     """Return whether a word marks the category, and was not just in its missed messages by chance.
 
     This is a split-half test. In each half of the log, most of the messages that the word would move to the category
-    must belong there, and more of them than chance would give.
+    must belong there, and more of them than chance would give. `unrouted` says, of each message that does not go to the
+    category today, whether it belongs there.
     """
-    others = {row.message: row for row in rows}
-    for row in with_word:
-        others.pop(row.message, None)
-    belong = [category in row.implied for row in others.values() if category not in row.routed]
-    usual_rate = (sum(belong) + 1) / (len(belong) + 2)
+    own = [unrouted[message] for message in {row.message for row in with_word} if message in unrouted]
+    usual_rate = (sum(unrouted.values()) - sum(own) + 1) / (len(unrouted) - len(own) + 2)
 
     # Repeats of a message count once, and fall in one half, whatever their case, numbers and punctuation.
     moved = {
@@ -238,7 +236,7 @@ _FEWEST_FIXED = 3
 _DOUBT = 0.1
 """The share of a fix's rows whose new route may be unknown."""
 _EXAMPLES_TRIED = 3
-_ILLUSTRATED = 40
+_ILLUSTRATED = 10
 """An example may cost a pass of the name model, so only the fixes of the heaviest causes get any."""
 Predict = Callable[[JudgedRow], Experiment[Categories | None]]
 
@@ -277,6 +275,7 @@ class FixSearch:
         self._scale = sample.seen / max(1, len(self._rows))
         self._lowered = [row.message.lower() for row in self._rows]
         self._simulator = FixSimulator(prober, self._rows)
+        self._unrouted: dict[str, dict[str, bool]] = {}
         self.warnings: list[str] = []
 
     def propose(self, causes: Sequence[Cause]) -> None:
@@ -333,7 +332,10 @@ class FixSearch:
 
     def _add(self, cause: Cause, word: str, category: str) -> Experiment[list[_Trial]]:
         holders = [row for row in self._holding(word) if matches(row.message, Action.ADD, word)]
-        if not keyword_holds_up(holders, self._rows, category):
+        if category not in self._unrouted:
+            elsewhere = (row for row in self._rows if category not in row.routed)
+            self._unrouted[category] = {row.message: category in row.implied for row in elsewhere}
+        if not keyword_holds_up(holders, self._unrouted[category], category):
             return []
         if not (yield from self._simulator.learn_keywords(category)):
             return []

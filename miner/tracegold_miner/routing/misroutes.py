@@ -36,11 +36,13 @@ from tracegold_miner.text.words import WORD, words
 
 _MOST_PHRASES = 20
 _PRECISION = 0.6
+_LEAST_SHARE = 0.002
+"""Of all misroutes. Without it, a large log has hundreds of causes, each slow to test and to sanitise."""
 
 
-def _smallest_cause(entries: Sequence[FlaggedRow]) -> int:
-    """Three rows, or one in a hundred: less than that is noise."""
-    return max(3, len(entries) // 100)
+def _smallest_cause(entries: Sequence[FlaggedRow], scale: float, background: Background) -> float:
+    """Return how many of a bucket's entries make a cause, where each stands for `scale` rows. Fewer are noise."""
+    return max(3, len(entries) // 100, background.misrouted * _LEAST_SHARE // scale)
 
 
 def phrases_of(message: str) -> set[str]:
@@ -53,10 +55,11 @@ def phrases_of(message: str) -> set[str]:
 
 
 class Background:
-    """The messages that are routed rightly today."""
+    """The messages that are routed rightly today, and how many are not."""
 
     def __init__(self, stats: RouteStats) -> None:
         self.rows = [(row.opening.lower(), row.implied) for row in stats.rightly_routed()]
+        self.misrouted = stats.routed["", True]
         self._scale = stats.routed["", False] / len(self.rows) if self.rows else 0
 
     @cached_property
@@ -85,7 +88,7 @@ def covering_phrases(
     entries: Sequence[FlaggedRow], scale: float, category: str, background: Background
 ) -> tuple[list[tuple[str, list[FlaggedRow]]], list[FlaggedRow]]:
     """Choose keywords by greedy set cover. Returns each with the misses that it covers, and then the misses left."""
-    smallest = _smallest_cause(entries)
+    smallest = _smallest_cause(entries, scale, background)
     holders: dict[str, set[int]] = defaultdict(set)
     for index, entry in enumerate(entries):
         for phrase in phrases_of(entry.message):
@@ -170,17 +173,18 @@ class KeywordCauses:
         """Group by meaning the rows that no keyword explains."""
         if not entries:
             return
-        bucket = whole.part(entries, GroupedBy.OTHER)
-        smallest = _smallest_cause(entries) * bucket.count / len(entries)
+        bucket = whole.part(sorted(entries, key=lambda entry: entry.key), GroupedBy.OTHER)
+        scale = bucket.count / len(entries)
+        smallest = _smallest_cause(entries, scale, self._background) * scale
+        bucket = _thinned(bucket, share=_MOST_EMBEDDED * scale / max(1, self._background.misrouted))
         verb = "missed" if whole.kind == Misroute.MISSED else "fires"
         placed = set[int]()
         for cause in self._by_topic.clusters(bucket, smallest):
             cause.description = f"{verb} in similar messages, with {', '.join(cause.about)}"
             placed.update(map(id, cause.entries))
             yield cause
-        rest = [entry for entry in entries if id(entry) not in placed]
-        if rest:
-            yield whole.part(rest, GroupedBy.OTHER)
+        if rest := [entry for entry in bucket.entries if id(entry) not in placed]:
+            yield bucket.part(rest, GroupedBy.OTHER)
 
 
 def _by_host(trigger: str, rows: Sequence[tuple[FlaggedRow, str]]) -> list[tuple[str, list[FlaggedRow]]]:

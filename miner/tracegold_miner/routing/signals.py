@@ -26,8 +26,9 @@ if TYPE_CHECKING:
 AGENT_SLIP = "agent_slip"
 _NOTHING = "(no category)"
 _SLIP_MARGIN = 0.15
-_NEEDLESS_MARGIN = 0.5
-"""A route to nothing is usually a miss, so it takes more to call it right."""
+_NEEDLESS_MARGIN = 0.75
+"""A route to nothing is usually a miss, and an unfamiliar request looks like small talk. So it takes far more."""
+_USUAL = 0.5
 _SMALLEST_CAUSE = 3
 _TOOL = "tool:"
 """Marks a tool's name among the predictor's labels, which are otherwise categories."""
@@ -113,7 +114,7 @@ class RoutingSignal(RouteSignal):
             name for name in names if dispute.label in (self.context.routes.implied_by_tools((name,)) or [_NOTHING])
         ]
         usual = max(tools, key=lambda name: scores[predictor.columns[_TOOL + name]], default=None)
-        if not routed and (usual is None or scores[predictor.columns[_TOOL + usual]] < _NEEDLESS_MARGIN):
+        if not routed and (usual is None or scores[predictor.columns[_TOOL + usual]] < _USUAL):
             usual = None
         return [
             Finding(

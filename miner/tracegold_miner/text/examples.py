@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from tracegold_miner.text.clauses import clauses
-from tracegold_miner.text.words import ENGLISH, WORD, content_words, is_rare, language_of, similarity
+from tracegold_miner.text.words import WORD, content_words, is_rare, language_of, similarity
 
 _BEST_LENGTH = 5  # words: short, but not so short that it says nothing
 _TOO_SIMILAR = 0.6
@@ -30,9 +30,13 @@ def length_rank(message: str) -> int:
 def has_rare(message: str) -> bool:
     """Return whether a message has a rare word, a name, a long number or what may be an aside."""
     start = message[:_CHARACTERS_READ]
-    language, parts = language_of(start) or ENGLISH, clauses(start)
-    may_have_aside = len(parts) > 1 and any(part.tells for part in parts)
-    return may_have_aside or bool(re.search(r"\d{4}", start)) or any(is_rare(w, language) for w in WORD.findall(start))
+    rare = list(filter(is_rare, WORD.findall(start)))
+    if len(rare) > 1 and (language := language_of(start)):  # slow to tell, and one word is no sign of another language
+        rare = [word for word in rare if is_rare(word, language)]
+    if rare or re.search(r"\d{4}", start):
+        return True
+    parts = clauses(start)
+    return len(parts) > 1 and any(part.tells for part in parts)
 
 
 def is_new_wording(words: frozenset[str], earlier: Iterable[frozenset[str]]) -> bool:

@@ -175,7 +175,8 @@ def test_a_fix_that_breaks_a_committed_case_is_not_proposed(ws):
     ws.routed(LOG, ROUTER)
     cases = [("Review my prs", "code"), ("remind me to pay for the bus", "calendar"), ("find a train", "transport")]
     ws.dataset([routing_case(text, text, [category]) for text, category in cases])
-    assert {word: fix["action"] for word, fix in fixes(ws.json("mine")).items()} == {"rain": "word_start"}
+    actions = {word: fix["action"] for word, fix in fixes(ws.json("mine")).items()}
+    assert actions == {"rain": "word_start", "pr": "word_start"}  # "pr" as a whole word would miss "prs"
 
 
 def test_a_fix_that_rests_on_two_messages_is_not_proposed(ws):

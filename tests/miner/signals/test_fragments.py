@@ -81,7 +81,7 @@ def test_the_conversation_decides_and_is_looked_for_before_the_window(ws):
     rows = turns(
         ("11:59", "I need to get somewhere", "Where to?", ""),
         ("12:01", "somewhere warm and cheap", "Done.", "transport_x"),
-        ("15:00", "Try the coast", "Done.", "transport_x"),
+        ("15:00", "Try the other one", "Done.", "transport_x"),
         user_id="u",
     )
     rows[1]["user_message"] = "my sister lives by the sea"
