@@ -166,7 +166,7 @@ def impact(
     workers: arguments.Workers = None,
     scheduler: arguments.Scheduler = None,
     max_broken: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Exit with 1 if more rows than this are broken.")
+        int | None, typer.Option(min=0, metavar="N", help="Exit with 1 if more rows and cases are broken.")
     ] = None,
     max_calls: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="The most calls to the two versions together.")
@@ -221,5 +221,5 @@ def impact(
         files.write(html, sections_page(written))
     output.result(as_json, found.summary(counts_only), sections(found, max_broken), rows=15)
     output.warn(found.warnings)
-    if max_broken is not None and found.broken > max_broken:
+    if found.exceeds(max_broken):
         raise typer.Exit(1)
