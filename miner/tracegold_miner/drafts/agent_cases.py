@@ -24,6 +24,7 @@ from tracegold_miner.drafts.shorten import found_in, ids_in, needed_values, shor
 from tracegold_miner.drafts.transcript import CannotSanitise, Item, Transcript, as_step
 from tracegold_miner.sanitise.asides import Asides
 from tracegold_miner.sanitise.vouching import LogEvidence
+from tracegold_miner.text.words import is_rare
 
 BY_PERSON = "person"
 """The signal and the kind of a draft that someone asked for."""
@@ -68,7 +69,7 @@ def draft_of(
     common = common_values(transcript.sanitiser.without_context(), [inputs, expected])
     origin = {"signal": group.signal, "draft": draft_id, "seen": group.count}
     case = DraftCase(
-        name=f"{_title(group, tool)}-{draft_id[:6]}",
+        name=f"{_title(group, clean['why'], tool)}-{draft_id[:6]}",
         inputs=inputs,
         expected_output=expected,
         metadata={"slices": [group.kind], "origin": origin, **common},
@@ -88,9 +89,12 @@ def draft_of(
     ).sealed()
 
 
-def _title(group: DraftGroup, tool: str | None) -> str:
+def _title(group: DraftGroup, why: str, tool: str | None) -> str:
     """Name a case for what the agent did. An error's text, or where and when it happens, may follow that."""
-    did = re.split(r"[:;] ", group.description)[0]
+    is_free_text = group.signal in (BY_PERSON, "audit")  # and each reading in a group has its own words
+    did = re.split(r"[,:;] ", why if is_free_text else group.description)[0]
+    if is_free_text:
+        did = " ".join(word for word in did.split() if not is_rare(word.strip(".")) or word == tool)
     words = re.sub(r"\w+\.(?=[a-z])", "", did).split()  # `crm.add_lead` is `add_lead`
     return slug(" ".join(words[:_WORDS_IN_NAME]) or f"wrong {tool or 'answer'}", _LONGEST_NAME)
 

@@ -65,6 +65,17 @@ def test_a_yes_becomes_a_case_that_resumes_at_the_cited_step(ws, llm):
     assert draft["case"]["expected_output"] == NO_STOP
 
 
+def test_a_case_is_named_for_its_own_reading_with_no_rare_word(ws, llm):
+    causes = {"at once": "Stopped a parcel of methotrexate, unasked", "0 minutes": "Stopped an insured parcel"}
+    llm.reply = lambda request: yes(cause=next(causes[said] for said in causes if said in str(request)), rule=RULE)
+    rows = talk(1, [call("look", "insured"), stop(1)], "I stopped it at once.") + sound(1)
+    auditing(ws, rows).run("mine")
+    names = {draft["why"]: draft["case"]["name"][:-7] for draft in drafts(ws)}
+    titles = dict(zip(causes.values(), ["stopped-a-parcel-of", "stopped-an-insured-parcel"], strict=True))
+    assert names
+    assert names.items() <= titles.items()
+
+
 def test_an_audit_is_given_the_policy_first_and_names_the_rule(ws, llm):
     llm.reply = lambda request: yes(rule="never stop an insured parcel")
     mined = auditing(ws, sound(2)).json("mine")
