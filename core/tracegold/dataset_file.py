@@ -58,7 +58,10 @@ class Form:
 
 
 class OwnForm(Form):
-    """A suite's `map`. A field that it leaves out has its own name, and a row's other keys are metadata."""
+    """A suite's `map`. A field that it leaves out has its own name, and a row's other keys are metadata.
+
+    Such a field may also be where a case has it, as `tier` is under `metadata`.
+    """
 
     is_own = True
 
@@ -68,6 +71,7 @@ class OwnForm(Form):
         taken = {place[0] for place in named.values()}
         usual = {path: (name,) for name, path in fields_of(suite).items() if name not in taken}
         self._places: dict[KeyPath, KeyPath] = {**usual, **named}
+        self._named = named
         self._known = taken | fields_of(suite).keys()
 
     def list_key(self, document: yaml_io.Document) -> str:
@@ -88,16 +92,30 @@ class OwnForm(Form):
         if not isinstance(row, dict):
             return row
         case: dict[str, Any] = {"inputs": {}, "metadata": {}}
-        for path, place in self._places.items():
-            value = value_at(row, place, _ABSENT)
+        for path in self._places:
+            value = value_at(row, self._place_among([row], path), _ABSENT)
             if value is not _ABSENT and (value is not None or path[0] == "expected_output"):
                 set_at(case, path, dict(value) if isinstance(value, dict) else value)
         metadata = case["metadata"]
-        metadata |= {key: value for key, value in row.items() if key not in self._known and not near_miss(key)}
-        if skip := metadata.pop("skip", None) or (row.get("eval_skip") if "eval_skip" not in self._known else None):
+        others = {key: value for key, value in row.items() if key not in self._known}
+        if isinstance(nested := row.get("metadata"), dict):
+            others.pop("metadata", None)
+            others |= {key: value for key, value in nested.items() if ("metadata", key) not in self._named.values()}
+        eval_skip = others.pop("eval_skip", None)
+        metadata |= {key: value for key, value in others.items() if not near_miss(key)}
+        if skip := metadata.pop("skip", None) or eval_skip:
             metadata["skip"] = NO_REASON if skip is True else skip
         case.setdefault("name", f"{slug(main_text(case['inputs']), 30)}-{digest(case['inputs'], length=6)}")
         return case
+
+    def _place_among(self, rows: Sequence[Any], path: KeyPath) -> KeyPath:
+        """Return where these rows keep a field: where the map says, by its own name, or else where a case has it."""
+        place = self.place(path)
+        if path in self._named or path in self._named.values():
+            return place
+        if any(value_at(row, place, _ABSENT) is not _ABSENT for row in rows):
+            return place
+        return path if any(isinstance(value_at(row, path[:-1]), dict) for row in rows) else place
 
     def _values(self, case: Mapping[str, Any]) -> Iterator[tuple[KeyPath, Any]]:
         paths = [*self._places, *(("metadata", key) for key in case.get("metadata") or ())]
@@ -110,13 +128,15 @@ class OwnForm(Form):
     def to_row(self, case: dict[str, Any], old: Any, others: Sequence[Any]) -> Any:
         row, before = (copy.deepcopy(old), dict(self._values(self.to_case(old)))) if old else ({}, {})
         now = dict(self._values(case))
-        for place in map(self.place, before.keys() - now.keys()):
+        models = [old] if old else others[:50]
+        for place in (self._place_among(models, path) for path in before.keys() - now.keys()):
             value_at(row, place[:-1], {}).pop(place[-1], None)
         for path, value in ((path, value) for path, value in now.items() if before.get(path, _ABSENT) != value):
-            usual = [value_at(each, self.place(path)) for each in ([old] if old else others[:50])]
+            place = self._place_among(models, path)
+            usual = [value_at(each, place) for each in models]
             is_bare = any(isinstance(each, str) for each in usual) and isinstance(value, list) and len(value) == 1
-            set_at(row, self.place(path), value[0] if is_bare and isinstance(value[0], str) else value)
-        order = [key for each in ([old] if old else others[:50]) if isinstance(each, dict) for key in each]
+            set_at(row, place, value[0] if is_bare and isinstance(value[0], str) else value)
+        order = [key for each in models if isinstance(each, dict) for key in each]
         return {key: row[key] for key in (*order, *row) if key in row}
 
     def place(self, path: KeyPath) -> KeyPath:

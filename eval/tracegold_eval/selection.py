@@ -44,7 +44,9 @@ def select_plans(
     wanted: list[tuple[str, str | None]] = []
 
     def is_asked_for(provider: str | None) -> bool:
-        return live or bool(names) or provider in providers or options.recording == "replay"
+        # --base widens a filter to the whole suite, which is more than was named.
+        is_named = bool(names or phase or (options.tests and not options.base))
+        return live or is_named or provider in providers or options.recording == "replay"
 
     for name in dict.fromkeys(names or project.config.suites):
         suite = project.suite(name)

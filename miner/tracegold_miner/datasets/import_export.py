@@ -133,6 +133,11 @@ class ColumnMapper:
                 set_at(case, path, read)
         if not case["inputs"].keys() & {self._text[1], "turns", "history"}:
             usable_message(None)
+        labels = case["expected_output"]
+        for name, dimension in self._suite.dimensions.items():
+            # Where a question is not asked, a sheet has anything in its cell, such as "not relevant".
+            if name in labels and not dimension.applies(labels) and labels[name] not in dimension.labels:
+                del labels[name]
         return case
 
     def _mapped(self, row: Mapping[str, Any], cells: Cells) -> dict[KeyPath, Any]:

@@ -29,7 +29,7 @@ _SHORTEST = 12
 _PEERS, _CLOSE_PEERS = 30, 10
 _LONGER_THAN, _MORE = 0.7, 4
 _USUAL, _LIKELY, _RARE = 0.7, 0.5, 0.1
-_FEWEST_WITH_CALL = 3
+_FEWEST_WITH_CALL, _NEARLY_ALWAYS = 3, 0.9
 _SIMILAR = 0.2
 """The least cosine between the words of two requests for the same kind of thing."""
 
@@ -51,6 +51,7 @@ class Peers:
         self._lengths, self._paths = [length(each) for each in sample], [self._path(each) for each in sample]
         self._sorted_lengths = sorted(self._lengths)
         self._tools = {tool for each in sample for tool in _calls(each)}
+        self._ids = [each.id for each in sample]
         self._opens_with_call = np.array([bool(each.turns[0].tools) for each in sample])
 
     def _closeness(self, conversation: Conversation) -> np.ndarray:
@@ -58,7 +59,7 @@ class Peers:
         return closeness.round(4)
 
     def lacks_a_call(self, conversation: Conversation) -> bool:
-        """Whether a lone request got no call and no question back, where several like it got a call at once."""
+        """Whether a lone request got no call and no question back, where similar ones nearly always get a call."""
         turn, *later = conversation.turns
         if later or turn.previous or turn.tools or turn.lost_call or not turn.response or "?" in turn.response:
             return False
@@ -67,9 +68,10 @@ class Peers:
         if len(self._lengths) < FEWEST_CONVERSATIONS or self._opens_with_call.mean() < _USUAL:
             return False
         closeness = self._closeness(conversation)
-        peers = np.argsort(-closeness, kind="stable")[:_PEERS]
-        with_call = self._opens_with_call[peers] & (closeness[peers] >= _SIMILAR)
-        return bool(with_call.sum() >= _FEWEST_WITH_CALL)
+        nearest = np.argsort(-closeness, kind="stable")[:_PEERS]
+        similar = [n for n in nearest if closeness[n] >= _SIMILAR and self._ids[n] != conversation.id]
+        with_call = self._opens_with_call[similar].sum()
+        return bool(with_call >= max(_FEWEST_WITH_CALL, _NEARLY_ALWAYS * len(similar)))
 
     def _path(self, conversation: Conversation) -> frozenset[str]:
         return frozenset(

@@ -211,6 +211,9 @@ def test_no_call_is_a_fault_only_where_similar_requests_get_one(ws):
         asked(3, "When are you open", [], "From nine."),
         asked(4, "Halt it", [], '{"action": "stop_parcel"}'),
     ]
+    # Small talk shares words with real requests, and mostly gets no call.
+    rows += [asked(n, "Hey, who are you?", [], "Your assistant.") for n in range(40, 45)]
+    rows += [asked(n, f"Hey, who has parcel {code_of(n)}", [stop(n)], STOPPED) for n in range(45, 49)]
     assert kinds(project(ws, rows)) == {"s1": "no_call", "s4": "no_call"}
 
 
