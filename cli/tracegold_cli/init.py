@@ -44,7 +44,9 @@ def init(
     ] = False,
 ) -> None:
     """Set up this repository: a config, datasets/, an ignored drafts/ and workflows. Overwrites nothing."""
-    from tracegold_cli import init_files, init_guesses, output
+    from tracegold.project import CONFIG_NAME
+    from tracegold.util import files
+    from tracegold_cli import init_corpora, init_files, init_guesses, output
 
     root = Path.cwd()
     if skill:
@@ -64,4 +66,8 @@ def init(
         question = "Where can your workflows install tracegold from? (git+https://…, or nothing to say later)"
         answer = typer.prompt(question, default="", show_default=False).strip()
         source = init_files.as_pip_url(answer) if answer else None
+    if not files.has_content(root / CONFIG_NAME):
+        init_guesses.ask_router(found, root)
+        if found.router:
+            found.corpora = init_corpora.find_corpora(root, found.categories)
     output.show(init_files.set_up(root, found, source, hook))

@@ -1,22 +1,25 @@
-"""What `init` can learn by looking: the router, and the log's columns, tools and labels."""
+"""What `init` can learn by looking: the router and its categories, and the log's columns, tools and labels."""
 
 from __future__ import annotations
 
 import ast
 import itertools
+import json
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tracegold.agent.wording import writes_by_name
+from tracegold.agent.wording import name_words, writes_by_name
 from tracegold.errors import InputError
 from tracegold.project import CONFIG_NAME, Project, parse_project
+from tracegold.router import Categories, Route, Router
+from tracegold.usercode.calling import silenced
 from tracegold_miner.rows import Interaction, Window
 from tracegold_miner.sanitise.by_key import kind_of_key
 from tracegold_miner.sanitise.sanitiser import Sanitiser
@@ -35,6 +38,9 @@ _LABEL = re.compile(r"(?=.{1,60}$)-?\w[\w.:/+&-]*(?: [\w.:/+&-]+){0,3}")
 _HEADING = re.compile(r"[^\W\d][\w .-]{0,59}")
 _MOST_LABELS, _MOST_VALUES, _ROWS_FOR_A_VALUE, _LONGEST_VALUE = 200, 30, 5, 60
 _MOSTLY = 0.9
+_MESSAGES_FOR_A_TOOL = 30
+_LEAST_SHARE, _WORTH_OF_A_NAME = 1 / 3, 3
+"""The share of a tool's messages that its category must get, and how many messages a matching name counts as."""
 # Columns that have few values and yet describe a person: the usual demographic fields, and the GDPR's special ones.
 _ABOUT_A_PERSON = re.compile(
     r"(?:^|_)(?:age|gender|sex\w*|race|ethnic\w*|religio\w*|nationality|politic\w*|health|diagnos\w*|disab\w*"
@@ -56,7 +62,10 @@ class LogStats:
         self.has_times = self.has_labels = self.has_predictions = self.has_feedback = False
         self.has_conversations = self.has_results = self.has_approvals = False
         self._tools, self._feedback = Counter[str](), Counter[str]()
-        self._labels, self._routes, self._columns = (defaultdict[str, Counter[str]](Counter) for _ in range(3))
+        self._labels, self._columns = (defaultdict[str, Counter[str]](Counter) for _ in range(2))
+        self._messages = defaultdict[str, list[str]](list)
+        self._routes = defaultdict[str, list[Categories]](list)
+        """For each tool, the routes that the log recorded."""
 
     def add(self, row: Interaction) -> None:
         self.rows += 1
@@ -70,7 +79,10 @@ class LogStats:
         self.has_predictions |= row.prediction is not None
         for step in row.tools:
             self._tools[step.tool] += 1
-            self._routes[step.tool].update(row.route or ())
+            if row.route is not None:
+                self._routes[step.tool].append(row.route)
+            if len(self._messages[step.tool]) < _MESSAGES_FOR_A_TOOL:
+                self._messages[step.tool].append(row.message)
         if row.feedback is not None:
             self.has_feedback = True
             self._feedback[normalised(row.feedback)[:_LONGEST_VALUE]] += 1
@@ -115,13 +127,31 @@ class LogStats:
 
     @cached_property
     def recorded_categories(self) -> dict[str, list[str]]:
-        """Return each recorded route with the tools that ran most often under it. One route alone is no routing."""
-        names = self._names_among(sum(self._routes.values(), Counter()))
-        found = defaultdict(list)
-        for tool in sorted(self.tools):
-            if seen := [(-self._routes[tool][name], name) for name in names if name in self._routes[tool]]:
-                found[min(seen)[1]].append(tool)
-        return dict(sorted(found.items())) if len(found) > 1 else {}
+        """Return each recorded route with its tools. One route alone is no routing."""
+        found = self._categories(self._routes)
+        return found if sum(map(bool, found.values())) > 1 else {}
+
+    def categories_of(self, router: Router) -> dict[str, list[str]]:
+        """Put some of each tool's messages to the router, and return each category that it answers, with its tools."""
+        routes = {}
+        for tool in self.tools:
+            answers = router.many([(message, None) for message in self._messages[tool]])
+            routes[tool] = [answer.categories for answer in answers if isinstance(answer, Route)]
+        return self._categories(routes)
+
+    def _categories(self, routes: Mapping[str, list[Categories]]) -> dict[str, list[str]]:
+        """Give each tool to the category that most of its messages get. A tool that has none is left out."""
+        answered = Counter(name for own in routes.values() for route in own for name in route)
+        found: dict[str, list[str]] = {name: [] for name in sorted(self._names_among(answered))}
+        for tool in sorted(self.tools.keys() & routes.keys()):
+            votes = Counter(name for route in routes[tool] for name in route if name in found)
+            named = [name for name in found if name.lower() in name_words(tool)]
+            fitting = {*named, *(name for name in votes if votes[name] >= _LEAST_SHARE * len(routes[tool]))}
+            votes.update(dict.fromkeys(named, _WORTH_OF_A_NAME))
+            # "train" may always get both `transport` and `weather`. In a tie, the rarer answer says more.
+            if ranked := sorted((-votes[name], answered[name], name) for name in fitting):
+                found[ranked[0][-1]].append(tool)
+        return found if any(found.values()) else {}
 
     @cached_property
     def dimensions(self) -> dict[str, list[str]]:
@@ -172,7 +202,6 @@ _A_MESSAGE = re.compile("message|msg|text|query|utterance|prompt|question|input|
 _WEB_DECORATORS = {"route", "api_route", "api_view", "get", "post", "put", "websocket"}
 _ROUTERS = ("classify_intent", "route_message", "route_intent", "detect_intent", "route", "router", "classify")
 _NOT_THE_APP = {"node_modules", "site-packages", "venv", "env", "build", "dist", "tests", "test", "__pycache__"}
-_VERB = re.compile("get|set|list|search|create|delete|update|send|add|find|read|remove|fetch|check|mcp")
 _SAMPLE, _ROWS_FOR_HEADINGS = 20_000, 100
 ROUTING_SUITE, AGENT_SUITE, CLASSIFICATION_SUITE = "routing-real", "tools-real", "labels-real"
 
@@ -191,6 +220,11 @@ class Guesses:
     extra: str | None = "postgres"
     """The extra that the database's driver is in."""
     stats: LogStats = field(default_factory=LogStats)
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    router_problem: str | None = None
+    """Why the router could not be asked for its categories."""
+    corpora: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """A suite for each file of cases that the repository already has."""
 
     @property
     def may_have_tools(self) -> bool:
@@ -234,20 +268,6 @@ class Guesses:
         ]
         return [{"kind": kind, "suite": suite, **keys} for is_allowed, kind, suite, keys in wanted if is_allowed]
 
-    @property
-    def categories(self) -> dict[str, list[str]]:
-        """Go by the recorded routes. With none, guess: `email_send` is of `email`, and `search_inbox` of `inbox`."""
-        if self.stats.recorded_categories:
-            return self.stats.recorded_categories
-        found: dict[str, list[str]] = {}
-        for tool in sorted(self.stats.tools):
-            parts = [part for part in re.split(r"[\W_]+", tool) if part]
-            noun = next((part for part in parts if not _VERB.fullmatch(part.lower())), tool)
-            pattern = f"{tool[: len(noun) + 1]}*" if tool.startswith(noun) and tool != noun else tool
-            patterns = found.setdefault(noun.lower(), [])
-            patterns += [] if pattern in patterns else [pattern]
-        return found
-
 
 def _functions(root: Path) -> Iterator[tuple[str, Function, str]]:
     """Yield the `module:name`, tree and file's text of each function of one or two arguments. Nothing is imported."""
@@ -273,10 +293,10 @@ def _serves_the_web(function: Function) -> bool:
     return bool(decorators & _WEB_DECORATORS or inner & returned)
 
 
-def _is_likely_router(function: Function, text: str, categories: Iterable[str]) -> bool:
+def _is_likely_router(function: Function, text: str, topics: Iterable[str]) -> bool:
     """A name such as `route` is not enough: it must take a message, in a file that speaks of intents or categories."""
     words = set(re.findall(r"[a-z]+", text.lower()))
-    is_on_topic = words & {"intent", "intents", "category", "categories"} or len(words.intersection(categories)) > 1
+    is_on_topic = words & {"intent", "intents", "category", "categories"} or len(words.intersection(topics)) > 1
     return "intent" in function.name or bool(is_on_topic and _A_MESSAGE.search(function.args.args[0].arg))
 
 
@@ -284,12 +304,26 @@ def _guess_router(found: Guesses, root: Path) -> None:
     """Err towards no router, since a wrong one stops `mine`. A classifier's log has none."""
     functions = list(_functions(root))
     guesses = [each for wanted in _ROUTERS for each in functions if each[1].name == wanted and found.mines_tools]
-    likely = (reference for reference, node, text in guesses if _is_likely_router(node, text, found.categories))
+    nouns = {word for tool in found.stats.tools for word in name_words(tool) if writes_by_name(word) is None}
+    topics = found.stats.recorded_categories or nouns
+    likely = (reference for reference, node, text in guesses if _is_likely_router(node, text, topics))
     found.router = found.router or next(likely, None)
     if found.router:
         found.select = next((reference for reference, node, _ in functions if node.name == "select_agent"), None)
     elif guesses:
         found.doubtful_router = guesses[0][0]
+
+
+def ask_router(found: Guesses, root: Path) -> None:
+    """Take the categories from the router's answers. This runs it, and stops it if it calls a model's provider."""
+    if not (found.router and found.stats.tools):
+        return
+    project = parse_project(json.dumps({"routing": {"router": found.router}}), root / CONFIG_NAME)
+    try:
+        with silenced(), closing(Router(project, found.router)) as router:
+            found.categories = found.stats.categories_of(router) or found.categories
+    except InputError as error:
+        found.router_problem = str(error).partition("routing.router: ")[2] or str(error)
 
 
 def guess_setup(root: Path, database: str | None, log: str | None, router: str | None, **settings: Any) -> Guesses:
@@ -310,6 +344,7 @@ def guess_setup(root: Path, database: str | None, log: str | None, router: str |
         _collect_stats(found, files, _headings_of_files(files))
     else:
         found.source |= given
+    found.categories = found.stats.recorded_categories
     _guess_router(found, root)
     return found
 

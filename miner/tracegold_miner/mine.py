@@ -17,8 +17,8 @@ from tracegold.util import files
 from tracegold.util.text import counted
 from tracegold_miner.causes import Cause, FixStatus, Grouping
 from tracegold_miner.drafts.drafter import Drafter
+from tracegold_miner.drafts.outdated import outdated
 from tracegold_miner.drafts.queue import DraftQueue, Queued
-from tracegold_miner.drafts.scoring import now_passing
 from tracegold_miner.drafts.store import Drafts, decisions_of
 from tracegold_miner.grouping.causes import find_causes
 from tracegold_miner.grouping.fix_status import fix_statuses
@@ -143,7 +143,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
         disagreement=None if mismatch else disagreement_rates(summary.routes),
         acceptance=acceptance_rates(decisions),
         blind_spots=find_blind_spots(project, summary, safe),
-        warnings=[*filter(None, [mismatch]), *lost, *grouping.warnings, *_queue_warnings(queued, context)],
+        warnings=[*filter(None, [mismatch]), *lost, *grouping.warnings, *_queue_warnings(queued)],
         notes=[note for number, signal in enumerate(signals) for note in signal.notes(summary.counts_of(number))],
         worth_reading=_worth_reading(summary, safe),
         readers=[trust_in(signal, decisions) for signal in signals if signal.read],
@@ -224,7 +224,14 @@ def _draft(
     """Fill the queue, and add the guards and the examples that a router's causes have."""
     project, causes, router = context.project, grouping.causes, context.routes.router
     drafter = Drafter(project, log.name, summary, context.sanitiser, context.routes, signals)
-    with Drafts(project).locked():
+    store = Drafts(project)
+    with store.locked():
+        # No decision is recorded, so a row that still shows a fault is drafted again below.
+        gone = outdated(project, router, store.pending()[0])
+        for draft in gone:
+            store.path(draft.id).unlink()
+        if gone:
+            context.notify(f"Removed {counted(len(gone), 'pending draft')} made under another config or router.")
         decisions = decisions_of(project).all()
         queue = DraftQueue(project, drafter, causes, decisions)
         queued = queue.fill(most_pending)
@@ -235,15 +242,7 @@ def _draft(
     return replace(queued, causes=with_examples(queued.causes, queued.waiting, drafter, decisions))
 
 
-def _queue_warnings(queued: Queued, context: SignalContext) -> Iterator[str]:
-    # Finding the drafts that now pass is only a hint, which is not worth paid calls.
-    if queued.withheld and not isinstance(context.routes.router, MeteredRouter):
-        earlier = [draft for draft in queued.waiting.values() if draft not in queued.new]
-        if stale := now_passing(context.project, earlier, confirm=False):
-            yield (
-                f"The queue is full, and the fault of {counted(len(stale), 'pending draft')} is gone. "
-                "`tracegold drafts prune` makes room."
-            )
+def _queue_warnings(queued: Queued) -> Iterator[str]:
     if queued.undated:
         yield (
             f"{counted(queued.undated, 'row')} with no time got no draft, since a decision or draft from before "

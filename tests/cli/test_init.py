@@ -23,7 +23,7 @@ def test_init_reads_the_repository_and_the_database_and_the_loop_then_works(ws):
     routing = yaml.safe_load(ws.read("tracegold.yaml"))["routing"]
     assert (routing["router"], routing["categories"]) == (
         "app.intent:classify_intent",
-        {"weather": ["get_weather"], "transport": ["transport_*"]},
+        {"weather": ["get_weather"], "transport": ["transport_book", "transport_query"]},
     )
     assert list(yaml.safe_load(ws.read("tracegold.yaml"))["suites"]) == ["routing-real", "tools-real"]
     ws.configure(sanitise={"names": "list"})

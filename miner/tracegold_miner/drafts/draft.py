@@ -92,6 +92,8 @@ class Draft(Strict):
     reference: Reference | None = None
     row_name: str | None = Field(default=None, pattern=ROW_NAME_PATTERN)
     """What its decision knows the row by. See `row_names.py`."""
+    settings: Text | None = None
+    """For a mined draft, a digest of the config that it rests on. See `outdated.py`."""
     seal: Text = ""
     """A digest of the case as the sanitiser left it. If it no longer fits, someone has edited the case."""
     case: DraftCase

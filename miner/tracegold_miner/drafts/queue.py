@@ -20,6 +20,7 @@ from tracegold_miner.causes import HIDDEN, Cause, GroupedBy, group_key
 from tracegold_miner.drafts.draft import Draft, DraftCase
 from tracegold_miner.drafts.drafted_rows import DraftedRows
 from tracegold_miner.drafts.drafter import Drafter
+from tracegold_miner.drafts.outdated import settings_digest
 from tracegold_miner.drafts.readings import calls_in
 from tracegold_miner.drafts.store import Decision, Drafts, distrusted_signs
 from tracegold_miner.routing.drafting import other_keys
@@ -202,7 +203,7 @@ class DraftQueue:
         self, project: Project, drafter: Drafter, causes: Sequence[Cause], decisions: Sequence[Decision]
     ) -> None:
         self._drafter, self._causes, self._decisions = drafter, causes, decisions
-        self._store = Drafts(project)
+        self._project, self._store = project, Drafts(project)
         self._pending, self._damaged = self._store.pending()
         self._existing = _Existing(project, self._pending, decisions)
         changes = reversed(upkeep_of(project).all())
@@ -335,6 +336,9 @@ class DraftQueue:
                 fallback = draft, entry
                 break
             fallback, failures = fallback or (draft, entry), failures + 1
-        if fallback:
-            allowance.note_draft(fallback[1])
-        return fallback[0] if fallback else None
+        if fallback is None:
+            return None
+        draft, entry = fallback
+        allowance.note_draft(entry)
+        signal = self._project.config.signals[allowance.cause.signal_index]
+        return draft.model_copy(update={"settings": settings_digest(self._project, signal, draft)})

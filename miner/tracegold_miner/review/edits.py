@@ -159,6 +159,16 @@ def with_rubric(project: Project, draft: Draft, rubric: str) -> Draft:
     return edited(draft, expected={**others, "rubric": rubric.strip()} if rubric.strip() else others)
 
 
+def with_semantic_toggled(project: Project, draft: Draft) -> Draft:
+    """Mark a routing draft as the job of the app's fallback and not of its router, or take the mark off."""
+    if project.suite(draft.suite).kind != "routing":
+        raise InputError(f"Draft {draft.id} is not for a routing suite, so it cannot be marked semantic.")
+    metadata = dict(draft.case.metadata)
+    if not metadata.pop("semantic", False):
+        metadata["semantic"] = True
+    return draft.model_copy(update={"case": draft.case.model_copy(update={"metadata": metadata})})
+
+
 def with_calls(project: Project, draft: Draft, text: str) -> Draft:
     """Return an agent draft that expects just these calls, as they are typed. With none typed, it expects no call."""
     calls = [call if isinstance(call, dict) else {"name": call} for call in read_calls(text)]
@@ -389,6 +399,7 @@ def as_agent_draft(project: Project, draft: Draft, tool: str | None) -> Draft | 
             "why": f"the router chose {category}, but {draft.why}",
             "observed": {},
             "reproduces": None,
+            "settings": None,
             "guards": [],
             "case": DraftCase(
                 name=f"agent-slip-{new_id[:6]}",

@@ -35,6 +35,7 @@ KEYS = (
     ("e", "edit", "Edit or trim the text here"),
     ("E", "editor", "Edit the whole case in $EDITOR"),
     ("l", "labels", "Change the expected labels"),
+    ("m", "semantic", "Mark it semantic, as the job of the router's fallback; or unmark it"),
     ("c", "calls", "Type the calls that an agent should make, with their arguments"),
     ("n", "must_not", "Must not: forbid the faulty call, with its arguments"),
     ("O", "only_once", "Only once: allow the faulty call, but not a second time"),
@@ -143,7 +144,14 @@ class Reviewer(App[None]):
         results = self._jobs.results_of(draft)
         if results is None:
             results = [("Today", plain("checking…", "dim"))]
-        if edits.is_misroute(project, draft):
+        if draft.case.metadata.get("semantic"):
+            results = [*results, ("Semantic", plain("scored only with --semantic"))]
+        elif draft.observed.get("categories") == []:
+            results = [
+                *results,
+                ("", plain("If the router was right, press w. If its fallback must catch this, m.", "dim")),
+            ]
+        elif edits.is_misroute(project, draft):
             results = [*results, ("", plain("If the router was right, press w.", "dim"))]
         vacuous = edits.why_draft_is_vacuous(project, draft)
         fold = None if self._unfolded else cards.ON_CARD
@@ -257,6 +265,9 @@ class Reviewer(App[None]):
             self._change(lambda draft: edits.with_message(self.session.project, draft, message, text))
 
         dialogs.ask_rewording(self, edits.messages_of(self._current().case.inputs), save)
+
+    def action_semantic(self) -> None:
+        self._change(partial(edits.with_semantic_toggled, self.session.project))
 
     def action_calls(self) -> None:
         shown = calls(self._current().case.expected_output.get("tools") or ())

@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
-from tracegold.paid_calls import router_for_logs
+from tracegold.paid_calls import MeteredRouter, router_for_logs
 from tracegold.project import Project
-from tracegold.router import Answer, Categories, Route, ToolMap
+from tracegold.router import Answer, Categories, Route, Router, ToolMap
 from tracegold_miner.rows import Interaction
 from tracegold_miner.scan.sample import MOST_KEYS, Sample, commonest
 
@@ -27,6 +27,8 @@ class BatchRoutes:
         suites = project.config.suites
         is_needed = any(suites[signal.suite].traits.uses_router for signal in project.config.signals)
         self.router = router_for_logs(project) if is_needed else None
+        self._project = project
+        self._fallbacks: dict[str, Router] = {}
         self._neutral = frozenset(project.config.routing.neutral_categories)
         self.implied_by_tools = lru_cache(10_000)(ToolMap(project.config.routing).implied)
         self.tool_names: list[tuple[str, ...]] = []
@@ -61,6 +63,19 @@ class BatchRoutes:
             given = iter(self.route([row for row, implied in zip(self._rows, self.implied, strict=True) if implied]))
             self._answers = [next(given) if implied else None for implied in self.implied]
         return self._answers
+
+    def caught_by_fallback(self, name: str) -> list[int]:
+        """Return the batch's rows that the router has no answer for, and the suite's `semantic_task` routes rightly."""
+        suite = self._project.suite(name)
+        # The fallback's calls are not counted, so it is not asked where calls may cost money.
+        if not suite.semantic_task or suite.is_live() or isinstance(self.router, MeteredRouter):
+            return []
+        if name not in self._fallbacks:
+            self._fallbacks[name] = Router(self._project, suite.semantic_task, ("suites", name, "semantic_task"))
+        missed = [n for n, answer in enumerate(self.answers) if type(answer) is Route and not answer.categories]
+        questions = [(self._rows[n].message, self.context(self._rows[n])) for n in missed]
+        answers = zip(missed, self._fallbacks[name].many(questions), strict=True)
+        return [n for n, answer in answers if type(answer) is Route and answer.categories == self.implied[n]]
 
     @property
     def was_routed(self) -> bool:

@@ -174,14 +174,6 @@ def test_prune_removes_the_drafts_whose_fault_is_gone(ws):
     assert ws.json("mine")["drafted"] == pending - 1
 
 
-def test_mine_says_when_mended_drafts_fill_the_queue(ws):
-    ws.routed([*TRAINS, ("how hot is it outside today", "weather_query")]).run("mine", "--max-drafts", 2)
-    ws.log([*TRAINS, ("how hot is it outside today", "weather_query"), ("wake me at six", "calendar_set")])
-    ws.write("router.py", FIXED_ROUTER)
-    done = ws.run("mine", "--max-drafts", 2)
-    assert "drafts prune" in done.out + done.err
-
-
 def test_a_relabelled_draft_is_named_for_its_new_label(ws):
     ws.routed([("how hot is it outside today", "calendar_set")]).run("mine")
     (draft,) = ws.json("drafts")

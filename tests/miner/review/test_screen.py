@@ -303,3 +303,10 @@ def test_an_edit_with_a_mistake_is_refused_and_the_next_one_starts_from_it(mined
         edits.in_editor(project, draft, unfinished)
     monkeypatch.setenv("VISUAL", "sed -i s/mesage:/message:/")
     assert "tram" in edits.in_editor(project, draft, unfinished).case.inputs["message"]
+
+
+def test_m_marks_a_draft_as_the_job_of_the_fallback(ws):
+    ws.routed([("how hot is it outside today", "weather_query")]).run("mine")
+    assert "only with --semantic" in drive(reviewer(ws), "m")
+    drive(reviewer(ws), "a")
+    assert ws.cases()[0]["metadata"]["semantic"] is True
