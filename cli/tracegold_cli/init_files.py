@@ -227,10 +227,17 @@ def _config_steps(found: Guesses) -> Iterator[str]:
         yield f"Check that {found.router} is your router. If you have none, remove `routing` and its signal and suite."
     elif found.doubtful_router:
         yield f"{found.doubtful_router} was not taken for a router. If it is one, see `routing` in {CONFIG_NAME}."
+    if found.router_problem:
+        yield f"The router could not be asked for its categories: {found.router_problem}"
     if "routing" in kinds:
-        yield "Check `routing.categories`: each must be named as your router names it."
+        mapped = {tool for tools in found.categories.values() for tool in tools}
+        left = ", ".join([tool for tool, _ in stats.tools.most_common() if tool not in mapped][:10])
+        advice = f" Give these a category, or list them in `neutral_tools`: {left}." if left else ""
+        yield f"Check `routing.categories`, where each tool is under the route that its messages get.{advice}"
     elif found.router:
         yield "Fill in `routing.categories`, and uncomment the `routing` signal."
+    for suite in found.corpora.values():
+        yield f"{suite['dataset']} is scored where it is. Check its suite and its gate."
     if not stats.rows and found.source["kind"] == "sql":
         yield "No log was read, so check `sources.production`. `init --log FILE` or `--database URL` fills it in."
     if not (found.may_have_tools or stats.dimensions):
@@ -262,6 +269,7 @@ def _next_steps(found: Guesses, source: str | None) -> Section:
         f"Before `tracegold run` can score a suite's cases, name the code to test in {CONFIG_NAME}: {needs}. "
         "The gate, and so the pull-request job, fails until it has scored a case."
     )
+    steps.append("For the nightly job, run `tracegold drafts keygen`, and add the key to `drafts.recipients`.")
     if found.source["kind"] == "file":
         steps.append("The nightly job must be able to reach the log: add a step that fetches it.")
     if source and source.startswith("git+ssh"):
