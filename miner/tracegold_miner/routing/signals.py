@@ -52,7 +52,10 @@ class RouteSignal(BaseSignal):
     def compare_routes(self, compare: Callable[[Categories, Categories], Verdict]) -> list[Verdict]:
         """Call `compare(routed, implied)` for each row of the batch that has both."""
         pairs = zip(self.context.routes.answers, self.context.routes.implied, strict=True)
-        return [compare(answer[0], implied) if isinstance(answer, Route) else answer for answer, implied in pairs]
+        verdicts = [compare(answer[0], implied) if isinstance(answer, Route) else answer for answer, implied in pairs]
+        for index in self.context.routes.caught_by_fallback(self.settings.suite):
+            verdicts[index] = ()
+        return verdicts
 
 
 class RoutingSignal(RouteSignal):
