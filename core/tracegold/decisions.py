@@ -51,11 +51,7 @@ class Ledger(Generic[Entry]):
             return self._model.model_validate(data) if is_own else None
         except (ValueError, AttributeError, TypeError, RecursionError, ValidationError):
             is_conflict = line.startswith(("<<<<<<<", "=======", ">>>>>>>"))
-            advice = (
-                "Delete the conflict's markers, and keep both sides."
-                if is_conflict
-                else "Restore it from git, or delete it."
-            )
+            advice = "Run `tracegold cases resolve`." if is_conflict else "Restore it from git, or delete it."
             raise InputError(f"this line is damaged. {advice}", where, number) from None
 
     def all(self) -> list[Entry]:
@@ -109,6 +105,8 @@ class CaseChange(BaseModel):
     """Whether the agent that is named after a renamed category was renamed too."""
     was: str | None = None
     """A digest: of the expectation that was relabelled, of a retired case's wording, or of the weakening."""
+    draft: str | None = None
+    """The draft that a retired case came from, if its name does not say."""
     expected_output: dict[str, Any] | None = None
     status: str | None = None
     """The status that a relabelled case was given."""

@@ -19,7 +19,7 @@ from tracegold.decisions import upkeep_of
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.services import git
-from tracegold.util import files
+from tracegold.util import files, yaml_io
 from tracegold.util.files import decode
 from tracegold.util.text import word_pattern
 from tracegold.util.validation import as_list
@@ -217,6 +217,8 @@ class Checker:
         for path in recordings(project):
             found += self._or_invalid(path, self._recording(path))
         found += self._or_invalid(project.decisions_file, self._decisions())
+        if not any(problem.kind == "invalid" for problem in found):  # a file that cannot be read may hold any case
+            found += self._lost_cases(by_path)
         for name in git.tracked(project.root, "drafts"):
             if not name.endswith(".gitignore"):
                 found.append(Problem(name, 0, "tracked_draft", "git tracks this draft. Run `git rm --cached` on it."))
@@ -330,6 +332,36 @@ class Checker:
             if entry.reason and lines[number - 1] not in old_lines:
                 reasons[number] = entry.reason
         yield from self._in_lines(where, reasons, "a reason")
+
+    def _lost_cases(self, datasets: Iterable[Path]) -> Iterator[Problem]:
+        """Yield each accepted draft that no dataset has a case of, unless a decision took its case out."""
+        project, path = self.project, self.project.decisions_file
+        ledger = (self._text(path) if self.staged or path.exists() else None) or ""
+        accepted = {
+            decision.draft: (number, decision.suite)
+            for number, decision in decisions_of(project).numbered(ledger)
+            if decision.verdict == "accepted" and decision.suite in project.config.suites
+        }
+        if not accepted:
+            return
+        changes = [change for _, change in upkeep_of(project).numbered(ledger)]
+        documents = (yaml_io.load(self._text(each) or "", files.shown(each)).data for each in datasets)
+        values = {str(value) for document in documents for _, value in leaves(document)}
+        values |= {change.draft or change.subject for change in changes if change.action in ("retire", "allow")}
+        for change in reversed(changes):
+            if change.action == "rename" and change.to in values:
+                values.add(change.subject)
+        # A mined case has its draft's id in `origin`, and a name that ends with the id or with its start.
+        known = {value.rpartition("-")[2] for value in values}
+        for draft, (number, suite) in accepted.items():
+            if known.isdisjoint((draft, draft[:6])):
+                message = (
+                    f"the case that was accepted here is gone from `{suite}`. "
+                    "In a merge, run `tracegold cases resolve`. "
+                    f"Otherwise restore it (`git log -m -p -S {draft}` finds it), "
+                    f"or run `tracegold cases retire {draft} --reason WHY`."
+                )
+                yield Problem(files.shown(path), number, "lost_case", message)
 
 
 def _digests(text: str | None, path: Path, config: SuiteConfig) -> set[str]:

@@ -21,7 +21,7 @@ from tracegold.services import git
 from tracegold_miner.datasets import check
 from tracegold_miner.datasets.writer import DatasetWriter
 from tracegold_miner.drafts import scoring
-from tracegold_miner.drafts.store import Drafts, ledger_files
+from tracegold_miner.drafts.store import Drafts, decisions_of, ledger_files
 from tracegold_miner.review.edits import read_expected, relabelled
 from tracegold_miner.sanitise.sanitiser import Sanitiser, fingerprint
 
@@ -32,6 +32,12 @@ def own_suites(project: Project, name: str | None = None) -> list[str]:
     for each in [name] if name else project.config.suites:
         first.setdefault(project.dataset_path(each).resolve(), each)
     return list(first.values())
+
+
+def _retirement(suite: str, case: Case) -> CaseChange:
+    draft = check.split_metadata(case.metadata)[0].get("origin", {}).get("draft")
+    unsaid = str(draft) if draft and not case.name.endswith(f"-{str(draft)[:6]}") else None
+    return CaseChange(action="retire", suite=suite, subject=case.name, was=fingerprint(case.inputs), draft=unsaid)
 
 
 class CaseEditor:
@@ -96,10 +102,13 @@ class CaseEditor:
 
     def retire(self, names: Sequence[str]) -> None:
         with Drafts(self.project).locked():
-            found = list(self._find(names, lambda each: each.action == "retire"))
-            entries = [
-                CaseChange(action="retire", suite=s, subject=c.name, was=fingerprint(c.inputs)) for s, c in found
-            ]
+            # An accepted case that has been lost from its dataset is named by its draft's id.
+            accepted = {it.draft: it.suite for it in decisions_of(self.project).all() if it.verdict == "accepted"}
+            held = {draft for suite in self._suites for draft in self._writer.drafts_in(suite, names)}
+            lost = [name for name in names if name in accepted and name not in held]
+            found = list(self._find([name for name in names if name not in lost], lambda it: it.action == "retire"))
+            entries = [CaseChange(action="retire", suite=accepted[draft], subject=draft) for draft in lost]
+            entries += [_retirement(suite, case) for suite, case in found]
             gone = {suite: dict.fromkeys(case.name for own, case in found if own == suite) for suite, _ in found}
             self._carry_out(entries, [self._writer.prepared(suite, each) for suite, each in gone.items()])
 
