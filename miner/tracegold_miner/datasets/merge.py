@@ -51,7 +51,8 @@ class _Merger:
     clashes: list[str] = field(default_factory=list)
     """What each side changed in its own way."""
 
-    def _value(self, what: str, base: Any, ours: Any, theirs: Any, path: KeyPath = ()) -> Any:
+    def _value(self, what: str, path: KeyPath, base: Any, ours: Any, theirs: Any) -> Any:
+        """Return the merge of one value's three versions. `path` is its place in the case or file `what`."""
         if theirs in (base, ours):
             return ours
         if ours == base:
@@ -59,7 +60,7 @@ class _Merger:
         if path in _MERGED_BY_KEY and isinstance(ours, dict) and isinstance(theirs, dict):
             sides = (base if isinstance(base, dict) else {}, ours, theirs)
             merged = {
-                key: self._value(what, *(side.get(key, _ABSENT) for side in sides), path=(*path, key))
+                key: self._value(what, (*path, key), *(side.get(key, _ABSENT) for side in sides))
                 for key in ours | theirs
             }
             return {key: value for key, value in merged.items() if value is not _ABSENT}
@@ -71,9 +72,11 @@ class _Merger:
         """Return our text, edited to have their changes and their new comments."""
         sides = [_by_earlier_name(side, base) for side in (base, ours, theirs)]
         our_names = dict(zip(sides[1], ours.names, strict=True))
-        merged = {name: self._value(name, *(side.get(name, _ABSENT) for side in sides)) for name in sides[1] | sides[2]}
+        merged = {
+            name: self._value(name, (), *(side.get(name, _ABSENT) for side in sides)) for name in sides[1] | sides[2]
+        }
         kept = {name: case for name, case in merged.items() if case is not _ABSENT}
-        text = ours.with_settings(self._value(ours.where, base.settings, ours.settings, theirs.settings))
+        text = ours.with_settings(self._value(ours.where, (), base.settings, ours.settings, theirs.settings))
         if gone := [our_names[name] for name in our_names if name not in kept]:
             text = text.remove(gone)
         if changed := {our_names[name]: case for name, case in kept.items() if case != sides[1].get(name, case)}:
