@@ -20,7 +20,6 @@ from tracegold_miner.rows import Blame, FlaggedRow, RowKey
 from tracegold_miner.sanitise.safe_to_show import SafeToShow
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.scan.summary import BucketKey
-from tracegold_miner.text.embeddings import SENTENCE_MODEL
 from tracegold_miner.text.examples import length_rank
 
 _ILLUSTRATED, _EXAMPLES_TRIED, _HOSTS_CHECKED = 60, 3, 3
@@ -58,8 +57,6 @@ def agent_mistakes(signal: ImpactSignal, entries: Sequence[FlaggedRow]) -> set[R
         doubted += [(entry, route) for route in routes if expected and route.isdisjoint(expected)]
     if not doubted:
         return set()
-    if signal.context.project.config.chosen_meaning == "model":
-        SENTENCE_MODEL.fetch()  # before output is silenced, so that a download is announced
     routing = RoutingSignal(signal.settings, signal.context)
     # The context has no router, so the signal judges each row's `route`.
     rows = [replace(entry.row, route=route, tools=tuple(map(Step, entry.tools))) for entry, route in doubted]

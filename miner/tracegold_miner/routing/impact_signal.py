@@ -91,7 +91,7 @@ class ImpactSignal(BaseSignal):
         return self.system.is_router and any(process.takes_context for process in self.pair.processes)
 
     def fit(self, sample: Sequence[Interaction]) -> None:
-        """Only keep the sample. Learning from it may download a model, so it waits until a row's blame is in doubt."""
+        """Only keep the sample. Learning from it is slow, so it waits until a row's blame is in doubt."""
         self.sample = sample
 
     def is_fragment(self, row: Interaction) -> bool:
