@@ -91,7 +91,7 @@ class LangfuseMirror:
         """Send as many scores as the server takes in one request, and return how many that was."""
         create = self._client.api.scores.create
         if not self._takes_batches:
-            create(request=scores[0], request_options=_ONCE)  # type: ignore[arg-type]  # the SDK types only a list
+            create(request=scores[0], request_options=_ONCE)  # the SDK documents only a list, and sends this as is
             return 1
         batch = list(scores[:_SCORES_AT_ONCE])
         try:

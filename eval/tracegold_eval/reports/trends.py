@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import takewhile
 
 from tracegold.render import html
@@ -16,7 +15,6 @@ from tracegold_eval.reports.scorecard import figure
 from tracegold_eval.scoring import metric_set_of
 
 _TONES: dict[str | None, Tone] = {"gain": "good", "drop": "bad", None: "plain"}
-_BLOCKS = "▁▂▃▄▅▆▇█"
 
 
 def _metrics(runs: Sequence[TrendRun]) -> list[str]:
@@ -58,13 +56,10 @@ def table(runs: Sequence[TrendRun]) -> Section:
         ]
         for run in reversed(runs)
     ]
-    values = [run.record.metrics.get(name) for name in _metrics(runs)[:1] for run in runs]
-    spark = "".join(" " if value is None else _BLOCKS[round(7 * min(1, max(0, value)))] for value in values)
     columns = ["Run (UTC)", "Gate", *names, "Cases", "Open", "Locked", "Changed", "Against the run before"]
-    lines = [f"{names[0]}, oldest first: {spark}"] if len(set(values)) > 1 else []
-    if failing := _still_failing(runs):
-        return Section(failing, lines, columns, rows, tone="bad")
-    return Section(f"{runs[-1].record.title}: {counted(len(runs), 'run')}", lines, columns, rows)
+    failing = _still_failing(runs)
+    title = failing or f"{runs[-1].record.title}: {counted(len(runs), 'run')}"
+    return Section(title, columns=columns, rows=rows, tone="bad" if failing else "plain")
 
 
 def last_change(runs: Sequence[TrendRun]) -> list[Section]:
@@ -138,7 +133,7 @@ def trend_page(project: str, found: Sequence[Sequence[TrendRun]]) -> str:
             runs[-1].record.title,
             list(_tiles(runs)),
             list(_plots(runs)) if len(runs) > 1 else [],
-            replace(table(runs), lines=[]),
+            table(runs),
         )
         for runs in found
     ]

@@ -65,7 +65,7 @@ class RoutingSignal(RouteSignal):
     sample_size = 8000
     descriptions = {
         Misroute.EXTRA: "routed here wrongly; no trigger found",
-        Misroute.MISSED: "missed; these have nothing in common",
+        Misroute.MISSED: "not routed here, though this category's tools ran",
         AGENT_SLIP: "the router was right, and the agent called another category's tool",
     }
 

@@ -182,7 +182,7 @@ class ConversationSignal(BaseSignal):
     suites = ("agent",)
     sample_size = 1000
     descriptions = DESCRIPTIONS
-    _how_it_ranks: str | None = None
+    _too_few_outcomes: str | None = None
 
     def fit(self, sample: Sequence[Conversation]) -> Learnt:
         # The suite's list is complete, as it is when the case is scored.
@@ -194,7 +194,7 @@ class ConversationSignal(BaseSignal):
         if min(failed.count(True), failed.count(False)) >= FEWEST_OF_EACH:
             self._learn_from([self._judge(each) for each, _ in known], failed)
         elif known:
-            self._how_it_ranks = (
+            self._too_few_outcomes = (
                 f"conversation found {counted(len(known), 'outcome')}. To learn from them, it needs {FEWEST_OF_EACH} "
                 f"good and {FEWEST_OF_EACH} bad ones."
             )
@@ -204,12 +204,6 @@ class ConversationSignal(BaseSignal):
         model = OutcomeModel(known, failed)
         by_signs = auc([default_score(each.signs, each.length_rank) for each in known], failed)
         self.learnt.model = model if model.auc > by_signs else None
-        self._how_it_ranks = (
-            f"conversation learnt from {counted(len(known), 'outcome')}. On held-out ones, a failure outranks "
-            f"a success {model.auc:.0%} of the time; by the built-in signs {by_signs:.0%}, and by length alone "
-            f"{auc([each.length_rank for each in known], failed):.0%}. "
-            f"It ranks by {'what it learnt' if self.learnt.model else 'the built-in signs'}."
-        )
 
     def _judge(self, conversation: Conversation) -> Judged:
         faults = list(FaultFinder(conversation, self.learnt.tool_stats, self.settings.max_repeats).find())
@@ -242,4 +236,4 @@ class ConversationSignal(BaseSignal):
         return [replace(each, score=round(score, 3), priority=min(1, max(0, score / 4))) for each in once.values()]
 
     def notes(self, counts: Counter[str]) -> list[str]:
-        return [self._how_it_ranks] if self._how_it_ranks else []
+        return [self._too_few_outcomes] if self._too_few_outcomes else []

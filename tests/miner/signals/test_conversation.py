@@ -276,7 +276,6 @@ def test_outcomes_of_some_conversations_teach_it_to_rank_the_rest(ws):
     mined, found = findings(project(ws, rows), "--max-drafts", 0)
     assert found == []
     assert {each["conversation"] for each in mined["worth_reading"]} == {f"s{n}" for n in range(1, 40, 2)}
-    assert "learnt from 30 outcomes. On held-out ones, a failure outranks a success 100%" in mined["notes"][0]
 
 
 def test_no_code_reaches_a_draft_or_the_summary(ws):
