@@ -14,7 +14,7 @@ RIGHT = ["Will it rain at the weekend", "Is it raining in the hills", "How much 
 RELIES_ON_ANOTHER_WORD = "Does the weather bring rain"
 ROWS = [
     *((message, "transport_find") for message in WRONG),
-    *((message, "weather_get") for message in (*RIGHT, RELIES_ON_ANOTHER_WORD, "rain too")),
+    *((message, "weather_get") for message in (*RIGHT, RELIES_ON_ANOTHER_WORD, "rain instead")),
 ]
 CARELESS = ROUTER.replace(', "rain"', "")
 WORD_START = ROUTER.replace("word in message.lower()", "' ' + word in ' ' + message.lower()")
