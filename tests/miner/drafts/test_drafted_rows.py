@@ -77,10 +77,11 @@ def test_a_decision_is_the_same_whatever_the_personal_data_was(ws):
 
 
 @pytest.mark.parametrize(
-    ("fixture", "time"), [("rejected-in-format-1.jsonl", LATER), ("format-3/rejected.jsonl", THEN)]
+    ("fixture", "rejected", "time"),
+    [("rejected-in-format-1.jsonl", MESSAGES, LATER), ("format-3/rejected.jsonl", MESSAGES[:1] + MESSAGES[2:], THEN)],
 )
-def test_stored_rejections_hold_and_a_new_row_is_drafted(ws, fixture, time):
-    rows = [*({"message": message, "time": THEN} for message in MESSAGES), {"message": NEW, "time": time}]
+def test_stored_rejections_hold_and_a_new_row_is_drafted(ws, fixture, rejected, time):
+    rows = [*({"message": message, "time": THEN} for message in rejected), {"message": NEW, "time": time}]
     project(ws, rows, deny=["late", "ticket", "dining", "fare", "cancelled"])
     shutil.copy(FIXTURES / fixture, ws.root / "datasets/decisions.jsonl")
     assert mined(ws) == [NEW]
