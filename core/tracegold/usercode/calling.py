@@ -15,9 +15,11 @@ import threading
 import warnings
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cache, partial
 from typing import Any, Literal, TextIO, TypeVar, cast
+
+from tracegold.util.contexts import shared_context
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -115,50 +117,39 @@ def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
     """Return a coroutine's result. Unlike `asyncio.run`, it works inside a running loop, as in a notebook."""
     if loop_is_running():
         return cast(T, in_thread(asyncio.run, coroutine).result())
-    results: list[T] = []
-
-    async def keep() -> None:
-        results.append(await coroutine)
-
-    asyncio.run(keep())  # Python 3.11 makes the repr of its task's result, which takes a second for a large run
-    return results[0]
+    return asyncio.run(coroutine)
 
 
 _lock = threading.Lock()
-_holders = 0
-_restore = ExitStack()
 _saved: dict[int, int] = {}
 """Copies of descriptors 1 and 2, while those lead to the null device."""
 
 
-@contextmanager
+@shared_context
 def silenced() -> Iterator[None]:
     """Drop standard output, standard error, logging and warnings, until the last thread inside has left.
 
     It holds for the whole process, for C extensions and for the processes that it starts. Write to `visible_stream`
     to be seen meanwhile.
     """
-    global _holders
+    _flush()
     with _lock:
-        if not _holders:
-            _flush()
-            for descriptor in (1, 2):
-                _saved[descriptor] = os.dup(descriptor)
-                os.dup2(_null_device().fileno(), descriptor)
-            _restore.callback(_restore_descriptors)
-            _restore.enter_context(redirect_stdout(_null_device()))
-            _restore.enter_context(redirect_stderr(_null_device()))
-            _restore.enter_context(warnings.catch_warnings(action="ignore"))
-            _restore.callback(logging.disable, logging.root.manager.disable)
-            logging.disable()
-        _holders += 1
+        for descriptor in (1, 2):
+            _saved[descriptor] = os.dup(descriptor)
+            os.dup2(_null_device().fileno(), descriptor)
+    logging_level = logging.root.manager.disable
+    logging.disable()
     try:
-        yield
+        with redirect_stdout(_null_device()), redirect_stderr(_null_device()), warnings.catch_warnings(action="ignore"):
+            yield
     finally:
+        logging.disable(logging_level)
+        _flush()
         with _lock:
-            _holders -= 1
-            if not _holders:
-                _restore.close()
+            while _saved:
+                descriptor, copy = _saved.popitem()
+                os.dup2(copy, descriptor)
+                os.close(copy)
 
 
 def visible_stream(descriptor: Literal[1, 2]) -> TextIO:
@@ -195,11 +186,3 @@ def _flush() -> None:
         with suppress(OSError, ValueError):
             stream.flush()
     ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
-
-
-def _restore_descriptors() -> None:
-    _flush()
-    while _saved:
-        descriptor, copy = _saved.popitem()
-        os.dup2(copy, descriptor)
-        os.close(copy)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
 from tracegold.errors import InputError
 from tracegold.usercode.calling import visible_stream
+from tracegold.util.contexts import shared_context
 
 ENDED_EARLY = (
     "your code (a router, task, agent or plug-in) ended the process before tracegold had finished. "
@@ -21,30 +21,20 @@ ENDED_EARLY = (
 _LEAVE_FULL_SCREEN = "\x1b[<u\x1b[?1000l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[?7h\x1b[?1049l\x1b[?25h"
 """Turns off key, mouse, focus and paste reports, and brings back wrapping, the main screen and the cursor."""
 _real_exit = os._exit
-_open_blocks = 0
 _final_code: int | None = None
 """The exit code of the command line, once its command has returned."""
-_lock = threading.Lock()
 
 
-@contextmanager
+@shared_context
 def exit_reported() -> Iterator[None]:
     """Make `os._exit` print why and exit with 2.
 
     Python has no hook for it, and a forked run would hide its calls from the caller's mocks. So it is replaced.
     """
-    global _open_blocks
-    with _lock:
-        if not _open_blocks:
-            os._exit = partial(_guarded_exit, os.getpid(), _terminal_restorer())
-        _open_blocks += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _open_blocks -= 1
-            if not _open_blocks and _final_code is None:
-                os._exit = _real_exit
+    os._exit = partial(_guarded_exit, os.getpid(), _terminal_restorer())
+    yield
+    if _final_code is None:
+        os._exit = _real_exit
 
 
 def run_and_exit(command: Callable[[], int]) -> NoReturn:
@@ -62,7 +52,7 @@ def _guarded_exit(guarded_process: int, restore_terminal: Callable[[], str], sta
         _real_exit(status)
     if _final_code is not None:  # an exit handler of the user's cannot turn a failure into 0
         _real_exit(_final_code)
-    if _open_blocks:
+    if os._exit is not _real_exit:  # the app may have kept this function beyond the block
         status = InputError.exit_code
         with suppress(OSError), visible_stream(2) as stream:
             stream.write(f"{restore_terminal()}error: {ENDED_EARLY}\n")

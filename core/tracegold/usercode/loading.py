@@ -16,14 +16,16 @@ import sysconfig
 import threading
 import traceback
 import warnings
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, redirect_stdout, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, redirect_stdout, suppress
+from functools import partial
 from importlib import machinery
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from tracegold.errors import InputError, suggest
+from tracegold.util.contexts import shared_context
 
 _SDKS_OFF = {
     "OTEL_SDK_DISABLED": "true",
@@ -39,53 +41,30 @@ _NO_SERVER = "ftp://tracegold-offline.invalid"
 """HTTP clients refuse this scheme, so a request to it fails before a socket is opened."""
 
 
-class _Variables:
-    """Environment variables that are put back as they were when the last `scope` ends."""
-
-    def __init__(self) -> None:
-        self._before: dict[str, str | None] = {}
-        self._scopes = 0
-        self._lock = threading.RLock()
-
-    def set(self, values: Mapping[str, str]) -> None:
-        with self._lock:
-            for name, value in values.items():
-                self._before.setdefault(name, os.environ.get(name))
-                os.environ[name] = value
-
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        with self._lock:
-            self._scopes += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._scopes -= 1
-                while self._before and not self._scopes:
-                    name, value = self._before.popitem()
-                    if value is None:
-                        os.environ.pop(name, None)
-                    else:
-                        os.environ[name] = value
+def _restoring(names: Iterable[str]) -> Iterator[None]:
+    """Yield, and then put these environment variables back as they were."""
+    before = {name: os.environ.get(name) for name in names}
+    yield
+    for name, value in before.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
-_switches, _logfire_server = _Variables(), _Variables()
+restored_afterwards = shared_context(partial(_restoring, _SDKS_OFF))
+"""Undoes `disable_sdks` when the last of these blocks ends, for a process that is not tracegold's own."""
+_logfire_restored = shared_context(partial(_restoring, ("LOGFIRE_BASE_URL", "LOGFIRE_TOKEN")))
 
 
 def disable_sdks() -> None:
     """Turn off every Langfuse client and OpenTelemetry provider that this process makes from now on."""
-    _switches.set(_SDKS_OFF)
-
-
-def restored_afterwards() -> AbstractContextManager[None]:
-    """Undo `disable_sdks` when the last of these blocks ends, for a process that is not tracegold's own."""
-    return _switches.scope()
+    os.environ.update(_SDKS_OFF)
 
 
 def with_sdk_enabled(configure: Callable[[], object]) -> None:
     """Call a function that makes tracegold's own tracer provider, which must record."""
-    _switches.set({"OTEL_SDK_DISABLED": "false"})
+    os.environ["OTEL_SDK_DISABLED"] = "false"
     try:
         configure()
     finally:
@@ -99,9 +78,9 @@ def logfire_offline() -> Iterator[None]:
     Keep the block to the user's code: tracegold's own Logfire source and mirror read the same variables.
     """
     warnings.filterwarnings("ignore", message=f".*{_NO_SERVER}")
-    with _logfire_server.scope():
+    with _logfire_restored():
         token = os.environ.get("LOGFIRE_TOKEN") or "tracegold-offline-token"
-        _logfire_server.set({"LOGFIRE_BASE_URL": _NO_SERVER, "LOGFIRE_TOKEN": token})
+        os.environ.update({"LOGFIRE_BASE_URL": _NO_SERVER, "LOGFIRE_TOKEN": token})
         yield
 
 

@@ -6,7 +6,7 @@ import gc
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from contextvars import ContextVar
 from copy import deepcopy
 from functools import cache, partial
@@ -30,6 +30,7 @@ from langgraph.types import Command
 
 from tracegold.agent.messages import Call, read_messages
 from tracegold.usercode import calling
+from tracegold.util.contexts import shared_context
 from tracegold.util.values import decoded, leaves, plain
 from tracegold_eval.agent import langchain
 from tracegold_eval.agent.history import call_id
@@ -87,7 +88,7 @@ async def converse(graph: Graph, deps: Any, case: StubbedCase) -> Any:
     old = [message.id for message in messages]
     token = _watcher.set(watcher)
     try:
-        with _CACHE.installed() if models.recording else nullcontext():
+        with _recording_cache_installed() if models.recording else nullcontext():
             for said in stubs.turns():
                 if not models.replaying:
                     await models.pace.wait()
@@ -247,22 +248,7 @@ class _Watcher(BaseCallbackHandler):
 class _RecordingCache(BaseCache):
     """LangChain's one public place between every chat model and its provider. It is global, so cases share it."""
 
-    def __init__(self) -> None:
-        self._users = 0
-        self._lock = threading.Lock()
-        self._before: BaseCache | None = None
-
-    @contextmanager
-    def installed(self) -> Iterator[None]:
-        self._before = self._before if self._users else get_llm_cache()
-        self._users += 1
-        langchain.lead_to(_RecordingCache)
-        set_llm_cache(self)
-        try:
-            yield
-        finally:
-            self._users -= 1
-            set_llm_cache(self if self._users else self._before)
+    _lock = threading.Lock()
 
     def lookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
         watcher = _watcher.get(None)
@@ -298,4 +284,10 @@ class _RecordingCache(BaseCache):
         """Keep the recording, which is not the app's to clear."""
 
 
-_CACHE = _RecordingCache()
+@shared_context
+def _recording_cache_installed() -> Iterator[None]:
+    before = get_llm_cache()
+    langchain.lead_to(_RecordingCache)
+    set_llm_cache(_RecordingCache())
+    yield
+    set_llm_cache(before)
