@@ -10,7 +10,7 @@ from pydantic_ai.usage import RequestUsage
 from tracegold.agent.messages import Message
 from tracegold_eval.attempt import running
 from tracegold_eval.models.requests import Models
-from tracegold_eval.models.spending import price
+from tracegold_eval.models.spending import Target, total_cost
 
 
 def without_ids(messages: Sequence[Message]) -> list[Any]:
@@ -32,6 +32,6 @@ class Meter:
         self._models.used.setdefault("model", set()).add(model)
         if self._models.replaying or not usage.total_tokens:
             return
-        self._costs.append(price(model, usage))
+        self._costs.append(Target(model).price(usage))
         self._attempt.tokens = (self._attempt.tokens or 0) + usage.total_tokens
-        self._attempt.cost_usd = None if None in self._costs else sum(filter(None, self._costs))
+        self._attempt.cost_usd = total_cost(self._costs)

@@ -11,18 +11,17 @@ from tracegold.util.files import decode
 from tracegold_eval.gate.rules import rule_against
 from tracegold_eval.gate.weakening import kept_cases
 from tracegold_eval.models.recording import recorded_verdicts
-from tracegold_eval.models.spending import Charge
+from tracegold_eval.models.spending import Charge, total_cost
 from tracegold_eval.plan import Plan
 from tracegold_eval.record import RuleResult, RunRecord
 
 
 def apply_cap(plan: Plan, record: RunRecord, charges: Sequence[Charge]) -> RuleResult:
     """Put the cost and the changes since the base in a record. Return the rule that every case was run."""
-    costs = [each.cost_usd for each in charges]
     record.details["spending"] = {
         "cap": str(plan.options.cap),
         "calls": len(charges),
-        "cost_usd": None if None in costs else sum(filter(None, costs)),
+        "cost_usd": total_cost([each.cost_usd for each in charges]),
         "is_exact": all(each.is_exact for each in charges),
         "replayed": sum(bool(each.attempts) and each.name not in plan.asked for each in record.results),
         "asked": sum(bool(each.attempts) and each.name in plan.asked for each in record.results),

@@ -32,7 +32,7 @@ from tracegold.util.values import KeyPath, as_text, decoded, digest, plain
 from tracegold_eval.attempt import running
 from tracegold_eval.models.keys import bad_key
 from tracegold_eval.models.recording import RecordedAnswer, Recording, ReplayMiss, Request
-from tracegold_eval.models.spending import WITHHELD, Charge, Target
+from tracegold_eval.models.spending import WITHHELD, Charge, Target, total_cost
 from tracegold_eval.plan import LacksKeys, Plan, can_be_recorded, unset
 
 _BUSY = (429, 503, 529)
@@ -282,8 +282,7 @@ class Models:
         now = running.get()
         if charges := self._charges.get(_attempt()):
             self._plan.asked.add(now.case)
-            costs = [each.cost_usd for each in charges if each.role != "judge"]
-            now.attempt.cost_usd = None if None in costs else sum(filter(None, costs))
+            now.attempt.cost_usd = total_cost([each.cost_usd for each in charges if each.role != "judge"])
         if self.guard.refuses and self.guard.seen & {_attempt(), None}:
             now.attempt.error = REFUSED
         elif self.recording and not now.attempt.error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,11 +14,10 @@ from pydantic_ai.usage import RequestUsage
 
 from tracegold.errors import InputError
 from tracegold.usercode.provider_guard import RequestRefused
-from tracegold.util.limits import Budget
 from tracegold.util.text import counted
 
 _FRAMING_TOKENS = 1000
-"""Allowed for what a provider puts around the messages."""
+"""Allowed for the answer's schema, and for what a provider puts around the messages."""
 _LONGEST_ANSWER = 128_000
 """Tokens allowed for an answer to a request that sets no limit."""
 WITHHELD = "withheld-"
@@ -29,16 +28,28 @@ class Target(NamedTuple):
     """What a request's price depends on, besides its length."""
 
     model: str
+    """`name` or `provider:name`."""
     max_tokens: int | None = None
+    base_url: str | None = None
+
+    def price(self, usage: RequestUsage) -> float | None:
+        """Return the list price of a call, or None if it is unknown."""
+        provider, name = self.model.split(":", 1) if ":" in self.model else (None, self.model)
+        response = ModelResponse([], usage=usage, model_name=name, provider_name=provider, provider_url=self.base_url)
+        try:
+            return float(response.cost().total_price)
+        except (LookupError, ValueError):
+            return None
+
+    def worst_price(self, request_bytes: int) -> float | None:
+        """Return the price if each byte is a token and the answer is the longest that is allowed."""
+        longest = self.max_tokens or _LONGEST_ANSWER
+        return self.price(RequestUsage(input_tokens=request_bytes + _FRAMING_TOKENS, output_tokens=longest))
 
 
-def price(model: str, usage: RequestUsage) -> float | None:
-    """Return the list price of a call to `name` or `provider:name`, or None if it is unknown."""
-    provider, name = model.split(":", 1) if ":" in model else (None, model)
-    try:
-        return float(ModelResponse([], usage=usage, model_name=name, provider_name=provider).cost().total_price)
-    except (LookupError, ValueError):
-        return None
+def total_cost(costs: Sequence[float | None]) -> float | None:
+    """Return the sum, or None if any cost is unknown."""
+    return None if None in costs else sum(filter(None, costs))
 
 
 @dataclass(eq=False)
@@ -53,7 +64,7 @@ class Charge:
     def settle(self, usage: RequestUsage) -> None:
         """Replace the worst case with the real cost, if the provider reported any usage."""
         if usage.total_tokens:
-            self.cost_usd, self.is_exact = price(self.model, usage), True
+            self.cost_usd, self.is_exact = Target(self.model).price(usage), True
 
 
 class Cap:
@@ -62,28 +73,26 @@ class Cap:
     def __init__(self, max_cost_usd: float | None, max_calls: int | None) -> None:
         if max_cost_usd is not None and not 0 <= max_cost_usd < float("inf"):
             raise InputError("--max-cost must be a number of dollars, 0 or more.")
-        self._max_cost_usd, self._calls = max_cost_usd, Budget(max_calls)
+        self._max_cost_usd, self._max_calls = max_cost_usd, max_calls
         self._lock = threading.Lock()  # LangChain asks on its threads
         self.charges: list[Charge] = []
 
     def __str__(self) -> str:
         cost = [] if self._max_cost_usd is None else [f"${self._max_cost_usd:g}"]
-        calls = [] if self._calls.max_calls is None else [counted(self._calls.max_calls, "call")]
+        calls = [] if self._max_calls is None else [counted(self._max_calls, "call")]
         return " and ".join(cost + calls)
 
     def charge(self, role: str, target: Target, request_bytes: int) -> Charge:
-        """Charge a call as if each byte were a token and the answer the longest. Raises RequestRefused."""
-        longest = target.max_tokens or _LONGEST_ANSWER
-        worst = price(target.model, RequestUsage(input_tokens=request_bytes + _FRAMING_TOKENS, output_tokens=longest))
+        """Charge a call at its worst price. Raises RequestRefused."""
+        worst = target.worst_price(request_bytes)
         with self._lock:
             if why := self._why_not(target, worst):
                 raise RequestRefused(why)
-            self._calls.take(1)
             self.charges.append(Charge(role, target.model, worst))
             return self.charges[-1]
 
     def _why_not(self, target: Target, worst: float | None) -> str | None:
-        if not self._calls.allows(1):
+        if self._max_calls is not None and len(self.charges) >= self._max_calls:
             return "--max-calls was reached. Raise it"
         if self._max_cost_usd is None:
             return None
@@ -100,7 +109,6 @@ class Cap:
         """Forget a call that never left."""
         with self._lock:
             self.charges.remove(charge)
-            self._calls.spent -= 1
 
 
 @contextmanager

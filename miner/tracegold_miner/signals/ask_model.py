@@ -11,7 +11,7 @@ import pydantic_ai
 from pydantic import BaseModel, Field
 from pydantic_ai import Agent, NativeOutput, PromptedOutput, ToolOutput
 from pydantic_ai.exceptions import ModelHTTPError, UnexpectedModelBehavior, UsageLimitExceeded
-from pydantic_ai.messages import CachePoint, ModelResponse
+from pydantic_ai.messages import CachePoint
 from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage, RunUsage, UsageLimits
 
@@ -24,6 +24,7 @@ from tracegold.util.text import counted
 from tracegold.util.values import as_text
 from tracegold_eval.models.keys import bad_key
 from tracegold_eval.models.requests import load_model, wait_before_retry
+from tracegold_eval.models.spending import Target
 from tracegold_eval.plan import LacksKeys
 from tracegold_miner.drafts.readings import Reading
 from tracegold_miner.signals.audit import AuditSettings
@@ -31,8 +32,6 @@ from tracegold_miner.signals.audit_prompt import SENT_BACK, prompt_for
 from tracegold_miner.signals.base import CannotJudge
 from tracegold_miner.signals.readers import ReadRequest
 
-_FRAMING_TOKENS = 1000
-"""Allowed for the answer's schema, and for what a provider puts around the messages."""
 _BYTES_A_TOKEN, _USUAL_FRAMING_TOKENS, _USUAL_ANSWER_TOKENS = 3.5, 250, 400
 """Guesses, for the estimate only."""
 _MOST_FAILURES_IN_A_ROW = 20
@@ -82,24 +81,14 @@ class Asker:
         self.budget = Budget(settings.max_calls)
         self.cost = 0.0
         self._failures_in_a_row = 0
-        try:
-            self.is_priced = self._price(1, 1) >= 0
-        except (LookupError, ValueError):
-            self.is_priced = False
-
-    def _price(self, read: float, written: int) -> float:
-        model, usage = self.model, RequestUsage(input_tokens=round(read), output_tokens=written)
-        response = ModelResponse(
-            [], usage=usage, model_name=model.model_name, provider_name=model.system, provider_url=model.base_url
-        )
-        return float(response.cost().total_price)
+        self._target = Target(model.model_id, settings.max_tokens, model.base_url)
+        self.is_priced = self._target.worst_price(0) is not None
 
     def _bytes(self, request: ReadRequest) -> int:
         return len("".join([self.instructions, *_message(request)]).encode())
 
     def _most_cost(self, request: ReadRequest) -> float:
-        """Return the cost if every byte is a token and the answer takes all of `max_tokens`; 0 with no price."""
-        return self._price(self._bytes(request) + _FRAMING_TOKENS, self._settings.max_tokens) if self.is_priced else 0
+        return self._target.worst_price(self._bytes(request)) or 0
 
     def estimate(self, requests: Sequence[ReadRequest]) -> str:
         """Return a sentence on what the requests should cost."""
@@ -107,7 +96,9 @@ class Asker:
         said = f"{counted(len(requests), 'call')} to {self._settings.model}, with about {sum(read):,.0f} input tokens"
         if not self.is_priced:
             return f"{said}. Its price is unknown."
-        cost = sum(self._price(each, min(_USUAL_ANSWER_TOKENS, self._settings.max_tokens)) for each in read)
+        written = min(_USUAL_ANSWER_TOKENS, self._settings.max_tokens)
+        usages = (RequestUsage(input_tokens=round(each), output_tokens=written) for each in read)
+        cost = sum(self._target.price(usage) or 0 for usage in usages)
         cap = self._settings.max_cost_usd
         limit = "`max_cost_usd` sets a limit." if cap is None else f"`max_cost_usd` stops them at ${cap:g}."
         return f"{said}: about ${cost:.4f}, and more if the model reasons at length. {limit}"
