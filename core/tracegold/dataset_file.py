@@ -146,11 +146,6 @@ class OwnForm(Form):
         return path[1:]
 
 
-def form_of(suite: SuiteConfig) -> Form:
-    """Raises ValueError if the suite's `map` names a field that a case does not have."""
-    return Form() if suite.map is None else OwnForm(suite, suite.map)
-
-
 @dataclass
 class DatasetFile:
     name: str
@@ -207,6 +202,6 @@ def parse_dataset(text: str, path: Path, suite: SuiteConfig, lenient: bool = Fal
 
 def checked_form(suite: SuiteConfig, where: str) -> Form:
     try:
-        return form_of(suite)
+        return Form() if suite.map is None else OwnForm(suite, suite.map)
     except ValueError as error:
         raise InputError(f"its suite's `map` is wrong: {error}", where) from None

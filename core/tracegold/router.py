@@ -43,17 +43,17 @@ def name_of(value: Any) -> str:
 def as_route(answer: Any) -> Route:
     """Read any of the forms that a router may answer in. Raises TypeError for anything else."""
     agent = None
-    if type(answer) is dict or isinstance(answer, Mapping):
+    if isinstance(answer, Mapping):
         if "categories" not in answer:
             raise TypeError("the router's answer has no `categories`")
         answer, agent = answer["categories"], answer.get("agent")
     elif hasattr(answer, "categories"):
         answer, agent = answer.categories, getattr(answer, "agent", None)
-    if agent is not None and type(agent) is not str:
+    if agent is not None:
         agent = name_of(agent)
-    if type(answer) is not list and (isinstance(answer, str | Enum) or not isinstance(answer, Iterable)):
+    if isinstance(answer, str | Enum) or not isinstance(answer, Iterable):
         answer = () if answer is None or answer == "" else (answer,)
-    return _shared_route(agent, *[each if type(each) is str else name_of(each) for each in answer])
+    return _shared_route(agent, *map(name_of, answer))
 
 
 @lru_cache(10_000)

@@ -15,7 +15,6 @@ _SURELY_SECRET_NAME = re.compile(r"API|ACCESS|AUTH|PRIVATE|TOKEN|SECRET|PASS|CRE
 _FIELD_NAME = re.compile(r"[a-z]{1,15}(_[a-z]{1,15})*")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^\s/\"]{1,500}@")
 _BEARER = re.compile(r"\b(Bearer|Basic) (?=[A-Za-z._~+/=-]{0,200}\d)[\w.~+/=-]{16,}")
-_SIGNS = ("://", "Bearer ", "Basic ")
 
 
 def _is_credential(name: str, value: str) -> bool:
@@ -61,8 +60,3 @@ def scrubbed(value: Any) -> Any:
         lambda text: _blanked(text, spellings),
         lambda key: key if _FIELD_NAME.fullmatch(key) else _blanked(key, spellings),
     )
-
-
-def may_hold_secrets(dumped: str) -> bool:
-    """Return False if `scrubbed` would leave the value alone that `json.dumps` made this text of. It is far quicker."""
-    return any(json.dumps(sign)[1:-1] in dumped for sign in (*_SIGNS, *_spellings()))

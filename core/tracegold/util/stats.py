@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -51,13 +52,9 @@ def pass_power(successes: int, attempts: int, k: int) -> float:
 
 def detectable_drop(cases: int, fixed: int) -> float | None:
     """Return the smallest net fall in the pass rate that is significant, if `fixed` cases move the other way."""
-    low, high = fixed, cases - fixed
-    if high <= low or mcnemar(fixed, high) >= ALPHA:
-        return None
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if mcnemar(fixed, middle) < ALPHA else (middle, high)
-    return (high - fixed) / cases
+    broken = range(fixed + 1, cases - fixed + 1)
+    first = bisect.bisect_left(broken, True, key=lambda count: mcnemar(fixed, count) < ALPHA)
+    return (broken[first] - fixed) / cases if first < len(broken) else None
 
 
 def resamples(cases: int) -> Iterator[Any]:

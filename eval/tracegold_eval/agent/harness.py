@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -145,29 +145,28 @@ class _CaseRunner:
         if self._task and tasks.depends_on_stubs(stubs.inputs):
             inputs = tasks.WatchedInputs(inputs)
 
-        def crashed(error: Exception) -> None:
-            if self._task and not trajectory.steps:
-                trajectory.steps = pydantic_ai.traced_steps(running.get().attempt.spans)
-            trajectory.terminal, trajectory.error = "failed", trajectory.error or describe_error(error)
+        @contextmanager
+        def endings_noted() -> Iterator[None]:
+            try:
+                yield
+            except* Stop as stops:
+                trajectory.terminal = cast(Stop, first_error(stops)).terminal
+            except* Exception as error:
+                if self._task and not trajectory.steps:
+                    trajectory.steps = pydantic_ai.traced_steps(running.get().attempt.spans)
+                trajectory.terminal, trajectory.error = "failed", trajectory.error or describe_error(error)
 
-        try:
-            # `setup` and the factory are inside the stubbing, since either may start an agent of its own.
-            with stubs.as_current(), nullcontext() if self._task else interception.stubbing(stubs, self._models):
-                async with self._state(inputs) as state:
-                    try:  # `setup` is not shown a crash, so it can neither swallow one nor skip its teardown for one
-                        async with running.get().time_limit(self._suite.timeout):
-                            if self._task:
-                                trajectory = await self._run_task(self._task, stubs, inputs, state)
-                            else:
-                                await self._run_agent(stubs, inputs, state)
-                    except* Stop as stops:
-                        trajectory.terminal = cast(Stop, first_error(stops)).terminal
-                    except* Exception as error:
-                        crashed(error)
-        except* Stop as stops:
-            trajectory.terminal = cast(Stop, first_error(stops)).terminal
-        except* Exception as error:
-            crashed(error)
+        # `setup` and the factory are inside the stubbing, since either may start an agent of its own.
+        stubbing = nullcontext() if self._task else interception.stubbing(stubs, self._models)
+        with endings_noted(), stubs.as_current(), stubbing:
+            async with self._state(inputs) as state:
+                # `setup` is not shown a crash, so it can neither swallow one nor skip its teardown for one.
+                with endings_noted():
+                    async with running.get().time_limit(self._suite.timeout):
+                        if self._task:
+                            trajectory = await self._run_task(self._task, stubs, inputs, state)
+                        else:
+                            await self._run_agent(stubs, inputs, state)
         if trajectory.unknown and not trajectory.error:
             trajectory.error = "the trajectory is unknown: a tool call is missing from the record"
         if self._task:  # a task's tools are known only from its calls

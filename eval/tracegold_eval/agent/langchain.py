@@ -85,18 +85,17 @@ def lead_to(recording_cache: type) -> None:
 
     LangChain has no hook that can tell these requests from others before they are sent.
     """
-    stream, astream = BaseChatModel.stream, BaseChatModel.astream
 
     def is_recording() -> bool:
         return isinstance(get_llm_cache(), recording_cache)
 
-    def whole(model: BaseChatModel, *arguments: Any, **options: Any) -> Iterator[Any]:
+    def whole(stream: Any, model: BaseChatModel, *arguments: Any, **options: Any) -> Iterator[Any]:
         if is_recording():
             yield _as_chunk(model.invoke(*arguments, **options))
         else:
             yield from stream(model, *arguments, **options)
 
-    async def whole_async(model: BaseChatModel, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
+    async def whole_async(astream: Any, model: BaseChatModel, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
         if is_recording():
             yield _as_chunk(await model.ainvoke(*arguments, **options))
         else:
@@ -107,8 +106,8 @@ def lead_to(recording_cache: type) -> None:
         if is_recording() and model.cache not in (None, True):
             Stubs.current().fail("a model that has its own `cache` cannot be recorded or replayed.")
 
-    for name, method in {"stream": whole, "astream": whole_async}.items():
-        setattr(BaseChatModel, name, method)
+    wrap_method(BaseChatModel, "stream", whole)
+    wrap_method(BaseChatModel, "astream", whole_async)
     for name in ("generate", "agenerate"):
         call_before(BaseChatModel, name, check_cache)
 

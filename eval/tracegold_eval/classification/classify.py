@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
@@ -51,13 +51,6 @@ _TABLE = sa.Table(
     sa.Column("latency_ms", sa.Double, nullable=False),
     sa.Column("classified_at", sa.String(32), nullable=False),
 )
-
-
-class Store(Protocol):
-    def has(self, identity: str) -> bool:
-        """Say whether this suite, model and prompt have classified the row already."""
-
-    def add(self, row: Mapping[str, Any]) -> None: ...
 
 
 class _TableStore:
@@ -109,6 +102,10 @@ class _JsonLinesStore:
         self._done.add(row["id"])
 
 
+Store = _TableStore | _JsonLinesStore
+"""`has` says whether this suite, model and prompt have classified a row already."""
+
+
 @contextmanager
 def open_store(target: str, key: Mapping[str, str], on_wait: Callable[[str], None]) -> Iterator[Store]:
     """Open a database URL or a `.jsonl` file as a store. Any other file is taken to be SQLite.
@@ -118,15 +115,12 @@ def open_store(target: str, key: Mapping[str, str], on_wait: Callable[[str], Non
     name = digest(target if "://" in target else str(Path(target).resolve()))
     lock = FileLock(Path(tempfile.gettempdir(), f"tracegold-classify-{name}.lock"), mode=0o666)
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         on_wait("Another `classify` is writing to the same place. This one goes on when that has ended.")
-        lock.acquire()
-    try:
-        with _opened(target, key) as store:
-            yield store
-    finally:
-        lock.release()
+        held = lock.acquire()
+    with held, _opened(target, key) as store:
+        yield store
 
 
 @contextmanager

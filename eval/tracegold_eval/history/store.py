@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from tracegold.errors import InputError
 from tracegold.project import Project
 from tracegold.util import files, limits
-from tracegold.util.secrets import may_hold_secrets, scrubbed
+from tracegold.util.secrets import scrubbed
 from tracegold.util.values import digest
 from tracegold_eval import scoring
 from tracegold_eval.metrics import MetricSet
@@ -73,14 +73,12 @@ def slug(name: str) -> str:
 
 def scrub_and_save(record: RunRecord, project: Project, keep: bool) -> RunRecord:
     """Return the record with its credentials blanked, and write it to disk if `keep`."""
-    text = json.dumps(record, default=vars, separators=(",", ":"))
-    if may_hold_secrets(text):
-        data = scrubbed(json.loads(text)) | {"id": record.id, "started": record.started}
-        record, text = _adapter().validate_python(data), json.dumps(data, separators=(",", ":"))
+    data = scrubbed(json.loads(json.dumps(record, default=vars))) | {"id": record.id, "started": record.started}
+    record = _adapter().validate_python(data)
     if keep:
         try:
             path = files.ignored_folder(project.state_folder) / "runs" / f"{record.id}.json"
-            files.write(path, text)
+            files.write(path, json.dumps(data, separators=(",", ":")))
             record.path = files.shown(path)
         except InputError as error:
             record.warnings.append(f"No record of this run was saved. {error}")
