@@ -19,7 +19,7 @@ from tracegold_miner.text.examples import pick_examples
 
 _WITH_EXAMPLES = 20
 """Each example costs a pass of the name model, so only the heaviest causes get one."""
-_BEST_EXAMPLE_LENGTH, _ROWS_FOR_WORDS = 40, 200
+_ROWS_FOR_WORDS = 200
 
 
 def find_causes(summary: Summary, signals: Sequence[BaseSignal], topics: Topics, safe: SafeToShow) -> Grouping:
@@ -91,7 +91,8 @@ def _concentrations(cause: Cause, usual: Sequence[Profile], safe: SafeToShow) ->
     if people < _FEWEST_PEOPLE or not usual:
         return
     own = Counter(value for row in rows if row.extra for value in _values(row.extra))
-    if cause.among is not None:  # against all rows, a fault's own tool would always stand out
+    # Against all rows, a fault's own tool would always stand out. Beside a trigger, it only repeats the word.
+    if cause.among is not None and cause.trigger is None:
         own.update(("tool", tool) for entry in cause.entries for tool in set(entry.tools))
     for column, value in sorted(pair for pair, count in own.items() if count >= _LEAST_SHARE * len(rows)):
         share = own[column, value] / len(rows)

@@ -233,7 +233,7 @@ def details(mined: Mined) -> list[Section]:
     return [
         tested(mined.causes),
         examples(mined.causes),
-        fix_status_section(mined.locked),
+        fix_status_section([each for each in mined.locked if each.doubt is not Doubt.TOO_FEW_ROWS]),
         Section(
             "Disagreement, as a share of the rows that have each category's tools",
             columns=["Category", *headings],

@@ -24,6 +24,7 @@ _ASSENT = rf"""
   | (?:th(?:at|is)|it)(?:'?s|'ll)?\ (?:\w+\ ){{0,3}}{_APPROVES}\b     # that would be great
   | (?:\S+\ ){{0,3}}(?:sounds?\ {_APPROVES}|(?:works?|suits)\ (?:for\ )?me)\b
   | th(?:at|is)(?:'ll|\ will|\ would|\ should)?\ (?:works?|do)\b
+  | (?:go\ (?:ahead|on|for\ it)|do\ so|proceed){_END}
   | $                                                                 # nothing but thanks, or an emoji
 """
 _POINTS_BACK = rf"""
@@ -42,7 +43,8 @@ _POINTS_BACK = rf"""
       | (?:any|some|what|there)\ (?:an)?other\b )
 """
 _IS_BARE_ASSENT = re.compile(rf"{_OPENING}(?x:{_ASSENT}){_OPENING}$")
-_IS_FOLLOW_UP = re.compile(rf"{_OPENING}(?x:{_ASSENT}|{_POINTS_BACK})")
+_ADDS_A_DETAIL = r"\W*and (?:on|in|at|for|to|from|next|tomorrow)\b(?: [^\s,]+){0,3}$"  # and on Friday?
+_IS_FOLLOW_UP = re.compile(rf"{_ADDS_A_DETAIL}|{_OPENING}(?x:{_ASSENT}|{_POINTS_BACK})")
 _IS_REQUEST = re.compile(
     rf"{_OPENING}(?:(?:what|how|who|where|when|which|why)\b|(?:can|could|do) you\b"
     r"|(?!(?:in|on|at|to|for|from|by|with|near|is)\b)\w+ (?:me|us|my|our|an?|some|the)\b)"  # a verb and its object
