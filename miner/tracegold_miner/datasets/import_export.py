@@ -149,7 +149,7 @@ class ColumnMapper:
             column = find_column(list(row), name)
             inner = next((each for each in cells if len(each) == 2 and key_of(each[1]) == key_of(name)), None)
             if column and ((column.name,) in cells or column.path):
-                values[path] = column.getter()(list(row.values()))
+                values[path] = column.read(list(row.values()))
                 taken |= {(column.name,), (_PARTS.get(key_of(column.name), ""), *column.path[:1])}
             elif inner:
                 values[path] = cells[inner]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import heapq
+import math
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
 
 from pydantic import ConfigDict
 
@@ -31,6 +32,13 @@ MOST_SCANS = 8
 class Partition(Protocol):
     def rows(self) -> Iterator[Row]:
         """Yield this piece's rows in the window, each with its previous turn."""
+
+
+@dataclass
+class LocalPartition:
+    """A partition that is a function of this process, which no worker can be sent."""
+
+    rows: Callable[[], Iterator[Row]]
 
 
 @dataclass
@@ -114,14 +122,25 @@ def _marked(step: Step, rule: re.Pattern[str]) -> Step:
     return replace(step, error=True) if step.result is not None and rule.search(as_text(step.result)) else step
 
 
-@dataclass
-class NewestRows:
-    """The newest `limit` rows of some partitions, which are held in memory. Without times, the last rows."""
+def newest_rows(parts: Sequence[Partition], limit: int) -> Iterator[Row]:
+    """Yield the newest `limit` rows of some partitions, which are held in memory. Without times, the last rows."""
+    newest = heapq.nlargest(limit, enumerate(Joined(parts).rows()), key=lambda pair: (pair[1].time or EPOCH, pair[0]))
+    return (row for _, row in reversed(newest))
 
-    parts: Sequence[Partition]
-    limit: int
 
-    def rows(self) -> Iterator[Row]:
-        numbered = enumerate(Joined(self.parts).rows())
-        newest = heapq.nlargest(self.limit, numbered, key=lambda pair: (pair[1].time or EPOCH, pair[0]))
-        return (row for _, row in reversed(newest))
+Item = TypeVar("Item")
+
+
+def batches(
+    items: Iterable[Item], size_of: Callable[[Item], int], most_bytes: int, most_items: float = math.inf
+) -> Iterator[list[Item]]:
+    """Yield the items in lists, each of which ends with the item that takes it to a limit."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) == most_items or size > most_bytes:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -9,7 +9,7 @@ from zlib import crc32
 
 from tracegold.config import SourceConfig
 from tracegold_miner.sources import trace_formats
-from tracegold_miner.sources.columns import Getter, Layout
+from tracegold_miner.sources.columns import Column, Layout
 from tracegold_miner.sources.dialect import Session
 from tracegold_miner.sources.interaction_rows import identifier
 from tracegold_miner.sources.records import Record
@@ -39,14 +39,13 @@ class ConversationKeys:
         """Return a function that gives a record's key, or None for a record that stands alone."""
 
         @lru_cache(1000)
-        def getter(names: tuple[object, ...]) -> Getter | None:
+        def column_of(names: tuple[object, ...]) -> Column | None:
             layout = Layout(list(map(str, names)), self.config, strict=False)
-            column = next(iter(layout.thread.values()), None) or layout.columns.get("conversation")
-            return column.getter() if column else None
+            return next(iter(layout.thread.values()), None) or layout.columns.get("conversation")
 
         def key_of(record: Record) -> str | None:
-            get = getter(tuple(record.value)) if isinstance(record.value, dict) and not self.by_file else None
-            named = identifier(get(list(record.value.values()))) if get else None
+            column = column_of(tuple(record.value)) if isinstance(record.value, dict) and not self.by_file else None
+            named = identifier(column.read(list(record.value.values()))) if column else None
             return named or (record.where if self.joins_records else None)
 
         return key_of

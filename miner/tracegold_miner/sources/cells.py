@@ -23,7 +23,7 @@ _OPENING = re.compile(r"""\s*(?:[\[({][\[({]*\s*['"]|\[?[A-Z]\w{0,60}\([a-z_]{1,
 _STRING_OR_GAP = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(\s+(?=['"{]))?""")
 
 
-def read(text: str) -> Any:
+def _from_repr(text: str) -> Any:
     """Return the list or mapping that `text` is the repr of, or else `text`."""
     if len(text) >= limits.MB or not _OPENING.match(text):
         return text
@@ -93,6 +93,7 @@ _DEFINITION_KEYS = frozenset(
 _BINARY = bytes | bytearray | memoryview
 _HISTORY = re.compile("history|memory|previous|past", re.IGNORECASE)
 _TRANSCRIPT = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.MULTILINE | re.IGNORECASE)
+MALFORMED = "a value is nested too deeply, or is malformed"
 
 
 class BadRow(Exception):
@@ -115,7 +116,7 @@ def from_binary(value: Any) -> Any:
 def structured(value: Any) -> Any:
     """Return the list or mapping that a cell holds as JSON or as Python's repr; else the cell itself."""
     value = decoded(value)
-    return read(value) if isinstance(value, str) else value
+    return _from_repr(value) if isinstance(value, str) else value
 
 
 def read_list(value: Any) -> list[Any]:

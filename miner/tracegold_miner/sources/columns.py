@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
 from tracegold.config import SourceConfig
@@ -38,7 +37,6 @@ _PERSONAL = (
 )
 _THE_USERS_WORDS = re.compile("user|query|question|prompt|request|input")
 Cells = Sequence[Any]
-Getter = Callable[[Cells], Any]
 
 
 class NoSuchColumn(Exception):
@@ -77,15 +75,11 @@ class Column:
     def is_plain(self) -> bool:
         return not self.path and self.day is None
 
-    def getter(self) -> Getter:
-        return itemgetter(self.index) if self.is_plain else self._nested if self.path else self._with_day
-
-    def _with_day(self, cells: Cells) -> Any:
-        value, day = cells[self.index], self.day and cells[self.day.index]
-        return f"{str(day).removesuffix(' 00:00:00')} {value}" if re.match(r"\s*\d\d?:\d\d", str(value)) else value
-
-    def _nested(self, cells: Cells) -> Any:
+    def read(self, cells: Cells) -> Any:
+        """Return this column's value in a row."""
         value = cells[self.index]
+        if self.day and not self.path and re.match(r"\s*\d\d?:\d\d", str(value)):
+            return f"{str(cells[self.day.index]).removesuffix(' 00:00:00')} {value}"
         for step in self.path:
             value = structured(value)
             if isinstance(value, list) and re.fullmatch(r"-?\d+", step) and -len(value) <= int(step) < len(value):
@@ -95,19 +89,19 @@ class Column:
         return value
 
 
-@lru_cache(maxsize=256)
-def _keys_of(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(key_of, names))
-
-
 def find_column(names: Sequence[str], wanted: str) -> Column | None:
-    keys = _keys_of(tuple(names))
+    keys = list(map(key_of, names))
     head, *path = wanted.split(".")
     for name, rest in ((wanted, []), (head, path)):
         if name in names or key_of(name) in keys:
             index = names.index(name) if name in names else keys.index(key_of(name))
             return Column(index, names[index], tuple(rest))
     return None
+
+
+def first_column(names: Sequence[str], wanted: Iterable[str]) -> Column | None:
+    """Return the first of the wanted columns that there is."""
+    return next(filter(None, (find_column(names, name) for name in wanted)), None)
 
 
 def shown_names(names: Iterable[str]) -> list[str]:
@@ -129,7 +123,7 @@ class Layout:
                 self.columns |= self._all({f"{field}.{key}": name for key, name in named.items()})
             elif named:
                 self.columns |= self._all({field: named})
-            elif column := next(filter(None, (find_column(names, name) for name in usual.split())), None):
+            elif column := first_column(names, usual.split()):
                 self.columns[field] = column
         self.extra = self._all({f"extra.{name}": name for name in fields.extra})
         self.personal = self._all({f"personal.{name}": name for name in fields.personal})
@@ -150,6 +144,11 @@ class Layout:
         """Return whether a `role` could be the speaker's. Beside `user_message` or a response it is the account's."""
         said = self.columns.get("message")
         return "response" not in self.columns and not (said and _THE_USERS_WORDS.search(said.name.lower()))
+
+    def read(self, field: str, cells: Cells) -> Any:
+        """Return a field's value in a row, or None if the log has no column for it."""
+        column = self.columns.get(field)
+        return column.read(cells) if column else None
 
     def _all(self, wanted: dict[str, str]) -> dict[str, Column]:
         found = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from tracegold.errors import ServiceError, TracegoldError
@@ -21,48 +21,37 @@ class CustomSource(base.BuiltInSource):
     options: dict[str, Any] = {}
 
     def plan(self, project: Project, log: base.Log, window: Window) -> base.ReadPlan:
-        return base.ReadPlan([CustomRows(project, self, log.name, window)], portable=False)
+        def rows() -> Iterator[Row]:
+            assembled = RowAssembler(self).rows(self._records(project, log.name, window))
+            return base.finished(turns.with_previous(assembled, self), self, window, log.name)
 
+        return base.ReadPlan([base.LocalPartition(rows)], portable=False)
 
-@dataclass
-class CustomRows:
-    project: Project
-    config: CustomSource
-    name: str
-    window: Window
-
-    def rows(self) -> Iterator[Row]:
-        rows = turns.with_previous(RowAssembler(self.config).rows(self._records()), self.config)
-        return base.finished(rows, self.config, self.window, self.name)
-
-    def _records(self) -> Iterator[Record]:
-        config = self.config
-        read = self.project.plugin(config.kind, "read", config.options, "sources", self.name, "kind")
+    def _records(self, project: Project, name: str, window: Window) -> Iterator[Record]:
+        read = project.plugin(self.kind, "read", self.options, "sources", name, "kind")
         number = 0
         try:
-            for number, value in enumerate(read(self.window), 1):
-                yield Record(
-                    self.name, number, self._tidied(value, number) if isinstance(value, Interaction) else value
-                )
+            for number, row in enumerate(read(window), 1):
+                yield Record(name, number, _tidied(row, f"{name}:{number}") if isinstance(row, Interaction) else row)
         except TracegoldError:
             raise
         except Exception as error:  # its message may quote a row
-            problem = f"`{config.kind}` raised {type(error).__name__} after {number:,} rows. Nothing was drafted."
+            problem = f"`{self.kind}` raised {type(error).__name__} after {number:,} rows. Nothing was drafted."
             if isinstance(error, ConnectionError | TimeoutError):
-                raise ServiceError(f"{self.name}: {problem}") from None
-            raise self.project.error(("sources", self.name), problem) from None
+                raise ServiceError(f"{name}: {problem}") from None
+            raise project.error(("sources", name), problem) from None
 
-    def _tidied(self, row: Interaction, number: int) -> Any:
-        try:
-            identity = str(row.id or f"{self.name}:{number}")
-            return replace(
-                row,
-                id=identity,
-                conversation=identifier(row.conversation),
-                user=identifier(row.user),
-                message=cells.usable_message(row.message),
-                time=read_time(row.time),
-                tools=cells.read_tools(list(row.tools)),
-            )
-        except cells.BadRow as bad:
-            return bad
+
+def _tidied(row: Interaction, place: str) -> Interaction | cells.BadRow:
+    try:
+        return replace(
+            row,
+            id=str(row.id or place),
+            conversation=identifier(row.conversation),
+            user=identifier(row.user),
+            message=cells.usable_message(row.message),
+            time=read_time(row.time),
+            tools=cells.read_tools(list(row.tools)),
+        )
+    except cells.BadRow as bad:
+        return bad

@@ -26,12 +26,10 @@ from tracegold_miner.sources.times import time_or_none
 
 Fields = dict[str, Any]
 """A record whose top-level keys have been through `key_of`, so that `traceId` and `trace_id` are both `traceid`."""
-
-
 Paths = tuple[str, ...]
-
-
 _FLAT = "attributes."
+_FAILED = ("ERROR", "STATUS_CODE_ERROR", 2)
+"""The values of a span's status that mean failure."""
 
 
 def fields_of(record: Mapping[str, Any]) -> Fields:
@@ -79,8 +77,8 @@ class Dialect:
     """Return None if the record is not in this dialect after all."""
     sources: Mapping[str, str] = field(default_factory=dict)
     """For a session, where each field of a row comes from."""
-    after_header: Callable[[Fields], Session] | None = None
-    """Reads any record of a file whose header was in this dialect, if `read` does not."""
+    confirms: Callable[[Fields], bool] = lambda _row: True
+    """A further test of a record that has the keys. The records that follow a session's header need not pass it."""
 
 
 @dataclass(frozen=True)
@@ -106,8 +104,6 @@ class SpanMapping:
     attributes: Paths = ("attributes", "metadata.attributes")
     events: Paths = ("events",)
     status: Paths = ("level", "otelstatuscode", "statuscode", "status.code", "status.status_code")
-    failed: tuple[Any, ...] = ("ERROR", "STATUS_CODE_ERROR", 2)
-    """The values of `status` that mean failure."""
     error: Paths = ("statusmessage", "otelstatusmessage", "status.message", "status.description", "exceptiontype")
 
     def read(self, row: Fields) -> list[TraceSpan] | None:
@@ -128,7 +124,7 @@ class SpanMapping:
             offered=find(row, self.offered),
             input=present(unquoted(find(row, self.input))),
             output=present(unquoted(find(row, self.output))),
-            failed=any(find(row, (path,)) in self.failed for path in self.status),
+            failed=any(find(row, (path,)) in _FAILED for path in self.status),
             conversation=identifier(find(row, self.conversation)),
             user=identifier(find(row, self.user)),
             is_experiment=is_experiment(find(row, self.environment)),
@@ -155,11 +151,10 @@ def find(row: Fields, paths: Paths) -> Any:
         key, *steps = path.split(".")
         value = row.get(key)
         for step in steps if value else ():
-            value = (
-                next(iter(as_mappings(value)), None)
-                if step == "0"
-                else _with_attributes_gathered(as_mapping(value)).get(step)
-            )
+            if step == "0":
+                value = next(iter(as_mappings(value)), None)
+            else:
+                value = _with_attributes_gathered(as_mapping(value)).get(step)
         if value is not None and (value or not steps):
             return value
     return None

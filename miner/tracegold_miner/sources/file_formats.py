@@ -13,7 +13,7 @@ from tracegold.agent.messages import read_messages
 from tracegold.errors import InputError, TracegoldError, missing_extra
 from tracegold.util import limits
 from tracegold_miner.sources import streams, tables
-from tracegold_miner.sources.cells import BadRow
+from tracegold_miner.sources.cells import MALFORMED, BadRow
 from tracegold_miner.sources.columns import KNOWN_HEADINGS, USUAL_NAMES, key_of
 from tracegold_miner.sources.records import Record
 from tracegold_miner.sources.settings import FileSource
@@ -58,9 +58,7 @@ def _begins_with_a_value(text: str) -> bool:
 
 def is_json_lines(head: str) -> bool:
     """Return whether a file that begins so has one value on each line, though some may be damaged."""
-    first, *others = [
-        line.strip() if not number else line.rstrip() for number, line in enumerate(head.strip().split("\n", 20)[:20])
-    ]
+    first, *others = (line.rstrip() for line in head.strip().split("\n", 20)[:20])
     others = [line for line in others if line]
     if first.startswith("["):
         return _is_whole(first) and bool(others)
@@ -84,7 +82,7 @@ def line_records(lines: Iterable[str | BadRow], where: str, first_number: int = 
             except ValueError:
                 value = BadRow("the line is not valid JSON")
             except RecursionError:
-                value = BadRow("a value is nested too deeply, or is malformed")
+                value = BadRow(MALFORMED)
         yield from unwrapped(Record(where, number, value))
 
 
@@ -191,11 +189,12 @@ def recognise(stream: Stream, config: FileSource) -> Format:
     for magic, name in _MAGIC.items():
         if stream.head.startswith(magic):
             return name
+    unknown = InputError(f"{stream.where}: this kind of file is not read. {_FORMATS}")
     if stream.head.startswith((b"\xd0\xcf\x11\xe0", b"%PDF", b"\x89PNG", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
-        raise InputError(f"{stream.where}: this kind of file is not read. {_FORMATS}")
+        raise unknown
     head = stream.head.decode(stream.encoding(config.encoding), "replace").lstrip("\ufeff \t\r\n")
     if head[:2000].count("\0") > 10 or head.startswith("<"):
-        raise InputError(f"{stream.where}: this kind of file is not read. {_FORMATS}")
+        raise unknown
     if re.match(r"(?:```|//|#).*\n\s*[\[{]\s*[\[{\"]", head[:2000]):
         raise InputError(f"{stream.where}:1: a comment or a code fence stands above the JSON. Remove it.")
     if head and is_json_lines(head.replace("\r", "\n")):
@@ -205,12 +204,9 @@ def recognise(stream: Stream, config: FileSource) -> Format:
 
 def headings_of(config: FileSource) -> frozenset[str]:
     """Return the headings by which a header row is known."""
-    named = [
-        name
-        for value in config.fields.model_dump().values()
-        if value
-        for name in ([value] if isinstance(value, str) else value.values() if isinstance(value, dict) else value)
-    ]
+    named: list[str] = []
+    for value in filter(None, config.fields.model_dump().values()):
+        named += [value] if isinstance(value, str) else value.values() if isinstance(value, dict) else value
     return KNOWN_HEADINGS | {key_of(part) for name in named for part in (name, name.split(".")[0])}
 
 

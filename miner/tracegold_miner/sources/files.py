@@ -7,7 +7,7 @@ import itertools
 import os
 from array import array
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -41,20 +41,9 @@ class File(NamedTuple):
 def find_files(pattern: str, folder: Path, where: str) -> list[File]:
     if pattern == "-":
         return [File(None, "standard input")]
-    whole = folder / os.path.expanduser(pattern)
-    matched = (
-        [whole]
-        if whole.exists()
-        else [folder / name for name in glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)]
-    )
-    paths: set[Path] = set()
-    for path in matched:
-        inside = (each for each in path.rglob("*") if each.is_file() and not each.name.endswith(_NOT_LOGS))
-        paths.update(
-            (each for each in inside if "/." not in f"/{each.relative_to(path).as_posix()}")
-            if path.is_dir()
-            else [path]
-        )
+    expanded = os.path.expanduser(pattern)
+    names = [expanded] if (folder / expanded).exists() else glob.glob(expanded, root_dir=folder, recursive=True)
+    paths = {path for name in names for path in _logs_at(folder / name)}
     if not paths:
         raise InputError(f"{where}: no file matches {pattern}. Paths in the config are relative to it.")
     return [
@@ -62,7 +51,15 @@ def find_files(pattern: str, folder: Path, where: str) -> list[File]:
     ]
 
 
-def read_records(files: Sequence[File], config: FileSource) -> Iterator[Record]:
+def _logs_at(path: Path) -> list[Path]:
+    """Return a file, or the files in a folder that may be logs and are not hidden."""
+    if not path.is_dir():
+        return [path]
+    inside = (each for each in path.rglob("*") if each.is_file() and not each.name.endswith(_NOT_LOGS))
+    return [each for each in inside if "/." not in f"/{each.relative_to(path).as_posix()}"]
+
+
+def read_records(files: Sequence[File], config: FileSource) -> Generator[Record, None, None]:
     for file in files:
         with streams.open_stream(file.path, file.where) as stream:
             yield from file_formats.records(stream, config, file_formats.headings_of(config))
@@ -80,7 +77,7 @@ class LogProfile:
     conversations: int
 
     def rows(self, records: Iterable[Record], window: Window, where: str, start: int = 0) -> Iterator[Row]:
-        rows = RowAssembler(self.config, self.config.score).rows(records, start)
+        rows = RowAssembler(self.config).rows(records, start)
         rows = turns.with_previous(rows, self.config) if self.has_conversations else rows
         return base.finished(rows, self.config, window, where)
 
@@ -98,30 +95,27 @@ def _sample(records: Iterator[Record]) -> tuple[list[Record], bool]:
 
 def _date_order(files: Sequence[File], config: FileSource, time: Column) -> str | None:
     """Read on until a date has a day over 12. A month's log may have none in its first twelve files."""
-    with closing(read_records(files, config)) as records:  # type: ignore[type-var]
+    with closing(read_records(files, config)) as records:
         cells = (record.value.get(time.name) for record in records if isinstance(record.value, dict))
-        orders = (times.date_order([replace(time, index=0, day=None).getter()([cell])]) for cell in cells)
+        orders = (times.date_order([replace(time, index=0, day=None).read([cell])]) for cell in cells)
         return next(filter(None, orders), None)
 
 
 def _profile(sample: Sequence[Record], is_whole: bool, config: FileSource, files: Sequence[File]) -> LogProfile:
     mappings = [record for record in sample if isinstance(record.value, dict)]
     names = list(dict.fromkeys(str(key) for record in mappings for key in record.value))[:1000]
+    is_strict = (bool(mappings) and is_whole) or len({len(record.value) for record in mappings}) == 1
     try:
-        time = Layout(
-            names,
-            config,
-            strict=(bool(mappings) and is_whole) or len({len(r.value) for r in mappings}) == 1,
-        ).columns.get("time")
+        time = Layout(names, config, is_strict).columns.get("time")
     except NoSuchColumn as error:
         raise InputError(f"{sample[0].where}: {error}") from None
     table = [[record.value.get(name) for name in names] for record in mappings]
-    written = list(map(time.getter(), table)) if time else []
+    written = list(map(time.read, table)) if time else []
     dates = config.dates or times.date_order(written)
     if time and not dates and times.leave_order_open(written) and all(it.path and it.path.is_file() for it in files):
         dates = _date_order(files, config, time.day or time)
     config = turns.with_speaker(config, names, table).model_copy(update={"dates": dates})
-    assembler = RowAssembler(config, config.score)
+    assembler = RowAssembler(config)
     every = list(assembler.rows(sample, start=_SAMPLE))
     rows = [row for row in every if type(row) is Interaction]
     threaded = any(
@@ -148,8 +142,8 @@ class WholeFiles:
         records = read_records(self.files, self.config)
         sample, is_whole = _sample(records)
         profile = _profile(sample, is_whole, self.config, self.files)
-        records = itertools.chain(sample, records)
-        return profile.rows(self.share.of(records) if self.share else records, self.window, self.files[0].where)
+        every = itertools.chain(sample, records)
+        return profile.rows(self.share.of(every) if self.share else every, self.window, self.files[0].where)
 
 
 class _Segment(NamedTuple):
@@ -158,6 +152,10 @@ class _Segment(NamedTuple):
     first_line: int
     lines: int
 
+    def records(self) -> Iterator[Record]:
+        lines = itertools.islice(_raw_lines(self.file, self.offset), self.lines)
+        return file_formats.line_records((_decoded(line) for line, _ in lines), self.file.where, self.first_line)
+
 
 @dataclass(frozen=True)
 class JsonLinesPartition:
@@ -165,25 +163,19 @@ class JsonLinesPartition:
 
     blocks: Sequence[Sequence[_Segment]]
     own: slice
-    config: FileSource
     window: Window
     profile: LogProfile
 
     def _block(self, segments: Iterable[_Segment]) -> Iterator[Row]:
-        records = (
-            record
-            for each in segments
-            for record in file_formats.line_records(_lines(each), each.file.where, each.first_line)
-        )
-        return RowAssembler(self.profile.config, self.config.score).rows(records)
+        return RowAssembler(self.profile.config).rows(record for each in segments for record in each.records())
 
     def rows(self) -> Iterator[Row]:
         blocks: Iterable[Iterable[Row]] = map(self._block, self.blocks[self.own])
         if self.profile.has_conversations:
-            every = turns.linked((list(self._block(block)) for block in self.blocks), self.config)
+            every = turns.linked((list(self._block(block)) for block in self.blocks), self.profile.config)
             blocks = itertools.islice(every, self.own.start, self.own.stop)
         where = self.blocks[0][0].file.where
-        return base.finished(itertools.chain.from_iterable(blocks), self.config, self.window, where)
+        return base.finished(itertools.chain.from_iterable(blocks), self.profile.config, self.window, where)
 
 
 @dataclass(frozen=True)
@@ -200,8 +192,7 @@ class ConversationLines:
     def _records(self) -> Iterator[Record]:
         runs = sorted(tuple(self.runs[at : at + 5]) for at in range(0, len(self.runs), 5))
         for _, file, offset, first_line, count in runs:
-            segment = _Segment(self.files[file], offset, first_line, count)
-            yield from file_formats.line_records(_lines(segment), segment.file.where, first_line)
+            yield from _Segment(self.files[file], offset, first_line, count).records()
 
     def rows(self) -> Iterator[Row]:
         return self.profile.rows(self._records(), self.window, self.files[0].where, self.number * _SAMPLE)
@@ -213,9 +204,8 @@ def _index_conversations(files: Sequence[File], keys: ConversationKeys) -> list[
     homes: OrderedDict[object, tuple[array[int], int]] = OrderedDict()
     numbers = itertools.count()
     for index, file in enumerate(files):
-        assert file.path is not None
         offset, last_home = 0, None
-        for number, (line, length) in enumerate(_raw_lines(file.path, 0), 1):
+        for number, (line, length) in enumerate(_raw_lines(file), 1):
             record = next(file_formats.line_records([_decoded(line)], file.where), None)
             # Lines with no key can go anywhere, so those of one partition are taken together.
             key = (record and key_of(record)) or (len(partitions) if filled < base.PARTITION_BYTES else object())
@@ -237,9 +227,10 @@ def _index_conversations(files: Sequence[File], keys: ConversationKeys) -> list[
     return partitions
 
 
-def _raw_lines(path: Path, offset: int) -> Iterator[tuple[bytes | None, int]]:
+def _raw_lines(source: File, offset: int = 0) -> Iterator[tuple[bytes | None, int]]:
     """Yield each line and its length. An overlong one is None."""
-    with path.open("rb") as file:
+    assert source.path is not None
+    with source.path.open("rb") as file:
         file.seek(offset)
         while line := file.readline(limits.ROW_BYTES):
             size = len(line)
@@ -251,12 +242,6 @@ def _raw_lines(path: Path, offset: int) -> Iterator[tuple[bytes | None, int]]:
             yield None, size
 
 
-def _lines(segment: _Segment) -> Iterator[str | BadRow]:
-    assert segment.file.path is not None
-    for line, _ in itertools.islice(_raw_lines(segment.file.path, segment.offset), segment.lines):
-        yield _decoded(line)
-
-
 def _decoded(line: bytes | None) -> str | BadRow:
     return BadRow(streams.TOO_LONG) if line is None else streams.decoded_or_bad(line.decode("utf-8", "surrogateescape"))
 
@@ -265,9 +250,8 @@ def _blocks(files: Sequence[File]) -> list[list[_Segment]]:
     blocks: list[list[_Segment]] = [[]]
     rows = size = 0
     for file in files:
-        assert file.path is not None
         start, first, offset, number = 0, 1, 0, 0
-        for number, (_, length) in enumerate(_raw_lines(file.path, 0), 1):
+        for number, (_, length) in enumerate(_raw_lines(file), 1):
             rows, size, offset = rows + 1, size + length, offset + length
             if rows == turns.BLOCK_ROWS or size > turns.BLOCK_BYTES:
                 blocks[-1].append(_Segment(file, start, first, number - first + 1))
@@ -305,9 +289,10 @@ def open_files(config: FileSource, folder: Path, where: str, window: Window) -> 
     kinds = {file: _access(file, config) for file in files}
     if _Access.ONCE in kinds.values():
         return base.ReadPlan([WholeFiles(files, config, window)], portable=False)
-    databases = [_open_sqlite(file, config, window) for file in files if kinds[file] is _Access.BY_SQL]
-    files = [file for file in files if kinds[file] is not _Access.BY_SQL]
-    plans = [*databases, *([_open_texts(files, {kinds[file] for file in files}, config, window)] if files else [])]
+    plans = [_open_sqlite(file, config, window) for file in files if kinds[file] is _Access.BY_SQL]
+    if texts := [file for file in files if kinds[file] is not _Access.BY_SQL]:
+        are_lines = all(kinds[file] is _Access.FROM_ANY_LINE for file in texts)
+        plans.append(_open_texts(texts, are_lines, config, window))
     sizes = [plan.size for plan in plans]
     return base.ReadPlan(
         [part for each in plans for part in each.partitions],
@@ -317,76 +302,60 @@ def open_files(config: FileSource, folder: Path, where: str, window: Window) -> 
     )
 
 
-def _bytes_in(files: Sequence[File]) -> int:
-    return sum(file.path.stat().st_size for file in files if file.path)
+def _size(file: File) -> int:
+    return file.path.stat().st_size if file.path else 0
 
 
-def _groups(files: Sequence[File]) -> Iterator[list[File]]:
+def _by_file(whole: WholeFiles) -> list[WholeFiles]:
     """Put small files together, since each partition costs as much to start as thousands of rows do to read."""
-    group: list[File] = []
-    size = 0
-    for file in files:
-        group.append(file)
-        if (size := size + _bytes_in([file])) >= _GROUP_BYTES:
-            yield group
-            group, size = [], 0
-    yield from [group] if group else []
+    return [replace(whole, files=group) for group in base.batches(whole.files, _size, _GROUP_BYTES)]
 
 
-def _open_texts(files: Sequence[File], kinds: set[_Access], config: FileSource, window: Window) -> base.ReadPlan:
-    if _bytes_in(files) < limits.MB:
+def _open_texts(files: Sequence[File], are_lines: bool, config: FileSource, window: Window) -> base.ReadPlan:
+    if sum(map(_size, files)) < limits.MB:
         return base.ReadPlan([WholeFiles(files, config, window)])
-    with closing(read_records(files, config)) as records:  # type: ignore[type-var]
+    with closing(read_records(files, config)) as records:
         sample, is_whole = _sample(records)
     profile = _profile(sample, is_whole, config, files)
-    config = config.model_copy(update={"dates": profile.config.dates})
-    plan = _cut_by_position(files, kinds, config, window, profile)
+    whole = WholeFiles(files, config.model_copy(update={"dates": profile.config.dates}), window)
+    plan = _cut_by_position(whole, profile, are_lines)
 
     # Requests that name no conversation are joined too, by the history that they repeat.
     joins_records = profile.joins_records or profile.conversations < len(sample)
     keys = ConversationKeys.of(sample, profile.config, joins_records)
     if keys is None:
         return plan
-    if (
-        profile.rows_per_record == 1 and not joins_records and not any(map(keys.reader(), sample))
-    ):  # each row is a conversation
+    if profile.rows_per_record == 1 and not joins_records and not any(map(keys.reader(), sample)):
+        # Each row is a conversation.
         return replace(plan, cut_by_conversation=lambda: plan.partitions)
     # The rows of an API's page share a line, and may be of different conversations.
-    by_line = kinds == {_Access.FROM_ANY_LINE} and all(isinstance(record.line, int) for record in sample)
-    cut = partial(_cut_by_conversation, WholeFiles(files, config, window), profile, keys, by_line)
-    return replace(plan, cut_by_conversation=cut)
+    by_line = are_lines and all(isinstance(record.line, int) for record in sample)
+    return replace(plan, cut_by_conversation=partial(_cut_by_conversation, whole, profile, keys, by_line))
 
 
 def _cut_by_conversation(
     whole: WholeFiles, profile: LogProfile, keys: ConversationKeys, by_line: bool
 ) -> Sequence[base.Partition]:
     if keys.by_file:
-        return [replace(whole, files=group) for group in _groups(whole.files)]
+        return _by_file(whole)
     if by_line:
         index = _index_conversations(whole.files, keys)
         return [ConversationLines(whole.files, whole.window, profile, *each) for each in enumerate(index)]
-    count = min(_bytes_in(whole.files) // base.PARTITION_BYTES + 1, base.MOST_SCANS)
+    count = min(sum(map(_size, whole.files)) // base.PARTITION_BYTES + 1, base.MOST_SCANS)
     return [replace(whole, share=Share(keys, number, count)) for number in range(count)]
 
 
-def _cut_by_position(
-    files: Sequence[File], kinds: set[_Access], config: FileSource, window: Window, profile: LogProfile
-) -> base.ReadPlan:
-    if profile.joins_records or (kinds != {_Access.FROM_ANY_LINE} and profile.has_conversations):
-        return base.ReadPlan([WholeFiles(files, config, window)])
-    if kinds != {_Access.FROM_ANY_LINE}:
-        return base.ReadPlan([WholeFiles(group, config, window) for group in _groups(files)])
-    blocks = _blocks(files)
-    pieces = [
-        JsonLinesPartition(
-            blocks[max(0, start - 1) : start + _BLOCKS_IN_A_PARTITION + 1],
-            slice(min(start, 1), min(start, 1) + _BLOCKS_IN_A_PARTITION),
-            config,
-            window,
-            profile,
-        )
-        for start in range(0, len(blocks), _BLOCKS_IN_A_PARTITION)
-    ]
+def _cut_by_position(whole: WholeFiles, profile: LogProfile, are_lines: bool) -> base.ReadPlan:
+    if profile.joins_records or (profile.has_conversations and not are_lines):
+        return base.ReadPlan([whole])
+    if not are_lines:
+        return base.ReadPlan(_by_file(whole))
+    blocks, pieces = _blocks(whole.files), []
+    for start in range(0, len(blocks), _BLOCKS_IN_A_PARTITION):
+        before = min(start, 1)
+        with_neighbours = blocks[start - before : start + _BLOCKS_IN_A_PARTITION + 1]
+        own = slice(before, before + _BLOCKS_IN_A_PARTITION)
+        pieces.append(JsonLinesPartition(with_neighbours, own, whole.window, profile))
     lines = sum(segment.lines for block in blocks for segment in block)
     return base.ReadPlan(pieces, round(lines * profile.rows_per_record))
 
@@ -401,10 +370,8 @@ def _open_sqlite(file: File, config: FileSource, window: Window) -> base.ReadPla
         every = table_names(connection)
         tables = [config.table] if config.table else log_tables(connection) if len(every) > 1 else every
     if len(tables) != 1:
-        raise InputError(
-            f"{file.where}: say which table to read, with `table:` or "
-            f"--table: {', '.join(tables or every) or 'it has none'}."
-        )
+        choices = ", ".join(tables or every) or "it has none"
+        raise InputError(f"{file.where}: say which table to read, with `table:` or --table: {choices}.")
     shared = {key: getattr(config, key) for key in ("score", *SourceConfig.model_fields) if key != "kind"}
     as_sql = SqlSource(url=url.render_as_string(), table=tables[0], **shared)
     return open_database(as_sql, base.Log(file.where, as_sql, Path(), file.where), window)

@@ -19,11 +19,10 @@ from tracegold.util.values import as_text, digest, plain
 from tracegold_miner.rows import Interaction, PositionId, Row, RowFormat, Unreadable
 from tracegold_miner.sources import cells, turns
 from tracegold_miner.sources.cells import BadRow
-from tracegold_miner.sources.columns import Cells, Getter, Layout, key_of
+from tracegold_miner.sources.columns import Cells, Layout, key_of
 from tracegold_miner.sources.setups import merged, setup_in, shared_setup
 from tracegold_miner.sources.times import AmbiguousDate, AmbiguousZone, read_time
 
-Setter = Callable[[Interaction, Cells], None]
 _MAY_BE_NO_ID = ("[", "<", "*", "__", "#", "redacted", "REDACTED", "undefined", "unknown")
 _NOBODY = re.compile(r"undefined|unknown|anonymous|none|redacted.*|(0x)?[0-]{16,}", re.IGNORECASE)
 
@@ -88,8 +87,10 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _nothing(_cells: Cells) -> None:
-    return None
+def _is_plain_words(message: Any) -> bool:
+    """Return whether a message surely needs no unwrapping or checking, which would cost more than reading its row."""
+    is_short_text = type(message) is str and message.isascii() and len(message) < 100_000
+    return is_short_text and message[:1].isalnum() and message[:8] not in ("redacted", "REDACTED")
 
 
 class RowReader:
@@ -98,94 +99,79 @@ class RowReader:
     def __init__(self, layout: Layout, where: str, dates: str | None) -> None:
         self.layout, self.where, self._dates = layout, where, dates
         self.reading = RowFormat("one interaction in each row", layout.sources())
-        getters = {field: column.getter() for field, column in layout.columns.items()}
-        self._id, self._time = getters.get("id", _nothing), getters.get("time", _nothing)
-        self._message, self._tools = getters.get("message", _nothing), getters.get("tools", _nothing)
-        self._response = getters.get("response", _nothing)
-        self._setters = [_setter(field, getter) for field, getter in getters.items() if field.split(".")[0] in _READERS]
-        self._instructions = getters.get("instructions", _nothing)
-        self._offered = getters.get("tool_schemas", self._tools)
+        columns = layout.columns
+        self._optional = [(field, column) for field, column in columns.items() if field.split(".")[0] in _READERS]
         # A column called `tools` holds the calls in some logs, and the schemas in others.
-        may_offer = "tools" in getters and key_of(layout.columns["tools"].name) == "tools"
-        if may_offer or getters.keys() & {"instructions", "tool_schemas"}:
-            self._setters.append(self._set_setup)
-        if layout.extra or layout.personal or layout.thread:
-            self._setters.append(self._set_the_rest)
+        may_offer = "tools" in columns and key_of(columns["tools"].name) == "tools"
+        self._has_setup = may_offer or "instructions" in columns or "tool_schemas" in columns
+
+    def read(self, values: Cells, line: int | str | None) -> Row:
+        """Return the row as an Interaction or an Unreadable. `line` is None for a database row."""
+        identity, time = self.layout.read("id", values), None
+        if not (type(identity) is str and identity.isascii() and identity and not identity.startswith(_MAY_BE_NO_ID)):
+            identity = self._identity(values, line)
+        try:
+            time = self._time(values)
+            row = self._interaction(values)
+            row.id, row.time, row.reading = identity, time, self.reading
+            self._set_optional_fields(row, values)
+            answer = None if row.tools else self.layout.read("response", values)
+            if answer and (type(answer) is not str or answer[0] in "[{"):
+                row.tools = tuple(from_messages(turns.latest_turn(cells.messages_in(answer))).steps)
+            return row
+        except BadRow as bad:
+            why = str(bad)
+        except (ValueError, RecursionError):
+            why = cells.MALFORMED
+        return Unreadable(identity, why, self.where if line is None else f"{self.where}:{line}", time)
+
+    def shell(self, values: Cells, line: int | str | None) -> Interaction:
+        """Return everything but the message, for a record that holds chat messages. Raise BadRow."""
+        time = self._time(values)
+        row = Interaction("", self._identity(values, line), time, cells.read_tools(self.layout.read("tools", values)))
+        self._set_optional_fields(row, values)
+        return row
+
+    def _set_optional_fields(self, row: Interaction, values: Cells) -> None:
+        for field, column in self._optional:
+            name, _, dimension = field.partition(".")
+            if (value := _READERS[name](_optional(column.read(values)))) is not None:
+                setattr(row, name, {**(getattr(row, name) or {}), dimension: value} if dimension else value)
+        if self._has_setup:
+            self._set_setup(row, values)
+        if self.layout.extra or self.layout.personal or self.layout.thread:
+            self._set_the_rest(row, values)
 
     def _set_setup(self, row: Interaction, values: Cells) -> None:
-        offered = None if row.tools and self._offered is self._tools else cells.from_binary(self._offered(values))
-        row.setup = merged(shared_setup(cells.from_binary(self._instructions(values)), offered), row.setup)
+        layout = self.layout
+        holder = layout.columns.get("tool_schemas") or (None if row.tools else layout.columns.get("tools"))
+        offered = cells.from_binary(holder.read(values)) if holder else None
+        row.setup = merged(shared_setup(cells.from_binary(layout.read("instructions", values)), offered), row.setup)
 
     def _set_the_rest(self, row: Interaction, values: Cells) -> None:
         layout = self.layout
         extra = {
-            key.removeprefix("extra."): plain(cells.structured(_optional(each.getter()(values))))
+            key.removeprefix("extra."): plain(cells.structured(_optional(each.read(values))))
             for key, each in layout.extra.items()
         }
         row.extra = {key: value for key, value in extra.items() if value not in (None, "")} or None
         about = (
-            (key.removeprefix("personal."), identifier(each.getter()(values))) for key, each in layout.personal.items()
+            (key.removeprefix("personal."), identifier(each.read(values))) for key, each in layout.personal.items()
         )
         row.personal = tuple((key, value) for key, value in about if value)
-        thread = [identifier(each.getter()(values)) for each in layout.thread.values()]
+        thread = [identifier(each.read(values)) for each in layout.thread.values()]
         row.thread = "/".join(part or "" for part in thread) if thread and thread[0] is not None else None
 
-    def read(self, values: Cells, line: int | str | None) -> Row:
-        """Return the row as an Interaction or an Unreadable. `line` is None for a database row."""
-        identity, time = self._id(values), None
-        if not (type(identity) is str and identity.isascii() and identity and not identity.startswith(_MAY_BE_NO_ID)):
-            identity = self._identity(values, line)
-        try:
-            time = self.time_of(values)
-            message = self._message(values)
-            if (
-                type(message) is str
-                and message.isascii()
-                and message[:1].isalnum()
-                and len(message) < 100_000
-                and message[:8] not in ("redacted", "REDACTED")
-            ):
-                row = Interaction(message, identity, time, cells.read_tools(self._tools(values)))
-            else:
-                row = self._unwrapped(message, values)
-                row.id, row.time = identity, time
-            row.reading = self.reading
-            for setter in self._setters:
-                setter(row, values)
-            if not row.tools and (answer := self._response(values)) and (type(answer) is not str or answer[0] in "[{"):
-                row.tools = tuple(from_messages(turns.latest_turn(cells.messages_in(answer))).steps)
-            return row
-        except BadRow as bad:
-            return self.unreadable(identity, str(bad), line, time)
-        except (ValueError, RecursionError):
-            return self.unreadable(identity, "a value is nested too deeply, or is malformed", line, time)
-
-    def shell(self, values: Cells, line: int | str | None) -> Interaction:
-        """Return everything but the message, for a record that holds chat messages. Raise BadRow."""
-        row = Interaction("", self._identity(values, line), self.time_of(values), cells.read_tools(self._tools(values)))
-        for setter in self._setters:
-            setter(row, values)
-        return row
-
     def _identity(self, values: Cells, line: int | str | None) -> str:
-        identity = self._id(values)
+        identity = self.layout.read("id", values)
         if type(identity) is int:
             return str(identity)
         known = None if isinstance(identity, dict | list) else identifier(identity)
         return known or (digest(repr(tuple(values))) if line is None else PositionId(f"{self.where}:{line}"))
 
-    def unreadable(self, identity: str, why: str, line: int | str | None, time: datetime | None = None) -> Unreadable:
-        return Unreadable(identity, why, self.where if line is None else f"{self.where}:{line}", time)
-
-    def time_of(self, values: Cells) -> datetime | None:
-        value = self._time(values)
-        if type(value) is str and len(value) == 19 and value[4] == "-":  # the commonest spelling, a million times over
-            try:
-                return datetime.fromisoformat(value + "Z")
-            except ValueError:
-                pass
+    def _time(self, values: Cells) -> datetime | None:
         try:
-            return read_time(_optional(value), self._dates)
+            return read_time(_optional(self.layout.read("time", values)), self._dates)
         except AmbiguousZone as error:
             raise BadRow(error.advice) from None
         except ValueError:
@@ -196,15 +182,17 @@ class RowReader:
                 "Set `dates: day-first` or `dates: month-first` on the source, or pass --dates."
             ) from None
 
-    def _unwrapped(self, message: Any, values: Cells) -> Interaction:
-        """Return the interaction in a message cell that may hold a request's JSON, and not the words alone."""
+    def _interaction(self, values: Cells) -> Interaction:
+        """Return a row's message and tools. The message's cell may hold a request's JSON, and not the words alone."""
+        message, tools = self.layout.read("message", values), cells.read_tools(self.layout.read("tools", values))
+        if _is_plain_words(message):
+            return Interaction(message, tools=tools)
         if isinstance(message, bytes):
             message = message.decode(errors="replace")
         inner = cells.structured(message)
-        tools = cells.read_tools(self._tools(values))
         if isinstance(inner, dict | list):
             if history := cells.messages_in(inner):
-                row = turns.last_turn(history, cells.messages_in(self._response(values)))
+                row = turns.last_turn(history, cells.messages_in(self.layout.read("response", values)))
                 row.tools, row.setup = tools or row.tools, setup_in(inner, history)
                 return row
             if isinstance(message, list) and all(isinstance(part, str) for part in message):
@@ -216,18 +204,3 @@ class RowReader:
         return Interaction(
             cells.usable_message(None if message is None or message != message else str(message)), tools=tools
         )
-
-
-def _setter(field: str, getter: Getter) -> Setter:
-    name, _, dimension = field.partition(".")
-    read = _READERS[name]
-
-    def set_whole(row: Interaction, values: Cells) -> None:
-        if (value := read(_optional(getter(values)))) is not None:
-            setattr(row, name, value)
-
-    def set_dimension(row: Interaction, values: Cells) -> None:
-        if (value := read(_optional(getter(values)))) is not None:
-            setattr(row, name, {**(getattr(row, name) or {}), dimension: value})
-
-    return set_dimension if dimension else set_whole

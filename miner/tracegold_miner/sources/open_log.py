@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -101,9 +102,8 @@ def open_log(project: Project, log: Log, window: Window) -> base.ReadPlan:
     plan = log.config.plan(project, log, window)
     if window.limit is None:
         return plan
-    return base.ReadPlan(
-        [base.NewestRows(plan.partitions, window.limit)], min(window.limit, plan.size or window.limit), portable=False
-    )
+    newest = base.LocalPartition(partial(base.newest_rows, plan.partitions, window.limit))
+    return base.ReadPlan([newest], min(window.limit, plan.size or window.limit), portable=False)
 
 
 _OPTIONAL = ("user", "feedback", "label", "prediction", "confidence", "extra")

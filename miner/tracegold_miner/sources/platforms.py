@@ -7,10 +7,9 @@ import os
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
@@ -22,7 +21,7 @@ from tracegold.util.validation import Text, Texts
 from tracegold_miner.rows import Interaction, Row, Window
 from tracegold_miner.sources import base, turns
 from tracegold_miner.sources.records import Record, RowAssembler
-from tracegold_miner.sources.spans import CONTENT_KEYS, CONVENTIONS
+from tracegold_miner.sources.spans import CONTENT_KEYS, KEYS
 from tracegold_miner.sources.times import read_time
 
 LONGEST_TRACE = timedelta(hours=1)
@@ -44,7 +43,13 @@ class PlatformSource(base.BuiltInSource):
         """
 
     def plan(self, project: Project, log: base.Log, window: Window) -> base.ReadPlan:
-        return base.ReadPlan([_PlatformRows(self, log.name, window)], portable=False, is_by_id=bool(window.ids))
+        def rows() -> Iterator[Row]:
+            # Fetch more than the window: back for previous turns, and on for the ends of the last traces.
+            start = window.since - turns.look_back(self) if window.since else _BEGINNING
+            traces = self.fetch(log.name, start, window.until and window.until + LONGEST_TRACE, window)
+            return base.finished(turns.with_previous(traces, self), self, window, log.name)
+
+        return base.ReadPlan([base.LocalPartition(rows)], portable=False, is_by_id=bool(window.ids))
 
     def assemble(self, name: str, spans: Iterable[dict[str, Any]]) -> Iterator[Row]:
         """Yield a row for each trace among span records, which may be in any known dialect."""
@@ -52,20 +57,6 @@ class PlatformSource(base.BuiltInSource):
             if type(row) is Interaction and self.conversation:
                 row.thread = row.user
             yield row
-
-
-@dataclass
-class _PlatformRows:
-    source: PlatformSource
-    name: str
-    window: Window
-
-    def rows(self) -> Iterator[Row]:
-        """Fetch more than the window: back for previous turns, and on for the ends of the last traces."""
-        since, until = self.window.since, self.window.until
-        start = since - turns.look_back(self.source) if since else _BEGINNING
-        traces = self.source.fetch(self.name, start, until and until + LONGEST_TRACE, self.window)
-        return base.finished(turns.with_previous(traces, self.source), self.source, self.window, self.name)
 
 
 _ROWS_AT_ONCE = 1000
@@ -204,9 +195,8 @@ class LogfireSource(PlatformSource):
 
     def _of_ids(self, ids: Sequence[str]) -> str:
         """Return the SQL condition for the whole traces that have one of these ids, or whose session has."""
-        part: Literal["user", "conversation"] = "user" if self.conversation else "conversation"
-        keys = [key for each in CONVENTIONS.values() for key in each.get(part, ())]
-        keys += [key for name, key in self.attributes if key and name == part]
+        part = "user" if self.conversation else "conversation"
+        keys = [*KEYS[part], *(key for name, key in self.attributes if key and name == part)]
         columns = ["trace_id", *(f"attributes->>{_quoted(key)}" for key in keys)]
         named = " OR ".join(f"({column}) IN ({', '.join(map(_quoted, ids))})" for column in columns)
         return f"\n  AND trace_id IN (SELECT trace_id FROM records WHERE {named})"
@@ -216,11 +206,8 @@ class LogfireSource(PlatformSource):
         from logfire.query_client import LogfireQueryClient
 
         # The user and the session are often set on the request's span, which says nothing about a model.
-        who = [key for each in CONVENTIONS.values() for part in ("user", "conversation") for key in each.get(part, ())]
-        mapped = (key for _, key in self.attributes if key)
-        wanted = " OR ".join(
-            f"attributes->>{_quoted(name)} IS NOT NULL" for name in (*_MODEL_ATTRIBUTES, *who, *mapped)
-        )
+        keys = (*_MODEL_ATTRIBUTES, *KEYS["user"], *KEYS["conversation"], *(key for _, key in self.attributes if key))
+        wanted = " OR ".join(f"attributes->>{_quoted(key)} IS NOT NULL" for key in keys)
         of_ids = self._of_ids(ids) if ids else ""
         options = {
             "max_timestamp": end,

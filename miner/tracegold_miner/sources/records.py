@@ -86,19 +86,17 @@ class _RecordShape:
             and not mapped
             and bool(keys & {"parts", "lc", "callid"} or keys >= {"type", "content"} or keys >= {"type", "data"})
         )
-        is_flat = self.said and not (self.dialects or self.histories or self.is_message)
-        self._text = self.said.getter() if self.said and is_flat else None
+        self._is_flat = not (self.dialects or self.histories or self.is_message)
 
     def is_simple(self, values: Cells) -> bool:
         """Return whether the row is one interaction, with its message in plain words."""
-        return self._text is not None and type(text := self._text(values)) is str and text[:1] not in "[{"
+        text = self.said.read(values) if self.said and self._is_flat else None
+        return type(text) is str and text[:1] not in "[{"
 
 
 @dataclass
 class RowAssembler:
     config: SourceConfig
-    score: str | None = None
-    """The name of the score that is a trace's feedback. By default, its latest."""
     joins_records: bool = False
     """Set once a record has turned out to be only part of an interaction."""
     _shapes: dict[tuple[Any, ...], _RecordShape] = field(default_factory=dict)
@@ -124,7 +122,7 @@ class RowAssembler:
             except cells.BadRow as bad:
                 yield Unreadable(record.place, str(bad), record.place)
             except (ValueError, RecursionError):
-                yield Unreadable(record.place, "a value is nested too deeply, or is malformed", record.place)
+                yield Unreadable(record.place, cells.MALFORMED, record.place)
         while self._traces:
             yield from self._close_trace()
         yield from self._requests.finish()
@@ -170,11 +168,10 @@ class RowAssembler:
         shape, values = self._shape(record), list(record.value.values())
         if found := self._in_a_dialect(record, shape):
             dialect, read = found
-            yield from (
-                self._session(record, dialect, read)
-                if isinstance(read, Session)
-                else self._spans(record, dialect, read)
-            )
+            if isinstance(read, Session):
+                yield from self._session(record, dialect, read)
+            else:
+                yield from self._spans(record, dialect, read)
             return
         reader, layout = shape.reader, shape.reader.layout
         histories = ((column.name, cells.messages_in(values[column.index])) for column in shape.histories)
@@ -218,8 +215,7 @@ class RowAssembler:
         self._header = header = self._header if self._header and self._header.where == record.where else None
         found = trace_formats.read(record.value, shape.dialects) if shape.dialects else None
         if found is None and header:
-            read = (header.dialect.after_header or header.dialect.read)(fields_of(record.value))
-            return header.dialect, read or Session()
+            return header.dialect, header.dialect.read(fields_of(record.value)) or Session()
         return found
 
     def _session(self, record: Record, dialect: Dialect, session: Session) -> Iterator[Row]:
@@ -249,14 +245,15 @@ class RowAssembler:
     def _interaction(self, record: Record, shape: _RecordShape, history: list[Message]) -> Iterator[Row]:
         """Read a row with a message cell, which may hold a request or a whole conversation."""
         values, reader = list(record.value.values()), shape.reader
-        cell = cells.structured(shape.said.getter()(values)) if shape.said else None
+        cell = cells.structured(reader.layout.read("message", values))
         inside = cells.messages_in(cell) if isinstance(cell, dict | list) else []
         ends_answered = len(inside) > 1 and inside[-1].role == "assistant"
         if ends_answered and not reader.layout.columns.keys() & {"response", "tools"}:
             yield from self._conversation(record, reader, inside, str(shape.said))
             return
         row = reader.read(values, record.line)
-        said = [*(inside or history), *_reply(reader.layout, values)]
+        reply = cells.messages_in(reader.layout.read("response", values))
+        said = [*(inside or history), *reply]
         turns = split_turns(said)
         if type(row) is Interaction and history and turns and turns[-1][0].text == row.message:
             told = read_turn(turns[-1])
@@ -265,7 +262,7 @@ class RowAssembler:
             row.setup = merged(row.setup, setup_in(record.value, inside or history))
         row = unread.noted(row, self._passed_over(record, history, True), record.place)
         if not inside and isinstance(cell, dict) and type(row) is Interaction:  # a request with bare words as its input
-            turns = [[Message("user", row.message), *_reply(reader.layout, values)]]
+            turns = [[Message("user", row.message), *reply]]
         yield from self._request(row, turns or [said]) if inside or isinstance(cell, dict) else [row]
 
     def _conversation(self, record: Record, reader: RowReader, history: list[Message], key: str) -> Iterator[Row]:
@@ -288,7 +285,8 @@ class RowAssembler:
                 yield unread.noted(row, shell.reading.unused, record.place)
             return
         # A log of requests repeats the history in every row, so a row stands for its last turn alone.
-        reply = _reply(reader.layout, values) or [Message("assistant", shell.response or "")]
+        reply = cells.messages_in(reader.layout.read("response", values))
+        reply = reply or [Message("assistant", shell.response or "")]
         *before, last = split_turns([*history, *reply]) or [[Message("user")]]
         row = turn_within(shell, last, shell.id, record.place, before[-1] if before else None)
         yield from self._request(row, [*before, last])
@@ -321,7 +319,8 @@ class RowAssembler:
     def _close_trace(self) -> Iterator[Row]:
         trace, (place, members) = self._traces.popitem(last=False)
         self._held -= len(members)
-        turns = read_trace(list(members.values()), place, self.score)
+        # A source's `score` names the score that is a trace's feedback. By default it is the latest.
+        turns = read_trace(list(members.values()), place, getattr(self.config, "score", None))
         if any(span.kind != "score" for span in members.values()):
             self._closed[trace] = bool(turns)
         if len(self._closed) > 10 * HELD_SPANS:
@@ -338,11 +337,6 @@ class RowAssembler:
 
 def _is_in_a_dialect(value: Any) -> bool:
     return isinstance(value, dict) and bool(trace_formats.dialects_for(value))
-
-
-def _reply(layout: Layout, values: Cells) -> list[Message]:
-    answer = layout.columns.get("response")
-    return cells.messages_in(answer.getter()(values)) if answer else []
 
 
 def _named_conversations(value: Mapping[str, Any], depth: int = 0) -> dict[str, list[Message]]:

@@ -50,11 +50,7 @@ def _read_atif(row: Fields) -> Session | None:
 
 
 def _rasa_event(event: dict[str, Any]) -> SessionEvent:
-    kind, name, time = (
-        event.get("event"),
-        str(event.get("name") or event.get("action_text") or ""),
-        event.get("timestamp"),
-    )
+    kind, name, time = event.get("event"), str(event.get("name") or ""), event.get("timestamp")
     if kind == "user":
         intent = as_mapping(as_mapping(event.get("parse_data")).get("intent"))
         chosen = intent.get("name")
@@ -64,7 +60,7 @@ def _rasa_event(event: dict[str, Any]) -> SessionEvent:
             "confidence": intent.get("confidence"),
         }
         return SessionEvent([_said("user", event.get("text"))], time, about=about if chosen else {})
-    if kind == "action" and event.get("name") and not _RASA_HOUSEKEEPING.fullmatch(name):
+    if kind == "action" and name and not _RASA_HOUSEKEEPING.fullmatch(name):
         return SessionEvent([_said("assistant", None, tool_calls=[{"name": name}])], time)
     return SessionEvent([_said("assistant", event.get("text"))] if kind == "bot" else [], time)
 
@@ -79,10 +75,8 @@ def _read_rasa(row: Fields) -> Session | None:
 
 def _gemini_message(message: dict[str, Any]) -> SessionEvent:
     """Calls are read from `toolCalls` alone, though the parts may repeat them."""
-    role, calls = (
-        {"user": "user", "gemini": "assistant"}.get(str(message.get("type"))),
-        as_mappings(message.get("toolCalls")),
-    )
+    role = {"user": "user", "gemini": "assistant"}.get(str(message.get("type")))
+    calls = as_mappings(message.get("toolCalls"))
     parts = as_list(message.get("displayContent") or message.get("content"))
     words = text_of([each for each in parts if not (isinstance(each, dict) and each.get("thought"))])
     said = [_said(role, words, tool_calls=calls)] if role and (words or calls) else []
@@ -124,9 +118,9 @@ def _codex_item(item: Fields, time: Any) -> list[SessionEvent]:
     return [SessionEvent([_said("user", text_of(typed).rpartition(_CODEX_REQUEST)[2].strip())], time)] if typed else []
 
 
-def _codex_if_known(row: Fields) -> Session | None:
+def _is_codex(row: Fields) -> bool:
     is_header = row.keys() <= {"id", "timestamp", "instructions", "git"}
-    return _read_codex(row) if is_header or row.get("type") in _CODEX_LINES else None
+    return is_header or row.get("type") in _CODEX_LINES
 
 
 def _read_openclaw(row: Fields) -> Session:
@@ -140,9 +134,8 @@ def _read_openclaw(row: Fields) -> Session:
     return Session([SessionEvent([message], row.get("timestamp"))] if is_said else ())
 
 
-def _openclaw_if_known(row: Fields) -> Session | None:
-    is_known = row["type"] == "session" or (row["type"] == "message" and "role" in as_mapping(row.get("message")))
-    return _read_openclaw(row) if is_known else None
+def _is_openclaw(row: Fields) -> bool:
+    return row["type"] == "session" or (row["type"] == "message" and "role" in as_mapping(row.get("message")))
 
 
 def _read_claude_code(row: Fields) -> Session:
@@ -153,9 +146,8 @@ def _read_claude_code(row: Fields) -> Session:
     return Session(said, row.get("sessionid"), is_header=True)
 
 
-def _claude_code_if_known(row: Fields) -> Session | None:
-    is_known = "role" in as_mapping(row.get("message")) or row["type"] == "queue-operation"
-    return _read_claude_code(row) if is_known else None
+def _is_claude_code(row: Fields) -> bool:
+    return "role" in as_mapping(row.get("message")) or row["type"] == "queue-operation"
 
 
 def _given(instructions: Any, offered: Any = None) -> list[SessionEvent]:
@@ -168,46 +160,48 @@ def _sources(message: str, tools: str, conversation: str, **more: str) -> dict[s
     return {"message": message, "tools": tools, "conversation": conversation, **more}
 
 
-ATIF = Dialect(
-    "ATIF trajectories",
-    [{"schemaversion", "steps"}],
-    _read_atif,
-    _sources("steps[].message", "steps[].tool_calls", "session_id"),
-)
-RASA = Dialect(
-    "Rasa events",
-    [{"senderid", "events"}, {"senderid", "event", "timestamp"}, {"senderid", "typename", "data"}],
-    _read_rasa,
-    _sources("`user` events", "`action` events", "sender_id", response="`bot` events", route="parse_data.intent"),
-)
-GEMINI_CLI = Dialect(
-    "Gemini CLI sessions",
-    [{"sessionid", "projecthash"}],
-    _read_gemini,
-    _sources("messages[].content", "messages[].toolCalls", "sessionId"),
-)
-CODEX = Dialect(
-    "Codex sessions",
-    [{"type", "payload", "timestamp"}, {"id", "timestamp", "instructions"}],
-    _codex_if_known,
-    _sources("payload.content", "payload.name", "payload.id"),
-    after_header=_read_codex,
-)
-CLAUDE_CODE = Dialect(
-    "Claude Code sessions",
-    [
-        {"type", "sessionid", "parentuuid"},
-        {"type", "sessionid", "parenttooluseid"},
-        {"type", "sessionid", "operation", "timestamp"},
-    ],
-    _claude_code_if_known,
-    _sources("message.content", "message.content[].name", "sessionId"),
-    after_header=_read_claude_code,
-)
-OPENCLAW = Dialect(
-    "OpenClaw sessions",
-    [{"type", "id", "cwd", "timestamp"}, {"type", "id", "parentid", "message"}],
-    _openclaw_if_known,
-    _sources("message.content", "message.content[].name", "the header's id"),
-    after_header=_read_openclaw,
-)
+DIALECTS = [
+    Dialect(
+        "ATIF trajectories",
+        [{"schemaversion", "steps"}],
+        _read_atif,
+        _sources("steps[].message", "steps[].tool_calls", "session_id"),
+    ),
+    Dialect(
+        "Rasa events",
+        [{"senderid", "events"}, {"senderid", "event", "timestamp"}, {"senderid", "typename", "data"}],
+        _read_rasa,
+        _sources("`user` events", "`action` events", "sender_id", response="`bot` events", route="parse_data.intent"),
+    ),
+    Dialect(
+        "Gemini CLI sessions",
+        [{"sessionid", "projecthash"}],
+        _read_gemini,
+        _sources("messages[].content", "messages[].toolCalls", "sessionId"),
+    ),
+    Dialect(
+        "Codex sessions",
+        [{"type", "payload", "timestamp"}, {"id", "timestamp", "instructions"}],
+        _read_codex,
+        _sources("payload.content", "payload.name", "payload.id"),
+        confirms=_is_codex,
+    ),
+    Dialect(
+        "OpenClaw sessions",
+        [{"type", "id", "cwd", "timestamp"}, {"type", "id", "parentid", "message"}],
+        _read_openclaw,
+        _sources("message.content", "message.content[].name", "the header's id"),
+        confirms=_is_openclaw,
+    ),
+    Dialect(
+        "Claude Code sessions",
+        [
+            {"type", "sessionid", "parentuuid"},
+            {"type", "sessionid", "parenttooluseid"},
+            {"type", "sessionid", "operation", "timestamp"},
+        ],
+        _read_claude_code,
+        _sources("message.content", "message.content[].name", "sessionId"),
+        confirms=_is_claude_code,
+    ),
+]

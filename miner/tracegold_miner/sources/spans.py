@@ -168,8 +168,8 @@ CONVENTIONS: dict[str, dict[Part, tuple[str, ...]]] = {
 }
 """The attributes that hold each part of a span. The first one present wins. A `prefix` marks a span as an agent's."""
 
-_KEYS = {part: tuple(key for each in CONVENTIONS.values() for key in each.get(part, ())) for part in get_args(Part)}
-_ALL_KEYS = [key for part, keys in _KEYS.items() if part != "prefix" for key in keys]
+KEYS = {part: tuple(key for each in CONVENTIONS.values() for key in each.get(part, ())) for part in get_args(Part)}
+_ALL_KEYS = [key for part, keys in KEYS.items() if part != "prefix" for key in keys]
 _INDEXED = re.compile(
     r"(llm\.(?:input_messages|output_messages|tools|request\.functions)|gen_ai\.(?:prompt|completion))\.(\d+\..+)"
 )
@@ -183,7 +183,7 @@ _LAST_WORDS = {
 }
 """How an attribute that no convention lists says that it holds a call's content, as `gen_ai.tool.args` does."""
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(?:(system|user|assistant|tool)\.message|choice)")
-CONTENT_KEYS = (*_KEYS["input"], *_KEYS["output"], *_KEYS["instructions"], *_KEYS["offered"])
+CONTENT_KEYS = (*KEYS["input"], *KEYS["output"], *KEYS["instructions"], *KEYS["offered"])
 LISTED = "messages listed one attribute at a time"
 
 
@@ -226,7 +226,7 @@ def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpa
     span.is_cut |= str(attributes.get("otel.dropped_attributes_count") or 0) != "0"
     listed = _unflattened(attributes)
     known = {**attributes, **listed}
-    kind = str(unquoted(first(known, *_KEYS["kind"])) or "").lower()
+    kind = str(unquoted(first(known, *KEYS["kind"])) or "").lower()
     _set_kind(span, kind, known)
     for side in ("input", "output"):
         is_whole = span.kind == "model" and not span.is_cut  # a chain's span lists only the first few messages
@@ -236,12 +236,12 @@ def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpa
             setattr(span, side, _said_in_events(known, side) if key == "events" else unquoted(known[key]))
             span.sources[side] = LISTED if span.is_cut and key in listed else key
     if span.kind == "other" and known and span.input is None:
-        span.kind = "other" if any(key.startswith(_KEYS["prefix"]) for key in known) else "aside"
-    span.instructions = decoded(first(known, *_KEYS["instructions"]))
-    span.offered = span.offered or first(known, *_KEYS["offered"])
-    span.call_id = span.call_id or identifier(first(known, *_KEYS["call_id"]))
+        span.kind = "other" if any(key.startswith(KEYS["prefix"]) for key in known) else "aside"
+    span.instructions = decoded(first(known, *KEYS["instructions"]))
+    span.offered = span.offered or first(known, *KEYS["offered"])
+    span.call_id = span.call_id or identifier(first(known, *KEYS["call_id"]))
     for part in ("conversation", "user"):
-        for key in _KEYS[part]:
+        for key in KEYS[part]:
             if getattr(span, part) is None and (identity := identifier(unquoted(known.get(key)))):
                 setattr(span, part, identity)
                 span.sources[part] = key
@@ -262,7 +262,7 @@ def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpa
 
 def _content_key(known: Mapping[str, Any], kind: SpanKind, side: str) -> str | None:
     """Return the attribute that holds a span's input or output."""
-    if key := next((key for key in _KEYS[side] if known.get(key)), None):
+    if key := next((key for key in KEYS[side] if known.get(key)), None):
         return key
     last_words = _LAST_WORDS.get((kind, side))
     if last_words and (key := next((key for key in known if last_words.search(key) and is_content(key, known)), None)):
@@ -335,17 +335,14 @@ def apply_mapping(span: TraceSpan, mapping: Mapping[str, str]) -> None:
 
 def _set_kind(span: TraceSpan, kind: str, known: Mapping[str, Any]) -> None:
     is_function = known.get("logfire.msg_template") == "Function: {name}"  # from `instrument_openai_agents()`
-    tool = known.get("name") if is_function else first(known, *_KEYS["tool"])
+    tool = known.get("name") if is_function else first(known, *KEYS["tool"])
     if tool and (kind == "agent" or KINDS.get(kind) == "model") and span.kind != "tool":
         span.mentions, tool = str(tool), None
     if tool or KINDS.get(kind) == "tool":
         span.kind, span.name = "tool", str(tool or known.get("traceloop.entity.name") or span.name)
         if not tool and (event := _TOOL_EVENT.fullmatch(str(known.get("target")))):
-            span.name, span.phase, span.input = (
-                event[1],
-                event[2],
-                span.input or first(known, "input.value", "tool.parameters"),
-            )
+            span.name, span.phase = event.groups()
+            span.input = span.input or first(known, "input.value", "tool.parameters")
     elif span.kind == "other" and (kind in KINDS or (not kind and "gen_ai.request.model" in known)):
         span.kind = KINDS.get(kind, "model")
 
@@ -355,10 +352,8 @@ def _unflattened(attributes: Mapping[str, Any]) -> dict[str, Any]:
     trees: dict[str, Any] = {}
     for key, value in attributes.items():
         if found := _INDEXED.fullmatch(key):
-            *path, last = (
-                found[1],
-                *(step for step in found[2].split(".")[:20] if step not in ("message", "message_content")),
-            )
+            steps = (step for step in found[2].split(".")[:20] if step not in ("message", "message_content"))
+            *path, last = found[1], *steps
             node = trees
             for step in path:
                 node = node.setdefault(step, {}) if isinstance(node, dict) else node

@@ -25,7 +25,7 @@ from tracegold.services import databases
 from tracegold.util import files
 from tracegold_miner.rows import Row, Unused, Window
 from tracegold_miner.sources import base, cells, times, turns, unread
-from tracegold_miner.sources.columns import Column, Layout, NoSuchColumn, find_column, shown_names
+from tracegold_miner.sources.columns import Column, Layout, NoSuchColumn, find_column, first_column, shown_names
 from tracegold_miner.sources.interaction_rows import RowReader
 from tracegold_miner.sources.records import Record, RowAssembler, histories_in
 from tracegold_miner.sources.settings import SqlSource
@@ -106,7 +106,7 @@ _ZONES = timedelta(days=1)  # text sorts by local time, which is within a day of
 
 @dataclass(frozen=True)
 class TimeColumn:
-    column: str
+    name: str
     storage: Literal["sqlite", "aware", "naive", "date", "epoch", "iso"]
 
     @classmethod
@@ -124,8 +124,12 @@ class TimeColumn:
         return cls(column, "iso") if iso > len(samples) / 2 else None
 
     @property
+    def column(self) -> sa.ColumnClause[Any]:
+        return sa.column(self.name)
+
+    @property
     def order(self) -> sa.ColumnElement[Any]:
-        column: Any = sa.column(self.column)
+        column = self.column
         if self.storage == "sqlite":  # its own parser is quick, and ours reads whatever that one does not
             native = sa.func.round((sa.func.julianday(column) - 2440587.5) * 86400, 3)
             return sa.func.coalesce(
@@ -135,21 +139,19 @@ class TimeColumn:
             return sa.case(
                 *((column < high, column / float(unit)) for _, high, unit in EPOCH_UNITS[:-1]), else_=column / 1e9
             )
-        return sa.column(self.column)
+        return column
 
     def around(self, since: datetime | None, until: datetime | None) -> Condition:
         """Return a condition for at least the window's rows, and those with no readable time, to be counted."""
-        column: Any = sa.column(self.column)
         slack = _ZONES if self.storage in ("iso", "date") else timedelta(seconds=1)
         inside = self._between(since and since - slack, until and until + slack * (2 if self.storage == "iso" else 1))
         if self.storage == "sqlite":
             return sa.func.coalesce(inside, sa.true(), type_=sa.Boolean)
-        malformed = [column.not_like("____-__-__%")] if self.storage == "iso" else []
-        return sa.or_(inside, column.is_(None), *malformed)
+        malformed = [self.column.not_like("____-__-__%")] if self.storage == "iso" else []
+        return sa.or_(inside, self.column.is_(None), *malformed)
 
     def surely_before(self, until: datetime | None) -> Condition:
-        column: Any = sa.column(self.column)
-        known = column.like("____-__-__%") if self.storage == "iso" else self.order.is_not(None)
+        known = self.column.like("____-__-__%") if self.storage == "iso" else self.order.is_not(None)
         return sa.and_(
             known, self._between(None, until and until - (_ZONES if self.storage == "iso" else timedelta(seconds=1)))
         )
@@ -159,12 +161,11 @@ class TimeColumn:
         return time - 2 * _ZONES if self.storage == "iso" else time
 
     def _between(self, since: datetime | None, until: datetime | None) -> Condition:
-        column: Any = sa.column(self.column)
         if self.storage == "epoch":  # a range for each unit, which an index can serve
             ranges = (
                 sa.and_(
-                    column >= _number(max(low, int(since.timestamp()) * unit if since else low)),
-                    column < _number(min(high, int(until.timestamp() + 1) * unit if until else high)),
+                    self.column >= _number(max(low, int(since.timestamp()) * unit if since else low)),
+                    self.column < _number(min(high, int(until.timestamp() + 1) * unit if until else high)),
                 )
                 for low, high, unit in EPOCH_UNITS
             )
@@ -189,6 +190,11 @@ PARTITION_ROWS = 50_000
 _MOST_PARTITIONS, _FETCHED_ROWS = 4096, 1000
 
 
+def _select(config: SqlSource, *columns: Any) -> Any:
+    """Return a query for these columns of the log, or for all of them."""
+    return sa.select(*columns or [sa.literal_column("*")]).select_from(_relation(config))
+
+
 def _relation(config: SqlSource) -> Any:
     if config.query:
         query = config.query.strip().rstrip(";").replace(":", r"\:")
@@ -208,7 +214,6 @@ class KeyRange:
     window: Window
     columns: tuple[str, ...]
     is_flat: bool
-    dates: str | None
     time_column: TimeColumn | None
     threads: tuple[str, ...] | None
     """The columns that bring a conversation's rows together. None where the log has no conversations."""
@@ -234,7 +239,7 @@ class KeyRange:
     """With a limit, a time before which none of the newest rows can be."""
 
     def select(self, *columns: Any) -> Any:
-        query = sa.select(*columns).select_from(_relation(self.config))
+        query = _select(self.config, *columns)
         query = query if self.by_id is None else query.where(self.by_id)
         since = max(filter(None, (self.window.since, self.floor)), default=None)
         if since and self.threads is not None:
@@ -263,19 +268,18 @@ class KeyRange:
         return query.order_by(*last) if self.window.limit else query
 
     def rows(self) -> Iterator[Row]:
-        with connect(self.url, self.where, self.dates) as connection:
+        with connect(self.url, self.where, self.config.dates) as connection:
             on_a_server = connection.dialect.name != "sqlite"
             result = connection.execution_options(stream_results=on_a_server).execute(self._statement())
             values = itertools.chain.from_iterable(result.partitions(min(self.rows_that_fit, _FETCHED_ROWS)))
             rows: Iterator[Row]
             if self.is_flat:
-                reader = RowReader(Layout(self.columns, self.config, strict=True), self.label, self.dates)
+                reader = RowReader(Layout(self.columns, self.config, strict=True), self.label, self.config.dates)
                 reader.reading = reader.reading._replace(unused=self.passed_over)
                 rows = map(reader.read, values, itertools.repeat(None))
             else:
                 records = (Record(self.label, None, dict(zip(self.columns, each, strict=True))) for each in values)
-                assembler = RowAssembler(self.config.model_copy(update={"dates": self.dates}), self.config.score)
-                rows = assembler.rows(records, self.rows_before)
+                rows = RowAssembler(self.config).rows(records, self.rows_before)
             if self.threads is not None:
                 rows = turns.with_previous(rows, self.config)
             yield from base.finished(rows, self.config, self.window, self.where)
@@ -287,17 +291,15 @@ def table_names(connection: sa.Connection, schema: str | None = None) -> list[st
 
 
 def column_names(connection: sa.Connection, config: SqlSource) -> list[str]:
-    everything: Any = sa.literal_column("*")
-    return list(connection.execute(sa.select(everything).select_from(_relation(config)).limit(0)).keys())
+    return list(connection.execute(_select(config).limit(0)).keys())
 
 
 def log_tables(connection: sa.Connection) -> list[str]:
     """Return the tables that look like a log, likeliest first."""
     found = []
     for table in table_names(connection):
-        schema_free = SqlSource(url="", table=table)
         names = [column["name"] for column in sa.inspect(connection).get_columns(table)]
-        columns = Layout(names, schema_free, strict=False).columns
+        columns = Layout(names, SqlSource(url="", table=table), strict=False).columns
         if "message" in columns or find_column(names, "messages"):
             found.append((-len(columns), table))
     return [table for _, table in sorted(found)]
@@ -311,14 +313,14 @@ def open_database(config: SqlSource, log: base.Log, window: Window) -> base.Read
         whole = _describe(connection, url, config, log, window)
     if whole.by_id is not None:
         return base.ReadPlan([whole], is_by_id=True)
-    with connect(url, where, whole.dates) as connection:
+    with connect(url, where, whole.config.dates) as connection:
         if window.limit:
             return base.ReadPlan([replace(whole, floor=_floor(connection, whole, window.limit))], window.limit)
         size = connection.execute(whole.select(sa.func.count())).scalar_one()
         partitions = _partition(connection, whole, size, PARTITION_ROWS) if whole.is_flat else [whole]
 
     def cut_by_conversation() -> list[KeyRange]:
-        with connect(url, where, whole.dates) as connection:
+        with connect(url, where, whole.config.dates) as connection:
             return _partition(connection, whole, size, min(whole.rows_that_fit, PARTITION_ROWS))
 
     return base.ReadPlan(partitions, size, cut_by_conversation=cut_by_conversation)
@@ -326,8 +328,7 @@ def open_database(config: SqlSource, log: base.Log, window: Window) -> base.Read
 
 def _first_rows(connection: sa.Connection, config: SqlSource) -> tuple[list[Any], int]:
     """Return some rows that show what the table holds, and how many such rows fit in a partition."""
-    everything: Any = sa.literal_column("*")
-    query = sa.select(everything).select_from(_relation(config)).limit(200)
+    query = _select(config).limit(200)
     rows, size = [], 0
     with connection.execute(query.execution_options(stream_results=connection.dialect.name != "sqlite")) as result:
         for row in result:
@@ -343,17 +344,15 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: ba
     if config.table:
         schema, _, table = config.table.rpartition(".")
         if not sa.inspect(connection).has_table(table, schema or None):
-            raise InputError(
-                f"{where}: there is no table "
-                f"`{config.table}`. {suggest(table, table_names(connection, schema or None))}"
-            )
+            advice = suggest(table, table_names(connection, schema or None))
+            raise InputError(f"{where}: there is no table `{config.table}`. {advice}")
     names = column_names(connection, config)
     try:
         layout = Layout(names, config, strict=True)
     except NoSuchColumn as error:
         raise InputError(f"{where}: {error}") from None
     traced = not config.fields.message and bool(dialects_for(names))
-    said, has_history = layout.columns.get("message"), any(find_column(names, name) for name in ("messages", "history"))
+    said, has_history = layout.columns.get("message"), first_column(names, ("messages", "history"))
     if not (said or traced or histories_in(names)):
         raise InputError(
             f"{where}: no column looks like the message. "
@@ -362,7 +361,7 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: ba
     first_rows, rows_that_fit = _first_rows(connection, config)
     config = turns.with_speaker(config, names, first_rows)
     layout = Layout(names, config, strict=True)
-    holds_messages = any(cells.messages_in(said.getter()(row)) for row in first_rows if said)
+    holds_messages = any(cells.messages_in(said.read(row)) for row in first_rows if said)
     holds_turns = holds_messages or (has_history and "tools" not in layout.columns)
     is_flat = bool(said) and not (layout.role or traced or holds_turns)
     time = layout.columns.get("time")
@@ -370,21 +369,20 @@ def _describe(connection: sa.Connection, url: sa.URL, config: SqlSource, log: ba
         raise InputError(f"{where}: {base.NO_TIME}.")
     samples: list[Any] = []
     if time is not None:
-        sampled: Any = sa.select(*(sa.column(each.name) for each in (time, time.day or time)))
-        sampled = sampled.select_from(_relation(config)).where(sa.column(time.name).is_not(None))
-        read = replace(time, index=0, day=time.day and replace(time.day, index=1)).getter()
+        sampled = _select(config, sa.column(time.name), sa.column((time.day or time).name))
+        sampled = sampled.where(sa.column(time.name).is_not(None))
+        read = replace(time, index=0, day=time.day and replace(time.day, index=1)).read
         samples = list(map(read, connection.execute(sampled.limit(2000))))
     together = list(layout.thread.values()) or [column for column in [layout.columns.get("conversation")] if column]
     stands_alone = is_flat or not (layout.role or "response" in layout.columns)
     return KeyRange(
         url,
-        config,
+        config.model_copy(update={"dates": config.dates or times.date_order(samples)}),
         where,
         log.label,
         window,
         columns=tuple(layout.used() if is_flat else names),
         is_flat=is_flat,
-        dates=config.dates or times.date_order(samples),
         has_time=time is not None,
         speaker=layout.role,
         can_be_cut=not traced and (stands_alone or bool(together)),
@@ -411,25 +409,20 @@ def _plain(column: Column | None) -> str | None:
 def _has_rowid(connection: sa.Connection, config: SqlSource) -> bool:
     if connection.dialect.name == "sqlite" and config.table:
         with suppress(sa.exc.OperationalError):
-            return (
-                connection.execute(sa.select(sa.column("rowid")).select_from(_relation(config)).limit(1)).scalar()
-                is not None
-            )
+            return connection.execute(_select(config, sa.column("rowid")).limit(1)).scalar() is not None
     return False
 
 
 def _floor(connection: sa.Connection, whole: KeyRange, limit: int) -> datetime | None:
     if whole.time_column is None:
         return None
-    newest = whole.select(sa.column(whole.time_column.column)).where(
-        whole.time_column.surely_before(whole.window.until)
-    )
+    newest = whole.select(whole.time_column.column).where(whole.time_column.surely_before(whole.window.until))
     if whole.speaker:  # a turn for each row that is surely a user's
         spoken: Any = sa.cast(sa.column(whole.speaker.name), sa.String)
         newest = newest.where(sa.func.lower(spoken).in_(["user", "human", "customer"]))
     value = connection.execute(newest.order_by(whole.time_column.order.desc()).offset(limit - 1).limit(1)).scalar()
     with suppress(ValueError, times.AmbiguousDate):
-        time = times.read_time(value, whole.dates)
+        time = times.read_time(value, whole.config.dates)
         return time and whole.time_column.floor(time)
     return None
 
@@ -438,7 +431,7 @@ def _partition(connection: sa.Connection, whole: KeyRange, size: int, rows_in_ea
     """Return ranges of about equal size. Where there are conversations their column is the key, so none is cut."""
     pieces = min(math.ceil(size / rows_in_each), _MOST_PARTITIONS)
     key = (
-        whole.tiebreak or (whole.time_column and whole.time_column.column)
+        whole.tiebreak or (whole.time_column and whole.time_column.name)
         if whole.threads is None
         else next(iter(whole.threads), None)
     )

@@ -11,7 +11,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from tracegold_miner.sources.columns import Column, Layout, find_column
+from tracegold_miner.sources.columns import Column, Layout, find_column, first_column
 
 _TRACE_COLUMNS = ("trace_id", "context_trace_id")
 _ATTRIBUTE_COLUMNS = ("attributes", "span_attributes", "metadata", "extra", "tags")
@@ -28,7 +28,7 @@ def rows_with_ids(
     if not is_traced:
         is_made_up = row_id is None and any(map(_DIGEST.fullmatch, ids))  # such a row is known by its cells' digest
         return sa.or_(*(_holds(each, ids, sample) for each in columns)) if columns and not is_made_up else None
-    trace = next(filter(None, (find_column(names, name) for name in _TRACE_COLUMNS)), None)
+    trace = first_column(names, _TRACE_COLUMNS)
     if trace is None:
         return None
     attributes = filter(None, (find_column(names, name) for name in _ATTRIBUTE_COLUMNS if session is None))

@@ -20,7 +20,6 @@ import chardet
 
 from tracegold.errors import InputError
 from tracegold.util import files, limits
-from tracegold.util.files import decode
 from tracegold_miner.sources.cells import BadRow
 
 REMEDY = "name the file's encoding, such as utf-8 or cp1252, with `encoding:` on the source or with --encoding"
@@ -102,7 +101,6 @@ def _warn_once(message: str) -> None:
     logging.getLogger("tracegold").warning(message)
 
 
-HEAD_BYTES = limits.MB
 TOO_LONG = f"the row is over {limits.ROW_BYTES // limits.MB} MB"
 _SAMPLED_BLOCKS = 64
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -186,7 +184,7 @@ def _codec(given: str, where: str) -> str:
 
 def _block(file: IO[bytes] | gzip.GzipFile) -> bytes:
     """Read a megabyte. If that may end inside a character, which would look like damage, read a little more."""
-    data = file.read(HEAD_BYTES)
+    data = file.read(limits.MB)
     return data if data[-1:].isascii() else data + file.read(1024)
 
 
@@ -218,7 +216,7 @@ def read_text(path: Path, encoding: str | None = None, limit: int = limits.DOCUM
     """Return the whole text of a file from elsewhere, in the given encoding or else the detected one."""
     where, data = files.shown(path), files.read_bytes(path, limit)
     codec = _codec(encoding, where) if encoding else detect(data, where)
-    return decode(data, where, codec, REMEDY)
+    return files.decode(data, where, codec, REMEDY)
 
 
 def decoded_or_bad(line: str) -> str | BadRow:

@@ -24,8 +24,8 @@ _FOOTER = re.compile(r"\(\d+ rows?\)\s*")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\"}
 
 
-def rows_of(head: Sequence[Line], lines: Iterable[Line]) -> Iterator[Cells] | None:
-    """Return the rows, or None unless `head`, the first of `lines`, is in one of the two forms."""
+def _postgres_rows(head: Sequence[Line], lines: Iterable[Line]) -> Iterator[Cells] | None:
+    """Return the rows, or None unless `head`, the first of `lines`, is psql's table or COPY's text."""
     texts = [line if isinstance(line, str) else "" for line in head]
     for above, rule in itertools.pairwise(texts[:4]):
         if _RULE.fullmatch(rule) and above.startswith(" ") and above.count("|") == rule.count("+"):
@@ -105,7 +105,7 @@ def csv_records(
 ) -> Iterator[Record]:
     csv.field_size_limit(limits.TEXT_BYTES)
     head = list(itertools.islice(lines, _LOOK_AHEAD))
-    if (unquoted := rows_of(head, itertools.chain(head, lines))) is not None:
+    if (unquoted := _postgres_rows(head, itertools.chain(head, lines))) is not None:
         return table_records(unquoted, where, headings)
     if head and isinstance(head[0], str) and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         separator, head[0] = separator or declared[1], "\n"
@@ -152,14 +152,12 @@ def _split(lines: Iterable[Line], separator: str, spaced: bool = False) -> Itera
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             rows, line = reader(), taken[0]
-            unquoted = separator in "\t|" and isinstance(line, str)  # such files often quote nothing
-            cells = (
-                str(line).rstrip("\r\n").split(separator)
-                if unquoted
-                else line
-                if isinstance(line, BadRow)
-                else BadRow("a quote is not closed")
-            )
+            if isinstance(line, BadRow):
+                cells = line
+            elif separator in "\t|":  # such files often quote nothing
+                cells = line.rstrip("\r\n").split(separator)
+            else:
+                cells = BadRow("a quote is not closed")
         if not (isinstance(taken[0], str) and _RULE_OR_FOOTER.fullmatch(taken[0][:2000])):
             yield number, cells
         number += len(taken)

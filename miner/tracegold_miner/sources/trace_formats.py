@@ -40,10 +40,6 @@ def _read_trace(row: Fields) -> list[TraceSpan] | None:
     return [root, *children, *(_score(fields_of(each), identity) for each in as_mappings(trace.get("scores")))]
 
 
-def _read_observation(row: Fields) -> list[TraceSpan] | None:
-    return _SPAN.read(row) if str(row["type"]).upper() in _TYPES else None
-
-
 def _read_score(row: Fields) -> list[TraceSpan] | None:
     return [_score(row, row["traceid"])] if present(row["traceid"]) else None
 
@@ -59,15 +55,6 @@ def _score(row: Fields, trace: Any) -> TraceSpan:
         output=None if row.get("datatype") in TEXT_SCORES else category or row.get("value"),
         by_judge=row.get("source") == JUDGE_SOURCE,
     )
-
-
-TRACE = Dialect(
-    "Langfuse traces",
-    [{"observations"}, *({"id", "timestamp", "input", key} for key in ("bookmarked", "projectid", "htmlpath"))],
-    _read_trace,
-)
-OBSERVATION = Dialect("Langfuse observations", [{"traceid", "type", "starttime"}], _read_observation)
-SCORE = Dialect("Langfuse scores", [{"traceid", "value", "datatype"}], _read_score)
 
 
 _RUN = SpanMapping(
@@ -91,7 +78,7 @@ _RUN = SpanMapping(
 )
 
 
-def _read(row: Fields) -> list[TraceSpan] | None:
+def _read_run(row: Fields) -> list[TraceSpan] | None:
     if not present(find(row, _RUN.trace)):
         return None
     returned = as_mapping(row.get("outputs"))  # the SDK puts whatever is no mapping under `output`
@@ -106,30 +93,20 @@ def _read(row: Fields) -> list[TraceSpan] | None:
         TraceSpan(span.trace, f"score {name}", "score", name=name, output=as_mapping(stats).get("avg"))
         for name, stats in as_mapping(row.get("feedbackstats")).items()
     ]
-    return [span, *scores, *(each for child in children for each in _read(child) or ())]
+    return [span, *scores, *(each for child in children for each in _read_run(child) or ())]
 
 
 def _read_batch(row: Fields) -> list[TraceSpan] | None:
     """LangSmith's SDK posts a run as it starts, and patches it as it ends."""
     runs = map(fields_of, [*as_mappings(row["post"]), *as_mappings(row["patch"])])
-    return [span for run in runs for span in _read(run) or ()] or None
-
-
-RUN = Dialect(
-    "LangSmith runs", [{"runtype", "inputs", "id"}, {"id", "dottedorder"}, {"id", "parentrunid", "endtime"}], _read
-)
-RUN_BATCH = Dialect("LangSmith runs", [{"post", "patch"}], _read_batch)
+    return [span for run in runs for span in _read_run(run) or ()] or None
 
 
 _TAGGED_SPAN = SpanMapping(
     parent=("references.0.spanID", "parentspanid", "parentid"), attributes=("tags",), events=("logs",)
 )
-_ZIPKIN_KEYS = set("traceid id parentid name kind timestamp duration localendpoint remoteendpoint".split()) | {
-    "annotations",
-    "tags",
-    "debug",
-    "shared",
-}
+_ZIPKIN_KEYS = set("traceid id parentid name kind timestamp duration localendpoint remoteendpoint".split())
+_ZIPKIN_KEYS |= {"annotations", "tags", "debug", "shared"}
 _TRAFFIC = {"": ""}
 """A span with no attributes at all is other traffic, which only a span that has some is taken for."""
 
@@ -180,10 +157,6 @@ def _read_tagged(row: Fields) -> list[TraceSpan]:
     return [_TAGGED_SPAN.span(row, _TRAFFIC)]
 
 
-def _read_zipkin(row: Fields) -> list[TraceSpan] | None:
-    return _read_tagged(row) if row.keys() <= _ZIPKIN_KEYS else None
-
-
 def _read_list(row: Fields) -> list[TraceSpan] | None:
     """The spans may leave their trace's id, session and user to the record that holds them."""
     shared = {key: row[key] for key in ("sessionid", "userid") if key in row} | {"traceid": first(row, "traceid", "id")}
@@ -199,48 +172,50 @@ def _read_list(row: Fields) -> list[TraceSpan] | None:
     return spans or None
 
 
-OTLP = Dialect("OTLP spans", [{"resourcespans"}, {"batches"}], _read_otlp)
-OTLP_LOGS = Dialect("OTLP spans", [{"resourcelogs"}], _read_otlp_logs)
-MLFLOW = Dialect("MLflow traces", [{"info", "data"}], _read_mlflow)
-JAEGER = Dialect("Jaeger traces", [{"spans", "processes"}], _read_jaeger)
-JAEGER_SPAN = Dialect("Jaeger spans", [{"traceid", "spanid", "operationname", "tags"}], _read_tagged)
-ZIPKIN = Dialect(
-    "Zipkin spans", [{"traceid", "id", "localendpoint"}, {"traceid", "id", "name", "timestamp"}], _read_zipkin
-)
-SPAN_LIST = Dialect("lists of spans", [{"spans"}], _read_list)
-SPAN_TABLE = Dialect(
-    "OpenTelemetry spans",
-    [
-        {"context", "attributes", "starttime"},
-        {"contexttraceid", "contextspanid"},
-        {"traceid", "spanid", "attributes"},
-        {"traceid", "spanid", "type", "starttime"},
-    ],
-    _SPAN.read,
-)
-
-
 DIALECTS = [
-    OTLP,
-    OTLP_LOGS,
-    MLFLOW,
-    JAEGER,
-    JAEGER_SPAN,
-    ZIPKIN,
-    RUN,
-    RUN_BATCH,
-    TRACE,
-    SCORE,
-    SPAN_LIST,
-    SPAN_TABLE,
-    OBSERVATION,
-    sessions.ATIF,
-    sessions.RASA,
-    sessions.GEMINI_CLI,
-    sessions.CODEX,
-    sessions.OPENCLAW,
-    sessions.CLAUDE_CODE,
+    Dialect("OTLP spans", [{"resourcespans"}, {"batches"}], _read_otlp),
+    Dialect("OTLP spans", [{"resourcelogs"}], _read_otlp_logs),
+    Dialect("MLflow traces", [{"info", "data"}], _read_mlflow),
+    Dialect("Jaeger traces", [{"spans", "processes"}], _read_jaeger),
+    Dialect("Jaeger spans", [{"traceid", "spanid", "operationname", "tags"}], _read_tagged),
+    Dialect(
+        "Zipkin spans",
+        [{"traceid", "id", "localendpoint"}, {"traceid", "id", "name", "timestamp"}],
+        _read_tagged,
+        confirms=lambda row: row.keys() <= _ZIPKIN_KEYS,
+    ),
+    Dialect(
+        "LangSmith runs",
+        [{"runtype", "inputs", "id"}, {"id", "dottedorder"}, {"id", "parentrunid", "endtime"}],
+        _read_run,
+    ),
+    Dialect("LangSmith runs", [{"post", "patch"}], _read_batch),
+    Dialect(
+        "Langfuse traces",
+        [{"observations"}, *({"id", "timestamp", "input", key} for key in ("bookmarked", "projectid", "htmlpath"))],
+        _read_trace,
+    ),
+    Dialect("Langfuse scores", [{"traceid", "value", "datatype"}], _read_score),
+    Dialect("lists of spans", [{"spans"}], _read_list),
+    Dialect(
+        "OpenTelemetry spans",
+        [
+            {"context", "attributes", "starttime"},
+            {"contexttraceid", "contextspanid"},
+            {"traceid", "spanid", "attributes"},
+            {"traceid", "spanid", "type", "starttime"},
+        ],
+        _SPAN.read,
+    ),
+    Dialect(
+        "Langfuse observations",
+        [{"traceid", "type", "starttime"}],
+        _SPAN.read,
+        confirms=lambda row: str(row["type"]).upper() in _TYPES,
+    ),
+    *sessions.DIALECTS,
 ]
+"""A record is in the first of these that reads it."""
 
 
 def dialects_for(names: Iterable[str]) -> list[Dialect]:
@@ -252,4 +227,7 @@ def dialects_for(names: Iterable[str]) -> list[Dialect]:
 def read(record: Mapping[str, Any], dialects: Iterable[Dialect]) -> tuple[Dialect, list[TraceSpan] | Session] | None:
     """Return the first dialect that reads a record, with what it read."""
     row = fields_of(record)
-    return next(((dialect, found) for dialect in dialects if (found := dialect.read(row)) is not None), None)
+    for dialect in dialects:
+        if dialect.confirms(row) and (found := dialect.read(row)) is not None:
+            return dialect, found
+    return None

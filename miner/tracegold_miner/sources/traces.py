@@ -39,7 +39,7 @@ def read_trace(spans: Sequence[TraceSpan], place: str, score: str | None = None)
         parts = _split(work, list(requests.values()), tree)
         found = [_read_turn(part, requests, tree, place) for part in parts]
     except (ValueError, RecursionError):
-        return [TracedTurn(Unreadable(trace, "a value is nested too deeply, or is malformed", place, work[0].time))]
+        return [TracedTurn(Unreadable(trace, cells.MALFORMED, place, work[0].time))]
 
     # Any span of the trace may be the one that names the conversation or the user.
     named = {part: next((span for span in work if getattr(span, part)), work[0]) for part in ("conversation", "user")}

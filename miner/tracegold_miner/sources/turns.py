@@ -16,6 +16,7 @@ from tracegold.config import SourceConfig
 from tracegold.util.values import digest
 from tracegold_miner.rows import AgentSetup, Interaction, Row, Unreadable
 from tracegold_miner.sources import cells
+from tracegold_miner.sources.base import batches
 from tracegold_miner.sources.columns import Cells, Layout, find_column
 from tracegold_miner.sources.setups import merged, setup_in
 from tracegold_miner.sources.times import EPOCH, time_or_none
@@ -73,7 +74,6 @@ def last_turn(history: Sequence[Message], reply: Sequence[Message]) -> Interacti
     repeated = split_turns(reply)
     row = read_turn([turns[-1][0], *repeated[-1][1:]] if repeated else [*turns[-1], *reply])
     row.previous = previous_turn(turns[-2]) if len(turns) > 1 else None
-    row.setup = setup_in(None, history)
     return row
 
 
@@ -209,22 +209,9 @@ class ConversationNamer:
         return name
 
 
-def blocks_of(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    block: list[Row] = []
-    size = 0
-    for row in rows:
-        block.append(row)
-        if type(row) is Interaction:
-            size += row.size()
-        if len(block) == BLOCK_ROWS or size > BLOCK_BYTES:
-            yield block
-            block, size = [], 0
-    if block:
-        yield block
-
-
 def with_previous(rows: Iterable[Row], config: SourceConfig) -> Iterator[Row]:
-    return itertools.chain.from_iterable(linked(blocks_of(rows), config))
+    blocks = batches(rows, lambda row: row.size() if type(row) is Interaction else 0, BLOCK_BYTES, BLOCK_ROWS)
+    return itertools.chain.from_iterable(linked(blocks, config))
 
 
 def linked(blocks: Iterable[list[Row]], config: SourceConfig) -> Iterator[list[Row]]:
@@ -267,10 +254,10 @@ def with_speaker(config: Config, names: Sequence[str], sample: Sequence[Cells]) 
     said = layout.columns.get("message")
     if layout.role or said is None or not layout.may_hold_any_speaker:
         return config
-    whole = (read_messages(cell) for row in sample if isinstance(cell := cells.structured(said.getter()(row)), dict))
+    whole = (read_messages(cell) for row in sample if isinstance(cell := cells.structured(said.read(row)), dict))
     found = [said] if any(len(each) == 1 and each[0].role == "assistant" for each in whole) else []
     for column in filter(None, (find_column(names, name) for name in _SPEAKERS)):
-        roles = [role_named(column.getter()(row)) for row in sample]
+        roles = [role_named(column.read(row)) for row in sample]
         # `agent` or `model` could be one of many kinds of row, so beside them there must be little else.
         if "assistant" in roles and roles.count("assistant") >= roles.count(None) / 2:
             found += [column] if "user" in roles or column.name.lower() in _SPEAKERS[:3] else []
@@ -283,13 +270,12 @@ def messages_of(row: Mapping[str, Any], layout: Layout, is_declared: bool) -> li
     values = list(row.values())
     raw = {**{key.strip().lower().replace(" ", "_"): value for key, value in row.items()}, **row}
     if layout.role and (said := layout.columns.get("message")):
-        cell, role = said.getter()(values), role_named(layout.role.getter()(values))
+        cell, role = said.read(values), role_named(layout.role.read(values))
         if isinstance(inner := cells.structured(cell), dict) and (whole := read_messages(inner)):
             return [Message("system")] if is_bookkeeping(row) else whole
         if role is None and not is_declared:
             return []
-        tools = layout.columns.get("tools")
-        calls = [] if tools is None or role == "tool" else cells.read_list(tools.getter()(values))
+        calls = [] if role == "tool" else cells.read_list(layout.read("tools", values))
         named = [{"name": call} if isinstance(call, str) else call for call in calls if not cells.definition_in(call)]
         raw |= {"role": role or "user", "content": cell, "tool_calls": named, "toolCalls": None}
     return read_messages(raw)

@@ -159,11 +159,9 @@ def in_record(
     record: Mapping[str, Any], layout: Layout, known: set[str], place: str, is_one_row: bool = False
 ) -> tuple[Unused, ...]:
     """`known` are the tools that were read from it. Once the config names the tools' column, others are no concern."""
-    values = list(record.values())
     for field in ("message", "response", "tools"):
-        if column := layout.columns.get(field):
-            cell = column.getter()(values)
-            known = known | tools_in(cells.messages_in(cell)) | set(_listed(cell) if field == "tools" else ())
+        cell = layout.read(field, list(record.values()))
+        known = known | tools_in(cells.messages_in(cell)) | set(_listed(cell) if field == "tools" else ())
     signs = [*signs_in(record), *(_agents_row(record, layout) if is_one_row else ())]
     return unread((each for each in signs if each.tool is None or not layout.names_tools), known, place)
 
@@ -181,10 +179,8 @@ def noted(row: Row, unused: tuple[Unused, ...], place: str) -> Row:
     """Return the row with what was passed over in its record. A call may also stand in the words of its answer."""
     if type(row) is Interaction:
         unused = tuple(each for each in unused if not _was_read_elsewhere(each.what, row))
+        reading = row.reading or RowFormat("")
         if not row.tools and _CALL_IN_TEXT.search(row.response or ""):
-            unused = (
-                *unused,
-                Unused("calls", dict((row.reading or RowFormat("")).fields).get("response", "response"), place),
-            )
-        row.reading = (row.reading or RowFormat(""))._replace(unused=unused) if unused else row.reading
+            unused += (Unused("calls", dict(reading.fields).get("response", "response"), place),)
+        row.reading = reading._replace(unused=unused) if unused else row.reading
     return row
