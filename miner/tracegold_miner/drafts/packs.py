@@ -29,6 +29,7 @@ from tracegold_miner.sanitise.sanitiser import fingerprint
 FORMAT = 2
 # An age file's start: its version, the lines for its recipients, a checksum, and the 16 bytes that begin the content.
 _WHOLE_HEADER = re.compile(rb"age-encryption\.org/v1\n(?:[ -~]*\n)+?--- [A-Za-z0-9+/]{43}\n.{16}", re.DOTALL)
+_NO_REPORT = "The pack has no report, since `mine` has not run here with `drafts.recipients` set. Mine, and pack again."
 
 
 class Report(BaseModel):
@@ -84,7 +85,7 @@ def _identities(path: Path) -> list[Any]:
 
 
 def pack(project: Project, target: Path) -> tuple[int, list[str]]:
-    """Encrypt the pending drafts and the latest report. Returns how many drafts, and the damaged ones left out."""
+    """Encrypt the pending drafts and the latest report. Returns how many drafts, and what had to be left out."""
     project.use("drafts")
     recipients = []
     for index, key in enumerate(project.config.drafts.recipients):
@@ -107,7 +108,7 @@ def pack(project: Project, target: Path) -> tuple[int, list[str]]:
         report = files.read_text(_report_file(project)) if _report_file(project).exists() else None
     content = {"format": FORMAT, "files": contents, "report": report}
     files.write(target, pyrage.encrypt(json.dumps(content).encode(), recipients))
-    return len(contents), damaged
+    return len(contents), damaged if report else [*damaged, _NO_REPORT]
 
 
 def _open(path: Path, identities: Sequence[Any]) -> _Pack:

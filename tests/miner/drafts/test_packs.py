@@ -113,3 +113,12 @@ def test_a_window_with_too_few_rows_is_widened(ws):
     read = [ws.json("mine", "--since", "2031-03-08", "--min-rows", least)["read"] for least in (2, 5, 50)]
     assert read == [3, 5, 10]
     assert ws.json("mine", "--since", "2032-01-01", "--min-rows", 4)["read"] == 4
+
+
+def test_a_pack_of_drafts_that_were_mined_before_there_was_a_key_says_how_to_get_its_report(ws, tmp_path):
+    ws.routed(ROWS).run("mine")
+    recipient = ws.json("drafts", "keygen", "--identity", tmp_path / "identity")["recipient"]
+    ws.configure(drafts={"recipients": [recipient]})
+    assert "no report" in ws.run("drafts", "pack", "pack").err
+    ws.run("mine")
+    assert "no report" not in ws.run("drafts", "pack", "pack").err
