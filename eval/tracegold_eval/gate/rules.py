@@ -115,7 +115,7 @@ def apply_gate(
     if crashed := [each.name for each in record.results if each.status == "open" and each.outcome == "errored"]:
         record.warnings.append(f"Open cases that errored do not fail the gate, and test nothing: {', '.join(crashed)}.")
     if exemption:
-        record.warnings.append(f"No case was scored: {exemption}.")
+        record.warnings.append(f"No case counts towards the gate's rates: {exemption}.")
     elif not rules and plan.options.provider is None and record.cases["failed"]:
         record.warnings.append("This suite has no `gate` rules, so a failing case stops nothing unless it is locked.")
 

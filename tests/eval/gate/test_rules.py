@@ -272,3 +272,8 @@ def test_a_routing_gate_loads_neither_the_sanitiser_nor_the_other_harnesses(ws):
     assert "tracegold_eval.routing.harness" in loaded
     unneeded = {"tracegold_miner.sanitise", "tracegold_eval.agent.harness", "tracegold_eval.classification.harness"}
     assert not unneeded & loaded
+
+
+def test_open_cases_that_ran_are_not_called_unscored(ws):
+    said = ws.routed(cases=[changed(BAD, status="open")]).run("run")
+    assert "No case counts towards the gate's rates: every case is open." in said.out + said.err
