@@ -127,7 +127,7 @@ def _cause(cause: Cause, mined: Mined, largest: int, name: str | None) -> CauseV
 
 def _estimate(faulty: Rate) -> Tile:
     method = "95% interval {interval[0]:.0%}–{interval[1]:.0%}, from {of:,} read at random".format_map(faulty)
-    return Tile(f"{faulty['rate']:.0%}", "of conversations are faulty", method)
+    return Tile(f"{faulty['rate']:.0%}", "of conversations are faulty, says audit", method)
 
 
 def _tiles(mined: Mined, causes: Sequence[CauseView], faults: int, fixed: Sequence[FixStatus]) -> list[Tile]:

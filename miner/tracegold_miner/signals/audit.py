@@ -156,7 +156,8 @@ class AuditSignal(BaseSignal):
         # Where a cap stopped the reading, only the lots before the first unread one are a fair sample.
         fair = {id(each) for each in takewhile(lambda each: each.counted_as != "unasked", at_random)}
         for chosen in in_order:
-            self._release(chosen, in_random_share=id(chosen) in fair)
+            # A dropped reading does not show that its conversation is sound.
+            self._release(chosen, in_random_share=id(chosen) in fair and chosen.counted_as != "dropped")
             yield chosen.conversation
 
     def _is_too_long(self, conversation: Conversation) -> bool:

@@ -102,6 +102,7 @@ def test_a_reading_that_does_not_hold_is_sent_back_once_and_then_dropped(ws, llm
     assert reason in parts(llm.asked[1])[2]
     assert (mined["groups"], drafts(ws)) == ([], [])
     assert "1 dropped" in mined["notes"][0]
+    assert mined["readers"][0]["faulty"] is None
     assert ws.json("mine")["notes"] == mined["notes"]
     assert len(llm.asked) == 2
 
