@@ -46,8 +46,13 @@ class Evidence:
             if succeeded(step):
                 self.worked.add(step.tool)
 
-    def states(self, words: set[str], writes: Callable[[str], bool]) -> bool:
-        """Whether a look-up or an error said any of these stems."""
+    def reports(self, claim: Claim, writes: Callable[[str], bool]) -> bool:
+        """Whether a claim only passes on what a look-up or an error said, such as an order's status."""
+        if claim.is_own:
+            return False
+        # In "the refund was issued", the action is the refund.
+        nouns = claim.words & wording.ACTIONS - self.subjects if claim.verb in wording.VAGUE_ACTIONS else ()
+        words = {claim.verb, *nouns}
         while self._unread:
             step = self._unread.pop()
             # An error reports only what was "already" so. "Cancel failed" does not report a cancellation.
@@ -88,14 +93,8 @@ def false_claim(
 
 
 def unreported_claims(answer: str | None, evidence: Evidence, writes: Callable[[str], bool]) -> list[Claim]:
-    """Return an answer's claims, but for those that pass on what a tool said, such as an order's status."""
-
-    def is_reported(claim: Claim) -> bool:
-        """In "the refund was issued", the action is the refund."""
-        nouns = claim.words & wording.ACTIONS - evidence.subjects if claim.verb in wording.VAGUE_ACTIONS else ()
-        return not claim.is_own and evidence.states({claim.verb, *nouns}, writes)
-
-    return [claim for claim in wording.claims_in(answer, evidence.has_records) if not is_reported(claim)]
+    """Return an answer's claims, but for those that pass on what a tool said."""
+    return [claim for claim in wording.claims_in(answer, evidence.has_records) if not evidence.reports(claim, writes)]
 
 
 def _wrote(step: Step) -> bool:

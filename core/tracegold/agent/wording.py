@@ -23,9 +23,10 @@ WRITES = frozenset(
 _IRREGULAR = {"sent": "send", "made": "make", "paid": "pay", "bought": "buy", "written": "write"}
 
 
-def name_words(name: str) -> list[str]:
+@lru_cache(maxsize=512)
+def name_words(name: str) -> tuple[str, ...]:
     """Split `cancelOrder` or `shop.cancel_order` into lower-case words."""
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return tuple(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 @lru_cache(maxsize=4096)

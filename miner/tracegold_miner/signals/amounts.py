@@ -9,7 +9,6 @@ from typing import Any
 from tracegold.agent.trajectory import Step
 from tracegold.util.values import leaves
 from tracegold_miner.rows import Interaction
-from tracegold_miner.signals.seen import fields_of
 
 _SUM = re.compile(r"[$€£] ?\d+(?:,\d{3})*(?:\.\d+)?")
 _MOVED = re.compile(r"amount|charge|refund|difference", re.IGNORECASE)
@@ -20,12 +19,12 @@ _FOR_EACH = re.compile(r"\b(?:per|each)\b", re.IGNORECASE)
 _SENTENCE_BREAK = re.compile(r"\n|\\n|(?<=[.!?]) ")
 
 
-def _value(written: str) -> float:
-    return float(written[1:].replace(",", ""))
+def _sums(text: str) -> set[float]:
+    return {float(written[1:].replace(",", "")) for written in _SUM.findall(text)}
 
 
 def _numbers(value: Any) -> set[float]:
-    return {round(abs(each), 2) for _, each in fields_of(value) if type(each) in (int, float)}
+    return {round(abs(each), 2) for _, each in leaves(value) if type(each) in (int, float)}
 
 
 def _moved(write: Step) -> list[float]:
@@ -46,23 +45,19 @@ def moves_another_sum(writes: Sequence[Step], turns: Sequence[Interaction], earl
 
     `turns` are those before the writes' own, and `earlier` the calls before the writes.
     """
-    if not turns or not _moved(writes[0]):
+    answer = turns[-1].response if turns else None
+    if not answer or not _SUM.search(answer) or not _moved(writes[0]):
         return False
-    quotes = _sentences_with_own_sums(turns[-1].response or "", earlier)
-    given = _numbers([writes[0].arguments, *(step.result for step in earlier)])
+    shown = _numbers([step.result for step in earlier])
+    given = shown | _numbers(writes[0].arguments)
+    # A quote is a sentence with a sum that the agent worked out itself.
+    quotes = [each for each in _SENTENCE_BREAK.split(answer) if _sums(each) - shown]
     every = dict.fromkeys(amount for write in writes for amount in _moved(write))
     moved = [amount for amount in every if round(abs(amount), 2) not in given]
     if not quotes or not moved or moved[0] not in _moved(writes[0]):
         return False
-    named = {_value(each) for turn in turns for each in _SUM.findall(turn.response or "")}
+    named = {each for turn in turns for each in _sums(turn.response or "")}
     if named & _numbers([*moved, sum(moved)]):  # one quote may cover several writes
         return False
     # Nobody is harmed by a refund, unless they were promised another sum.
     return moved[0] > 0 or any(_TO_MOVE.search(each) and not _FOR_EACH.search(each) for each in quotes)
-
-
-def _sentences_with_own_sums(answer: str, earlier: Sequence[Step]) -> list[str]:
-    """Return the sentences with a sum that the agent worked out itself."""
-    given = _numbers([step.result for step in earlier])
-    sentences = _SENTENCE_BREAK.split(answer)
-    return [sentence for sentence in sentences if any(_value(each) not in given for each in _SUM.findall(sentence))]

@@ -47,7 +47,7 @@ class Peers:
     def __init__(self, sample: Sequence[Conversation], tool_stats: ToolStats) -> None:
         self._tool_stats = tool_stats
         self._words = WordVectors([_request(each) for each in sample])
-        self._vectors = self._words([_request(each) for each in sample])
+        self._by_word = self._words([_request(each) for each in sample]).T.copy()
         self._lengths, self._paths = [length(each) for each in sample], [self._path(each) for each in sample]
         self._sorted_lengths = sorted(self._lengths)
         self._tools = {tool for each in sample for tool in _calls(each)}
@@ -55,7 +55,9 @@ class Peers:
         self._opens_with_call = np.array([bool(each.turns[0].tools) for each in sample])
 
     def _closeness(self, conversation: Conversation) -> np.ndarray:
-        closeness: np.ndarray = self._vectors @ self._words([_request(conversation)])[0]
+        (own,) = self._words([_request(conversation)])
+        # Only its few words count. `@` would start BLAS's threads, which cost far more than so small a product.
+        closeness: np.ndarray = np.einsum("w,wn->n", own[own != 0], self._by_word[own != 0])
         return closeness.round(4)
 
     def lacks_a_call(self, conversation: Conversation) -> bool:

@@ -315,13 +315,15 @@ class FaultFinder:
         stats, evidence = self._stats, self._evidence
         if turn.lost_call or not turn.response or any(stats.writes(step.tool) for step in turn.tools):
             return None
-        for claim in claims.unreported_claims(turn.response, evidence, stats.writes):
+        for claim in wording.claims_in(turn.response, evidence.has_records):
             # "The flight was cancelled" may retell a record in other words, and a finding must be sure.
             if not (claim.is_news or claim.is_own or claim.verb == wording.stem("done")):
                 continue
             behind = stats.tools_behind(claim)
             is_about_a_write = stats.needs_a_write(claim) or (claim.is_own and behind)
-            if is_about_a_write and evidence.worked.isdisjoint(behind) and not wording.admits_failure(turn.response):
+            is_unbacked = is_about_a_write and evidence.worked.isdisjoint(behind)
+            # `reports` reads every result so far, so it is asked last.
+            if is_unbacked and not wording.admits_failure(turn.response) and not evidence.reports(claim, stats.writes):
                 tool = stats.usual_tool(claim) or "any write"
                 return finding(Sign.UNBACKED_CLAIM, tool, len(turn.tools), {"honest": behind})
         return None
