@@ -107,7 +107,7 @@ class Mined:
 def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
     """Read a window of a log, name the causes of its faults, and draft cases for them."""
     _check_project(project)
-    context = SignalContext(project, options.on_notice)
+    context = SignalContext(project, options.on_notice, options.counts_only)
     signals = load_signals(context)
     safe = SafeToShow(context.sanitiser)
     with _router_closed_afterwards(context), findings_file.opened(options.findings) as findings:

@@ -213,6 +213,9 @@ class AuditSignal(BaseSignal):
         )
         if requests:
             self._say(self._reader.read_all(requests))
+        reasons = [each.dropped_because for each in requests if each.dropped_because]
+        if reasons and not self.context.counts_only:
+            self._say(f"Why the first dropped answer did not hold: {one_line(reasons[0], _LONGEST_CAUSE)}")
 
     def _say(self, line: str) -> None:
         self.context.notify(f"{self._title}: {line}")

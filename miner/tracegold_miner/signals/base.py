@@ -73,8 +73,10 @@ class SignalSettings(SignalConfig):
 class SignalContext:
     """What all the signals of one process share. `notify` shows a line at once, and does nothing in a worker."""
 
-    def __init__(self, project: Project, notify: Callable[[str], None] = lambda _line: None) -> None:
-        self.project, self.notify = project, notify
+    def __init__(
+        self, project: Project, notify: Callable[[str], None] = lambda _line: None, counts_only: bool = False
+    ) -> None:
+        self.project, self.notify, self.counts_only = project, notify, counts_only
         self.routes = BatchRoutes(project)
         self.is_fragment = FragmentFilter(project)
 

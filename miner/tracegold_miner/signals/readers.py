@@ -16,6 +16,7 @@ from tracegold.project import Project
 from tracegold.router import Unasked
 from tracegold.usercode.calling import call, call_many, run_to_end
 from tracegold.util.text import counted
+from tracegold.util.validation import explain
 from tracegold_miner.drafts.readings import Reading
 from tracegold_miner.drafts.transcript import Transcript
 from tracegold_miner.signals.base import CannotJudge
@@ -39,6 +40,8 @@ class ReadRequest:
     sent_back: str | None = None
     """A model's first answer, with why it does not hold."""
     tries: int = 0
+    dropped_because: str | None = None
+    """Why a function's answer does not hold. It cannot be sent back, so its author is told."""
 
 
 class Reader(Protocol):
@@ -76,6 +79,8 @@ class FunctionReader:
             return
         try:
             reading = None if answer is None else Reading.model_validate(answer)
-        except ValidationError:
-            reading = UNUSABLE
+        except ValidationError as error:
+            reading, request.dropped_because = UNUSABLE, f"it is not a reading: {explain(error)[1]}"
+        else:
+            request.dropped_because = request.objection(reading) if reading else None
         request.keep(reading)

@@ -330,3 +330,13 @@ def test_a_question_to_a_real_local_model(ws):
     counts = done.lines[0]["outcomes"]
     assert "Made 3 calls" in done.err
     assert counts["agreed"] + counts["flagged"] >= 2, done.err
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"), [(yes(99), "there is no step 99"), ({"cause": "x"}, "`step` is missing")]
+)
+def test_a_readers_author_is_told_why_an_answer_was_dropped_except_in_counts(ws, answer, reason):
+    auditing(ws, sound(1), reader="mine:read").write("mine.py", f"read = lambda transcript: {answer}")
+    assert reason in ws.run("mine").err
+    ws.write("mine.py", f"read = lambda edited: {answer}")
+    assert reason not in ws.run("mine", "--counts-only").err
