@@ -89,12 +89,17 @@ def draft_of(
     ).sealed()
 
 
+def _is_fit_for_a_name(word: str) -> bool:
+    """Return whether a word is common, or a small number. Without its number, "after 24 hours" means something else."""
+    return not is_rare(word) or (word.isdigit() and len(word) <= 2)
+
+
 def _title(group: DraftGroup, why: str, tool: str | None) -> str:
     """Name a case for what the agent did. An error's text, or where and when it happens, may follow that."""
     is_free_text = group.signal in (BY_PERSON, "audit")  # and each reading in a group has its own words
     did = re.split(r"[,:;] ", why if is_free_text else group.description)[0]
     if is_free_text:
-        did = " ".join(word for word in did.split() if not is_rare(word.strip(".")) or word == tool)
+        did = " ".join(word for word in did.split() if word == tool or _is_fit_for_a_name(word.strip(".")))
     words = re.sub(r"\w+\.(?=[a-z])", "", did).split()  # `crm.add_lead` is `add_lead`
     return slug(" ".join(words[:_WORDS_IN_NAME]) or f"wrong {tool or 'answer'}", _LONGEST_NAME)
 

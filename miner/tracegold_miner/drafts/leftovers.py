@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracegold_miner.sanitise import stand_ins, walk
-from tracegold_miner.sanitise.by_key import AMOUNT
+from tracegold_miner.sanitise.by_key import AMOUNT, cue_of_key
 from tracegold_miner.sanitise.sanitiser import Sanitiser, can_be_vouched_for
 from tracegold_miner.sanitise.spans import unescaped
 from tracegold_miner.sanitise.vouching import LogEvidence
@@ -38,7 +38,10 @@ def rare_words(inputs: Mapping[str, Any], log: LogEvidence | None) -> list[str]:
     Where the log is small or was not read, a word counts if it is rare in its language, or could be a name or a code.
     """
     found: dict[str, str] = {}
-    for text, cue in (visit.piece for visit in walk.visits(inputs) if visit.piece[1] not in (walk.KEY, walk.SYNTAX)):
+    for visit in (each for each in walk.visits(inputs) if each.piece[1] not in (walk.KEY, walk.SYNTAX)):
+        text, cue = visit.piece
+        # A value with no cue of its own may be one of several, as in `prices: {economy: 133}`.
+        cues = [cue] if cue else [cue_of_key(str(key).removesuffix("s")) for key in visit.path[-2:]]
         covered, language = stand_ins.places(text), language_of(text) or ENGLISH
         for word in re.finditer(r"[^\W_]{3,}", _TIMESTAMP.sub(lambda time: " " * len(time[0]), unescaped(text))):
             is_short_code = not word[0].isalpha() and stand_ins.is_code(word[0])
@@ -46,7 +49,7 @@ def rare_words(inputs: Mapping[str, Any], log: LogEvidence | None) -> list[str]:
             is_everyday = is_ordinary(folded(word[0])) or (language != ENGLISH and not is_rare(word[0], language))
             # In a small log, most ordinary words have only one person.
             is_vouched = _is_usual(word[0], language) and not (log and log.is_enough)
-            is_amount = word[0].isdigit() and (cue == AMOUNT or _PRICE_SO_FAR.search(word.string, 0, word.start()))
+            is_amount = word[0].isdigit() and (AMOUNT in cues or _PRICE_SO_FAR.search(word.string, 0, word.start()))
             if not (is_stand_in or is_everyday or is_vouched or is_amount) and (not log or log.is_rare(word[0])):
                 found.setdefault(folded(word[0]), word[0])
     return list(found.values())[:_MOST_RARE_WORDS]

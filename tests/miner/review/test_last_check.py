@@ -90,9 +90,9 @@ def test_stand_ins_and_another_languages_everyday_words_are_not_marked_as_rare(w
 
 
 def test_amounts_do_not_crowd_out_the_rare_words(ws):
-    found = call("look", {"price": 426, "spot": "it was $1,274 at the quayside"})
+    found = call("look", {"price": 426, "fees": {"late": 133}, "spot": "it was $1,274 at the quayside"})
     rows = talk(1, [found, stop(1)], STOPPED, feedback="down")
     project(ws, rows, {"kind": "feedback", "negative": ["down"]}).run("mine")
     (draft,) = pending(ws)
     assert "quayside" in draft.rare
-    assert all(amount in written(ws) and amount not in draft.rare for amount in ("426", "274"))
+    assert all(amount in written(ws) and amount not in draft.rare for amount in ("426", "133", "274"))

@@ -108,3 +108,10 @@ def test_a_draft_is_moved_to_another_step_and_back(twice):
     assert (len(after["observed"]["steps"]), after["case"]["expected_output"]) == (2, {"allowed_writes": []})
     drive(reviewer(twice), "v", lambda text: "▶ 6  Call" in text, "home enter", lambda text: "is not known" in text)
     assert expected(twice) == {}
+
+
+def test_a_cases_name_keeps_a_small_number(twice):
+    draft = twice.json(
+        "draft", "s1", "--step", FIRST_STOP, "--expected", NO_WRITE, "--reason", "Stopped after 24 hours"
+    )
+    assert draft["case"]["name"].startswith("stopped-after-24-hours-")
