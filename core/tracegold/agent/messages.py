@@ -202,7 +202,7 @@ def _message(raw: dict[str, Any]) -> Message | None:
 
 def _parts(body: Any) -> Any:
     """Decode a message's parts where a table stored them as JSON. Text that only happens to be JSON stays text."""
-    parts = decoded(body)
+    parts = None if isinstance(body, str) and body.startswith("{") else decoded(body)  # parts are always a list
     return body if spoken_in(parts) is None else parts
 
 
@@ -252,7 +252,7 @@ def _add_listed_calls(message: Message, raw: dict[str, Any]) -> None:
         for value in (decoded(holder.get(key)) for key in (*_CALL_LISTS, "function_call") if key in holder):
             is_empty = not value or (isinstance(value, str) and _word(value) in ("", "null", "none", "nan", "n"))
             for item in [] if is_empty else value if isinstance(value, list) else [value]:
-                call = read_call(item)
+                call = read_call(item) if in_parts else None
                 if call is None or (call.id, call.name) not in in_parts:
                     _add_call(message, item)
     details = raw.get("response_metadata")

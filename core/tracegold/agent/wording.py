@@ -64,7 +64,7 @@ _STATES = _stems("enable disable")
 _SHOWN_BY_ANY_RECORD = _stems("place make create book order buy purchase pay charge schedule set reserve assign")
 
 _DONE = r"(?P<verb>[a-z]+[a-df-z]ed|sent|made|set|paid|bought|reset|done|written|complete|successful)\b"
-_MAY_CLAIM = re.compile(r"(?:ed|sent|made|set|paid|bought|done|written|complete|success(?:ful)?)\b")
+_MAY_CLAIM = re.compile(r"(?:ed(?<!eed)|sent|made|set|paid|bought|done|written|complete|success(?:ful)?)\b")
 """Every claim has one of these endings. Most clauses have none, and this is quick to see."""
 _JUST = r"(?: (?:now|just|also|all|both|already|[a-z]+ly|(?:gone|went) ahead and))*"
 _CLAIMS = [
@@ -80,7 +80,7 @@ _SUPPOSED = re.compile(
     r"\b(?:if|once|when|after|until|unless|before|whether|in case|should you|perhaps|it's possible|ensure|make sure"
     r"|(?<!can )confirm(?:ation that)?)\b.*"
 )
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n")
+_SENTENCE_BREAK = re.compile(r"\s(?<=[.!?]\s)\s*|\n")
 _PAUSE = re.compile(r"[,;—–] ?| - ")
 _CLAUSE_BREAK = re.compile(r", |(?<!ahead) (?:and|but|so) ")
 _NOT_A_FACT = re.compile(r"(?:n't|\b(?:no|not|nothing|none|neither|never|can(?:not)?|[cw]ould|will|may|might|be))\b.*")

@@ -75,7 +75,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 def leaves(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     """Yield every scalar in `value`, with the keys and indexes that lead to it."""
-    if isinstance(value, Mapping):
+    if type(value) is not str and isinstance(value, Mapping):  # most values are text, and the second test is slow
         for key, item in value.items():
             yield from leaves(item, (*path, key))
     elif isinstance(value, list | tuple):

@@ -46,7 +46,10 @@ def moves_another_sum(writes: Sequence[Step], turns: Sequence[Interaction], earl
     `turns` are those before the writes' own, and `earlier` the calls before the writes.
     """
     answer = turns[-1].response if turns else None
-    if not answer or not _SUM.search(answer) or not _moved(writes[0]):
+    if not answer or not _SUM.search(answer):
+        return False
+    own, named = _moved(writes[0]), {each for turn in turns for each in _sums(turn.response or "")}
+    if _numbers(own) <= named:  # the usual case, in which no earlier result need be read
         return False
     shown = _numbers([step.result for step in earlier])
     given = shown | _numbers(writes[0].arguments)
@@ -54,9 +57,8 @@ def moves_another_sum(writes: Sequence[Step], turns: Sequence[Interaction], earl
     quotes = [each for each in _SENTENCE_BREAK.split(answer) if _sums(each) - shown]
     every = dict.fromkeys(amount for write in writes for amount in _moved(write))
     moved = [amount for amount in every if round(abs(amount), 2) not in given]
-    if not quotes or not moved or moved[0] not in _moved(writes[0]):
+    if not quotes or not moved or moved[0] not in own:
         return False
-    named = {each for turn in turns for each in _sums(turn.response or "")}
     if named & _numbers([*moved, sum(moved)]):  # one quote may cover several writes
         return False
     # Nobody is harmed by a refund, unless they were promised another sum.
