@@ -108,7 +108,7 @@ def _cause(cause: Cause, mined: Mined, largest: int, name: str | None) -> CauseV
         state, when = "back", f"Its cases are locked, and it still happens. {when}"
     judged = max(sum(each.judged for each in trend.periods), cause.count) if trend.periods else mined.read
     rows, rate = f"{'~' * cause.estimated}{cause.count:,}", _percent(cause.count / (cause.read or judged))
-    rate += " of conversations" if cause.read else ""  # the column's other shares are of rows
+    rate += f" of {cause.read:,} read" if cause.read else ""  # the column's other shares are of rows judged
     title = name or cause.category.replace("≠", " in place of ")
     view = CauseView(title, rows, cause.count / largest, rate, state, when, trend.periods, trend.since or "")
     if name is None:

@@ -85,7 +85,7 @@ def test_readings_are_grouped_by_their_sentence_and_then_by_meaning(ws):
     said = "Broke this sentence of your prompt, in 6 of 20 conversations read:"
     assert f'{said} "{RULE}"' in printed
     assert said in page
-    assert "30.0% of conversations" in page
+    assert "30.0% of 20 read" in page
     assert "of conversations are faulty, says audit" in page
     assert "manager &lt;b&gt;agrees" in page
     drafts = ws.json("drafts")

@@ -65,6 +65,7 @@ def test_the_first_screen_says_what_how_much_since_when_and_what_to_do(ws, brows
     page = visit(browser, ws.root / "page.html", viewport={"width": 1280, "height": 720})
     row = page.locator(".cause > summary")
     assert row.bounding_box()["y"] < 600
+    assert page.locator(".heading > .number").evaluate("cell => cell.scrollWidth <= cell.clientWidth")
     assert re.search(rf'fires on "rain".*{group["count"]}.*new.*since 03-10', row.inner_text(), re.DOTALL)
     assert 'match "rain" only' in page.inner_text(".next")
 
