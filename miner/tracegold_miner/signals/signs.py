@@ -110,12 +110,16 @@ def _usual_form(value: Any, usual: frozenset[str]) -> str | None:
     return None
 
 
+def _named_by_error(step: Step) -> dict[str, Any]:
+    subject = stems(" ".join(content_words(as_text(step.result))))
+    named = step.arguments.items() if isinstance(step.arguments, dict) else ()
+    return {name: value for name, value in named if stems(name) & subject}
+
+
 def _left_empty(step: Step) -> dict[str, Any]:
     """Return the empty arguments that an error about malformed arguments names."""
-    error = as_text(step.result)
-    named = step.arguments.items() if isinstance(step.arguments, dict) and _MALFORMED.search(error) else ()
-    subject = stems(" ".join(content_words(error)))
-    return {name: value for name, value in named if value in ("", []) and stems(name) & subject}
+    named = _named_by_error(step) if _MALFORMED.search(as_text(step.result)) else {}
+    return {name: value for name, value in named.items() if value in ("", [])}
 
 
 def _forbidding(step: Step, arguments: Any = None) -> dict[str, Any]:
@@ -232,8 +236,8 @@ class FaultFinder:
             return None
         if right := _correction(turn, index):
             return finding(Sign.REFUSED_WRITE, step, index, self._only_corrected(turn, index, right))
-        # A balance is too low only for this way of paying. A record's state rules out every way.
-        ids = _id_arguments(step) if QUANTITY.search(error) else self._record_ids(step)
+        # A sum is wrong only for this way of paying. A record's state rules out every way.
+        ids = _id_arguments(step) | _named_by_error(step) if QUANTITY.search(error) else self._record_ids(step)
         return finding(Sign.REFUSED_WRITE, step, index, _forbidding(step, empty or ids))
 
     def _record_ids(self, step: Step) -> dict[str, Any]:

@@ -120,6 +120,14 @@ def test_a_write_that_a_record_ruled_out_is_forbidden_whatever_its_other_argumen
     assert list(forbidden["arguments"]) == ["parcel"]
 
 
+def test_a_write_that_was_refused_for_its_sum_may_be_made_with_another(ws):
+    looked_up = call("get_parcel", {"parcel": code_of(1), "price": 80}, parcel=code_of(1))
+    error = "Error: the payment does not add up to the price"
+    write = call("upgrade_parcel", error, parcel=code_of(1), payments=[{"amount": 40}], wrapped=True)
+    (forbidden,) = expected_of(ws, talk(1, [looked_up, write], SORRY))["forbidden_tools"]
+    assert list(forbidden["arguments"]) == ["parcel", "payments"]
+
+
 def test_a_value_that_the_records_spell_otherwise_is_one_cause_and_only_their_spelling_passes(ws):
     rows = usual_addresses() + addressed(1, "US") + addressed(2, "United States", "update_billing")
     (group,) = project(ws, sound() + rows).json("mine")["groups"]
