@@ -171,5 +171,5 @@ def test_the_weekly_artifact_holds_no_prompt_or_tool_result_and_still_gives_the_
         assert b"zebra" not in b"".join(ws.files(week).values())
         shutil.rmtree(ws.root / ".tracegold/runs")
         shutil.copytree(ws.root / week / "history", ws.root / ".tracegold/runs")
-    assert "0 fixed and 0 broken of 1" in ws.read("summary")
+    assert "No case changed its outcome." in ws.read("summary")
     assert "1 failed" in ws.run("report", "latest", "--format", "html").out

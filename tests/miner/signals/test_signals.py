@@ -37,7 +37,7 @@ def test_labels_are_drafted_surest_first_with_no_quota_and_extra_sanitised(ws):
         True,
     )
     assert draft["case"]["inputs"]["extra"]["contact"].endswith(".example.com")
-    assert mining(ws, rows, {"kind": "label", "agreed": True}, extra=["contact"]).json("mine")["drafted"] == 5
+    assert mining(ws, rows, {"kind": "label", "agreed": True}, extra=["contact"]).json("mine")["pending"] == 6
 
 
 def test_a_label_in_any_dimension_from_its_own_columns(ws):
