@@ -64,7 +64,7 @@ LANGGRAPH = """
 
     class Scripted(BaseChatModel):
         moves: list
-        _llm_type = "scripted"
+        _llm_type = property(lambda self: "scripted")
 
         def bind_tools(self, tools, **options):
             return self

@@ -120,7 +120,7 @@ GRAPHS = """
     class Scripted(BaseChatModel):
         calls: str = "refund"
         model_kwargs: dict = {}
-        _llm_type = "scripted"
+        _llm_type = property(lambda self: "scripted")
 
         def bind_tools(self, tools, **options):
             return self.bind(tools=tools)

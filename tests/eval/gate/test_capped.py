@@ -30,7 +30,7 @@ APPS = {
         class Chat(BaseChatModel):
             model: str = "MODEL"
             max_tokens: int = 100
-            _llm_type = "chat"
+            _llm_type = property(lambda self: "chat")
 
             def _generate(self, messages, stop=None, run_manager=None, **options):
                 with openai.OpenAI(max_retries=0) as client:
