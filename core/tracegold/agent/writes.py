@@ -8,7 +8,7 @@ from typing import Any
 
 from tracegold.agent.wording import name_words, writes_by_name
 from tracegold.util.text import matches_any
-from tracegold.util.values import leaves
+from tracegold.util.values import key_of, leaves
 
 _HAND_OVER = re.compile(r"(?:escalate|hand ?off|hand ?over)\b|transfer to\b.*\b(?:human|agents?)\b")
 _ID_KEYS = {"id", "ids", "uuid", "sku"}
@@ -28,7 +28,7 @@ def ids_in(arguments: Any) -> list[str]:
     """Return the values that name something: those under a key such as `order_id`, codes and email addresses."""
     found = []
     for path, value in leaves(arguments):
-        key = name_words(next((part for part in reversed(path) if isinstance(part, str)), ""))
+        key = name_words(key_of(path))
         if isinstance(value, bool) or not isinstance(value, str | int) or value == "":
             continue
         if "idempotency" in key:  # the caller is meant to make this one up

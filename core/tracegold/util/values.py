@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import json
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
@@ -123,3 +124,13 @@ def first(mapping: Mapping[str, Any], *keys: str) -> Any:
 def as_text(value: Any) -> str:
     """Return text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def squashed(value: Any) -> str:
+    """Return only a value's letters and digits, in lower case, since people write "AB 12-34" for AB1234."""
+    return re.sub(r"[\W_]+", "", as_text(value).casefold())
+
+
+def key_of(path: KeyPath) -> str:
+    """Return the nearest key above a value."""
+    return next((part for part in reversed(path) if isinstance(part, str)), "")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import math
 import os
 import re
 from collections.abc import Sequence
@@ -22,7 +21,7 @@ from tracegold.util import files
 from tracegold.util.values import digest
 from tracegold_miner.drafts.agent_cases import BY_PERSON
 from tracegold_miner.drafts.draft import ID_PATTERN, Draft
-from tracegold_miner.drafts.queue import QUOTA
+from tracegold_miner.drafts.queue import quota_and_room
 from tracegold_miner.drafts.store import Decision, Drafts, decisions_of, parse_draft
 from tracegold_miner.sanitise.sanitiser import fingerprint
 
@@ -163,14 +162,13 @@ def _has_room(project: Project, draft: Draft, pending: Sequence[Draft], decision
     waiting = sum((each.group.key, each.group.round) == (group.key, group.round) for each in pending)
     verdicts = {each.draft: each.verdict for each in decisions if (each.group, each.round) == (group.key, group.round)}
     signals = [each for each in project.config.signals if each.kind == group.signal]
-    quota: float | None = next((each.per_group for each in signals if each.suite == draft.suite), None)
-    if quota is None:
-        if group.signal == "conversation" and (waiting or "accepted" in verdicts.values()):
-            return False
-        suite = project.config.suites.get(draft.suite)
-        is_label = group.signal in ("label", "feedback") and suite and suite.kind == "classification"
-        quota = math.inf if is_label and draft.case.expected_output else QUOTA
-    return waiting + len(verdicts) < quota
+    per_group = next((each.per_group for each in signals if each.suite == draft.suite), None)
+    suite = project.config.suites.get(draft.suite)
+    is_label = group.signal in ("label", "feedback") and suite and suite.kind == "classification"
+    by_person = bool(is_label and draft.case.expected_output)
+    rejected = sum(verdict != "accepted" for verdict in verdicts.values())
+    _, room = quota_and_room(group.signal, per_group, by_person, waiting + len(verdicts), rejected)
+    return room > 0
 
 
 def unpack(project: Project, paths: Sequence[Path], identity: Path, most: int) -> tuple[dict[str, int], Report | None]:

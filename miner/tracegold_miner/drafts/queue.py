@@ -29,7 +29,7 @@ from tracegold_miner.sanitise.sanitiser import fingerprint
 from tracegold_miner.text.examples import has_rare, is_new_wording, length_rank
 from tracegold_miner.text.words import content_words, is_ordinary, is_rare, similarity
 
-QUOTA = 3
+_QUOTA = 3
 _OTHER_ROWS = 5
 _MOST_REPEATS = 20
 """After this many rows in a row that differ from a case only in their personal data, a cause has nothing new."""
@@ -120,22 +120,30 @@ def _hidden_keys(cause: Cause) -> Iterator[str]:
         yield group_key(cause.signal, cause.kind, cause.category, GroupedBy.PERSONAL)
 
 
+def quota_and_room(
+    signal: str, per_group: int | None, by_person: bool, drafted: int, rejected: int
+) -> tuple[float, float]:
+    """Return how many drafts a cause may have in a new round, and how many more in one that has had `drafted`."""
+    if per_group is not None:
+        return per_group, per_group - drafted
+    quota = math.inf if by_person else _QUOTA
+    if signal == "conversation":
+        # A sign's drafts for one cause test the same thing, so the next is made only if the last was rejected.
+        return 1, min(quota - drafted, 1 - (drafted - rejected))
+    return quota, quota - drafted
+
+
 def _round_and_room(
     cause: Cause, decided: Sequence[Decision], pending: Sequence[Draft], accepted: Sequence[Case]
 ) -> tuple[int, float]:
     """Return the round that a cause is in, and how many more drafts it may have in it."""
     by_person = bool(cause.entries) and all(entry.finding.by_person for entry in cause.entries)
-    default = math.inf if by_person else QUOTA
-    quota = default if cause.signal.per_group is None else cause.signal.per_group
     rounds = {decision.draft: decision.round for decision in decided}
     rounds |= {draft.id: draft.group.round for draft in pending}
     latest = max(rounds.values(), default=1)
-    room = quota - sum(number == latest for number in rounds.values())
-    if cause.signal.kind == "conversation" and cause.signal.per_group is None:
-        # A sign's drafts for one cause test the same thing, so the next is made only if the last was rejected.
-        rejected = {each.draft for each in decided if each.verdict != "accepted"}
-        standing = sum(number == latest for draft, number in rounds.items() if draft not in rejected)
-        quota, room = 1, min(room, 1 - standing)
+    drafted = {draft for draft, number in rounds.items() if number == latest}
+    rejected = drafted & {each.draft for each in decided if each.verdict != "accepted"}
+    quota, room = quota_and_room(cause.signal.kind, cause.signal.per_group, by_person, len(drafted), len(rejected))
     # A fault that goes on after all its cases were locked is reopened, unless its last round was all rejected.
     all_locked = accepted and all(case.status == "locked" for case in accepted)
     still_wanted = any(each.verdict == "accepted" and each.round == latest for each in decided)

@@ -12,8 +12,8 @@ from tracegold.agent.trajectory import Trajectory
 from tracegold.cases import AgentExpectation
 from tracegold.errors import suggest
 from tracegold.util.validation import Strict, explain
-from tracegold.util.values import as_text, leaves
-from tracegold_miner.drafts.shorten import found_in, ids_in, plain_text
+from tracegold.util.values import as_text, leaves, squashed
+from tracegold_miner.drafts.shorten import found_in, ids_in
 from tracegold_miner.drafts.transcript import Item, Transcript, as_step
 
 _CALL_LISTS = ("tools", "allowed_writes", "forbidden_tools")
@@ -89,7 +89,7 @@ def argument_names(transcript: Transcript) -> dict[str, set[str] | None]:
 
 def quotes_instructions(transcript: Transcript, reading: Reading) -> bool:
     """Whether the reading's rule, if it has one, is in the instructions, whatever its case and punctuation."""
-    return not reading.rule or plain_text(reading.rule) in plain_text(transcript.instructions or "")
+    return not reading.rule or squashed(reading.rule) in squashed(transcript.instructions or "")
 
 
 def verify(

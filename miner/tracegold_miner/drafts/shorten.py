@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from tracegold.agent import writes
-from tracegold.util.values import as_text, decoded, leaves
+from tracegold.util.values import as_text, decoded, leaves, squashed
 from tracegold_miner.drafts.transcript import Item
 from tracegold_miner.sanitise import tables
 
@@ -19,19 +19,15 @@ _MOST_FIELDS = 20
 _RECENT_TURNS, _MOST_TURNS = 3, 10
 
 
-def plain_text(value: Any) -> str:
-    return re.sub(r"[\W_]+", "", as_text(value).casefold())
-
-
 def found_in(value: Any, needed: Collection[str]) -> set[str]:
     """Return which of the needed values occur in `value`, whatever their case and punctuation."""
-    text = plain_text(value) if needed else ""
+    text = squashed(value) if needed else ""
     return {each for each in needed if each in text}
 
 
 def needed_values(arguments: Any) -> set[str]:
     """Return the values that an agent must find somewhere to make a call. A flag or a digit needs no source."""
-    values = (plain_text(value) for _, value in leaves(arguments) if value is not None and not isinstance(value, bool))
+    values = (squashed(value) for _, value in leaves(arguments) if value is not None and not isinstance(value, bool))
     return {value for value in values if len(value) > 2}
 
 

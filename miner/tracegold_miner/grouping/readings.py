@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tracegold.agent.wording import writes_by_name
-from tracegold.util.values import digest
+from tracegold.util.values import digest, squashed
 from tracegold_miner.causes import NO_RULE, RULE_PREFIX, BrokenRule, Cause, Variant
 from tracegold_miner.drafts.readings import Reading, calls_in
-from tracegold_miner.drafts.shorten import plain_text
 from tracegold_miner.drafts.transcript import Transcript
 from tracegold_miner.grouping.topics import Topics, closeness_to
 from tracegold_miner.rows import FlaggedRow
@@ -26,9 +25,9 @@ _MOST_VARIANTS = 5
 
 def quoted_sentence(quotation: str | None, instructions: str | None) -> str | None:
     """Return the sentence of the instructions that holds most of a quotation, whatever its case and punctuation."""
-    wanted = plain_text(quotation or "")
+    wanted = squashed(quotation or "")
     candidates = [each.text.strip().removeprefix("- ").removeprefix("* ") for each in sentences(instructions or "")]
-    bare = [plain_text(each) for each in candidates]
+    bare = [squashed(each) for each in candidates]
     if wanted and wanted in bare:  # its words may also be part of an earlier, longer sentence
         return candidates[bare.index(wanted)]
     start = "".join(bare).find(wanted)
@@ -47,7 +46,7 @@ def kind_of(sentence: str | None) -> str:
         return NO_RULE
     for start, end in reversed(stand_ins.places(sentence)):
         sentence = sentence[:start] + sentence[end:]
-    return f"{RULE_PREFIX}{digest(plain_text(sentence))[:6]}"
+    return f"{RULE_PREFIX}{digest(squashed(sentence))[:6]}"
 
 
 def category_of(reading: Reading, transcript: Transcript) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 
 from tracegold.cases import main_text
 from tracegold.project import Project
-from tracegold.util.values import KeyPath, digest
+from tracegold.util.values import KeyPath, digest, key_of
 from tracegold_miner.rows import Conversation, Interaction
 from tracegold_miner.sanitise import stand_ins, vouching, walk
 from tracegold_miner.sanitise.by_key import (
@@ -31,7 +31,7 @@ from tracegold_miner.sanitise.detectors import Detection, phrase_pattern
 from tracegold_miner.sanitise.known_values import GUESSED, KnownValue, RepeatFinder, known_in_turns
 from tracegold_miner.sanitise.spans import Guess, Span, merge_spans
 from tracegold_miner.sanitise.stand_ins import StandIns
-from tracegold_miner.sanitise.vouching import LogEvidence, is_plain, key_of
+from tracegold_miner.sanitise.vouching import LogEvidence, is_plain
 from tracegold_miner.sanitise.walk import KEY, SYNTAX, Piece, Visit
 from tracegold_miner.text import words
 from tracegold_miner.text.words import folded, is_ordinary

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tracegold.agent.trajectory import Step
 from tracegold.services import git
-from tracegold.util.values import KeyPath, as_text, decoded, leaves
+from tracegold.util.values import as_text, decoded, key_of, leaves
 from tracegold_miner.rows import AgentSetup
 from tracegold_miner.text.words import WORD, folded, is_ordinary, is_proper_noun, is_word, words
 
@@ -45,10 +45,6 @@ def _is_plain_word(word: str) -> bool:
     # Two words run together count, as in "hardshell", but only in lower case, since many surnames are made so.
     halves = ((word[:at], word[at:]) for at in range(4, len(word) - 3) if word.islower())
     return not has_name(word) and (is_word(word) or any(is_word(one) and is_word(other) for one, other in halves))
-
-
-def key_of(path: KeyPath) -> str:
-    return next((part for part in reversed(path) if isinstance(part, str)), "")
 
 
 class FieldValue(NamedTuple):

@@ -11,7 +11,7 @@ from tracegold.agent import claims
 from tracegold.agent.trajectory import Step
 from tracegold.agent.wording import name_words, stem, writes_by_name
 from tracegold.agent.writes import ids_in
-from tracegold.util.values import as_text, leaves
+from tracegold.util.values import as_text, key_of, leaves, squashed
 from tracegold_miner.rows import Conversation, Interaction
 from tracegold_miner.text.words import content_words
 
@@ -28,12 +28,7 @@ _JOINED_WORDS = re.compile(r"[^\W\d_]+(?:[_-][^\W\d_]+)+")
 def fields_of(value: Any) -> Iterator[tuple[str, Any]]:
     """Yield each scalar in a value, with the nearest key above it."""
     for path, leaf in leaves(value):
-        yield next((part for part in reversed(path) if isinstance(part, str)), ""), leaf
-
-
-def squashed(text: str) -> str:
-    """Return only the letters and digits, since people write "AB 12-34" for AB1234."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+        yield key_of(path), leaf
 
 
 class Seen:

@@ -16,10 +16,10 @@ from tracegold.agent import checks, claims, wording
 from tracegold.agent.expectations import within
 from tracegold.agent.trajectory import Step
 from tracegold.agent.writes import ids_in
-from tracegold.util.values import as_text, first, leaves
+from tracegold.util.values import as_text, first, leaves, squashed
 from tracegold_miner.rows import Blame, Conversation, Finding, Interaction
 from tracegold_miner.signals import amounts
-from tracegold_miner.signals.seen import QUANTITY, RECENT, Seen, fields_of, squashed, stems
+from tracegold_miner.signals.seen import QUANTITY, RECENT, Seen, fields_of, stems
 from tracegold_miner.signals.tool_stats import ToolStats
 from tracegold_miner.text.words import content_words
 
