@@ -30,7 +30,7 @@ os.environ |= {
     "OPENBLAS_NUM_THREADS": "1",  # tests run side by side, and its idle threads spin
 }
 
-SLOW_FIXTURES = {"browser", "postgres", "mariadb", "scheduler", "name_model", "sentence_model"}
+SLOW_FIXTURES = {"browser", "postgres", "mariadb", "scheduler", "tmux", "name_model", "sentence_model"}
 
 
 def pytest_itemcollected(item):
@@ -43,7 +43,8 @@ def pytest_itemcollected(item):
 @pytest.fixture(autouse=True)
 def _tracing_switches_restored():
     """Loading a router turns tracing off in this process. The commands of a later test must not inherit that."""
-    assert "OTEL_SDK_DISABLED" not in os.environ
+    for name in loading._SDKS_OFF:  # a thread that an earlier test gave up on may have set them since
+        os.environ.pop(name, None)
     with loading.restored_afterwards():
         yield
 

@@ -62,10 +62,10 @@ def review(
     if group and not (drafts := [each for each in drafts if each.group.key.startswith(group)]):
         raise InputError(f"No pending draft is of the group `{group}`. `tracegold drafts --json` gives each one's key.")
     app = Reviewer(session, drafts, problems)
-    if drafts:
-        with screen_kept_visible():
+    with screen_kept_visible():  # a draft may still be being scored when the summary is printed
+        if drafts:
             app.run()
-    _report(session)
+        _report(session)
     output.warn(problems)
     raise typer.Exit(2 if app.return_code else 0)
 

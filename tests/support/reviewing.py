@@ -45,4 +45,9 @@ def drive(app, *steps):
                 assert step(screen()) if callable(step) else await pilot.press(*step.split()) is None, screen()
             return screen()
 
-    return asyncio.run(play())
+    try:
+        return asyncio.run(play())
+    finally:
+        # Scoring changes the process's streams, variables and imports, so it must not run on into the next test.
+        if job := app._jobs.under_way:
+            job.exception(timeout=120)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from textual.app import App
@@ -90,7 +91,7 @@ class BackgroundJobs:
     def __init__(self, app: App[Any], session: ReviewSession, done: Callable[[Draft], None]) -> None:
         self._app, self._session, self._done = app, session, done
         self._results: dict[str, tuple[Draft, list[Line]]] = {}
-        self._is_busy = False
+        self.under_way: Future[None] | None = None
 
     def results_of(self, draft: Draft) -> list[Line] | None:
         examined, lines = self._results.get(draft.id, (None, None))
@@ -99,9 +100,8 @@ class BackgroundJobs:
     def start_on(self, drafts: Iterable[Draft]) -> None:
         """Begin on the first of these that has no results, unless one is under way."""
         draft = next((each for each in drafts if self.results_of(each) is None), None)
-        if draft is not None and not self._is_busy:
-            self._is_busy = True
-            calling.in_thread(self._examine, draft)
+        if draft is not None and not self.under_way:
+            self.under_way = calling.in_thread(self._examine, draft)
 
     def _examine(self, draft: Draft) -> None:
         lines: list[Line] = []
@@ -119,5 +119,5 @@ class BackgroundJobs:
     def _examined(self, draft: Draft, lines: list[Line]) -> None:
         if not self._results:
             gc.freeze()  # the drafts and the runner are loaded now, and sweeping them would hold a key up
-        self._results[draft.id], self._is_busy = (draft, lines), False
+        self._results[draft.id], self.under_way = (draft, lines), None
         self._done(draft)

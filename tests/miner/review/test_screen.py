@@ -247,52 +247,50 @@ def test_with_no_terminal_it_points_to_the_scripted_commands(mined):
     assert "reject" in message
 
 
-@pytest.mark.parametrize(("trigger", "drafts"), [(None, 3), ("rain", 2)])
-@pytest.mark.slow
-def test_in_a_real_terminal_with_an_editor_on_every_draft_or_on_one_group(mined, tmp_path, trigger, drafts):
+@pytest.fixture
+def tmux(mined, tmp_path):
+    """Return a function that types into a shell at 80 by 24, waits for a text, and returns the screen."""
     if not shutil.which("tmux"):
         databases.unavailable("tmux is not installed")
 
-    def tmux(*arguments):
-        return subprocess.run(
-            ["tmux", "-u", "-S", tmp_path / "socket", *arguments],
-            cwd=mined.root,
-            capture_output=True,
-            text=True,
-            check=True,
-        ).stdout
+    def run(*arguments):
+        command = ["tmux", "-u", "-S", tmp_path / "socket", *arguments]
+        return subprocess.run(command, cwd=mined.root, capture_output=True, text=True, check=True).stdout
 
     def after(keys, shown):
-        tmux("send-keys", *keys)
-        for _ in range(300):
-            if shown in tmux("capture-pane", "-p"):
-                return
+        run("send-keys", *keys)
+        for _ in range(600):
+            if shown in (screen := run("capture-pane", "-p")):
+                return screen
             time.sleep(0.1)
-        pytest.fail(tmux("capture-pane", "-p"))
+        pytest.fail(screen)
 
+    run("new-session", "-d", "-x", "80", "-y", "24", "sh")
+    yield after
+    run("kill-server")
+
+
+@pytest.mark.parametrize(("trigger", "drafts"), [(None, 3), ("rain", 2)])
+def test_in_a_real_terminal_with_an_editor_on_every_draft_or_on_one_group(mined, tmux, trigger, drafts):
     keys = {each["group"]["trigger"]: each["group"]["key"] for each in mined.json("drafts")}
-    command = [*COMMAND, "review", *(["--group", keys[trigger]] if trigger else [])]
-    tmux(
-        "new-session",
-        "-d",
-        "-x",
-        "80",
-        "-y",
-        "24",
-        f"VISUAL='sed -i s/train/tram/' {shlex.join(command)}; echo exit $?; sleep 60",
-    )
-    try:
-        after([], f"1 of {drafts}")
-        after(["E"], "none found")
-        after(["e"], "enter saves")
-        after([" today", "Enter"], "today")
-        after([], "a accept")
-        after(["a"], f"1 of {drafts - 1}")
-        after(["q"], "exit 0")
-        assert "git add datasets/s.yaml datasets/decisions.jsonl" in tmux("capture-pane", "-p")
-        assert re.search("tram.* today$", mined.cases()[-1]["inputs"]["message"])
-    finally:
-        tmux("kill-server")
+    command = shlex.join([*COMMAND, "review", *(["--group", keys[trigger]] if trigger else [])])
+    tmux([f"clear; VISUAL='sed -i s/train/tram/' {command}; echo exit $?", "Enter"], f"1 of {drafts}")
+    tmux(["E"], "none found")
+    tmux(["e"], "enter saves")
+    tmux([" today", "Enter"], "today")
+    tmux([], "a accept")
+    tmux(["a"], f"1 of {drafts - 1}")
+    assert "git add datasets/s.yaml datasets/decisions.jsonl" in tmux(["q"], "exit 0")
+    assert re.search("tram.* today$", mined.cases()[-1]["inputs"]["message"])
+
+
+def test_quitting_while_a_draft_is_being_scored_still_prints_the_summary(mined, tmux):
+    mined.write("router.py", "import time\ndef route(message):\n    open('called', 'w')\n    time.sleep(60)\n")
+    tmux([f"clear; {shlex.join(COMMAND)} review; echo exit $?", "Enter"], "1 of 3")
+    for _ in range(600):
+        if "called" not in mined.files():
+            time.sleep(0.1)
+    assert "0 accepted, 0 rejected, 3 pending" in tmux(["q"], "exit 0")
 
 
 def test_an_edit_with_a_mistake_is_refused_and_the_next_one_starts_from_it(mined, monkeypatch):
