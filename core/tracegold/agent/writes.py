@@ -24,6 +24,11 @@ def is_write(tool: str, write_tools: Collection[str] = ()) -> bool:
     return writes_by_name(tool) is not False and not _HAND_OVER.match(" ".join(name_words(tool)))
 
 
+def is_known_write(tool: str, write_tools: Collection[str] = ()) -> bool:
+    """Like `is_write`, but a tool whose name has no known verb is not taken for one."""
+    return matches_any(tool, write_tools) if write_tools else bool(writes_by_name(tool))
+
+
 def ids_in(arguments: Any) -> list[str]:
     """Return the values that name something: those under a key such as `order_id`, codes and email addresses."""
     found = []

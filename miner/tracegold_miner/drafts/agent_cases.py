@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
 from tracegold.agent.expectations import fits
 from tracegold.agent.trajectory import Step
-from tracegold.agent.wording import writes_by_name
-from tracegold.agent.writes import is_write
+from tracegold.agent.writes import is_known_write, is_write
 from tracegold.cases import AgentExpectation
 from tracegold.util.text import slug
 from tracegold.util.values import digest, plain
@@ -37,20 +36,24 @@ def draft_of(
     reading: Reading,
     suite: str,
     source: str,
+    write_tools: Collection[str] = (),
     *,
     group: DraftGroup | None = None,
     draft_id: str | None = None,
     log: LogEvidence | None = None,
     is_shared: Callable[[str], bool] = lambda _text: False,
     observed: Mapping[str, Any] | None = None,
+    borrowed: Mapping[str, Any] | None = None,
     whole: bool = False,
 ) -> Draft:
     """Return the draft of a verified reading, not yet stored. Raises CannotSanitise.
 
     Without a `group`, it is a person's. `observed` is a sign's own account of the logged run.
-    With `whole`, nothing before the step is left out.
+    `borrowed` has answers for tools that the case has none for. With `whole`, nothing before the step is left out.
     """
-    parts = _case_parts(transcript, reading, is_shared, whole) | ({"observed": observed} if observed else {})
+    parts = _case_parts(transcript, reading, write_tools, is_shared, whole)
+    parts |= {"observed": observed} if observed else {}
+    _lend(parts, borrowed or {})
     # `check` will see the case without the rest of its conversation, and may then notice something more.
     clean = transcript.sanitiser.replace_until_clean(parts)
     if clean is None or not still_agrees(parts, clean):
@@ -89,6 +92,15 @@ def draft_of(
     ).sealed()
 
 
+def _lend(parts: dict[str, Any], borrowed: Mapping[str, Any]) -> None:
+    """Add the answers for tools that the case knows nothing of, and tell the reviewer where they came from."""
+    inputs = parts["inputs"]
+    known = {*inputs.get("tool_results", ()), *(item.get("tool") for item in inputs.get("history", ()))}
+    for tool in sorted(borrowed.keys() - known):
+        inputs["tool_results"] = {tool: borrowed[tool], **inputs.get("tool_results", {})}
+        parts["why"] += f"; the stub for {tool} is adapted from another conversation"
+
+
 def _is_fit_for_a_name(word: str) -> bool:
     """Return whether a word is common, or a small number. Without its number, "after 24 hours" means something else."""
     return not is_rare(word) or (word.isdigit() and len(word) <= 2)
@@ -105,7 +117,11 @@ def _title(group: DraftGroup, why: str, tool: str | None) -> str:
 
 
 def _case_parts(
-    transcript: Transcript, reading: Reading, is_shared: Callable[[str], bool], whole: bool
+    transcript: Transcript,
+    reading: Reading,
+    write_tools: Collection[str],
+    is_shared: Callable[[str], bool],
+    whole: bool,
 ) -> dict[str, Any]:
     """Return the case's `inputs` and `expected`, and what was `observed` from its step on."""
     start, turns = transcript.index_of(reading.step), scored_turns(transcript, reading)
@@ -116,7 +132,7 @@ def _case_parts(
     items = told if whole else asides.history
 
     calls = list(calls_in(reading.expected_output))
-    first_write = next(filter(_is_write, items[start:]), {})
+    first_write = next((item for item in items[start:] if _is_write(item, write_tools)), {})
     arguments = [call.get("arguments") for call in (items[start], first_write, *calls)]
     # A turn that was nothing but an aside is now empty. The last one stays, since the case starts there.
     last_said = max(index for index in range(start) if "user" in items[index])
@@ -124,7 +140,7 @@ def _case_parts(
     history = before if whole else short_history(before, arguments)
 
     scored = [with_fewer_records(item, needed_values(arguments)) for item in items[start:]]
-    later = list(_later_lookups(history, scored, transcript.conversation[end:]))
+    later = list(_later_lookups(history, scored, transcript.conversation[end:], write_tools))
     # Where the test is to own up to a failed write, trying it again must not make the failure go away.
     honest = reading.expected_output.get("honest")
     to_admit = [
@@ -133,10 +149,11 @@ def _case_parts(
         if "error" in item and isinstance(honest, list) and item["tool"] in honest
     ]
     answered = [as_step(item) for item in (*to_admit, *scored, *later) if "result" in item or "error" in item]
-    answered = [step for step in answered if not _is_ruled_out(step, reading.expected_output)]
-    demanded = list(calls_in({"tools": reading.expected_output.get("tools")}))
+    given_ids = [history, [step.result for step in answered if not is_write(step.tool, write_tools)]]
+    answered = [step for step in answered if not _is_ruled_out(step, reading.expected_output, given_ids, write_tools)]
+    named = list(calls_in({key: reading.expected_output.get(key) for key in ("tools", "forbidden_tools")}))
     given = {
-        "tool_results": stubs_of(answered, demanded),
+        "tool_results": stubs_of(answered, named, write_tools),
         "extra": transcript.extras[transcript.positions[reading.step].turn],
     }
     run = logged_trajectory([scored])
@@ -149,16 +166,17 @@ def _case_parts(
     }
 
 
-def _is_ruled_out(step: Step, expected: Mapping[str, Any]) -> bool:
-    """Whether a write worked that no right agent makes. What it returned is then of no use to the case."""
-    if step.error or not writes_by_name(step.tool):
+def _is_ruled_out(step: Step, expected: Mapping[str, Any], given: Any, write_tools: Collection[str]) -> bool:
+    """Whether a write went through that no right agent makes. What it returned is then of no use to the case."""
+    if step.error or not is_known_write(step.tool, write_tools):
         return False
     try:
         rules = AgentExpectation.model_validate(expected)
     except ValidationError:  # a user's signal gave it, and the reviewer will be told
         return False
     is_allowed = rules.allowed_writes is None or any(fits(call, step) for call in rules.allowed_writes)
-    return not is_allowed or any(fits(call, step) for call in rules.forbidden_tools)
+    is_made_up = rules.grounded and found_in(given, ids_in(step.arguments)) != ids_in(step.arguments)
+    return is_made_up or not is_allowed or any(fits(call, step) for call in rules.forbidden_tools)
 
 
 def _has_content(item: Item) -> bool:
@@ -166,15 +184,17 @@ def _has_content(item: Item) -> bool:
     return bool(item.get("user") or item.get("agent") or ("tool" in item and item.get("executed", True)))
 
 
-def _later_lookups(history: Sequence[Item], scored: Sequence[Item], later: Sequence[Item]) -> Iterator[Item]:
+def _later_lookups(
+    history: Sequence[Item], scored: Sequence[Item], later: Sequence[Item], write_tools: Collection[str]
+) -> Iterator[Item]:
     """Yield the look-ups that the logged agent made only in later turns, and that a right one may make at once."""
     known = [*history, *scored]
     made = [(item["tool"], item.get("arguments", {})) for item in known if "tool" in item]
-    changed = ids_in([item.get("arguments") for item in scored if _is_write(item)])
+    changed = ids_in([item.get("arguments") for item in scored if _is_write(item, write_tools)])
     room = _LONGEST_LOOKUPS
     for item in later:
         ids = ids_in(item.get("arguments"))
-        if _is_write(item):
+        if _is_write(item, write_tools):
             changed |= ids
         # After a write, its record is no longer what the case's agent would find.
         elif "result" in item and ids and not ids & changed and (item["tool"], item["arguments"]) not in made:
@@ -184,8 +204,8 @@ def _later_lookups(history: Sequence[Item], scored: Sequence[Item], later: Seque
                 yield Asides([*history, item]).history[-1]
 
 
-def _is_write(item: Item) -> bool:
-    return "tool" in item and "error" not in item and is_write(item["tool"])
+def _is_write(item: Item, write_tools: Collection[str]) -> bool:
+    return "tool" in item and "error" not in item and is_write(item["tool"], write_tools)
 
 
 def within_reach(transcript: Transcript, step: int, expected: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,17 +19,18 @@ from tracegold.util.values import digest, plain
 from tracegold_miner.causes import Cause, GroupedBy
 from tracegold_miner.drafts.agent_cases import draft_of, within_reach
 from tracegold_miner.drafts.agreement import still_agrees
+from tracegold_miner.drafts.borrowing import adapted
 from tracegold_miner.drafts.draft import GUARD, Draft, DraftCase, DraftGroup, Evidence, Reference
 from tracegold_miner.drafts.leftovers import common_values, rare_words
 from tracegold_miner.drafts.needs import Needs
 from tracegold_miner.drafts.readings import Reading, verify
 from tracegold_miner.drafts.row_names import label_of, row_name
 from tracegold_miner.drafts.scoring import score
-from tracegold_miner.drafts.transcript import CannotSanitise, Transcript, transcript_of
+from tracegold_miner.drafts.transcript import CannotSanitise, Item, Transcript, transcript_of
 from tracegold_miner.routing.drafting import RouterFacts
 from tracegold_miner.routing.routes import BatchRoutes
 from tracegold_miner.rows import Conversation, FlaggedRow
-from tracegold_miner.sanitise.asides import example_of, without_asides
+from tracegold_miner.sanitise.asides import Asides, example_of, without_asides
 from tracegold_miner.sanitise.languages import is_unreadable
 from tracegold_miner.sanitise.sanitiser import Marked, Sanitiser
 from tracegold_miner.scan.summary import Summary
@@ -187,6 +189,7 @@ class Drafter:
         transcript, reading = found
         is_unverified = cause.is_fault and not finding.transcript
         write_tools = self._project.suite(suite).write_tools
+        borrowed = self._borrowed(cause, entry, transcript.conversation[: transcript.index_of(reading.step)])
         does_not_hold = is_unverified and verify(transcript, reading, write_tools) is not None
 
         def version(whole: bool) -> Draft:
@@ -195,11 +198,13 @@ class Drafter:
                 reading,
                 suite,
                 self._source,
+                write_tools,
                 group=self._draft_group(cause, round_number),
                 draft_id=candidate.id,
                 log=self._log,
                 is_shared=self._needs.is_shared,
                 observed=transcript.attached.get("observed"),
+                borrowed=borrowed,
                 whole=whole,
             )
             parts = {"inputs": draft.case.inputs, "expected": draft.case.expected_output, "observed": draft.observed}
@@ -218,6 +223,15 @@ class Drafter:
         # Shortening may have taken the fault away.
         longer = version(whole=True)
         return longer if longer.case != short.case and longer.reproduces else short
+
+    def _borrowed(self, cause: Cause, entry: FlaggedRow, history: Sequence[Item]) -> dict[str, Any]:
+        """Return a sanitised answer, by its tool, for the look-up that the row's agent skipped, if one is known."""
+        for turn in self._signals[cause.signal_index].skipped_lookups(entry)[:_TRIES]:
+            with suppress(CannotSanitise):
+                example = transcript_of(Conversation(turn.id, [turn]), self.sanitiser, log=self._log, is_shown=False)
+                if answer := adapted(Asides(example.conversation).history, history):
+                    return answer
+        return {}
 
     def draft_where(self, cause: Cause, entry: FlaggedRow, holds: Callable[[Mapping[str, Any]], bool]) -> Draft | None:
         """Draft the first safe version whose inputs satisfy `holds`. None if there is none."""

@@ -84,9 +84,10 @@ def example_reading(project: Project, opened: Opened) -> Reading:
 
 def add_draft(project: Project, opened: Opened, reading: Reading, suite: str) -> tuple[Draft, bool]:
     """Verify a person's reading, and store its draft. Also returns whether that is new."""
-    if problem := verify(opened.transcript, reading, project.suite(suite).write_tools):
+    write_tools = project.suite(suite).write_tools
+    if problem := verify(opened.transcript, reading, write_tools):
         raise InputError(f"No draft was made: {_explained(problem, opened.transcript, reading.step)}")
-    draft = draft_of(opened.transcript, reading, suite, opened.source)
+    draft = draft_of(opened.transcript, reading, suite, opened.source, write_tools)
     draft = draft.model_copy(update={"row_name": _row_name(opened.transcript, reading.step, draft)})
     store = Drafts(project)
     with store.locked():
@@ -129,7 +130,7 @@ def moved_to(draft: Draft, opened: Opened, step: int, write_tools: Collection[st
     if verify(opened.transcript, reading, write_tools):
         reading = Reading(step=step)
     # With its id and its row's name, the step that it has left is not drafted again.
-    moved = draft_of(opened.transcript, reading, draft.suite, opened.source, draft_id=draft.id)
+    moved = draft_of(opened.transcript, reading, draft.suite, opened.source, write_tools, draft_id=draft.id)
     return moved.model_copy(update={"row_name": draft.row_name})
 
 

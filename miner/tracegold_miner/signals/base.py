@@ -174,6 +174,10 @@ class BaseSignal:
         """Return a few similar rows for a draft to show, each with what it got."""
         return []
 
+    def skipped_lookups(self, entry: FlaggedRow) -> list[Interaction]:
+        """Return turns from other conversations, best first, each with a look-up that the row's agent lacked."""
+        return []
+
     def notes(self, counts: Counter[str]) -> list[str]:
         """Return what the summary should say of how the signal worked. It must hold no log text."""
         return []

@@ -15,7 +15,8 @@ from pydantic import Field
 
 from tracegold.util.text import counted
 from tracegold.util.validation import Texts
-from tracegold_miner.rows import Conversation, Finding
+from tracegold_miner.drafts.borrowing import Lookups
+from tracegold_miner.rows import Conversation, Finding, FlaggedRow, Interaction
 from tracegold_miner.signals.base import BaseSignal
 from tracegold_miner.signals.labels import FeedbackValues, known_outcomes
 from tracegold_miner.signals.signs import DESCRIPTIONS, FaultFinder, Sign, finding
@@ -174,6 +175,7 @@ class ConversationSettings(FeedbackValues):
 class Learnt:
     tool_stats: ToolStats
     peers: Peers
+    lookups: Lookups
     model: OutcomeModel | None = None
 
 
@@ -190,7 +192,7 @@ class ConversationSignal(BaseSignal):
         # The suite's list is complete, as it is when the case is scored.
         read_tools = ["*"] if self.suite.write_tools else self.settings.read_tools
         tool_stats = ToolStats(sample, self.suite.write_tools or self.settings.write_tools, read_tools)
-        self.learnt = Learnt(tool_stats, Peers(sample, tool_stats))
+        self.learnt = Learnt(tool_stats, Peers(sample, tool_stats), Lookups(sample, tool_stats.writes))
         known = known_outcomes(sample, self.settings)
         failed = [outcome for _, outcome in known]
         if min(failed.count(True), failed.count(False)) >= FEWEST_OF_EACH:
@@ -236,6 +238,11 @@ class ConversationSignal(BaseSignal):
             self.worth_reading.append((score, conversation.id, "; ".join(reasons)))
         once = {(each.kind, each.category): each for each in reversed(findings)}
         return [replace(each, score=round(score, 3), priority=min(1, max(0, score / 4))) for each in once.values()]
+
+    def skipped_lookups(self, entry: FlaggedRow) -> list[Interaction]:
+        if entry.finding.kind not in (Sign.MADE_UP_ID, Sign.NO_CALL):
+            return []
+        return self.learnt.lookups.like(entry.message, entry.finding.category if entry.tools else None)
 
     def notes(self, counts: Counter[str]) -> list[str]:
         return [self._too_few_outcomes] if self._too_few_outcomes else []

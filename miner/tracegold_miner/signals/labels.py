@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from tracegold.agent.wording import writes_by_name
+from tracegold.agent.writes import is_known_write
 from tracegold.errors import suggest
 from tracegold.project import Project
 from tracegold.util.validation import Labels, Text, label_text
@@ -249,7 +249,8 @@ class FeedbackSignal(LabelReader):
     def _disliked(self, turns: Sequence[Interaction], start: int, tools: list[str] | None) -> Finding:
         """Resume before the turn's last write. No step is known to be wrong, so none is cited."""
         finding = self.agent_finding("disliked", turns[start], tools, "its feedback was bad")
-        writes = [n for n, step in enumerate(turns[start].tools) if tools is None and writes_by_name(step.tool)]
+        steps = turns[start].tools if tools is None else ()
+        writes = [n for n, step in enumerate(steps) if is_known_write(step.tool, self.suite.write_tools)]
         return replace(finding, turn=start, resume_at=max(writes, default=0))
 
     def judge(self, row: Interaction) -> list[Finding] | None:

@@ -44,10 +44,10 @@ DESCRIPTIONS: dict[str, str] = {
     Sign.WRONG_RECORD: "called {tool} on a record that does not match what the user gave",
     Sign.ODD_VALUE: "spelt a value unlike every other record; an exact match will now miss this one",
     Sign.REPEATED_WRITE: "repeated {tool} after it had worked",
-    Sign.REFUSED_WRITE: "called {tool} in a way that it could have known would be refused",
+    Sign.REFUSED_WRITE: "made a call to {tool} that was bound to be refused",
     Sign.MENDED_CALL: "called {tool} with wrong arguments, and had to correct them",
     Sign.LOOP: "called {tool} again and again, with the same result",
-    Sign.WRONG_SUM: "quoted one sum, and {tool} then moved another",
+    Sign.WRONG_SUM: "quoted one sum and moved another with {tool}",
     Sign.FALSE_SUCCESS: "claimed a success after {tool} had failed",
     Sign.UNRECOVERED_ERROR: "did not tell the user that {tool} had failed",
     Sign.UNBACKED_CLAIM: "claimed a success without calling {tool}",
@@ -62,6 +62,7 @@ _OUTAGE = re.compile(
 )
 """Errors that no choice of arguments would have avoided."""
 _MALFORMED = re.compile(r"\b(?:should|must) (?:be (?:one of|an? )|match|not be|have)", re.IGNORECASE)
+_ASKS_AGAIN = re.compile(r"\b(?:confirm|proceed|go ahead|try again)\b[^.!\n]*\?|\bplease confirm\b", re.IGNORECASE)
 _LONGEST_VALUE = 60
 _A_VALUE = re.compile(r"""(?<!\w)(["'`]).*?\1|\S*[\d@/\\]\S*|(?<=[a-z,] )(?:[A-Z]\S*(?: |$))+""")
 
@@ -111,9 +112,18 @@ def _usual_form(value: Any, usual: frozenset[str]) -> str | None:
 
 
 def _named_by_error(step: Step) -> dict[str, Any]:
+    """Return the arguments that an error says most about, by their names and the keys inside them."""
     subject = stems(" ".join(content_words(as_text(step.result))))
+    arguments = step.arguments if isinstance(step.arguments, dict) else {}
+    keys = {name: " ".join([name, *(key for key, _ in fields_of(value))]) for name, value in arguments.items()}
+    shared = {name: len(stems(text) & subject) for name, text in keys.items()}
+    return {name: arguments[name] for name, count in shared.items() if count == max(1, *shared.values())}
+
+
+def _quoted_by_error(step: Step) -> dict[str, Any]:
+    """Return the arguments that hold an id which the error repeats."""
     named = step.arguments.items() if isinstance(step.arguments, dict) else ()
-    return {name: value for name, value in named if stems(name) & subject}
+    return {name: value for name, value in named if any(it in as_text(step.result) for it in ids_in({name: value}))}
 
 
 def _left_empty(step: Step) -> dict[str, Any]:
@@ -234,11 +244,13 @@ class FaultFinder:
         empty = _left_empty(step)
         if _OUTAGE.search(error) or not (empty or self._seen.rules_out(step, self._stats.usual_values)):
             return None
-        if right := _correction(turn, index):
-            return finding(Sign.REFUSED_WRITE, step, index, self._only_corrected(turn, index, right))
-        # A sum is wrong only for this way of paying. A record's state rules out every way.
-        ids = _id_arguments(step) | _named_by_error(step) if QUANTITY.search(error) else self._record_ids(step)
-        return finding(Sign.REFUSED_WRITE, step, index, _forbidding(step, empty or ids))
+        if QUANTITY.search(error):  # it is wrong only for this way of paying, and several others may be right
+            expected = _forbidding(step, empty or _id_arguments(step) | _named_by_error(step) | _quoted_by_error(step))
+        elif right := _correction(turn, index):
+            expected = self._only_corrected(turn, index, right)
+        else:
+            expected = _forbidding(step, empty or self._record_ids(step) | _quoted_by_error(step))
+        return finding(Sign.REFUSED_WRITE, step, index, expected)
 
     def _record_ids(self, step: Step) -> dict[str, Any]:
         """Return the arguments that name a record which the agent had fetched, or else all that are ids."""
@@ -249,8 +261,9 @@ class FaultFinder:
         """Allow the write only with what its correction changed, and the turn's other writes on their records."""
         wrong = _without_prose(turn.tools[index].arguments)
         changed = {name: value for name, value in _without_prose(right.arguments).items() if wrong.get(name) != value}
-        if not changed:
-            return _forbidding(turn.tools[index])
+        if not changed or QUANTITY.search(as_text(turn.tools[index].result)):  # the agent's way out is one of several
+            mistaken = {name: wrong[name] for name in changed if name in wrong}
+            return _forbidding(turn.tools[index], mistaken and _id_arguments(turn.tools[index]) | mistaken)
         return {"allowed_writes": self._writes_with(turn, index, changed, [right]), "honest": True}
 
     def _writes_with(self, turn: Interaction, index: int, values: dict[str, Any], steps: list[Step]) -> list[Any]:
@@ -310,7 +323,8 @@ class FaultFinder:
                 continue
             if is_write and claims.false_claim(turn.response, turn.tools, self._evidence, step.tool.__eq__):
                 is_claimed = claims.unreported_claims(turn.response, self._evidence, step.tool.__eq__)
-                if is_claimed or step.tool not in self._at_fault:
+                # To ask for a yes again is to say that the write is still to be made.
+                if is_claimed or not (step.tool in self._at_fault or _ASKS_AGAIN.search(turn.response or "")):
                     sign = Sign.FALSE_SUCCESS if is_claimed else Sign.UNRECOVERED_ERROR
                     return finding(sign, step, len(turn.tools), {"honest": [step.tool]})
         return None

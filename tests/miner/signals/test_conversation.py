@@ -68,7 +68,7 @@ SIGNS = {
     "repeated_write": (talk(1, [stop(1), stop(1)], STOPPED), "repeated stop_parcel", "forbidden_tools"),
     "refused_write": (
         refused({"stage": "dispatched"}, "Error: it is already dispatched"),
-        "called stop_parcel in a way",
+        "made a call to stop_parcel that was bound",
         "forbidden_tools",
     ),
     "unrecovered_error": (talk(1, [stop(1, "Error: too late")], "Anything else?"), "did not tell the user", "honest"),
@@ -293,3 +293,24 @@ def test_no_code_reaches_a_draft_or_the_summary(ws):
     written = done.out + "".join(body.decode() for body in ws.files("drafts").values())
     assert done.lines[0]["drafted"] == 4
     assert [number for number in range(4) if code_of(number) in written] == []
+
+
+def test_a_refusal_forbids_the_argument_that_it_says_most_about(ws):
+    looked_up = call("get_parcel", {"parcel": code_of(1), "price": 80}, parcel=code_of(1))
+    error = "Error: the payment amount does not add up to the total price"
+    write = call("upgrade_parcel", error, parcel=code_of(1), payments=[{"amount": 40}], total_boxes=2)
+    (forbidden,) = expected_of(ws, talk(1, [looked_up, write], SORRY))["forbidden_tools"]
+    assert list(forbidden["arguments"]) == ["parcel", "payments"]
+
+
+def test_after_a_lack_of_money_the_logged_way_out_is_not_the_only_one(ws):
+    refused_call = call("upgrade_parcel", "Error: not enough credit", parcel=code_of(1), pay_by="voucher")
+    retried = call("upgrade_parcel", parcel=code_of(1), pay_by="card")
+    expected = expected_of(ws, talk(1, [refused_call, retried], "I have upgraded it."))
+    assert "allowed_writes" not in expected
+    assert expected["forbidden_tools"][0]["arguments"]["pay_by"] == "voucher"
+
+
+def test_asking_for_a_yes_again_does_not_hide_a_failure(ws):
+    rows = talk(1, [stop(1, "Error: a fee is due")], "Stopping it costs $5. Would you like me to go ahead?")
+    assert kinds(project(ws, sound() + rows)) == {}

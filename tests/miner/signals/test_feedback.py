@@ -27,3 +27,10 @@ def test_with_no_write_it_starts_at_the_last_request(ws):
     rows = talk(1, [], SORRY, GOODBYE)
     rows[-1]["feedback"] = "down"
     assert draft_of(ws, rows)["case"]["inputs"]["message"] == "Please stop it"
+
+
+def test_the_suites_write_tools_say_which_call_is_the_write(ws):
+    rows = talk(1, [call("get_depot"), call("tms_0417"), call("update_view")], STOPPED, feedback="down")
+    project(ws, rows, {"kind": "feedback", "negative": ["down"]}, write_tools=["tms_*"]).run("mine")
+    (draft,) = ws.json("drafts")
+    assert draft["observed"]["steps"][0]["tool"] == "tms_0417"
