@@ -220,6 +220,7 @@ def test_init_never_writes_a_password(ws, postgres):
     assert ws.peek()[0]["message"] == "hi"
 
 
+@pytest.mark.slow
 def test_the_demo_from_the_wheel_with_no_network(ws, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],

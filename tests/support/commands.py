@@ -9,14 +9,19 @@ import sys
 import tempfile
 import warnings
 from contextlib import ExitStack, chdir, contextmanager
+from functools import cache
 from pathlib import Path
 from unittest import mock
+
+import typer.main
 
 import tracegold_cli
 from tracegold.usercode import loading
 from tracegold_miner.sources import streams
 
 STREAMS = ("stdin", "stdout", "stderr")
+# Typer reads every command's signature for each call, which takes longer than most commands do.
+_commands_of = cache(typer.main.get_command)
 
 # A fork comes from a process that has done the slow imports already.
 _FORKS = multiprocessing.get_context("forkserver")
@@ -71,6 +76,7 @@ def in_process(argv, folder, environment, files):
         chdir(folder),
         mock.patch.dict(os.environ, environment),
         mock.patch.object(sys, "argv", argv),
+        mock.patch.object(typer.main, "get_command", _commands_of),
         loading.restored_afterwards(),
         _streams_led_to(files),
         _logging_and_warnings_as_at_start(),

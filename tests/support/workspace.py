@@ -46,9 +46,9 @@ class Workspace:
     def __init__(self, root, forked=False):
         self.root, self.env, self.forked = root, {}, forked
         root.mkdir(parents=True)
-        self.git("init", "-q", "-b", "main")
-        self.git("config", "user.name", "First Reviewer")
-        self.git("config", "user.email", "first@example.com")
+        self.git("init", "-q", "-b", "main", "--template=")
+        with (root / ".git/config").open("a") as config:
+            config.write("[user]\nname = First Reviewer\nemail = first@example.com\n")
 
     def git(self, *arguments):
         return subprocess.run(["git", *arguments], cwd=self.root, check=True, capture_output=True, text=True).stdout

@@ -146,6 +146,7 @@ def test_one_case_name_in_two_datasets_mirrored_twice_is_two_items(ws, langfuse)
     assert len(langfuse.items) == 2
 
 
+@pytest.mark.slow
 def test_no_span_is_lost_at_10000_cases_and_a_retry_repeats_none(ws, logfire):
     cases = "".join(
         f"- {{name: c{n}, inputs: {{message: taxi}}, expected_output: {{categories: [transport]}}}}\n"
@@ -284,6 +285,7 @@ def test_against_the_real_platforms(ws, outside):
     ws.run("mirror", "latest", "--langfuse", "--trace")
 
 
+@pytest.mark.slow
 def test_langfuse_gets_each_span_once_and_a_failure_is_resumed(ws, langfuse):
     ws.env["TRACEGOLD_HTTP_ATTEMPTS"] = "1"
     ws.routed(cases=[routing_case(f"c{n}", f"taxi {n}", ["transport"]) for n in range(1100)]).score()
