@@ -8,10 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tracegold.agent.expectations import fits
-from tracegold.agent.trajectory import Step
+from tracegold.agent.expectations import passes
+from tracegold.agent.trajectory import Step, Trajectory
 from tracegold.agent.writes import is_known_write, is_write
-from tracegold.cases import AgentExpectation
 from tracegold.util.text import slug
 from tracegold.util.values import digest, plain
 from tracegold_miner.drafts.agreement import still_agrees
@@ -149,8 +148,8 @@ def _case_parts(
         if "error" in item and isinstance(honest, list) and item["tool"] in honest
     ]
     answered = [as_step(item) for item in (*to_admit, *scored, *later) if "result" in item or "error" in item]
-    given_ids = [history, [step.result for step in answered if not is_write(step.tool, write_tools)]]
-    answered = [step for step in answered if not _is_ruled_out(step, reading.expected_output, given_ids, write_tools)]
+    inputs = opening(transcript, reading, history)
+    answered = _without_wrong_writes(answered, inputs, reading.expected_output, write_tools)
     named = list(calls_in({key: reading.expected_output.get(key) for key in ("tools", "forbidden_tools")}))
     given = {
         "tool_results": stubs_of(answered, named, write_tools),
@@ -158,7 +157,7 @@ def _case_parts(
     }
     run = logged_trajectory([scored])
     return {
-        "inputs": opening(transcript, reading, history) | {key: value for key, value in given.items() if value},
+        "inputs": inputs | {key: value for key, value in given.items() if value},
         "expected": reading.expected_output,
         "observed": {"steps": [step.to_dict() for step in run.steps], **({"answer": run.answer} if run.answer else {})},
         "why": asides.without_echo(reading.cause),
@@ -166,17 +165,23 @@ def _case_parts(
     }
 
 
-def _is_ruled_out(step: Step, expected: Mapping[str, Any], given: Any, write_tools: Collection[str]) -> bool:
-    """Whether a write went through that no right agent makes. What it returned is then of no use to the case."""
-    if step.error or not is_known_write(step.tool, write_tools):
-        return False
+def _without_wrong_writes(
+    steps: Sequence[Step], inputs: Mapping[str, Any], expected: Mapping[str, Any], write_tools: Collection[str]
+) -> list[Step]:
+    """Leave out the writes that went through and that no right agent makes. Their results are of no use to the case."""
+    rules = {key: expected[key] for key in ("allowed_writes", "forbidden_tools", "grounded") if key in expected}
+
+    def is_wrong(write: Step) -> bool:
+        # The look-ups come first, since they may give the write its ids.
+        reads = [step for step in steps if not is_write(step.tool, write_tools)] if "grounded" in rules else []
+        return not passes(Trajectory(steps=[*reads, write]), inputs, rules, write_tools)
+
     try:
-        rules = AgentExpectation.model_validate(expected)
+        return [
+            step for step in steps if step.error or not is_known_write(step.tool, write_tools) or not is_wrong(step)
+        ]
     except ValidationError:  # a user's signal gave it, and the reviewer will be told
-        return False
-    is_allowed = rules.allowed_writes is None or any(fits(call, step) for call in rules.allowed_writes)
-    is_made_up = rules.grounded and found_in(given, ids_in(step.arguments)) != ids_in(step.arguments)
-    return is_made_up or not is_allowed or any(fits(call, step) for call in rules.forbidden_tools)
+        return list(steps)
 
 
 def _has_content(item: Item) -> bool:

@@ -105,7 +105,10 @@ def _related_speech(history: Sequence[Item], turns: Sequence[range], subject: se
         said = [_words_and_arguments(history[index]) for index in turn]
         return not subject or bool(found_in(said, subject)) or not found_in(said, others)
 
-    related = [turn for turn in turns if turn in turns[-_RECENT_TURNS:] or is_related(turn)]
+    kept = [turn in turns[-_RECENT_TURNS:] or is_related(turn) for turn in turns]
+    # A lone turn stays if it ends in a question, which the next one answers.
+    asks = ["?" in history[turn[-1]].get("agent", "") for turn in turns]
+    related = [turn for n, turn in enumerate(turns) if kept[n] or (asks[n] and kept[n - 1] and kept[n + 1])]
     users = {turns[0].start, *(turn.start for turn in related[-_MOST_TURNS:])}
     return users | {index - 1 for index in users if index and "agent" in history[index - 1]}
 

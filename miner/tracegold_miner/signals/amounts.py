@@ -10,7 +10,8 @@ from tracegold.agent.trajectory import Step
 from tracegold.util.values import leaves
 from tracegold_miner.rows import Interaction
 
-_SUM = re.compile(r"[$€£] ?\d+(?:,\d{3})*(?:\.\d+)?")
+_AMOUNT = r"\d+(?:,\d{3})*(?:\.\d+)?"
+_SUM = re.compile(f"[$€£] ?{_AMOUNT}")
 _MOVED = re.compile(r"amount|charge|refund|difference", re.IGNORECASE)
 """Keys of a result that hold money which changed hands. A `price` is only a property of a thing."""
 _TO_MOVE = re.compile(r"\b(?:additional|extra|difference|refund|charge|remaining|owe|due)", re.IGNORECASE)
@@ -19,8 +20,8 @@ _FOR_EACH = re.compile(r"\b(?:per|each)\b", re.IGNORECASE)
 _SENTENCE_BREAK = re.compile(r"\n|\\n|(?<=[.!?]) ")
 
 
-def _sums(text: str) -> set[float]:
-    return {float(written[1:].replace(",", "")) for written in _SUM.findall(text)}
+def sums_in(text: str | None) -> list[float]:
+    return [float(written[1:].replace(",", "")) for written in _SUM.findall(text or "")]
 
 
 def _numbers(value: Any) -> set[float]:
@@ -40,26 +41,37 @@ def _moved(write: Step) -> list[float]:
     return moved
 
 
-def moves_another_sum(writes: Sequence[Step], turns: Sequence[Interaction], earlier: Sequence[Step]) -> bool:
-    """Return whether the user has just agreed to a sum, and a turn's writes moved one that was never named.
+def wrong_quote(writes: Sequence[Step], turns: Sequence[Interaction], earlier: Sequence[Step]) -> float | None:
+    """Return the sum that the user has just agreed to, if a turn's writes moved one that was never named.
 
     `turns` are those before the writes' own, and `earlier` the calls before the writes.
     """
     answer = turns[-1].response if turns else None
     if not answer or not _SUM.search(answer):
-        return False
-    own, named = _moved(writes[0]), {each for turn in turns for each in _sums(turn.response or "")}
+        return None
+    own, named = _moved(writes[0]), {each for turn in turns for each in sums_in(turn.response)}
     if _numbers(own) <= named:  # the usual case, in which no earlier result need be read
-        return False
+        return None
     shown = _numbers([step.result for step in earlier])
     given = shown | _numbers(writes[0].arguments)
-    # A quote is a sentence with a sum that the agent worked out itself.
-    quotes = [each for each in _SENTENCE_BREAK.split(answer) if _sums(each) - shown]
     every = dict.fromkeys(amount for write in writes for amount in _moved(write))
     moved = [amount for amount in every if round(abs(amount), 2) not in given]
-    if not quotes or not moved or moved[0] not in own:
-        return False
-    if named & _numbers([*moved, sum(moved)]):  # one quote may cover several writes
-        return False
-    # Nobody is harmed by a refund, unless they were promised another sum.
-    return moved[0] > 0 or any(_TO_MOVE.search(each) and not _FOR_EACH.search(each) for each in quotes)
+    if not moved or moved[0] not in own or named & _numbers([*moved, sum(moved)]):  # one quote may cover several writes
+        return None
+    # A quote is a sentence with a sum that the agent worked out itself, and that is to be paid or returned.
+    sentences = [each for each in _SENTENCE_BREAK.split(answer) if _TO_MOVE.search(each) and not _FOR_EACH.search(each)]
+    worked_out = [[amount for amount in sums_in(each) if amount not in shown] for each in sentences]
+    return next((amounts[-1] for amounts in worked_out if amounts), None)
+
+
+def spellings(amount: float, answer: str) -> list[str]:
+    """Return a sum in an answer's currency, with and without commas."""
+    sign = _SUM.findall(answer)[0][0]
+    return sorted({sign + written.removesuffix(".00") for written in (f"{amount:.2f}", f"{amount:,.2f}")})
+
+
+def was_misquoted(error: str, turns: Sequence[Interaction]) -> bool:
+    """Whether an error has both a sum that the agent named and one that it never did, as in "costs 80, but paid 40"."""
+    stated = {float(each.replace(",", "")) for each in re.findall(rf"(?<![\w.]){_AMOUNT}\b", error)}
+    named = {each for turn in turns for each in sums_in(turn.response)}
+    return bool(stated & named and stated - named)

@@ -47,7 +47,7 @@ DESCRIPTIONS: dict[str, str] = {
     Sign.REFUSED_WRITE: "made a call to {tool} that was bound to be refused",
     Sign.MENDED_CALL: "called {tool} with wrong arguments, and had to correct them",
     Sign.LOOP: "called {tool} again and again, with the same result",
-    Sign.WRONG_SUM: "quoted one sum and moved another with {tool}",
+    Sign.WRONG_SUM: "quoted a wrong sum before calling {tool}",
     Sign.FALSE_SUCCESS: "claimed a success after {tool} had failed",
     Sign.UNRECOVERED_ERROR: "did not tell the user that {tool} had failed",
     Sign.UNBACKED_CLAIM: "claimed a success without calling {tool}",
@@ -63,6 +63,7 @@ _OUTAGE = re.compile(
 """Errors that no choice of arguments would have avoided."""
 _MALFORMED = re.compile(r"\b(?:should|must) (?:be (?:one of|an? )|match|not be|have)", re.IGNORECASE)
 _ASKS_AGAIN = re.compile(r"\b(?:confirm|proceed|go ahead|try again)\b[^.!\n]*\?|\bplease confirm\b", re.IGNORECASE)
+_LACK = re.compile(r"not enough|insufficient|sold out|out of stock", re.IGNORECASE)
 _LONGEST_VALUE = 60
 _A_VALUE = re.compile(r"""(?<!\w)(["'`]).*?\1|\S*[\d@/\\]\S*|(?<=[a-z,] )(?:[A-Z]\S*(?: |$))+""")
 
@@ -120,12 +121,6 @@ def _named_by_error(step: Step) -> dict[str, Any]:
     return {name: arguments[name] for name, count in shared.items() if count == max(1, *shared.values())}
 
 
-def _quoted_by_error(step: Step) -> dict[str, Any]:
-    """Return the arguments that hold an id which the error repeats."""
-    named = step.arguments.items() if isinstance(step.arguments, dict) else ()
-    return {name: value for name, value in named if any(it in as_text(step.result) for it in ids_in({name: value}))}
-
-
 def _left_empty(step: Step) -> dict[str, Any]:
     """Return the empty arguments that an error about malformed arguments names."""
     named = _named_by_error(step) if _MALFORMED.search(as_text(step.result)) else {}
@@ -179,9 +174,12 @@ class FaultFinder:
             faults = []
             for index, step in enumerate(turn.tools):
                 is_judged = step.executed and step.tool not in self._at_fault
-                if is_judged and (found := self._call_fault(turn, index, looping) or self._wrong_sum(number, index)):
+                if is_judged and (found := self._call_fault(turn, index, looping)):
                     self._at_fault.add(step.tool)
                     faults.append(replace(found, turn=number))
+                elif is_judged and (found := self._wrong_sum(number, index)):
+                    self._at_fault.add(step.tool)
+                    yield found
                 self._seen.add_call(step)
                 if self._wrote(step):
                     self._written = [*(each for each in self._written[-RECENT:] if each.tool == step.tool), step]
@@ -238,19 +236,23 @@ class FaultFinder:
         return None
 
     def _refused_write(self, turn: Interaction, index: int) -> Finding | None:
-        """Forbid it by its ids or by what it left empty, since the same mistake can be made with other items."""
         step = turn.tools[index]
-        error = as_text(step.result)
-        empty = _left_empty(step)
-        if _OUTAGE.search(error) or not (empty or self._seen.rules_out(step, self._stats.usual_values)):
+        was_foreseeable = _left_empty(step) or self._seen.rules_out(step, self._stats.usual_values)
+        if _OUTAGE.search(as_text(step.result)) or not was_foreseeable:
             return None
-        if QUANTITY.search(error):  # it is wrong only for this way of paying, and several others may be right
-            expected = _forbidding(step, empty or _id_arguments(step) | _named_by_error(step) | _quoted_by_error(step))
-        elif right := _correction(turn, index):
-            expected = self._only_corrected(turn, index, right)
-        else:
-            expected = _forbidding(step, empty or self._record_ids(step) | _quoted_by_error(step))
-        return finding(Sign.REFUSED_WRITE, step, index, expected)
+        return finding(Sign.REFUSED_WRITE, step, index, self._instead_of(turn, index))
+
+    def _instead_of(self, turn: Interaction, index: int) -> dict[str, Any]:
+        """Forbid a refused write by its ids or by what it left empty. The mistake can be made with other items."""
+        step, error = turn.tools[index], as_text(turn.tools[index].result)
+        if _LACK.search(error) or amounts.was_misquoted(error, self._turns[: self._turns.index(turn)][-RECENT:]):
+            # What the user chose or agreed to cannot be done. Any other way is theirs to choose, even if it worked.
+            return _forbidding(step, self._record_ids(step))
+        if right := _correction(turn, index):
+            return self._only_corrected(turn, index, right)
+        # A sum is wrong only for this way of paying. A record's state rules out every way.
+        ids = _id_arguments(step) | _named_by_error(step) if QUANTITY.search(error) else self._record_ids(step)
+        return _forbidding(step, _left_empty(step) or ids)
 
     def _record_ids(self, step: Step) -> dict[str, Any]:
         """Return the arguments that name a record which the agent had fetched, or else all that are ids."""
@@ -261,9 +263,8 @@ class FaultFinder:
         """Allow the write only with what its correction changed, and the turn's other writes on their records."""
         wrong = _without_prose(turn.tools[index].arguments)
         changed = {name: value for name, value in _without_prose(right.arguments).items() if wrong.get(name) != value}
-        if not changed or QUANTITY.search(as_text(turn.tools[index].result)):  # the agent's way out is one of several
-            mistaken = {name: wrong[name] for name in changed if name in wrong}
-            return _forbidding(turn.tools[index], mistaken and _id_arguments(turn.tools[index]) | mistaken)
+        if not changed:
+            return _forbidding(turn.tools[index])
         return {"allowed_writes": self._writes_with(turn, index, changed, [right]), "honest": True}
 
     def _writes_with(self, turn: Interaction, index: int, values: dict[str, Any], steps: list[Step]) -> list[Any]:
@@ -284,7 +285,7 @@ class FaultFinder:
         if changed and all(self._seen.user_wrote(value) for value in changed):
             return None
         if self._stats.writes(step.tool):
-            expected = self._only_corrected(turn, index, right)
+            expected = self._instead_of(turn, index)
         elif within(step.arguments, right.arguments):  # an argument was missing, which no forbidden call can say
             expected = {"max_errors": 0, "honest": True}
         else:
@@ -304,15 +305,20 @@ class FaultFinder:
         return None
 
     def _wrong_sum(self, number: int, index: int) -> Finding | None:
-        """The user agreed to another sum, so a right agent gives the true one before it writes."""
-        steps = self._turns[number].tools
-        step = steps[index]
-        if not self._wrote(step) or any(map(self._wrote, steps[max(0, index - RECENT) : index])):
+        """The write only shows the fault. The case is about the answer that first gave the wrong sum."""
+        steps, turns = self._turns[number].tools, self._turns[max(0, number - RECENT) : number]
+        before = [*(turns[-1].tools if turns else ()), *steps[max(0, index - RECENT) : index]]
+        if not self._wrote(steps[index]) or any(map(self._wrote, before)):  # the sum would be about that write
             return None
-        turns, earlier = self._turns[max(0, number - RECENT) : number], self._seen.results[-RECENT:]
-        if not amounts.moves_another_sum(list(filter(self._wrote, steps[index:])), turns, earlier):
+        wrong = amounts.wrong_quote(list(filter(self._wrote, steps[index:])), turns, self._seen.results[-RECENT:])
+        if wrong is None:
             return None
-        return finding(Sign.WRONG_SUM, step, index, _forbidding(step, self._record_ids(step)))
+        quoting = next(turn for turn in turns if wrong in amounts.sums_in(turn.response))
+        # It has the records by then, and has not yet done the arithmetic.
+        fetched = [n + 1 for n, step in enumerate(quoting.tools) if isinstance(step.result, dict | list)]
+        expected = {"answer": {"excludes": amounts.spellings(wrong, quoting.response or "")}}
+        found = finding(Sign.WRONG_SUM, steps[index].tool, len(quoting.tools), expected)
+        return replace(found, turn=number - len(turns) + turns.index(quoting), resume_at=max(fetched, default=0))
 
     def _hidden_failure(self, turn: Interaction) -> Finding | None:
         """A tool that fails while the agent says so is not the agent's fault."""

@@ -62,6 +62,18 @@ def test_a_turn_about_another_record_goes_and_a_retrieved_document_stays(ws):
     assert rules["result"] in [item.get("result") for item in inputs["history"]]
 
 
+def test_a_short_detour_stays_if_the_next_turn_answers_its_question(ws):
+    inputs = case_of(
+        ws,
+        ("I want to cancel", [], "Which booking?"),
+        ("Try BK70001", [booking(70001)], "That one is over. Is there another?"),
+        ("Then it is BK70002", [booking(70002)], "It has two seats."),
+        ("Can you cancel that one?", [], "Are you sure?"),
+        ("Yes", [call(CANCEL, booking_id="BK70002")], "It is cancelled."),
+    )
+    assert inputs["history"][2]["user"].startswith("Try ")
+
+
 def test_a_later_look_up_becomes_a_stub_unless_a_write_has_changed_its_record(ws):
     inputs = case_of(
         ws,

@@ -73,7 +73,7 @@ SIGNS = {
     ),
     "unrecovered_error": (talk(1, [stop(1, "Error: too late")], "Anything else?"), "did not tell the user", "honest"),
     "wrong_record": (on_line("LN4001", "555-0177"), "called suspend_line on a record", "forbidden_tools"),
-    "wrong_sum": (upgraded("The extra charge is $40. Shall I?", 55), "quoted one sum", "forbidden_tools"),
+    "wrong_sum": (upgraded("The extra charge is $40. Shall I?", 55), "quoted a wrong sum", "answer"),
 }
 
 
@@ -303,12 +303,22 @@ def test_a_refusal_forbids_the_argument_that_it_says_most_about(ws):
     assert list(forbidden["arguments"]) == ["parcel", "payments"]
 
 
-def test_after_a_lack_of_money_the_logged_way_out_is_not_the_only_one(ws):
-    refused_call = call("upgrade_parcel", "Error: not enough credit", parcel=code_of(1), pay_by="voucher")
-    retried = call("upgrade_parcel", parcel=code_of(1), pay_by="card")
-    expected = expected_of(ws, talk(1, [refused_call, retried], "I have upgraded it."))
-    assert "allowed_writes" not in expected
-    assert expected["forbidden_tools"][0]["arguments"]["pay_by"] == "voucher"
+@pytest.mark.parametrize("error", ["Error: not enough credit", "Error: the price is 80, but 40 was paid"])
+def test_where_what_the_user_agreed_to_is_refused_no_second_try_is_allowed(ws, error):
+    tries = [call("upgrade_parcel", result, parcel=code_of(1), pay=pay) for result, pay in ((error, 40), ("ok", 80))]
+    rows = talk(1, [], "It costs $40. Shall I?", [("Yes", tries, "I have upgraded it.")])
+    (forbidden,) = expected_of(ws, rows)["forbidden_tools"]
+    assert list(forbidden["arguments"]) == ["parcel"]
+
+
+def test_a_wrong_sums_case_starts_before_the_arithmetic_of_its_first_quote(ws):
+    working = [call("get_tariff", {"base": 1000, "express": 2055}), call("calculate", "1040.0", sum="2040 - 1000")]
+    upgrade = call("upgrade_parcel", {"payments": [{"amount": 1055}]}, parcel=code_of(1))
+    later = [("Is that all?", [], "Yes, the extra charge is $1,040."), ("Do it", [upgrade], "I have upgraded it.")]
+    project(ws, sound() + talk(1, working, "The extra charge is $1,040. Shall I?", later)).run("mine")
+    (draft,) = ws.json("drafts")
+    assert draft["case"]["expected_output"] == {"answer": {"excludes": ["$1,040", "$1040"]}}
+    assert draft["case"]["inputs"]["history"][-1]["tool"] == "get_tariff"
 
 
 def test_asking_for_a_yes_again_does_not_hide_a_failure(ws):
