@@ -69,6 +69,13 @@ class AgentSetup(NamedTuple):
     tools: tuple[dict[str, Any], ...] = ()
     """The tools on offer, each as `{name, description, parameters}` with the parts that the log has."""
 
+    @classmethod
+    def joined(cls, setups: Iterable[AgentSetup | None]) -> AgentSetup:
+        """Return the first system prompt, with every tool that was on offer. A hand-off changes both."""
+        given = list(filter(None, setups))
+        tools = {tool["name"]: tool for each in given for tool in each.tools}
+        return cls(next((each.instructions for each in given if each.instructions), None), tuple(tools.values()))
+
 
 @dataclass(slots=True)
 class Interaction:
@@ -180,11 +187,7 @@ class Conversation:
 
     @property
     def setup(self) -> AgentSetup:
-        """The first system prompt that any turn has, and every tool that was on offer."""
-        setups = [turn.setup for turn in self.turns if turn.setup]
-        instructions = next((each.instructions for each in setups if each.instructions), None)
-        tools = {tool["name"]: tool for each in setups for tool in each.tools}
-        return AgentSetup(instructions, tuple(tools.values()))
+        return AgentSetup.joined(turn.setup for turn in self.turns)
 
 
 ALIAS = "hidden-"

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from tracegold.agent import speakers
 from tracegold.agent.results import is_marked_failed, read_result
-from tracegold.util.values import decoded, first, plain
+from tracegold.util.values import as_text, decoded, first, plain
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -29,29 +29,25 @@ _ROLES: dict[str, Role] = {
 }
 _CALL_TYPE = re.compile(r"(tool|function|mcp)use$|call$|^function$")
 _RESULT_TYPE = re.compile(r"(tool|function|call)(result|return|response|output)$|^retryprompt$")
-_NAME_IN_TYPE = re.compile(
-    r"tool-(?!call$|invocation$)(.+)|(?!.*(?:tool|function|mcp)_call)(\w+)_call"
-)  # web_search_call
-_NOT_SPOKEN = {"thinking", "reasoning", "redactedthinking", "systemprompt", "instruction"}
+_NAME_IN_TYPE = re.compile(r"tool-(?!call$|invocation$)(.+)|(?!.*(?:tool|function|mcp)_call)(\w+)_call")
+"""Where a call's type is its name, as in `tool-forecast` or `web_search_call`."""
+_SYSTEM_PARTS = ("systemprompt", "instruction")
+_NOT_SPOKEN = {"thinking", "reasoning", "redactedthinking", *_SYSTEM_PARTS}
+_THOUGHTS = re.compile(r"\A\s*<(think|thinking)>.*?</\1>\s*", re.DOTALL)
 _MEDIA = re.compile("image|audio|video|blob|binary|media|file|document|^uri$")
 _MEDIA_KEYS = ("inline_data", "inlineData", "file_data", "fileData", "image", "image_url")
 _MEDIA_IN_TEXT = re.compile(r"@@@langfuseMedia:[^@]*@@@|data:(?:image|audio|video)/[\w.+-]+;base64,[\w+/=]+")
 _CALL_KEYS = ("functionCall", "function_call", "toolUse", "tool_call", "toolCall", "toolInvocation")
-_RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
-_CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations")
+_RESULT_KEYS = ("functionResponse", "function_response", "toolResult", "tool_call_result")
+_CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations", "function_call")
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
 _NAME_KEYS = ("tool_name", "toolName", "function_name", "name", "tool")
-_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input", "action")
-_LIST_KEYS = (
-    "messages",
-    "contents",
-    "history",
-    "conversations",
-    "chat_history",
-    "all_messages",
-    "choices",
-    "candidates",
-)
+TOOL_ARGUMENTS = ("tool_input", "tool_args", "tool_arguments", "tool_kwargs")
+TOOL_RESULTS = ("tool_result", "tool_output", "tool_response")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", *TOOL_ARGUMENTS, "action", "operation")
+_OUTPUT_KEYS = ("result", "response", "output", *TOOL_RESULTS, "observation", "return")
+_BODY_KEYS = ("parts", "content", "contents", "blocks", "text", "value", "message", "refusal")
+_LIST_KEYS = "messages contents history conversations chat_history all_messages choices candidates".split()
 _TIME_KEYS = ("timestamp", "created_at", "createdAt", "create_time")
 
 
@@ -70,6 +66,8 @@ class Result:
     name: str | None = None
     error: bool = False
     denied: bool = False
+    is_on_call: bool = False
+    """The log keeps it in the call's own record."""
 
 
 @dataclass(slots=True)
@@ -87,13 +85,15 @@ class Message:
 def read_messages(value: Any) -> list[Message]:
     """Return the messages in a list of them, a single one, or a request or response that wraps them. Empty if none."""
     messages = _read(plain(decoded(value)), 0)
-    read_observations(messages)
+    pair_outputs(messages)
     return messages
 
 
-def read_observations(messages: Iterable[Message]) -> None:
-    """Read a call that is written in words, and the user message after it that is really the tool's output."""
+def pair_outputs(messages: Iterable[Message]) -> None:
+    """Give each call one result, though the log repeats it, or writes the call in words and its output as a user's."""
     for before, message in itertools.pairwise(messages):
+        if before.results and message.role == "tool":
+            before.results = [result for result in before.results if not result.is_on_call]
         outputs = before.role == "assistant" and message.role == "user" and speakers.observations_in(message.text)
         if outputs and not before.calls:
             before.calls = list(filter(None, map(read_call, speakers.written_calls(before.text))))
@@ -109,9 +109,9 @@ def role_named(word: Any) -> Role | None:
 
 
 def _read(value: Any, depth: int) -> list[Message]:
-    value = decoded(value)
     if depth > 6:
         return []
+    value = value if type(value) is dict else decoded(value)
     if isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and (role := _ROLES.get(value[0])):
             return [Message(role, text_of(value[1]))]
@@ -119,7 +119,7 @@ def _read(value: Any, depth: int) -> list[Message]:
     if not isinstance(value, dict):
         return []
     if (message := _message(value)) is not None:
-        return [message]
+        return [*_system_prompts(value), message] if message.role != "assistant" and "parts" in value else [message]
     for key in _LIST_KEYS:
         listed = decoded(value.get(key))
         if key == "contents" and isinstance(listed, list):  # Gemini lets a request leave its role out
@@ -129,6 +129,13 @@ def _read(value: Any, depth: int) -> list[Message]:
         if found := _read(listed, depth + 1):
             return found
     return []
+
+
+def _system_prompts(raw: dict[str, Any]) -> list[Message]:
+    """pydantic-ai keeps the system prompt inside the user's message."""
+    parts = raw["parts"] if isinstance(raw["parts"], list) else []
+    given = [part.get("content") for part in parts if isinstance(part, dict) and _part_type(part) in _SYSTEM_PARTS]
+    return [Message("system", text_of(each)) for each in (*given, raw.get("instructions")) if each]
 
 
 def _word(value: Any) -> str:
@@ -161,15 +168,19 @@ def _with_calls_listed(raw: dict[str, Any]) -> dict[str, Any]:
 
 
 def _message(raw: dict[str, Any]) -> Message | None:
+    said = raw.get("content")
+    if len(raw) == 2 and type(said) is str and said[:1].isalnum() and raw.get("role") in ("user", "assistant"):
+        return _as_spoken(Message(raw["role"], text_of(said)))  # most messages, in a fifth of the time
     raw = _with_calls_listed(raw)
     role = _role(raw)
     for keys in (("kwargs", "data", "message", "content"), ("kwargs",)):  # envelopes around the message proper
         for key in keys:
             inner = raw.get(key)
-            if isinstance(inner, dict) and (_role(inner) or (role and key in ("kwargs", "data"))):
+            is_result = role == "tool" and key == "content"  # a tool may return a record with a `role` or a `type`
+            if type(inner) is dict and not is_result and (_role(inner) or (role and key in ("kwargs", "data"))):
                 raw, role = {**raw, key: None, **inner}, _role(inner) or role
                 break
-    body = _parts(first(raw, "parts", "content", "contents", "blocks", "text", "value", "message"))
+    body = _parts(first(raw, *_BODY_KEYS))
     if role is None or (role == "tool" and body is None):
         loose = Message("assistant")  # a bare call or result, as in OpenAI's Responses API
         if _word(raw.get("type")) not in ("function", "") or "toolCallId" in raw:
@@ -183,33 +194,48 @@ def _message(raw: dict[str, Any]) -> Message | None:
         return Message("system")
     if role == "user" and raw.get("message_type") == "observation" and isinstance(body, str):  # SWE-agent
         body = body if speakers.observations_in(body) else f"Observation: {body}"
-    if body is None and not any(raw.get(key) for key in ("role", *_CALL_LISTS)):
+    if body is None and not any(map(raw.get, ("role", *_CALL_LISTS))):
         return None
-    timed = [raw, *(part for part in (body if isinstance(body, list) else ()) if isinstance(part, dict))]
-    message = Message(role, time=next(filter(None, (first(each, *_TIME_KEYS) for each in timed)), None))
-    if role != "tool" or _holds_results(body):
-        for part in body if isinstance(body, list) else [body]:
-            _add_part(message, part)
-    else:
-        message.results.append(_result(raw))
+    parts = [part for part in body if isinstance(part, dict)] if isinstance(body, list) else []
+    if role == "tool" and not any(map(_as_result, parts)):
+        return Message(role, results=[_result(raw)])
+    message = Message(role, time=first(raw, *_TIME_KEYS))
+    for part in parts:
+        message.time = message.time or first(part, *_TIME_KEYS)
+    for part in body if isinstance(body, list) else [body]:
+        _add_part(message, part)
+    if role == "assistant" and isinstance(body, dict) and body and not (message.text or _is_part(body)):
+        message.text = as_text(body)  # a structured answer
     _add_listed_calls(message, raw)
-    if message.role == "user":
-        said, message.text = message.text, speakers.typed_by_user(message.text)
-        if not message.text and (message.results or said):
+    return _as_spoken(message, is_the_harness=bool(parts) and all(map(speakers.is_bookkeeping, parts)))
+
+
+def _as_spoken(message: Message, is_the_harness: bool = False) -> Message:
+    """Leave out a model's thoughts and a harness's notes. A message with nothing else in it is not the user's."""
+    said = message.text
+    if message.role == "assistant":
+        message.text = _THOUGHTS.sub("", said) if "</think" in said else said
+    elif message.role == "user":
+        message.text = speakers.typed_by_user(said)
+        if not message.text and (message.results or said or is_the_harness):
             message.role = "tool" if message.results else "system"
     return message
 
 
 def _parts(body: Any) -> Any:
     """Decode a message's parts where a table stored them as JSON. Text that only happens to be JSON stays text."""
-    parts = None if isinstance(body, str) and body.startswith("{") else decoded(body)  # parts are always a list
-    return body if spoken_in(parts) is None else parts
+    parts = decoded(body) if isinstance(body, str) and body.lstrip().startswith(("[", '"')) else None
+    return parts if parts and _are_parts(parts) else body
+
+
+def _are_parts(parts: Any) -> bool:
+    return isinstance(parts, list) and bool(parts) and all(isinstance(part, dict) and _is_part(part) for part in parts)
 
 
 def _is_part(part: dict[str, Any]) -> bool:
-    is_typed_text = _part_type(part).endswith("text") and bool(part.keys() & {"text", "content", "value"})
-    is_text = part.keys() == {"text"} or is_typed_text
-    is_unspoken = _part_type(part) in _NOT_SPOKEN or _is_media(part)
+    kind = _part_type(part)
+    is_text = part.keys() == {"text"} or (kind.endswith("text") and bool(part.keys() & {"text", "content", "value"}))
+    is_unspoken = kind in _NOT_SPOKEN or "part_kind" in part or _is_media(part)
     return is_text or is_unspoken or _is_call(part) or _as_result(part) is not None
 
 
@@ -220,8 +246,7 @@ def _is_media(part: dict[str, Any]) -> bool:
 
 def spoken_in(parts: Any) -> str | None:
     """Return the words among a message's parts, or None if the value is no list of parts."""
-    is_parts = isinstance(parts, list) and parts and all(isinstance(part, dict) and _is_part(part) for part in parts)
-    return text_of(parts) if is_parts else None
+    return text_of(parts) if _are_parts(parts) else None
 
 
 def _is_call(part: dict[str, Any]) -> bool:
@@ -229,40 +254,45 @@ def _is_call(part: dict[str, Any]) -> bool:
 
 
 def _add_call(message: Message, raw: Any) -> None:
-    """Add a call to the message, and its result too in the formats that keep the result on the call."""
-    call = read_call(raw)
-    if call is None:
+    raw = decoded(raw)
+    if call := read_call(raw):
+        message.calls.append(call)
+        if result := result_on(raw):
+            message.results.append(replace(result, id=call.id, name=call.name, is_on_call=True))
+    else:
         message.lost_call = True
-        return
-    message.calls.append(call)
-    if isinstance(raw, dict) and "state" in raw and first(raw, "output", "result", "errorText") is not None:
-        message.results.append(replace(_result(raw), id=call.id, name=call.name))
 
 
-def _holds_results(body: Any) -> bool:
-    return isinstance(body, list) and any(isinstance(part, dict) and _as_result(part) is not None for part in body)
+def result_on(call: dict[str, Any]) -> Result | None:
+    """Return the outcome that a call's own record holds, as a provider's tools, Vercel's and many apps' do."""
+    if call.keys() <= {"id", "type", "function"}:
+        return None
+    result = _result({**call, "content": first(call, *_OUTPUT_KEYS, "results", "content"), "value": None})
+    return result if result.content is not None or result.error or result.denied else None
 
 
 def _add_listed_calls(message: Message, raw: dict[str, Any]) -> None:
-    vendor = first(raw, "additional_kwargs") or {}
-    for holder in (raw, vendor if isinstance(vendor, dict) else {}):
-        if message.calls and holder is not raw:
-            break
-        in_parts = [(call.id, call.name) for call in message.calls if call.id]  # LangChain lists those again
-        for value in (decoded(holder.get(key)) for key in (*_CALL_LISTS, "function_call") if key in holder):
-            is_empty = not value or (isinstance(value, str) and _word(value) in ("", "null", "none", "nan", "n"))
-            for item in [] if is_empty else value if isinstance(value, list) else [value]:
-                call = read_call(item) if in_parts else None
-                if call is None or (call.id, call.name) not in in_parts:
-                    _add_call(message, item)
-    details = raw.get("response_metadata")
-    finish = first({**(details if isinstance(details, dict) else {}), **raw}, "finish_reason", "stop_reason")
-    if not message.calls and _word(finish) in ("tooluse", "toolcall", "toolcalls", "functioncall"):
-        message.lost_call = True
+    in_parts = [(call.id, call.name) for call in message.calls if call.id]  # LangChain lists those again
+    for item in _listed_calls(raw) or ([] if message.calls else _listed_calls(raw.get("additional_kwargs"))):
+        call = read_call(item) if in_parts else None
+        if call is None or (call.id, call.name) not in in_parts:
+            _add_call(message, item)
+    for holder in () if message.calls else (raw, raw.get("response_metadata")):
+        finish = first(holder, "finish_reason", "stop_reason") if isinstance(holder, dict) else None
+        message.lost_call |= _word(finish) in ("tooluse", "toolcall", "toolcalls", "functioncall")
+
+
+def _listed_calls(holder: Any) -> list[Any]:
+    calls = []
+    for value in filter(None, map(holder.get, _CALL_LISTS)) if isinstance(holder, dict) else ():
+        value = decoded(value)
+        if value and not (isinstance(value, str) and _word(value) in ("", "null", "none", "nan", "n")):
+            calls += value if isinstance(value, list) else [value]
+    return calls
 
 
 def _part_type(part: dict[str, Any]) -> str:
-    return _word(first(part, "part_kind", "type"))
+    return _word(first(part, "part_kind", "type", "block_type"))
 
 
 def _as_result(part: dict[str, Any]) -> Result | None:
@@ -306,26 +336,26 @@ def read_call(raw: Any) -> Call | None:
     raw = decoded(raw)
     if not isinstance(raw, dict):
         return None
-    merged = raw
     for keys in (("value",) if first(raw, *_NAME_KEYS) is None else (), _CALL_KEYS, ("function",)):
-        merged = {**merged, **inner} if isinstance(inner := decoded(first(merged, *keys)), dict) else merged
-    typed = _NAME_IN_TYPE.fullmatch(str(merged.get("type")))
-    name = first(merged, *_NAME_KEYS, "function") or (typed and (typed[1] or typed[2]))
+        if (inner := first(raw, *keys)) and isinstance(inner := decoded(inner), dict):
+            raw = raw | inner
+    name = first(raw, *_NAME_KEYS, "function")
+    if not name and (typed := _NAME_IN_TYPE.fullmatch(str(raw.get("type")))):
+        name = typed[1] or typed[2]
     if not isinstance(name, str) or not name:
         return None
-    arguments, identity = decoded(first(merged, *_ARGUMENT_KEYS)), first(merged, *_ID_KEYS)
+    arguments, identity = decoded(first(raw, *_ARGUMENT_KEYS)), first(raw, *_ID_KEYS)
     return Call(name, {} if arguments in (None, "") else arguments, None if identity is None else str(identity))
 
 
 def _result(raw: dict[str, Any]) -> Result:
-    is_retry = _part_type(raw) == "retryprompt" or raw.get("outcome") == "retried"
-    raised = (is_retry or is_marked_failed(raw)) and (first(raw, "error", "errorText") or True)
-    content, failed = read_result(first(raw, "content", "result", "response", "output", "value"), raised)
+    is_stopped = raw.get("part_kind") == "retry-prompt" or raw.get("outcome") in ("retried", "interrupted")
+    raised = (is_stopped or is_marked_failed(raw)) and (first(raw, "error", "errorText", "exception") or True)
+    output = first(raw, "content", *_OUTPUT_KEYS, "value", "blocks")
+    content, failed = read_result(output, raised)
+    outcomes = (raw.get("outcome"), raw.get("state"), output.get("type") if isinstance(output, dict) else None)
+    denied = any(word in outcomes for word in ("denied", "skipped", "output-denied", "execution-denied"))
     identity, name = first(raw, *_ID_KEYS), first(raw, *_NAME_KEYS)
     return Result(
-        content,
-        id=None if identity is None else str(identity),
-        name=name if isinstance(name, str) else None,
-        error=failed,
-        denied=raw.get("outcome") == "denied",
+        content, None if identity is None else str(identity), name if isinstance(name, str) else None, failed, denied
     )

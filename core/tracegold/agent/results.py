@@ -14,20 +14,21 @@ from tracegold.util.values import decoded, first
 
 # Keys are compared without their case and punctuation, so `isError` and `is_error` are one.
 _SUCCESS_FLAGS = ("success", "ok", "succeeded", "successful", "issuccess")
-_FAILURE_FLAGS = ("iserror", "haserror")
+_FAILURE_FLAGS = ("iserror", "haserror", "toolcallerror")
 _ERRORS = ("error", "errors", "errormessage", "errortext", "errmsg", "exception")
 _STATUSES = ("status", "responsestatus", "resultstatus", "toolstatus", "state", "outcome", "result", "type")
 _HTTP_STATUSES = ("status", "statuscode", "httpstatus")
 _EXIT_CODES = ("exitcode", "returncode", "exitstatus")
-_PAYLOADS = ("output", "result", "response", "value", "data", "metadata")
+_PAYLOADS = ("output", "result", "response", "value", "data", "metadata", "outcome")
 _EXPLANATIONS = ("message", "msg", "reason", "detail", "details", "description", "stderr", "errorcode", "errortype")
-_ABOUT_THE_CALL = frozenset(
-    (*_SUCCESS_FLAGS, *_FAILURE_FLAGS, *_ERRORS, *_STATUSES, *_HTTP_STATUSES, *_EXIT_CODES, *_PAYLOADS, *_EXPLANATIONS)
-) | {"code", "content", "body", "headers", "stdout", "traceback", "hint", "retryable", "tool", "timestamp", "requestid"}
-_ERROR_WORDS = ("error", "errored", "exception", "errortext", "errorjson")
+_MARKS = frozenset((*_SUCCESS_FLAGS, *_FAILURE_FLAGS, *_ERRORS, *_STATUSES, *_EXIT_CODES))
+_ABOUT_THE_CALL = _MARKS.union(
+    _HTTP_STATUSES, _PAYLOADS, _EXPLANATIONS, "code content body headers stdout traceback hint retryable".split()
+) | {"tool", "timestamp", "requestid"}
+_ERROR_WORDS = ("error", "errored", "exception", "errortext", "errorjson", "outputerror")
 _FAILED_WORDS = (*_ERROR_WORDS, "failed", "failure", "fail", "timeout", "timedout")
-_NO_ERROR = ("", "0", "none", "null", "nil", "false", "no", "na", "ok", "success", "noerror", "noerrors")
-_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+_NO_ERROR = ("", "0", "none", "null", "nil", "false", "f", "no", "na", "ok", "success", "noerror", "noerrors")
+_FLAGS = dict.fromkeys(("true", "t", "yes", "1"), True) | dict.fromkeys(("false", "f", "no", "0"), False)
 _MCP_KEYS = frozenset({"content", "iserror", "structuredcontent", "meta", "type", "resulttype"})
 
 # Only how a text opens counts: further in, an error is something that the text is about.
@@ -88,6 +89,8 @@ def is_failed_write(tool: str, arguments: Any, content: Any) -> bool:
 def is_marked_failed(call: Mapping[str, Any]) -> bool:
     """Return whether a log's own record of a call, such as a tool message, has a flag or status that says it failed."""
     fields = _by_plain_key(call)
+    if _MARKS.isdisjoint(fields):
+        return False
     return _has_failure_flag(fields) or _has_error(fields) or _has_status(fields, _FAILED_WORDS)
 
 
@@ -96,15 +99,19 @@ def _unwrap(value: Any) -> Any:
     if isinstance(value, list):
         if len(value) == 1 and _is_wrapper(value[0]):
             return value[0]
-        if not value or not all(map(_is_block, value)):
+        if len(value) == 1 and isinstance(value[0], dict) and "stdout" in value[0]:  # OpenAI's shell
+            return value[0]
+        parts = [first(block, "text", "json") for block in value if _is_block(block)]
+        if not parts or len(parts) + sum(map(_is_picture, value)) < len(value):
             return value
-        parts = [first(block, "text", "json") for block in value]
         return "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts if parts[1:] else parts[0]
     if not isinstance(value, dict):
         return value
     if _is_wrapper(value):
         inner = first(value, "kwargs", "toolResult", "content", "data")
         return inner or first(value, "structuredContent", "structured_content") or inner
+    if value.keys() == {"type", "value"} and value["type"] in ("text", "json", "content", "error-text", "error-json"):
+        return value["value"]  # Vercel's
     if "goto" in value and isinstance(update := value.get("update"), dict):  # LangGraph's Command
         return messages[-1] if isinstance(messages := update.get("messages"), list) and messages else value
     # Tracers put a function's return value under a key of their own.
@@ -130,7 +137,12 @@ def _is_wrapper(value: Any) -> bool:
 def _is_block(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
-    return (value.get("type") in ("text", "input_text") and "text" in value) or value.keys() in ({"text"}, {"json"})
+    kind = first(value, "type", "block_type")
+    return (kind in ("text", "input_text") and "text" in value) or value.keys() in ({"text"}, {"json"})
+
+
+def _is_picture(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("type") in ("image", "input_image", "image_url")
 
 
 def _as_data(content: Any) -> Any:
@@ -168,7 +180,9 @@ def _reports_failure(content: Any, depth: int = 0) -> bool:
     if len(own_keys) > is_explained:
         return False
     codes = (*_HTTP_STATUSES, "code") if is_explained else _HTTP_STATUSES
-    if _has_status(fields, _FAILED_WORDS) or any(400 <= _number(fields.get(key)) < 600 for key in codes):
+    if str(fields.get("type")).endswith("_error") or _has_status(fields, _FAILED_WORDS):
+        return True
+    if any(400 <= _number(fields.get(key)) < 600 for key in codes):
         return True
     if depth > 1 or any(key in fields for key in _EXIT_CODES):
         return False
@@ -186,10 +200,11 @@ def _is_record(fields: dict[str, Any], own_keys: set[str]) -> bool:
 
 
 def _has_failure_flag(fields: dict[str, Any]) -> bool:
-    return (
-        any(_flag(fields.get(key)) is False for key in _SUCCESS_FLAGS)
-        or any(_flag(fields.get(key)) for key in _FAILURE_FLAGS)
-        or ("id" not in fields and any(_number(fields.get(key)) for key in _EXIT_CODES))
+    return any(
+        (key in _SUCCESS_FLAGS and _flag(fields[key]) is False)
+        or (key in _FAILURE_FLAGS and _flag(fields[key]))
+        or (key in _EXIT_CODES and "id" not in fields and _number(fields[key]))
+        for key in _MARKS.intersection(fields)
     )
 
 
@@ -221,7 +236,12 @@ def _number(value: Any) -> int:
 
 
 def _by_plain_key(mapping: Mapping[str, Any]) -> dict[str, Any]:
-    return {_plain(key) or key: value for key, value in mapping.items()}
+    return dict(zip(_plain_keys(*mapping), mapping.values(), strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _plain_keys(*keys: Any) -> list[Any]:
+    return [_plain(key) or key for key in keys]
 
 
 def _plain(word: Any) -> str:

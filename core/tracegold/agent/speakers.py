@@ -8,14 +8,15 @@ from typing import Any
 
 from tracegold.util.values import decoded
 
-# The marks and tags of Claude Code, Codex, Cline and OpenCode. Other tags stay, since people and templates use them.
+# The marks and tags of Claude Code, Codex, Cline, OpenCode and pydantic-ai. Others stay, since people use tags too.
 BOOKKEEPING_FLAGS = (
     *("isMeta", "isCompactSummary", "isApiErrorMessage", "isSynthetic", "synthetic"),
     *("isSidechain", "parent_tool_use_id"),
 )
 _HARNESS_NOTE = re.compile(
     r"^[ \t]*(?:<(system[-_]reminder|(?:local-)?command-\w+|bash-\w+|ide_\w+|task-notification|user-prompt-submit-hook"
-    r"|environment_(?:context|details)|user_instructions|turn_aborted)>.*?(?:</\1>|\Z)[ \t]*)+"
+    r"|environment_(?:context|details)|user_instructions|turn_aborted|pyai:\w+)>.*?(?:</\1>|\Z)[ \t]*)+"
+    r"|\A[^\n]*:\n<pyai:(?:retry_feedback|validation_errors)>.*"
     r"|^\[Request interrupted by user[^\]\n]*\]",
     re.DOTALL | re.MULTILINE,
 )
@@ -31,8 +32,10 @@ _CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILIN
 
 
 def is_bookkeeping(line: Mapping[str, Any]) -> bool:
-    """Return whether a message is marked as the harness's own, or as part of a sub-agent's side conversation."""
-    return any(line[flag] and line[flag] not in ("false", "False", "0") for flag in BOOKKEEPING_FLAGS if flag in line)
+    """Return whether a message or part is marked as the harness's own, or as a sub-agent's side conversation."""
+    if line.get("part_kind") not in (None, "user-prompt", "text", "speech"):  # pydantic-ai's other parts are its own
+        return True
+    return any(flag not in ("false", "False", "f", "0") for flag in filter(None, map(line.get, BOOKKEEPING_FLAGS)))
 
 
 def typed_by_user(text: str) -> str:

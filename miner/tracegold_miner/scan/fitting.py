@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 from zlib import crc32
@@ -15,26 +15,14 @@ from tracegold_miner.rows import Conversation, Interaction, Row
 from tracegold_miner.scan import scanner
 from tracegold_miner.scan.sample import Sample
 from tracegold_miner.signals.base import BaseSignal
-from tracegold_miner.sources.base import Joined, Partition, ReadPlan
+from tracegold_miner.sources.base import Joined, LocalPartition, Partition, ReadPlan, batches, size_of
 
 _READ_FOR_EACH_KEPT = 5
 _TURNS_EXPECTED = 8
 _MOST_PARTITIONS = 50
 _MOST_BYTES = 20_000_000
 """Of the rows that are read for the samples."""
-
-
 _Drawn = tuple[int, str, str, Interaction | Conversation]
-
-
-@dataclass
-class _Resumed:
-    """A source that can be read only once: the rows that were read for the sample, and then the rest."""
-
-    remaining: Iterator[Row]
-
-    def rows(self) -> Iterator[Row]:
-        return self.remaining
 
 
 def fit_signals(signals: Sequence[BaseSignal], plan: ReadPlan) -> ReadPlan:
@@ -56,8 +44,8 @@ def fit_signals(signals: Sequence[BaseSignal], plan: ReadPlan) -> ReadPlan:
             heads = _spread_heads(plan.partitions, most_rows)
         else:
             rows = Joined(plan.partitions).rows()
-            heads = [_head(rows, most_rows, _MOST_BYTES)[0]]
-            plan = replace(plan, partitions=[_Resumed(chain(*heads, rows))])
+            heads = [next(batches(rows, size_of, _MOST_BYTES, most_rows), [])]
+            plan = replace(plan, partitions=[LocalPartition(lambda: chain(*heads, rows))])  # it can be read only once
         for head in heads:
             for signal, sample in zip(learners, samples, strict=True):
                 _draw(scanner.conversations_in(head) if signal.reads_conversations else head, sample)
@@ -71,24 +59,13 @@ def _spread_heads(partitions: Sequence[Partition], most_rows: int) -> Iterator[l
     """Yield the first rows of partitions from all over the window."""
     spread = list(partitions[:: len(partitions) // _MOST_PARTITIONS + 1])
     random.Random(0).shuffle(spread)  # very long rows use up the bytes before every partition has had its turn
-    bytes_left = _MOST_BYTES
+    bytes_left, share = _MOST_BYTES, len(spread)
     for partition in spread:
-        head, size = _head(partition.rows(), most_rows // len(spread), _MOST_BYTES // len(spread))
+        head = next(batches(partition.rows(), size_of, _MOST_BYTES // share, max(most_rows // share, 1)), [])
         yield head
-        bytes_left -= size
+        bytes_left -= sum(map(size_of, head))
         if bytes_left <= 0:
             return
-
-
-def _head(rows: Iterator[Row], most_rows: int, most_bytes: int) -> tuple[list[Row], int]:
-    """Return the first rows, up to either limit, and their size."""
-    head, size = [], 0
-    for row in rows:
-        head.append(row)
-        size += row.size() if isinstance(row, Interaction) else 0
-        if len(head) >= most_rows or size >= most_bytes:
-            break
-    return head, size
 
 
 def _draw(subjects: Iterable[Row | Conversation], sample: Sample[_Drawn]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 from zlib import crc32
@@ -17,9 +17,9 @@ from tracegold_miner.scan import findings_file
 from tracegold_miner.scan.sample import NO_CEILING, Sample
 from tracegold_miner.scan.summary import BucketKey, Ceilings, Outcome, Summary, day_of
 from tracegold_miner.signals.base import BaseSignal, CannotJudge, Verdict, verdict_of
-from tracegold_miner.sources.base import Partition
+from tracegold_miner.sources.base import Partition, batches
 
-_BATCH_ROWS, _BATCH_BYTES = 1000, 4_000_000
+_BATCH_ROWS, _BATCH_CONVERSATIONS, _BATCH_BYTES = 1000, 200, 4_000_000
 HELD_ROWS, HELD_BYTES = 20_000, 64_000_000
 """How much waits for the rest of its conversations. Turns further apart in a partition are judged apart."""
 _NO_TIME = datetime.min.replace(tzinfo=UTC)
@@ -27,47 +27,32 @@ _NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 @dataclass
 class Batch:
-    rows: list[Row] = field(default_factory=list)
-    readable: list[Interaction] = field(default_factory=list)
-    conversations: list[Conversation] = field(default_factory=list)
+    rows: list[Row]
+    conversations: Sequence[Conversation] = ()
     """If they were asked for: the readable rows again, in the same order."""
-    places: list[tuple[Conversation, int]] = field(default_factory=list)
-    """For each of those rows, its conversation and its index there."""
+
+    def __post_init__(self) -> None:
+        self.readable = [row for row in self.rows if isinstance(row, Interaction)]
+        self.places = [(each, turn) for each in self.conversations for turn in range(len(each.turns))]
+        """For each readable row, its conversation and its index there."""
 
 
 def of_rows(rows: Iterable[Row]) -> Iterator[Batch]:
-    batch, size = Batch(), 0
-    for row in rows:
-        batch.rows.append(row)
-        if isinstance(row, Interaction):
-            batch.readable.append(row)
-            size += len(row.message) if row.response is None else row.size()
-        if len(batch.rows) == _BATCH_ROWS or size > _BATCH_BYTES:
-            yield batch
-            batch, size = Batch(), 0
-    if batch.rows:
-        yield batch
+    return map(Batch, batches(rows, _rough_size, _BATCH_BYTES, _BATCH_ROWS))
+
+
+def _rough_size(row: Row) -> int:
+    return 0 if isinstance(row, Unreadable) else len(row.message) if row.response is None else row.size()
 
 
 def of_conversations(rows: Iterable[Row], signals: Sequence[BaseSignal] = ()) -> Iterator[Batch]:
     """Yield batches of whole conversations. Those that a signal holds back come last."""
-    batch, size, gathered = Batch(), 0, conversations_in(rows)
+    gathered = conversations_in(rows)
     for signal in signals:
         gathered = signal.reorder(gathered)
-    for each in gathered:
-        if isinstance(each, Conversation):
-            batch.conversations.append(each)
-            batch.places += [(each, turn) for turn in range(len(each.turns))]
-            size += each.size
-            batch.readable += each.turns
-            batch.rows += each.turns
-        else:
-            batch.rows.append(each)
-        if len(batch.rows) >= _BATCH_ROWS or size > _BATCH_BYTES:
-            yield batch
-            batch, size = Batch(), 0
-    if batch.rows:
-        yield batch
+    for batch in batches(gathered, lambda each: getattr(each, "size", 0), _BATCH_BYTES, _BATCH_CONVERSATIONS):
+        turns: list[Row] = [row for it in batch for row in (it.turns if isinstance(it, Conversation) else [it])]
+        yield Batch(turns, [each for each in batch if isinstance(each, Conversation)])
 
 
 def _in_order(conversation: Conversation) -> Conversation:
@@ -131,7 +116,8 @@ class Scanner:
     ) -> Summary:
         summary = Summary.below(ceilings)
         with silenced():
-            for batch in self._batches(partition.rows()):
+            rows, are_whole = partition.rows(), any(signal.needs_whole_conversations for signal in self._signals)
+            for batch in of_conversations(rows, self._signals) if are_whole else of_rows(rows):
                 outcomes = self._judge(batch, summary, ceilings, outputs.findings)
                 self._count(batch, outcomes, summary)
                 if outputs.outcomes:
@@ -142,11 +128,6 @@ class Scanner:
         summary.counts.update(take_counts(self._signals))
         summary.compact()
         return summary
-
-    def _batches(self, rows: Iterable[Row]) -> Iterator[Batch]:
-        if any(signal.needs_whole_conversations for signal in self._signals):
-            return of_conversations(rows, self._signals)
-        return of_rows(rows)
 
     def _count(self, batch: Batch, outcomes: Sequence[Outcome], summary: Summary) -> None:
         summary.outcomes.update(outcomes)

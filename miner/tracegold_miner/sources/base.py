@@ -128,17 +128,21 @@ def newest_rows(parts: Sequence[Partition], limit: int) -> Iterator[Row]:
     return (row for _, row in reversed(newest))
 
 
+def size_of(row: Row) -> int:
+    return row.size() if type(row) is Interaction else 0
+
+
 Item = TypeVar("Item")
 
 
 def batches(
-    items: Iterable[Item], size_of: Callable[[Item], int], most_bytes: int, most_items: float = math.inf
+    items: Iterable[Item], measure: Callable[[Item], int], most_bytes: int, most_items: float = math.inf
 ) -> Iterator[list[Item]]:
     """Yield the items in lists, each of which ends with the item that takes it to a limit."""
     batch, size = [], 0
     for item in items:
         batch.append(item)
-        size += size_of(item)
+        size += measure(item)
         if len(batch) == most_items or size > most_bytes:
             yield batch
             batch, size = [], 0

@@ -12,8 +12,7 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-from tracegold.agent.messages import Message, read_call, read_messages
-from tracegold.agent.results import is_marked_failed, read_result
+from tracegold.agent.messages import Message, Result, read_call, read_messages, result_on
 from tracegold.agent.trajectory import Step, from_messages
 from tracegold.util import limits
 from tracegold.util.text import well_formed
@@ -57,26 +56,8 @@ SPREADSHEET_ERRORS = frozenset(
     #NOMBRE! #N/D #¡DIV/0! #¡VALOR! #¡REF! #¡NUM! #¿NOMBRE?""".split()
 )
 """What Excel and Google Sheets save for a formula that failed, in English, German, French and Spanish."""
-_WRAPPER_KEYS = [
-    "user_message",
-    "message",
-    "user_input",
-    "input",
-    "query",
-    "question",
-    "prompt",
-    "text",
-    "user_prompt",
-    "utterance",
-    "task",
-    "contents",
-    "content",
-    "request",
-    "body",
-    "args",
-    "kwargs",
-    "inputs",
-]
+_WRAPPER_KEYS = """user_message message user_input input query question prompt text user_prompt utterance task contents
+    content request body args kwargs inputs""".split()
 _CUT_SHORT = re.compile(
     r"""\s*"?[\[{][\s\S]{0,300}?["'](role|content|messages|parts|message|prompt|input)\\*["']\s*:"""
 )
@@ -183,15 +164,14 @@ def _step(item: Any) -> Step:
     call = read_call(item)
     if call is None:
         raise BadRow("a tool call has no name")
-    raised = is_marked_failed(item) and (item.get("error") or True)
-    result, failed = read_result(first(item, "result", "output", "response", "content", "return"), raised)
+    result = result_on(item) or Result(None)
     return Step(
         call.name,
         call.arguments,
-        executed=item.get("executed") is not False,
+        executed=item.get("executed") is not False and not result.denied,
         authorized=item["authorized"] if isinstance(item.get("authorized"), bool) else None,
         approved_arguments=call.arguments if item.get("approved") is True else item.get("approved_arguments"),
-    ).keep(result, failed)
+    ).keep(result.content, result.error)
 
 
 def unquoted(value: Any) -> Any:
@@ -288,7 +268,7 @@ def read_response(value: Any) -> str | None:
     if value is None or value == "":
         return None
     if isinstance(value, str) and value[0] not in '[{"':
-        return value
+        return well_formed(value)
     if answers := [message.text for message in messages_in(value) if message.role == "assistant"]:
         return next(filter(None, reversed(answers)), None)
     value = unquoted(decoded(value))

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from tracegold.agent.messages import TOOL_ARGUMENTS, TOOL_RESULTS
 from tracegold.config import SourceConfig
 from tracegold.errors import suggest
-from tracegold_miner.sources.cells import structured
+from tracegold_miner.sources.cells import NOTHING, structured
 
 USUAL_NAMES = {
     "id": "id interaction_id request_id uuid message_id event_id trace_id",
@@ -52,10 +53,8 @@ def key_of(name: Hashable) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
-KNOWN_HEADINGS = frozenset(key_of(name) for names in USUAL_NAMES.values() for name in names.split()) | {
-    "role",
-    "messages",
-}
+KNOWN_FIELDS = {key_of(name): field for field, names in USUAL_NAMES.items() for name in names.split()}
+KNOWN_HEADINGS = frozenset((*KNOWN_FIELDS, "role", "messages"))
 
 
 @dataclass(frozen=True)
@@ -125,6 +124,9 @@ class Layout:
                 self.columns |= self._all({field: named})
             elif column := first_column(names, usual.split()):
                 self.columns[field] = column
+        parts = {"arguments": first_column(names, TOOL_ARGUMENTS), "result": first_column(names, TOOL_RESULTS)}
+        self.call = {part: column for part, column in parts.items() if column}
+        """The columns for the rest of a call, where that of the tools has only its name."""
         self.extra = self._all({f"extra.{name}": name for name in fields.extra})
         self.personal = self._all({f"personal.{name}": name for name in fields.personal})
         self.personal |= {
@@ -150,6 +152,13 @@ class Layout:
         column = self.columns.get(field)
         return column.read(cells) if column else None
 
+    def read_tools(self, cells: Cells) -> Any:
+        """Return the tools' cell, or the one call that it names and other columns describe."""
+        cell = self.read("tools", cells)
+        if self.call and isinstance(cell, str) and cell not in NOTHING and re.fullmatch(r"[\w.:/-]+", cell):
+            return [{"name": cell} | {part: each.read(cells) or None for part, each in self.call.items()}]
+        return cell
+
     def _all(self, wanted: dict[str, str]) -> dict[str, Column]:
         found = {}
         for field, name in wanted.items():
@@ -166,5 +175,5 @@ class Layout:
 
     def used(self) -> list[str]:
         every = (*self.columns.values(), *self.extra.values(), *self.personal.values(), *self.thread.values())
-        every += tuple(column.day for column in every if column.day)
+        every += (*self.call.values(), *(column.day for column in every if column.day))
         return list(dict.fromkeys(column.name for column in sorted(every, key=lambda column: column.index)))

@@ -7,29 +7,20 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from tracegold.agent.results import is_marked_failed
 from tracegold.services.platforms import is_experiment
 from tracegold.util.values import first
+from tracegold_miner.sources import spans
 from tracegold_miner.sources.cells import unquoted
 from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.interaction_rows import identifier, present
-from tracegold_miner.sources.spans import (
-    KINDS,
-    TraceSpan,
-    apply_attributes,
-    as_mapping,
-    as_mappings,
-    ends_in_a_wait,
-    event_attributes,
-    read_attributes,
-)
+from tracegold_miner.sources.spans import TraceSpan, as_mapping, as_mappings, read_attributes
 from tracegold_miner.sources.times import time_or_none
 
 Fields = dict[str, Any]
 """A record whose top-level keys have been through `key_of`, so that `traceId` and `trace_id` are both `traceid`."""
 Paths = tuple[str, ...]
 _FLAT = "attributes."
-_FAILED = ("ERROR", "STATUS_CODE_ERROR", 2)
-"""The values of a span's status that mean failure."""
 
 
 def fields_of(record: Mapping[str, Any]) -> Fields:
@@ -103,8 +94,11 @@ class SpanMapping:
     environment: Paths = ("environment", "deploymentenvironment")
     attributes: Paths = ("attributes", "metadata.attributes")
     events: Paths = ("events",)
-    status: Paths = ("level", "otelstatuscode", "statuscode", "status.code", "status.status_code")
-    error: Paths = ("statusmessage", "otelstatusmessage", "status.message", "status.description", "exceptiontype")
+    status: Paths = ("level", "otelstatuscode", "statuscode", "status.code", "status.status_code", "status")
+    error: Paths = (
+        *("statusmessage", "otelstatusmessage", "status.message", "status.description"),
+        *("exceptiontype", "error"),
+    )
 
     def read(self, row: Fields) -> list[TraceSpan] | None:
         """Return the record's one span, or None if it names no trace."""
@@ -113,10 +107,11 @@ class SpanMapping:
     def span(self, row: Fields, shared: Mapping[str, Any] | None = None) -> TraceSpan:
         """`shared` are attributes that it has unless it says otherwise."""
         parts = ("input", "output", "conversation", "user", "time")
+        has_raised = is_marked_failed({"error": present(row.get("error"))})
         span = TraceSpan(
             trace=str(identifier(find(row, self.trace))),
             id=str(identifier(find(row, self.id))),
-            kind=KINDS.get(str(find(row, self.kind)).lower(), "other"),
+            kind=spans.KINDS.get(str(find(row, self.kind)).lower(), "other"),
             parent=identifier(find(row, self.parent)),
             name=str(find(row, self.name) or ""),
             time=time_or_none(find(row, self.time)),
@@ -124,11 +119,11 @@ class SpanMapping:
             offered=find(row, self.offered),
             input=present(unquoted(find(row, self.input))),
             output=present(unquoted(find(row, self.output))),
-            failed=any(find(row, (path,)) in _FAILED for path in self.status),
+            failed=any(spans.means_failure(find(row, (path,))) for path in self.status) or has_raised,
             conversation=identifier(find(row, self.conversation)),
             user=identifier(find(row, self.user)),
             is_experiment=is_experiment(find(row, self.environment)),
-            waits=ends_in_a_wait(*(find(row, (path,)) for path in self.error)),
+            waits=spans.ends_in_a_wait(*(find(row, (path,)) for path in self.error)),
             is_cut=str(row.get("droppedattributescount") or 0) != "0",
             sources={part: path for part in parts for path in getattr(self, part)[::-1] if find(row, (path,))},
         )
@@ -141,9 +136,9 @@ class SpanMapping:
             (event.get("name"), read_attributes(first(event, "attributes", "fields")))
             for event in as_mappings(find(row, self.events))
         )
-        attributes = event_attributes(events) | attributes
+        attributes = spans.event_attributes(events) | attributes
         span.record = {"input": span.input, "output": span.output, "attributes": attributes}
-        return apply_attributes(span, {**(shared or {}), **attributes})
+        return spans.apply_attributes(span, {**(shared or {}), **attributes})
 
 
 def find(row: Fields, paths: Paths) -> Any:

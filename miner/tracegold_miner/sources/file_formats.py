@@ -14,46 +14,28 @@ from tracegold.errors import InputError, TracegoldError, missing_extra
 from tracegold.util import limits
 from tracegold_miner.sources import streams, tables
 from tracegold_miner.sources.cells import MALFORMED, BadRow
-from tracegold_miner.sources.columns import KNOWN_HEADINGS, USUAL_NAMES, key_of
+from tracegold_miner.sources.columns import KNOWN_FIELDS, KNOWN_HEADINGS, key_of
 from tracegold_miner.sources.records import Record
 from tracegold_miner.sources.settings import FileSource
 from tracegold_miner.sources.streams import Stream
 from tracegold_miner.sources.trace_formats import dialects_for
 
 _DECODER = json.JSONDecoder(strict=False)
-_LISTS_OF_ROWS = (
-    "data",
-    "rows",
-    "items",
-    "records",
-    "results",
-    "interactions",
-    "traces",
-    "examples",
-    "cases",
-    "logs",
-    "events",
-    "conversations",
-    "sessions",
-    "threads",
-    "chats",
-)
+_LISTS_OF_ROWS = """data rows items records results interactions traces examples cases logs events conversations
+    sessions threads chats""".split()
 _BETWEEN = re.compile(r"[\s,]*")
 
 
+def _value_end(text: str) -> int | None:
+    """Return where the JSON value that opens a text ends, or None if there is no whole one."""
+    try:
+        return _DECODER.raw_decode(text)[1]
+    except (ValueError, RecursionError):
+        return None
+
+
 def _is_whole(line: str) -> bool:
-    try:
-        return line[:1] in ("{", "[", '"') and isinstance(_DECODER.decode(line), dict | list | str)
-    except (ValueError, RecursionError):
-        return False
-
-
-def _begins_with_a_value(text: str) -> bool:
-    try:
-        _DECODER.raw_decode(text)
-    except (ValueError, RecursionError):
-        return False
-    return True
+    return line[:1] in ("{", "[", '"') and _value_end(line) == len(line)
 
 
 def is_json_lines(head: str) -> bool:
@@ -62,7 +44,7 @@ def is_json_lines(head: str) -> bool:
     others = [line for line in others if line]
     if first.startswith("["):
         return _is_whole(first) and bool(others)
-    if first.startswith('{"') and not others and len(first) > limits.MB // 4 and not _begins_with_a_value(first):
+    if first.startswith('{"') and not others and len(first) > limits.MB // 4 and not _value_end(first):
         return True  # the first row is longer than the head, in which a character may take four bytes
     if first.startswith('"'):
         return first.startswith(('"{', '"[')) and _is_whole(first)
@@ -94,8 +76,7 @@ def _has_message(row: Any) -> bool:
 
 def _fields_in(row: Any) -> set[str]:
     """Return the fields of an interaction for which a row has a column with a usual name."""
-    keys = set(map(key_of, row)) if isinstance(row, dict) else set()
-    return {field for field, names in USUAL_NAMES.items() if not keys.isdisjoint(map(key_of, names.split()))}
+    return set(filter(None, map(KNOWN_FIELDS.get, map(key_of, row)))) if isinstance(row, dict) else set()
 
 
 def _is_a_page(value: dict[str, Any], listed: list[Any]) -> bool:
@@ -112,7 +93,8 @@ def _is_a_page(value: dict[str, Any], listed: list[Any]) -> bool:
 
 def _is_one_record(value: dict[str, Any], listed: list[Any]) -> bool:
     """Return whether the list belongs to one record, as a span's `events` and a session's `items` do."""
-    if "attributes" in value or (listed is not value.get("data") and dialects_for(value)):
+    is_a_call = str(value.get("type")).endswith("_call")
+    if is_a_call or "attributes" in value or (listed is not value.get("data") and dialects_for(value)):
         return True
     are_messages = any(isinstance(item, dict) and "messages" not in item and read_messages(item) for item in listed[:2])
     is_named = any(key_of(key).endswith("id") for key in value)

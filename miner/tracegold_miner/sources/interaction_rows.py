@@ -128,7 +128,7 @@ class RowReader:
     def shell(self, values: Cells, line: int | str | None) -> Interaction:
         """Return everything but the message, for a record that holds chat messages. Raise BadRow."""
         time = self._time(values)
-        row = Interaction("", self._identity(values, line), time, cells.read_tools(self.layout.read("tools", values)))
+        row = Interaction("", self._identity(values, line), time, cells.read_tools(self.layout.read_tools(values)))
         self._set_optional_fields(row, values)
         return row
 
@@ -184,7 +184,7 @@ class RowReader:
 
     def _interaction(self, values: Cells) -> Interaction:
         """Return a row's message and tools. The message's cell may hold a request's JSON, and not the words alone."""
-        message, tools = self.layout.read("message", values), cells.read_tools(self.layout.read("tools", values))
+        message, tools = self.layout.read("message", values), cells.read_tools(self.layout.read_tools(values))
         if _is_plain_words(message):
             return Interaction(message, tools=tools)
         if isinstance(message, bytes):

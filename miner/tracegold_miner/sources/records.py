@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tracegold.agent.messages import Message, read_messages, role_named
@@ -33,18 +34,9 @@ HELD_SPANS = 20_000
 """Spans of unfinished traces that are kept while a log streams by. Past it, the stalest trace is taken as whole."""
 
 _OPENING_EVENTS = ("reasoning", "summary", "system", "session", "file-history-snapshot", "permission-mode")
-_HISTORIES = (
-    "messages",
-    "contents",
-    "history",
-    "chat_history",
-    "conversation",
-    "conversations",
-    "all_messages",
-    "turns",
-    "events",
-    "items",
-)
+_HISTORIES = "messages contents history chat_history conversation conversations all_messages turns events items".split()
+_MESSAGE_KEYS = ({"parts"}, {"lc"}, {"callid"}, {"type", "content"}, {"type", "data"})
+"""A record with one of these sets of keys may be one message, call or result."""
 
 
 def histories_in(names: Sequence[str]) -> list[Column]:
@@ -80,12 +72,9 @@ class _RecordShape:
         keys, mapped = set(map(key_of, names)), bool(config.fields.message)
         self.dialects = [] if mapped else trace_formats.dialects_for(names)
         self.histories, self.said = histories_in(names), layout.columns.get("message")
-        is_a_message = "message" not in layout.columns or layout.may_hold_any_speaker
-        self.is_message = bool(layout.role) or (
-            is_a_message
-            and not mapped
-            and bool(keys & {"parts", "lc", "callid"} or keys >= {"type", "content"} or keys >= {"type", "data"})
-        )
+        is_a_message = (not self.said or layout.may_hold_any_speaker) and any(each <= keys for each in _MESSAGE_KEYS)
+        is_a_call = not self.said and "type" in keys and not keys.isdisjoint(("status", "arguments"))
+        self.is_message = bool(layout.role) or (not mapped and (is_a_message or is_a_call))
         self._is_flat = not (self.dialects or self.histories or self.is_message)
 
     def is_simple(self, values: Cells) -> bool:
@@ -155,14 +144,20 @@ class RowAssembler:
             for each in value:
                 yield from self._read_mapping(record._replace(value=each))
         elif isinstance(value, list) and (messages := read_messages(value)):
-            signs = unread.signs_in(value) if self._is_looking else ()
-            reading = RowFormat("chat messages", (), unread.unread(signs, unread.tools_in(messages), record.place))
-            shell = Interaction("", record.place, reading=reading, setup=setup_in(None, messages))
-            yield from each_turn(shell, messages, record.place)
+            yield from self._bare(record.place, record._replace(value=value), messages)
         elif isinstance(value, Mapping):
             yield from self._read_mapping(record._replace(value=dict(value)))
         else:
             raise cells.BadRow("the row is not an object")
+
+    def _unread(self, value: Any, messages: Iterable[Message], place: str) -> tuple[Unused, ...]:
+        return unread.unread(unread.signs_in(value), unread.tools_in(messages), place) if self._is_looking else ()
+
+    def _bare(self, name: str, record: Record, messages: list[Message]) -> Iterator[Row]:
+        """Read a list of messages that has no record around it."""
+        reading = RowFormat("chat messages", (), self._unread(record.value, messages, record.place))
+        shell = Interaction("", name, reading=reading, setup=setup_in(None, messages))
+        return each_turn(shell, split_turns(messages), record.place)
 
     def _read_mapping(self, record: Record) -> Iterator[Row]:
         shape, values = self._shape(record), list(record.value.values())
@@ -194,8 +189,7 @@ class RowAssembler:
             raise cells.BadRow("the messages are cut short")
         elif len(named := _named_conversations(record.value)) > 1:
             for name, messages in named.items():
-                shell = Interaction("", name, reading=RowFormat("chat messages"), setup=setup_in(None, messages))
-                yield from each_turn(shell, messages, record.place)
+                yield from self._bare(name, record._replace(value=None), messages)
         elif history := cells.messages_in(record.value):
             yield from self._conversation(record, reader, history, "the record's messages")
         elif not self._is_bookkeeping(record.value):
@@ -209,9 +203,7 @@ class RowAssembler:
         is_event = isinstance(kind, str) and role_named(kind) not in ("user", "assistant")
         return is_event and (self.joins_records or kind in _OPENING_EVENTS)
 
-    def _in_a_dialect(
-        self, record: Record, shape: _RecordShape
-    ) -> tuple[Dialect, list[spans.TraceSpan] | Session] | None:
+    def _in_a_dialect(self, record: Record, shape: _RecordShape) -> trace_formats.Found | None:
         self._header = header = self._header if self._header and self._header.where == record.where else None
         found = trace_formats.read(record.value, shape.dialects) if shape.dialects else None
         if found is None and header:
@@ -228,10 +220,7 @@ class RowAssembler:
         named = identifier(session.id) or (self._header and self._header.session)
         turns, entries = (TurnBuilder() if session.is_whole else self._turns), session.entries
         read = [read_messages(entry.messages) for entry in entries]
-        signs = unread.signs_in([each.messages for each in entries]) if self._is_looking else ()
-        passed_over = unread.unread(
-            signs, unread.tools_in(each for messages in read for each in messages), record.place
-        )
+        passed_over = self._unread([each.messages for each in entries], chain(*read), record.place)
         whole = replace(whole, tools=(), conversation=named or (record.place if session.is_whole else record.where))
         whole.reading = RowFormat(dialect.name, tuple(dialect.sources.items()), passed_over)
         asked = 0
@@ -277,11 +266,13 @@ class RowAssembler:
         if any(message.calls for message in history) and "response" not in reader.layout.columns:
             shell.tools = ()
         if "response" not in reader.layout.columns and not shell.tools:
+            turns, start = split_turns(history), 0
             if shell.conversation:
-                shell.conversation = self._namer.name(shell.conversation, shell.user, split_turns(history))
+                shell.conversation = self._namer.name(shell.conversation, shell.user, turns)
+                start = self._namer.repeated(shell.conversation, turns)
             else:
-                shell.id = self._namer.name(shell.id, shell.user, split_turns(history), is_session=False)
-            for row in each_turn(shell, history, record.place):
+                shell.id = self._namer.name(shell.id, shell.user, turns, is_session=False)
+            for row in each_turn(shell, turns, record.place, start):
                 yield unread.noted(row, shell.reading.unused, record.place)
             return
         # A log of requests repeats the history in every row, so a row stands for its last turn alone.

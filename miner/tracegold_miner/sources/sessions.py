@@ -76,16 +76,17 @@ def _read_rasa(row: Fields) -> Session | None:
 def _gemini_message(message: dict[str, Any]) -> SessionEvent:
     """Calls are read from `toolCalls` alone, though the parts may repeat them."""
     role = {"user": "user", "gemini": "assistant"}.get(str(message.get("type")))
-    calls = as_mappings(message.get("toolCalls"))
+    calls = list(map(_gemini_call, as_mappings(message.get("toolCalls"))))
     parts = as_list(message.get("displayContent") or message.get("content"))
     words = text_of([each for each in parts if not (isinstance(each, dict) and each.get("thought"))])
     said = [_said(role, words, tool_calls=calls)] if role and (words or calls) else []
-    for call in calls:
-        part = next(iter(as_mappings(as_list(call.get("result")))), {})
-        result = value_at(part, ("functionResponse", "response"), call.get("result") or "")
-        outcome = {"error": "failed", "cancelled": "denied"}.get(str(call.get("status")))
-        said.append(_said("tool", result, call_id=call.get("id"), name=call.get("name"), outcome=outcome))
     return SessionEvent(said, message.get("timestamp"), message.get("id"))
+
+
+def _gemini_call(call: dict[str, Any]) -> dict[str, Any]:
+    part = next(iter(as_mappings(as_list(call.get("result")))), {})
+    result = value_at(part, ("functionResponse", "response"), call.get("result") or "")
+    return call | {"result": result, "outcome": "denied" if call.get("status") == "cancelled" else None}
 
 
 def _read_gemini(row: Fields) -> Session:

@@ -14,15 +14,8 @@ from tracegold_miner.rows import AgentSetup
 from tracegold_miner.sources import cells
 from tracegold_miner.sources.columns import key_of
 
-_SCHEMA_KEYS = (
-    "parameters",
-    "input_schema",
-    "inputSchema",
-    "parameters_json_schema",
-    "params_json_schema",
-    "parametersJsonSchema",
-    "json_schema",
-)
+_SCHEMA_KEYS = """parameters input_schema inputSchema parameters_json_schema params_json_schema parametersJsonSchema
+    json_schema""".split()
 _GROUP_KEYS = ("function_declarations", "functionDeclarations", "function_tools", "tools")
 _PROMPT_KEYS = frozenset(
     {"system", "systemprompt", "systemmessage", "instructions", "systeminstruction", "systeminstructions"}

@@ -20,8 +20,8 @@ from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.span_events import Request, Tree
 from tracegold_miner.sources.spans import TraceSpan
 from tracegold_miner.sources.times import EPOCH
+from tracegold_miner.sources.turns import OUTPUT_TOOL
 
-_OUTPUT_TOOL = "final_result"  # how pydantic-ai returns a structured answer; nothing is run
 _SUMMARY = "(merged tools)"  # the span in which Google's ADK repeats calls that were made together
 _HAND_OFF = re.compile(r"hand.?off\b", re.IGNORECASE)
 
@@ -65,7 +65,7 @@ class _Calls:
             what = digest(call.name, call.arguments)
             made[what] += 1
             alike = self._by_key[what, made[what]]
-            if call.name == _OUTPUT_TOOL or any(self._is_asked_twice(each, call.id, span) for each in alike[-20:]):
+            if call.name.startswith(OUTPUT_TOOL) or any(self._is_asked_twice(it, call.id, span) for it in alike[-20:]):
                 continue
             self.found.append(new := _Call(step, call.id, span))
             alike.append(new)

@@ -80,6 +80,11 @@ class TraceSpan:
         return [as_mapping(value_at(each, ("tool", "json_schema"))) or each for each in as_mappings(offered)]
 
 
+def means_failure(status: Any) -> bool:
+    """Return whether this is OpenTelemetry's or a platform's status for a span that failed."""
+    return isinstance(status, str | int) and key_of(status) in ("error", "statuscodeerror", "2", "failed")
+
+
 def ends_in_a_wait(*errors: Any) -> bool:
     """Return whether an error is only how LangGraph or pydantic-ai stops to ask for approval."""
     return any(_WAIT.search(str(each)[:200]) for each in errors if each)
@@ -183,6 +188,7 @@ _LAST_WORDS = {
 }
 """How an attribute that no convention lists says that it holds a call's content, as `gen_ai.tool.args` does."""
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(?:(system|user|assistant|tool)\.message|choice)")
+_ERROR_TEXTS = ("otel.status_description", "langfuse.observation.status_message", "error.type")
 CONTENT_KEYS = (*KEYS["input"], *KEYS["output"], *KEYS["instructions"], *KEYS["offered"])
 LISTED = "messages listed one attribute at a time"
 
@@ -249,14 +255,14 @@ def apply_attributes(span: TraceSpan, attributes: Mapping[str, Any]) -> TraceSpa
     span.is_experiment |= (
         kind == "experiment" or "langfuse.experiment.id" in known or any(map(is_experiment, environments))
     )
-    span.failed |= known.get("otel.status_code") == "ERROR" or known.get("error") in (True, "true")
+    span.failed |= any(means_failure(known.get(key)) for key in ("otel.status_code", "langfuse.observation.level"))
+    span.failed |= bool(known.get("error.type")) or str(known.get("error")).lower() == "true"
     if span.kind == "tool" and (reported := as_mapping(known.get("error"))):  # as the OpenAI Agents SDK does
         span.failed, span.error = True, as_text(value_at(reported, ("data", "error")) or reported)
     if span.failed:
         raised = ": ".join(str(known[key]) for key in ("exception.type", "exception.message") if known.get(key))
-        span.error = span.error or raised or known.get("otel.status_description")
-    errors = (known.get(key) for key in ("exception.type", "error.type", "otel.status_description", "error"))
-    span.waits |= ends_in_a_wait(*errors)
+        span.error = span.error or raised or first(known, *_ERROR_TEXTS)
+    span.waits |= ends_in_a_wait(*map(known.get, ("exception.type", "error", *_ERROR_TEXTS)))
     return _unwrapped(span)
 
 

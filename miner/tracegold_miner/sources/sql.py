@@ -430,11 +430,8 @@ def _floor(connection: sa.Connection, whole: KeyRange, limit: int) -> datetime |
 def _partition(connection: sa.Connection, whole: KeyRange, size: int, rows_in_each: int) -> list[KeyRange]:
     """Return ranges of about equal size. Where there are conversations their column is the key, so none is cut."""
     pieces = min(math.ceil(size / rows_in_each), _MOST_PARTITIONS)
-    key = (
-        whole.tiebreak or (whole.time_column and whole.time_column.name)
-        if whole.threads is None
-        else next(iter(whole.threads), None)
-    )
+    key = whole.tiebreak or (whole.time_column and whole.time_column.name)
+    key = key if whole.threads is None else next(iter(whole.threads), None)
     if pieces < 2 or not whole.can_be_cut:
         return [whole]
     if whole.threads is None and _has_rowid(connection, whole.config):

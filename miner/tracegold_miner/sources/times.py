@@ -68,9 +68,7 @@ def read_time(value: Any, order: str | None = None) -> datetime | None:
             except ValueError:
                 value = _from_text(value.strip().lower(), order)
         if isinstance(value, datetime):
-            return (
-                value if value.tzinfo is UTC else value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-            )
+            return value.astimezone(UTC) if value.tzinfo else datetime.combine(value, value.time(), UTC)
         if value is None or value != value:
             return None
         if isinstance(value, date):

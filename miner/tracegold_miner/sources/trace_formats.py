@@ -24,6 +24,7 @@ from tracegold_miner.sources.times import time_or_none
 
 _TYPES = frozenset("SPAN GENERATION EVENT AGENT TOOL CHAIN RETRIEVER EVALUATOR EMBEDDING GUARDRAIL".split())
 _SPAN = SpanMapping()
+Found = tuple[Dialect, list[TraceSpan] | Session]
 
 
 def _read_trace(row: Fields) -> list[TraceSpan] | None:
@@ -74,7 +75,6 @@ _RUN = SpanMapping(
     offered=("extra.invocation_params", "invocationparams"),
     attributes=(),
     events=(),
-    error=("error",),
 )
 
 
@@ -83,9 +83,7 @@ def _read_run(row: Fields) -> list[TraceSpan] | None:
         return None
     returned = as_mapping(row.get("outputs"))  # the SDK puts whatever is no mapping under `output`
     span = _RUN.span(row | {"outputs": returned["output"]} if returned.keys() == {"output"} else row)
-    span.failed, span.is_experiment = bool(present(row.get("error"))), bool(present(row.get("referenceexampleid")))
-    span.error = str(row["error"]) if span.failed else None
-    span.is_addition = not present(row.get("runtype"))
+    span.is_experiment, span.is_addition = bool(present(row.get("referenceexampleid"))), not present(row.get("runtype"))
     children = (
         fields_of(each) | {"traceid": span.trace, "parentrunid": span.id} for each in as_mappings(row.get("childruns"))
     )
@@ -224,7 +222,7 @@ def dialects_for(names: Iterable[str]) -> list[Dialect]:
     return [dialect for dialect in DIALECTS if any(signature <= keys for signature in dialect.signatures)]
 
 
-def read(record: Mapping[str, Any], dialects: Iterable[Dialect]) -> tuple[Dialect, list[TraceSpan] | Session] | None:
+def read(record: Mapping[str, Any], dialects: Iterable[Dialect]) -> Found | None:
     """Return the first dialect that reads a record, with what it read."""
     row = fields_of(record)
     for dialect in dialects:

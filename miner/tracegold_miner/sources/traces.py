@@ -132,7 +132,8 @@ def _read_turn(spans: Sequence[TraceSpan], by_span: dict[str, Request], tree: Tr
     runs = tool_runs(spans)
     row.time, row.tools = time, read_calls(requests, runs, tree)
     row.response, answered_in = _response(heard, main, agent)
-    row.setup = _setup(agent or [each for each in main if each.has_calls] or addressed[::-1] or main)
+    set_up = agent or [each for each in main if each.has_calls] or addressed[::-1] or main
+    row.setup = shared_setup(*AgentSetup.joined(setup for each in set_up for setup in _setups_in(each)))
     is_lost = not runs and any(message.lost_call for each in requests for message in each.reply)
     row.lost_call = is_lost or any(span.is_cut and span.kind != "aside" for span in spans)
 
@@ -158,14 +159,6 @@ def _sequel(spans: Sequence[TraceSpan], requests: dict[str, Request]) -> list[Me
         elif span.kind == "tool" and not span.waits:
             messages.append(Message("tool", results=[result_of(span)]))
     return messages
-
-
-def _setup(requests: Sequence[Request]) -> AgentSetup | None:
-    """Return the first system prompt, with every tool that was offered. A hand-off changes both."""
-    setups = [setup for request in requests for setup in _setups_in(request) if setup]
-    instructions = next((each.instructions for each in setups if each.instructions), None)
-    tools = {tool["name"]: tool for each in setups for tool in each.tools}
-    return shared_setup(instructions, list(tools.values()))
 
 
 def _setups_in(request: Request) -> Iterator[AgentSetup | None]:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import itertools
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 
-from tracegold.agent.messages import Message, read_messages, read_observations, role_named
+from tracegold.agent.messages import Message, pair_outputs, read_messages, role_named
 from tracegold.agent.speakers import is_bookkeeping
 from tracegold.agent.trajectory import from_messages
 from tracegold.config import SourceConfig
-from tracegold.util.values import digest
+from tracegold.util.values import as_text, digest
 from tracegold_miner.rows import AgentSetup, Interaction, Row, Unreadable
 from tracegold_miner.sources import cells
-from tracegold_miner.sources.base import batches
+from tracegold_miner.sources.base import batches, size_of
 from tracegold_miner.sources.columns import Cells, Layout, find_column
 from tracegold_miner.sources.setups import merged, setup_in
 from tracegold_miner.sources.times import EPOCH, time_or_none
@@ -24,6 +25,8 @@ from tracegold_miner.sources.times import EPOCH, time_or_none
 BLOCK_ROWS = 20_000
 BLOCK_BYTES = 32_000_000
 REQUESTS_HELD = 1000
+OUTPUT_TOOL = "final_result"
+"""How pydantic-ai returns a structured answer. Nothing is run."""
 _RIVALS = 50
 """How many turns with the same message and first call a request is compared with."""
 
@@ -41,7 +44,7 @@ def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
             if message.results and turns:
                 turns[-1].append(Message("tool", results=message.results))
             turns.append([Message("user", message.text, time=message.time)])
-        elif turns:
+        elif turns and message.role != "system":
             turns[-1].append(message)
     return turns
 
@@ -54,9 +57,11 @@ def latest_turn(messages: Sequence[Message]) -> list[Message]:
 def read_turn(turn: Sequence[Message]) -> Interaction:
     """Return one user turn as an interaction. Raise BadRow if its message cannot be mined."""
     run = from_messages(turn)
-    return Interaction(
-        cells.usable_message(turn[0].text), tools=tuple(run.steps), response=run.answer, lost_call=run.unknown
-    )
+    row = Interaction(cells.usable_message(turn[0].text), response=run.answer, lost_call=run.unknown)
+    row.tools = tuple([step for step in run.steps if not step.tool.startswith(OUTPUT_TOOL)])
+    if run.steps and run.steps[-1].tool.startswith(OUTPUT_TOOL):
+        row.response = as_text(run.steps[-1].arguments)
+    return row
 
 
 def previous_turn(turn: Sequence[Message]) -> Interaction | None:
@@ -77,37 +82,34 @@ def last_turn(history: Sequence[Message], reply: Sequence[Message]) -> Interacti
     return row
 
 
-def each_turn(shell: Interaction, messages: Sequence[Message], place: str) -> Iterator[Row]:
-    """Yield one interaction for each user turn of a conversation. What was said of the whole goes to its last turn."""
-    turns = split_turns(messages)
+def each_turn(shell: Interaction, turns: Sequence[Sequence[Message]], place: str, start: int = 0) -> Iterator[Row]:
+    """Yield an interaction for each turn from `start` on. What was said of the whole conversation goes to the last."""
     if not turns:
         yield Unreadable(shell.id, "the messages have no user turn", place, shell.time)
-    for number, turn in enumerate(turns, 1):
-        row = turn_within(shell, turn, f"{shell.id}#{number}", place, turns[number - 2] if number > 1 else None)
-        if isinstance(row, Interaction) and number < len(turns):
-            row.feedback = row.label = row.prediction = None
+    previous = previous_turn(turns[start - 1]) if start else None
+    for number, turn in enumerate(turns[start:], start + 1):
+        row = turn_within(shell, turn, f"{shell.id}#{number}", place)
+        if isinstance(row, Interaction):
+            row.previous, row.opens_conversation = previous, number == 1
+            if number < len(turns):
+                row.feedback = row.label = row.prediction = None
+        previous = row.as_previous() if isinstance(row, Interaction) else None
         yield row
 
 
 def turn_within(
-    shell: Interaction, turn: Sequence[Message], identity: str, place: str, before: Sequence[Message] | None
+    shell: Interaction, turn: Sequence[Message], identity: str, place: str, before: Sequence[Message] | None = None
 ) -> Row:
     try:
         read = read_turn(turn)
     except cells.BadRow as bad:
         return Unreadable(identity, str(bad), place, shell.time)
-    return replace(
-        shell,
-        id=identity,
-        message=read.message,
-        time=time_or_none(turn[0].time) or shell.time,
-        tools=read.tools or shell.tools,
-        response=read.response,
-        lost_call=read.lost_call,
-        conversation=shell.conversation or shell.id,
-        previous=previous_turn(before) if before else None,
-        opens_conversation=before is None,
-    )
+    row = copy(shell)
+    row.id, row.conversation = identity, shell.conversation or shell.id
+    row.message, row.response, row.lost_call = read.message, read.response, read.lost_call
+    row.time, row.tools = time_or_none(turn[0].time) or shell.time, read.tools or shell.tools
+    row.previous, row.opens_conversation = previous_turn(before) if before else None, before is None
+    return row
 
 
 @dataclass(eq=False)
@@ -187,13 +189,15 @@ class ConversationNamer:
     def __init__(self) -> None:
         self._by_ending: dict[tuple[str, int], str] = {}
         self._latest: dict[str, tuple[str, str | None, bool]] = {}
+        self._lengths: dict[int, int] = {}
+        """For the turns that open a conversation, how many the record had in which they were first seen."""
 
     def name(self, identity: str, user: str | None, turns: Sequence[Sequence[Message]], is_session: bool = True) -> str:
         """Return the name of the conversation in a record. Unless `is_session`, the id is only the record's own."""
         said = [turn[0].text for turn in turns]
         pairs = [hash(pair) for pair in zip(["", *said], said, strict=False)]
         if len(self._by_ending) > 10 * BLOCK_ROWS:
-            self._by_ending, self._latest = {}, {}
+            self._by_ending, self._latest, self._lengths = {}, {}, {}
         name, last_user, has_history = self._latest.get(identity, (identity, user, False))
         if known := next(filter(None, (self._by_ending.get((identity, pair)) for pair in reversed(pairs))), None):
             name = known
@@ -208,9 +212,17 @@ class ConversationNamer:
             self._by_ending[identity, ending] = name
         return name
 
+    def repeated(self, name: str, turns: Sequence[Sequence[Message]]) -> int:
+        """Count the first turns that were read before, where a conversation is saved again each time that it grows."""
+        count, opening = 0, hash(name)
+        for turn in turns:
+            opening = hash((opening, turn[0].text, turn[-1].text, len(turn)))
+            count += self._lengths.setdefault(opening, len(turns)) != len(turns)
+        return count
+
 
 def with_previous(rows: Iterable[Row], config: SourceConfig) -> Iterator[Row]:
-    blocks = batches(rows, lambda row: row.size() if type(row) is Interaction else 0, BLOCK_BYTES, BLOCK_ROWS)
+    blocks = batches(rows, size_of, BLOCK_BYTES, BLOCK_ROWS)
     return itertools.chain.from_iterable(linked(blocks, config))
 
 
@@ -275,7 +287,12 @@ def messages_of(row: Mapping[str, Any], layout: Layout, is_declared: bool) -> li
             return [Message("system")] if is_bookkeeping(row) else whole
         if role is None and not is_declared:
             return []
-        calls = [] if role == "tool" else cells.read_list(layout.read("tools", values))
+        calls = cells.read_list(layout.read_tools(values))
+        if role == "tool":
+            call = calls[0] if calls and isinstance(calls[0], dict) else {}
+            cell = cell or call.get("result") or ""
+            if call.get("arguments") and not raw.get("tool_call_id"):  # no other row has this call
+                role, cell, calls = "assistant", None, [raw | call | {"result": cell}]
         named = [{"name": call} if isinstance(call, str) else call for call in calls if not cells.definition_in(call)]
         raw |= {"role": role or "user", "content": cell, "tool_calls": named, "toolCalls": None}
     return read_messages(raw)
@@ -336,7 +353,7 @@ class TurnBuilder:
         block, self._block, self._held = self._block, defaultdict(list), 0
         for key, rows in (pair for pair in block.items() if pair[1]):
             rows = _by_time(rows)
-            read_observations(each.message for each in rows)
+            pair_outputs(each.message for each in rows)
             for _, together in itertools.groupby(rows, lambda each: each.shell.time or object()):
                 for said in self._order_ties(key, list(together)):
                     yield from self._take(key, said)
