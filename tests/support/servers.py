@@ -208,13 +208,15 @@ class Logfire(Server):
         database = sqlite3.connect(":memory:")
         database.row_factory = sqlite3.Row
         database.execute(
-            "create table records (start_timestamp, trace_id, span_id, parent_span_id, span_name, attributes, "
-            "otel_status_code, deployment_environment, otel_scope_name, kind, otel_status_message, exception_type)"
+            "create table records (start_timestamp, end_timestamp, trace_id, span_id, parent_span_id, span_name, "
+            "attributes, otel_status_code, deployment_environment, otel_scope_name, kind, otel_status_message, "
+            "exception_type)"
         )
         for span in self.spans:
             if asked["min_timestamp"] <= iso(span["start"]) < asked.get("max_timestamp", "9"):
                 place = (
                     iso(span["start"]),
+                    iso(span.get("end", span["start"])),
                     span["trace"],
                     span["id"],
                     span["parent"],
@@ -228,7 +230,7 @@ class Logfire(Server):
                     "span",
                 )
                 database.execute(
-                    "insert into records values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, null, null)", (*place, *rest)
+                    "insert into records values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, null, null)", (*place, *rest)
                 )
         sql = re.sub(r"attributes->>'([^']*)'", r"""attributes->>'$."\1"'""", asked["sql"])
         return [

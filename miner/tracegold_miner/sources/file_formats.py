@@ -53,8 +53,8 @@ def is_json_lines(head: str) -> bool:
     )
 
 
-def line_records(lines: Iterable[str | BadRow], where: str, first_number: int = 1) -> Iterator[Record]:
-    for number, line in enumerate(lines, first_number):
+def line_records(lines: Iterable[str | bytes | BadRow], where: str, first_number: int = 1) -> Iterator[Record]:
+    for number, line in enumerate(map(streams.decoded_or_bad, lines), first_number):
         value: Any = line
         if isinstance(line, str):
             if not (line := line.strip().lstrip("\ufeff")):
@@ -209,12 +209,13 @@ def records(stream: Stream, config: FileSource, headings: Collection[str]) -> It
             ) from None
         return
     text = stream.text(stream.encoding(config.encoding))
+    lines = (line for line, _ in streams.sized_lines(text, limits.ROW_BYTES if kind == "lines" else limits.TEXT_BYTES))
     if kind == "json":
         yield from document_records(text, stream.where)
     elif kind == "lines":
-        yield from line_records(streams.lines(text, limits.ROW_BYTES), stream.where)
+        yield from line_records(lines, stream.where)
     else:
-        yield from tables.csv_records(streams.lines(text, limits.TEXT_BYTES), stream.where, config.delimiter, headings)
+        yield from tables.csv_records(map(streams.decoded_or_bad, lines), stream.where, config.delimiter, headings)
 
 
 def _parquet(stream: Stream) -> Iterator[Record]:

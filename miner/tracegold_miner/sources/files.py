@@ -153,8 +153,8 @@ class _Segment(NamedTuple):
     lines: int
 
     def records(self) -> Iterator[Record]:
-        lines = itertools.islice(_raw_lines(self.file, self.offset), self.lines)
-        return file_formats.line_records((_decoded(line) for line, _ in lines), self.file.where, self.first_line)
+        lines = itertools.islice(_sized_lines(self.file, self.offset), self.lines)
+        return file_formats.line_records((line for line, _ in lines), self.file.where, self.first_line)
 
 
 @dataclass(frozen=True)
@@ -205,8 +205,8 @@ def _index_conversations(files: Sequence[File], keys: ConversationKeys) -> list[
     numbers = itertools.count()
     for index, file in enumerate(files):
         offset, last_home = 0, None
-        for number, (line, length) in enumerate(_raw_lines(file), 1):
-            record = next(file_formats.line_records([_decoded(line)], file.where), None)
+        for number, (line, length) in enumerate(_sized_lines(file), 1):
+            record = next(file_formats.line_records([line], file.where), None)
             # Lines with no key can go anywhere, so those of one partition are taken together.
             key = (record and key_of(record)) or (len(partitions) if filled < base.PARTITION_BYTES else object())
             if key not in homes:
@@ -227,23 +227,11 @@ def _index_conversations(files: Sequence[File], keys: ConversationKeys) -> list[
     return partitions
 
 
-def _raw_lines(source: File, offset: int = 0) -> Iterator[tuple[bytes | None, int]]:
-    """Yield each line and its length. An overlong one is None."""
+def _sized_lines(source: File, offset: int = 0) -> Iterator[tuple[bytes | BadRow, int]]:
     assert source.path is not None
     with source.path.open("rb") as file:
         file.seek(offset)
-        while line := file.readline(limits.ROW_BYTES):
-            size = len(line)
-            if size < limits.ROW_BYTES:
-                yield line, size
-                continue
-            while line and not line.endswith(b"\n"):
-                size += len(line := file.readline(limits.MB))
-            yield None, size
-
-
-def _decoded(line: bytes | None) -> str | BadRow:
-    return BadRow(streams.TOO_LONG) if line is None else streams.decoded_or_bad(line.decode("utf-8", "surrogateescape"))
+        yield from streams.sized_lines(file, limits.ROW_BYTES)
 
 
 def _blocks(files: Sequence[File]) -> list[list[_Segment]]:
@@ -251,7 +239,7 @@ def _blocks(files: Sequence[File]) -> list[list[_Segment]]:
     rows = size = 0
     for file in files:
         start, first, offset, number = 0, 1, 0, 0
-        for number, (_, length) in enumerate(_raw_lines(file), 1):
+        for number, (_, length) in enumerate(_sized_lines(file), 1):
             rows, size, offset = rows + 1, size + length, offset + length
             if rows == turns.BLOCK_ROWS or size > turns.BLOCK_BYTES:
                 blocks[-1].append(_Segment(file, start, first, number - first + 1))

@@ -121,18 +121,17 @@ class Rows:
         self._unused: dict[tuple[str, str], Unused] = {}
 
     def __iter__(self) -> Iterator[Interaction]:
-        for partition in self._plan.partitions:
-            for row in partition.rows():
-                if isinstance(row, Interaction):
-                    self.read += 1
-                    self._note(row.reading)
-                    yield row
-                else:
-                    self.unreadable += 1
-                    count, place = self._problems.get(row.why, (0, row.place))
-                    self._problems[row.why] = (count + 1, place)
-                if self.read == self._limit:
-                    return
+        for row in base.Joined(self._plan.partitions).rows():
+            if isinstance(row, Interaction):
+                self.read += 1
+                self._note(row.reading)
+                yield row
+            else:
+                self.unreadable += 1
+                count, place = self._problems.get(row.why, (0, row.place))
+                self._problems[row.why] = (count + 1, place)
+            if self.read == self._limit:
+                return
 
     def _note(self, reading: RowFormat | None) -> None:
         if reading:

@@ -127,8 +127,8 @@ class _Feedback:
     def add_to(self, rows: Sequence[Interaction]) -> None:
         if times := [row.time for row in rows if row.time]:
             self._fetch_back_to(min(times) - LONGEST_TRACE)
-        for row in rows:
-            found = self._latest.get((False, row.id)) or self._latest.get((True, row.conversation))
+        for trace, row in {row.id.partition("#")[0]: row for row in rows}.items():  # a trace's last turn
+            found = self._latest.get((False, trace)) or self._latest.get((True, row.conversation))
             row.feedback = found[-1] if found else None
 
     def _fetch_back_to(self, start: datetime) -> None:
@@ -171,7 +171,7 @@ def _pages(get: Callable[..., Any], limit: int, **query: Any) -> Iterator[Any]:
 
 
 _QUERY = """
-SELECT start_timestamp, trace_id, span_id, parent_span_id, span_name,
+SELECT start_timestamp, end_timestamp, trace_id, span_id, parent_span_id, span_name,
   attributes, otel_status_code, otel_status_message, exception_type, deployment_environment
 FROM records
 WHERE kind = 'span' AND (deployment_environment IS NULL OR deployment_environment <> '{ours}')

@@ -144,7 +144,7 @@ class RowAssembler:
             for each in value:
                 yield from self._read_mapping(record._replace(value=each))
         elif isinstance(value, list) and (messages := read_messages(value)):
-            yield from self._bare(record.place, record._replace(value=value), messages)
+            yield from self._bare(record.place, value, messages, record.place)
         elif isinstance(value, Mapping):
             yield from self._read_mapping(record._replace(value=dict(value)))
         else:
@@ -153,11 +153,11 @@ class RowAssembler:
     def _unread(self, value: Any, messages: Iterable[Message], place: str) -> tuple[Unused, ...]:
         return unread.unread(unread.signs_in(value), unread.tools_in(messages), place) if self._is_looking else ()
 
-    def _bare(self, name: str, record: Record, messages: list[Message]) -> Iterator[Row]:
+    def _bare(self, name: str, listed: Any, messages: list[Message], place: str) -> Iterator[Row]:
         """Read a list of messages that has no record around it."""
-        reading = RowFormat("chat messages", (), self._unread(record.value, messages, record.place))
+        reading = RowFormat("chat messages", (), self._unread(listed, messages, place))
         shell = Interaction("", name, reading=reading, setup=setup_in(None, messages))
-        return each_turn(shell, split_turns(messages), record.place)
+        return each_turn(shell, split_turns(messages), place)
 
     def _read_mapping(self, record: Record) -> Iterator[Row]:
         shape, values = self._shape(record), list(record.value.values())
@@ -189,7 +189,7 @@ class RowAssembler:
             raise cells.BadRow("the messages are cut short")
         elif len(named := _named_conversations(record.value)) > 1:
             for name, messages in named.items():
-                yield from self._bare(name, record._replace(value=None), messages)
+                yield from self._bare(name, record.value.get(name), messages, record.place)
         elif history := cells.messages_in(record.value):
             yield from self._conversation(record, reader, history, "the record's messages")
         elif not self._is_bookkeeping(record.value):
@@ -244,14 +244,14 @@ class RowAssembler:
         reply = cells.messages_in(reader.layout.read("response", values))
         said = [*(inside or history), *reply]
         turns = split_turns(said)
-        if type(row) is Interaction and history and turns and turns[-1][0].text == row.message:
-            told = read_turn(turns[-1])
-            row.tools, row.response = row.tools or told.tools, row.response or told.response
         if type(row) is Interaction:
             row.setup = merged(row.setup, setup_in(record.value, inside or history))
+            if history and turns and turns[-1][0].text == row.message:
+                told = read_turn(turns[-1])
+                row.tools, row.response = row.tools or told.tools, row.response or told.response
+            if not inside and isinstance(cell, dict):  # a request with bare words as its input
+                turns = [[Message("user", row.message), *reply]]
         row = unread.noted(row, self._passed_over(record, history, True), record.place)
-        if not inside and isinstance(cell, dict) and type(row) is Interaction:  # a request with bare words as its input
-            turns = [[Message("user", row.message), *reply]]
         yield from self._request(row, turns or [said]) if inside or isinstance(cell, dict) else [row]
 
     def _conversation(self, record: Record, reader: RowReader, history: list[Message], key: str) -> Iterator[Row]:
@@ -263,10 +263,8 @@ class RowAssembler:
             field: name for field, name in reader.layout.sources() if name != key and (field != "tools" or shell.tools)
         }
         shell.reading = RowFormat("chat messages", tuple(sources.items()), self._passed_over(record, history))
-        if any(message.calls for message in history) and "response" not in reader.layout.columns:
-            shell.tools = ()
-        if "response" not in reader.layout.columns and not shell.tools:
-            turns, start = split_turns(history), 0
+        if "response" not in reader.layout.columns and (not shell.tools or any(each.calls for each in history)):
+            shell.tools, turns, start = (), split_turns(history), 0
             if shell.conversation:
                 shell.conversation = self._namer.name(shell.conversation, shell.user, turns)
                 start = self._namer.repeated(shell.conversation, turns)

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, AnyStr
 
 import chardet
 
@@ -38,6 +38,8 @@ _LEAD = 1.1
 _CUT_CHARACTER = re.compile(rb"[\xc2-\xc5\xe2\xf0][\x80-\xbf]{0,2}")
 """What a cut leaves of an accented Latin letter, a quotation mark or an emoji in UTF-8."""
 _ASCII_BYTES = bytes(range(128))
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_SAMPLED_BLOCKS = 64
 
 
 def detect(data: bytes, where: str, first_line: int = 1) -> str:
@@ -93,17 +95,12 @@ class MixtureCheck:
 
 
 def _lines_before_damage(data: bytes) -> int:
-    return re.split("[\udc80-\udcff]", data.decode(errors="surrogateescape"), maxsplit=1)[0].count("\n")
+    return _UNDECODED.split(data.decode(errors="surrogateescape"), maxsplit=1)[0].count("\n")
 
 
 @cache
 def _warn_once(message: str) -> None:
     logging.getLogger("tracegold").warning(message)
-
-
-TOO_LONG = f"the row is over {limits.ROW_BYTES // limits.MB} MB"
-_SAMPLED_BLOCKS = 64
-_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class _PeekedStream(io.RawIOBase):
@@ -219,19 +216,21 @@ def read_text(path: Path, encoding: str | None = None, limit: int = limits.DOCUM
     return files.decode(data, where, codec, REMEDY)
 
 
-def decoded_or_bad(line: str) -> str | BadRow:
-    """Return the line, or a BadRow if some of its bytes did not decode."""
-    if line.isascii() or not _UNDECODED.search(line):
+def decoded_or_bad(line: str | bytes | BadRow) -> str | BadRow:
+    """Return the line as text, or a BadRow if some of its bytes did not decode. Bytes are UTF-8."""
+    line = line.decode(errors="surrogateescape") if isinstance(line, bytes) else line
+    if isinstance(line, BadRow) or line.isascii() or not _UNDECODED.search(line):
         return line
     return BadRow("some bytes are not in the file's encoding; set `encoding:` or --encoding")
 
 
-def lines(text: IO[str], limit: int) -> Iterator[str | BadRow]:
-    """Yield each line, with its end. One that reaches `limit` is passed over without being held."""
-    while line := text.readline(limit):
-        if len(line) < limit:
-            yield decoded_or_bad(line)
+def sized_lines(file: IO[AnyStr], limit: int) -> Iterator[tuple[AnyStr | BadRow, int]]:
+    """Yield each line, with its end, and its length. One that reaches `limit` is passed over without being held."""
+    while line := file.readline(limit):
+        size = len(line)
+        if size < limit:
+            yield line, size
             continue
-        while line and line[-1] not in "\r\n":
-            line = text.readline(limits.MB)
-        yield BadRow(f"the row is over {limit // limits.MB} MB")
+        while line and line[-1:] not in ("\r", "\n", b"\n"):
+            size += len(line := file.readline(limits.MB))
+        yield BadRow(f"the row is over {limit // limits.MB} MB"), size

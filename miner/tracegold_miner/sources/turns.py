@@ -197,7 +197,7 @@ class ConversationNamer:
         said = [turn[0].text for turn in turns]
         pairs = [hash(pair) for pair in zip(["", *said], said, strict=False)]
         if len(self._by_ending) > 10 * BLOCK_ROWS:
-            self._by_ending, self._latest, self._lengths = {}, {}, {}
+            self._by_ending, self._latest = {}, {}
         name, last_user, has_history = self._latest.get(identity, (identity, user, False))
         if known := next(filter(None, (self._by_ending.get((identity, pair)) for pair in reversed(pairs))), None):
             name = known
@@ -214,6 +214,7 @@ class ConversationNamer:
 
     def repeated(self, name: str, turns: Sequence[Sequence[Message]]) -> int:
         """Count the first turns that were read before, where a conversation is saved again each time that it grows."""
+        self._lengths = self._lengths if len(self._lengths) < 10 * BLOCK_ROWS else {}
         count, opening = 0, hash(name)
         for turn in turns:
             opening = hash((opening, turn[0].text, turn[-1].text, len(turn)))

@@ -51,3 +51,27 @@ def test_logfire_gives_the_user_and_session_of_the_requests_span(ws, logfire):
     ws.routed().configure(sources={"p": {"kind": "logfire"}})
     assert [(row["user"], row["conversation"]) for row in ws.peek()] == [("u1", "s1")]
     assert "unreadable" not in ws.run("peek").err
+
+
+def test_a_call_that_two_instrumentors_sent_to_logfire_counts_once(ws, logfire):
+    start = 1930392000 * 10**9
+    span = {"trace": "t", "parent": None, "name": "span", "scope": "app", "failed": False, "resource": {}}
+    ran = [{"gen_ai.tool.name": "find"}, {"openinference.span.kind": "TOOL", "tool.name": "find"}]
+    for number, attributes in enumerate([{"gen_ai.operation.name": "chat", "gen_ai.input.messages": ASKED}, *ran]):
+        logfire.spans.append(
+            {**span, "id": str(number), "start": start, "end": start + 10**9, "attributes": attributes}
+        )
+    ws.routed().configure(sources={"p": {"kind": "logfire"}})
+    assert [len(row["tools"]) for row in ws.peek()] == [1]
+
+
+def test_a_traces_score_goes_to_its_last_turn(from_langfuse, langfuse):
+    first = langfuse.observations[0]
+    history = [*ASKED, {"role": "assistant", "content": "North."}, {"role": "user", "content": "And Hull?"}]
+    langfuse.observations = [first, {**first, "id": "o9", "input": history}]
+    langfuse.feedback = [
+        {"id": "s", "name": "thumbs", "source": "API", "dataType": "NUMERIC", "value": 0, "environment": "default"}
+        | {"projectId": "p", "subject": {"kind": "trace", "id": "t0"}}
+        | dict.fromkeys(("timestamp", "createdAt", "updatedAt"), NOW)
+    ]
+    assert [(row["id"], row.get("feedback")) for row in from_langfuse.peek()] == [("t0", None), ("t0#2", 0)]
