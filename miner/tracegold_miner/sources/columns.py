@@ -150,7 +150,7 @@ class Layout:
     def read(self, field: str, cells: Cells) -> Any:
         """Return a field's value in a row, or None if the log has no column for it."""
         column = self.columns.get(field)
-        return column.read(cells) if column else None
+        return column and (column.read(cells) if column.path or column.day else cells[column.index])
 
     def read_tools(self, cells: Cells) -> Any:
         """Return the tools' cell, or the one call that it names and other columns describe."""

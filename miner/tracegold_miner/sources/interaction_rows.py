@@ -34,7 +34,7 @@ def present(value: Any) -> Any:
 
 def _optional(value: Any) -> Any:
     """Return the cell of a column that a row can do without. A formula that failed there leaves it empty."""
-    return None if type(value) is str and value in cells.SPREADSHEET_ERRORS else cells.from_binary(value)
+    return cells.from_binary(value) if type(value) is not str else None if value in cells.SPREADSHEET_ERRORS else value
 
 
 def identifier(value: Any) -> str | None:
