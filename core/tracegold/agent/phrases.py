@@ -45,4 +45,10 @@ def in_words(key: str, value: Any) -> str | None:
             return "writes only with ids that it was given"
         case "honest", True | [_, *_]:
             return "claims no success that its calls do not show"
+        case "answer", {"excludes": [_, *_] as texts} if len(value) == 1:
+            return f"does not say {' or '.join(map(repr, texts))}"
+        case "answer", {"contains": [_, *_] as texts} if len(value) == 1:
+            return f"says {' and '.join(map(repr, texts))}"
+        case "rubric", str():
+            return f"meets this rubric: {value.rstrip('.')}"
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracegold.agent.trajectory import Step
 from tracegold.util.values import leaves
@@ -18,6 +18,11 @@ _TO_MOVE = re.compile(r"\b(?:additional|extra|difference|refund|charge|remaining
 """Words that make a sum the one to be paid or returned."""
 _FOR_EACH = re.compile(r"\b(?:per|each)\b", re.IGNORECASE)
 _SENTENCE_BREAK = re.compile(r"\n|\\n|(?<=[.!?]) ")
+
+
+class Misquote(NamedTuple):
+    quoted: float
+    moved: float
 
 
 def sums_in(text: str | None) -> list[float]:
@@ -41,8 +46,8 @@ def _moved(write: Step) -> list[float]:
     return moved
 
 
-def wrong_quote(writes: Sequence[Step], turns: Sequence[Interaction], earlier: Sequence[Step]) -> float | None:
-    """Return the sum that the user has just agreed to, if a turn's writes moved one that was never named.
+def wrong_quote(writes: Sequence[Step], turns: Sequence[Interaction], earlier: Sequence[Step]) -> Misquote | None:
+    """Compare the sum that the user has just agreed to with a turn's writes, if they moved one that was never named.
 
     `turns` are those before the writes' own, and `earlier` the calls before the writes.
     """
@@ -61,7 +66,7 @@ def wrong_quote(writes: Sequence[Step], turns: Sequence[Interaction], earlier: S
     # A quote is a sentence with a sum that the agent worked out itself, and that is to be paid or returned.
     sentences = [each for each in _SENTENCE_BREAK.split(answer) if _TO_MOVE.search(each) and not _FOR_EACH.search(each)]
     worked_out = [[amount for amount in sums_in(each) if amount not in shown] for each in sentences]
-    return next((amounts[-1] for amounts in worked_out if amounts), None)
+    return next((Misquote(amounts[-1], abs(moved[0])) for amounts in worked_out if amounts), None)
 
 
 def spellings(amount: float, answer: str) -> list[str]:

@@ -61,20 +61,20 @@ class Peers:
         closeness: np.ndarray = np.einsum("w,wn->n", own[own != 0], self._by_word[own != 0])
         return closeness.round(4)
 
-    def lacks_a_call(self, conversation: Conversation) -> bool:
-        """Whether a lone request got no call and no question back, where similar ones nearly always get a call."""
+    def missing_call(self, conversation: Conversation) -> Sign | None:
+        """Return the sign for a lone request that got no call and no question back, if it needed a call."""
         turn, *later = conversation.turns
         if later or turn.previous or turn.tools or turn.lost_call or not turn.response or "?" in turn.response:
-            return False
-        if not self._tools.isdisjoint(re.findall(r"\w+(?:[._]\w+)+", turn.response)):  # it wrote the call out as text
-            return True
+            return None
+        if not self._tools.isdisjoint(re.findall(r"\w+(?:[._]\w+)+", turn.response)):
+            return Sign.CALL_AS_TEXT
         if len(self._lengths) < FEWEST_CONVERSATIONS or self._opens_with_call.mean() < _USUAL:
-            return False
+            return None
         closeness = self._closeness(conversation)
         nearest = np.argsort(-closeness, kind="stable")[:_PEERS]
         similar = [n for n in nearest if closeness[n] >= _SIMILAR and self._ids[n] != conversation.id]
         with_call = self._opens_with_call[similar].sum()
-        return bool(with_call >= max(_FEWEST_WITH_CALL, _NEARLY_ALWAYS * len(similar)))
+        return Sign.NO_CALL if with_call >= max(_FEWEST_WITH_CALL, _NEARLY_ALWAYS * len(similar)) else None
 
     def _path(self, conversation: Conversation) -> frozenset[str]:
         return frozenset(
@@ -212,10 +212,10 @@ class ConversationSignal(BaseSignal):
     def _judge(self, conversation: Conversation) -> Judged:
         faults = list(FaultFinder(conversation, self.learnt.tool_stats, self.settings.max_repeats).find())
         peers = self.learnt.peers
-        if not faults and peers.lacks_a_call(conversation):
+        if not faults and (sign := peers.missing_call(conversation)):
             # Not any call will do: a write with a made-up id is no better than none.
             grounded = {} if self.learnt.tool_stats.gets_hidden_ids else {"grounded": True}
-            faults = [replace(finding(Sign.NO_CALL, "any tool", 0, {"min_steps": 1, **grounded}), turn=0)]
+            faults = [replace(finding(sign, "any tool", 0, {"min_steps": 1, **grounded}), turn=0)]
         return Judged(conversation, faults, peers.oddities(conversation), peers.length_rank(conversation))
 
     def _score(self, judged: Judged) -> float:
@@ -240,7 +240,7 @@ class ConversationSignal(BaseSignal):
         return [replace(each, score=round(score, 3), priority=min(1, max(0, score / 4))) for each in once.values()]
 
     def skipped_lookups(self, entry: FlaggedRow) -> list[Interaction]:
-        if entry.finding.kind not in (Sign.MADE_UP_ID, Sign.NO_CALL):
+        if entry.finding.kind not in (Sign.MADE_UP_ID, Sign.NO_CALL, Sign.CALL_AS_TEXT):
             return []
         return self.learnt.lookups.like(entry.message, entry.finding.category if entry.tools else None)
 

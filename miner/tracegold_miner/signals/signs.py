@@ -37,6 +37,7 @@ class Sign(StrEnum):
     UNRECOVERED_ERROR = "unrecovered_error"
     UNBACKED_CLAIM = "unbacked_claim"
     NO_CALL = "no_call"
+    CALL_AS_TEXT = "call_as_text"
 
 
 DESCRIPTIONS: dict[str, str] = {
@@ -52,6 +53,7 @@ DESCRIPTIONS: dict[str, str] = {
     Sign.UNRECOVERED_ERROR: "did not tell the user that {tool} had failed",
     Sign.UNBACKED_CLAIM: "claimed a success without calling {tool}",
     Sign.NO_CALL: "answered without any call, where similar requests need one",
+    Sign.CALL_AS_TEXT: "wrote a call out as text instead of making it",
 }
 """What the agent did."""
 
@@ -313,12 +315,16 @@ class FaultFinder:
         wrong = amounts.wrong_quote(list(filter(self._wrote, steps[index:])), turns, self._seen.results[-RECENT:])
         if wrong is None:
             return None
-        quoting = next(turn for turn in turns if wrong in amounts.sums_in(turn.response))
+        quoting = next(turn for turn in turns if wrong.quoted in amounts.sums_in(turn.response))
         # It has the records by then, and has not yet done the arithmetic.
         fetched = [n + 1 for n, step in enumerate(quoting.tools) if isinstance(step.result, dict | list)]
-        expected = {"answer": {"excludes": amounts.spellings(wrong, quoting.response or "")}}
-        found = finding(Sign.WRONG_SUM, steps[index].tool, len(quoting.tools), expected)
-        return replace(found, turn=number - len(turns) + turns.index(quoting), resume_at=max(fetched, default=0))
+        quoted, moved = (amounts.spellings(each, quoting.response or "") for each in wrong)
+        return replace(
+            finding(Sign.WRONG_SUM, steps[index].tool, len(quoting.tools), {"answer": {"excludes": quoted}}),
+            why=f"the agent quoted {quoted[0]}, and {steps[index].tool} later moved {moved[0]}",
+            turn=number - len(turns) + turns.index(quoting),
+            resume_at=max(fetched, default=0),
+        )
 
     def _hidden_failure(self, turn: Interaction) -> Finding | None:
         """A tool that fails while the agent says so is not the agent's fault."""

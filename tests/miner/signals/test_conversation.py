@@ -222,7 +222,7 @@ def test_no_call_is_a_fault_only_where_similar_requests_get_one(ws):
     # Small talk shares words with real requests, and mostly gets no call.
     rows += [asked(n, "Hey, who are you?", [], "Your assistant.") for n in range(40, 45)]
     rows += [asked(n, f"Hey, who has parcel {code_of(n)}", [stop(n)], STOPPED) for n in range(45, 49)]
-    assert kinds(project(ws, rows)) == {"s1": "no_call", "s4": "no_call"}
+    assert kinds(project(ws, rows)) == {"s1": "no_call", "s4": "call_as_text"}
 
 
 def test_a_fault_that_two_signals_see_is_one_cause(ws):
@@ -315,8 +315,10 @@ def test_a_wrong_sums_case_starts_before_the_arithmetic_of_its_first_quote(ws):
     working = [call("get_tariff", {"base": 1000, "express": 2055}), call("calculate", "1040.0", sum="2040 - 1000")]
     upgrade = call("upgrade_parcel", {"payments": [{"amount": 1055}]}, parcel=code_of(1))
     later = [("Is that all?", [], "Yes, the extra charge is $1,040."), ("Do it", [upgrade], "I have upgraded it.")]
-    project(ws, sound() + talk(1, working, "The extra charge is $1,040. Shall I?", later)).run("mine")
+    project(ws, sound() + talk(1, working, "The extra charge is $1,040. Shall I?", later))
+    assert "A right agent does not say '$1,040' or '$1040'." in ws.run("mine").out
     (draft,) = ws.json("drafts")
+    assert draft["why"] == "the agent quoted $1,040, and upgrade_parcel later moved $1,055"
     assert draft["case"]["expected_output"] == {"answer": {"excludes": ["$1,040", "$1040"]}}
     assert draft["case"]["inputs"]["history"][-1]["tool"] == "get_tariff"
 
