@@ -46,18 +46,19 @@ def plain(value: Any, depth: int = 0) -> Any:
     """Copy any Python value into types that JSON and YAML can hold. Raises ValueError past the nesting limit."""
     if depth > limits.NESTING:
         raise ValueError(f"nested more than {limits.NESTING} levels deep")
-    if value is None or (type(value) is str and value.isascii()):  # most values, so they are tried first
+    # Most values are of these types, so they are tried first.
+    if value is None or type(value) in (int, bool) or (type(value) is str and value.isascii()):
         return value
+    if type(value) is dict or isinstance(value, Mapping):
+        return {str(plain(key, depth + 1)): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, Enum):
         return plain(value.value, depth)
     if isinstance(value, str):
         return well_formed(str(value))
-    if isinstance(value, bool | int):
+    if isinstance(value, int):
         return value
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
-    if isinstance(value, Mapping):
-        return {str(plain(key, depth + 1)): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
     if isinstance(value, set | frozenset):

@@ -51,8 +51,10 @@ def wrong_quote(writes: Sequence[Step], turns: Sequence[Interaction], earlier: S
 
     `turns` are those before the writes' own, and `earlier` the calls before the writes.
     """
-    answer = turns[-1].response if turns else None
-    if not answer or not _SUM.search(answer):
+    # A quote is a sentence with a sum to be paid or returned, which the agent worked out itself.
+    sentences = filter(_SUM.search, _SENTENCE_BREAK.split(turns[-1].response or "") if turns else ())
+    quotes = [each for each in sentences if _TO_MOVE.search(each) and not _FOR_EACH.search(each)]
+    if not quotes:
         return None
     own, named = _moved(writes[0]), {each for turn in turns for each in sums_in(turn.response)}
     if _numbers(own) <= named:  # the usual case, in which no earlier result need be read
@@ -63,9 +65,7 @@ def wrong_quote(writes: Sequence[Step], turns: Sequence[Interaction], earlier: S
     moved = [amount for amount in every if round(abs(amount), 2) not in given]
     if not moved or moved[0] not in own or named & _numbers([*moved, sum(moved)]):  # one quote may cover several writes
         return None
-    # A quote is a sentence with a sum that the agent worked out itself, and that is to be paid or returned.
-    sentences = [each for each in _SENTENCE_BREAK.split(answer) if _TO_MOVE.search(each) and not _FOR_EACH.search(each)]
-    worked_out = [[amount for amount in sums_in(each) if amount not in shown] for each in sentences]
+    worked_out = [[amount for amount in sums_in(each) if amount not in shown] for each in quotes]
     return next((Misquote(amounts[-1], abs(moved[0])) for amounts in worked_out if amounts), None)
 
 
