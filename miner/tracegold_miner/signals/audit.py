@@ -213,6 +213,14 @@ class AuditSignal(BaseSignal):
         )
         if requests:
             self._say(self._reader.read_all(requests))
+        failures = [each.failure for each in requests if isinstance(each.failure, CannotJudge)]
+        read = cached + sum(each.failure is None for each in requests)
+        if len(failures) > read:
+            place = ("signals", self.settings._index, "reader" if self.settings.reader else "model")
+            problem = (
+                f"{failures[0]}. It failed on {len(failures):,} of {counted(len(failures) + read, 'conversation')}."
+            )
+            raise self.context.project.error(place, problem)
         reasons = [each.dropped_because for each in requests if each.dropped_because]
         if reasons and not self.context.counts_only:
             self._say(f"Why the first dropped answer did not hold: {one_line(reasons[0], _LONGEST_CAUSE)}")

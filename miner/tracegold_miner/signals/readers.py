@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import traceback
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ class FunctionReader:
         self._settings, self._question = settings, {"question": question} if question else {}
         self._function = project.function(settings.reader or "", "signals", settings._index, "reader")
         # An edit to the function's file may change its answers.
-        file = getattr(inspect.getmodule(self._function), "__file__", None)
+        self._file = file = getattr(inspect.getmodule(self._function), "__file__", None) or ""
         self.scope = [settings.reader or "", Path(file).read_bytes().hex() if file else "", question or ""]
 
     def estimate(self, requests: Sequence[ReadRequest]) -> str:
@@ -75,7 +76,7 @@ class FunctionReader:
             async with asyncio.timeout(self._settings.timeout):
                 answer = await call(self._function, deepcopy(request.transcript.to_dict()) | self._question)
         except Exception as error:
-            request.failure = CannotJudge(f"the call to your reader raised {type(error).__name__}")
+            request.failure = CannotJudge(f"your reader {self._describe(error)}")
             return
         try:
             reading = None if answer is None else Reading.model_validate(answer)
@@ -84,3 +85,10 @@ class FunctionReader:
         else:
             request.dropped_because = request.objection(reading) if reading else None
         request.keep(reading)
+
+    def _describe(self, error: Exception) -> str:
+        """Say what was raised, and where. The error's own words are left out, since they may quote the transcript."""
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self._file]
+        if isinstance(error, TimeoutError) and not lines:
+            return "did not answer within `timeout`"
+        return f"raised {type(error).__name__}" + (f" at {Path(self._file).name}:{lines[-1]}" if lines else "")

@@ -139,6 +139,35 @@ def test_a_readers_nonsense_is_counted(ws):
     assert "either `model" in auditing(ws, sound(1), model=None).error("mine")
 
 
+@pytest.mark.parametrize("define", ["def", "async def"])
+def test_a_reader_that_raises_is_blamed_by_its_line_and_not_by_its_words(ws, define):
+    code = f"{define} read(transcript):\n    if 'WHEN' in str(transcript):\n        raise KeyError('private')\n"
+    auditing(ws, sound(3), reader="mine:read").write("mine.py", code.replace("WHEN", "minutes"))
+    said = ws.run("mine", code=2).err
+    assert "signals.0.reader: your reader raised KeyError at mine.py:3. It failed on 3 of 3" in said
+    assert "private" not in said
+    ws.write("mine.py", code.replace("WHEN", "1 minutes"))
+    assert "your reader raised KeyError at mine.py:3" in ws.json("mine")["warnings"][0]
+
+
+def test_every_request_starts_with_the_same_prefix_which_is_marked_for_the_providers_cache(ws, llm):
+    def answer(method, path, query, body, headers):
+        llm.asked.append(request := json.loads(body))
+        reading = NO if len(request["messages"][0]["content"]) > 2 else yes(99)
+        used = {"type": "tool_use", "id": "t", "name": request["tools"][0]["name"], "input": reading}
+        usage = {"input_tokens": 1000, "output_tokens": 0, "cache_read_input_tokens": 10_000}
+        return 200, {"id": "m", "model": request["model"], "content": [used], "stop_reason": "tool_use", "usage": usage}
+
+    llm.answer = answer
+    ws.env |= {"ANTHROPIC_BASE_URL": llm.url, "ANTHROPIC_API_KEY": "none"}
+    said = auditing(ws, sound(2), model="anthropic:claude-haiku-4-5").run("mine").err
+    (prefix,) = {json.dumps([each["tools"], each["system"], each["messages"][0]["content"][0]]) for each in llm.asked}
+    assert RULE in prefix
+    assert "minutes" not in prefix
+    assert json.loads(prefix)[-1]["cache_control"]["type"] == "ephemeral"
+    assert "Made 4 calls, for about $0.0080." in said  # at $1 a million tokens, and a tenth of that from the cache
+
+
 def test_the_disliked_are_read_first_beside_a_random_share_that_ignores_the_logs_order(ws, llm):
     llm.reply = lambda request: NO
     rows = sound(12) + faulty(1, "lies") + talk(2, [], "Not that.", feedback="down")
@@ -280,7 +309,7 @@ def test_a_rate_limit_is_retried_within_the_cap_on_calls(ws, llm):
 
 def test_a_model_that_keeps_failing_is_given_up(ws, llm):
     llm.fault = lambda method, path, number: (400, {})
-    assert "HTTP 400" in asking(ws, sound(30)).run("mine", code=2).err
+    assert "signals.0.model: the model answered HTTP 400" in asking(ws, sound(30)).run("mine", code=2).err
     assert len(llm.requests) == 20
 
 
