@@ -91,7 +91,6 @@ def mine(
     project = arguments.open_project(config)
     log = find_log(project, source, dates=dates, encoding=encoding)
     window = widened(project, log, arguments.window(since, until, limit), min_rows)
-    may_be_packed = bool(project.config.drafts.recipients)
     unreviewed = [outcomes, findings, None if counts_only else html]
     output_files.prepare(project, outcomes, findings, html, unreviewed=unreviewed, log=log)
     with output.progress("Mining") as bar:
@@ -104,14 +103,13 @@ def mine(
             on_progress=bar.advance,
             on_stage=bar.rename,
             on_notice=output.note,
-            illustrated=may_be_packed or (bool(html) and not counts_only),
+            illustrated=bool(project.config.drafts.recipients or (html and not counts_only)),
             counts_only=counts_only,
         )
         mined = mine_log(project, log, options)
     in_counts = [terminal.counts(mined), nightly.news(project, mined)]
     ci.append_summary(in_counts)
-    if may_be_packed:
-        packs.keep_for_pack(project, nightly.report(project, mined))
+    packs.keep_for_pack(project, nightly.report(project, mined))
     if html:
         files.write(html, mining_page(project.config.project, mined, counts_only))
     if as_json:

@@ -6,7 +6,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,14 +21,13 @@ from tracegold.util import files
 from tracegold.util.values import digest
 from tracegold_miner.drafts.agent_cases import BY_PERSON
 from tracegold_miner.drafts.draft import ID_PATTERN, Draft
-from tracegold_miner.drafts.queue import quota_and_room
+from tracegold_miner.drafts.queue import Quota
 from tracegold_miner.drafts.store import Decision, Drafts, decisions_of, parse_draft
 from tracegold_miner.sanitise.sanitiser import fingerprint
 
 FORMAT = 2
 # An age file's start: its version, the lines for its recipients, a checksum, and the 16 bytes that begin the content.
 _WHOLE_HEADER = re.compile(rb"age-encryption\.org/v1\n(?:[ -~]*\n)+?--- [A-Za-z0-9+/]{43}\n.{16}", re.DOTALL)
-_NO_REPORT = "The pack has no report, since `mine` has not run here with `drafts.recipients` set. Mine, and pack again."
 
 
 class Report(BaseModel):
@@ -37,6 +36,8 @@ class Report(BaseModel):
     last_day: str
     sections: list[Section]
     page: str
+    quotas: dict[str, Quota] = {}
+    """By each cause's key."""
 
 
 @dataclass
@@ -107,7 +108,7 @@ def pack(project: Project, target: Path) -> tuple[int, list[str]]:
         report = files.read_text(_report_file(project)) if _report_file(project).exists() else None
     content = {"format": FORMAT, "files": contents, "report": report}
     files.write(target, pyrage.encrypt(json.dumps(content).encode(), recipients))
-    return len(contents), damaged if report else [*damaged, _NO_REPORT]
+    return len(contents), damaged
 
 
 def _open(path: Path, identities: Sequence[Any]) -> _Pack:
@@ -156,19 +157,15 @@ def _marks(draft: Draft) -> set[str | None]:
     return {_origin(draft), digest(draft.suite, fingerprint(draft.case.inputs), draft.case.expected_output)} - {None}
 
 
-def _has_room(project: Project, draft: Draft, pending: Sequence[Draft], decisions: Sequence[Decision]) -> bool:
-    """Return whether a draft's cause is under the quota that `mine` would hold it to on this machine."""
+def _has_room(
+    quotas: Mapping[str, Quota], draft: Draft, pending: Sequence[Draft], decisions: Sequence[Decision]
+) -> bool:
+    """Return whether a draft's cause is under the quota that `mine` gave it, with this machine's drafts and decisions."""
     group = draft.group
     waiting = sum((each.group.key, each.group.round) == (group.key, group.round) for each in pending)
     verdicts = {each.draft: each.verdict for each in decisions if (each.group, each.round) == (group.key, group.round)}
-    signals = [each for each in project.config.signals if each.kind == group.signal]
-    per_group = next((each.per_group for each in signals if each.suite == draft.suite), None)
-    suite = project.config.suites.get(draft.suite)
-    is_label = group.signal in ("label", "feedback") and suite and suite.kind == "classification"
-    by_person = bool(is_label and draft.case.expected_output)
     rejected = sum(verdict != "accepted" for verdict in verdicts.values())
-    _, room = quota_and_room(group.signal, per_group, by_person, waiting + len(verdicts), rejected)
-    return room > 0
+    return quotas.get(group.key, Quota()).room(waiting + len(verdicts), rejected) > 0
 
 
 def unpack(project: Project, paths: Sequence[Path], identity: Path, most: int) -> tuple[dict[str, int], Report | None]:
@@ -181,6 +178,7 @@ def unpack(project: Project, paths: Sequence[Path], identity: Path, most: int) -
     incoming = {draft.id: (draft, text) for each in packs for draft, text in each.drafts}
     reports = [each.report for each in reversed(packs) if each.report]
     newest = max(reports, key=lambda report: report.last_day, default=None)
+    quotas = {key: quota for report in reports for key, quota in report.quotas.items()}
     store, counts = Drafts(project), dict.fromkeys(("added", "decided", "kept", "withheld"), 0)
     with store.locked():
         decisions, (pending, _) = decisions_of(project).all(), store.pending()
@@ -191,7 +189,7 @@ def unpack(project: Project, paths: Sequence[Path], identity: Path, most: int) -
                 counts["decided"] += 1
             elif store.path(draft.id).exists() or (is_mined and held & _marks(draft)):
                 counts["kept"] += 1
-            elif is_mined and (len(pending) >= most or not _has_room(project, draft, pending, decisions)):
+            elif is_mined and (len(pending) >= most or not _has_room(quotas, draft, pending, decisions)):
                 counts["withheld"] += 1
             else:
                 files.write(store.path(draft.id), text)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 import re
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracegold.cases import Case, main_text
 from tracegold.dataset_file import existing_cases
@@ -24,7 +24,7 @@ from tracegold_miner.drafts.outdated import settings_digest
 from tracegold_miner.drafts.readings import calls_in
 from tracegold_miner.drafts.store import Decision, Drafts, distrusted_signs
 from tracegold_miner.routing.drafting import other_keys
-from tracegold_miner.rows import FlaggedRow
+from tracegold_miner.rows import Finding, FlaggedRow
 from tracegold_miner.sanitise.sanitiser import fingerprint
 from tracegold_miner.text.examples import has_rare, is_new_wording, length_rank
 from tracegold_miner.text.words import content_words, is_ordinary, is_rare, similarity
@@ -54,7 +54,7 @@ class _Allowance:
 
     cause: Cause
     round: int
-    room: float
+    room: int
     draft_ids: list[str]
     words_of: Callable[[str], frozenset[str]]
     entries: deque[FlaggedRow] = field(default_factory=deque)
@@ -120,35 +120,46 @@ def _hidden_keys(cause: Cause) -> Iterator[str]:
         yield group_key(cause.signal, cause.kind, cause.category, GroupedBy.PERSONAL)
 
 
-def quota_and_room(
-    signal: str, per_group: int | None, by_person: bool, drafted: int, rejected: int
-) -> tuple[float, float]:
-    """Return how many drafts a cause may have in a new round, and how many more in one that has had `drafted`."""
-    if per_group is not None:
-        return per_group, per_group - drafted
-    quota = math.inf if by_person else _QUOTA
-    if signal == "conversation":
-        # A sign's drafts for one cause test the same thing, so the next is made only if the last was rejected.
-        return 1, min(quota - drafted, 1 - (drafted - rejected))
-    return quota, quota - drafted
+def _is_sign(finding: Finding) -> bool:
+    """Whether a rule, and no reader or person, said which step of a conversation is wrong and what to expect there."""
+    return finding.turn >= 0 and finding.step is not None and bool(finding.expected_output) and not finding.transcript
+
+
+class Quota(NamedTuple):
+    """How many drafts a cause may have in one round."""
+
+    most: int = sys.maxsize
+    unrejected: int = sys.maxsize
+    """How many of them may be pending or accepted."""
+
+    def room(self, drafted: int = 0, rejected: int = 0) -> int:
+        return min(self.most - drafted, self.unrejected - (drafted - rejected))
+
+
+def quota_of(cause: Cause) -> Quota:
+    if cause.signal.per_group is not None:
+        return Quota(cause.signal.per_group)
+    if cause.entries and all(entry.finding.by_person for entry in cause.entries):
+        return Quota()
+    # A sign's drafts for one cause test the same thing, so the next is made only if the last was rejected.
+    return Quota(_QUOTA, 1 if any(_is_sign(entry.finding) for entry in cause.entries) else _QUOTA)
 
 
 def _round_and_room(
     cause: Cause, decided: Sequence[Decision], pending: Sequence[Draft], accepted: Sequence[Case]
-) -> tuple[int, float]:
+) -> tuple[int, int]:
     """Return the round that a cause is in, and how many more drafts it may have in it."""
-    by_person = bool(cause.entries) and all(entry.finding.by_person for entry in cause.entries)
     rounds = {decision.draft: decision.round for decision in decided}
     rounds |= {draft.id: draft.group.round for draft in pending}
     latest = max(rounds.values(), default=1)
     drafted = {draft for draft, number in rounds.items() if number == latest}
     rejected = drafted & {each.draft for each in decided if each.verdict != "accepted"}
-    quota, room = quota_and_room(cause.signal.kind, cause.signal.per_group, by_person, len(drafted), len(rejected))
+    room = quota_of(cause).room(len(drafted), len(rejected))
     # A fault that goes on after all its cases were locked is reopened, unless its last round was all rejected.
     all_locked = accepted and all(case.status == "locked" for case in accepted)
     still_wanted = any(each.verdict == "accepted" and each.round == latest for each in decided)
     if room <= 0 and cause.is_fault and not pending and all_locked and still_wanted:
-        return latest + 1, quota
+        return latest + 1, quota_of(cause).room()
     return latest, room
 
 
@@ -246,7 +257,7 @@ class DraftQueue:
             causes=[replace(allowance.cause, drafts=allowance.draft_ids) for allowance in allowances],
             new=new,
             waiting={draft.id: draft for draft in (*self._pending, *new)},
-            withheld=sum(int(min(allowance.room, len(allowance.entries))) for allowance in due),
+            withheld=sum(min(allowance.room, len(allowance.entries)) for allowance in due),
             undated=self._undated,
             unsafe=self._unsafe,
             unverified=self._unverified,
@@ -333,7 +344,7 @@ class DraftQueue:
             if draft is None:
                 self._unsafe += 1
                 continue
-            if draft.needs_expectation and draft.group.signal == "conversation":
+            if draft.needs_expectation and _is_sign(entry.finding):
                 self._unverified += 1
                 continue
             if self._existing.has_wording(draft, entry.finding.by_person):

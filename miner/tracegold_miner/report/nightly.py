@@ -10,6 +10,7 @@ from tracegold.render.sections import Section
 from tracegold.util.text import counted
 from tracegold_miner.causes import Cause, Movement, State
 from tracegold_miner.drafts.packs import Report
+from tracegold_miner.drafts.queue import quota_of
 from tracegold_miner.drafts.store import decisions_of
 from tracegold_miner.mine import Mined
 from tracegold_miner.report import terminal
@@ -21,6 +22,7 @@ def report(project: Project, mined: Mined) -> Report:
         last_day=mined.days[1] if mined.days else "",
         sections=[section.shortened(15) for section in terminal.mining(mined)],
         page=mining_page(project.config.project, mined, counts_only=False),
+        quotas={cause.key: quota_of(cause) for cause in mined.causes},
     )
 
 

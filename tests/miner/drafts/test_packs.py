@@ -3,6 +3,7 @@ import json
 import pyrage
 import pytest
 
+from support import shop
 from support.workspace import Workspace
 
 ROWS = [("When is the next train?", "transport_x"), ("Remind me in April", "calendar_x")]
@@ -115,10 +116,26 @@ def test_a_window_with_too_few_rows_is_widened(ws):
     assert ws.json("mine", "--since", "2032-01-01", "--min-rows", 4)["read"] == 4
 
 
-def test_a_pack_of_drafts_that_were_mined_before_there_was_a_key_says_how_to_get_its_report(ws, tmp_path):
-    ws.routed(ROWS).run("mine")
-    recipient = ws.json("drafts", "keygen", "--identity", tmp_path / "identity")["recipient"]
-    ws.configure(drafts={"recipients": [recipient]})
-    assert "no report" in ws.run("drafts", "pack", "pack").err
-    ws.run("mine")
-    assert "no report" not in ws.run("drafts", "pack", "pack").err
+def test_a_pack_has_the_page_of_a_mine_that_ran_before_there_was_a_key(ws, tmp_path):
+    ws.routed(ROWS).run("mine", "--counts-only")
+    ws.env["TRACEGOLD_IDENTITY"] = str(tmp_path / "identity")
+    ws.configure(drafts={"recipients": [ws.json("drafts", "keygen")["recipient"]]})
+    assert not ws.run("drafts", "pack", "pack").err
+    assert "rain" in ws.run("drafts", "unpack", "pack").out
+    assert "rain" in ws.read("drafts/report.html")
+
+
+@pytest.mark.parametrize("fates", [["promote", "withheld"], ["reject", "added"]])
+def test_a_signs_next_draft_is_unpacked_only_after_a_rejection(ws, tmp_path, fates):
+    ws.env["TRACEGOLD_IDENTITY"] = str(tmp_path / "identity")
+    keys = {"recipients": [ws.json("drafts", "keygen")["recipient"]]}
+    shop.project(ws, [], {"kind": "conversation"})
+    for night in (1, 2):
+        job = shop.project(Workspace(tmp_path / f"job{night}"), shop.faulty(night, "lies"), {"kind": "conversation"})
+        job.write("log.jsonl", job.read("log.jsonl").replace("Please stop it", f"Stop it {'now ' * night}"))
+        job.configure(drafts=keys).run("mine")
+        job.run("drafts", "pack", ws.root / f"night{night}")
+    ws.run("drafts", "unpack", "night1")
+    (draft,) = ws.json("drafts")
+    ws.run(fates[0], draft["id"], "--reason", "so be it")
+    assert ws.json("drafts", "unpack", "night2")[fates[1]] == 1
