@@ -157,13 +157,13 @@ def resolve(
     as_json: arguments.Json = False,
     config: arguments.Config = None,
 ) -> None:
-    """Resolve git's merge conflicts in datasets and decisions, keeping the cases of both sides."""
+    """Resolve git's merge conflicts in datasets, decisions and recordings, keeping the cases of both sides."""
     from tracegold_cli import output
     from tracegold_miner.datasets import merge
     from tracegold_miner.report.terminal import to_commit
 
     paths = merge.resolve(arguments.open_project(config), prefer)
-    shown = [to_commit(paths)] if paths else "git has no conflict in a dataset or in the decisions."
+    shown = [to_commit(paths)] if paths else "git has no conflict in a dataset, a recording or the decisions."
     output.result(as_json, {"files": list(map(files.shown, paths))}, shown)
 
 

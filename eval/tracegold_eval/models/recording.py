@@ -186,8 +186,7 @@ class Recording:
             entries = {entry.key: entry for entry, _ in new if not self._recorded(entry)} | entries
             entries |= {entry.key: entry for entry, _ in done}
             models = {entry.role: model for entry, model in new} | models | {entry.role: model for entry, model in done}
-            header = json.dumps({"format": FORMAT, "models": scrubbed(models)}) + "\n"
-            files.write(self.path, header + "".join(_line(entries[key]) for key in sorted(entries)))
+            files.write(self.path, _text(models, entries))
             self._has_written = True
 
 
@@ -196,6 +195,36 @@ def recorded_verdicts(text: str, path: Path) -> dict[str, bool]:
     entries = [entry for entry in _parse(text, path)[1].values() if entry.passed is not None]
     failed = {entry.case for entry in entries if not entry.passed}
     return {entry.case: entry.case not in failed for entry in entries}
+
+
+def is_recording(text: str) -> bool:
+    return re.match(r'\{"format": \d+, "models": ', text) is not None
+
+
+def merged_recording(base: str, other: str, preferred: str, path: Path) -> str:
+    """Return a recording with both sides' changes. An attempt that both recorded again keeps the answers of both.
+
+    One request has one answer, so there the preferred side wins. Its later requests are all kept, so it still replays.
+    """
+    models, sides = [], []
+    for text in (base, other, preferred):
+        named, entries = _parse(text, path)
+        attempts: defaultdict[tuple[str, int], dict[_Key, RecordedAnswer]] = defaultdict(dict)
+        for key, entry in entries.items():
+            attempts[key[:2]][key] = entry
+        models.append(named)
+        sides.append(attempts)
+    kept: dict[_Key, RecordedAnswer] = {}
+    for attempt in {*sides[1], *sides[2]}:
+        before, *after = (side[attempt] for side in sides)
+        for changed in [each for each in after if each != before] or [before]:
+            kept |= changed
+    return _text(models[2] | models[1] if models[2] == models[0] else models[1] | models[2], kept)
+
+
+def _text(models: dict[str, str], entries: dict[_Key, RecordedAnswer]) -> str:
+    header = json.dumps({"format": FORMAT, "models": scrubbed(models)}) + "\n"
+    return header + "".join(_line(entries[key]) for key in sorted(entries))
 
 
 def _read(path: Path) -> tuple[dict[str, str], dict[_Key, RecordedAnswer]]:
@@ -221,9 +250,8 @@ def _parse(text: str, path: Path) -> tuple[dict[str, str], dict[_Key, RecordedAn
                 entries[entry.key] = entry
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             if version == 1 or number < len(lines):  # a kill may cut the last line short
-                raise InputError(
-                    f"{files.shown(path)}:{number}: this recording is damaged. Delete it and use --record."
-                ) from None
+                advice = "Run `tracegold cases resolve`" if line.startswith("<<<<<<<") else "Delete it and use --record"
+                raise InputError(f"this recording is damaged. {advice}.", files.shown(path), number) from None
     return models, entries
 
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from support.live_agent import live
 from support.workspace import routing_case
 
 ROWS = [("When is the next train?", "transport_x"), ("Remind me in April", "calendar_x")]
@@ -37,6 +38,23 @@ def test_the_cases_and_decisions_of_both_branches_are_kept(ws, how):
     ws.git("add", "-A")
     assert ws.json("check", "--staged")["passed"]
     assert ws.json("cases", "resolve")["files"] == []
+
+
+@pytest.mark.parametrize("kept", ["ours", "theirs"])
+def test_a_recording_that_both_branches_made_again_replays_the_cases_of_both(ws, llm, kept):
+    def record(*names):
+        live(ws, llm, {name: {} for name in names}, lambda: f"Shelf of {names[-1]}").run("run", "s", "--record")
+
+    record("old")
+    ws.write(".git/info/attributes", "* merge=text\n")
+    in_conflict(ws, lambda: record("old", "ours"), lambda: record("old", "theirs"))
+    ws.git("checkout", "--ours", "datasets/s.yaml")
+    assert "cases resolve" in ws.error("run", "--replay")
+    assert "datasets/recordings/s.jsonl" in ws.json("cases", "resolve", "--prefer", kept)["files"]
+    llm.requests.clear()
+    assert ws.score("--replay")["cases"]["passed"] == 3
+    assert ws.read("datasets/recordings/s.jsonl").count(f"Shelf of {kept}") == 2
+    assert not llm.requests
 
 
 def test_check_fails_for_a_lost_case_until_a_decision_retires_it(ws):
