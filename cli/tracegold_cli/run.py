@@ -94,6 +94,7 @@ def run(
     """Score suites, and apply their gates."""
     from tracegold_cli import output, runs
     from tracegold_eval import selection
+    from tracegold_eval.gate import capped
     from tracegold_eval.history.compare import with_open_cases
     from tracegold_eval.models.spending import Cap
     from tracegold_eval.plan import RunOptions
@@ -123,10 +124,15 @@ def run(
         cap=cap,
         traced=trace or langfuse,
     )
+    is_whole_gate = not (suites or live or provider or phase)
+    # A cap of 0 only replays, so like a plain run it passes over what must be paid for.
+    must_bound_all = cap and is_whole_gate and 0 not in (max_cost, max_calls) and not (test or dataset)
+    capped.require_bounded(capped.passed_over(project) if must_bound_all else ())
     plans = selection.select_plans(project, suites or (), provider or (), phase, live, options)
+    capped.require_bounded(plans if cap else ())
     if not plans:
         output.warn(["No suite or provider is live, so nothing was run."])
-    if not (suites or live or provider or phase):
+    if is_whole_gate:
         output.warn(selection.unstarted_warnings(project, plans))
     selection.set_baselines(plans, baseline)
     mirrors = runs.open_mirrors(trace, langfuse)
@@ -137,6 +143,8 @@ def run(
     for plan, scored in batch.run(_score, lambda line: output.warn([line])):
         _publish(scored, plan.options.baseline, as_json, verbose, batch.has_ladder)
         all_arrived &= runs.send(scored, mirrors)
+    left_out = capped.passed_over(project) if cap and is_whole_gate else []  # one may have proved to be live
+    capped.require_bounded(left_out if must_bound_all else ())
     if batch.has_ladder and not as_json:
         for records in batch.by_suite().values():
             names = [each.provider or "default" for each in records]
@@ -145,8 +153,9 @@ def run(
         output.note(f"FAILED: `{each.suite}` got weaker since {base}: {each}.", "bold red")
     if batch.records and not as_json:
         verdict = scorecard.last_line(batch.records, [each.suite for each in batch.weakened_elsewhere()])
-        unsent = "" if all_arrived else ", and the run was not mirrored in full"
-        output.say(verdict + unsent, "bold green" if batch.passed else "bold red")
+        verdict += f", without the live {', '.join(plan.name for plan in left_out)}" if left_out else ""
+        verdict += "" if all_arrived else ", and the run was not mirrored in full"
+        output.say(verdict, "bold green" if batch.passed else "bold red")
     if not batch.passed:
         raise typer.Exit(1)
     raise typer.Exit(0 if all_arrived else 3)

@@ -1,19 +1,47 @@
-"""What a run under a cap adds to its gate: the cases that it could not run, its cost, and what it fixed and broke."""
+"""A run under a cap: what it must refuse, the cases that it could not run, its cost, and what it fixed and broke."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from tracegold.errors import InputError
+from tracegold.project import Project
 from tracegold.services import git
 from tracegold.util.files import decode
 from tracegold_eval.gate.rules import rule_against
 from tracegold_eval.gate.weakening import kept_cases
 from tracegold_eval.models.recording import recorded_verdicts
 from tracegold_eval.models.spending import Charge, total_cost
-from tracegold_eval.plan import Plan
+from tracegold_eval.plan import Plan, RunOptions, can_be_recorded, make_plan
 from tracegold_eval.record import RuleResult, RunRecord
+
+
+def _spends_past_cap(plan: Plan) -> str | None:
+    """Return what a plan would run whose calls to a model cannot be charged."""
+    options, system = plan.options, plan.system
+    if plan.suite.is_live(system) and not can_be_recorded(plan.suite, system):
+        return "live `task`" if system.task else "live router"
+    if options.cap or system.live is False:
+        return None
+    if options.semantic and plan.suite.semantic_task and not options.provider:
+        return "`semantic_task`"
+    has_evaluators = plan.dataset.evaluators or any(case.evaluators for case in plan.cases)
+    return "own evaluators under --judge" if options.judge and has_evaluators else None
+
+
+def require_bounded(plans: Iterable[Plan]) -> None:
+    """Raise InputError if a cap cannot bound what one of these plans spends."""
+    for plan in plans:
+        if what := _spends_past_cap(plan):
+            advice = "Name the other suites, and run this one without a cap."
+            raise InputError(f"A cap cannot bound what `{plan.name}` spends through its {what}. {advice}")
+
+
+def passed_over(project: Project) -> list[Plan]:
+    """Return a plan for each live suite that cannot be replayed, which a run does not choose unless it is named."""
+    live = {name: suite for name, suite in project.config.suites.items() if suite.is_live()}
+    return [make_plan(project, name, RunOptions()) for name, suite in live.items() if not can_be_recorded(suite, suite)]
 
 
 def apply_cap(plan: Plan, record: RunRecord, charges: Sequence[Charge]) -> RuleResult:

@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from typing import Any, NoReturn, TypeVar
 
@@ -26,13 +26,13 @@ from pydantic_ai.usage import RequestUsage
 from tracegold.errors import InputError, missing_extra
 from tracegold.project import Project
 from tracegold.services import http
-from tracegold.usercode.provider_guard import REFUSED, ProviderGuard, RequestRefused
+from tracegold.usercode.provider_guard import REFUSED, ProviderGuard, RequestRefused, before_each_request
 from tracegold.util import files
 from tracegold.util.values import KeyPath, as_text, decoded, digest, plain
 from tracegold_eval.attempt import running
 from tracegold_eval.models.keys import bad_key
 from tracegold_eval.models.recording import RecordedAnswer, Recording, ReplayMiss, Request
-from tracegold_eval.models.spending import WITHHELD, Charge, Target, total_cost
+from tracegold_eval.models.spending import WITHHELD, Cap, Charge, Target, total_cost
 from tracegold_eval.plan import LacksKeys, Plan, can_be_recorded, unset
 
 _BUSY = (429, 503, 529)
@@ -88,6 +88,18 @@ def _attempt() -> tuple[str, int] | None:
     return (now.case, now.repeat) if now else None
 
 
+_capped: list[Models] = []
+
+
+@cache
+def _watch_sends() -> None:
+    def note(_body: bytes, headers: str) -> None:
+        for each in _capped:
+            each.note_send(by_httpx=bool(headers))
+
+    before_each_request(note)
+
+
 class Models:
     """The models of one run."""
 
@@ -104,12 +116,9 @@ class Models:
         self._lacking: dict[str, str] = {}
         """What each role's model needs before it can be asked."""
         mode, system = plan.options.recording, plan.system
-        if mode == "replay" and plan.suite.kind == "routing" and not system.task and plan.suite.is_live(system):
-            raise InputError(f"`{plan.name}` runs a live router, whose calls cannot be replayed. Name other suites.")
-        if mode == "replay" and system.task and plan.suite.is_live(system):
-            raise InputError(
-                f"`{plan.name}` runs a live `task`, whose calls cannot be replayed. Use `agent` or `model`."
-            )
+        if self.replaying and plan.suite.is_live(system) and (system.task or plan.suite.kind == "routing"):
+            what = "`task`" if system.task else "router"
+            raise InputError(f"`{plan.name}` runs a live {what}, whose calls cannot be replayed. Name other suites.")
         if mode and (can_be_recorded(plan.suite, system) or (plan.suite.kind == "agent" and plan.options.judge)):
             path = plan.recording_path
             if self.replaying and not plan.options.cap and not path.exists():
@@ -192,16 +201,19 @@ class Models:
             missing = unset(plan.suite.judge.requires if role == "judge" else plan.system.requires)
             if lacking := self._lacking.get(role) or (missing and f"needs {', '.join(missing)}"):
                 self._refuse(f"the {role} {lacking}")
-            try:
-                charge = plan.options.cap.charge(role, target, len(as_text(plain(list(request))).encode()))
-            except RequestRefused as refusal:
-                self._refuse(str(refusal))
-            self._charges[_attempt()].append(charge)
+            charge = self._take(plan.options.cap, role, target, len(as_text(plain(list(request))).encode()))
         elif plan.system.live is False:
-            charge = Charge(role, target.model, 0)
+            charge = Charge(role, target, 0, 0)
         else:
             return None  # the guard will show whether this model is a provider's
         self._in_flight[_attempt()].append(charge)
+        return charge
+
+    def _take(self, cap: Cap, role: str, target: Target, request_bytes: int) -> Charge:
+        try:
+            self._charges[_attempt()].append(charge := cap.charge(role, target, request_bytes))
+        except RequestRefused as refusal:
+            self._refuse(str(refusal))
         return charge
 
     def settle(self, charge: Charge | None, outcome: RequestUsage | BaseException) -> None:
@@ -226,6 +238,18 @@ class Models:
             self._lacking[in_flight[-1].role] = f"needs {withheld[1]}"
             self._refuse(f"the {in_flight[-1].role} needs {withheld[1]}")
         return bool(in_flight)
+
+    def note_send(self, by_httpx: bool) -> None:
+        """Let a charge pay for one send. A further one, such as an SDK's own retry, is charged at its worst price."""
+        cap = self._plan.options.cap
+        charged = [each for each in self._in_flight.get(_attempt(), ()) if cap and each in cap.charges]
+        if not (cap and charged) or (not by_httpx and any(each.sent_by_httpx for each in charged)):
+            return  # the second is httpx opening a connection
+        if unsent := next((each for each in charged if each.sent_by_httpx is None), None):
+            unsent.sent_by_httpx = by_httpx
+        else:
+            dearest = max(charged, key=lambda each: each.cost_usd or 0)
+            self._take(cap, dearest.role, dearest.target, dearest.request_bytes)
 
     def _refuse(self, why: str) -> NoReturn:
         self._note_not_run(why)
@@ -270,6 +294,10 @@ class Models:
         """Guard the requests to providers, and save a recording however the run ends."""
         guards_evaluators = self.replaying or not self._plan.options.judge  # --judge asks for a model to evaluate
         evaluators_guard = self.guard if guards_evaluators else ProviderGuard(refuses=False)
+        if self._plan.options.cap:
+            _watch_sends()
+            _capped.append(self)
+            self._restore.callback(_capped.remove, self)
         try:
             with self._restore, self.guard.session(), evaluators_guard.current():
                 yield

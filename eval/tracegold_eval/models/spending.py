@@ -57,14 +57,17 @@ class Charge:
     """One call. Its cost is None where the price is unknown."""
 
     role: str
-    model: str
+    target: Target
+    request_bytes: int
     cost_usd: float | None
     is_exact: bool = False
+    sent_by_httpx: bool | None = None
+    """None until it has left."""
 
     def settle(self, usage: RequestUsage) -> None:
         """Replace the worst case with the real cost, if the provider reported any usage."""
         if usage.total_tokens:
-            self.cost_usd, self.is_exact = Target(self.model).price(usage), True
+            self.cost_usd, self.is_exact = self.target.price(usage), True
 
 
 class Cap:
@@ -88,7 +91,7 @@ class Cap:
         with self._lock:
             if why := self._why_not(target, worst):
                 raise RequestRefused(why)
-            self.charges.append(Charge(role, target.model, worst))
+            self.charges.append(Charge(role, target, request_bytes, worst))
             return self.charges[-1]
 
     def _why_not(self, target: Target, worst: float | None) -> str | None:

@@ -160,7 +160,7 @@ def _marks(draft: Draft) -> set[str | None]:
 def _has_room(
     quotas: Mapping[str, Quota], draft: Draft, pending: Sequence[Draft], decisions: Sequence[Decision]
 ) -> bool:
-    """Return whether a draft's cause is under the quota that `mine` gave it, with this machine's drafts and decisions."""
+    """Return whether a draft's cause is under the quota that `mine` gave it, counting what is already here."""
     group = draft.group
     waiting = sum((each.group.key, each.group.round) == (group.key, group.round) for each in pending)
     verdicts = {each.draft: each.verdict for each in decisions if (each.group, each.round) == (group.key, group.round)}

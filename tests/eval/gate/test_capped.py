@@ -1,8 +1,11 @@
 """A pull request edits a paid agent's prompt, and `run --base --max-cost` gates it."""
 
+import json
+
 import pytest
 
 from support.live_agent import live
+from support.workspace import routing_case
 
 ONE_CALL = 0.00021  # 1,000 tokens in and 100 out, at gpt-4o-mini's list price
 APPS = {
@@ -16,7 +19,7 @@ APPS = {
         import agents, openai
 
         def build(inputs):
-            model = agents.OpenAIChatCompletionsModel("MODEL", openai.AsyncOpenAI(max_retries=0))
+            model = agents.OpenAIChatCompletionsModel("MODEL", openai.AsyncOpenAI())
             settings = agents.ModelSettings(max_tokens=100)
             return agents.Agent("shop", instructions=prompt(inputs), model=model, model_settings=settings)
     """,
@@ -33,7 +36,7 @@ APPS = {
             _llm_type = property(lambda self: "chat")
 
             def _generate(self, messages, stop=None, run_manager=None, **options):
-                with openai.OpenAI(max_retries=0) as client:
+                with openai.OpenAI() as client:
                     said = convert_to_openai_messages(messages)
                     got = client.chat.completions.create(model=self.model, messages=said)
                 read, written = got.usage.prompt_tokens, got.usage.completion_tokens
@@ -115,6 +118,15 @@ def test_the_cap_is_kept(ws, llm, framework):
     assert gate(ws, "--max-cost", 0.01, code=0)["since_base"]["fixed"] == ["track"]
 
 
+@each_framework
+def test_every_retry_is_charged_whoever_makes_it(ws, llm, framework):
+    pull_request(ws, llm, framework, prompt="Do refund, swap and track.", live=True)
+    llm.requests.clear()
+    llm.fault = lambda method, path, number: (500, {}, {"Retry-After": 0, "Retry-After-Ms": 1}) if number % 2 else None
+    spent = gate(ws, "--max-calls", 3, code=1)["spending"]
+    assert (len(llm.requests), spent["calls"], spent["is_exact"], spent["not_run"]) == (3, 3, False, 2)
+
+
 def test_a_refused_key_is_tried_once_and_breaks_no_case(ws, llm):
     pull_request(ws, llm, live=True)
     llm.answer = lambda *request: (401, {"error": {"message": "No."}})
@@ -150,10 +162,30 @@ def test_the_judge_spends_from_the_same_cap(ws, llm):
     assert ws.score("--judge", "--max-cost", 2, code=0)["spending"]["cost_usd"] == pytest.approx(2 * ONE_CALL + 0.0035)
 
 
-def test_a_call_that_goes_round_the_cap_is_not_sent(ws, llm):
-    ws.write("app.py", "import openai\ndef answer(inputs):\n    openai.OpenAI(max_retries=0).models.list()")
+ASKING = "import openai\ndef ask(*given):\n    openai.OpenAI(max_retries=0).models.list()"
+
+
+@pytest.mark.parametrize("declared", [{"live": True}, {}])
+def test_a_live_task_is_refused_under_a_cap_and_named_in_the_verdict_of_a_replay(ws, llm, declared):
     case = {"name": "a", "inputs": {"message": "a"}, "expected_output": {"terminal": "completed"}}
-    ws.suite("agent", [case], task="app:answer").run("run", "s", "--max-cost", 1, code=2)
+    ws.write("app.py", ASKING)
+    ws.write("paid.yaml", json.dumps({"cases": [case]}))
+    paid = {"kind": "agent", "dataset": "paid.yaml", "task": "app:ask", **declared}
+    ws.routed(cases=[routing_case("r", "Will it rain", ["weather"])])
+    ws.configure(suites={"s": {"kind": "routing", "dataset": "datasets/s.yaml"}, "paid": paid})
+    assert "cannot bound what `paid` spends" in ws.run("run", "--max-cost", 1, code=2).err
+    assert ws.run("run", "--max-cost", 0).out.endswith("gate passed, without the live paid\n")
+    ws.run("run", "paid", "--max-cost", 0, code=2)
+    assert ws.run("run", "s", "--max-cost", 1).out.endswith("gate passed\n")
+    assert not llm.requests
+
+
+def test_no_flag_spends_past_a_cap(ws, llm):
+    ws.write("app.py", ASKING)
+    case = routing_case("r", "Will it rain", ["weather"]) | {"evaluators": [{"LLMJudge": "It is right."}]}
+    ws.routed().suite("routing", [case], semantic_task="app:ask")
+    for flag in ("--semantic", "--judge"):
+        assert "cannot bound" in ws.error("run", flag, "--max-cost", 1)
     assert not llm.requests
 
 
