@@ -68,6 +68,5 @@ def init(
         source = init_files.as_pip_url(answer) if answer else None
     if not files.has_content(root / CONFIG_NAME):
         init_guesses.ask_router(found, root)
-        if found.router:
-            found.corpora = init_corpora.find_corpora(root, found.categories)
+        found.corpora = init_corpora.find_corpora(root, found)
     output.show(init_files.set_up(root, found, source, hook))

@@ -24,17 +24,21 @@ from tracegold.project import CONFIG_NAME
 from tracegold.render.sections import Section
 from tracegold.services import git
 from tracegold.util import files, yaml_io
+from tracegold.util.text import counted
 from tracegold.util.validation import as_list
 from tracegold.util.values import leaves, value_at
 from tracegold_cli.init_guesses import AGENT_SUITE, CLASSIFICATION_SUITE, ROUTING_SUITE, Guesses
 
 _NAMES = ("gates", "nightly", "weekly")
+_SUITES = {"routing": ROUTING_SUITE, "agent": AGENT_SUITE, "classification": CLASSIFICATION_SUITE}
 _PYTHONS = ("3.12", "3.13", "3.11", "3.14")
 _ALWAYS_SET = re.compile(
     "(OPENAI|ANTHROPIC|GOOGLE)_API_KEY|LANGFUSE_(BASE_URL|PUBLIC_KEY|SECRET_KEY)|LOGFIRE_(BASE_URL|TOKEN)|"
     "TIER|JUDGE|TRACE|HOME|PATH|CI"
 )
 """The variables that the weekly job's template or its runner sets."""
+_EXTRAS = r"tracegold\[([\w,-]*?),?(?:openai,anthropic,google)?\]"
+"""Those that a nightly job installs for its log."""
 _BY_LOCK_FILE = {
     # Without --python, uv replaces the environment if `.python-version` pins another patch release.
     "uv.lock": ["pipx install uv", 'uv sync --frozen --active --inexact --python "$VIRTUAL_ENV"'],
@@ -123,7 +127,7 @@ def _log_settings(root: Path, found: Guesses, nightly: str) -> dict[str, Any]:
             source = next((each for each in sources.values() if isinstance(each, dict)), source)
         extra = extra if source.get("kind") == "sql" else None
     if nightly:
-        extra, has_times = next(iter(re.findall(r"tracegold\[([\w,-]+)\]", nightly)), None), "--since" in nightly
+        extra, has_times = next(iter(re.findall(_EXTRAS, nightly)), None), "--since" in nightly
     return {
         "log": source.get("kind"),
         "variable": next(iter(re.findall(r"\$\{(\w+)", str(source.get("url")))), "DATABASE_URL"),
@@ -186,7 +190,6 @@ def write_skill(root: Path) -> str:
 def set_up(root: Path, found: Guesses, source: str | None, hook: bool) -> list[Section]:
     folder = root.resolve().relative_to((git.top_level(root) or root).resolve()).as_posix()
     jobs = workflow_files(root, found, source)
-    names = {"routing": ROUTING_SUITE, "agent": AGENT_SUITE, "classification": CLASSIFICATION_SUITE}
     datasets = {} if files.has_content(root / CONFIG_NAME) else found.suites
     wanted = {
         root / "drafts" / ".gitignore": "*\n!.gitignore\n",
@@ -194,7 +197,7 @@ def set_up(root: Path, found: Guesses, source: str | None, hook: bool) -> list[S
         **{root / path: f"name: {Path(path).stem}\ncases: []\n" for path in datasets.values()},
         **jobs,
         # Last, since an `init` that was cut short makes the datasets again only while there is no config.
-        root / CONFIG_NAME: render("tracegold.yaml.jinja", project=root.name, found=found, **names),
+        root / CONFIG_NAME: render("tracegold.yaml.jinja", project=root.name, found=found, **_SUITES),
     }
     if hook:
         # By this interpreter's path, since a commit may be made from outside the environment.
@@ -216,7 +219,7 @@ def _findings(found: Guesses) -> list[Section]:
     signals = [[each["kind"], each["suite"]] for each in found.signals]
     return [
         Section(f"Fields of {found.source.get('table') or 'the log'}", columns=["Field", "Column"], rows=fields),
-        Section("Tools seen", columns=["Tool", "Calls"], rows=tools).shortened(40 if found.router else 10),
+        Section("Tools seen", columns=["Tool", "Calls"], rows=tools).shortened(10),
         Section("Signals", columns=["Signal", "Drafts for"], rows=signals),
     ]
 
@@ -230,9 +233,8 @@ def _config_steps(found: Guesses) -> Iterator[str]:
     if found.router_problem:
         yield f"The router could not be asked for its categories: {found.router_problem}"
     if "routing" in kinds:
-        mapped = {tool for tools in found.categories.values() for tool in tools}
-        left = ", ".join([tool for tool, _ in stats.tools.most_common() if tool not in mapped][:10])
-        advice = f" Give these a category, or list them in `neutral_tools`: {left}." if left else ""
+        left = len(found.unmapped_tools)
+        advice = f" Below it are {counted(left, 'tool')} to give a category, or to make neutral." if left else ""
         yield f"Check `routing.categories`, where each tool is under the route that its messages get.{advice}"
     elif found.router:
         yield "Fill in `routing.categories`, and uncomment the `routing` signal."
@@ -259,12 +261,11 @@ def _next_steps(found: Guesses, source: str | None) -> Section:
     if found.source.get("url") == "${DATABASE_URL}":
         steps.append("Set DATABASE_URL, to a read-only account.")
     steps.append("Run `tracegold peek`, `tracegold mine` and `tracegold review`. For a coding agent, `init --skill`.")
-    lacking = {
-        ROUTING_SUITE: None if found.router else "`routing.router`",
-        AGENT_SUITE: "`agent` or `task`",
-        CLASSIFICATION_SUITE: "`task` or `model`",
-    }
-    needs = "; ".join(f"`{name}` needs {lacking[name]}" for name in found.suites if lacking[name])
+    lacking = {"agent": "`agent` or `task`", "classification": "`task` or `model`"}
+    lacking |= {} if found.router else {"routing": "`routing.router`"}
+    kinds = {name: kind for kind, name in _SUITES.items() if name in found.suites}
+    kinds |= {name: suite["kind"] for name, suite in found.corpora.items()}
+    needs = "; ".join(f"`{name}` needs {lacking[kind]}" for name, kind in kinds.items() if kind in lacking)
     steps.append(
         f"Before `tracegold run` can score a suite's cases, name the code to test in {CONFIG_NAME}: {needs}. "
         "The gate, and so the pull-request job, fails until it has scored a case."

@@ -237,6 +237,11 @@ class Guesses:
         return self.may_have_tools or not self.stats.dimensions
 
     @property
+    def unmapped_tools(self) -> list[str]:
+        mapped = {tool for tools in self.categories.values() for tool in tools}
+        return [tool for tool, _ in self.stats.tools.most_common() if tool not in mapped]
+
+    @property
     def suites(self) -> dict[str, str]:
         """Return each suite's name and dataset."""
         wanted = {

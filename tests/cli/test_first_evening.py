@@ -64,6 +64,29 @@ def test_init_asks_the_router_for_its_categories_and_adopts_a_corpus(ws):
     assert ws.json("run", "tests-corpus")["results"] == [{"name": "T1-01", "outcome": "passed"}]
 
 
+def test_init_adopts_an_agents_corpus_whose_cases_expect_the_logs_tools(ws):
+    ws.log([("Will it rain", "look_outside")] * 4)
+    calls = [{"name": "look_outside", "arguments": {"text": "sky"}}]
+    ws.write("evals/tools.yaml", yaml.safe_dump([{"id": "a", "prompt": "Is it wet?", "expected_tools": calls}]))
+    ws.write("evals/other.yaml", yaml.safe_dump([{"prompt": "No look_outside", "expected_tools": ["fly"]}]))
+    ws.commit()
+    assert "`evals-tools` needs `agent` or `task`" in ws.run("init", "--log", "log.db").out
+    (case,) = ws.json("cases")
+    assert (case["suite"], case["inputs"]["message"]) == ("evals-tools", "Is it wet?")
+    assert case["expected_output"] == {"tools": calls}
+
+
+def test_init_adopts_a_classifiers_corpus_with_a_label_that_the_log_lacks(ws):
+    ws.jsonl("log.jsonl", [{"text": "It fails", "prediction": label} for label in ("bug", "idea") * 3])
+    rows = [{"utterance": f"A {label}", "class": label} for label in ("bug", "idea", "praise")]
+    ws.write("labelled.yml", yaml.safe_dump({"examples": rows}))
+    ws.write("app.py", "classify = lambda text: text[2:]")
+    ws.commit()
+    ws.run("init", "--log", "log.jsonl")
+    ws.write("tracegold.yaml", ws.read("tracegold.yaml").replace("# task: app.classifier:", "task: app:", 1))
+    assert ws.json("run")["cases"]["passed"] == 3
+
+
 def test_init_makes_up_no_categories_for_a_router_that_it_cannot_load(ws):
     ws.log([("Will it rain", "weather_query")])
     ws.write("router.py", "import not_installed")

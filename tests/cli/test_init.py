@@ -215,7 +215,7 @@ def test_init_never_writes_a_password(ws, postgres):
         "git+https://git.example.com/tracegold@abc",
     )
     assert databases.PASSWORD not in done.out + "".join(content.decode() for content in ws.files().values())
-    assert "tracegold[postgres] @" in ws.read(".github/workflows/tracegold-nightly.yml")
+    assert "tracegold[postgres," in ws.read(".github/workflows/tracegold-nightly.yml")
     ws.env["DATABASE_URL"] = postgres
     assert ws.peek()[0]["message"] == "hi"
 

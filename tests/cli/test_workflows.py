@@ -37,6 +37,7 @@ def test_workflows_only_read_and_interpolate_nothing_into_scripts(ws):
         workflow, text = yaml.safe_load(path.read_text()), path.read_text()
         steps = [step for job in workflow["jobs"].values() for step in job["steps"]]
         assert set(workflow["permissions"].values()) == {"read"}
+        assert all(("run" in step) != ("uses" in step) for step in steps)
         assert not [step for step in steps if "${{" in step.get("run", "")]
         without_a_cap = re.sub(r"vars\.TRACEGOLD_MAX_COST && secrets\.\w+_API_KEY", "", text)
         assert "pull_request" not in workflow[True] or not re.search(
@@ -120,6 +121,14 @@ def test_the_weekly_job_passes_on_what_suites_and_cases_require(ws):
         assert passed[name] == f"${{{{ vars.{name} || secrets.{name} }}}}"
     assert passed["GITHUB_TOKEN"] == "${{ secrets.APP_GITHUB_TOKEN }}"
     assert text.count("OPENAI_API_KEY:") == 1
+
+
+def test_the_nightly_job_can_ask_a_model_once_audit_is_uncommented(ws):
+    ws.run("init")
+    text = ws.read(".github/workflows/tracegold-nightly.yml")
+    assert step_of(text, "Mine")["env"]["OPENAI_API_KEY"] == "${{ secrets.OPENAI_API_KEY }}"
+    assert "tracegold[postgres,openai,anthropic,google]" in text
+    assert ws.run("init", "--diff").out == ""
 
 
 def test_the_constraints_cover_the_extras_that_the_weekly_job_installs():
