@@ -15,7 +15,7 @@ from typing import Any, NoReturn, TypeVar
 
 from pydantic import ValidationError
 from pydantic_ai import models
-from pydantic_ai.exceptions import ModelConnectionError, ModelQuotaExceededError, UserError
+from pydantic_ai.exceptions import ModelConnectionError, ModelQuotaExceededError, ModelRequestRejectedError, UserError
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
@@ -43,6 +43,12 @@ _LONGEST_WAIT = 300
 def is_quota_spent(error: BaseException) -> bool:
     """Return whether waiting will not help: a daily quota, a spend limit or the account's credit has run out."""
     return isinstance(error, ModelQuotaExceededError) or getattr(error, "code", None) == "insufficient_quota"
+
+
+def is_unbilled(error: BaseException) -> bool:
+    """Return whether a request was refused, by its provider or before it left. Any other failure may be billed."""
+    is_rejected = isinstance(error, ModelRequestRejectedError | UserError) or bad_key(error) is not None
+    return is_rejected or getattr(error, "status_code", None) in range(400, 500)
 
 
 def wait_before_retry(error: BaseException, tries: int) -> float | None:
@@ -217,13 +223,13 @@ class Models:
         return charge
 
     def settle(self, charge: Charge | None, outcome: RequestUsage | BaseException) -> None:
-        """End a charged request. A provider's refusal is free, and any other failure may have been billed in full."""
+        """End a charged request, with its real cost where that is known."""
         if charge is None or charge not in self._in_flight[_attempt()]:
             return
         self._in_flight[_attempt()].remove(charge)
         if isinstance(outcome, RequestUsage):
             charge.settle(outcome)
-        elif bad_key(outcome) or getattr(outcome, "status_code", None) in range(400, 500):
+        elif is_unbilled(outcome):
             charge.cost_usd, charge.is_exact = 0, True
             if bad_key(outcome):
                 self._lacking[charge.role] = "needs a key that its provider accepts"

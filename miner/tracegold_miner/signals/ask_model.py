@@ -23,7 +23,7 @@ from tracegold.util.limits import Budget
 from tracegold.util.text import counted
 from tracegold.util.values import as_text
 from tracegold_eval.models.keys import bad_key
-from tracegold_eval.models.requests import load_model, wait_before_retry
+from tracegold_eval.models.requests import is_unbilled, load_model, wait_before_retry
 from tracegold_eval.models.spending import Target
 from tracegold_eval.plan import LacksKeys
 from tracegold_miner.drafts.readings import Reading
@@ -151,13 +151,12 @@ class Asker:
             async with asyncio.timeout(self._settings.timeout):
                 result = await self._agent.run(message, usage=usage, usage_limits=UsageLimits(request_limit=1))
         except Exception as error:
-            status = error.status_code if isinstance(error, ModelHTTPError) else 0
             if refused := bad_key(error):
                 raise ServiceError(f"{self._settings.model}: {refused}") from None
-            if status == 404:
+            if isinstance(error, ModelHTTPError) and error.status_code == 404:
                 raise ServiceError(f"{self._settings.model} answered HTTP 404. Check its name and address.") from None
             problem, wait = _describe(error), wait_before_retry(error, request.tries)
-            cost = 0 if 400 <= status < 500 else cost  # a refusal is free; any other failure may have been billed
+            cost = 0 if is_unbilled(error) else cost
         else:
             problem, wait = "", None if _is_final(request, result.output) else 0
         self.cost += float(usage.cost or cost)
@@ -195,6 +194,8 @@ def _describe(error: Exception) -> str:
     """Say why a call failed. The error's own words are left out, since they may quote the request."""
     if isinstance(error, ModelHTTPError):
         return f"the model answered HTTP {error.status_code}"
+    if is_unbilled(error):
+        return "this model cannot take such a request; another `output`, or its provider's other API, may help"
     if isinstance(error, TimeoutError):
         return "the model did not answer within `timeout`"
     if isinstance(error, UnexpectedModelBehavior | UsageLimitExceeded):

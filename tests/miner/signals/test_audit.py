@@ -313,6 +313,11 @@ def test_a_model_that_keeps_failing_is_given_up(ws, llm):
     assert len(llm.requests) == 20
 
 
+def test_a_request_that_pydantic_ai_will_not_send_costs_nothing(ws, llm):
+    said = asking(ws, sound(2), model="openai-chat:gpt-6.1-sol").run("mine", code=2).err
+    assert ("for about $0.0000." in said, "another `output`" in said, llm.requests) == (True, True, [])
+
+
 def test_a_refused_or_missing_key_stops_the_command(ws, llm):
     llm.fault = lambda method, path, number: (401, {})
     assert "refused the key (HTTP 401)" in asking(ws, sound(3), concurrency=1).run("mine", code=3).err
