@@ -50,7 +50,7 @@ def init(
 
     root = Path.cwd()
     if skill:
-        output.say(init_files.write_skill(root))
+        output.say(init_files.create(root / ".claude/skills/tracegold/SKILL.md", init_files.render("SKILL.md")))
         return
     found = init_guesses.guess_setup(
         root, database, log, router, table=table, dates=dates, encoding=encoding, fields=arguments.pairs(mapping)

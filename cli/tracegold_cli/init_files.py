@@ -177,14 +177,10 @@ def workflow_patch(texts: dict[Path, str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _create(path: Path, text: str) -> str:
+def create(path: Path, text: str) -> str:
     """Write a file unless it exists, and return a line that says which."""
     is_new = files.create(path, text, 0o755 if path.name == "pre-commit" else None)
     return f"{'wrote' if is_new else 'kept '} {files.shown(path)}"
-
-
-def write_skill(root: Path) -> str:
-    return _create(root / ".claude" / "skills" / "tracegold" / "SKILL.md", render("SKILL.md"))
 
 
 def set_up(root: Path, found: Guesses, source: str | None, hook: bool) -> list[Section]:
@@ -205,22 +201,20 @@ def set_up(root: Path, found: Guesses, source: str | None, hook: bool) -> list[S
         if folder != ".":
             command += ["--config", folder]
         wanted[git.hooks_folder(root) / "pre-commit"] = f"#!/bin/sh\nexec {shlex.join(command)}\n"
-    lines = [_create(path, text) for path, text in wanted.items()]
+    lines = [create(path, text) for path, text in wanted.items()]
     if workflow_patch(jobs):
         lines.append("The workflows differ from those that would be written today. `tracegold init --diff` shows how.")
-    # What was found describes the config that would have been written, and not one that was kept.
-    advice = [*_findings(found), _next_steps(found, source)] if datasets else _findings(found)[:2]
+    # The steps are about the config that would have been written, and not one that was kept.
+    advice = [*_findings(found), *([_next_steps(found, source)] if datasets else [])]
     return [section for section in (Section("Files", lines), *advice) if section.lines or section.rows]
 
 
 def _findings(found: Guesses) -> list[Section]:
     fields = [[name, ", ".join(as_list(columns))] for name, columns in found.source.get("fields", {}).items()]
     tools = [[name, f"{n:,}"] for name, n in found.stats.tools.most_common()]
-    signals = [[each["kind"], each["suite"]] for each in found.signals]
     return [
         Section(f"Fields of {found.source.get('table') or 'the log'}", columns=["Field", "Column"], rows=fields),
         Section("Tools seen", columns=["Tool", "Calls"], rows=tools).shortened(10),
-        Section("Signals", columns=["Signal", "Drafts for"], rows=signals),
     ]
 
 

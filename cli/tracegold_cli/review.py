@@ -227,7 +227,7 @@ def prune(
 
     project = arguments.open_project(config)
     gone, damaged = scoring.prune(project, dry_run)
-    title = f"{counted(len(gone), 'draft')} passing today {'would be ' * dry_run}removed"
+    title = f"{'Would remove' if dry_run else 'Removed'} {counted(len(gone), 'draft')} whose fault is gone"
     table = replace(terminal.waiting(gone), title=title)
     output.result(as_json, {"pruned": [draft.id for draft in gone]}, [table], rows=40)
     output.warn(damaged)

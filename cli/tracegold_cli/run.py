@@ -97,7 +97,7 @@ def run(
     from tracegold_eval.gate import capped
     from tracegold_eval.history.compare import with_open_cases
     from tracegold_eval.models.spending import Cap
-    from tracegold_eval.plan import RunOptions
+    from tracegold_eval.plan import RunOptions, can_be_recorded
     from tracegold_eval.reports import scorecard
 
     cap = None if max_cost is None and max_calls is None else Cap(max_cost, max_calls)
@@ -132,11 +132,11 @@ def run(
     capped.require_bounded(plans if cap else ())
     if not plans:
         output.warn(["No suite or provider is live, so nothing was run."])
-    if is_whole_gate:
+    if is_whole_gate and verbose:
         output.warn(selection.unstarted_warnings(project, plans))
     selection.set_baselines(plans, baseline)
     mirrors = runs.open_mirrors(trace, langfuse)
-    if cap:
+    if cap and any(plan.options.cap or can_be_recorded(plan.suite, plan.system) for plan in plans):
         output.note(f"Recorded answers are replayed. The cap on asking a model for the rest is {cap}.", "dim")
     batch = selection.Batch(project, plans, options, only_these=bool(suites or dataset or phase or live))
     all_arrived = True

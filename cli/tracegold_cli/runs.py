@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -149,16 +150,8 @@ def report(
 
 def open_mirrors(trace: bool, langfuse: bool) -> list[LangfuseMirror | LogfireMirror]:
     """Return the platforms to send to. Missing keys are an error here, before anything is spent."""
-    mirrors: list[LangfuseMirror | LogfireMirror] = []
-    if langfuse:
-        from tracegold_eval.mirrors.langfuse import LangfuseMirror
-
-        mirrors.append(LangfuseMirror())
-    if trace:
-        from tracegold_eval.mirrors.logfire import LogfireMirror
-
-        mirrors.append(LogfireMirror())
-    return mirrors
+    wanted = {"langfuse:LangfuseMirror": langfuse, "logfire:LogfireMirror": trace}  # each SDK is slow to import
+    return [resolve_name(f"tracegold_eval.mirrors.{name}")() for name in wanted if wanted[name]]
 
 
 def send(record: RunRecord, mirrors: Sequence[LangfuseMirror | LogfireMirror]) -> bool:

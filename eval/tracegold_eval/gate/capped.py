@@ -17,25 +17,20 @@ from tracegold_eval.plan import Plan, RunOptions, can_be_recorded, make_plan
 from tracegold_eval.record import RuleResult, RunRecord
 
 
-def _spends_past_cap(plan: Plan) -> str | None:
-    """Return what a plan would run whose calls to a model cannot be charged."""
-    options, system = plan.options, plan.system
-    if plan.suite.is_live(system) and not can_be_recorded(plan.suite, system):
-        return "live `task`" if system.task else "live router"
-    if options.cap or system.live is False:
-        return None
-    if options.semantic and plan.suite.semantic_task and not options.provider:
-        return "`semantic_task`"
-    has_evaluators = plan.dataset.evaluators or any(case.evaluators for case in plan.cases)
-    return "own evaluators under --judge" if options.judge and has_evaluators else None
-
-
 def require_bounded(plans: Iterable[Plan]) -> None:
-    """Raise InputError if a cap cannot bound what one of these plans spends."""
+    """Raise InputError if one of these plans would call a model in a way that cannot be charged to the cap."""
     for plan in plans:
-        if what := _spends_past_cap(plan):
+        options, suite, system = plan.options, plan.suite, plan.system
+        is_unwatched = not options.cap and system.live is not False
+        has_evaluators = plan.dataset.evaluators or any(case.evaluators for case in plan.cases)
+        ways = {
+            "live `task` or router": suite.is_live(system) and not can_be_recorded(suite, system),
+            "`semantic_task`": is_unwatched and options.semantic and suite.semantic_task and not options.provider,
+            "own evaluators under --judge": is_unwatched and options.judge and has_evaluators,
+        }
+        if way := next(filter(ways.get, ways), None):
             advice = "Name the other suites, and run this one without a cap."
-            raise InputError(f"A cap cannot bound what `{plan.name}` spends through its {what}. {advice}")
+            raise InputError(f"A cap cannot bound what `{plan.name}` spends through its {way}. {advice}")
 
 
 def passed_over(project: Project) -> list[Plan]:

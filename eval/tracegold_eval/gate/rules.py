@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tracegold.errors import nearest, suggest
+from tracegold.errors import suggest
 from tracegold.util.text import counted
 from tracegold_eval import scoring
 from tracegold_eval.metrics import slices_of
@@ -17,6 +17,7 @@ from tracegold_eval.scoring import metric_set_of
 
 WHOLE_DATASET_METRICS = (".support", "labels_without_cases")
 """The endings of metrics that say nothing about a part of a dataset."""
+UNMEASURED = "undefined: nothing in this run measures it"
 _USAGE_METRICS = ("latency_ms", "tokens", "cost_usd", "cost_per_case_usd", "judge_tokens", "judge_cost_usd")
 """A record has these for every case that ran. A rule takes them without the open cases, as it does all others."""
 _OPERATORS: dict[str, Callable[[float, float], bool]] = {
@@ -134,7 +135,7 @@ def _why_nothing_ran(plan: Plan, record: RunRecord) -> str | None:
 
 def _anything_scored(plan: Plan, record: RunRecord, exemption: str | None) -> list[RuleResult]:
     found = []
-    if not exemption and not any(result.tally.get("scored") for result in record.results):
+    if not (exemption or plan.unasked) and not any(result.tally.get("scored") for result in record.results):
         why = "the filters match no case" if record.filters and not record.results else None
         why = why or (next(iter(plan.skipped.values()), None) if record.results else "the dataset is empty")
         found.append(RuleResult("a case was scored", 0, False, why))
@@ -224,7 +225,7 @@ def _check_rule(
         return RuleResult(rule.text, None, False, "it needs --judge, and the judge's key")
     if filtered:
         return RuleResult(rule.text, None, True, "does not apply: its cases were filtered out", applies=False)
-    return RuleResult(rule.text, value, False, "undefined: nothing in this run measures it")
+    return RuleResult(rule.text, value, False, UNMEASURED)
 
 
 def _unknown_name(rule: Rule, plan: Plan, record: RunRecord) -> str | None:
@@ -232,13 +233,9 @@ def _unknown_name(rule: Rule, plan: Plan, record: RunRecord) -> str | None:
     for metric in filter(None, (rule.metric, rule.other_metric)):
         listed = metric.startswith("evaluator.") and len(plan.runnable) < len(plan.dataset.cases)
         if metric not in record.metrics and not depends_on_run(metric) and not listed:
-            return f"there is no metric `{metric}`" + _hint(metric, list(record.metrics))
+            return f"there is no metric `{metric}`. {suggest(metric, record.metrics)}"
     if rule.slice:
         known = {name for case in plan.dataset.cases for name in slices_of(case.inputs, case.metadata)}
         if rule.slice not in known:
-            return f"no case has {rule.slice}" + _hint(rule.slice, sorted(known))
+            return f"no case has {rule.slice}. {suggest(rule.slice, sorted(known))}"
     return None
-
-
-def _hint(word: str, choices: Sequence[str]) -> str:
-    return f". Did you mean `{match}`?" if (match := nearest(word, choices)) else ""

@@ -101,24 +101,24 @@ class Comparison:
     metrics: dict[str, MetricChange]
 
     @property
+    def move(self) -> str | None:
+        """Return `gain` or `drop`, if the cases moved by more than noise."""
+        return None if self.p_value >= ALPHA else "drop" if len(self.broken) > len(self.fixed) else "gain"
+
+    @property
     def significant_drop(self) -> bool:
-        return len(self.broken) > len(self.fixed) and self.p_value < ALPHA
+        return self.move == "drop"
 
     def summary(self) -> dict[str, Any]:
         """Return the object that `tracegold compare --json` prints."""
         return {**asdict(self), "significant_drop": self.significant_drop}
 
 
-def compare_runs(before: RunRecord, after: RunRecord, *, intervals: bool = True) -> Comparison:
-    """Pair two runs by case. With repeats, a case is fixed or broken when its share of passes rose or fell."""
-    return _compare(before, after, intervals)
-
-
 def compare_to_first(records: Sequence[RunRecord]) -> tuple[list[RunRecord], list[Comparison]]:
     """Compare each later run with the first, with all metrics taken over the cases that every run scored."""
     names = [{old.name: new.name for old, new in pair_cases(records[0], each).pairs} for each in records]
     shared = {name for name in names[0] if all(name in each for each in names)}
-    changes = [_compare(records[0], other, False, shared) for other in records[1:]]
+    changes = [compare_runs(records[0], other, intervals=False, only=shared) for other in records[1:]]
     repeat = min(record.repeat for record in records)
     own = zip(records, names, strict=True)
     return [_rescored(_first_attempts(record, repeat), {now[name] for name in shared}) for record, now in own], changes
@@ -168,7 +168,10 @@ def _first_attempts(record: RunRecord, repeat: int) -> RunRecord:
     return record if record.repeat == repeat else replace(record, repeat=repeat, results=list(map(cut, record.results)))
 
 
-def _compare(before: RunRecord, after: RunRecord, intervals: bool, only: Collection[str] | None = None) -> Comparison:
+def compare_runs(
+    before: RunRecord, after: RunRecord, *, intervals: bool = True, only: Collection[str] | None = None
+) -> Comparison:
+    """Pair two runs by case. With repeats, a case is fixed or broken when its share of passes rose or fell."""
     if before.kind != after.kind:
         raise InputError(f"A {before.kind} run cannot be compared with a {after.kind} run. Name two runs of one suite.")
     changed, repeats = _version_changes(before, after), (before.repeat, after.repeat)
@@ -298,10 +301,7 @@ class TrendRun:
 
     @property
     def move(self) -> str | None:
-        """Return `gain` or `drop`, if the cases that both runs scored moved by more than noise."""
-        if self.change is None or self.change.p_value >= ALPHA:
-            return None
-        return "drop" if self.change.significant_drop else "gain"
+        return self.change.move if self.change else None
 
     def summary(self) -> dict[str, Any]:
         change = self.change

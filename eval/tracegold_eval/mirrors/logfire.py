@@ -173,11 +173,10 @@ def _averages(record: RunRecord) -> dict[str, Any]:
     for attempt in attempts:
         for name, value in _usage(attempt).items():
             numbers["metrics"][name].append(value)
-        for name, check in attempt.checks.items():
-            if isinstance(check.value, str):
-                labels[name][check.value] += 1
-            elif not isinstance(check.value, bool):
-                numbers["scores"][name].append(check.value)
+        for name, check in _checks(attempt)["labels"].items():
+            labels[name][str(check.value)] += 1
+        for name, check in _checks(attempt)["scores"].items():
+            numbers["scores"][name].append(float(check.value))
     seconds = (record.metrics.get("latency_ms") or 0) / 1000
     return {
         "name": "Averages",

@@ -197,29 +197,19 @@ def recorded_verdicts(text: str, path: Path) -> dict[str, bool]:
     return {entry.case: entry.case not in failed for entry in entries}
 
 
-def is_recording(text: str) -> bool:
-    return re.match(r'\{"format": \d+, "models": ', text) is not None
-
-
-def merged_recording(base: str, other: str, preferred: str, path: Path) -> str:
+def merged_recording(path: Path, base: str, other: str, preferred: str) -> str:
     """Return a recording with both sides' changes. An attempt that both recorded again keeps the answers of both.
 
     One request has one answer, so there the preferred side wins. Its later requests are all kept, so it still replays.
     """
-    models, sides = [], []
-    for text in (base, other, preferred):
-        named, entries = _parse(text, path)
-        attempts: defaultdict[tuple[str, int], dict[_Key, RecordedAnswer]] = defaultdict(dict)
-        for key, entry in entries.items():
-            attempts[key[:2]][key] = entry
-        models.append(named)
-        sides.append(attempts)
-    kept: dict[_Key, RecordedAnswer] = {}
-    for attempt in {*sides[1], *sides[2]}:
-        before, *after = (side[attempt] for side in sides)
-        for changed in [each for each in after if each != before] or [before]:
-            kept |= changed
-    return _text(models[2] | models[1] if models[2] == models[0] else models[1] | models[2], kept)
+    (old_models, old), *sides = (_parse(text, path) for text in (base, other, preferred))
+    models, kept, redone = dict(old_models), dict[_Key, RecordedAnswer](), set[tuple[str, int]]()
+    for named, entries in sides:
+        changed = {key[:2] for key in old | entries if old.get(key) != entries.get(key)}
+        kept |= {key: entry for key, entry in entries.items() if key[:2] in changed}
+        models |= named.items() - old_models.items()
+        redone |= changed
+    return _text(models, kept | {key: entry for key, entry in old.items() if key[:2] not in redone})
 
 
 def _text(models: dict[str, str], entries: dict[_Key, RecordedAnswer]) -> str:

@@ -123,8 +123,7 @@ class Models:
         """What each role's model needs before it can be asked."""
         mode, system = plan.options.recording, plan.system
         if self.replaying and plan.suite.is_live(system) and (system.task or plan.suite.kind == "routing"):
-            what = "`task`" if system.task else "router"
-            raise InputError(f"`{plan.name}` runs a live {what}, whose calls cannot be replayed. Name other suites.")
+            raise InputError(f"`{plan.name}` runs a live `task` or router, which cannot be replayed. Leave it out.")
         if mode and (can_be_recorded(plan.suite, system) or (plan.suite.kind == "agent" and plan.options.judge)):
             path = plan.recording_path
             if self.replaying and not plan.options.cap and not path.exists():
@@ -228,7 +227,8 @@ class Models:
             return
         self._in_flight[_attempt()].remove(charge)
         if isinstance(outcome, RequestUsage):
-            charge.settle(outcome)
+            if outcome.total_tokens:  # where the provider reported no usage, the worst case stands
+                charge.cost_usd, charge.is_exact = charge.target.price(outcome), True
         elif is_unbilled(outcome):
             charge.cost_usd, charge.is_exact = 0, True
             if bad_key(outcome):

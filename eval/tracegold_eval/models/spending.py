@@ -64,11 +64,6 @@ class Charge:
     sent_by_httpx: bool | None = None
     """None until it has left."""
 
-    def settle(self, usage: RequestUsage) -> None:
-        """Replace the worst case with the real cost, if the provider reported any usage."""
-        if usage.total_tokens:
-            self.cost_usd, self.is_exact = self.target.price(usage), True
-
 
 class Cap:
     """Shared by every suite, judge and further try of a command."""
@@ -100,7 +95,7 @@ class Cap:
         if self._max_cost_usd is None:
             return None
         if self._max_cost_usd == 0:
-            return "--max-cost is 0. Raise it"
+            return "--max-cost is 0. Raise it, or run the suite with --record and commit the recording"
         if worst is None:
             return f"the price of {target.model} is unknown, so --max-cost cannot be kept. Use --max-calls alone"
         if sum(each.cost_usd or 0 for each in self.charges) + worst > self._max_cost_usd:

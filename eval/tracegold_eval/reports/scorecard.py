@@ -10,9 +10,8 @@ from typing import Any
 from tracegold.cases import main_text
 from tracegold.render.charts import band
 from tracegold.render.sections import Section, Tone
-from tracegold.util.stats import ALPHA
 from tracegold.util.text import counted, one_line
-from tracegold_eval.gate.rules import parse_rule, value_of
+from tracegold_eval.gate.rules import UNMEASURED, parse_rule, value_of
 from tracegold_eval.history.compare import Comparison, MetricChange, compare_to_first, pair_cases, with_open_cases
 from tracegold_eval.record import LOCKED_CASES_PASS, OUTCOMES, CaseResult, RuleResult, RunRecord
 from tracegold_eval.scoring import metric_set_of
@@ -313,9 +312,10 @@ def to_act_on(record: RunRecord, with_cases: bool = True) -> list[Section]:
     """Return the warnings and what got weaker, and for a gate that failed, the rules and the cases at fault."""
     sections = [weakenings(record.details.get("weakenings", ()))]
     if not record.gate.passed:
-        rules = gate(record)
-        failed = replace(rules, title=f"{record.title}: gate FAILED", tone="bad")
-        failed.rows = [row for row in rules.rows if row[0] == "FAIL"]
+        rows = [row for row in gate(record).rows if row[0] == "FAIL"]
+        # Where no case was scored, another rule says why.
+        rows = [row for row in rows if record.sizes or row[-1] != UNMEASURED] or rows
+        failed = replace(gate(record), title=f"{record.title}: gate FAILED", tone="bad", rows=rows)
         sections = [failed, *sections, *(_failures(record) if with_cases else ())]
     return _with_warnings(record, sections)
 
@@ -355,18 +355,12 @@ def side_by_side(records: Sequence[RunRecord], names: Sequence[str]) -> Section:
     return Section(f"{records[0].suite}, side by side", columns=["", *names], rows=rows)
 
 
-def _significance(change: Comparison) -> str:
-    if change.p_value < ALPHA:
-        return f"a significant {'drop' if change.significant_drop else 'gain'}"
-    return "not significant"
-
-
 def _whether_chance(change: Comparison) -> Iterator[str]:
     """Say whether chance explains the cases that moved, and for a drop that it may, how large one must be."""
     fixed, broken = len(change.fixed), len(change.broken)
     if fixed or broken:
-        test = f"{_significance(change)} (exact McNemar p = {change.p_value:.3g})"
-        yield f"{fixed} fixed and {broken} broken of {change.shared}: {test}."
+        test = f"a significant {change.move}" if change.move else "not significant"
+        yield f"{fixed} fixed and {broken} broken of {change.shared}: {test} (exact McNemar p = {change.p_value:.3g})."
     if broken <= fixed or change.significant_drop:
         return
     if change.detectable_drop is None:
@@ -383,12 +377,18 @@ def _change_row(name: str, change: MetricChange) -> list[str]:
     return [name, figure(name, before), figure(name, after), figure(name, delta, signed=True), interval]
 
 
+def _has_moved(name: str, change: MetricChange) -> bool:
+    """Latency differs between any two runs, so it counts only beyond its noise."""
+    low, high = change.interval or (0, 0)
+    return low * high > 0 if name == "latency_ms" else change.before != change.after
+
+
 def two_runs(change: Comparison, before: RunRecord, after: RunRecord) -> list[Section]:
     tone: Tone = "bad" if change.significant_drop else "plain"
     lines = [f"{change.before} → {change.after}", *(f"Changed {each}" for each in change.changed)]
     if change.shared:
         lines += [f"{change.direction[0].upper()}{change.direction[1:]}.", *_whether_chance(change)]
-    moved = [name for name, each in change.metrics.items() if each.before != each.after]
+    moved = [name for name, each in change.metrics.items() if _has_moved(name, each)]
     runs = with_open_cases(before), with_open_cases(after)
     shown = [name for name in moved if any(is_worth_showing(run, name) for run in runs)]
     old = {later.name: earlier for earlier, later in pair_cases(before, after).pairs}

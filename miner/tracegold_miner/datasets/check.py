@@ -234,11 +234,16 @@ class Checker:
                 raise
             return [Problem(error.file, error.line, "invalid", error.problem)]
 
-    def _text(self, path: Path, revision: str | None = None) -> str | None:
+    def _text(self, path: Path, revision: str | None = None, must_exist: bool = False) -> str | None:
         if not self.staged:
-            return files.read_text(path) if revision is None else None
+            return files.read_text(path) if revision is None and (must_exist or path.exists()) else None
         data = git.file_at(self.project.root, revision or "", path)
         return None if data is None else decode(data, files.shown(path))
+
+    def _new_lines(self, path: Path) -> dict[int, str]:
+        """Return the lines to search, by their numbers."""
+        old = {"", *(self._text(path, "HEAD") or "").split("\n")}
+        return {n: line for n, line in enumerate((self._text(path) or "").split("\n"), 1) if line not in old}
 
     def _suite_that_could_run(self, path: Path) -> SuiteConfig | None:
         """Find a suite that could run a file which none names. The file is not assumed to be synthetic."""
@@ -253,7 +258,7 @@ class Checker:
         return None
 
     def _dataset(self, path: Path, config: SuiteConfig) -> Iterator[Problem]:
-        text, before = self._text(path), self._text(path, "HEAD")
+        text, before = self._text(path, must_exist=True), self._text(path, "HEAD")
         if text is None or text == before:
             return
         dataset, where = parse_dataset(text, path, config), files.shown(path)
@@ -269,14 +274,8 @@ class Checker:
                 for place, kind in personal_data(self.sanitiser, case, config.synthetic):
                     advice = f"Use a stand-in, or waive it: `waive: {{{kind}: why}}` in the case's metadata."
                     yield Problem(where, dataset.line(index, place), kind, f"personal data ({kind}). {advice}")
-        old_lines = set((before or "").split("\n"))
-        comments = {
-            n: found[1]
-            for n, line in enumerate(text.split("\n"), 1)
-            if "#" in line and line not in old_lines
-            for found in _QUOTED_OR_COMMENT.finditer(line)
-            if found[1]
-        }
+        lines = ((n, line) for n, line in self._new_lines(path).items() if "#" in line)
+        comments = {n: found[1] for n, line in lines for found in _QUOTED_OR_COMMENT.finditer(line) if found[1]}
         yield from self._in_lines(where, comments, "a comment", names=not config.synthetic)
 
     def _in_lines(self, where: str, texts: dict[int, str], what: str, names: bool = True) -> Iterator[Problem]:
@@ -296,11 +295,7 @@ class Checker:
 
     def _recording(self, path: Path) -> Iterator[Problem]:
         """Search each answer by the rules of the case that it answers, apart from the values that the case holds."""
-        text = self._text(path) if self.staged or path.exists() else None
-        old_lines = {"", *(self._text(path, "HEAD") or "").split("\n")}
-        for number, line in enumerate((text or "").split("\n"), 1):
-            if line in old_lines:
-                continue
+        for number, line in self._new_lines(path).items():
             try:
                 entry = dict(json.loads(line))
                 name, said = str(entry.pop("case", "")), list(_said(entry))
@@ -317,26 +312,21 @@ class Checker:
 
     def _decisions(self) -> Iterator[Problem]:
         decisions, where = decisions_of(self.project), files.shown(self.project.decisions_file)
-        text = self._text(decisions.path) if self.staged or decisions.path.exists() else None
-        lines, old_lines = (text or "").split("\n"), set((self._text(decisions.path, "HEAD") or "").split("\n"))
+        text, new = self._text(decisions.path) or "", self._new_lines(decisions.path)
         verdicts: dict[str, tuple[int, str]] = {}
-        reasons = {}
-        for number, decision in decisions.numbered(text or ""):
+        for number, decision in decisions.numbered(text):
             first, verdict = verdicts.setdefault(decision.draft, (number, decision.verdict))
             if verdict != decision.verdict:
                 message = f"line {first} gives this draft the opposite verdict. Delete one of them."
                 yield Problem(where, number, "contradiction", message)
-            if decision.reason and lines[number - 1] not in old_lines:
-                reasons[number] = decision.reason
-        for number, entry in upkeep_of(self.project).numbered(text or ""):
-            if entry.reason and lines[number - 1] not in old_lines:
-                reasons[number] = entry.reason
+        entries: list[tuple[int, Any]] = [*decisions.numbered(text), *upkeep_of(self.project).numbered(text)]
+        reasons = {number: each.reason for number, each in entries if each.reason and number in new}
         yield from self._in_lines(where, reasons, "a reason")
 
     def _lost_cases(self, datasets: Iterable[Path]) -> Iterator[Problem]:
         """Yield each accepted draft that no dataset has a case of, unless a decision took its case out."""
         project, path = self.project, self.project.decisions_file
-        ledger = (self._text(path) if self.staged or path.exists() else None) or ""
+        ledger = self._text(path) or ""
         accepted = {
             decision.draft: (number, decision.suite)
             for number, decision in decisions_of(project).numbered(ledger)

@@ -31,13 +31,17 @@ from tracegold_miner.sources.base import Log
 from tracegold_miner.sources.open_log import Rows
 from tracegold_miner.text.embeddings import Vectors, load_embedder, tokens_of
 
-_NEIGHBOURS, _AGREEING, _BLOCK = 5, 3, 500
+_NEIGHBOURS, _AGREEING, _BLOCK, _SAMPLE = 5, 3, 500, 2000
 _SAME, _SHARED_WORDS = 0.93, 0.6
 
 
-class Neighbours(NamedTuple):
-    case: Case
-    others: list[Case]
+class Concern(NamedTuple):
+    kind: str
+    """`near_duplicate`, `contradicted`, `unknown_name` or `long_open`."""
+    suite: str
+    case: str
+    why: str
+    others: Sequence[str] = ()
 
 
 Nearest = tuple[Case, list[tuple[Case, float]]]
@@ -60,18 +64,17 @@ def nearest(cases: Sequence[Case], vectors: Vectors) -> Iterator[Nearest]:
             yield cases[index], [(cases[n], float(closeness[n])) for n in ranked]
 
 
-def near_duplicates(near: Sequence[Nearest]) -> list[Neighbours]:
-    """Return each case that an earlier one repeats, but for its stand-ins, numbers or a word or two."""
+def _near_duplicates(suite: str, near: Sequence[Nearest]) -> Iterator[Concern]:
+    """Yield each case that an earlier one repeats, but for its stand-ins, numbers or a word or two."""
     first: dict[str, Case] = {}
     order = {case.name: index for index, (case, _) in enumerate(near)}
-    found = []
     for case, others in near:
         twin = first.setdefault(fingerprint(case.inputs), case)
         alike = [twin] if twin is not case else [it for it, cosine in others if cosine >= _SAME and _overlap(case, it)]
-        earlier = [each for each in alike if order[each.name] < order[case.name]]
-        if earlier:
-            found.append(Neighbours(case, earlier[:1]))
-    return found
+        if earlier := next((each for each in alike if order[each.name] < order[case.name]), None):
+            theirs, own = _labels(earlier), _labels(case)
+            differs = "" if theirs == own else f", which expects {theirs} and not {own}"
+            yield Concern("near_duplicate", suite, case.name, f"nearly repeats {earlier.name}{differs}", [earlier.name])
 
 
 def _overlap(one: Case, other: Case) -> bool:
@@ -79,9 +82,8 @@ def _overlap(one: Case, other: Case) -> bool:
     return len(words[0] & words[1]) >= _SHARED_WORDS * len(words[0] | words[1])
 
 
-def contradicted(near: Sequence[Nearest], close: float) -> list[Neighbours]:
-    """Return the cases whose close neighbours agree on other labels, where none of them has the case's own."""
-    found = []
+def _contradicted(suite: str, near: Sequence[Nearest], close: float) -> Iterator[Concern]:
+    """Yield the cases whose close neighbours agree on other labels, where none of them has the case's own."""
     for case, others in near:
         own = labels_in(case.expected_output)
         labelled = [
@@ -95,20 +97,9 @@ def contradicted(near: Sequence[Nearest], close: float) -> list[Neighbours]:
         agreed, count = votes.most_common(1)[0]
         adds_a_label = agreed and set(agreed) < set(own)  # a request for two things contradicts neither
         if count >= max(_AGREEING, len(labelled) - 1) and not adds_a_label:
-            found.append(Neighbours(case, [it for it, each in labelled if tuple(each) == agreed]))
-    return found
-
-
-_SAMPLE = 2000
-
-
-class Concern(NamedTuple):
-    kind: str
-    """`near_duplicate`, `contradicted`, `unknown_name` or `long_open`."""
-    suite: str
-    case: str
-    why: str
-    others: Sequence[str] = ()
+            why = f"expects {_labels(case)}, and {count} similar cases expect {', '.join(agreed) or 'nothing'}"
+            names = [it.name for it, each in labelled if tuple(each) == agreed]
+            yield Concern("contradicted", suite, case.name, why, names)
 
 
 @dataclass
@@ -123,21 +114,14 @@ class Health:
         return {**asdict(self), "concerns": [each._asdict() for each in self.concerns]}
 
 
-def examine(
-    project: Project,
-    suite: str | None,
-    open_days: int,
-    log: Log | None,
-    window: Window,
-) -> Health:
-    """`tools_of` gives the tools of a suite's agent, or none where they are not known."""
+def examine(project: Project, suite: str | None, open_days: int, log: Log | None, window: Window) -> Health:
     datasets = {name: existing_cases(project, name) for name in own_suites(project, suite)}
     health, embed = Health(sum(map(len, datasets.values()))), load_embedder(project)
     sample, called = _sample(project, log, window, health) if log else ([], set())
     for name, cases in ((name, cases) for name, cases in datasets.items() if cases):
         topics = Topics(embed, ())
         near = list(nearest(cases, topics.vectors([main_text(case.inputs) for case in cases])))
-        health.concerns += _alike(name, near, topics.close)
+        health.concerns += [*_near_duplicates(name, near), *_contradicted(name, near, topics.close)]
         health.concerns += _unknown_names(project, name, cases, called, health)
         health.concerns += _long_open(project, name, cases, open_days)
     if log:
@@ -169,15 +153,6 @@ def _labels(case: Case) -> str:
     return ", ".join(labels_in(case.expected_output) or ()) or "nothing"
 
 
-def _alike(suite: str, near: Sequence[Nearest], close: float) -> Iterator[Concern]:
-    for case, (twin,) in near_duplicates(near):
-        differs = f", which expects {_labels(twin)} and not {_labels(case)}" if _labels(case) != _labels(twin) else ""
-        yield Concern("near_duplicate", suite, case.name, f"nearly repeats {twin.name}{differs}", [twin.name])
-    for case, others in contradicted(near, close):
-        why = f"expects {_labels(case)}, and {len(others)} similar cases expect {_labels(others[0])}"
-        yield Concern("contradicted", suite, case.name, why, [each.name for each in others])
-
-
 def _offered_tools(project: Project, suite: str) -> set[str]:
     """Return the tools that a suite's agent has: from a run now if that is free, or else from its last whole run."""
     from tracegold_eval import runner
@@ -196,11 +171,7 @@ def _offered_tools(project: Project, suite: str) -> set[str]:
 
 
 def _unknown_names(
-    project: Project,
-    suite: str,
-    cases: Sequence[Case],
-    called: set[str],
-    health: Health,
+    project: Project, suite: str, cases: Sequence[Case], called: set[str], health: Health
 ) -> Iterator[Concern]:
     """A classification label that no longer exists makes the dataset invalid, so it is not looked for here."""
     kind, routing = project.suite(suite).kind, project.config.routing

@@ -24,8 +24,6 @@ from tracegold_miner.sources.settings import FileSource
 
 Rows = Iterator[tuple[KeyPath, Any]]
 """Each row, or the BadRow that stands for it, after its place in the file."""
-
-
 ReadRows = Callable[[Any, SuiteConfig], Rows]
 """Turns a file's data into rows with the usual column names. `$unused` lists what a case has no place for."""
 

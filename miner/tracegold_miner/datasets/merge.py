@@ -14,7 +14,8 @@ from tracegold.project import Project
 from tracegold.services import git
 from tracegold.util import files, yaml_io
 from tracegold.util.values import KeyPath, value_at
-from tracegold_eval.models.recording import is_recording, merged_recording
+from tracegold_eval.models.recording import merged_recording
+from tracegold_miner.datasets.check import recordings
 from tracegold_miner.datasets.upkeep import own_suites
 from tracegold_miner.drafts.store import Drafts
 
@@ -103,12 +104,10 @@ def resolve(project: Project, prefer: Side | None) -> list[Path]:
             path = project.decisions_file.with_name(name)
             if any(versions := _versions(project, path)):
                 texts[path] = _merged_lines(*versions)
-        # git lists a file in conflict once for each of its versions.
-        for path in (project.root / name for name, n in Counter(git.tracked(project.root, "*.jsonl")).items() if n > 1):
-            base, ours, theirs = (text or "" for text in _versions(project, path))
-            if is_recording(ours or theirs):
-                sides = (ours, theirs) if prefer == "theirs" else (theirs, ours)
-                texts[path] = merged_recording(base, *sides, path)
+        for path in recordings(project):
+            if any(versions := _versions(project, path)):
+                base, ours, theirs = (text or "" for text in versions)
+                texts[path] = merged_recording(path, base, *((ours, theirs) if prefer == "theirs" else (theirs, ours)))
         if merger.clashes and not prefer:
             raise InputError(
                 f"Nothing was written, since the two sides disagree on {', '.join(merger.clashes)}. "

@@ -177,8 +177,8 @@ class CaseEditor:
         if kinds := sorted({kind for _, kind in has - had}):
             raise check.HoldsPersonalData(f"That would put personal data ({', '.join(kinds)}) in the case. Reword it.")
 
-    def rename_category(self, old: str, new: str) -> int:
-        """Rename a routing category or a classification label, in pending drafts too. Returns how many cases had it."""
+    def rename_category(self, old: str, new: str) -> None:
+        """Rename a routing category or a classification label, in pending drafts too."""
         if not new.strip() or new == old:
             raise InputError("Give the category a name other than its present one.")
         store = Drafts(self.project)
@@ -196,7 +196,6 @@ class CaseEditor:
                 renamed = draft.with_category_renamed(self.project.suite(draft.suite).kind, old, new)
                 if renamed != draft:
                     store.write(renamed)
-        return sum(map(len, changed.values()))
 
     def _renamed(self, suite: str, old: str, new: str) -> dict[str, dict[str, Any]]:
         kind, cases = self.project.suite(suite).kind, self._writer.named(suite)

@@ -7,7 +7,6 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +37,6 @@ class Report(BaseModel):
     page: str
     quotas: dict[str, Quota] = {}
     """By each cause's key."""
-
-
-@dataclass
-class _Pack:
-    drafts: list[tuple[Draft, str]]
-    """Each with the text of its file."""
-    report: Report | None
 
 
 def _report_file(project: Project) -> Path:
@@ -111,7 +103,8 @@ def pack(project: Project, target: Path) -> tuple[int, list[str]]:
     return len(contents), damaged
 
 
-def _open(path: Path, identities: Sequence[Any]) -> _Pack:
+def _open(path: Path, identities: Sequence[Any]) -> tuple[list[tuple[Draft, str]], Report | None]:
+    """Return a pack's drafts, each with the text of its file, and its report."""
     where, sealed, opened = files.shown(path), files.read_bytes(path), io.BytesIO()
     try:
         # Read as a stream, a header that no key opens raises DecryptError, and damage after it raises OSError.
@@ -133,15 +126,7 @@ def _open(path: Path, identities: Sequence[Any]) -> _Pack:
         if f"{draft.id}.yaml" != name:
             raise InputError(f"{where}: {name} holds another draft's id, so nothing was unpacked.")
         drafts.append((draft, text.decode()))
-    return _Pack(drafts, report)
-
-
-def _origin(draft: Draft) -> str | None:
-    """Return what two drafts of one fault in one row share, even if different sanitisers made them."""
-    group, row = draft.group, draft.reference
-    return (
-        digest(draft.suite, group.kind, group.category, row.model_dump()) if row and group.signal != BY_PERSON else None
-    )
+    return drafts, report
 
 
 def _is_decided(draft: Draft, decisions: Sequence[Decision]) -> bool:
@@ -152,9 +137,11 @@ def _is_decided(draft: Draft, decisions: Sequence[Decision]) -> bool:
     )
 
 
-def _marks(draft: Draft) -> set[str | None]:
-    """Return what a draft shares with another that makes it needless: its row, or its whole test."""
-    return {_origin(draft), digest(draft.suite, fingerprint(draft.case.inputs), draft.case.expected_output)} - {None}
+def _marks(draft: Draft) -> set[str]:
+    """Return what makes another draft needless: its whole test, or its fault and row, whichever sanitiser made it."""
+    group, row = draft.group, None if draft.group.signal == BY_PERSON else draft.reference
+    origin = [digest(draft.suite, group.kind, group.category, row.model_dump())] if row else []
+    return {*origin, digest(draft.suite, fingerprint(draft.case.inputs), draft.case.expected_output)}
 
 
 def _has_room(
@@ -175,8 +162,8 @@ def unpack(project: Project, paths: Sequence[Path], identity: Path, most: int) -
     """
     identities = _identities(identity)
     packs = [_open(path, identities) for path in paths]
-    incoming = {draft.id: (draft, text) for each in packs for draft, text in each.drafts}
-    reports = [each.report for each in reversed(packs) if each.report]
+    incoming = {draft.id: (draft, text) for drafts, _ in packs for draft, text in drafts}
+    reports = [report for _, report in reversed(packs) if report]
     newest = max(reports, key=lambda report: report.last_day, default=None)
     quotas = {key: quota for report in reports for key, quota in report.quotas.items()}
     store, counts = Drafts(project), dict.fromkeys(("added", "decided", "kept", "withheld"), 0)

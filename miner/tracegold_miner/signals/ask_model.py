@@ -12,14 +12,12 @@ from pydantic import BaseModel, Field
 from pydantic_ai import Agent, NativeOutput, PromptedOutput, ToolOutput
 from pydantic_ai.exceptions import ModelHTTPError, UnexpectedModelBehavior, UsageLimitExceeded
 from pydantic_ai.messages import CachePoint
-from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage, RunUsage, UsageLimits
 
 from tracegold.errors import ServiceError
 from tracegold.project import Project
 from tracegold.router import Unasked
 from tracegold.usercode.calling import call_many
-from tracegold.util.limits import Budget
 from tracegold.util.text import counted
 from tracegold.util.values import as_text
 from tracegold_eval.models.keys import bad_key
@@ -63,7 +61,13 @@ def _message(request: ReadRequest) -> list[str]:
 class Asker:
     """Counts calls and cost for as long as it lives. Every request that is sent counts, also a retry."""
 
-    def __init__(self, model: Model, settings: AuditSettings, question: str | None) -> None:
+    def __init__(self, project: Project, settings: AuditSettings, question: str | None) -> None:
+        """Set up the signal's model. A missing key, or a cap that cannot be kept, is an error in the config."""
+        place = ("signals", settings._index)
+        try:
+            model = load_model(project, settings.model or "", (*place, "model"))
+        except LacksKeys as lack:
+            raise project.error((*place, "model"), f"the model {lack}.") from None
         pydantic_ai.BANNER_ENABLED = False  # the banner comes with a request for pydantic-ai's latest version
         self.model, self._settings = model, settings
         self.instructions = prompt_for(question)
@@ -78,11 +82,13 @@ class Asker:
             model_settings={"max_tokens": settings.max_tokens, "max_retries": 0},
         )
         self._agent.instrument = False  # the user's code may have called `Agent.instrument_all`
-        self.budget = Budget(settings.max_calls)
-        self.cost = 0.0
+        self.calls, self.cost = 0, 0.0
         self._failures_in_a_row = 0
         self._target = Target(model.model_id, settings.max_tokens, model.base_url)
         self.is_priced = self._target.worst_price(0) is not None
+        if settings.max_cost_usd is not None and not self.is_priced:
+            problem = f"the price of {settings.model} is unknown, so this cap cannot be kept. Use `max_calls` alone."
+            raise project.error((*place, "max_cost_usd"), problem)
 
     def _bytes(self, request: ReadRequest) -> int:
         return len("".join([self.instructions, *_message(request)]).encode())
@@ -107,7 +113,7 @@ class Asker:
         """Give each request its answer or its `failure`. Raises ServiceError where no call could work."""
         asyncio.run(self._ask_all(deque(requests)))
         cost = f"about ${self.cost:.4f}" if self.is_priced else "an unknown cost"
-        return f"Made {counted(self.budget.spent, 'call')}, for {cost}."
+        return f"Made {counted(self.calls, 'call')}, for {cost}."
 
     async def _ask_all(self, waiting: deque[ReadRequest]) -> None:
         """Ask in rounds, so that which requests fit under a cap does not depend on which answer comes first."""
@@ -121,7 +127,7 @@ class Asker:
                     for request in waiting:
                         request.failure = request.failure or unasked
                     return
-                self.budget.take(len(chosen))
+                self.calls += len(chosen)
                 waits = await call_many(self._ask, chosen, self._settings.concurrency)
                 has_answer = any(request.failure is None for request in chosen)
                 self._failures_in_a_row = 0 if has_answer else self._failures_in_a_row + len(chosen)
@@ -135,7 +141,7 @@ class Asker:
         cap = self._settings.max_cost_usd
         if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
             return f"the model was given up after {_MOST_FAILURES_IN_A_ROW} calls in a row had failed. Mine again."
-        if not self.budget.allows(len(requests)):
+        if self.calls + len(requests) > self._settings.max_calls:
             return "retries and readings that were sent back used up `max_calls`. Mine again: cached answers are free."
         if cap is not None and self.cost + sum(map(self._most_cost, requests)) > cap:
             return "one more call could pass `max_cost_usd`. Raise it: cached answers are free."
@@ -153,7 +159,7 @@ class Asker:
         except Exception as error:
             if refused := bad_key(error):
                 raise ServiceError(f"{self._settings.model}: {refused}") from None
-            if isinstance(error, ModelHTTPError) and error.status_code == 404:
+            if getattr(error, "status_code", None) == 404:
                 raise ServiceError(f"{self._settings.model} answered HTTP 404. Check its name and address.") from None
             problem, wait = _describe(error), wait_before_retry(error, request.tries)
             cost = 0 if is_unbilled(error) else cost
@@ -175,19 +181,6 @@ def _is_final(request: ReadRequest, answer: Answer) -> bool:
         return False
     request.keep(reading)
     return True
-
-
-def load_asker(project: Project, settings: AuditSettings, question: str | None) -> Asker:
-    """Set up the signal's model. A missing key, or a cap that cannot be kept, is an error in the config."""
-    place = ("signals", settings._index)
-    try:
-        asker = Asker(load_model(project, settings.model or "", (*place, "model")), settings, question)
-    except LacksKeys as lack:
-        raise project.error((*place, "model"), f"the model {lack}.") from None
-    if settings.max_cost_usd is not None and not asker.is_priced:
-        problem = f"the price of {settings.model} is unknown, so this cap cannot be kept. Use `max_calls` alone."
-        raise project.error((*place, "max_cost_usd"), problem)
-    return asker
 
 
 def _describe(error: Exception) -> str:

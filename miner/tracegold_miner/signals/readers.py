@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -45,22 +45,11 @@ class ReadRequest:
     """Why a function's answer does not hold. It cannot be sent back, so its author is told."""
 
 
-class Reader(Protocol):
-    scope: list[str]
-    """All that its answers depend on, besides the transcript."""
-
-    def estimate(self, requests: Sequence[ReadRequest]) -> str:
-        """Return a sentence on what the requests should cost."""
-
-    def read_all(self, requests: Sequence[ReadRequest]) -> str:
-        """Give each request its answer or its `failure`, and return a sentence on what was spent."""
-
-
 class FunctionReader:
     def __init__(self, project: Project, settings: AuditSettings, question: str | None) -> None:
         self._settings, self._question = settings, {"question": question} if question else {}
         self._function = project.function(settings.reader or "", "signals", settings._index, "reader")
-        # An edit to the function's file may change its answers.
+        # The scope is all that its answers depend on, besides the transcript.
         self._file = file = getattr(inspect.getmodule(self._function), "__file__", None) or ""
         self.scope = [settings.reader or "", Path(file).read_bytes().hex() if file else "", question or ""]
 

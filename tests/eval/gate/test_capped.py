@@ -127,6 +127,15 @@ def test_every_retry_is_charged_whoever_makes_it(ws, llm, framework):
     assert (len(llm.requests), spent["calls"], spent["is_exact"], spent["not_run"]) == (3, 3, False, 2)
 
 
+def test_a_retry_that_does_not_go_through_httpx_is_charged_too(ws, llm):
+    pull_request(ws, llm, "langgraph", prompt="Do refund, swap and track.", live=True)
+    again = "for _ in range(5): urllib.request.urlopen(os.environ['OPENAI_BASE_URL'], b'{}')\n        with openai"
+    ws.write("app.py", "import os, urllib.request\n" + ws.read("app.py").replace("with openai", again))
+    llm.requests.clear()
+    llm.fault = lambda method, path, number: (200, {})
+    assert gate(ws, "--max-calls", 3, code=1)["spending"]["calls"] == len(llm.requests) == 3
+
+
 def test_a_refused_key_is_tried_once_and_breaks_no_case(ws, llm):
     pull_request(ws, llm, live=True)
     llm.answer = lambda *request: (401, {"error": {"message": "No."}})
