@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tracegold.agent.expectations import pair_calls, within
@@ -67,10 +68,7 @@ def gate_spec(project: Project, name: str, dataset: DatasetFile | None) -> GateS
 
 def rules_on_same_metric(rule: Rule, others: Iterable[Rule]) -> list[Rule]:
     """Return the rules that compare the same two things."""
-
-    def sides(each: Rule) -> tuple[object, ...]:
-        return each.metric, each.slice, each.provider, each.other_metric, each.other_slice
-
+    sides = attrgetter("metric", "slice", "provider", "other_metric", "other_slice")
     return [each for each in others if sides(each) == sides(rule)]
 
 
@@ -297,14 +295,9 @@ def _diff_systems(then: GateSpec, now: GateSpec) -> Iterator[Loss]:
             yield Loss(subject, f"scores {scored or 'nothing'}, and no longer {was}")
         if before is not old and (added := sorted(set(after.requires) - set(before.requires))):
             yield Loss(f"`requires` of {subject}", f"gained {', '.join(added)}")
-    settings = {
-        "setup": (old.setup, new.setup),
-        "terminal": (old.terminal, new.terminal),
-        "judge.model": (old.judge.model, new.judge.model if old.judge.model else None),
-        "semantic_task": (old.semantic_task, new.semantic_task if old.semantic_task else None),
-    }
-    for key, (was, value) in settings.items():
-        if was != value:
+    for key, may_be_added in {"setup": False, "terminal": False, "judge.model": True, "semantic_task": True}.items():
+        was, value = map(attrgetter(key), (old, new))
+        if was != value and (was or not may_be_added):
             yield Loss(f"`{key}`", f"changed from {was or 'none'} to {value or 'none'}")
     if added := sorted(set(new.judge.requires) - set(old.judge.requires)):
         yield Loss("`judge.requires`", f"gained {', '.join(added)}")

@@ -154,17 +154,15 @@ class AuditSignal(BaseSignal):
         fair = {id(each) for each in takewhile(lambda each: each.counted_as != "unasked", at_random)}
         for chosen in in_order:
             # A dropped reading does not show that its conversation is sound.
-            self._release(chosen, in_random_share=id(chosen) in fair and chosen.counted_as != "dropped")
+            is_fair = id(chosen) in fair and chosen.counted_as != "dropped"
+            self._chosen[id(chosen.conversation)] = chosen
+            if not isinstance(chosen.verdict, Exception):
+                chosen.verdict = [replace(each, in_random_share=is_fair) for each in chosen.verdict]
+                self.read.append(Read(chosen.conversation, is_fair, chosen.verdict))
             yield chosen.conversation
 
     def _is_too_long(self, conversation: Conversation) -> bool:
         return conversation.size > self.settings.max_characters
-
-    def _release(self, chosen: _Chosen, in_random_share: bool) -> None:
-        self._chosen[id(chosen.conversation)] = chosen
-        if not isinstance(chosen.verdict, Exception):
-            chosen.verdict = [replace(each, in_random_share=in_random_share) for each in chosen.verdict]
-            self.read.append(Read(chosen.conversation, in_random_share, chosen.verdict))
 
     def _read_all(self, in_order: Sequence[_Chosen]) -> None:
         """Give each its verdict. A transcript that has been read before, tonight or earlier, is not read again."""
@@ -205,11 +203,10 @@ class AuditSignal(BaseSignal):
         return as_text(plain([list(raw_items(conversation)), list(conversation.setup), self._policy, sanitising]))
 
     def _send(self, requests: Sequence[ReadRequest], cached: int) -> None:
-        self._say(
-            f"{self._reader.estimate(requests) if requests else 'No call is needed.'} Cached answers: {cached:,}."
-        )
-        if requests:
-            self._say(self._reader.read_all(requests))
+        coming = self._reader.estimate(requests) if requests else "No call is needed."
+        self._say(f"{coming} Cached answers: {cached:,}.")
+        if requests and (spent := self._reader.read_all(requests)):
+            self._say(spent)
         failures = [each.failure for each in requests if isinstance(each.failure, CannotJudge)]
         read = cached + sum(each.failure is None for each in requests)
         if len(failures) > read:

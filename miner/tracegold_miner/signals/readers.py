@@ -56,9 +56,8 @@ class FunctionReader:
     def estimate(self, requests: Sequence[ReadRequest]) -> str:
         return f"{counted(len(requests), 'call')} to {self._settings.reader}."
 
-    def read_all(self, requests: Sequence[ReadRequest]) -> str:
+    def read_all(self, requests: Sequence[ReadRequest]) -> None:
         run_to_end(call_many(self._read, requests, self._settings.concurrency))
-        return f"Made {counted(len(requests), 'call')}."
 
     async def _read(self, request: ReadRequest) -> None:
         try:
