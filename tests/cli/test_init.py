@@ -110,7 +110,7 @@ def test_an_unstarted_suite_is_passed_over_only_by_a_plain_run_and_only_while_it
     ws.routed(cases=[routing_case("a", "taxi", ["transport"])]).dataset([], "t")
     suites = yaml.safe_load(ws.read("tracegold.yaml"))["suites"]
     ws.configure(suites=suites | {"t": {"kind": "agent", "dataset": "datasets/t.yaml"}})
-    assert "`t` was not run" in ws.run("run").err
+    assert ["`t` was not run" in ws.run("run", *flags).err for flags in ((), ("-v",))] == [False, True]
     assert "names no agent" in ws.error("run", "t")
     assert "names no agent" in ws.error("run", "--phase", "tools")
     ws.dataset([{"name": "a", "inputs": {"message": "hi"}, "expected_output": {"tools": []}}], "t")
