@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from datetime import date, timedelta
 
 from tracegold.project import Project
@@ -14,10 +15,17 @@ from tracegold_miner.drafts.queue import quota_of
 from tracegold_miner.drafts.store import decisions_of
 from tracegold_miner.mine import Mined
 from tracegold_miner.report import terminal
+from tracegold_miner.report.findings import Illustrations
 from tracegold_miner.report.page import mining_page
 
 
 def report(project: Project, mined: Mined) -> Report:
+    if not project.config.drafts.recipients:
+        # The drafts are likely to be reviewed here, and a word that is hidden in one must not live on in a quotation.
+        bare = [
+            replace(it, example=None, fix_examples=(), fix=it.fix and it.fix.without_examples()) for it in mined.causes
+        ]
+        mined = replace(mined, causes=bare, illustrations=Illustrations())
     return Report(
         last_day=mined.days[1] if mined.days else "",
         sections=[section.shortened(15) for section in terminal.mining(mined)],

@@ -123,6 +123,7 @@ def test_a_pack_has_the_page_of_a_mine_that_ran_before_there_was_a_key(ws, tmp_p
     assert not ws.run("drafts", "pack", "pack").err
     assert "rain" in ws.run("drafts", "unpack", "pack").out
     assert "rain" in ws.read("drafts/report.html")
+    assert "next train" not in ws.read("drafts/report.json")
 
 
 @pytest.mark.parametrize("fates", [["promote", "withheld"], ["reject", "added"]])
