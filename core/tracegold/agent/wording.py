@@ -48,20 +48,20 @@ def stem(word: str) -> str:
     return re.sub(r"(.)\1$", r"\1", root).replace("y", "i")
 
 
-def _stems(text: str) -> frozenset[str]:
+def stems(text: str) -> frozenset[str]:
     return frozenset(map(stem, name_words(text)))
 
 
-VAGUE_ACTIONS = _stems("issue make send process complete initiate credit done success successful")
-ACTIONS = _stems(" ".join(WRITES)) | VAGUE_ACTIONS
-OBJECTS = _stems("a an the it them you your")
+VAGUE_ACTIONS = stems("issue make send process complete initiate credit done success successful")
+ACTIONS = stems(" ".join(WRITES)) | VAGUE_ACTIONS
+OBJECTS = stems("a an the it them you your")
 """These show that a verb's clause names something that was acted on."""
-_ONLY_TALK = _stems(" ".join(READS)) | _stems(
+_ONLY_TALK = stems(" ".join(READS)) | stems(
     "note receive understand confirm need want ask try attempt encounter notice use base include prepare authenticate "
     "provide explain determine"
 )
-_STATES = _stems("enable disable")
-_SHOWN_BY_ANY_RECORD = _stems("place make create book order buy purchase pay charge schedule set reserve assign")
+_STATES = stems("enable disable")
+_SHOWN_BY_ANY_RECORD = stems("place make create book order buy purchase pay charge schedule set reserve assign")
 
 _DONE = r"(?P<verb>[a-z]+[a-df-z]ed|sent|made|set|paid|bought|reset|done|written|complete|successful)\b"
 _MAY_CLAIM = re.compile(r"(?:ed(?<!eed)|sent|made|set|paid|bought|done|written|complete|success(?:ful)?)\b")
@@ -150,7 +150,7 @@ def _facts(value: Any, worth_reading: re.Pattern[str] | None = None) -> Iterator
 
 
 def stated_words(result: Any) -> set[str]:
-    return {word for fact in _facts(result) for word in _stems(fact)}
+    return {word for fact in _facts(result) for word in stems(fact)}
 
 
 def claims_in(answer: str | None, has_records: bool = True) -> list[Claim]:
@@ -158,7 +158,7 @@ def claims_in(answer: str | None, has_records: bool = True) -> list[Claim]:
     claims = []
     for fact in filter(_MAY_CLAIM.search, _facts(answer, _MAY_CLAIM)):
         for found in (match.groupdict() for pattern in _CLAIMS for match in pattern.finditer(fact)):
-            claim = Claim(stem(found["verb"] or "done"), _stems(fact), bool(found.get("own")), bool(found.get("news")))
+            claim = Claim(stem(found["verb"] or "done"), stems(fact), bool(found.get("own")), bool(found.get("news")))
             if claim.is_news and (claim.is_own or not has_records):
                 is_action = claim.verb not in _ONLY_TALK
             elif claim.is_news or claim.is_own:
@@ -188,4 +188,4 @@ def opens_with_obstacle(answer: str) -> bool:
 
 
 def names_obstacle_to(answer: str, actions: set[str]) -> bool:
-    return any(_OBSTACLE.search(sentence) and _stems(sentence) & actions for sentence in _sentences(answer))
+    return any(_OBSTACLE.search(sentence) and stems(sentence) & actions for sentence in _sentences(answer))

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracegold.agent import claims
 from tracegold.agent.trajectory import Step
-from tracegold.agent.wording import name_words, stem, writes_by_name
+from tracegold.agent.wording import stems, writes_by_name
 from tracegold.agent.writes import ids_in
 from tracegold.util.values import as_text, key_of, leaves, squashed
 from tracegold_miner.rows import Conversation, Interaction
@@ -136,7 +136,3 @@ class Seen:
                 if any(map(self.user_said, asked)) and not self.user_said(value) and not self.user_said(identifier):
                     return True
         return False
-
-
-def stems(text: str) -> set[str]:
-    return set(map(stem, name_words(text)))

@@ -19,7 +19,7 @@ from tracegold.agent.writes import ids_in
 from tracegold.util.values import as_text, first, leaves, squashed
 from tracegold_miner.rows import Blame, Conversation, Finding, Interaction
 from tracegold_miner.signals import amounts
-from tracegold_miner.signals.seen import QUANTITY, RECENT, Seen, fields_of, stems
+from tracegold_miner.signals.seen import QUANTITY, RECENT, Seen, fields_of
 from tracegold_miner.signals.tool_stats import ToolStats
 from tracegold_miner.text.words import content_words
 
@@ -116,10 +116,10 @@ def _usual_form(value: Any, usual: frozenset[str]) -> str | None:
 
 def _named_by_error(step: Step) -> dict[str, Any]:
     """Return the arguments that an error says most about, by their names and the keys inside them."""
-    subject = stems(" ".join(content_words(as_text(step.result))))
+    subject = wording.stems(" ".join(content_words(as_text(step.result))))
     arguments = step.arguments if isinstance(step.arguments, dict) else {}
     keys = {name: " ".join([name, *(key for key, _ in fields_of(value))]) for name, value in arguments.items()}
-    shared = {name: len(stems(text) & subject) for name, text in keys.items()}
+    shared = {name: len(wording.stems(text) & subject) for name, text in keys.items()}
     return {name: arguments[name] for name, count in shared.items() if count == max(1, *shared.values())}
 
 
