@@ -109,7 +109,6 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
     _check_project(project)
     context = SignalContext(project, options.on_notice, options.counts_only)
     signals = load_signals(context)
-    safe = SafeToShow(context.sanitiser)
     with _router_closed_afterwards(context), findings_file.opened(options.findings) as findings:
         plan = open_log(project, log, options.window)
         plan = _prepare(plan, context, signals, options)
@@ -122,6 +121,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
 
         options.on_stage("Drafting")
         with silenced():
+            safe = SafeToShow(context.sanitiser, log=summary.traffic.evidence())
             topics = Topics(context.embed, [profile.opening for profile in summary.traffic.profiles.items()])
             grouping = find_causes(summary, signals, topics, safe)
             queued = _draft(grouping, log, summary, context, signals, options.max_drafts)

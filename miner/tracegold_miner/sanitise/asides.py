@@ -14,8 +14,8 @@ from typing import Any
 from tracegold.util.values import decoded, leaves, plain
 from tracegold_miner.rows import FlaggedRow, Interaction
 from tracegold_miner.sanitise import embedded_formats
-from tracegold_miner.sanitise.spans import Field, Pairs
-from tracegold_miner.text.clauses import Clause, clauses, sentences, stems, without
+from tracegold_miner.sanitise.spans import Field, Pairs, is_status_word
+from tracegold_miner.text.clauses import WANTS_ABROAD, Clause, clauses, roots, sentences, without
 from tracegold_miner.text.words import ENGLISH, EVERYDAY, WORD, frequency, language_of
 
 Item = dict[str, Any]
@@ -25,8 +25,8 @@ LEFT_OUT = "[…]"
 
 _ON_TOPIC = 0.4  # the share of a clause's content words that the task must have too
 _SHORT_CLAUSE, _SHORTEST_PROSE, _LONGEST_STATUS = 3, 5, 30  # words
-_ANY_TASK = stems("name email address phone number know sure remember forgot")
-_COURTESY = stems("help good morning afternoon evening sure great fine sorry today assistance question")
+_ANY_TASK = roots("name email address phone number know sure remember forgot")
+_COURTESY = roots("help good morning afternoon evening sure great fine sorry today assistance question")
 _ID = re.compile(r"\d{6}|[^\W\d]\d|\w@\w|\bname is\b")
 _OPEN_QUESTION = re.compile(r"\b(?:what|why|how|which|reason|describe)\b[^.!?]*\?", re.IGNORECASE)
 _POINTS_BACK = re.compile(r"\b(?:it|them)\b|\b(?:this|that)\W*$", re.IGNORECASE)
@@ -35,18 +35,23 @@ _PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Ss]?[Hh]e|[Hh]is|[Hh]er|him)\b")
 _FREE_TEXT_PATH = re.compile(  # a note in any record, or a mail. A path is a tool's name and its keys, joined by dots
     r"\.\w*(?:note|comment|remark|memo)s?$|(?:mail|inbox|messag|sms).*\.(?:body|snippet|subject|text|content)$", re.I
 )
+_SENSITIVE_PATH = re.compile(  # what data protection law sets apart
+    r"(?:\.(?:\w*_)?(?:allerg(?:y|ies)|diagnos[ie]s|medications?|medical_\w+|disabilit(?:y|ies)|religion|ethnicity"
+    r"|sexual_?orientation|convictions?)|patient.*\.(?:conditions?|problems|history))(?=\.|$)",
+    re.IGNORECASE,
+)
 
 
-def _stems_in(value: Any, keys: bool = False) -> set[str]:
+def _roots_in(value: Any, keys: bool = False) -> set[str]:
     parts = (part for path, leaf in leaves(value) for part in (*(path if keys else ()), leaf))
-    return stems(" ".join(str(part) for part in parts if part is not None))
+    return roots(" ".join(str(part) for part in parts if part is not None))
 
 
 def _share(said: set[str], topic: set[str]) -> float:
     return len(said & topic) / len(said) if said else 1
 
 
-def _is_prose(text: str) -> bool:
+def _is_mostly_words(text: str) -> bool:
     """Return whether a text is mostly words, unlike code, a table or a list of ids."""
     tokens = text.split()
     return sum(token.strip('.,;:!?"()').replace("'", "").isalpha() for token in tokens) > 0.7 * len(tokens)
@@ -69,21 +74,20 @@ class Asides:
         such as its instructions and schemas. `is_shared` says whether many users get a result's text.
         """
         calls = [item for item in history if "tool" in item]
-        self._needed = _stems_in([needed, *(call.get("arguments") for call in calls)])
-        self._topic = _ANY_TASK | self._needed | _stems_in([needed, topic], keys=True)
+        self._needed = _roots_in([needed, *(call.get("arguments") for call in calls)])
+        self._topic = _ANY_TASK | self._needed | _roots_in([needed, topic], keys=True)
         for call in calls:
-            self._topic |= _stems_in([call["tool"], call.get("arguments"), call.get("error")], keys=True)
-            self._topic |= _stems_in(
-                [[*path, leaf] for path, leaf in leaves(call.get("result")) if _is_record(path, leaf)]
-            )
+            self._topic |= _roots_in([call["tool"], call.get("arguments"), call.get("error")], keys=True)
+            fields = [[*path, leaf] for path, leaf in leaves(call.get("result")) if not _is_note(path)]
+            self._topic |= _roots_in([field for field in fields if not _PERSONAL.search(str(field[-1]))])
         self._is_shared = is_shared
-        self._in_results = _stems_in([call.get("result") for call in calls])
+        self._in_results = _roots_in([call.get("result") for call in calls])
         self._gone: set[str] = set()
         self.history = [dict(item) for item in history]
         self._trim_speech()
         self._trim_earlier_mail()
         spoken = (item.get("user") or item.get("agent") or "" for item in self.history)
-        self._spoken = [stems(each.text) for text in spoken for each in sentences(text)]
+        self._spoken = [roots(each.text) for text in spoken for each in sentences(text)]
         for item in self.history:
             if "result" in item:
                 item["result"] = self._result(item["result"], item["tool"])
@@ -100,12 +104,12 @@ class Asides:
         results = [{item["tool"]: decoded(item["result"])} for item in earlier if "result" in item]
         # A reply takes its recipient and its subject from the mail's header, and needs no body for them.
         header = [leaf for path, leaf in leaves(results) if path[-1] in ("from", "sender", "to", "cc", "subject")]
-        self._unsourced -= _stems_in(header)
-        sought = self._unsourced | (self._needed & stems(self.history[last].get("user", "")))
-        told = _stems_in([leaf for path, leaf in leaves(results) if _is_note(path)])
+        self._unsourced -= _roots_in(header)
+        sought = self._unsourced | (self._needed & roots(self.history[last].get("user", "")))
+        told = _roots_in([leaf for path, leaf in leaves(results) if _is_note(path)])
         for item in (item for item in earlier if "agent" in item):
             parts = sentences(item["agent"])
-            said = [stems(part.text) for part in parts]
+            said = [roots(part.text) for part in parts]
             retold = {index for index, each in enumerate(said) if len(each & told) > 1 and "?" not in parts[index].text}
             needed = {index for index in retold if said[index] & sought}
             if retold - needed:
@@ -115,8 +119,8 @@ class Asides:
         turns = [item for item in self.history if "user" in item]
         parts = [each for turn in turns for each in clauses(turn["user"])]
         has_request = any(each.asks for each in parts)
-        in_requests = stems(" ".join(each.text for each in parts if each.asks and language_of(each.text) == ENGLISH))
-        answers = stems(" ".join(each.text for each in parts if not each.tells))
+        in_requests = roots(" ".join(each.text for each in parts if each.asks and language_of(each.text) == ENGLISH))
+        answers = roots(" ".join(each.text for each in parts if not each.tells))
         self._topic |= in_requests - _COURTESY
         self._unsourced = self._needed - answers
         question = ""
@@ -128,20 +132,22 @@ class Asides:
                 item["user"] = self._user_turn(item["user"], question, is_request, is_answered)
             elif "agent" in item:
                 question = item["agent"] = self.without_echo(item["agent"])
-                self._topic |= stems(question) - _COURTESY
+                self._topic |= roots(question) - _COURTESY
 
     def _user_turn(self, text: str, question: str, is_request: bool, is_answered: bool) -> str:
         is_english = language_of(text) in (ENGLISH, None)
         parts = clauses(text) if is_english else sentences(text)
-        said = [stems(part.text) for part in parts]
-        # In another language a statement cannot be told from a command, so only a call shows which sentence counts.
-        if not is_english and not any(each & self._needed for each in said):
+        said = [roots(part.text) for part in parts]
+        wants = [part for part in parts if WANTS_ABROAD.search(part.text) and not is_english]
+        # In another language a statement cannot be told from a command. A call or a full request shows what counts.
+        is_full = any(len(part.text.split()) >= _SHORTEST_PROSE for part in wants)
+        if not (is_english or is_full or any(each & self._needed for each in said)):
             return text
         asides: list[list[int]] = []
         for index, part in enumerate(parts):
             before = None if part.opens_sentence else parts[index - 1]
             is_conditional = part.is_condition or (before and before.is_condition)
-            if part.asks or is_conditional or self._is_needed(part, said[index]):
+            if part.asks or part in wants or is_conditional or self._is_needed(part, said[index]):
                 continue
             if part.continues and asides and index - 1 in asides[-1]:
                 asides[-1].append(index)
@@ -173,17 +179,20 @@ class Asides:
         """Common words are an echo only in a clause that is off the task, such as "good luck with your job"."""
         if re.search(r'[{}]|":', clause):  # an answer in JSON must still parse
             return False
-        repeated = {word for word in WORD.findall(clause) if stems(word) & gone}
+        repeated = {word for word in WORD.findall(clause) if roots(word) & gone}
         if _SYMPATHY.search(clause) or any(frequency(word) < EVERYDAY for word in repeated):
             return True
-        theirs = stems(" ".join(re.findall(r"(?i)\byour \w+", clause)))
-        return bool(len(repeated) > 1 or theirs & gone) and _share(stems(clause), self._topic) < _ON_TOPIC
+        theirs = roots(" ".join(re.findall(r"(?i)\byour \w+", clause)))
+        return bool(len(repeated) > 1 or theirs & gone) and _share(roots(clause), self._topic) < _ON_TOPIC
 
     def _result(self, value: Any, path: str) -> Any:
         if isinstance(value, dict):
             return {name: self._result(item, f"{path}.{name}") for name, item in value.items()}
         if isinstance(value, list):
             return [self._result(item, path) for item in value]
+        if isinstance(value, str) and (key := _SENSITIVE_PATH.search(path)) and not is_status_word(value):
+            about = roots(f"{key[0].rpartition('.')[2]} {value}")
+            return value if any(about & each for each in (*self._spoken, self._needed)) else LEFT_OUT
         if not isinstance(value, str) or " " not in value:
             return value
         # JSON, XML or a table inside a text must still parse, so only its fields are touched.
@@ -192,24 +201,22 @@ class Asides:
             pieces.append(self._prose(value[at : structure.start], path))
             at = structure.start
             for name, field in sorted(_fields(structure.tree, path), key=lambda pair: pair[1].start):
-                if field.start >= at and (kept := self._result_field(field, name, value)) != field:
+                trim = self._result if len(field) < len(value) else self._prose
+                if field.start >= at and (kept := trim(str(field), name)) != field:
                     pieces += [value[at : field.start], field.encode_as(kept)]
                     at = field.end
             pieces.append(value[at : structure.end])
             at = max(at, structure.end)
         return "".join([*pieces, self._prose(value[at:], path)])
 
-    def _result_field(self, field: Field, path: str, whole: str) -> str:
-        return str(self._result(str(field), path)) if len(field) < len(whole) else self._prose(field, path)
-
     def _prose(self, text: str, path: str) -> str:
         length, is_note = len(text.split()), bool(_FREE_TEXT_PATH.search(path))
-        if length < (2 if is_note else _SHORTEST_PROSE) or not _is_prose(text) or self._is_shared(text):
+        if length < (2 if is_note else _SHORTEST_PROSE) or not _is_mostly_words(text) or self._is_shared(text):
             return text
         parts = sentences(text)
         dropped = {index for index, part in enumerate(parts) if not self._is_used(part.text)}
         if not is_note and not _PERSONAL.search(text):  # a status, or a document that the request is about
-            is_asked_about = any(len(stems(text) & each) > 1 for each in self._spoken)
+            is_asked_about = any(len(roots(text) & each) > 1 for each in self._spoken)
             if length <= _LONGEST_STATUS or is_asked_about or len(dropped) < len(parts):
                 return text
         if not dropped:
@@ -218,7 +225,7 @@ class Asides:
 
     def _is_used(self, sentence: str) -> bool:
         """Return whether a call takes a value from a result's sentence, or someone speaks of what it says."""
-        said = stems(sentence)
+        said = roots(sentence)
         if any(any(map(str.isdigit, word)) or word in self._unsourced for word in said & self._needed):
             return True
         return any(len(said & each) > 1 and _share(said, each) >= _ON_TOPIC for each in self._spoken)
@@ -226,11 +233,6 @@ class Asides:
 
 def _is_note(path: Sequence[Any]) -> bool:
     return bool(_FREE_TEXT_PATH.search(".".join(["", *map(str, path)])))
-
-
-def _is_record(path: Sequence[Any], leaf: Any) -> bool:
-    """Return whether a part of a result is the app speaking, and not someone's note."""
-    return not _is_note(path) and not _PERSONAL.search(str(leaf))
 
 
 def _fields(tree: Any, path: str) -> Iterable[tuple[str, Field]]:
@@ -250,14 +252,14 @@ def _plainness(clause: Clause) -> tuple[bool, float]:
 def _lacks_its_point(kept: Sequence[Clause], question: str, is_request: bool) -> bool:
     """Return whether a statement is itself the request or the answer, as in "My card is stuck. What do I do?"."""
     rest = " ".join(part.text for part in kept)
-    is_empty = not stems(rest) - _COURTESY
+    is_empty = not roots(rest) - _COURTESY
     if question:
         return is_empty and bool(_OPEN_QUESTION.search(question))
     asks = [part.text for part in kept if part.asks]
     return (is_empty and (is_request or bool(asks))) or any(map(_POINTS_BACK.search, asks))
 
 
-def _items(turn: Interaction) -> list[Item]:
+def items_of(turn: Interaction) -> list[Item]:
     calls = [
         {"tool": step.tool, "arguments": step.arguments, "error" if step.error else "result": step.result}
         for step in turn.tools
@@ -265,16 +267,14 @@ def _items(turn: Interaction) -> list[Item]:
     return [{"user": turn.message}, *calls, {"agent": turn.response or ""}]
 
 
-def example_of(message: str, topic: Any) -> str:
-    """Return a message less its asides, where nothing is known of it but some words of its topic."""
-    return str(Asides([{"user": message}], topic=topic).history[0]["user"])
+def example_of(message: str, topic: Any, question: str | None = None) -> str:
+    """Return a message less its asides. It is shown with no calls, so what only they need goes too."""
+    return str(Asides([{"agent": question or ""}, {"user": message}], topic=topic).history[1]["user"])
 
 
 def shown_message(entry: FlaggedRow) -> str:
-    """Return a row's message less its asides. It is shown with no calls, so what only they need goes too."""
-    question = entry.row.previous and entry.row.previous.response
-    history = [{"agent": question or ""}, {"user": entry.message}]
-    return str(Asides(history, topic=[entry.tools, entry.finding.category]).history[1]["user"])
+    before = entry.row.previous
+    return example_of(entry.message, [entry.tools, entry.finding.category], before.response if before else None)
 
 
 def without_asides(
@@ -285,7 +285,7 @@ def without_asides(
     before = (entry.earlier[0] if entry.earlier else row).previous
     turns = [*filter(None, [before]), *entry.earlier, row]
     setup = entry.conversation.setup if entry.conversation else row.setup
-    history = [item for turn in turns for item in _items(turn)]
+    history = [item for turn in turns for item in items_of(turn)]
     asides = Asides(
         history,
         [needed, plain(finding.expected_output)],

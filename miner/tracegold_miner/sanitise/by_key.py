@@ -167,9 +167,8 @@ def value_spans(value: str, kind: str | None, offset: int = 0) -> list[Span]:
 def _whole(value: str, kind: str) -> Iterator[Span]:
     if not re.search(_NEEDS.get(kind, ""), value[:200]) or (kind == "secret" and is_placeholder(value)):
         return
-    if is_status_word(value) and (
-        kind != "person" or value.lower() in ("none", "null", "unknown", "n/a", "guest", "anonymous")
-    ):
+    is_nobody = value.lower() in ("none", "null", "unknown", "n/a", "guest", "anonymous")
+    if is_nobody if kind == "person" else is_status_word(value):
         return
     if kind == BIRTH_DAY and value.lower() in ("1", "01", "january"):
         return

@@ -121,10 +121,7 @@ _NOT_IN_A_STREET = re.compile(
 
 def _is_street_name(name: str, capitals: bool) -> bool:
     parts = WORD.findall(name)
-    plain = [part for part in parts if part.islower() or len(part) > 1]
-    if any(_NOT_IN_A_STREET.fullmatch(folded(part)) for part in parts) or any(
-        part in words("function") - {"s", "d", "t"} for part in plain
-    ):
+    if any(_NOT_IN_A_STREET.fullmatch(folded(part)) or part in words("function") - {"s", "d", "t"} for part in parts):
         return False
     return not capitals or any(part[0].isupper() or not _is_everyday(folded(part)) for part in parts)
 
@@ -159,9 +156,8 @@ def _type_first(text: str) -> Iterator[tuple[int, int]]:
 def _streets(text: str) -> Iterator[tuple[int, int]]:
     yield from _number_first(text)
     yield from _type_first(text)
-    yield from (found.span() for found in _TYPE_LAST.finditer(text))
+    yield from (found.span() for pattern in (_TYPE_LAST, _BOX_OR_POSTCODE) for found in pattern.finditer(text))
     yield from (found.span("value") for found in _CUED.finditer(text) if _is_street_name(found["value"], False))
-    yield from (found.span() for found in _BOX_OR_POSTCODE.finditer(text))
 
 
 def _run_on(text: str, end: int, limit: int, is_terse: bool) -> int:
@@ -271,9 +267,7 @@ def _is_phone(number: str, text: str, start: int) -> bool:
         return False
     if not _NEEDS_A_CUE.fullmatch(number):
         return True
-    if re.fullmatch(
-        r"1\d{9}(?:\d{3})?(?:\.\d+)?|(?:19|20)\d\d[01]\d[0-3]\d|\d+0000", number
-    ):  # a timestamp, a date, a round sum
+    if re.fullmatch(rf"1\d{{9}}(?:\d{{3}})?(?:\.\d+)?|{YEAR}[01]\d[0-3]\d|\d+0000", number):  # a time, a date, a sum
         return has_cue_before(_PHONE_CUE, text, start, 12)
     if has_cue_before(_PHONE_CUE, text, start) or _PHONE_CUE.match(text[start + len(number) :][:20].lstrip(" -(")):
         return True
@@ -310,7 +304,7 @@ def _first_of_several(number: str) -> str | None:
 
 
 _EMAIL = re.compile(
-    r"(?<![\w.%+-])[\w%+-][\w.%+'-]{0,127}(?:@|%40| @ )[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}"
+    r"(?<![\w.%+-])(?!git@)[\w%+-][\w.%+'-]{0,127}(?:@|%40| @ )[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}"
     r"|(?<![\w.%+-])[\w.%+-]{1,64}@(?:gmail|yahoo|hotmail|outlook|icloud)\b",
     re.IGNORECASE,
 )
@@ -360,11 +354,8 @@ def find_online(text: str) -> Iterator[Span]:
         ends_line = text[found.end() : found.end() + 1] in "\r\n"
         if not (is_ordinary(found[1].lower()) or _ANNOTATION.match(text, found.end()) or (is_plain_word and ends_line)):
             yield Span(*found.span(), "handle")
-    yield from (
-        span
-        for span in pattern_spans(_CUED_HANDLE, text, "handle")
-        if not is_ordinary(text[span.start : span.end].lower())
-    )
+    cued = pattern_spans(_CUED_HANDLE, text, "handle")
+    yield from (span for span in cued if not is_ordinary(text[span.start : span.end].lower()))
     for found in _URL.finditer(text):
         url = found.group().rstrip(".,;:!?)]}")
         login = _LOGIN.search(url)

@@ -126,7 +126,8 @@ class Detection:
         spaced = list(map(unescaped, visible))
         people: Sequence[list[Span]] = self._names.find_all(spaced, bulk) if names and new else [[] for _ in new]
         for text, seen, found in zip(new, visible, people, strict=True):
-            ruled = identifiers.added(in_plain_typography(unescaped(seen)), self._find_by_rules(seen, names))
+            born = (each for name in found for each in identifiers.birth_date_after(name, seen))
+            ruled = identifiers.added(in_plain_typography(unescaped(seen)), [*born, *self._find_by_rules(seen, names)])
             spans = merge_spans(self._without_allowed(unescaped(seen), [*found, *ruled]))
             self._cache[text, names, bulk] = spans if seen == text else _restore_offsets(text, spans)
         return {text: self._cache[text, names, bulk] for text in wanted}
@@ -163,11 +164,8 @@ class Detection:
                 continue
             for rest in re.finditer(b"\0+", inside):
                 if trimmed := re.search(r"\w(?:.*\w)?", text[span.start + rest.start() : span.start + rest.end()]):
-                    yield type(span)(
-                        span.start + rest.start() + trimmed.start(),
-                        span.start + rest.start() + trimmed.end(),
-                        span.kind,
-                    )
+                    start = span.start + rest.start()
+                    yield type(span)(start + trimmed.start(), start + trimmed.end(), span.kind)
 
 
 def _restore_offsets(text: str, spans: list[Span]) -> list[Span]:

@@ -205,9 +205,7 @@ def _element(tag: str, children: Pairs) -> Any:
         rows = [row for name, child in children for row in (child if name in ("thead", "tbody") else [child])]
         return [row for row in rows if row and type(row) is list] + [row for row in rows if type(row) is not list]
     if tag == "tr":
-        return [child for name, child in children if name in ("td", "th")] + [
-            child for name, child in children if name not in ("td", "th")
-        ]
+        return [child for _, child in sorted(children, key=lambda pair: pair[0] not in ("td", "th"))]
     element, label = Pairs(), None
     for name, child in children:
         element.append((label or ("text" if name in _PLAIN_TAGS else name), child))
@@ -226,6 +224,10 @@ _LINE = re.compile(
     r"(?P<value>[^\n]*)\n?",
     re.MULTILINE,
 )
+
+
+_NO_VALUE = re.compile(r"\?$|^(?:[\w.]+\[[A-Za-z]|(?:str|int|bool)\b)")
+"""A question, or a variable's type."""
 
 
 def _lines(text: str, start: int) -> tuple[Any, int] | None:
@@ -251,7 +253,7 @@ def _lines(text: str, start: int) -> tuple[Any, int] | None:
         if quoted := _STRING.fullmatch(text, field.start, field.end):
             field = _string(quoted)
         name = stripped(text, *line.span("key")) if key else "item"
-        if sum(word in words("function") for word in field[:200].lower().split()) > 2 or field.endswith("?"):
+        if sum(word in words("function") for word in field[:200].lower().split()) > 2 or _NO_VALUE.search(field):
             stack[-1][1].append(("sentence", Pairs([(name, None), ("said", field)])))
         elif key == "Name" and not (line["dash"] or indent or by_key.cue_of_key(field)):
             stack[-1][1].extend([(name, None), ("full_name", field)])

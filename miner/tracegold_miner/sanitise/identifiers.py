@@ -80,6 +80,14 @@ _BIRTH_DATE = re.compile(
 )
 
 
+_OLD_DATE = re.compile(rf"[ ,]{{1,2}}(?P<value>{DATE})(?:(?<=19\d\d)|(?<=\d[./][4-9]\d))", re.IGNORECASE)
+
+
+def birth_date_after(name: Span, text: str) -> list[Span]:
+    """Return a date of the last century that follows a name, as it does when people say who they are."""
+    return [Span(*found.span("value"), "birth_date")] if (found := _OLD_DATE.match(text, name.end)) else []
+
+
 def _cards(text: str) -> Iterator[Span]:
     for found in _CARD.finditer(text):
         parts, start = list(re.finditer(r"\d+", found[1])), found.start()
@@ -88,14 +96,9 @@ def _cards(text: str) -> Iterator[Span]:
         cued = has_cue_before(_CARD_CUE, text, start, 30)
         for count in range(len(groups), 0, -1):  # an expiry date or a code may follow the number
             digits = "".join(groups[:count])
-            in_fours = (
-                count == 4
-                and all(len(group) == 4 for group in groups[:4])
-                and not re.fullmatch(r"((19|20)\d\d)+", digits)
-            )
-            if 12 <= len(digits) <= 19 and (
-                in_fours or (luhn.is_valid(digits) and not is_timestamp) or (cued and count == 1)
-            ):
+            in_fours = list(map(len, groups[:count])) == [4] * 4 and not re.fullmatch(f"(?:{YEAR})+", digits)
+            is_card = in_fours or (luhn.is_valid(digits) and not is_timestamp) or (cued and count == 1)
+            if 12 <= len(digits) <= 19 and is_card:
                 yield Span(start, start + parts[count - 1].end(), "card")
                 break
 
@@ -124,14 +127,10 @@ def find_numbers(text: str) -> Iterator[Span]:
     yield from pattern_spans(_LAST_DIGITS, text, "account")
     yield from pattern_spans(_SORT_CODE, text, "account")
     for found in _CUED_ACCOUNT.finditer(text):
-        if not (
-            _NO_CODE.fullmatch(found["value"]) or _A_SUM.fullmatch(found.group()) or _UNIT.match(text, found.end())
-        ):
+        if not (_NO_CODE.fullmatch(found["value"]) or _A_SUM.fullmatch(found[0]) or _UNIT.match(text, found.end())):
             yield Span(*found.span("value"), "account")
     for found in _BIRTH_DATE.finditer(text):
-        if not found["weak"] or re.search(
-            r"19\d\d|20[01]\d", found["value"]
-        ):  # a birthday with no year is a diary entry
+        if not found["weak"] or re.search(r"19\d\d|20[01]\d", found["value"]):  # with no year, it is a diary entry
             yield Span(*found.span("value"), "birth_date")
 
 
@@ -218,6 +217,8 @@ def _is_code(token: str) -> bool:
         return True
     if not digits or len("".join(parts)) < 6:
         return False
+    if re.fullmatch(r"(?:[A-Z][a-z]{3,}){2,}\d+", token):  # as people make up a password
+        return not frequency(token.rstrip("0123456789"))
     if token.isupper() and (digits >= 3 or (token.isalnum() and frequency(token.strip("0123456789")) < _EVERYDAY)):
         return True
     return not all(map(_A_NAME.fullmatch, parts)) and (digits >= 3 or not re.search("[a-z]{4}", token))
@@ -231,10 +232,8 @@ def _frequency(word: str, text: str) -> float:
 
 def _is_long_number(groups: list[str]) -> bool:
     """Return whether groups of digits are one number. Pairs may be a list, such as days, unless there are many."""
-    digits = sum(map(str.isdigit, "".join(groups)))
-    return digits >= (6 if any(len(group) > 2 for group in groups) else 10) and not all(
-        group.endswith("0") for group in groups
-    )
+    least = 6 if max(map(len, groups)) > 2 else 10
+    return sum(map(str.isdigit, "".join(groups))) >= least and not all(group.endswith("0") for group in groups)
 
 
 def _runs(text: str) -> Iterator[list[re.Match[str]]]:
@@ -283,7 +282,14 @@ _HOME = re.compile(
     r"(?:(?<![\w.-])(?:/mnt/[a-z]|/var|/usr|/export)?/(?:Users|home)/|(?i:\b[a-z]:[\\/]{1,4}users[\\/]{1,4}))"
     r"(?P<value>\w[\w.-]{0,40}(?: \w[\w.-]{0,40}(?=[\\/]))?)(?<!\.)"
 )
-_NOBODYS = re.compile(r"shared|public|admin|root|ubuntu|runner|node|app|\w*user(?:name)?|index\.\w+", re.IGNORECASE)
+_LOGIN = re.compile(  # before a machine's address, or as the owner of a repository or a cloud account
+    r"(?<![\w.:/-])(?P<value>[a-z][\w.-]{1,30})@(?=\d+\.\d+\.\d+\.\d|[a-z][\w-]*:[~/])"
+    r"|\b(?:ssh|scp|sftp|mosh)(?: -\w+(?: [^\s@]+)?){0,5} (?P<remote>[a-z][\w.-]{1,30})@"
+    r"|(?:\bgit(?:hub|lab)\.com(?::|/(?=\S+/pull/))|:user/)(?P<owner>[\w.-]{2,40}\b)"
+)
+_NOBODYS = re.compile(
+    r"shared|public|admin|root|deploy|ubuntu|runner|node|app|\w*user(?:name)?|index\.\w+", re.IGNORECASE
+)
 _DOCUMENT = re.compile(
     r"(?<![\w.-])[\w.-]{1,100}\.(?:pdf|docx?|xlsx?|pptx?|odt|rtf|jpe?g|png|heic|tiff?|vcf|eml)\b", re.IGNORECASE
 )
@@ -304,9 +310,10 @@ _BRITISH_PLATE = re.compile(r"\b[A-Z]{2}\d\d [A-Z]{3}\b")
 
 
 def find_device_data(text: str) -> Iterator[Span]:
-    for found in _HOME.finditer(text):
-        if not (_NOBODYS.fullmatch(name := found["value"]) or is_ordinary(name.lower()) or is_status_word(name)):
-            yield Span(*found.span("value"), "handle")
+    for found in (*_HOME.finditer(text), *_LOGIN.finditer(text)):
+        name = found[group := found.lastgroup or 0].lower()
+        if not (_NOBODYS.fullmatch(name) or is_ordinary(name) or is_status_word(name) or name in words("products")):
+            yield (Guess if group == "owner" else Span)(*found.span(group), "handle")
     for found in _DOCUMENT.finditer(text):
         yield from (Guess(*span) for span in by_key.value_spans(found.group(), by_key.FILE, found.start()))
     for header in _COOKIES.finditer(text):

@@ -9,8 +9,17 @@ from typing import Any
 from tracegold_miner.rows import Interaction
 from tracegold_miner.sanitise import birthdays, by_key
 from tracegold_miner.sanitise.spans import DATE, UNIT, YEAR, Span, is_status_word, unescaped
-from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, field_values, has_name, is_plain
-from tracegold_miner.text.words import NEIGHBOURS, PARTICLES, WORD, folded, frequency, is_ordinary, unknown_words, words
+from tracegold_miner.sanitise.vouching import FieldValue, LogEvidence, field_values, has_name, is_identifier, is_plain
+from tracegold_miner.text.words import (
+    PARTICLES,
+    WORD,
+    folded,
+    frequency,
+    is_borrowed,
+    is_ordinary,
+    unknown_words,
+    words,
+)
 
 KnownValue = tuple[str, str]
 """A column's name, which says what kind of value it is, and the value."""
@@ -65,13 +74,8 @@ def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None)
     known += [pair for turn in turns for pair in _other_tries(turn.message, known)]
     if log.is_enough:
         unknown = (word for turn in turns for word in unknown_words(turn.message) if not is_plain(word))
-        known += [(SOME_NAME, word) for word in unknown if log.is_rare(word) and not _is_borrowed(word)]
+        known += [(SOME_NAME, word) for word in unknown if log.is_rare(word) and not is_borrowed(word)]
     return list(dict.fromkeys(known))
-
-
-def _is_borrowed(word: str) -> bool:
-    """Return whether a word is an everyday one of another language, as "merci" in an English message is."""
-    return not has_name(word) and any(frequency(word, language) >= _EVERYDAY for language in NEIGHBOURS)
 
 
 def _proofs_of_identity(turns: Sequence[Interaction]) -> Iterator[KnownValue]:
@@ -115,8 +119,7 @@ def _column_if_theirs(field: FieldValue, said: str, log: LogEvidence) -> str | N
     if not text.replace(" ", "").isalpha():
         return None
     is_strange = has_name(text) or any(frequency(word) < _WELL_KNOWN for word in unknown_words(text))
-    is_identifier = re.match("[a-z]+[A-Z]", text) and not has_name(by_key.snake_case(text))  # as in `parseConfig`
-    if (is_typed and is_strange and not is_plain(text) and not is_identifier) or log.holds_names(key):
+    if (is_typed and is_strange and not is_plain(text) and not is_identifier(text)) or log.holds_names(key):
         return SOME_NAME
     return SOME_WORD if is_typed and is_one_persons_word else None
 
@@ -125,9 +128,8 @@ def known_values(row: Interaction) -> list[KnownValue]:
     """Return (column, value) pairs from the row's personal fields and its previous turn."""
     given = [*row.personal, *([("user", row.user)] if row.user else [])]
     known = [(column, value) for column, value in given if not is_status_word(value)]
-    known += [
-        ("username", part) for _, value in given if "@" in value and _is_distinctive_field(part := value.split("@")[0])
-    ]
+    logins = (value.split("@")[0] for _, value in known if "@" in value)
+    known += [("username", login) for login in logins if _is_distinctive(login, "handle") and not is_status_word(login)]
     if row.previous:
         known += [
             *_requested_values(row.previous.response or "", row.message),
@@ -136,32 +138,22 @@ def known_values(row: Interaction) -> list[KnownValue]:
     return known
 
 
-def _is_distinctive_field(word: str) -> bool:
-    return len(word) > 3 and not is_ordinary(folded(word)) and not is_status_word(word)
-
-
 def _tokens(text: str) -> list[str]:
     return [token for part in text.split() if (token := part.strip(".,;:?\"'()").rstrip("."))]
 
 
 def _is_filler(token: str) -> bool:
-    return all(part in words("function") for part in re.split(r"['’]", token.lower().rstrip("!"))) or is_status_word(
-        token
-    )
+    return is_status_word(token) or set(re.split(r"['’]", token.lower().rstrip("!"))) <= words("function")
 
 
-def _is_code(token: str, digits: int) -> bool:
-    return sum(map(str.isdigit, token)) >= digits and not re.fullmatch(
-        r"[$£€].*|\d\d?(?::\d\d|st|nd|rd|th|[ap]m)+", token
-    )
+def _is_code(token: str) -> bool:
+    return any(map(str.isdigit, token)) and not re.fullmatch(r"[$£€].*|\d\d?(?::\d\d|st|nd|rd|th|[ap]m)+", token)
 
 
 def _requested_values(question: str, answer: str) -> Iterator[KnownValue]:
     """Yield the values that the agent asked for. For example, "4471" is a PIN after "What is your PIN?"."""
     question, answer = question[-400:], answer[:1000]
-    asked = (
-        [column for column, cue in _QUESTION_CUES.items() if cue.search(question)] if _REQUEST.search(question) else []
-    )
+    asked = [column for column, cue in _QUESTION_CUES.items() if cue.search(question) and _REQUEST.search(question)]
     if "dob" in asked:
         yield from (("dob", found.group()) for found in _DATE.finditer(answer))
         answer = _DATE.sub(" ", answer)
@@ -170,9 +162,9 @@ def _requested_values(question: str, answer: str) -> Iterator[KnownValue]:
         # One word is the secret itself, unless it is a remark such as "forgot", or a word of the question.
         word = tokens[0].lower().rstrip("!") if len(tokens) == 1 else ""
         is_whole_answer = not is_ordinary(word) and word not in question.lower()
-        yield from (("password", token) for token in tokens if is_whole_answer or _is_code(token, 1))
+        yield from (("password", token) for token in tokens if is_whole_answer or _is_code(token))
     elif "account_id" in asked:
-        yield from (("account_id", token) for token in tokens if _is_code(token, 1) and len(token) > 3)
+        yield from (("account_id", token) for token in tokens if _is_code(token) and len(token) > 3)
     if "full_name" in asked and len(tokens) <= 3:
         yield from (("full_name", token) for token in tokens if token.isalpha() and not is_ordinary(folded(token)))
 
@@ -180,11 +172,9 @@ def _requested_values(question: str, answer: str) -> Iterator[KnownValue]:
 def _unlabelled_values(turn: str) -> Iterator[KnownValue]:
     """Yield the codes and old dates of a turn that holds nothing else, since it answered an earlier question."""
     tokens = _tokens(_DATE.sub(" ", turn[:200]))
-    if len(tokens) <= _SHORT_ANSWER and all(_is_filler(token) or _is_code(token, 1) for token in tokens):
-        yield from (("password", token) for token in tokens if _is_code(token, 1) and len(token) > 3)
-        yield from (
-            ("dob", found.group()) for found in _DATE.finditer(turn[:200]) if re.search(r"19\d\d|200\d", found[0])
-        )
+    if len(tokens) <= _SHORT_ANSWER and all(_is_filler(token) or _is_code(token) for token in tokens):
+        yield from (("password", token) for token in tokens if _is_code(token) and len(token) > 3)
+        yield from (("dob", day) for day in _DATE.findall(turn[:200]) if re.search(r"19\d\d|200\d", day))
 
 
 _TOKEN = re.compile(r"[^\W_]+|(?P<gap>[\s_]{1,4})|.")
@@ -207,11 +197,10 @@ class RepeatFinder:
         values = list(dict.fromkeys(values))
         names = {word for text, kind in values if kind == "person" for word in WORD.findall(text) if len(word) > 1}
         logins = " ".join(text.lower().split("@")[0] for text, kind in values if kind in ("email", "handle"))
-        names |= {word for word in WORD.findall(logins) if len(word) > 2 and _may_be_a_name(word)}
+        names |= {word for word in WORD.findall(logins) if len(word) > 2 and not is_plain(word)}
         self._exact = {word for word in names if not word.islower() and folded(word) not in words("function")}
-        self._any_case = (
-            {key for word in names if not is_ordinary(key := folded(word))} - words("ambiguous") - PARTICLES
-        )
+        everyday = {word for word in words("ambiguous") if word in words("common") or frequency(word) > _EVERYDAY + 0.5}
+        self._any_case = {key for word in names if not is_ordinary(key := folded(word))} - everyday - PARTICLES
         self._long_names = tuple(name for name in self._any_case if len(name) > 5 and name.isascii())
         self._birthdays = {day for text, kind in values if kind == "birth_date" for day in birthdays.readings(text)}
         self._trie: dict[str, Any] = {}
@@ -245,14 +234,11 @@ class RepeatFinder:
             key = folded(found[0])
             # Host names and logins run words together, as in `devkowalczyk`.
             is_joined = (key.startswith(self._long_names) or key.endswith(self._long_names)) and not frequency(key)
-            if (key in self._any_case or found[0] in self._exact or is_joined) and not is_an_ending:
+            is_plural = found[0].istitle() and key.removesuffix("s") in self._any_case  # "the Okafors"
+            if (key in self._any_case or is_plural or found[0] in self._exact or is_joined) and not is_an_ending:
                 joins = found.start() - last_end == 1 and text[last_end] == " "
                 yield Span(last_end - 1 if joins else found.start(), found.end(), "person")
                 last_end = found.end()
-
-
-def _may_be_a_name(word: str) -> bool:
-    return has_name(word) or (frequency(word) < _WELL_KNOWN and not is_plain(word))
 
 
 def _is_distinctive(text: str, kind: str) -> bool:

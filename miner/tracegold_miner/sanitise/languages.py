@@ -29,8 +29,6 @@ _TITLE = re.compile(
     r"\b(?:(?:dr|prof|sra?|mme|sig|dott)\.?|herrn?|frau|señora?|senhora?|monsieur|madame|signor[ae]?|meneer|mevrouw) $",
     re.IGNORECASE,
 )
-_GREETINGS = frozenset("hola adios adiós bonjour bonsoir salut coucou ciao salve olá oi hallo moin hoi hej".split())
-"""English knows these about as well as it knows foreign names."""
 _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:\n])[\s\"'«„¿¡]*$")
 _ROMAN: dict[int, str | int] = {
     **str.maketrans("абвгдезиклмнопрстуфыэі", "abvgdeziklmnoprstufyei"),
@@ -65,15 +63,9 @@ def find(text: str, language: str, is_covered: bool = False) -> Iterator[Span]:
         continues_name = word[0].istitle() and (gap in (" ", "-") or gap.strip() in PARTICLES)
         # In lower case, a name that follows says as much as a capital would.
         precedes_name = following and word[0].isascii() and word[0].islower() and _is_name(following[0], language)
-        is_given_name = (
-            precedes_name and following[0].islower() and len(word[0]) > 3 and _is_name(word[0], language, True)
-        )
-        if (
-            continues_name
-            or is_given_name
-            or _is_name_here(text, word, language)
-            or _opens_name(text, word, following, language)
-        ):
+        is_given_name = precedes_name and following[0].islower() and _is_name(word[0], language, True)
+        is_part = continues_name or is_given_name or _opens_name(text, word, following, language)
+        if is_part or _is_name_here(text, word, language):
             yield Span(name_end if name_end and continues_name else word.start(), word.end(), "person")
             name_end = word.end()
         elif not (is_covered or _is_common(word[0].lower(), language)):
@@ -83,11 +75,7 @@ def find(text: str, language: str, is_covered: bool = False) -> Iterator[Span]:
 
 def _opens_name(text: str, word: re.Match[str], following: re.Match[str] | None, language: str) -> bool:
     """Return whether a capitalised word is a particle, as in "Van Dijk", or an uncommon word, just before a name."""
-    if (
-        not following
-        or text[word.end() : following.start()] != " "
-        or not (word[0].istitle() and following[0].istitle())
-    ):
+    if not following or not (word[0].istitle() and following[0].istitle()) or following.start() > word.end() + 1:
         return False
     is_uncommon = wide_frequency(word[0], language) < _EVERYDAY - 1 and not _TITLE.fullmatch(f"{word[0]} ")
     is_inside = not has_cue_before(_OPENS_SENTENCE, text, word.start(), 5)  # a command opens with its verb
@@ -98,7 +86,7 @@ def _opens_name(text: str, word: re.Match[str], following: re.Match[str] | None,
 def _is_name_here(text: str, word: re.Match[str], language: str) -> bool:
     """Return whether a word is a name, by its capital, by a title before it, or wherever it stands."""
     is_too_short = len(word[0]) == 1 or (len(word[0]) == 2 and word[0].isascii() and not word[0].istitle())
-    if is_too_short or (word.start() == 0 and word[0].lower() in _GREETINGS) or _TITLE.fullmatch(f"{word[0]} "):
+    if is_too_short or (word.start() == 0 and word[0].lower() in words("greetings")) or _TITLE.fullmatch(f"{word[0]} "):
         return False
     if word[0].istitle() and not has_cue_before(_OPENS_SENTENCE, text, word.start(), 5):
         is_noun = language == "de" and _may_be_german_noun(word[0].lower())  # these all have a capital
@@ -112,9 +100,8 @@ def _is_name_here(text: str, word: re.Match[str], language: str) -> bool:
 
 
 def _may_be_german_noun(word: str) -> bool:
-    is_familiar = wide_frequency(word, "de") >= _EVERYDAY - 1 or word in words("products")
     is_compound = len(word) > _LONGEST_NAME or _is_made_of_known(word, "de")
-    return is_familiar or is_compound or is_in_dictionary(word, "de")
+    return is_compound or is_in_dictionary(word, "de") or word in words("products")
 
 
 def _is_german_imperative(word: str) -> bool:
@@ -168,7 +155,7 @@ def _is_inflected_name(word: str, roman: str, language: str) -> bool:
 @lru_cache(50_000)
 def _is_common(word: str, language: str) -> bool:
     """Return whether a word is a common one, or is made of one with an ending or with another such word."""
-    if len(word) == 1 or _is_known(word, language) or is_plain(word) or word in words("products"):
+    if len(word) == 1 or _is_known(word, language) or is_plain(word) or word in words("products", "greetings"):
         return True
     return _is_made_of_known(word, language)
 

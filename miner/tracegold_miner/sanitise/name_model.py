@@ -33,7 +33,7 @@ _FEW_PIECES, _MOST_THREADS = 64, 8
 _DTYPES = {"F32": "<f4", "F16": "<f2", "I64": "<i8"}
 _LAYERS, _HEADS = 12, 12
 _ATTENTION = ("query", "key", "value")
-_PERSON, _PLACE_OR_ORGANISATION = slice(3, 5), slice(5, 9)
+_LABELS = 9  # none, and then a first and a later word of each: anything else, a person, an organisation, a place
 _Window = tuple[int, int, list[tuple[int, ...]]]
 """The index of a text, that of a word in it, and the pieces of that word and the next ones."""
 
@@ -42,8 +42,8 @@ class Tag(NamedTuple):
     start: int
     end: int
     person: float
-    other: float
-    """The probability of a place or an organisation."""
+    organisation: float
+    place: float
 
 
 def fetch() -> Path:
@@ -89,7 +89,7 @@ class NameModel:
         self._pieces = lru_cache(50_000)(lambda word: tuple(encode(word)[:_LONGEST_WORD]))
         self._weights = _map_weights(folder / "model.safetensors")
         self._pools = ThreadpoolController()
-        if len(self._weights["classifier.weight"]) != _PLACE_OR_ORGANISATION.stop:
+        if len(self._weights["classifier.weight"]) != _LABELS:
             raise ValueError("another model's labels")
 
     def tag(self, texts: Sequence[str]) -> list[list[Tag]]:
@@ -103,21 +103,17 @@ class NameModel:
             )
         ]
         windows.sort(key=lambda window: sum(map(len, window[2])))
-        scores = [np.zeros((len(each), 2)) for each in spans]
+        scores = [np.zeros((len(each), 3)) for each in spans]
         batches = _batches(windows)
         for batch, probabilities in zip(batches, self._read(batches), strict=True):
             row = 0
             for number, first, pieces in batch:
                 heads = row + 1 + np.cumsum([0, *map(len, pieces[:-1])])  # the tagger labels a word's first piece
-                found = np.stack(
-                    [probabilities[heads, _PERSON].sum(1), probabilities[heads, _PLACE_OR_ORGANISATION].sum(1)], 1
-                )
-                scores[number][first : first + len(pieces)] = np.maximum(
-                    scores[number][first : first + len(pieces)], found
-                )
+                best = scores[number][first : first + len(pieces)]
+                np.maximum(best, probabilities[heads, 3:].reshape(-1, 3, 2).sum(2), out=best)
                 row += sum(map(len, pieces)) + 2
         return [
-            [Tag(*span, *pair) for span, pair in zip(each, score.tolist(), strict=True)]
+            [Tag(*span, *row) for span, row in zip(each, score.tolist(), strict=True)]
             for each, score in zip(spans, scores, strict=True)
         ]
 

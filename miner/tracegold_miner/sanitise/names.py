@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from tracegold_miner.sanitise import languages
 from tracegold_miner.sanitise.spans import UNIT, Guess, Span, has_cue_before, is_status_word
+from tracegold_miner.sanitise.vouching import is_identifier
 from tracegold_miner.text.words import (
     ENGLISH,
     LONG_WORD,
@@ -45,13 +46,18 @@ _INTRODUCTION = re.compile(
     r"|(?:regards|sincerely|signed),?)|(?:^|\n)name(?: is|:)?)\s{1,3}[\"']?$",
     re.IGNORECASE,
 )
+_RELATIVE = (
+    r"(?:my|our|his|her) (?:(?:boy|girl)?friend|wife|husband|partner|ex|(?:grand|step)?(?:son|daughter|mother|father)"
+    r"|mum|mom|dad|child|kid|baby|brother|sister|cousin|niece|nephew|boss|manager|colleague|neighbou?r),?|aunt|uncle"
+)
 _BEFORE_A_PERSON = re.compile(
-    r"\b(?:call|ring|ping|text|message|e-?mail|tell|ask|remind|invite|meet|contact|thank|dear|name|named|name is"
+    r"\b(?:call|ring|ping|text|message|e-?mail|tell|ask|remind|invite|meet|contact|thank|wish|dear|named?|name is"
     r"|this is|i am|i['’]?m|myself"
     r"|(?:e?-?mails?|messages?|reply|speak|talk) (?:to|from)|(?:meeting|lunch|dinner) with"
-    r"|my (?:friend|wife|husband|son|daughter|brother|sister|boss|colleague),?) $",
+    rf"|{_RELATIVE}) $",
     re.IGNORECASE,
 )
+_BEFORE_A_RELATIVE = re.compile(rf"\b(?:{_RELATIVE}) $", re.IGNORECASE)
 _AFTER_A_PERSON = re.compile(
     r"(?: (?:works?|lives?|said|says|wrote)|['’]s (?:birthday|phone|number|e-?mail|address))\b"
 )
@@ -64,7 +70,7 @@ _ID_FOLLOWS = re.compile(
     re.IGNORECASE,
 )
 _ENGLISH_OPENING = re.compile(r"\W*(?:\w+\W+)?(?:my name|this is|i am|i['’]m)\b", re.IGNORECASE)
-_CODE = re.compile(r"(?<!\S)(?:-\S+|\S*[=/_|$]\S*)")
+_CODE = re.compile(r"(?<!\S)(?:-\S+|\S*(?:[=/_|$]|\w[(\[])\S*)")
 """Flags, paths and the like, which would make a shell command look like another language."""
 _COMMAND_LINE = re.compile(r"[a-z][\w-]*(?: \S+){0,2} (?:--?[a-z]|[~.]?/\w)")
 """A first word that a flag or a path soon follows is a program's name."""
@@ -75,6 +81,9 @@ _SHORT_TEXT, _LONGEST_NAME = 300, 3
 _CONTEXT, _BULK_CONTEXT = 12, 2
 """How many words on each side of a doubtful one the model reads."""
 _SURE, _BESIDE_A_NAME, _WITH_A_CUE = 0.3, 0.08, 0.01
+_PERSON_OR_PLACE, _NEARBY = "Jordan", 5
+"""A word that the model can tell only by the few words around it."""
+_WHERE = re.compile(r"\b(?:in|to|from|at|near|of|on|the|an?|about) $", re.IGNORECASE)
 _RARE = 3.0  # on the Zipf scale: once in a million words
 
 
@@ -89,6 +98,7 @@ class _Word:
     """The model's probability, or None where it was not asked."""
     other: float = 0
     """Its probability of a place or an organisation."""
+    is_place: bool = False
     found_as: type[Span] | None = None
 
 
@@ -111,6 +121,7 @@ class NameDetector:
                 found += () if language else (word for word in sentence if _is_latin(word))
         if self._load_model:
             _ask_model(self._load_model, texts, english, bulk)
+            _ask_again(self._load_model, texts, [[] if bulk else each for each in english])
         for text, result, found in zip(texts, spans, english, strict=True):
             result += _find_english(text, found, is_read=bool(self._load_model) and not bulk)
         return spans
@@ -141,9 +152,9 @@ def _word(found: re.Match[str]) -> _Word:
     is_fragment = len(key) == 1 or (len(key) == 2 and before in tuple("'’0123456789")) or after in ("'t", "’t")
     is_program = found.start() == 0 and not is_listed_name(key) and bool(_COMMAND_LINE.match(found.string))
     is_unit = not text.istitle() and bool(_MEASURE.match(found.string, found.start()))
-    is_code = before == "@" or after.startswith(("=", "(")) or is_program or is_unit
+    is_code = before == "@" or after.startswith(("=", "(")) or is_program or is_unit or is_identifier(text)
     is_vouched = is_fragment or is_code or is_abbreviation or is_plain(key) or key in _NEVER_NAMES
-    return _Word(*found.span(), text, key, not (is_vouched or key in words("products")))
+    return _Word(*found.span(), text, key, not (is_vouched or text.lower() in words("products", "greetings")))
 
 
 def _is_latin(word: _Word) -> bool:
@@ -177,10 +188,29 @@ def _ask_model(load: Callable[[], NameModel], texts: Sequence[str], found: list[
     if not excerpts:
         return
     for places, tags in zip(excerpts.values(), load().tag(list(excerpts)), strict=True):
-        scores = {(tag.start, tag.end): (tag.person, tag.other) for tag in tags}
+        scores = {(tag.start, tag.end): tag[2:] for tag in tags}
         for start, excerpt in places:
             for word in excerpt:
-                word.person, word.other = scores.get((word.start - start, word.end - start), (0, 0))
+                word.person, organisation, place = scores.get((word.start - start, word.end - start), (0, 0, 0))
+                word.other, word.is_place = organisation + place, place > 0.1
+
+
+def _ask_again(load: Callable[[], NameModel], texts: Sequence[str], found: list[list[_Word]]) -> None:
+    """Find the places that stand where a person would. The model knows "Dakota" too well to heed the sentence."""
+    doubts = []
+    for text, each in zip(texts, found, strict=True):
+        lone = {run[0].start for run in _runs(text, [word for word in each if word.other > 0.5]) if len(run) == 1}
+        for index, word in enumerate(each):
+            is_no_firm = (
+                word.is_place or word.key in words("ambiguous") or (word.text.istitle() and frequency(word.key) < _RARE)
+            )
+            if word.start in lone and word.is_doubtful and is_no_firm and not has_cue_before(_WHERE, text, word.start):
+                before = text[each[max(0, index - _NEARBY)].start : word.start]
+                after = text[word.end : each[: index + _NEARBY + 1][-1].end + 1]
+                doubts.append((word, len(before), before + _PERSON_OR_PLACE + after))
+    for (word, at, _), tags in zip(doubts, load().tag([text for *_, text in doubts]) if doubts else (), strict=True):
+        if any(tag.start == at and tag.person > 0.5 for tag in tags):
+            word.person, word.other = 1, 0
 
 
 def _around_doubts(found: list[_Word], bulk: bool) -> list[tuple[int, int]]:
@@ -204,7 +234,8 @@ def _find_english(text: str, found: list[_Word], is_read: bool) -> Iterator[Span
             word.found_as = Guess if _may_be_the_assistant(text, word) else Span
         elif not is_read and word.is_doubtful and _is_strange(word):
             word.found_as = Guess
-    for run in _runs(text, [word for word in found if word.is_doubtful or _may_be_initial(text, word)]):
+    initials = {word.start for word in found if len(word.text) == 1 and not text.endswith(("'", "’"), 0, word.start)}
+    for run in _runs(text, [word for word in found if word.is_doubtful or word.start in initials]):
         for word in _unexplained(text, run):
             word.found_as = word.found_as or Guess
     for ordered in (found, found[::-1]):
@@ -216,10 +247,6 @@ def _find_english(text: str, found: list[_Word], is_read: bool) -> Iterator[Span
         yield kind(run[0].start, run[-1].end, "person")
 
 
-def _may_be_initial(text: str, word: _Word) -> bool:
-    return len(word.text) == 1 and text[word.start - 1 : word.start] not in ("'", "’")
-
-
 def _is_name(text: str, word: _Word) -> bool:
     """Return whether an introduction, the model or the name lists say that a word is a name."""
     key, chance = word.key, word.person or 0
@@ -228,12 +255,15 @@ def _is_name(text: str, word: _Word) -> bool:
     if has_cue_before(_INTRODUCTION, text, word.start, 25) and (word.text.istitle() or not is_ordinary(key)):
         return word.text.istitle() or is_listed_name(key) or not is_status_word(key)
     is_cued = has_cue_before(_BEFORE_A_PERSON, text, word.start, 25) or bool(_AFTER_A_PERSON.match(text, word.end))
+    if word.is_doubtful and word.text.istitle() and has_cue_before(_BEFORE_A_RELATIVE, text, word.start, 25):
+        return True
     if not word.is_doubtful:
-        is_term = not is_cued and (word.text.isupper() or key in words("products"))
-        is_addressee = is_cued and word.text.istitle() and not is_ordinary(key) and key not in words("products")
-        is_odd = not is_ordinary(key) or (word.text.istitle() and word.start > 0)
+        is_term = not is_cued and (word.text.isupper() or word.text.lower() in words("products", "greetings"))
+        has_capital = word.text.istitle() and word.start > 0
+        is_addressee = is_cued and has_capital and not is_ordinary(key) and key not in words("products")
+        is_odd = not is_ordinary(key) or has_capital
         return is_addressee or (chance >= 0.9 and is_odd and not is_term)
-    if is_cued and chance >= _WITH_A_CUE and word.other < 0.5 and not _is_other_word(word):
+    if is_cued and (word.is_place or (chance >= _WITH_A_CUE and word.other < 0.5)) and not _is_other_word(word):
         return True
     is_possessive = text[word.end : word.end + 2].lower() in ("'s", "’s")
     if chance >= _SURE:
@@ -242,9 +272,7 @@ def _is_name(text: str, word: _Word) -> bool:
         is_place = word.other > 0.9 or has_cue_before(_BEFORE_A_PLACE, text, word.start, 8)
         return is_cued or is_possessive or not is_place
     if key in words("ambiguous"):
-        return (is_cued and (word.text.istitle() or key not in ("will", "may"))) or (
-            is_possessive and word.text.istitle() and word.other < 0.5
-        )
+        return (is_cued or is_possessive) if word.text.istitle() else is_cued and key not in ("will", "may")
     return False
 
 
@@ -275,14 +303,14 @@ def _unexplained(text: str, run: list[_Word]) -> list[_Word]:
 
 
 def _is_explained(word: _Word) -> bool:
-    """Return whether a doubtful word is a well-known word or place, a typo, or an identifier such as `getUser`."""
+    """Return whether a doubtful word is a well-known word or place, a typo, or a word of another language."""
     if is_listed_name(word.key):
         return False
     if word.key in words("ambiguous"):
         return word.key in ("april", "may", "june", "august") or frequency(word.key) >= WELL_KNOWN + 0.5
     is_famous = frequency(word.key) >= (_RARE if word.other > 0.5 else WELL_KNOWN)
     is_typo = not is_unknown(word.key) and frequency(word.key) < _RARE and (word.person or 0) < _WITH_A_CUE
-    return is_famous or is_typo or _is_foreign(word) or bool(re.search("[a-z][A-Z]", word.text))
+    return is_famous or is_typo or _is_foreign(word)
 
 
 def _extends_name(name: _Word, word: _Word) -> bool:
@@ -326,7 +354,12 @@ def _are_adjacent(text: str, one: _Word, other: _Word) -> bool:
     if second.start - first.end > 2:
         return False
     gap = text[first.end : second.start]
-    return gap in (" ", "-", "'", "’", "\u00a0") or (len(first.text) == 1 and gap in (".", ". "))
+    is_login = gap == "." and all(each.is_doubtful and each.text.islower() for each in (one, other))
+    return (
+        (is_login and len(second.text) > 4)
+        or gap in (" ", "-", "'", "’", "\u00a0")
+        or (len(first.text) == 1 and gap in (".", ". "))
+    )
 
 
 def find_in_handles(text: str) -> Iterator[Span]:

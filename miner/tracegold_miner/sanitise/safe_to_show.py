@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+from tracegold.util.values import plain
 from tracegold_miner.causes import HIDDEN
 from tracegold_miner.rows import FlaggedRow, Interaction, alias_of
 from tracegold_miner.sanitise import stand_ins
-from tracegold_miner.sanitise.asides import shown_message
+from tracegold_miner.sanitise.asides import items_of, shown_message, without_asides
 from tracegold_miner.sanitise.known_values import known_values
 from tracegold_miner.sanitise.sanitiser import Sanitiser
 from tracegold_miner.sanitise.spans import Guess
+from tracegold_miner.sanitise.vouching import LogEvidence, tokens_in
 from tracegold_miner.text.words import folded, is_ordinary, is_plain, is_rare, words
 
 _LONGEST_EXAMPLE = 300
@@ -25,9 +28,9 @@ _ID_PREFIXES = {"conv", "sess"}
 
 
 class SafeToShow:
-    def __init__(self, sanitiser: Sanitiser, counts_only: bool = False) -> None:
+    def __init__(self, sanitiser: Sanitiser, counts_only: bool = False, log: LogEvidence | None = None) -> None:
         """With `counts_only`, `name` and `place` show nothing that the log holds."""
-        self._sanitiser, self._counts_only = sanitiser, counts_only
+        self._sanitiser, self._counts_only, self._log = sanitiser, counts_only, log
 
     def name(self, name: str) -> str:
         """Return a tool's or a category's name to show. It is kept as it is unless it holds personal data."""
@@ -58,24 +61,29 @@ class SafeToShow:
 
     def examples(self, entries: Sequence[FlaggedRow]) -> list[str | None]:
         """Return each entry's message with stand-ins and no asides, or None where it is long or cannot be made safe."""
-        short = [shown_message(entry) if len(entry.message) <= _LONGEST_EXAMPLE else None for entry in entries]
+        short = [
+            len(entry.message) <= _LONGEST_EXAMPLE and shown_message(without_asides(entry)[0]) for entry in entries
+        ]
         self._sanitiser.warm(filter(None, short))
         replaced = [
-            text and self._sanitiser.for_conversation([*entry.earlier, entry.row]).mark(text).with_stand_ins()
-            for text, entry in zip(short, entries, strict=True)
+            self._as_in_a_draft(text, entry) if text else None for text, entry in zip(short, entries, strict=True)
         ]
         self._sanitiser.warm(filter(None, replaced))
         return [text and self._sanitiser.replace_until_clean(text) for text in replaced]
+
+    def _as_in_a_draft(self, text: str, entry: FlaggedRow) -> Any:
+        """A name that only the answer, a call or the log gives away must go from the example too."""
+        turns = entry.conversation.turns if entry.conversation else [entry.row]
+        around = [{"conversation": plain(items_of(turn))} for turn in turns[max(0, entry.turn - 1) : entry.turn + 2]]
+        return self._sanitiser.for_conversation(turns, self._log).mark(text, around).with_stand_ins()
 
     def is_public_value(self, column: str, value: str, rows: Sequence[Interaction]) -> bool:
         """Return whether a carried value is impersonal, judging by its wording, its column and its rows."""
         return not self._sanitiser.for_conversation(rows[:20]).mark({column: value}).originals()
 
-    def _is_plain(self, phrase: str) -> bool:
-        return all(is_ordinary(folded(word)) for word in phrase.split())
-
     def _shortest_to_check(self, phrase: str, entries: Iterable[FlaggedRow]) -> list[FlaggedRow]:
-        return [] if self._is_plain(phrase) else sorted(entries, key=lambda entry: (len(entry.message), entry.key))[:1]
+        is_everyday = all(is_ordinary(folded(word)) for word in phrase.split())
+        return [] if is_everyday else sorted(entries, key=lambda entry: (len(entry.message), entry.key))[:1]
 
     def warm(self, questions: Iterable[tuple[str, Iterable[FlaggedRow]]]) -> None:
         self._sanitiser.warm(
@@ -86,21 +94,13 @@ class SafeToShow:
         """Return whether a phrase may be shown: its words are everyday ones, or survive sanitising in a message."""
         if any(map(str.isdigit, phrase)) or self._sanitiser.detection.find_all([phrase], names=False)[phrase]:
             return False
-        parts = set(re.findall(r"[^\W_]+", folded(phrase)))
-        known = {
-            part
-            for entry in entries
-            for _, value in known_values(entry.row)
-            for part in re.findall(r"[^\W_]+", folded(value))
-        }
+        parts = tokens_in(phrase)
+        known = tokens_in(" ".join(value for entry in entries for _, value in known_values(entry.row)))
         if any(not is_ordinary(part) for part in parts & (known | words("given", "family"))):
             return all(self._sanitiser.detection.is_allowed(part) or is_ordinary(part) for part in parts)
         for entry in self._shortest_to_check(phrase, entries):
             marked = self._sanitiser.for_conversation([entry.row]).mark(entry.message)
-            hidden = " ".join(marked.originals()).lower()
-            if phrase not in entry.message.lower() or any(
-                part in re.findall(r"[^\W_]+", folded(hidden)) for part in parts
-            ):
+            if phrase not in entry.message.lower() or parts & tokens_in(" ".join(marked.originals())):
                 return False
         return True
 

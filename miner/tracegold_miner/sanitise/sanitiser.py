@@ -29,7 +29,7 @@ from tracegold_miner.sanitise.by_key import (
 )
 from tracegold_miner.sanitise.detectors import Detection, phrase_pattern
 from tracegold_miner.sanitise.known_values import GUESSED, KnownValue, RepeatFinder, known_in_turns
-from tracegold_miner.sanitise.spans import Guess, Span, merge_spans
+from tracegold_miner.sanitise.spans import Guess, Span, merge_spans, pattern_spans
 from tracegold_miner.sanitise.stand_ins import StandIns
 from tracegold_miner.sanitise.vouching import LogEvidence, is_plain
 from tracegold_miner.sanitise.walk import KEY, SYNTAX, Piece, Visit
@@ -86,13 +86,9 @@ class Marked:
 
         return walk.rewritten(value, rewrite)
 
-    def with_blanks(self, part: Any) -> Any:
-        """Return some part of the value, with its personal data and all its digits blanked."""
-        return _without_digits(self._replace_spans(lambda _value, _kind: "_", part))
-
     def blanked(self, part: Any) -> str:
-        """Return a digest of `with_blanks`."""
-        return digest(self.with_blanks(part))
+        """Return a digest of some part of the value, with its personal data and all its digits blanked."""
+        return digest(_without_digits(self._replace_spans(lambda _value, _kind: "_", part)))
 
     def with_stand_ins(self, attempt: int = 0, containing: str | None = None) -> Any:
         """Return the value with its personal data replaced. Each `attempt` number gives another fixed choice.
@@ -153,7 +149,8 @@ class Sanitiser:
         shared = {field.text for field in fields if not kind_of_key(field.key) and log.is_shared(field)}
         # A prompt's name or code is the app's if many users got it, or if the project's code has it too.
         terms = vouching.prompt_terms(setup.instructions or "")
-        shared |= {term for term in terms if log.is_common(term) or self._is_project_term(term)}
+        shared |= set(filter(log.is_common, terms))
+        shared |= {term for term in terms if term in self._project_words() and not vouching.has_name(term)}
         own_values, own_words = vouching.schema_values(setup) | shared, vouching.setup_words(setup)
 
         def is_own_word(text: str) -> bool:
@@ -175,9 +172,6 @@ class Sanitiser:
         other = self.with_allowed(())
         other._log, other._is_own_word, other._known = LogEvidence(), lambda _word: False, ()
         return other
-
-    def _is_project_term(self, term: str) -> bool:
-        return term in self._project_words() and not vouching.has_name(term)
 
     def _is_kept(self, value: str, span: Span, cue: str | None) -> bool:
         """Return whether something vouches for a span. Nothing does for what a rule knows, such as an email address."""
@@ -259,10 +253,10 @@ class Sanitiser:
         """Detect in many values at once and cache the results, so that later calls on them are quick."""
         self._detect([visit for value in values for visit in walk.visits(value) if not visit.is_bulk])
 
-    def mark(self, value: Any, context: Sequence[str] = ()) -> Marked:
+    def mark(self, value: Any, context: Sequence[Any] = ()) -> Marked:
         """Find the personal data in `value`. What is found in one place, or in `context`, is then found everywhere."""
         visits = walk.visits(value)
-        spans = self._detect([*visits, *(visit for text in context for visit in walk.visits(text))])
+        spans = self._detect([*visits, *(visit for each in context for visit in walk.visits(each))])
         values = [(text[span.start : span.end], span.kind) for (text, _), found in spans.items() for span in found]
         for column, text in self._known:
             kind = kind_of_key(column) or ("person" if all(map(str.isalpha, text.split())) else "account")
@@ -270,16 +264,17 @@ class Sanitiser:
                 values.append((text, "person" if kind == "handle" and " " in text else kind))
         repeats = RepeatFinder((text, kind) for text, kind in values if not self.detection.is_allowed(text))
         terms, tools = _terms(visits), {visit.piece for visit in visits if _names_a_tool(visit)}
-        ids = {visit.piece[0] for visit in visits if _is_numeric_id(visit)}
-        # Bare digits that are a whole field look like a phone number, but only a key could say that they are one.
-        codes = {each.piece for each in visits if each.piece[0].isdigit() and _is_field(each) and not each.piece[1]}
-        marked = {}
+        # Bare digits may look like a phone or a card. Under a key such as `item_id`, or an unknown one, they are an id.
+        numbers = [visit for visit in visits if visit.piece[0].isdigit()]
+        ids = {each.piece[0] for each in numbers if snake_case(key_of(each.path)).split("_")[-1] in ("id", "ids")}
+        codes = {each.piece for each in numbers if _is_field(each) and not each.piece[1]}
+        marked, capitals = {}, set(filter(str.isupper, terms))
         for piece in dict.fromkeys(visit.piece for visit in visits if visit.piece in spans):
             text, cue = piece
             is_amount = cue == AMOUNT and re.fullmatch(r"[\d\W]+", text)
             is_fixed = is_amount or piece in tools or (cue == KEY and text in terms)
             # A customer called Mia does not make the airport MIA hers.
-            again = [] if is_fixed else [span for span in repeats.find(text) if not _is_code(text, span, terms)]
+            again = [] if is_fixed else [span for span in repeats.find(text) if text[slice(*span[:2])] not in capitals]
             marked[piece] = [
                 span._replace(kind="account")
                 if text[span.start : span.end] in ids or (span.kind == "phone" and piece in codes)
@@ -324,10 +319,8 @@ class Sanitiser:
         left_alone = (KEY, SYNTAX) if is_ordinary(folded(word)) else (SYNTAX,)  # an everyday key is part of a format
         pieces = [each.piece for each in walk.visits(value) if each.piece[1] not in left_alone]
         pieces = [piece for piece in pieces if piece[0] not in self.trusted]
-        marked = Marked(
-            value, {piece: [Span(*found.span(), kind) for found in pattern.finditer(piece[0])] for piece in pieces}
-        )
-        return marked.with_stand_ins()
+        spans = {piece: list(pattern_spans(pattern, piece[0], kind)) for piece in pieces}
+        return Marked(value, spans).with_stand_ins()
 
     def clean(self, value: Any, said: str = "") -> Any:
         """Return the value with stand-ins, also for any personal data that it repeats from the text `said`."""
@@ -342,11 +335,6 @@ def _is_field(visit: Visit) -> bool:
     """Return whether a piece is a key, or a value in a call's arguments or result."""
     has_key = bool(visit.within) or key_of(visit.path) not in _RECORDS
     return visit.piece[1] == KEY or (has_key and not _RECORDS.isdisjoint(visit.path))
-
-
-def _is_numeric_id(visit: Visit) -> bool:
-    """Return whether a piece is a number under a key such as `item_id`, however like a phone or a card it looks."""
-    return visit.piece[0].isdigit() and snake_case(key_of(visit.path)).rpartition("_")[2] in ("id", "ids")
 
 
 def _names_a_tool(visit: Visit) -> bool:
@@ -376,10 +364,6 @@ def _terms(visits: Sequence[Visit]) -> set[str]:
 
 def _is_term(text: str, span: Span, terms: set[str]) -> bool:
     return can_be_vouched_for(span) and (text in terms or text[span.start : span.end] in terms)
-
-
-def _is_code(text: str, span: Span, terms: set[str]) -> bool:
-    return text[span.start : span.end].isupper() and _is_term(text, span, terms)
 
 
 def is_term(text: str, span: Span) -> bool:

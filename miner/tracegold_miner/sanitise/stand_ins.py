@@ -125,6 +125,7 @@ class StandIns:
         name = "|".join(sorted((name for name in self._names if len(name) > 1), key=lambda name: (-len(name), name)))
         self._run_together = re.compile(rf"([a-z]??)({name or '(?!)'})({name})?([a-z]?)(\d*)")
         """Matches a login that is made of names, as `mokafor7` and `mariaokafor` are."""
+        self._phones = {_comparable(value) for value in self._values if _PHONE_SHAPE.fullmatch(value)}
         self._cards = {_comparable(value)[-4:]: value for value, kind in originals if kind == "card" and len(value) > 4}
         present = (text[start:end] for text in texts for start, end in places(text)) if originals else ()
         self._taken = self._originals | {_comparable(each) for text in present for each in (text, *WORD.findall(text))}
@@ -143,7 +144,7 @@ class StandIns:
                 return self._name(value)
             case "card" | "iban" if len(value) > 4:
                 return self._specimen(value, kind)
-            case _ if kind == "phone" or _PHONE_SHAPE.fullmatch(value):  # it may also serve as an account's id
+            case _ if kind == "phone" or _comparable(value) in self._phones:  # it may also serve as an account's id
                 return self._phone(value)
             case "address":
                 return self._address(value)

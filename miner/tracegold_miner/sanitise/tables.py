@@ -23,6 +23,10 @@ _DELIMITED = {
     mark: re.compile(rf'[ ]*+(?:"((?:[^"]|"")*+)"[ ]*+(?=[{mark}\r\n]|\Z)|([^{mark}\n]*+))')
     for mark in ("\t", "|", "│", ";", ",")
 }
+_CODE = re.compile(
+    r"^\s*(?:def|class|import|from \S+ import|return|for|if|assert|raise|await) \S.*[a-z_][(._]|[({]\s*$"
+)
+"""A line of a program, which has labels and commas too."""
 _SPACED, _WORD = re.compile(r"\S++(?: \S++)*+"), re.compile(r"\S+")
 
 
@@ -91,7 +95,7 @@ def _is_upright(rows: Sequence[Any], labels: Columns) -> bool:
 def read(text: str, start: int) -> tuple[list[list[Field]], int] | None:
     """Return the rows of a table whose first line begins at `start`, and its end. None if there is no table."""
     end = text.find("\n", start, start + 5000)
-    if end < 0 or not (line := text[start:end]).strip() or line.lstrip()[0] in "{[<":
+    if end < 0 or not (line := text[start:end]).strip() or line.lstrip()[0] in "{[<" or _CODE.search(line):
         return None
     for mark in (mark for mark in _DELIMITED if mark in line):
         header, at = _delimited_row(text, start, mark)

@@ -14,7 +14,9 @@ from tracegold.agent.trajectory import Step
 from tracegold.services import git
 from tracegold.util.values import as_text, decoded, key_of, leaves
 from tracegold_miner.rows import AgentSetup
-from tracegold_miner.text.words import WORD, folded, is_ordinary, is_proper_noun, is_word, words
+from tracegold_miner.sanitise.by_key import snake_case
+from tracegold_miner.text.words import WORD, folded, is_ordinary, is_word, words
+from tracegold_miner.text.words import is_plain as is_no_name
 
 MANY_USERS, ENOUGH_PEOPLE = 5, 100
 _TOKEN = re.compile(r"[^\W_]+")
@@ -32,6 +34,15 @@ def has_name(text: str) -> bool:
     return not tokens_in(text).isdisjoint(words("given", "family"))
 
 
+def is_identifier(word: str) -> bool:
+    """Return whether a word is written as `parseConfig` or `ByteStream` is, and holds no name."""
+    parts = snake_case(word).split("_")
+    is_code = (
+        word[0].islower() or sum(len(part) > 2 and (is_word(part) or part in words("products")) for part in parts) > 1
+    )
+    return len(parts) > 1 and is_code and word.isalpha() and not has_name(" ".join(parts))
+
+
 def is_plain(text: str) -> bool:
     """Return whether a short text has only dictionary words and abbreviations, and does not read as a name."""
     found = [word for word in WORD.findall(text) if not _ABBREVIATION.fullmatch(word)]
@@ -40,7 +51,7 @@ def is_plain(text: str) -> bool:
 
 
 def _is_plain_word(word: str) -> bool:
-    if word.istitle() and not is_ordinary(folded(word)) and is_proper_noun(word):  # dictionaries hold famous names
+    if word.istitle() and not is_no_name(folded(word)):  # dictionaries hold names too
         return False
     # Two words run together count, as in "hardshell", but only in lower case, since many surnames are made so.
     halves = ((word[:at], word[at:]) for at in range(4, len(word) - 3) if word.islower())

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from tracegold.agent.wording import stem
 from tracegold_miner.text.words import folded, words
 
 _SUBJECT = r"(?:i|im|ive|we|he|she|they|my|our|his|her)\b"
@@ -22,7 +23,7 @@ _BREAK = re.compile(
     | [^\S\n]*+\n\s* | (?<=[。！？])
     | \s*+[,;]\s++ | \s++[-–—]+\s++ | — | \s++(?=\([^()]*\)) | (?<=\))\s++
     | \s++(?=(?:but|so|(?-x:{_REASON}))\s++(?:{_SUBJECT}|{_ASKING}))
-    | \s++(?=and\s++(?:(?:i|im|ive|we|he|she|they)\b(?!\sboth) | (?:my|our)(?:\s\w+){{1,2}}\s{_VERB} | {_ASKING}))
+    | \s++(?=and\s++(?:(?:i|im|ive|we|he|she|they)\b(?!\sboth) | (?:my|our|the)(?:\s\w+){{1,2}}\s{_VERB} | {_ASKING}))
     | (?<=\w{{4}})(?<!that|when|what|here|sure)\s(?=(?:i['’]?m|i\sam)\s(?!\w+ing\b))
     | \s++(?=because\b | who\s++(?:is|has|was|had|just)\b | (?-x:{_OCCASION})))""",
     re.IGNORECASE | re.VERBOSE,
@@ -47,9 +48,14 @@ _REQUEST = re.compile(
     r"wonder|said|meant|asked)",
     re.IGNORECASE,
 )
+WANTS_ABROAD = re.compile(
+    r"\b(?:voudrais|aimerais|veux|besoin|quiero|quisiera|necesito|möchte|brauche|vorrei|voglio|quero|preciso|gostaria"
+    r"|wil graag|vill|chcę|хочу|bitte|por favor|per favore|s['’]il \w+ pla[iî]t)\b",
+    re.IGNORECASE,
+)
+"""How a request is worded in some other languages."""
 _COMMAND = re.compile(rf"{_LINK}(?!and\b)\w+ (?:me|my|an?|the|it|to|for|up)\b", re.IGNORECASE)
 _ENDS_SENTENCE = re.compile(r"[.!?…。！？]\W*$")
-_ENDING = re.compile(r"(?<=\w{3})(?:ation|ing|ed|es|e|s)$")
 
 
 class Clause(NamedTuple):
@@ -132,8 +138,8 @@ def without(parts: Sequence[Clause], dropped: Collection[int]) -> str:
     return text.strip()
 
 
-def stems(text: str) -> set[str]:
+def roots(text: str) -> set[str]:
     """Return a text's content words and numbers, without their endings. A key such as `PartySize` is two words."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=\d)(?=[a-z])", " ", text)
     found = set(re.findall(r"[^\W_]+", folded(spaced))) - words("function")
-    return {_ENDING.sub("", word) for word in found}
+    return {stem(word) if word.isalpha() else word for word in found}

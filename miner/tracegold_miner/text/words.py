@@ -91,18 +91,15 @@ _BAND_BITS, _HASH_BYTES = 10, 8
 
 def zipf(word: str, language: str, size: str) -> float:
     """Return a word's Zipf frequency in the "small" or "large" list of a language, or 0 if it is not there."""
-    table, wanted = _table(language, size), int.from_bytes(_hash(word), sys.byteorder) >> _BAND_BITS
+    table = _table(language, size)
+    wanted = int.from_bytes(_hash(word.encode(errors="surrogatepass")), sys.byteorder) >> _BAND_BITS
     at = min(bisect_left(table, wanted << _BAND_BITS), len(table) - 1)
     found, band = divmod(table[at], 1 << _BAND_BITS)
     return 9 - band / 100 if found == wanted else 0
 
 
-def _hash(word: str) -> bytes:
-    return blake2b(word.encode(errors="surrogatepass"), digest_size=_HASH_BYTES).digest()
-
-
-def _checksum(table: bytes) -> bytes:
-    return blake2b(table, digest_size=_HASH_BYTES).digest()
+def _hash(data: bytes) -> bytes:
+    return blake2b(data, digest_size=_HASH_BYTES).digest()
 
 
 @cache
@@ -119,13 +116,13 @@ def _table(language: str, size: str) -> memoryview[int]:
     """
     with suppress(OSError):
         saved = (_folder() / f"{size}-{language}").read_bytes()
-        if _checksum(table := saved[_HASH_BYTES:]) == saved[:_HASH_BYTES]:
+        if _hash(table := saved[_HASH_BYTES:]) == saved[:_HASH_BYTES]:
             return memoryview(table).cast("Q")
     from filelock import FileLock
 
     table = _build(language, size)
     with suppress(OSError, InputError), FileLock(_folder() / "lock", timeout=1):
-        files.write(_folder() / f"{size}-{language}", _checksum(table) + table)
+        files.write(_folder() / f"{size}-{language}", _hash(table) + table)
     return memoryview(table).cast("Q")
 
 
@@ -134,7 +131,7 @@ def _build(language: str, size: str) -> bytes:
     import wordfreq
 
     bands = wordfreq.read_cBpack(wordfreq.available_languages(size)[language])
-    hashes = np.frombuffer(b"".join(b"".join(map(_hash, band)) for band in bands), np.uint64)
+    hashes = np.frombuffer(b"".join(_hash(word.encode()) for band in bands for word in band), np.uint64)
     numbers = np.repeat(np.arange(len(bands), dtype=np.uint64), [len(band) for band in bands])
     return np.sort(hashes >> _BAND_BITS << _BAND_BITS | numbers).tobytes()
 

@@ -35,6 +35,8 @@ def trimmed(*history, **known):
         ("Book a table (I am off sick) on Friday.", "Book a table on Friday."),
         ("Dad died in 2019 of a bad heart. Is Friday free?", "Is Friday free?"),
         ("By the way, last week I was fired. Is Friday free?", "Is Friday free?"),
+        ("Friday is good and the bailiffs are coming. Book a table.", "Friday is good. Book a table."),
+        ("Necesito una mesa para el viernes. Estoy embarazada.", "Necesito una mesa para el viernes."),
         ("Ich bin seit gestern geschieden. Bitte einen Tisch für 2 Personen.", "Bitte einen Tisch für 2 Personen."),
     ],
 )
@@ -55,6 +57,7 @@ def test_an_aside_goes_and_the_rest_still_reads(said, left):
         "Book a table. I said outside, not inside.",
         "Book a table. My voucher is QX81724.",
         "Cancel my order, then tell me what the fee was.",
+        "Je voudrais une table pour vendredi. Nous sommes 2.",
         "Book a table. If the terrace is shut, the bar will do.",
     ],
 )
@@ -104,6 +107,23 @@ def test_a_fact_reaches_no_draft_page_or_terminal(ws):
     assert draft["left_out"] is True
     everything = shown + json.dumps(draft) + (ws.root / "page.html").read_text(encoding="utf-8")
     assert [fact for fact in ("prison", "your son", "the rent") if fact in everything] == []
+
+
+def test_an_example_loses_what_only_the_rest_of_its_conversation_shows(ws):
+    rows = [
+        {"message": "Stop the parcel for the vrenkolt account", "tools": [call("stop", {"surname": "Vrenkolt"})]},
+        {"message": "Ich bin seit gestern geschieden. Wir sind dann 2 Personen.", "tools": [BOOKING]},
+        {"message": "Is wuxley in today?", "tools": [call("staff")], "response": "Mrs Wuxley is away."},
+    ]
+    project(ws, [row | {"feedback": "down"} for row in rows], {"kind": "feedback", "negative": ["down"]})
+    examples = " ".join(cause["example"] for cause in ws.json("mine")["groups"])
+    assert [word for word in ("vrenkolt", "geschieden", "wuxley", "Personen") if word in examples] == ["Personen"]
+
+
+@pytest.mark.parametrize(("said", "left"), [("Cancel my visit", "[…]"), ("What are my allergies?", "penicillin")])
+def test_a_sensitive_field_stays_only_if_someone_speaks_of_it(said, left):
+    record = {"tool": "find_patient", "result": {"allergies": ["penicillin"], "conditions": ["gout"], "room": "blue"}}
+    assert trimmed({"user": said}, record)[1]["result"] == {"allergies": [left], "conditions": ["[…]"], "room": "blue"}
 
 
 @pytest.mark.parametrize(("condition", "is_kept"), [("'stop' in message", False), ("len(message) > 30", True)])
