@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from tracegold.agent.wording import name_words, writes_by_name
+from tracegold.agent.writes import is_write
 from tracegold.errors import InputError
 from tracegold.project import CONFIG_NAME, Project, parse_project
 from tracegold.router import Categories, Route, Router
@@ -123,7 +124,7 @@ class LogStats:
 
     @property
     def write_tools(self) -> list[str]:
-        return sorted(name for name in self.tools if writes_by_name(name))
+        return sorted(name for name in self.tools if writes_by_name(name) and is_write(name))
 
     @cached_property
     def recorded_categories(self) -> dict[str, list[str]]:

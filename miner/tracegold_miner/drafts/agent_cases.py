@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from tracegold.agent.expectations import passes
 from tracegold.agent.trajectory import Step, Trajectory
+from tracegold.agent.wording import ACTIONS, stem
 from tracegold.agent.writes import is_known_write, is_write
 from tracegold.util.text import slug
 from tracegold.util.values import digest, plain
@@ -101,8 +102,12 @@ def _lend(parts: dict[str, Any], borrowed: Mapping[str, Any]) -> None:
 
 
 def _is_fit_for_a_name(word: str) -> bool:
-    """Return whether a word is common, or a small number. Without its number, "after 24 hours" means something else."""
-    return not is_rare(word) or (word.isdigit() and len(word) <= 2)
+    """Return whether a word is common, an action such as "refunded", or a small number, as in "after 24 hours"."""
+    return (
+        not is_rare(word)
+        or (word.endswith("ed") and stem(word.lower()) in ACTIONS)
+        or (word.isdigit() and len(word) <= 2)
+    )
 
 
 def _title(group: DraftGroup, why: str, tool: str | None) -> str:

@@ -39,7 +39,7 @@ class Report(BaseModel):
     """By each cause's key."""
 
 
-def _report_file(project: Project) -> Path:
+def report_file(project: Project) -> Path:
     return project.drafts_folder / "report.json"
 
 
@@ -49,7 +49,7 @@ def page_file(project: Project) -> Path:
 
 def keep_for_pack(project: Project, report: Report) -> None:
     with Drafts(project).locked():
-        files.write(_report_file(project), report.model_dump_json())
+        files.write(report_file(project), report.model_dump_json())
 
 
 def default_identity() -> Path:
@@ -97,7 +97,7 @@ def pack(project: Project, target: Path) -> tuple[int, list[str]]:
     with store.locked():
         drafts, damaged = store.pending()
         contents = {store.path(draft.id).name: files.read_text(store.path(draft.id)) for draft in drafts}
-        report = files.read_text(_report_file(project)) if _report_file(project).exists() else None
+        report = files.read_text(report_file(project)) if report_file(project).exists() else None
     content = {"format": FORMAT, "files": contents, "report": report}
     files.write(target, pyrage.encrypt(json.dumps(content).encode(), recipients))
     return len(contents), damaged

@@ -12,7 +12,7 @@ from tracegold.render.html import Line
 from tracegold.render.sections import Section
 from tracegold.util import files
 from tracegold.util.text import counted, one_line
-from tracegold_miner.causes import NO_RULE, RULE_PREFIX, Cause, Doubt, Fix, FixStatus, State
+from tracegold_miner.causes import NO_RULE, RULE_PREFIX, SEVERAL, Cause, Doubt, Fix, FixStatus, State
 from tracegold_miner.drafts.draft import NO_TOOL, Draft
 from tracegold_miner.report.excerpts import Excerpt, excerpt_of
 from tracegold_miner.report.wording import expectation, fix_action, fix_rows, how_often, variants
@@ -179,7 +179,7 @@ def is_of_an_agent(cause: Cause) -> bool:
 
 def heading(cause: Cause) -> tuple[str, str]:
     """Return what the agent did, and the tool or the error if that does not say them."""
-    unsaid = (part for part in cause.category.split(": ", 1) if part not in (NO_TOOL, "any tool"))
+    unsaid = (part for part in cause.category.split(": ", 1) if part not in (NO_TOOL, SEVERAL, "any tool"))
     detail = ": ".join(part for part in unsaid if part not in cause.description)
     return cause.description[:1].upper() + cause.description[1:], detail
 

@@ -20,6 +20,7 @@ from tracegold.project import Project
 from tracegold.usercode import calling
 from tracegold.util.text import counted
 from tracegold_miner.drafts.draft import Draft
+from tracegold_miner.drafts.packs import report_file
 from tracegold_miner.review import cards, dialogs, edits, forbidding, pointing
 from tracegold_miner.review.cards import plain
 from tracegold_miner.review.draft_list import BackgroundJobs, DraftList
@@ -337,6 +338,7 @@ class Reviewer(App[None]):
 
     def _hide(self, word: str) -> None:
         self._change(lambda draft: edits.with_word_hidden(self.session.sanitiser, draft, word))
+        report_file(self.session.project).unlink(missing_ok=True)  # it may quote the word, and would go into a pack
 
     def action_hide(self) -> None:
         picker = dialogs.Pick("Which word is personal?", edits.hideable_words(self._current()))

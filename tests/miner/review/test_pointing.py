@@ -110,8 +110,8 @@ def test_a_draft_is_moved_to_another_step_and_back(twice):
     assert expected(twice) == {}
 
 
-def test_a_cases_name_keeps_a_small_number(twice):
+def test_a_cases_name_keeps_its_verb_and_a_small_number(twice):
     draft = twice.json(
-        "draft", "s1", "--step", FIRST_STOP, "--expected", NO_WRITE, "--reason", "Stopped after 24 hours"
+        "draft", "s1", "--step", FIRST_STOP, "--expected", NO_WRITE, "--reason", "Refunded after 24 hours"
     )
-    assert draft["case"]["name"].startswith("stopped-after-24-hours-")
+    assert draft["case"]["name"].startswith("refunded-after-24-hours-")

@@ -164,6 +164,7 @@ def test_the_label_picker_and_hiding_a_missed_word(mined):
     case = mined.cases()[-1]
     assert case["expected_output"] == {"categories": ["transport", "weather"]}
     assert "zorblat" not in mined.read("datasets/s.yaml")
+    assert "drafts/report.json" not in mined.files()
     assert case["inputs"]["message"].startswith("Is ")
 
 
