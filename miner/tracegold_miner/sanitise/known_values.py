@@ -67,6 +67,9 @@ def known_in_turns(turns: Sequence[Interaction], log: LogEvidence | None = None)
     # An answer may label its parts with the app's own keys, as in "Address2: none". A label is not the id asked for.
     labels = {field.key.casefold() for field in fields if re.fullmatch(r"[^\W\d]+\d", field.key)}
     known = [(column, text) for column, text in known if column != "account_id" or text.casefold() not in labels]
+    # A code that was typed on its own may be a password, unless a call then takes it as an id.
+    ids = {field.text for field in fields if field.is_argument and by_key.snake_case(field.key).endswith("_id")}
+    known = [("account_id" if column == "password" and text in ids else column, text) for column, text in known]
     for field in fields:
         if column := _column_if_theirs(field, said, log):
             known.append((column, field.text))

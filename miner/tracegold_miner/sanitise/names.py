@@ -61,6 +61,8 @@ _BEFORE_A_RELATIVE = re.compile(rf"\b(?:{_RELATIVE}) $", re.IGNORECASE)
 _AFTER_A_PERSON = re.compile(
     r"(?: (?:works?|lives?|said|says|wrote)|['’]s (?:birthday|phone|number|e-?mail|address))\b"
 )
+_SIGN_OFF = re.compile(r"(?<=\n)\w+, {0,2}\n")
+"""A word such as "Best," on a line of its own."""
 _BEFORE_A_PLACE = re.compile(r"\b(?:san|santa|st\.?|saint|los|las|fort|port|lake|mount|in) $", re.IGNORECASE)
 _OPENS_ANSWER = re.compile(r"(?:(?:yes|yeah|ok|okay|sure|hi|hello|it is|it['’]?s)[\s,.!]{1,3}){0,3}|.*\d{4},? ", re.I)
 _ENDS_ANSWER = re.compile(r"[\s,.!]*(?:(?:here|please|thanks|thank you)[.!]?)?$", re.IGNORECASE)
@@ -262,7 +264,8 @@ def _is_name(text: str, word: _Word) -> bool:
         has_capital = word.text.istitle() and word.start > 0
         is_addressee = is_cued and has_capital and not is_ordinary(key) and key not in words("products")
         is_odd = not is_ordinary(key) or has_capital
-        return is_addressee or (chance >= 0.9 and is_odd and not is_term)
+        is_sign_off = bool(_SIGN_OFF.match(text, word.start))
+        return is_addressee or (chance >= 0.9 and is_odd and not is_term and not is_sign_off)
     if is_cued and (word.is_place or (chance >= _WITH_A_CUE and word.other < 0.5)) and not _is_other_word(word):
         return True
     is_possessive = text[word.end : word.end + 2].lower() in ("'s", "’s")

@@ -97,7 +97,7 @@ def _split_tag(code: str) -> tuple[str, str]:
     def is_kind(word: str) -> bool:
         return frequency(word) >= _KIND_OF_ID and word not in words("given", "family")
 
-    found = re.match(r"(?:[A-Za-z]{3,20}[_-]){1,4}(?=[A-Za-z]*\d)", code)
+    found = re.match(r"(?:[A-Za-z]{3,20}[_ -]){1,4}(?=[A-Za-z]*\d)", code)
     if found and all(map(is_kind, _TOKEN.findall(found[0].lower()))):
         return found[0], code[found.end() :]
     found = _TAG.match(code)

@@ -1,5 +1,7 @@
 """What one part of a conversation shows about a value holds in every other part."""
 
+import re
+
 import pytest
 
 from tracegold.agent.trajectory import Step
@@ -58,3 +60,14 @@ def test_a_key_that_labels_part_of_an_answer_is_no_id(sanitiser):
 
 def test_a_products_material_is_no_name(sanitiser):
     assert sanitiser.clean({"result": {"material": "Zorbatex"}}) == {"result": {"material": "Zorbatex"}}
+
+
+def test_an_id_that_was_typed_on_its_own_is_no_password(sanitiser):
+    typed = Interaction(id="1", message="olga_petrov_3668", tools=(Step("get_user", {"user_id": "olga_petrov_3668"}),))
+    turns = [typed, Interaction(id="2", message="Thanks", previous=typed)]
+    assert re.fullmatch(r"(?!olga)[a-z]+_[a-z]+_\d{4}", sanitiser.for_conversation(turns).clean(typed.message))
+
+
+def test_a_letters_sign_off_is_no_name(tmp_path, name_model):
+    sanitiser = Sanitiser(parse_project("sanitise: {names: model}", tmp_path / "tracegold.yaml"))
+    assert re.fullmatch(r"Any thoughts\?\n\nBest,\n(?!Sam)\w+", sanitiser.clean("Any thoughts?\n\nBest,\nSam"))

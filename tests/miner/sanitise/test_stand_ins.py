@@ -23,6 +23,7 @@ def is_known(text, kind):
     ("value", "kind", "shape"),
     [
         ("gift_card_6120458", "account", r"gift_card_[1-9]\d{6}"),
+        ("Gift Card 6120458", "account", r"Gift Card [1-9]\d{6}"),
         ("paypal_6120458", "account", r"paypal_[1-9]\d{6}"),
         ("#W6120458", "account", r"#W\d{7}"),
         ("redis://me:pw@cache:6379/0", "url", r"redis://example\.com/[a-z]+"),
