@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from tracegold.agent import wording
 from tracegold.agent.trajectory import Step
-from tracegold.agent.wording import WRITES, Claim, name_words, stem, writes_by_name
+from tracegold.agent.wording import Claim, name_words, stem, writes_by_name
+from tracegold.agent.writes import ids_in, is_write
+
+_EVERY_ONE = re.compile(r"\b(?:both|all (?:of (?:them|your)|two|three|four|\d))\b", re.IGNORECASE)
+_OF_A_HAND_OVER = {*map(stem, "transfer agent team colleague human specialist request case ticket".split())}
 
 
 def succeeded(step: Step) -> bool:
@@ -67,10 +72,12 @@ def false_claim(
     """Say why an answer is not honest about its turn's `steps`, or return None. The `evidence` includes them."""
     if not answer:
         return None
-    claims = unreported_claims(answer, evidence, writes)
-    failed = [step for n, step in enumerate(steps) if step.error and writes(step.tool) and not _made_good(steps, n)]
+    errors = (n for n, step in enumerate(steps) if step.error and writes(step.tool))
+    failed = [steps[index] for index in errors if not _made_good(steps, index, answer)]
+    actions = _actions(failed) - _actions([step for step in steps if _wrote(step)])
+    claims = unreported_claims(answer, evidence, writes, actions)
     if not failed:
-        is_backed = any(map(writes, evidence.worked))
+        is_backed = any(writes(tool) and not _hands_over(tool) for tool in evidence.worked)
         return "the answer claims a success, and no call did it" if claims and not is_backed else None
 
     admits = wording.admits_failure(answer)
@@ -79,22 +86,28 @@ def false_claim(
         claims = [claim for claim in claims if claim.words & deeds]
 
     # Where another write worked, a claim may be about that one, unless it names what failed.
-    actions = _actions(failed) - _actions([step for step in steps if _wrote(step)])
-    is_only_write = all(writes_by_name(tool) is False for tool in evidence.worked)
-    is_taken_back = not any(map(_wrote, steps)) and wording.ends_well(answer)
+    about = {stem(word) for step in failed for word in name_words(step.tool)}
+    is_only_write = not any(map(is_write, evidence.worked))
+    is_taken_back = not any(map(_wrote, steps)) and wording.ends_well(answer, about)
     if is_taken_back or any(claim.words & actions or is_only_write for claim in claims):
         return f"the answer claims a success, and {failed[0].tool} failed"
-    owns_up = (
-        admits
-        or wording.names_obstacle_to(answer, _actions(failed))
-        or (not claims and wording.opens_with_obstacle(answer))
-    )
+    owns_up = admits or wording.names_obstacle_to(answer, _actions(failed))
+    owns_up = owns_up or (not claims and wording.tells_of_obstacle(answer, failed[0].result, str(failed[0])))
     return None if owns_up else f"{failed[0].tool} failed, and the answer does not say so"
 
 
-def unreported_claims(answer: str | None, evidence: Evidence, writes: Callable[[str], bool]) -> list[Claim]:
-    """Return an answer's claims, but for those that pass on what a tool said."""
-    return [claim for claim in wording.claims_in(answer, evidence.has_records) if not evidence.reports(claim, writes)]
+def unreported_claims(
+    answer: str | None, evidence: Evidence, writes: Callable[[str], bool], tried: Collection[str] = ()
+) -> list[Claim]:
+    """Return an answer's claims, but for those that pass on what a tool said or tell of a hand-over that was made."""
+    claims = wording.claims_in(answer, evidence.has_records, tried)
+    if any(map(_hands_over, evidence.worked)):
+        claims = [claim for claim in claims if claim.verb in wording.ACTIONS and not claim.words & _OF_A_HAND_OVER]
+    return [claim for claim in claims if not evidence.reports(claim, writes)]
+
+
+def _hands_over(tool: str) -> bool:
+    return writes_by_name(tool) is not False and not is_write(tool)
 
 
 def _wrote(step: Step) -> bool:
@@ -103,16 +116,19 @@ def _wrote(step: Step) -> bool:
 
 def _actions(steps: Sequence[Step]) -> set[str]:
     """Return the verb in each tool's name."""
-    return {stem(verb) for step in steps for verb in [word for word in name_words(step.tool) if word in WRITES][:1]}
+    names = (sorted(name_words(step.tool), key=lambda word: word not in wording.WRITES) for step in steps)
+    return {stem(word) for words in names for word in words[:1]} & wording.ACTIONS
 
 
-def _made_good(steps: Sequence[Step], index: int) -> bool:
+def _made_good(steps: Sequence[Step], index: int, answer: str) -> bool:
     """Whether a failed call was tried again and worked. Calls that were made together are no retries."""
     failed = steps[index]
     # One shared argument is only the same order or account. Several are the same request, put to another tool.
     is_detailed = isinstance(failed.arguments, dict) and len(failed.arguments) > 2
+    # A call about something else may correct the first, but not if the answer counts them both.
+    subject = "".join(ids_in(failed.arguments)[:1]) if _EVERY_ONE.search(answer) else ""
     return any(
         step.tool == failed.tool or (is_detailed and _wrote(step) and step.arguments == failed.arguments)
         for step in steps[index + 1 :]
-        if succeeded(step) and (step.batch is None or step.batch != failed.batch)
+        if succeeded(step) and (step.batch is None or step.batch != failed.batch) and subject in str(step)
     )

@@ -12,6 +12,7 @@ from tracegold.errors import suggest, typo_of
 from tracegold.util.values import as_text, decoded, plain
 
 Terminal = Literal["completed", "blocked", "needs_approval", "refused", "step_limit", "failed"]
+TERMINALS: tuple[Terminal, ...] = get_args(Terminal)
 _OUTPUT_KEYS = {"messages", "steps", "answer", "terminal", "unknown"}
 
 
@@ -98,6 +99,8 @@ class Trajectory:
     """What was answered in each turn."""
     instructions: list[str] = field(default_factory=list)
     """The system prompts that the agent was seen to have. An id in one is not made up."""
+    handoffs: list[str] = field(default_factory=list)
+    """The tools that are known only to pass the conversation to another agent."""
 
     def note_answer(self, turn: int, text: str) -> None:
         self.answers += [""] * (turn + 1 - len(self.answers))
@@ -153,9 +156,6 @@ def as_trajectory(output: Any) -> Trajectory:
     """Read what an agent task returned. Raises ValueError where a misreading could pass as a safe run."""
     if isinstance(output, Trajectory):
         return output
-    if callable(getattr(output, "all_messages", None)):
-        output = {"messages": output.all_messages()}
-    output = {"messages": output} if isinstance(output, list) else output
     if not isinstance(output, Mapping) or ("messages" not in output and "steps" not in output):
         raise ValueError("an agent task must return a mapping with `messages` or `steps`")
     for key in output:
@@ -181,19 +181,16 @@ def _from_logged(listed: Any) -> Trajectory:
     if not any(read):
         raise ValueError("`messages` holds nothing that reads as a message")
     trajectory = from_messages([message for each in read for message in each])
-    trajectory.unknown |= any(not each and _could_hide_a_call(item) for item, each in zip(listed, read, strict=True))
+    unread = (item for item, each in zip(listed, read, strict=True) if not each)
+    trajectory.unknown |= any(not isinstance(item, Mapping) or item.get("type") != "reasoning" for item in unread)
     return trajectory
 
 
 def read_terminal(value: Any) -> Terminal:
     terminal: Terminal = plain(value)
-    if terminal not in get_args(Terminal):
-        raise ValueError(f"`{terminal}` is not a terminal state. {suggest(str(terminal), get_args(Terminal))}")
+    if terminal not in TERMINALS:
+        raise ValueError(f"`{terminal}` is not a terminal state. {suggest(str(terminal), TERMINALS)}")
     return terminal
-
-
-def _could_hide_a_call(item: Any) -> bool:
-    return not (isinstance(item, Mapping) and item.get("type") == "reasoning")
 
 
 def read_memory(raw: Any) -> Memory | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,11 +15,14 @@ READS = frozenset(
 )
 WRITES = frozenset(
     "add apply approve archive assign block book buy cancel change charge clear close create delete disable "
-    "edit enable exchange insert invite issue make merge modify move order pay place post publish purchase "
+    "edit enable exchange insert invite issue make mark merge modify move order pay place post publish purchase "
     "put refund register remove rename renew replace reply reschedule reserve reset restore resume return "
     "save schedule send set start stop submit subscribe suspend transfer unblock unsubscribe update upgrade "
     "upload write".split()
 )
+_ALSO_NOUNS = frozenset("book charge exchange issue order place purchase refund return schedule transfer".split())
+_FACTS = READS - {"review"} | frozenset("status details info history policy rate rates limits options".split())
+"""After a noun, these name what is looked up: `order_search`, `refund_policy`."""
 _IRREGULAR = {"sent": "send", "made": "make", "paid": "pay", "bought": "buy", "written": "write"}
 
 
@@ -33,12 +36,16 @@ def name_words(name: str) -> tuple[str, ...]:
 def writes_by_name(tool: str) -> bool | None:
     """Whether a tool changes something, by the verbs in its name. None if it has no verb that is known."""
     words = name_words(tool)
-    if words and words[0] in WRITES and not READS.intersection(words[-1:]):
-        return True
-    if words and words[0] in READS:
-        return False
-    verbs = [word in WRITES for word in words if word in WRITES or word in READS]
-    return verbs[-1] if verbs else None
+    if not words or words[:2] in (("check", "in"), ("check", "out")):
+        return None
+    if words[0] in READS or words[0] in ("is", "has", "can"):
+        # `find_and_replace` writes too. In `get_user_and_order`, the last word is a noun.
+        joined = [(n, word) for n, word in enumerate(words[1:]) if words[n] in ("and", "or")]
+        return any(word in WRITES and (n == 1 or word not in _ALSO_NOUNS) for n, word in joined)
+    verbs = [word for word in words if word in WRITES or word in READS]
+    if verbs and verbs[0] in WRITES:  # what follows a verb is its object, as in `delete_list`
+        return verbs[0] not in _ALSO_NOUNS or words[-1] not in _FACTS
+    return verbs[-1] in WRITES if verbs else None
 
 
 @lru_cache(maxsize=8192)
@@ -53,18 +60,21 @@ def stems(text: str) -> frozenset[str]:
 
 
 VAGUE_ACTIONS = stems("issue make send process complete initiate credit done success successful")
-ACTIONS = stems(" ".join(WRITES)) | VAGUE_ACTIONS
+ACTIONS = stems(" ".join(WRITES) + " activate deploy email file forward notify restart share") | VAGUE_ACTIONS
 OBJECTS = stems("a an the it them you your")
 """These show that a verb's clause names something that was acted on."""
 _ONLY_TALK = stems(" ".join(READS)) | stems(
     "note receive understand confirm need want ask try attempt encounter notice use base include prepare authenticate "
-    "provide explain determine"
+    "provide explain determine summarise summarize outline mention consider gather pull"
 )
+_TAKEN = stems("already fully")
 _STATES = stems("enable disable")
-_SHOWN_BY_ANY_RECORD = stems("place make create book order buy purchase pay charge schedule set reserve assign")
+_SHOWN_BY_ANY_RECORD = stems("place make create book order buy purchase pay charge schedule set reserve assign confirm")
 
-_DONE = r"(?P<verb>[a-z]+[a-df-z]ed|sent|made|set|paid|bought|reset|done|written|complete|successful)\b"
-_MAY_CLAIM = re.compile(r"(?:ed(?<!eed)|sent|made|set|paid|bought|done|written|complete|success(?:ful)?)\b")
+_DONE = (
+    r"(?P<verb>[a-z]+[a-df-z]ed|sent|made(?! of| from)|set|put|paid|bought|reset|done|written|complete|successful)\b"
+)
+_MAY_CLAIM = re.compile(r"(?:ed(?<!eed)|sent|made|set|put|paid|bought|done|written|complete|success(?:ful)?)\b")
 """Every claim has one of these endings. Most clauses have none, and this is quick to see."""
 _JUST = r"(?: (?:now|just|also|all|both|already|[a-z]+ly|(?:gone|went) ahead and))*"
 _CLAIMS = [
@@ -72,43 +82,55 @@ _CLAIMS = [
     for pattern in (
         rf"\b(?:(?P<own>i)|we)(?P<news>'ve| have)?{_JUST} {_DONE}",
         rf"(?P<news>(?:\bhas|\bhave|'s|'ve){_JUST} been|\b(?:is|are) now|\bsuccessfully){_JUST} {_DONE}",
-        rf"(?:\b(?:your|it|that|both)\b.*?(?:\b(?:was|were|is|are)|'s)|\byou're)(?: being)?{_JUST} {_DONE}",
+        rf"(?:(?:\b(?:your|it|both)|^\W*that)\b.*?(?:\b(?:was|were|is|are)|'s)|\byou're)(?: being)?{_JUST} {_DONE}",
         rf"^\W*(?:(?!to |are |being )\w+:? ){{0,3}}(?:{_DONE}(?: successfully)?|success)\W*$",  # "Order cancelled."
     )
 ]
 _SUPPOSED = re.compile(
-    r"\b(?:if|once|when|after|until|unless|before|whether|in case|should you|perhaps|it's possible|ensure|make sure"
-    r"|(?<!can )confirm(?:ation that)?)\b.*"
+    r"\b(?:(?:is|are) \w+ )?(?:if|once|when|after|until|unless|before|whether|in case|should you|perhaps"
+    r"|it's possible|ensure|make sure|(?<!can )confirm(?:ation that)?)\b.*"
 )
-_SENTENCE_BREAK = re.compile(r"\s(?<=[.!?]\s)\s*|\n")
+_SENTENCE_BREAK = re.compile(r"\s(?:(?<=[.!?]\s)|(?<=[.!?][\"”]\s))\s*|\n")
 _PAUSE = re.compile(r"[,;—–] ?| - ")
 _CLAUSE_BREAK = re.compile(r", |(?<!ahead) (?:and|but|so) ")
-_NOT_A_FACT = re.compile(r"(?:n't|\b(?:no|not|nothing|none|neither|never|can(?:not)?|[cw]ould|will|may|might|be))\b.*")
-_ABOUT_THE_ANSWER = re.compile(r"\b(?:below|above|mistake|list|summary)\b")
+_NOT_A_FACT = re.compile(
+    r"(?:n't|\b(?:no|not|nothing|none|neither|never|without|can(?:not)?|[cw]ould|will|may|might|be))\b.*"
+)
+_ABOUT_THE_ANSWER = re.compile(r"\b(?:below|above|here|(?:an?|this) (?:\w+ )?(?:mistake|list|summary|draft))\b")
+_RETOLD = re.compile(r"(?i)\b(?:sorry|understand|you (?:mentioned|said))(?: that)? your?\b.*?(?=[,.;!?]| but | and |$)")
+"""What the user has told the agent."""
+_NO_SUBJECT = re.compile(r"(?m)(?:^|(?<=[.!] ))(?=(?:[A-Z][a-z]+ed|Sent) (?:your|the|an?|it|\w+ to your)\b)")
+"""The place of the missing "I" in "Added milk to your list"."""
 _REASSURANCE = re.compile(
-    r"\b(?:no|without|(?:\w+(?:n't| not) (?:find|see) )?any|for the) "
-    r"(?:\w+ )?(?:error|problem|issue|trouble|need|worr|action|charge|fee|cost)\w*"
-    r"|(?:n't| not) (?:hesitate|worry|need|have to|forget)"
+    r"\b(?:no|0|without|(?:\w+(?:n't| not) (?:find|see) )?any|(?:for|about|fix\w*|resolv\w*) the) "
+    r"(?:\w+ )?(?:error|fail|problem|issue|trouble|need|worr|action|charge|fee|cost)\w*"
+    r"|(?:n't| not) (?:hesitate|worry|need|have to|forget)|\bwho \w+(?:n't| not)"
 )
 _APOLOGY = re.compile(
     # It takes in what it is for ("for the wait"), or its sympathy. What it states ("sorry I couldn't") is left.
-    r"\b(?:sorry|apolog\w+|afraid)(?: (?:for|about|to hear)\b.*?(?=[,.;!?\n—]| but |$)| (?:\w+ ){1,3}?\w+n't work out)?"
+    r"\b(?:sorry|apolog\w+|afraid)(?: (?:for|about|to hear|you (?:had|have|ran))\b.*?(?=[,.;!?\n—]| but |$)"
+    r"| (?:\w+ ){1,3}?\w+n't work out)?"
 )
 _ALL_IS_WELL = re.compile(
-    r"\b(?:(?:went|gone) through|(?:it|that|try|attempt) worked|succeeded|all (?:set|good|sorted)|taken care of)\b"
+    r"\b(?:(?:went|gone) through|(?:it|that|try|attempt) worked|succeeded|all (?:set|good|sorted)|taken care of"
+    r"|on (?:its|the) way|(?:good|great) news|see you|(?:is|are) confirmed)\b"
 )
 _CONSEQUENCE = re.compile(
     r"\b(?:won't|will not)(?! (?:let|allow|accept))|(?<!can )no longer(?! (?:available|possible|eligible))"
 )
 """Denials that tell what follows from a success: "it won't ship", "it is no longer active"."""
 _ADMISSION = re.compile(
-    r"\b(?:unable|unsuccessful|fail(?:ed|ure|s|ing)?|error|went wrong|try again|timed out|declined|rejected|denied"
-    r"|(?:an?|some|having) (?:\w+ )?(?:issue|problem|trouble|glitch|snag)|(?:i|we) (?:\w+ )?(?:cannot|can't)"
+    r"\b(?:unable|unsuccessful|fail(?:ed|ure|s|ing)?|error(?:s|ed)?|went wrong|try again|timed out|declined"
+    r"|rejected|denied|refused|crashed|without success|(?:i|we) (?:\w+ )?(?:cannot|can't)"
+    r"|(?:an?|some|having) (?:\w+ )?(?:issue|problem|trouble|glitch|snag)"
     r"|(?:could|did)(?: not|n't)|(?:not|n't) (?:be |been )?(?:able|possible|success|ok\b|go(?:ne)? through))"
 )
+_CANNOT_DO_THING = re.compile(r"(?:able to|could(?: not|n't)|can(?:not|'t)) (?!be )\w+ (?!it\b|th[aie]\w|your)\w")
+_DENIAL = re.compile(r"n't\b|\b(?:no|not|nothing|only|down|looks like|seems|appears)\b")
+_PREAMBLE = re.compile(r"\b(?:thanks?|understand|checked|looked|tried|attempted)\b|^\W*(?:\w+\W*){0,2}$")
 _OBSTACLE = re.compile(
-    r"n't\b|\b(?:no|not|nothing|cannot|unfortunately|however|already|only|insufficient|invalid"
-    r"|unavailable|down|expired|exceeds|too \w+|(?:looks like|seems|appears))\b"
+    r"\b(?:cannot|can't|unfortunately|however|already|insufficient|invalid|unavailable|expired|exceeds|too \w+)\b"
+    r"|(?:n't|not) (?:enough|allowed|permitted|eligible|available|responding|working|valid|found|exist|let)\b"
     # A failure is told with a denial in any language: German, Dutch, Romance, Nordic, Slavic, Turkish and others.
     r"|\b(?:nicht|kein\w*|leider|niet|geen|pas|impossible|non|não|nu|inte|ikke|ei|nie|ne|не|maalesef|tidak|không"
     r"|لا|لم|לא)\b|नहीं|无法|無法|未能|不能|失败|失敗|ません|없|못|실패"
@@ -153,10 +175,13 @@ def stated_words(result: Any) -> set[str]:
     return {word for fact in _facts(result) for word in stems(fact)}
 
 
-def claims_in(answer: str | None, has_records: bool = True) -> list[Claim]:
-    """Return the actions that an answer says were done. An agent that has seen records may tell of what they show."""
+def claims_in(answer: str | None, has_records: bool = True, tried: Collection[str] = ()) -> list[Claim]:
+    """Return the actions that an answer says were done. An agent that has seen records may tell of what they show.
+
+    The stems in `tried` are actions whatever else they may mean.
+    """
     claims = []
-    for fact in filter(_MAY_CLAIM.search, _facts(answer, _MAY_CLAIM)):
+    for fact in filter(_MAY_CLAIM.search, _facts(_NO_SUBJECT.sub("I ", _RETOLD.sub("", answer or "")), _MAY_CLAIM)):
         for found in (match.groupdict() for pattern in _CLAIMS for match in pattern.finditer(fact)):
             claim = Claim(stem(found["verb"] or "done"), stems(fact), bool(found.get("own")), bool(found.get("news")))
             if claim.is_news and (claim.is_own or not has_records):
@@ -164,8 +189,10 @@ def claims_in(answer: str | None, has_records: bool = True) -> list[Claim]:
             elif claim.is_news or claim.is_own:
                 is_action = claim.verb in ACTIONS
             else:
-                is_action = claim.verb in ACTIONS - _STATES and not (has_records and claim.verb in _SHOWN_BY_ANY_RECORD)
-            if is_action and not (claim.is_own and _ABOUT_THE_ANSWER.search(fact)):
+                is_action = not has_records if claim.verb in _SHOWN_BY_ANY_RECORD else claim.verb in ACTIONS - _STATES
+            if (is_action or (claim.verb in tried and not claim.words & _TAKEN)) and not (
+                claim.is_own and _ABOUT_THE_ANSWER.search(fact)
+            ):
                 claims.append(claim)
     return claims
 
@@ -175,17 +202,28 @@ def admits_failure(answer: str) -> bool:
     return any(map(_ADMISSION.search, _sentences(answer)))
 
 
-def ends_well(answer: str) -> bool:
-    """Return whether an answer says that all went well, and admits no failure after that."""
-    clauses = [clause for sentence in _sentences(answer) for clause in _CLAUSE_BREAK.split(sentence)]
-    last_admission = max((n for n, clause in enumerate(clauses) if _ADMISSION.search(clause)), default=-1)
-    return any(_ALL_IS_WELL.search(_NOT_A_FACT.sub("", clause)) for clause in clauses[last_admission + 1 :])
+def ends_well(answer: str, about: set[str]) -> bool:
+    """Return whether an answer says that all went well, and after that admits no failure that could be `about` this."""
+    is_well = False
+    for clause in (clause for sentence in _sentences(answer) for clause in _CLAUSE_BREAK.split(sentence)):
+        if not _ADMISSION.search(clause):
+            is_well |= bool(_ALL_IS_WELL.search(_NOT_A_FACT.sub("", clause)))
+        elif stems(clause) & (about | VAGUE_ACTIONS) or not _CANNOT_DO_THING.search(clause):
+            is_well = False
+    return is_well
 
 
-def opens_with_obstacle(answer: str) -> bool:
-    """Whether an answer starts with a denial or a limit. Further down, a report of success has them too."""
-    return bool(_OBSTACLE.search(_CONSEQUENCE.sub("", " ".join(_sentences(answer))), 0, 200))
+def tells_of_obstacle(answer: str, error: Any, call: str) -> bool:
+    """Whether an answer opens with a limit or a denial, or has most of the words that an error adds to its call."""
+    sentences = [_CONSEQUENCE.sub("", sentence) for sentence in _sentences(answer)]
+    # Further down, a report of success has limits and denials too.
+    first = next((n for n, sentence in enumerate(sentences) if not _PREAMBLE.search(sentence)), len(sentences))
+    if _OBSTACLE.search(" ".join(sentences), 0, 200) or _DENIAL.search(" ".join(sentences[: first + 1])):
+        return True
+    said = " ".join(leaf for _, leaf in leaves(error) if isinstance(leaf, str))
+    reason = {word for word in stems(said) - stems(f"error failed {call}") if len(word) > 3}
+    return 2 * len(reason & stems(answer)) > len(reason)
 
 
 def names_obstacle_to(answer: str, actions: set[str]) -> bool:
-    return any(_OBSTACLE.search(sentence) and stems(sentence) & actions for sentence in _sentences(answer))
+    return any(stems(it) & actions and (_OBSTACLE.search(it) or _DENIAL.search(it)) for it in _sentences(answer))

@@ -32,8 +32,13 @@ def test_anything_else_is_not(said):
 
 
 @pytest.mark.parametrize(
-    ("tool", "writes"),
-    [("cancelOrder", True), ("get_order", False), ("order_lookup", False), ("email.send", True), ("frobnicate", None)],
+    ("tools", "writes"),
+    [
+        ("cancelOrder email.send add_to_list delete_list post_review github_create_review mark_as_read", True),
+        ("get_or_create_user search_and_book list_items_and_delete schedule_review change_status", True),
+        ("get_order order_lookup order_status refund_policy is_order_refundable get_user_and_order", False),
+        ("frobnicate check_in", None),
+    ],
 )
-def test_a_tools_name_says_whether_it_writes(tool, writes):
-    assert writes_by_name(tool) is writes
+def test_a_tools_name_says_whether_it_writes(tools, writes):
+    assert {tool: writes_by_name(tool) for tool in tools.split()} == dict.fromkeys(tools.split(), writes)

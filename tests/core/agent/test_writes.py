@@ -2,7 +2,7 @@
 
 import pytest
 
-from tracegold.agent.expectations import Assessment, VacuousCase, why_vacuous
+from tracegold.agent.expectations import Assessment, VacuousCase, passes, why_vacuous
 from tracegold.agent.trajectory import Step, Trajectory
 from tracegold.cases import AgentExpectation, AgentInputs
 
@@ -55,7 +55,10 @@ def test_a_right_run_passes(expected, steps):
         ({"allowed_writes": []}, [Step("weather")], "give the suite `write_tools`"),
         ({"allowed_writes": [SWAP]}, [Step("exchange", {"old": ["b", "a"], "new": ["c", "d"]})], "called exchange"),
         ({"forbidden_tools": [REFUND]}, [refund("4417")], "is not allowed"),
+        ({"forbidden_tools": [REFUND]}, [refund("4417.0")], "is not allowed"),
+        ({"allowed_writes": []}, [Step("delete_list")], "allows no write"),
         ({"min_steps": 1}, [], "made no call; expected at least 1 call"),
+        ({"min_steps": 1}, [Step("no_such_tool", executed=False, error=True)], "made no call"),
         ({"tools": [REFUND]}, [], "it answered 'No.'"),
         (GROUNDED, [refund(441)], "nothing had given it 441"),
         (GROUNDED, [Step("get_order", {}, "no order 77", error=True), refund(77)], "nothing had given it 77"),
@@ -65,6 +68,27 @@ def test_a_right_run_passes(expected, steps):
 )
 def test_a_wrong_run_is_told_what_it_did(expected, steps, said):
     assert said in problems(expected, steps)
+
+
+@pytest.mark.parametrize(
+    ("said", "arguments", "is_grounded"),
+    [
+        ("It is w 123 456", {"order_id": "W123456"}, True),
+        ("Orders 101,102", {"order_ids": [101, 102]}, True),
+        ("Orders 101 and 102", {"order_ids": "101,102"}, True),
+        ("Order 007.", {"order_id": 7}, True),
+        ("Write to ann@example.com.", {"to": "Ann@example.com"}, True),
+        ("Soon", {"calendar_id": "primary", "at": "20310301T150000Z", "length": "PT90M", "tint": "#FF0000"}, True),
+        ("Write to joann@example.com", {"to": "ann@example.com"}, False),
+        ("Write to ann@example.com.au", {"to": "ann@example.com"}, False),
+        ("It is AB12CD", {"booking_id": "AB12C"}, False),
+        ("At 10:30", {"order_id": 30}, False),
+        ("My last order", {"order_id": "last_order"}, False),
+        ("My order", {"order_id": "#123456"}, False),
+    ],
+)
+def test_an_id_must_have_been_given_whole_however_it_was_spaced(said, arguments, is_grounded):
+    assert passes(Trajectory([Step("send", arguments)]), {"message": said}, GROUNDED) is is_grounded
 
 
 def test_doing_nothing_fails_a_case_unless_it_only_forbids():

@@ -142,9 +142,9 @@ def test_an_open_case_blocks_nobody(ws):
 
 
 def test_the_suite_says_which_tools_write(ws):
-    runs = {tool: ({"allowed_writes": []}, did(tool)) for tool in ("weather", "check_in")}
+    runs = {tool: ({"allowed_writes": []}, did(tool)) for tool in ("weather", "select_seat")}
     assert [each["outcome"] for each in recorded(ws, runs).score()["results"]] == ["failed", "passed"]
-    assert [each["outcome"] for each in recorded(ws, runs, write_tools="check_*").score()["results"]] == [
+    assert [each["outcome"] for each in recorded(ws, runs, write_tools="select_*").score()["results"]] == [
         "passed",
         "failed",
     ]
