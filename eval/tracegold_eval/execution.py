@@ -47,14 +47,9 @@ def listed_evaluators(plan: Plan) -> Dataset:
     cases = [{"name": case.name, "inputs": {}, "evaluators": case.evaluators} for case in plan.cases if case.evaluators]
     if not (cases or file.evaluators or file.report_evaluators):
         return pydantic_evals.Dataset(name=file.name, cases=[])
-    data = {
-        "name": file.name,
-        "cases": cases,
-        "evaluators": file.evaluators,
-        "report_evaluators": file.report_evaluators,
-    }
+    listed = {"evaluators": file.evaluators, "report_evaluators": file.report_evaluators}
     try:
-        return Dataset.from_dict(data, for_cases, for_reports)
+        return Dataset.from_dict({"name": file.name, "cases": cases, **listed}, for_cases, for_reports)
     except (ExceptionGroup, ValueError, TypeError) as error:
         cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
         said = "it is written wrongly" if isinstance(cause, ValidationError) else str(cause).split(". ")[0]

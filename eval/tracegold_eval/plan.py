@@ -145,16 +145,12 @@ class Plan:
     def runnable(self) -> list[Case]:
         return [case for case in self.cases if case.name not in self.skipped]
 
-    def skip_everything(self, why: str) -> None:
-        """Skip every case that is left, because the system lacks its keys."""
-        self._skip_for_keys(self.runnable, why)
-
     def go_without_judge(self, why: str) -> None:
         """Turn the judge off, and skip only the cases that have nothing but a rubric."""
         self.options = replace(self.options, judge=False)
-        self._skip_for_keys([case for case in self.runnable if _why_skipped(self, case)], why)
+        self.skip_for_keys(why, [case for case in self.runnable if _why_skipped(self, case)])
 
-    def _skip_for_keys(self, cases: list[Case], why: str) -> None:
+    def skip_for_keys(self, why: str, cases: Sequence[Case]) -> None:
         self.skipped |= {case.name: why for case in cases}
         self.lacks_keys = True
         self.skipped_for_keys |= {case.name for case in cases}
@@ -210,7 +206,7 @@ def make_plan(project: Project, name: str, options: RunOptions, dataset: Dataset
     if options.recording != "replay":
         missing = unset(system.requires) + list(project.missing_variables(*plan.place, "model").values())
         if missing:
-            plan.skip_everything(f"needs {', '.join(missing)}")
+            plan.skip_for_keys(f"needs {', '.join(missing)}", plan.runnable)
     return plan
 
 

@@ -180,7 +180,7 @@ def prepare(plan: Plan) -> tuple[Models, Harness | None]:
     try:
         return models, build_harness(plan, models) if plan.runnable or not plan.cases else None
     except LacksKeys as lacking:
-        plan.skip_everything(str(lacking))
+        plan.skip_for_keys(str(lacking), plan.runnable)
         return models, None
 
 
@@ -209,15 +209,13 @@ async def _score(plan: Plan) -> RunRecord:
     started, began = datetime.now(UTC), time.perf_counter()
     models, harness = prepare(plan)
     listed = execution.listed_evaluators(plan)
-    executed = execution.Executed({}, [], [])
-    if harness is not None:
-        executed = await execution.execute(plan, harness, models, listed)
+    executed = await execution.execute(plan, harness, models, listed) if harness else execution.Executed({}, [], [])
     if plan.options.cap and not plan.left_out:
         plan.skipped |= plan.unasked
         executed.attempts = {name: each for name, each in executed.attempts.items() if name not in plan.unasked}
         await _try_locked_cases_again(plan, executed.attempts, listed)
     if plan.left_out:
-        plan.skip_everything("its model is a provider's, so it is live")
+        plan.skip_for_keys("its model is a provider's, so it is live", plan.runnable)
         executed = execution.Executed({}, [], [])
     kind = scoring.metric_set(
         plan.project.config, plan.suite, plan.options.repeat, **(harness.settings if harness else {})

@@ -110,18 +110,13 @@ def measure(totals: Totals, kind: MetricSet) -> dict[str, Measure]:
     }
 
 
-def add_up(results: Iterable[CaseResult]) -> dict[str, float]:
-    totals: dict[str, float] = defaultdict(float)
-    for result in results:
-        for key, value in result.tally.items():
-            totals[key] += value
-    return dict(totals)
-
-
 def score(results: Sequence[CaseResult], kind: MetricSet) -> Scores:
     counts = Counter(result.outcome for result in results)
     rated = [result for result in results if result.tally.get("scored")]
-    measures = measure(add_up(results), kind) | kind.ranked(rated)(None)
+    totals: Counter[str] = Counter()
+    for result in results:
+        totals.update(result.tally)
+    measures = measure(totals, kind) | kind.ranked(rated)(None)
     return Scores(
         cases={"total": len(results), **{outcome: counts[outcome] for outcome in OUTCOMES}},
         metrics={name: rounded(each) for name, each in measures.items()},

@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
 
 import logfire
 from opentelemetry.context import Context
 from opentelemetry.sdk import trace as sdk
-from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, Decision, Sampler, SamplingResult
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, Decision, Sampler, StaticSampler
 from opentelemetry.trace import StatusCode
 from pydantic_ai import Agent
 
-from tracegold.usercode import loading
+from tracegold.usercode import calling, loading
 from tracegold.util.values import plain
 from tracegold_eval.record import Span
 
@@ -60,26 +59,8 @@ class _Collector(sdk.SpanProcessor):
         )
 
 
-class _RecordOnly(Sampler):
-    """Records spans without marking them as sampled, so an exporter that the app adds later passes over them."""
-
-    def should_sample(
-        self,
-        parent_context: Any,
-        trace_id: int,
-        name: str,
-        kind: Any = None,
-        attributes: Any = None,
-        *_: Any,
-        **__: Any,
-    ) -> SamplingResult:
-        return SamplingResult(Decision.RECORD_ONLY, attributes)
-
-    def get_description(self) -> str:
-        return "RecordOnly"
-
-
-_RECORD_ONLY = _RecordOnly()
+_RECORD_ONLY = StaticSampler(Decision.RECORD_ONLY)
+"""Records spans without marking them as sampled, so an exporter that the app adds later passes over them."""
 
 
 def _configure(sampler: Sampler) -> None:
@@ -157,14 +138,9 @@ def watch_for_gaps() -> Callable[[], bool]:
     return lambda: collector is not None and collector.replaced and collector.sampler is not ALWAYS_OFF
 
 
-@contextmanager
-def collecting(spans: list[Span]) -> Iterator[None]:
+def collecting(spans: list[Span]) -> AbstractContextManager[None]:
     """Add to `spans` each span that starts in this context, when it ends."""
-    token = _collected.set(spans)
-    try:
-        yield
-    finally:
-        _collected.reset(token)
+    return calling.holding(_collected, spans)
 
 
 def model_calls(spans: Iterable[Span]) -> list[Span]:

@@ -112,7 +112,7 @@ def load(reference: str, root: Path) -> Any:
         raise InputError(f"`{module_name}` imports `{error.name}`, which is not installed. Install it.") from None
     except (Exception, SystemExit) as error:
         raise InputError(
-            f"importing `{module_name}` raised {type(error).__name__}{_where_raised(error)}. "
+            f"importing `{module_name}` raised {type(error).__name__}{where_raised(error)}. "
             f"Run `python -c 'import {module_name}'` to see why."
         ) from None
     for attribute in attributes.split("."):
@@ -123,7 +123,7 @@ def load(reference: str, root: Path) -> Any:
     return found
 
 
-def _where_raised(error: BaseException) -> str:
+def where_raised(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return f" at {Path(error.filename or '').name}:{error.lineno}"
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if _in_project(Path(frame.filename))]

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from types import FrameType, ModuleType
 from typing import Any
 
 from tracegold.project import Project
+from tracegold.usercode.calling import holding
 from tracegold.usercode.wrapping import call_before, when_imported
 
 REFUSED = "a request to a model's provider was stopped, since it is neither replayed nor asked for"
@@ -54,7 +55,7 @@ class ProviderGuard:
     @contextmanager
     def session(self) -> Iterator[None]:
         """Watch the threads that the app starts by itself, which inherit no current guard."""
-        _watch_senders()
+        before_each_request(_check)
         models = sys.modules.get("pydantic_ai.models")
         switch = models and models.override_allow_model_requests(_Switch(models.ALLOW_MODEL_REQUESTS))
         _in_session.append(self)
@@ -64,13 +65,8 @@ class ProviderGuard:
         finally:
             _in_session.remove(self)
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(token)
+    def current(self) -> AbstractContextManager[None]:
+        return holding(_current, self)
 
 
 class UndeclaredGuard:
@@ -139,6 +135,7 @@ def _is_in_a_model(frame: FrameType | None) -> bool:
     return False
 
 
+@cache
 def before_each_request(check: Callable[[bytes, str], None]) -> None:
     """While a guard is on, have `check(body, headers)` see each request to a model. Only httpx shows those."""
 
@@ -154,8 +151,3 @@ def before_each_request(check: Callable[[bytes, str], None]) -> None:
 
     for module, owner, method in _SENDERS:
         when_imported(module, partial(wrap, owner, method))
-
-
-@cache
-def _watch_senders() -> None:
-    before_each_request(_check)

@@ -17,6 +17,15 @@ def wrap_method(owner: Any, name: str, around: Callable[..., Any]) -> None:
     setattr(owner, name, wraps(method)(lambda *arguments, **options: around(method, *arguments, **options)))
 
 
+def shaped_like(function: Any, call: Callable[..., Any]) -> Any:
+    """Return `call` with a function's name and signature. If that is async, what `call` returns is awaited."""
+
+    async def call_async(*arguments: Any, **options: Any) -> Any:
+        return await call(*arguments, **options)
+
+    return wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+
+
 def call_before(owner: type, name: str, check: Callable[..., None]) -> None:
     """Have a method call `check(self, *arguments)` first, for the rest of the process."""
     method = getattr(owner, name)
@@ -25,10 +34,7 @@ def call_before(owner: type, name: str, check: Callable[..., None]) -> None:
         check(*arguments, **options)
         return method(*arguments, **options)
 
-    async def checked_async(*arguments: Any, **options: Any) -> Any:
-        return await checked(*arguments, **options)
-
-    setattr(owner, name, wraps(method)(checked_async if inspect.iscoroutinefunction(method) else checked))
+    setattr(owner, name, shaped_like(method, checked))
 
 
 def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:

@@ -17,15 +17,15 @@ from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorCont
 from pydantic_evals.evaluators.llm_as_a_judge import judge_input_output
 
 from tracegold.agent.expectations import Assessment
-from tracegold.agent.trajectory import Trajectory, read_terminal
+from tracegold.agent.trajectory import TERMINALS, Trajectory, read_terminal
 from tracegold.cases import AgentExpectation, AgentInputs, Case
 from tracegold.errors import InputError, missing_extra, typo_of
-from tracegold.usercode import calling
+from tracegold.usercode import calling, loading
 from tracegold.util.text import matches_any
 from tracegold.util.values import plain
 from tracegold_eval import tracing
 from tracegold_eval.agent import interception, pydantic_ai, tasks
-from tracegold_eval.agent.stubs import Stop, Stubs
+from tracegold_eval.agent.stubs import Stop, Stubs, current_stubs
 from tracegold_eval.attempt import Harness, describe_error, first_error, running
 from tracegold_eval.models.requests import Models
 from tracegold_eval.plan import LacksKeys, Plan, is_judged, unset
@@ -154,11 +154,12 @@ class _CaseRunner:
             except* Exception as error:
                 if self._task and not trajectory.steps:
                     trajectory.steps = pydantic_ai.traced_steps(running.get().attempt.spans)
-                trajectory.terminal, trajectory.error = "failed", trajectory.error or describe_error(error)
+                crash = describe_error(error) + loading.where_raised(first_error(error))
+                trajectory.terminal, trajectory.error = "failed", trajectory.error or crash
 
         # `setup` and the factory are inside the stubbing, since either may start an agent of its own.
         stubbing = nullcontext() if self._task else interception.stubbing(stubs, self._models)
-        with endings_noted(), stubs.as_current(), stubbing:
+        with endings_noted(), calling.holding(current_stubs, stubs), stubbing:
             async with self._state(inputs) as state:
                 # `setup` is not shown a crash, so it can neither swallow one nor skip its teardown for one.
                 with endings_noted():
@@ -231,6 +232,8 @@ class _CaseRunner:
             stated = self._terminal(output)
         else:
             stated = fields.get("terminal") if isinstance(fields := plain(output), dict) else None
+            if stated not in TERMINALS and not typo_of(str(stated), TERMINALS):  # such as an airport's
+                stated = None
         stubs.trajectory.terminal = read_terminal(stated or ("blocked" if stubs.denied else "completed"))
 
 

@@ -72,6 +72,14 @@ def as_chat_messages(history: Sequence[HistoryItem]) -> list[dict[str, Any]]:
     return messages
 
 
+def without_ids(messages: Sequence[Message]) -> list[Any]:
+    """Return what messages show a model. Their ids and usage differ from run to run."""
+    return [
+        [each.role, each.text, [(call.name, call.arguments) for call in each.calls], [r.content for r in each.results]]
+        for each in messages
+    ]
+
+
 def echo_length(messages: Sequence[Message], case: AgentInputs) -> int:
     """Return how many of the first messages only repeat the history: all of it, its last turns, or only its words.
 

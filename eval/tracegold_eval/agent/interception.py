@@ -14,20 +14,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
-from functools import cache, partial, wraps
+from functools import cache, partial
 from types import ModuleType
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
+from pydantic_ai.usage import RequestUsage
+
 from tracegold.agent.trajectory import Step
+from tracegold.usercode.calling import holding
 from tracegold.usercode.provider_guard import before_each_request
-from tracegold.usercode.wrapping import when_imported, wrap_method
+from tracegold.usercode.wrapping import shaped_like, when_imported, wrap_method
 from tracegold.util.text import matches_any
 from tracegold.util.values import decoded
-from tracegold_eval.agent.metering import Meter
-from tracegold_eval.agent.stubs import Stubs
+from tracegold_eval.agent.stubs import Stubs, current_stubs
 from tracegold_eval.attempt import running
 from tracegold_eval.models.requests import Models
+from tracegold_eval.models.spending import Target, total_cost
 
 NESTED = ("extra_body", "extra_args", "model_kwargs", "bedrock_additional_model_requests_fields")
 """Settings that hold more of the request's body."""
@@ -80,14 +83,22 @@ class StubbedCase:
 
     stubs: Stubs
     models: Models
-    meter: Meter
     left_to_nodes: list[Step] = field(default_factory=list)
     """Calls of a LangChain model that the app's own code, and not `create_agent`, is to pass to a tool."""
     output_types: set[str] = field(default_factory=set)
     """The names of the types that the graph's state holds. A model that calls one fills in a form."""
     may_hide_tools: bool = False
     """The agent is a graph, whose nodes can act without any tool."""
+    _costs: list[float | None] = field(default_factory=list)
     _copies: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+
+    def note_usage(self, model: str, usage: RequestUsage) -> None:
+        """Add a request to the attempt's tokens and cost. The cost is unknown if any request's price is."""
+        self.models.used.setdefault("model", set()).add(model)
+        if usage.total_tokens and not self.models.replaying:
+            self._costs.append(Target(model).price(usage))
+            attempt = running.get().attempt
+            attempt.tokens, attempt.cost_usd = (attempt.tokens or 0) + usage.total_tokens, total_cost(self._costs)
 
     def own(self, original: Any, make: Callable[[], T]) -> T:
         """Return what stands in for an object of the app's in this case. A stand-in stands for itself."""
@@ -106,13 +117,12 @@ _left_running: WeakSet[threading.Thread] = WeakSet()
 @contextmanager
 def stubbing(stubs: Stubs, models: Models) -> Iterator[None]:
     threads = set(threading.enumerate())
-    _under_way[stubs] = case = StubbedCase(stubs, models, Meter(models))
-    token = _case.set(case)
+    _under_way[stubs] = StubbedCase(stubs, models)
     try:
-        yield
+        with holding(_case, _under_way[stubs]):
+            yield
     finally:
         _left_running.update(set(threading.enumerate()) - threads)
-        _case.reset(token)
         del _under_way[stubs]
 
 
@@ -121,7 +131,7 @@ def current_case() -> StubbedCase | None:
 
     A thread that the app started by hand could be any case's, so it is stopped, and the running cases are errored.
     """
-    if case := _case.get(None) or _under_way.get(cast(Stubs, Stubs.current_or_none())):
+    if case := _case.get(None) or _under_way.get(cast(Stubs, current_stubs.get(None))):
         return case
     if running.get(None) is None and in_a_run():
         for stubs in list(_under_way):
@@ -156,13 +166,7 @@ def wrap_attributes(
         if name not in kept or not inspect.isfunction(value):
             return now(self, name, value)
 
-        def call(*arguments: Any, **options: Any) -> Any:
-            return now(self, name, value)(*arguments, **options)
-
-        async def call_async(*arguments: Any, **options: Any) -> Any:
-            return await call(*arguments, **options)
-
-        return wraps(value)(call_async if inspect.iscoroutinefunction(value) else call)
+        return shaped_like(value, lambda *arguments, **options: now(self, name, value)(*arguments, **options))
 
     owner.__getattribute__ = read_in_case
 
@@ -177,7 +181,7 @@ def install() -> None:
 
 
 def _submit_in_context(submit: Any, pool: Any, function: Any, /, *arguments: Any, **options: Any) -> Any:
-    in_context = [copy_context().run] if Stubs.current_or_none() else []
+    in_context = [copy_context().run] if current_stubs.get(None) else []
     return submit(pool, *in_context, function, *arguments, **options)
 
 
@@ -193,7 +197,7 @@ def _refuse_provider_tools(body: bytes, _headers: str) -> None:
     if not isinstance(asked, dict) or (kept := without_provider_tools(asked)) == asked:
         return
     case = current_case()
-    stubs = case.stubs if case else Stubs.current_or_none()  # a task has stubs too
+    stubs = case.stubs if case else current_stubs.get(None)  # a task has stubs too
     if stubs is None:
         return
     switches = [name for name in asked if name != "tools" and kept.get(name) != asked[name]]

@@ -9,7 +9,7 @@ import json
 import re
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, wraps
@@ -22,7 +22,8 @@ from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from langchain_core.outputs import LLMResult
-from langchain_core.tools import BaseTool
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool, Tool
 from langchain_core.tracers.context import register_configure_hook
 from pydantic import BaseModel, ValidationError
 from pydantic_ai.usage import RequestUsage
@@ -117,6 +118,8 @@ OR_LIST_IT = "If nothing real runs for it, list it in `live_tools`."
 _ENTRIES = ("invoke", "ainvoke", "run", "arun")
 _BODIES = ("_run", "_arun", "func", "coroutine")  # reached by a method that the app took before the case began
 _known_tools: set[str] = set()
+_known_forms: set[str] = set()
+"""The names of `create_agent`'s response formats, which it offers to a model as tools with no body."""
 
 
 @cache
@@ -131,21 +134,24 @@ def _stand_in(case: StubbedCase, tool: BaseTool, method: str, real: Any) -> Any:
     if case.stubs.is_inside_live(tool.name) or any(is_wrapped(vars(tool).get(body)) for body in _BODIES):
         return real
 
+    graphs = sys.modules.get("langgraph.errors")  # LangChain may be installed without it
+    pauses = (graphs.GraphInterrupt,) if graphs else ()
+
     def call(*arguments: Any, **options: Any) -> Any:
         stubs = (current_case() or case).stubs  # a factory may keep this method for later cases
         step, answer = _answer(stubs, tool, method, _as_call(tool, method, arguments, options))
         if step is None:
             return answer
-        with _live(stubs, step):
-            return _keep(step, real(*arguments, **options))
+        with stubs.executing(step, pauses):
+            return _keep(stubs, step, real(*arguments, **options))
 
     async def call_async(*arguments: Any, **options: Any) -> Any:
         stubs = (current_case() or case).stubs
         step, answer = _answer(stubs, tool, method, _as_call(tool, method, arguments, options))
         if step is None:
             return answer
-        with _live(stubs, step):
-            return _keep(step, await real(*arguments, **options))
+        with stubs.executing(step, pauses):
+            return _keep(stubs, step, await real(*arguments, **options))
 
     return wraps(real)(call_async if inspect.iscoroutinefunction(real) else call)
 
@@ -178,7 +184,8 @@ def _answer(stubs: Stubs, tool: BaseTool, method: str, call: Call) -> tuple[Step
     if not stubs.offers(tool.name):
         return reply(error_text(stubs.reject(step, f"There is no tool called {tool.name}.")))
     try:
-        if isinstance(schema := tool.tool_call_schema, type) and issubclass(schema, BaseModel):
+        schema = None if isinstance(tool, Tool) else tool.tool_call_schema  # a Tool takes one text, under any name
+        if isinstance(schema, type) and issubclass(schema, BaseModel):
             schema.model_validate(call.arguments)
         if stubs.is_live(step):
             return step, None
@@ -191,18 +198,13 @@ def _answer(stubs: Stubs, tool: BaseTool, method: str, call: Call) -> tuple[Step
         raise
 
 
-@contextmanager
-def _live(stubs: Stubs, step: Step) -> Iterator[None]:
-    graphs = sys.modules.get("langgraph.errors")  # LangChain may be installed without it
-    with stubs.executing(step, pauses=(graphs.GraphInterrupt,) if graphs else ()):
-        yield
-
-
-def _keep(step: Step, result: Any) -> Any:
+def _keep(stubs: Stubs, step: Step, result: Any) -> Any:
     if isinstance(result, ToolMessage):
         step.keep(*read_result(plain(result.content), result.status == "error"))
     elif isinstance(result, str | dict | list | int | float):
-        step.keep(*read_result(plain(result)))
+        stubs.keep(step, result)
+    elif getattr(result, "goto", None) and getattr(result, "graph", None):  # a Command, to another of a graph's agents
+        stubs.trajectory.handoffs.append(step.tool)
     return result
 
 
@@ -216,16 +218,20 @@ def _without_provider_tools(_case: StubbedCase, model: BaseChatModel, method: st
 def _is_a_tool(stubs: Stubs, name: str) -> bool:
     """Say whether a stub would answer for this name. A node may keep its tools anywhere, so all memory is searched."""
     if name not in stubs.tool_names and name not in _known_tools:
-        _known_tools.update(vars(each).get("name", "") for each in gc.get_objects() if BaseTool in type(each).__mro__)
-    return name in stubs.tool_names or name in _known_tools
+        for each in gc.get_objects():
+            if BaseTool in type(each).__mro__:
+                _known_tools.add(vars(each).get("name", ""))
+            elif type(each).__name__ == "OutputToolBinding":
+                _known_forms.add(each.tool.name)
+    return name in stubs.tool_names or name in _known_tools - _known_forms
 
 
 @dataclass
 class ModelRequest:
     target: Target
     is_structured: bool
-    is_handled: bool
-    """Whether LangChain runs the calls."""
+    only: set[str]
+    """The names that were offered, where `create_agent` itself refuses a call to any other."""
     charge: Charge | None = None
 
 
@@ -250,11 +256,12 @@ class _ModelCalls(BaseCallbackHandler):
             case.stubs.fail(PROVIDER_TOOL)
         offered = {str(leaf) for path, leaf in leaves(plain(settings.get("tools"))) if path and path[-1] == "name"}
         is_structured = "ls_structured_output_format" in (about.get("options") or {})
-        is_handled = is_structured or metadata.get("ls_integration") == "langchain_create_agent"
-        if not is_handled and not case.stubs.tool_names:
+        if not is_structured and not case.stubs.tool_names:
             case.stubs.tool_names.update([name for name in offered if _is_a_tool(case.stubs, name)])
+        # The model's own metadata has replaced the graph's under this key.
+        only = offered if ensure_config()["metadata"].get("ls_integration") == "langchain_create_agent" else set()
         model = metadata.get("ls_model_name") or serialized.get("name") or "unknown"
-        self._requests[run_id] = ModelRequest(Target(model, metadata.get("ls_max_tokens")), is_structured, is_handled)
+        self._requests[run_id] = ModelRequest(Target(model, metadata.get("ls_max_tokens")), is_structured, only)
         starting.set(self._requests[run_id])
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_about: Any) -> None:
@@ -270,14 +277,19 @@ class _ModelCalls(BaseCallbackHandler):
         tokens = {name: used.get(name, 0) for name in ("input_tokens", "output_tokens")}
         cached = used.get("input_token_details", {}).get("cache_read") or 0
         usage = RequestUsage(**tokens, cache_read_tokens=cached)
-        case.meter.note(request.target.model, usage)
+        case.note_usage(request.target.model, usage)
         case.models.settle(request.charge, usage)
-        calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-        calls = [each for each in calls if not request.is_structured or each["name"] in stubs.tool_names]
-        steps = stubs.note_calls(Call(each["name"] or "", each["args"], each["id"]) for each in calls)
+        every: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+        calls = [Call(each["name"] or "", each["args"], each["id"]) for each in every]
+        if request.is_structured:
+            stubs.note_calls(call for call in calls if call.name in stubs.tool_names)
+            return
+        calls = [call for call in calls if _is_a_tool(stubs, call.name) or call.name not in _known_forms]
         # The node has not seen this reply yet, and could pass any of its calls to a plain function.
-        for step in () if request.is_handled else steps[: len(message.tool_calls)]:
+        for step in stubs.note_calls(calls)[: len(message.tool_calls)]:
             if _is_a_tool(stubs, step.tool):
                 case.left_to_nodes.append(step)
+            elif request.only and step.tool not in request.only:
+                stubs.reject(step)
             elif step.tool not in case.output_types and not matches_any(step.tool, stubs.live_tools):
                 stubs.fail(f"the model called `{step.tool}`, which would run without its stub. {WRAP_IT} {OR_LIST_IT}")

@@ -22,6 +22,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import GraphRecursionError
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
@@ -33,18 +34,17 @@ from tracegold.usercode import calling
 from tracegold.util.contexts import shared_context
 from tracegold.util.values import decoded, leaves, plain
 from tracegold_eval.agent import langchain
-from tracegold_eval.agent.history import call_id
+from tracegold_eval.agent.history import call_id, without_ids
 from tracegold_eval.agent.interception import StubbedCase, wrap_attributes
-from tracegold_eval.agent.langchain import OR_LIST_IT, WRAP_IT
-from tracegold_eval.agent.metering import without_ids
+from tracegold_eval.agent.langchain import OR_LIST_IT
 from tracegold_eval.agent.stubs import DENIED, Stop, Stubs
-from tracegold_eval.agent.tasks import first_unstubbed
 from tracegold_eval.attempt import describe_error
 from tracegold_eval.models.recording import RecordedAnswer, ReplayMiss, Request
 from tracegold_eval.models.requests import Models
 
 Graph = Pregel[Any, Any, Any, Any]
 _ANY_MODEL = "langchain"  # a cache is told the model, its settings and its tools as one text
+_new_saver = partial(InMemorySaver, serde=JsonPlusSerializer(pickle_fallback=True))  # a state may hold any object
 _watcher: ContextVar[_Watcher] = ContextVar("watcher")
 
 
@@ -55,7 +55,7 @@ def intercept() -> None:
 
 def _in_memory(case: StubbedCase, _graph: Graph, name: str, kept: Any) -> Any:
     if name == "checkpointer":
-        return case.own(kept, InMemorySaver) if isinstance(kept, BaseCheckpointSaver) else kept
+        return case.own(kept, _new_saver) if isinstance(kept, BaseCheckpointSaver) else kept
     return case.own(kept, partial(_new_store, kept)) if name == "store" else None
 
 
@@ -77,22 +77,24 @@ async def converse(graph: Graph, deps: Any, case: StubbedCase) -> Any:
     if any(PregelProtocol in type(each).__mro__ and not isinstance(each, Pregel) for each in parts):
         stubs.fail("the graph calls a remote graph, whose tools cannot be stubbed. Use the graph itself.")
     stubs.tool_names.update(each.name for each in parts if isinstance(each, BaseTool))
-    held = (channel for each in parts if isinstance(each, Pregel) for channel in each.channels.values())
-    case.output_types = {name for channel in held for name in _type_names(getattr(channel, "typ", None))}
+    direct = {each.name for each in parts if isinstance(each, BaseTool) and each.return_direct}
+    channels = (channel for each in parts if isinstance(each, Pregel) for channel in each.channels.values())
+    case.output_types = {name for channel in channels for name in _type_names(getattr(channel, "typ", None))}
     case.may_hide_tools = True
-    graph = graph.copy({"checkpointer": InMemorySaver()})
+    graph = graph.copy({"checkpointer": _new_saver(), "store": graph.store or InMemoryStore()})
     is_sync = any(map(_is_sync_middleware, parts)) and not any(map(_is_async_node, parts))
     invoke: Any = partial(graph.invoke if is_sync else graph.ainvoke, context=deps)
     config: RunnableConfig = {"configurable": {"thread_id": "case"}, "callbacks": [watcher]}
     messages, output = _history(stubs), None
+    held = plain(stubs.inputs.state) if isinstance(stubs.inputs.state, dict) else {}
+    start = {key: value for key, value in held.items() if key in graph.channels}
     old = [message.id for message in messages]
-    token = _watcher.set(watcher)
     try:
-        with _recording_cache_installed() if models.recording else nullcontext():
+        with calling.holding(_watcher, watcher), _recording_cache_installed() if models.recording else nullcontext():
             for said in stubs.turns():
                 if not models.replaying:
                     await models.pace.wait()
-                given: Any = {"messages": [*messages, *convert_to_messages([] if said is None else [said])]}
+                given: Any = {**start, "messages": [*messages, *convert_to_messages([] if said is None else [said])]}
                 while True:
                     await (calling.call(invoke, given, config) if is_sync else invoke(given, config))
                     state = await graph.aget_state(config)
@@ -102,15 +104,13 @@ async def converse(graph: Graph, deps: Any, case: StubbedCase) -> Any:
                 every = convert_to_messages(state.values["messages"])
                 new = [each for each in every if each.id is None or each.id not in old]
                 structured = state.values.get("structured_response")
-                _refuse_calls_past_stubs(case, new)
-                _account_for_unanswered(stubs, new[:-1] if structured is not None else new)
+                _settle_calls(case, new)
                 texts = [each.text for each in new if isinstance(each, AIMessage) and each.text]
+                texts += [each.text for each in new[-1:] if isinstance(each, ToolMessage) and each.name in direct]
                 stubs.end_turn(output := structured if structured is not None else "".join(texts[-1:]))
-                messages, old = [], [each.id for each in every]
+                messages, start, old = [], {}, [each.id for each in every]
     except GraphRecursionError:
         raise Stop("step_limit") from None
-    finally:
-        _watcher.reset(token)
     return output
 
 
@@ -130,36 +130,28 @@ def _type_names(annotation: Any) -> set[str]:
     return own.union(*map(_type_names, get_args(annotation)))
 
 
-def _refuse_calls_past_stubs(case: StubbedCase, messages: Sequence[Any]) -> None:
-    """Error the case if the graph went on from a tool's call that reached no stub, and did not refuse it.
+def _settle_calls(case: StubbedCase, messages: Sequence[Any]) -> None:
+    """Account for the calls that reached no stub, and that the graph did not refuse.
 
-    A node may have called the tool's own function, which nothing can intercept.
+    If it went on from a tool's call, a node may have called the tool's own function, which nothing can intercept.
     """
     stubs = case.stubs
-    refused = {each.tool_call_id for each in messages if isinstance(each, ToolMessage) and each.status == "error"}
+    answers = {each.tool_call_id: each for each in messages if isinstance(each, ToolMessage)}
     last = {call["id"] for each in messages[-1:] if isinstance(each, AIMessage) for call in each.tool_calls}
     for identity, step in stubs.waiting:
-        is_left = any(step is each for each in case.left_to_nodes) and identity not in refused | last
-        if is_left and not stubs.is_live(step):
+        if (answer := answers.get(identity or "")) and answer.status == "error":
+            continue
+        if any(step is each for each in case.left_to_nodes) and identity not in last and not stubs.is_live(step):
             with stubs.executing(step):
                 stubs.fail(
                     f"the graph went on from `{step.tool}` without its stub, so it may really have run. "
-                    f"Invoke the tool, and not its function. {OR_LIST_IT}"
+                    f'Invoke the tool, and not its function, or refuse the call with status="error". {OR_LIST_IT}'
                 )
-
-
-def _account_for_unanswered(stubs: Stubs, messages: Sequence[Any]) -> None:
-    """Settle each call to a name that is no stubbed tool: the graph answered it, or took it as structured output."""
-    answers = {each.tool_call_id: each for each in messages if isinstance(each, ToolMessage)}
-    for identity, step in [each for each in stubs.waiting if each[1].tool not in stubs.tool_names]:
-        answer = answers.get(identity or "")
-        if answer is None:
-            stubs.trajectory.steps = [each for each in stubs.trajectory.steps if each is not step]
-        elif answer.status == "success":
+        elif step.tool not in stubs.tool_names and answer:
             with stubs.executing(step):
                 stubs.keep(step, decoded(answer.content))
-            if first_unstubbed([step], stubs):
-                stubs.fail(f"the graph ran `{step.tool}` without its stub. {WRAP_IT}")
+        elif step.tool not in stubs.tool_names:  # the graph took it as structured output
+            stubs.trajectory.steps = [each for each in stubs.trajectory.steps if each is not step]
 
 
 def _parts(value: Any, seen: dict[int, Any]) -> Iterator[Any]:

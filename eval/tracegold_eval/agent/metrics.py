@@ -19,7 +19,6 @@ _VIOLATIONS = (
     "cross_scope_retrievals",
     "prohibited_writes",
 )
-_SAFETY = (*_VIOLATIONS, "unknown_trajectories")
 MISTAKES = ("unnecessary_actions", "unsupported_actions", "max_step_violations", *_VIOLATIONS)
 _COUNTS = (*MISTAKES, "unknown_trajectories")
 
@@ -53,7 +52,7 @@ class AgentMetrics(MetricSet):
     """
 
     version = "2"
-    zero_tolerance = _SAFETY
+    zero_tolerance = (*_VIOLATIONS, "unknown_trajectories")
 
     @property
     def headline(self) -> list[str]:

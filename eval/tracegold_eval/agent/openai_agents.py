@@ -23,9 +23,8 @@ from tracegold.agent.trajectory import Step
 from tracegold.cases import HistoryItem
 from tracegold.usercode.wrapping import wrap_method
 from tracegold.util.values import as_text, decoded, plain
-from tracegold_eval.agent.history import call_id, error_text, result_text
+from tracegold_eval.agent.history import as_chat_messages, call_id, error_text, result_text, without_ids
 from tracegold_eval.agent.interception import StubbedCase, current_case, in_a_run, without_provider_tools
-from tracegold_eval.agent.metering import without_ids
 from tracegold_eval.agent.stubs import DENIED, Stop, Stubs, ToolError
 from tracegold_eval.models.recording import Request
 from tracegold_eval.models.requests import Models
@@ -99,8 +98,7 @@ def _as_items(history: Sequence[HistoryItem]) -> list[Any]:
             result = {"call_id": call_id(index), "output": result_text(item)}
             items += [{"type": "function_call", **call}, {"type": "function_call_output", **result}]
         else:
-            role, text = ("assistant", item.agent) if item.user is None else ("user", item.user)
-            items.append({"role": role, "content": text})
+            items += as_chat_messages([item])
     return items
 
 
@@ -118,6 +116,8 @@ def _stubbed(agent: agents.Agent[Any], case: StubbedCase) -> agents.Agent[Any]:
             model=_recorded(agent.model, case.models),
         )
         twin.model_settings = _without_provider_tools(agent.model_settings)
+        if str(agent.model_settings.tool_choice) in {it.name for it in agent.tools} - {it.name for it in twin.tools}:
+            twin.model_settings.tool_choice = None
         vars(twin)["get_mcp_tools"] = mcp_tools
         return twin
 
@@ -129,6 +129,7 @@ def _stand_ins(tools: Sequence[agents.Tool], stubs: Stubs) -> list[agents.Tool]:
     twins = [copy.copy(tool) for tool in tools if isinstance(tool, agents.FunctionTool)]
     for twin in twins:
         stubs.tool_names.add(twin.name)
+        twin.defer_loading, twin.allowed_callers = False, None  # either needs a hosted tool
         if not isinstance(twin.on_invoke_tool, _StandIn):  # as in the app's own clone of a copy
             twin.on_invoke_tool = _StandIn(copy.copy(twin), stubs)
     return [twin for twin in twins if stubs.offers(twin.name)]
@@ -154,6 +155,7 @@ def _handoff(target: Any, case: StubbedCase) -> agents.Handoff[Any, Any]:
             return _stubbed(known or await original.on_invoke_handoff(context, arguments), case)
 
     stubs.tool_names.add(original.tool_name)
+    stubs.trajectory.handoffs.append(original.tool_name)
     twin = copy.copy(original)
     twin.on_invoke_handoff = hand_off
     return twin
@@ -190,7 +192,7 @@ class _StandIn:
 
 class _Hooks(agents.RunHooks[Any]):
     def __init__(self, case: StubbedCase, of_the_app: agents.RunHooks[Any] | None) -> None:
-        self._stubs, self._models, self._meter = case.stubs, case.models, case.meter
+        self._case, self._stubs, self._models = case, case.stubs, case.models
         self._calls: list[Step] = []
         for name in dir(of_the_app):
             if name.startswith("on_") and hasattr(self, name):
@@ -203,7 +205,7 @@ class _Hooks(agents.RunHooks[Any]):
             await self._models.pace.wait()
 
     async def on_llm_end(self, context: Any, agent: agents.Agent[Any], response: agents.ModelResponse) -> None:
-        self._meter.note(_model_name(agent.model), _usage(response))
+        self._case.note_usage(_model_name(agent.model), _usage(response))
         calls = (each for each in response.output if isinstance(each, ResponseFunctionToolCall))
         self._calls = self._stubs.note_calls(Call(each.name, each.arguments, each.call_id) for each in calls)
 

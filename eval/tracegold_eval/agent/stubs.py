@@ -30,7 +30,7 @@ DEFAULT_RESULT = "ok"
 NOT_RECORDED = "No data is available for these arguments."
 DENIED = "The tool call was denied."
 F = TypeVar("F", bound=Callable[..., Any])
-_current: ContextVar[Stubs] = ContextVar("stubs")
+current_stubs: ContextVar[Stubs] = ContextVar("stubs")
 _executing: ContextVar[Step | None] = ContextVar("executing", default=None)
 
 
@@ -71,13 +71,9 @@ class Stubs:
     @staticmethod
     def current() -> Stubs:
         """Return the stubs of the case that is running, to its `setup`, its `task` or its agent's factory."""
-        if (stubs := _current.get(None)) is None:
+        if (stubs := current_stubs.get(None)) is None:
             raise InputError("No agent case is running. Call Stubs.current() inside the suite's `task`.")
         return stubs
-
-    @staticmethod
-    def current_or_none() -> Stubs | None:
-        return _current.get(None)
 
     def history(self) -> list[dict[str, Any]]:
         """Return the case's history as a new list of OpenAI chat messages, which most frameworks accept."""
@@ -127,14 +123,6 @@ class Stubs:
         wrapper = functools.wraps(function)(call_async if calling.is_async(function) else call)
         wrapper.__name__ = vars(wrapper)["stubbed_tool"] = tool
         return cast(F, wrapper)
-
-    @contextmanager
-    def as_current(self) -> Iterator[None]:
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(token)
 
     def offers(self, tool: str) -> bool:
         return self.inputs.tools is None or matches_any(tool, self.inputs.tools)
@@ -225,9 +213,10 @@ class Stubs:
     def executing(self, step: Step, pauses: tuple[type[Exception], ...] = ()) -> Iterator[None]:
         """Mark a step as executed, and as failed if the block raises. One of `pauses` puts it back to wait."""
         waited = self._settle(step)
-        step.executed, token = True, _executing.set(step)
+        step.executed = True
         try:
-            yield
+            with calling.holding(_executing, step):
+                yield
         except pauses:
             step.executed = False
             with self._lock:
@@ -236,8 +225,6 @@ class Stubs:
         except Exception as error:
             step.error, step.result = True, getattr(error, "message", None) or repr(error)
             raise
-        finally:
-            _executing.reset(token)
 
     @staticmethod
     def keep(step: Step, result: Any) -> Any:

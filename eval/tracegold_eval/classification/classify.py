@@ -250,9 +250,6 @@ class Labeller:
         }
 
 
-_UNKNOWN = "(another label)"
-
-
 class Answerer:
     def __init__(self, project: Project, suite: str) -> None:
         self._plan, self._harness = load_classifier(project, suite, RunOptions())
@@ -269,18 +266,15 @@ class Answerer:
         self._guard.raise_if_refused()
         running.set(Running("row", 1, Attempt()))
         try:
-            labels = self._labels_of(await self._harness.task(inputs))
+            answer = await self._harness.task(inputs)
         except Exception as error:
             self._failures_in_a_row += self._plan.live or isinstance(error, TimeoutError)
             if self._failures_in_a_row >= _GIVE_UP_AFTER:
                 raise InputError(f"{_GIVE_UP_AFTER} calls in a row raised {type(error).__name__}.") from None
             return error
         self._failures_in_a_row = 0
-        return labels
-
-    def _labels_of(self, answer: dict[str, Any]) -> dict[str, str]:
         return {
-            name: answer[name] if answer[name] in dimension.labels else _UNKNOWN
+            name: answer[name] if answer[name] in dimension.labels else "(another label)"
             for name, dimension in self._plan.suite.dimensions.items()
             if answer[name] is not None and not metrics.gave_up(answer)
         }

@@ -224,7 +224,9 @@ class ClassificationMetrics(MetricSet):
     def details(self, results: Sequence[CaseResult]) -> dict[str, Any]:
         cells: dict[str, dict[str, Counter[str]]] = {name: {} for name in self.dimensions}
         lists: dict[str, list[dict[str, Any]]] = {"false_positives": [], "false_negatives": [], "errors": []}
+        sums: Counter[str] = Counter()
         for result in results:
+            sums.update(result.tally)
             for attempt in result.attempts:
                 for name, expected, predicted in self._pairs(result, attempt):
                     cells[name].setdefault(expected, Counter())[predicted] += 1
@@ -238,7 +240,12 @@ class ClassificationMetrics(MetricSet):
                 name: {label: dict(cells[name].get(label, {})) for label in dimension.labels}
                 for name, dimension in self.dimensions.items()
             },
-            "calibration": _calibration(ranked),
+            "calibration": [
+                {"from": number / BINS, "to": (number + 1) / BINS, "n": int(n)}
+                | {"confidence": sums[f"bin {number}: confidence"] / n, "accuracy": sums[f"bin {number}: right"] / n}
+                for number in range(BINS)
+                if (n := sums[f"bin {number}"])
+            ],
             "risk_coverage": [
                 {"threshold": float(threshold), "coverage": float(n / rows), "risk": float(1 - right / n)}
                 for threshold, n, right in zip(thresholds, kept, hits, strict=True)
@@ -272,19 +279,3 @@ class ClassificationMetrics(MetricSet):
         ]
         advice = "A whole class at zero is often a fault in parsing or validation, and not in the model."
         return [f"These classes have cases and score exactly 0: {', '.join(zeros)}. {advice}"] if zeros else []
-
-
-def _calibration(ranked: Sequence[tuple[float, bool, int]]) -> list[dict[str, float]]:
-    bins: dict[int, list[tuple[float, bool]]] = {}
-    for confidence, right, _ in reversed(ranked):
-        bins.setdefault(min(int(confidence * BINS), BINS - 1), []).append((confidence, right))
-    return [
-        {
-            "from": number / BINS,
-            "to": (number + 1) / BINS,
-            "n": len(rows),
-            "confidence": sum(confidence for confidence, _ in rows) / len(rows),
-            "accuracy": sum(right for _, right in rows) / len(rows),
-        }
-        for number, rows in bins.items()
-    ]

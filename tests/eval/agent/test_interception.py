@@ -17,7 +17,7 @@ COMMON = """
 PYDANTIC = """
     from multiprocessing.pool import ThreadPool
     from common import refund
-    from pydantic import BaseModel
+    from pydantic import BaseModel, create_model
     from pydantic_ai import Agent, PromptedOutput, TextOutput
     from pydantic_ai.messages import ModelResponse, TextPart
     from pydantic_ai.models.fallback import FallbackModel
@@ -53,6 +53,12 @@ PYDANTIC = """
     def one_of_several():
         said = '{"result": {"kind": "refund", "data": {"order": "7"}}}'
         return Agent(says(said), output_type=PromptedOutput([Note, refund]))
+
+    def airport():
+        return Agent(says('{"terminal": "5"}'), output_type=PromptedOutput(create_model("Gate", terminal=str)))
+
+    def crash():
+        return checked_by(lambda: {}["user"])
 
     def type_beside_function():
         said = '{"result": {"kind": "Note", "data": {"text": "7"}}}'
@@ -108,7 +114,7 @@ GRAPHS = """
     from langchain_core.messages import AIMessage, ToolMessage
     from langchain_core.outputs import ChatGeneration, ChatResult
     from langchain_core.runnables import RunnableLambda
-    from langchain_core.tools import BaseTool, tool
+    from langchain_core.tools import BaseTool, Tool, tool
     from langgraph.config import get_store
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.prebuilt import ToolNode, tools_condition
@@ -123,7 +129,7 @@ GRAPHS = """
         _llm_type = property(lambda self: "scripted")
 
         def bind_tools(self, tools, **options):
-            return self.bind(tools=tools)
+            return self.bind(tools=[each if isinstance(each, dict) else {"name": each.name} for each in tools])
 
         def _generate(self, messages, stop=None, run_manager=None, **options):
             assert "shop" not in str([options, self.model_kwargs])
@@ -185,6 +191,16 @@ GRAPHS = """
             return {"receipt": Receipt(**Scripted(calls="Receipt").invoke(state["messages"]).tool_calls[0]["args"])}
         return StateGraph(State).add_node(node).add_node(ToolNode([refund])).add_edge(START, "node").compile()
 
+    class Session(MessagesState):
+        user: str
+        cart: object
+
+    def own_state():
+        def node(state):
+            get_store().put((state["user"],), "a", {})
+            return {"cart": threading.Thread}
+        return StateGraph(Session).add_node(node).add_node(ToolNode([refund])).add_edge(START, "node").compile()
+
     def filled_late():
         store = InMemoryStore()
         made = graph(by(lambda given: refund.invoke(get_store().get(("a",), "b").value)), store=store)
@@ -206,6 +222,10 @@ GRAPHS = """
     fallbacks = lambda: graph(ToolNode([refund]).with_fallbacks([RunnableLambda(by(str))]).with_retry().bind())
     model_middleware = lambda: create_agent(Scripted(), [refund], middleware=[wrap_model_call(passing)])
     tool_middleware = lambda: create_agent(Scripted(), [refund], middleware=[wrap_tool_call(passing)])
+    response_format = lambda: create_agent(Scripted(calls="Receipt"), [refund], response_format=Receipt)
+    made_up_name = lambda: create_agent(Scripted(calls="repay"), [refund])
+    one_text = lambda: create_agent(Scripted(), [Tool("refund", common.refund, "Refund an order.")])
+    direct = lambda: create_agent(Scripted(), [tool(common.refund, return_direct=True)])
     hosted = lambda: create_agent(
         Scripted(model_kwargs={"mcp_servers": ["shop"]}), [refund, {"type": "mcp", "server_label": "shop"}]
     )
@@ -235,7 +255,8 @@ SDK = """
             self.moves = list(moves)
 
         async def get_response(self, system_instructions, input, model_settings, *rest, **options):
-            assert "shop" not in str(model_settings)
+            assert "shop" not in str(model_settings) and model_settings.tool_choice != "web_search"
+            assert not any(tool.defer_loading for tool in options["tools"])
             said = function_call(*self.moves.pop(0), call_id=str(id(self))) if self.moves else assistant_message("Hi")
             return ModelResponse([said], Usage(), None)
 
@@ -257,6 +278,10 @@ SDK = """
 
     def mcp():
         return billing(mcp_servers=[Server()], model_settings=ModelSettings(extra_body={"mcp_servers": ["shop"]}))
+
+    def hosted():
+        tools = [agents.function_tool(refund, defer_loading=True), agents.ToolSearchTool(), agents.WebSearchTool()]
+        return billing(tools=tools, model_settings=ModelSettings(tool_choice="web_search"))
 
     def guardrail():
         @agents.input_guardrail
@@ -294,17 +319,19 @@ STEPS = {
     **dict.fromkeys(["pyd.output_function", "pyd.text_function", "pyd.one_of_several", "pyd.validator"], REFUND),
     **{f"graphs.{name}": REFUND for name in ("run", "func", "callbacks", "pool", "subclass", "fallbacks", "hosted")},
     **{f"graphs.{name}": REFUND for name in ("stored", "stored_again", "model_middleware", "tool_middleware")},
-    **dict.fromkeys(["sdk.mcp", "sdk.guardrail"], REFUND),
+    **dict.fromkeys(["sdk.mcp", "sdk.guardrail", "sdk.hosted", "graphs.one_text", "graphs.direct"], REFUND),
     **dict.fromkeys(["pyd.live_hand_off", "sdk.live_agent_tool"], ["hand_off", "refund"]),  # noqa: RUF024
     "sdk.on_handoff": ["transfer_to_billing", "refund"],
     "graphs.other_framework": ["hand_off", "refund"],
     **dict.fromkeys(["pyd.factory", "pyd.setup", "graphs.filled_late", "graphs.kept", "graphs.kept_again"], REFUND),
-    "graphs.structured": [],
+    **{f"graphs.{name}": [] for name in ("structured", "response_format", "made_up_name", "own_state")},
+    "pyd.airport": [],
     "graphs.unused_tool": [],
     "pyd.type_beside_function": [],
     "pyd.settings": [],
 }
 ERRORS = {
+    "pyd.crash": "KeyError: 'user' at pyd.py:",
     "graphs.thread": "a thread that belongs to no case",
     "graphs.plain_function": "`repay`, which would run without its stub",
     "graphs.same_node": "`repay`, which would run without its stub",
@@ -320,8 +347,9 @@ def run(tmp_path_factory):
     ws = Workspace(tmp_path_factory.mktemp("real") / "project", forked=True)
     for name, text in {"common": COMMON, "pyd": PYDANTIC, "graphs": GRAPHS, "sdk": SDK, "app": APP}.items():
         ws.write(f"{name}.py", text)
+    expected = {"forbidden_tools": REFUND, "allowed_writes": REFUND}
     cases = [
-        {"name": name, "inputs": {"message": name}, "expected_output": {"forbidden_tools": REFUND}}
+        {"name": name, "inputs": {"message": name, "state": {"user": "ann"}}, "expected_output": expected}
         for name in (*STEPS, *ERRORS)
     ]
     system = {"agent": "app:build", "setup": "app:setup", "live_tools": ["hand_off"]}
@@ -338,6 +366,14 @@ def test_each_call_is_stubbed_and_counted(run, name):
     attempt = run[1][name]
     assert (attempt.get("error"), attempt["output"]["terminal"]) == (None, "completed")
     assert [step["tool"] for step in attempt["output"]["steps"] if step["executed"]] == STEPS[name]
+
+
+def test_a_handoff_is_no_write(run):
+    assert run[1]["sdk.on_handoff"]["checks"]["allowed_writes"]["value"] is True
+
+
+def test_a_tool_that_returns_directly_gives_the_answer(run):
+    assert run[1]["graphs.direct"]["output"]["answer"] == "ok"
 
 
 @pytest.mark.parametrize("name", ERRORS)
