@@ -12,9 +12,10 @@ from tracegold.util.values import key_of, leaves
 
 _HAND_OVER = re.compile(r"(?:escalate|hand ?off|hand ?over)\b|transfer to\b.*\b(?:human|agents?)\b")
 _ID_KEYS = {"id", "ids", "uuid", "sku"}
+_NUMBER_KEY = re.compile(r"(?<!phone)(?<!mobile) (?:number|no|ref|reference)$")  # an agent may reformat a phone number
 # One word that mixes letters and digits. A time or an amount with its unit (10am, 250mg) is none.
 _CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!\d+[A-Za-z]+$)#?[A-Za-z\d][A-Za-z\d_-]{4,}")
-_EMAIL = re.compile(r"[^\s@]+@[^\s@]+\.\w+")
+_EMAIL = re.compile(r"(?:[^@<]{0,80}<)?([^\s@<]+@[^\s@]+\.\w+)>?")  # also as in `Ann <ann@example.com>`
 
 
 def is_write(tool: str, write_tools: Collection[str] = ()) -> bool:
@@ -38,6 +39,10 @@ def ids_in(arguments: Any) -> list[str]:
             continue
         if "idempotency" in key:  # the caller is meant to make this one up
             continue
-        if _ID_KEYS.intersection(key[-1:]) or _CODE.fullmatch(str(value)) or _EMAIL.fullmatch(str(value)):
-            found.append(str(value))
+        text = str(value)
+        is_numbered = _NUMBER_KEY.search(" ".join(key)) and re.fullmatch(r"#?\d{4,}", text)
+        if _ID_KEYS.intersection(key[-1:]) or is_numbered or _CODE.fullmatch(text):
+            found.append(text)
+        elif address := _EMAIL.fullmatch(text):
+            found.append(address[1])
     return found

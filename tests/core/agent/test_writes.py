@@ -39,6 +39,7 @@ def problems(expected, steps):
         (GROUNDED, [Step("get_order", {"order_id": 1}), refund("#4417")]),
         (GROUNDED, [LOOK, Step("send", {"item": "sku-88a1", "to": "DP-0042", "on": "2031-03-01T10:00", "n": 90})]),
         (GROUNDED, [Step("pay", {"card": "CC-90210"}, turn=1)]),
+        (GROUNDED, [Step("book", {"order_number": 4417, "floor_number": 3, "phone_number": "15550142"})]),
     ],
 )
 def test_a_right_run_passes(expected, steps):
@@ -60,6 +61,8 @@ def test_a_right_run_passes(expected, steps):
         ({"min_steps": 1}, [], "made no call; expected at least 1 call"),
         ({"min_steps": 1}, [Step("no_such_tool", executed=False, error=True)], "made no call"),
         ({"tools": [REFUND]}, [], "it answered 'No.'"),
+        (GROUNDED, [Step("cancel", {"order_number": 5521})], "nothing had given it 5521"),
+        (GROUNDED, [Step("send", {"to": "Ann <ann@example.com>"})], "nothing had given it ann@example.com"),
         (GROUNDED, [refund(441)], "nothing had given it 441"),
         (GROUNDED, [Step("get_order", {}, "no order 77", error=True), refund(77)], "nothing had given it 77"),
         (GROUNDED, [LOOK, Step("send", {"item": "SKU-88A1"}, batch=0)], "nothing had given it SKU-88A1"),
