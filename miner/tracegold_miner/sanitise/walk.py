@@ -15,6 +15,7 @@ from tracegold.util.values import KeyPath, leaves
 from tracegold_miner.sanitise import by_key, embedded_formats, tables
 from tracegold_miner.sanitise.spans import Field, Pairs, as_number
 from tracegold_miner.sanitise.tables import Columns
+from tracegold_miner.text.words import is_in_dictionary
 
 Piece = tuple[str, str | None]
 """One string or number of a nested value, decoded, with its cue (see `by_key.cue_of_key`)."""
@@ -67,6 +68,7 @@ def _pair_cues(pairs: Sequence[tuple[str, Any]], outer: Cue) -> Iterator[Cue]:
     declared = [tables.declared_columns(*pair) for pair in pairs]
     columns = next((each for each in declared if any(map(by_key.cue_of_key, each))), outer.columns)
     is_person = any(by_key.cue_of_key(key) in _ABOUT_A_PERSON for key, _ in pairs)
+    is_product = not {"product_id", "sku"}.isdisjoint(spelled)
     for index, ((key, item), word) in enumerate(zip(pairs, spelled, strict=True)):
         kind = by_key.cue_under(outer.kind, key)
         is_turns = key == "history" or (key == "conversation" and isinstance(item, list))
@@ -78,6 +80,8 @@ def _pair_cues(pairs: Sequence[tuple[str, Any]], outer: Cue) -> Iterator[Cue]:
             kind = named
         elif is_person and word == "name":
             kind = "person"
+        elif word == "name" and is_product and is_in_dictionary(str(item).lower()):  # an order may name its buyer
+            kind = by_key.THING
         elif isinstance(item, str | int) and by_key.is_count(key, str(item)):
             kind = by_key.AMOUNT
         is_rows = isinstance(item, dict | list) and declared[index] != columns and not _NOT_ROWS.fullmatch(word)

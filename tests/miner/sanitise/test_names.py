@@ -68,3 +68,10 @@ def test_a_number_has_one_stand_in_with_and_without_its_spaces():
     said, call = sanitiser("list").clean(["NHS number 485 777 3456", {"nhs_number": "4857773456"}])
     assert said.replace(" ", "").endswith(call["nhs_number"])
     assert call["nhs_number"] != "4857773456"
+
+
+@pytest.mark.usefixtures("name_model")
+@pytest.mark.parametrize(("name", "stays"), [("Bookshelf", True), ("Maria", False), ("Thandiwe Okonkwo", False)])
+def test_a_word_that_names_a_product_stays(name, stays):
+    clean = sanitiser("model").clean({"result": {"name": name, "sku": 7}})
+    assert (clean["result"]["name"] == name) is stays
