@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal
 
-from tracegold.agent import speakers
+from tracegold.agent import chunks, speakers
 from tracegold.agent.results import is_marked_failed, read_result
 from tracegold.util.values import as_text, decoded, first, plain
 
@@ -38,7 +38,8 @@ _MEDIA = re.compile("image|audio|video|blob|binary|media|file|document|^uri$")
 _MEDIA_KEYS = ("inline_data", "inlineData", "file_data", "fileData", "image", "image_url")
 _MEDIA_IN_TEXT = re.compile(r"@@@langfuseMedia:[^@]*@@@|data:(?:image|audio|video)/[\w.+-]+;base64,[\w+/=]+")
 _CALL_KEYS = ("functionCall", "function_call", "toolUse", "tool_call", "toolCall", "toolInvocation")
-_RESULT_KEYS = ("functionResponse", "function_response", "toolResult", "tool_call_result")
+_RESULT_KEYS = """functionResponse function_response toolResult tool_call_result codeExecutionResult
+    code_execution_result""".split()
 _CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations", "function_call")
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
 _NAME_KEYS = ("tool_name", "toolName", "function_name", "name", "tool")
@@ -46,8 +47,10 @@ TOOL_ARGUMENTS = ("tool_input", "tool_args", "tool_arguments", "tool_kwargs")
 TOOL_RESULTS = ("tool_result", "tool_output", "tool_response")
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", *TOOL_ARGUMENTS, "action", "operation")
 _OUTPUT_KEYS = ("result", "response", "output", *TOOL_RESULTS, "observation", "return")
-_BODY_KEYS = ("parts", "content", "contents", "blocks", "text", "value", "message", "refusal")
+_BODY_KEYS = ("parts", "content", "contents", "blocks", "text", "value", "message", "refusal", "tool_results")
 _LIST_KEYS = "messages contents history conversations chat_history all_messages choices candidates".split()
+OUTPUT_TOOL = "final_result"
+"""How pydantic-ai returns a structured answer. Nothing is run."""
 _TIME_KEYS = ("timestamp", "created_at", "createdAt", "create_time")
 
 
@@ -80,6 +83,8 @@ class Message:
     """The message says that it called a tool, and the call is not there."""
     time: Any = None
     """When it was said, as the log spells it."""
+    run: Any = None
+    """Which of pydantic-ai's runs it is from. Within a run, the words beside a result are the tool's."""
 
 
 def read_messages(value: Any) -> list[Message]:
@@ -94,6 +99,9 @@ def pair_outputs(messages: Iterable[Message]) -> None:
     for before, message in itertools.pairwise(messages):
         if before.results and message.role == "tool":
             before.results = [result for result in before.results if not result.is_on_call]
+        goes_on = message.run and message.run == before.run and message.results and message.role == "user"
+        if goes_on and not any(str(result.name).startswith(OUTPUT_TOOL) for result in message.results):
+            message.role, message.text = "tool", ""
         outputs = before.role == "assistant" and message.role == "user" and speakers.observations_in(message.text)
         if outputs and not before.calls:
             before.calls = list(filter(None, map(read_call, speakers.written_calls(before.text))))
@@ -115,7 +123,7 @@ def _read(value: Any, depth: int) -> list[Message]:
     if isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and (role := _ROLES.get(value[0])):
             return [Message(role, text_of(value[1]))]
-        return [message for item in value for message in _read(item, depth + 1)]
+        return [message for item in chunks.joined(value) or value for message in _read(item, depth + 1)]
     if not isinstance(value, dict):
         return []
     if (message := _message(value)) is not None:
@@ -199,7 +207,7 @@ def _message(raw: dict[str, Any]) -> Message | None:
     parts = [part for part in body if isinstance(part, dict)] if isinstance(body, list) else []
     if role == "tool" and not any(map(_as_result, parts)):
         return Message(role, results=[_result(raw)])
-    message = Message(role, time=first(raw, *_TIME_KEYS))
+    message = Message(role, time=first(raw, *_TIME_KEYS), run="kind" in raw and (raw.get("run_id") or True))
     for part in parts:
         message.time = message.time or first(part, *_TIME_KEYS)
     for part in body if isinstance(body, list) else [body]:
@@ -296,6 +304,8 @@ def _part_type(part: dict[str, Any]) -> str:
 
 
 def _as_result(part: dict[str, Any]) -> Result | None:
+    if isinstance(outputs := part.get("outputs"), list) and isinstance(part.get("call"), dict):  # Cohere's
+        return _result({"name": part["call"].get("name"), "content": outputs[0] if len(outputs) == 1 else outputs})
     inner = first(part, *_RESULT_KEYS)
     if isinstance(inner, dict):
         return _result(inner)
@@ -310,6 +320,8 @@ def _add_part(message: Message, part: Any) -> None:
             if result.id or result.name or kind != "retryprompt":
                 message.results.append(result)
             return
+        if isinstance(code := first(part, "executableCode", "executable_code"), dict):  # Gemini's
+            message.calls.append(Call("code_execution", {"code": code.get("code")}))
         if _is_call(part):
             _add_call(message, first(part, *_CALL_KEYS) or part)
             return

@@ -26,7 +26,7 @@ _ABOUT_THE_CALL = _MARKS.union(
     _HTTP_STATUSES, _PAYLOADS, _EXPLANATIONS, "code content body headers stdout traceback hint retryable".split()
 ) | {"tool", "timestamp", "requestid"}
 _ERROR_WORDS = ("error", "errored", "exception", "errortext", "errorjson", "outputerror")
-_FAILED_WORDS = (*_ERROR_WORDS, "failed", "failure", "fail", "timeout", "timedout")
+_FAILED_WORDS = (*_ERROR_WORDS, *"failed failure fail timeout timedout outcomefailed outcomedeadlineexceeded".split())
 _NO_ERROR = ("", "0", "none", "null", "nil", "false", "f", "no", "na", "ok", "success", "noerror", "noerrors")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "1"), True) | dict.fromkeys(("false", "f", "no", "0"), False)
 _MCP_KEYS = frozenset({"content", "iserror", "structuredcontent", "meta", "type", "resulttype"})
@@ -47,7 +47,13 @@ _FAILURE_OPENING = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_REFUSAL = re.compile(r"\W{0,12}(could ?n[o']t|can ?not|can't|unable to)\b", re.IGNORECASE)
+_REFUSAL = re.compile(
+    r"""\W{0,12}(?:(?:could[ ]?n[o']t|can[ ]?not|can't|unable[ ]to|no[ ]such|invalid(?![\w ]+ed\b)|insufficient)\b
+      | (?!\w+ed\b|.*\b(?:success|errors|conflicts|duplicates|issues|problems))(?=.{,120}$)  # short, with nothing done
+        (?:(?:[^\s,;:]*[^\s,;:.!][ ]){0,5}(?:not|\w+n't)[ ](?:be[ ])?(?:found|exist|valid|allowed|permitted)
+          | no[ ](?:\w+[ ]){1,3}found)\b(?!.*\b(?:so|instead|creat(?:ed|ing)|added)\b))""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _DENIES_FAILURE = re.compile(r"\s*(no|none|nothing|without|zero|last)\b", re.IGNORECASE)
 _LOG_LINE = re.compile(r"^\[?(INFO|DEBUG)\b", re.MULTILINE)
 
@@ -97,10 +103,9 @@ def is_marked_failed(call: Mapping[str, Any]) -> bool:
 def _unwrap(value: Any) -> Any:
     """Return what is inside one layer of wrapping, or the value itself if it has none."""
     if isinstance(value, list):
-        if len(value) == 1 and _is_wrapper(value[0]):
-            return value[0]
-        if len(value) == 1 and isinstance(value[0], dict) and "stdout" in value[0]:  # OpenAI's shell
-            return value[0]
+        only = value[0] if len(value) == 1 and isinstance(value[0], dict) else {}
+        if _is_wrapper(only) or "stdout" in only:  # the second is OpenAI's shell
+            return only
         parts = [first(block, "text", "json") for block in value if _is_block(block)]
         if not parts or len(parts) + sum(map(_is_picture, value)) < len(value):
             return value
@@ -112,6 +117,8 @@ def _unwrap(value: Any) -> Any:
         return inner or first(value, "structuredContent", "structured_content") or inner
     if value.keys() == {"type", "value"} and value["type"] in ("text", "json", "content", "error-text", "error-json"):
         return value["value"]  # Vercel's
+    if value.get("kind") == "tool-return":  # pydantic-ai's
+        return value.get("return_value", value)
     if "goto" in value and isinstance(update := value.get("update"), dict):  # LangGraph's Command
         return messages[-1] if isinstance(messages := update.get("messages"), list) and messages else value
     # Tracers put a function's return value under a key of their own.

@@ -74,6 +74,7 @@ _DEFINITION_KEYS = frozenset(
 _BINARY = bytes | bytearray | memoryview
 _HISTORY = re.compile("history|memory|previous|past", re.IGNORECASE)
 _TRANSCRIPT = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.MULTILINE | re.IGNORECASE)
+_SENT_EVENT = re.compile(r"^(?:event: .*\n)?data: ?(\{.*)", re.MULTILINE)
 MALFORMED = "a value is nested too deeply, or is malformed"
 
 
@@ -205,7 +206,7 @@ def _question_after_history(value: dict[str, Any]) -> list[Message]:
     """Return the messages of a chain's input, which keeps the history apart from the new question."""
     given = {**value, **value["kwargs"]} if isinstance(value.get("kwargs"), dict) else value
     past = {key: found for key in given if _HISTORY.search(key) and (found := read_messages(given[key]))}
-    if not past:
+    if not past or is_reply(value):
         return []
     history = next(iter(past.values()))
     now = {key: item for key, item in given.items() if key not in past and key != "kwargs"}
@@ -215,8 +216,15 @@ def _question_after_history(value: dict[str, Any]) -> list[Message]:
     return [*history, Message("user", question)] if question and last != [question] else history
 
 
+def is_reply(value: dict[str, Any]) -> bool:
+    """Return whether this is a reply of Cohere's, whose `text` is no question but the last answer of its history."""
+    return value.keys() >= {"generation_id", "text"}
+
+
 def _transcript(text: str) -> list[Message]:
-    """Return messages that were flattened to lines of `role: words`."""
+    """Return messages that were flattened to lines of `role: words`, or streamed as server-sent events."""
+    if _SENT_EVENT.match(text):
+        return read_messages(list(map(decoded, _SENT_EVENT.findall(text))))
     if not _TRANSCRIPT.match(text):
         return []
     pieces = _TRANSCRIPT.split(text)[1:]
@@ -267,7 +275,7 @@ def is_cut_short(value: Any) -> bool:
 def read_response(value: Any) -> str | None:
     if value is None or value == "":
         return None
-    if isinstance(value, str) and value[0] not in '[{"':
+    if isinstance(value, str) and value[0] not in '[{"' and not _SENT_EVENT.match(value):
         return well_formed(value)
     if answers := [message.text for message in messages_in(value) if message.role == "assistant"]:
         return next(filter(None, reversed(answers)), None)

@@ -116,7 +116,7 @@ class RowReader:
             row.id, row.time, row.reading = identity, time, self.reading
             self._set_optional_fields(row, values)
             answer = None if row.tools else self.layout.read("response", values)
-            if answer and (type(answer) is not str or answer[0] in "[{"):
+            if answer and (type(answer) is not str or answer.startswith(("[", "{", "data:", "event:"))):
                 row.tools = tuple(from_messages(turns.latest_turn(cells.messages_in(answer))).steps)
             return row
         except BadRow as bad:

@@ -18,17 +18,10 @@ from tracegold_miner.sources.dialect import Dialect, Session, fields_of
 from tracegold_miner.sources.interaction_rows import RowReader, identifier
 from tracegold_miner.sources.sequels import SequelJoiner
 from tracegold_miner.sources.setups import merged, setup_in
+from tracegold_miner.sources.snapshots import SnapshotMerger
 from tracegold_miner.sources.times import time_or_none
 from tracegold_miner.sources.traces import read_trace
-from tracegold_miner.sources.turns import (
-    ConversationNamer,
-    TurnBuilder,
-    each_turn,
-    messages_of,
-    read_turn,
-    split_turns,
-    turn_within,
-)
+from tracegold_miner.sources.turns import TurnBuilder, messages_of, read_turn, split_turns, turn_within
 
 HELD_SPANS = 20_000
 """Spans of unfinished traces that are kept while a log streams by. Past it, the stalest trace is taken as whole."""
@@ -96,7 +89,7 @@ class RowAssembler:
     _closed: OrderedDict[str, bool] = field(default_factory=OrderedDict)
     _turns: TurnBuilder = field(default_factory=TurnBuilder)
     _requests: SequelJoiner = field(default_factory=SequelJoiner)
-    _namer: ConversationNamer = field(default_factory=ConversationNamer)
+    _snapshots: SnapshotMerger = field(default_factory=SnapshotMerger)
 
     def rows(self, records: Iterable[Record], start: int = 0) -> Iterator[Row]:
         """`start` is about how far into the log they are. Further in, fewer are searched for unread content."""
@@ -114,6 +107,8 @@ class RowAssembler:
                 yield Unreadable(record.place, cells.MALFORMED, record.place)
         while self._traces:
             yield from self._close_trace()
+        self.joins_records |= self._snapshots.has_merged
+        yield from self._snapshots.release()
         yield from self._requests.finish()
         yield from self._turns.finish()
 
@@ -144,7 +139,7 @@ class RowAssembler:
             for each in value:
                 yield from self._read_mapping(record._replace(value=each))
         elif isinstance(value, list) and (messages := read_messages(value)):
-            yield from self._bare(record.place, value, messages, record.place)
+            yield from self._bare(record.place, value, messages, record.place, None)
         elif isinstance(value, Mapping):
             yield from self._read_mapping(record._replace(value=dict(value)))
         else:
@@ -153,11 +148,11 @@ class RowAssembler:
     def _unread(self, value: Any, messages: Iterable[Message], place: str) -> tuple[Unused, ...]:
         return unread.unread(unread.signs_in(value), unread.tools_in(messages), place) if self._is_looking else ()
 
-    def _bare(self, name: str, listed: Any, messages: list[Message], place: str) -> Iterator[Row]:
+    def _bare(self, name: str, listed: Any, messages: list[Message], place: str, session: str | None) -> Iterator[Row]:
         """Read a list of messages that has no record around it."""
         reading = RowFormat("chat messages", (), self._unread(listed, messages, place))
-        shell = Interaction("", name, reading=reading, setup=setup_in(None, messages))
-        return each_turn(shell, split_turns(messages), place)
+        shell = Interaction("", name, conversation=session, reading=reading, setup=setup_in(None, messages))
+        return self._snapshots.add(shell, split_turns(messages), place)
 
     def _read_mapping(self, record: Record) -> Iterator[Row]:
         shape, values = self._shape(record), list(record.value.values())
@@ -174,7 +169,7 @@ class RowAssembler:
         is_declared = bool(self.config.fields.role)
         if shape.is_simple(values):
             yield unread.noted(reader.read(values, record.line), self._passed_over(record, (), True), record.place)
-        elif history and not shape.said:
+        elif history and (not shape.said or cells.is_reply(record.value)):
             yield from self._conversation(record, reader, history, key)
         elif shape.is_message and (messages := messages_of(record.value, layout, is_declared)):
             self.joins_records = True
@@ -189,7 +184,7 @@ class RowAssembler:
             raise cells.BadRow("the messages are cut short")
         elif len(named := _named_conversations(record.value)) > 1:
             for name, messages in named.items():
-                yield from self._bare(name, record.value.get(name), messages, record.place)
+                yield from self._bare(name, record.value.get(name), messages, record.place, name)
         elif history := cells.messages_in(record.value):
             yield from self._conversation(record, reader, history, "the record's messages")
         elif not self._is_bookkeeping(record.value):
@@ -264,14 +259,8 @@ class RowAssembler:
         }
         shell.reading = RowFormat("chat messages", tuple(sources.items()), self._passed_over(record, history))
         if "response" not in reader.layout.columns and (not shell.tools or any(each.calls for each in history)):
-            shell.tools, turns, start = (), split_turns(history), 0
-            if shell.conversation:
-                shell.conversation = self._namer.name(shell.conversation, shell.user, turns)
-                start = self._namer.repeated(shell.conversation, turns)
-            else:
-                shell.id = self._namer.name(shell.id, shell.user, turns, is_session=False)
-            for row in each_turn(shell, turns, record.place, start):
-                yield unread.noted(row, shell.reading.unused, record.place)
+            shell.tools = ()
+            yield from self._snapshots.add(shell, split_turns(history), record.place)
             return
         # A log of requests repeats the history in every row, so a row stands for its last turn alone.
         reply = cells.messages_in(reader.layout.read("response", values))
@@ -320,7 +309,7 @@ class RowAssembler:
     def _request(self, row: Row, turns: Sequence[Sequence[Message]]) -> Iterator[Row]:
         """Take a row that stands for the last of these turns, which another request may continue."""
         if isinstance(row, Interaction) and row.conversation and turns:
-            row.conversation = self._namer.name(row.conversation, row.user, turns, row.conversation != row.id)
+            row.conversation = self._snapshots.namer.name(row.conversation, row.user, turns, row.conversation != row.id)
         yield from self._requests.add(row, turns[-1] if turns else ())
 
 

@@ -135,8 +135,8 @@ def _read_openclaw(row: Fields) -> Session:
     return Session([SessionEvent([message], row.get("timestamp"))] if is_said else ())
 
 
-def _is_openclaw(row: Fields) -> bool:
-    return row["type"] == "session" or (row["type"] == "message" and "role" in as_mapping(row.get("message")))
+def _wraps_a_message(row: Fields) -> bool:
+    return "role" in as_mapping(row.get("message"))
 
 
 def _read_claude_code(row: Fields) -> Session:
@@ -145,10 +145,6 @@ def _read_claude_code(row: Fields) -> Session:
     is_said = row.get("type") in ("user", "assistant")
     said = [SessionEvent([as_mapping(row.get("message")) | flags], row.get("timestamp"))] if is_said else []
     return Session(said, row.get("sessionid"), is_header=True)
-
-
-def _is_claude_code(row: Fields) -> bool:
-    return "role" in as_mapping(row.get("message")) or row["type"] == "queue-operation"
 
 
 def _given(instructions: Any, offered: Any = None) -> list[SessionEvent]:
@@ -192,7 +188,7 @@ DIALECTS = [
         [{"type", "id", "cwd", "timestamp"}, {"type", "id", "parentid", "message"}],
         _read_openclaw,
         _sources("message.content", "message.content[].name", "the header's id"),
-        confirms=_is_openclaw,
+        confirms=lambda row: row["type"] == "session" or (row["type"] == "message" and _wraps_a_message(row)),
     ),
     Dialect(
         "Claude Code sessions",
@@ -203,6 +199,6 @@ DIALECTS = [
         ],
         _read_claude_code,
         _sources("message.content", "message.content[].name", "sessionId"),
-        confirms=_is_claude_code,
+        confirms=lambda row: row["type"] == "queue-operation" or _wraps_a_message(row),
     ),
 ]

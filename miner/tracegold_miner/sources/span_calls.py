@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracegold.agent.messages import Message, Result
+from tracegold.agent.messages import OUTPUT_TOOL, Message, Result
 from tracegold.agent.results import read_result
 from tracegold.agent.trajectory import Step, from_messages
 from tracegold.util.values import decoded, digest, plain
@@ -20,7 +20,6 @@ from tracegold_miner.sources.columns import key_of
 from tracegold_miner.sources.span_events import Request, Tree
 from tracegold_miner.sources.spans import TraceSpan
 from tracegold_miner.sources.times import EPOCH
-from tracegold_miner.sources.turns import OUTPUT_TOOL
 
 _SUMMARY = "(merged tools)"  # the span in which Google's ADK repeats calls that were made together
 _HAND_OFF = re.compile(r"hand.?off\b", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Makes turns of stored conversations and of rows that hold a message each, and finds the turn before each."""
+"""Makes turns of requests and of rows that hold a message each, and finds the turn before each."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 
-from tracegold.agent.messages import Message, pair_outputs, read_messages, role_named
+from tracegold.agent.messages import OUTPUT_TOOL, Message, pair_outputs, read_messages, role_named
 from tracegold.agent.speakers import is_bookkeeping
 from tracegold.agent.trajectory import from_messages
 from tracegold.config import SourceConfig
@@ -25,8 +25,6 @@ from tracegold_miner.sources.times import EPOCH, time_or_none
 BLOCK_ROWS = 20_000
 BLOCK_BYTES = 32_000_000
 REQUESTS_HELD = 1000
-OUTPUT_TOOL = "final_result"
-"""How pydantic-ai returns a structured answer. Nothing is run."""
 _RIVALS = 50
 """How many turns with the same message and first call a request is compared with."""
 
@@ -80,21 +78,6 @@ def last_turn(history: Sequence[Message], reply: Sequence[Message]) -> Interacti
     row = read_turn([turns[-1][0], *repeated[-1][1:]] if repeated else [*turns[-1], *reply])
     row.previous = previous_turn(turns[-2]) if len(turns) > 1 else None
     return row
-
-
-def each_turn(shell: Interaction, turns: Sequence[Sequence[Message]], place: str, start: int = 0) -> Iterator[Row]:
-    """Yield an interaction for each turn from `start` on. What was said of the whole conversation goes to the last."""
-    if not turns:
-        yield Unreadable(shell.id, "the messages have no user turn", place, shell.time)
-    previous = previous_turn(turns[start - 1]) if start else None
-    for number, turn in enumerate(turns[start:], start + 1):
-        row = turn_within(shell, turn, f"{shell.id}#{number}", place)
-        if isinstance(row, Interaction):
-            row.previous, row.opens_conversation = previous, number == 1
-            if number < len(turns):
-                row.feedback = row.label = row.prediction = None
-        previous = row.as_previous() if isinstance(row, Interaction) else None
-        yield row
 
 
 def turn_within(
@@ -189,8 +172,6 @@ class ConversationNamer:
     def __init__(self) -> None:
         self._by_ending: dict[tuple[str, int], str] = {}
         self._latest: dict[str, tuple[str, str | None, bool]] = {}
-        self._lengths: dict[int, int] = {}
-        """For the turns that open a conversation, how many the record had in which they were first seen."""
 
     def name(self, identity: str, user: str | None, turns: Sequence[Sequence[Message]], is_session: bool = True) -> str:
         """Return the name of the conversation in a record. Unless `is_session`, the id is only the record's own."""
@@ -212,19 +193,9 @@ class ConversationNamer:
             self._by_ending[identity, ending] = name
         return name
 
-    def repeated(self, name: str, turns: Sequence[Sequence[Message]]) -> int:
-        """Count the first turns that were read before, where a conversation is saved again each time that it grows."""
-        self._lengths = self._lengths if len(self._lengths) < 10 * BLOCK_ROWS else {}
-        count, opening = 0, hash(name)
-        for turn in turns:
-            opening = hash((opening, turn[0].text, turn[-1].text, len(turn)))
-            count += self._lengths.setdefault(opening, len(turns)) != len(turns)
-        return count
-
 
 def with_previous(rows: Iterable[Row], config: SourceConfig) -> Iterator[Row]:
-    blocks = batches(rows, size_of, BLOCK_BYTES, BLOCK_ROWS)
-    return itertools.chain.from_iterable(linked(blocks, config))
+    return itertools.chain.from_iterable(linked(batches(rows, size_of, BLOCK_BYTES, BLOCK_ROWS), config))
 
 
 def linked(blocks: Iterable[list[Row]], config: SourceConfig) -> Iterator[list[Row]]:

@@ -92,7 +92,9 @@ def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[UnreadConte
         yield from _unknown_speakers(value[:_ITEMS], f"{path}[]")
         for item in value[:_ITEMS]:
             yield from signs_in(item, f"{path}[]", depth + 1)
-    elif isinstance(value, Mapping) and not _is_a_result(value) and not cells.definition_in(value):
+    elif isinstance(value, Mapping) and not cells.definition_in(value):
+        if "tool_call_id" in value and value.get("role") == "tool":  # the calls that a result describes were not made
+            return
         if name := _called(value):
             yield UnreadContent(path, name)
             return
@@ -105,11 +107,6 @@ def signs_in(value: Any, path: str = "", depth: int = 0) -> Iterator[UnreadConte
             if _LISTS_CALLS.search(key_of(key)):
                 yield from (UnreadContent(inner, name) for name in _listed(item))
             yield from signs_in(item, inner, depth + 1)
-
-
-def _is_a_result(value: Mapping[str, Any]) -> bool:
-    """What a tool returned may describe calls, and they are not the agent's."""
-    return "tool_call_id" in value and value.get("role") == "tool"
 
 
 def _called(value: Mapping[str, Any]) -> str | None:

@@ -89,7 +89,28 @@ def test_a_raised_error_is_kept_as_the_result():
     assert read_result(None, True) == (None, True)
 
 
-@pytest.mark.parametrize("result", [{"id": 7, "status": "FAILED"}, {"status": "declined"}, "Could not reach order 7"])
+REFUSALS = ["Could not reach order 7", "Order not found.", "User a@b.example doesn't exist", "No such order"]
+REFUSALS += ["No matching order found.", "Amount not valid. Give a number.", "Insufficient funds"]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "Refunded 2 items, 1 not found",
+        "Done. Coupon not found",
+        "Customer not found, so one was created",
+        "No conflicts found. Booked.",
+        "No matching order found. A new one was created.",
+        "Invalid rows removed",
+        "Saved note: page not found",
+        "Order not found " + "was the text of the ticket " * 9,
+    ],
+)
+def test_a_write_that_only_mentions_something_missing_has_not_failed(result):
+    assert not Step.from_dict({"tool": "refund_order", "result": result}).error
+
+
+@pytest.mark.parametrize("result", [{"id": 7, "status": "FAILED"}, {"status": "declined"}, *REFUSALS])
 def test_a_write_has_failed_where_a_read_has_only_found_a_failure(result):
     assert Step.from_dict({"tool": "refund_order", "result": result}).error
     assert not Step.from_dict({"tool": "get_payment", "result": result}).error

@@ -3,7 +3,9 @@
 import json
 
 import pytest
+from pydantic_ai import Agent, ToolReturn
 from pydantic_ai import messages as pai
+from pydantic_ai.models.test import TestModel
 
 from tracegold.project import Project
 from tracegold_miner.rows import Window
@@ -133,3 +135,113 @@ def test_a_conversation_that_is_saved_after_each_turn_gives_each_turn_once(tmp_p
     rows = read(tmp_path, [{"session_id": "s", "messages": history[:end]} for end in (2, 4, 6)][::order])
     assert [(row.conversation, row.message) for row in rows] == [("s", ASKED), ("s", "Saturday?"), ("s", ASKED)]
     assert rows[1].previous.message == ASKED
+
+
+def outline(rows):
+    return [(row.message, [(step.tool, step.result, step.error) for step in row.tools], row.response) for row in rows]
+
+
+MOVED = {"role": "tool", "tool_call_id": "c1", "content": "moved"}
+GROWING = [USER, CALLING, MOVED, ANSWERING, {"role": "user", "content": "Saturday?"}]
+GROWING += [{"role": "assistant", "content": "Let me see."}, CALLING, MOVED, ANSWERING]
+RECORDS = {
+    "a session id": lambda messages: {"session_id": "s", "messages": messages},
+    "a row id": lambda messages: {"id": len(messages), "messages": messages},
+    "no id": lambda messages: {"messages": messages},
+    "a bare list": lambda messages: messages,
+}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("kind", RECORDS)
+def test_a_conversation_that_is_saved_after_each_message_reads_as_its_last_record(tmp_path, kind, order):
+    rows = read(tmp_path, [RECORDS[kind](GROWING[:end]) for end in range(1, len(GROWING) + 1)][::order])
+    assert outline(rows) == [(said, [("move_booking", "moved", False)], ANSWER) for said in (ASKED, "Saturday?")]
+    assert rows[0].conversation == rows[1].conversation
+
+
+def test_conversations_that_only_open_alike_are_all_read(tmp_path):
+    short, long = [USER, ANSWERING], [USER, ANSWERING, {"role": "user", "content": "Saturday?"}, ANSWERING]
+    assert len(read(tmp_path, [{"messages": each} for each in (short, short, long, short)])) == 5
+    assert len(read(tmp_path, [{"user_id": "a", "messages": short}, {"user_id": "b", "messages": long}])) == 3
+
+
+def chunk(**delta):
+    return {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": delta}]}
+
+
+def event(index, **delta):
+    return {"type": "content_block_delta", "index": index, "delta": delta}
+
+
+WORDS, PIECES = (ANSWER[:5], ANSWER[5:]), ('{"day": "Fr', 'iday"}')
+CHUNKS = [
+    *(chunk(content=each) for each in WORDS),
+    chunk(tool_calls=[{"index": 0, "id": "c1", "function": {"name": "move_booking", "arguments": ""}}]),
+    *(chunk(tool_calls=[{"index": 0, "id": None, "function": {"name": None, "arguments": each}}]) for each in PIECES),
+    {"choices": [], "usage": {"total_tokens": 9}},
+]
+STREAMS = {
+    "OpenAI": CHUNKS,
+    "server-sent events": "".join(f"data: {json.dumps(each)}\n\n" for each in CHUNKS) + "data: [DONE]\n\n",
+    "OpenAI's Responses": [
+        {"type": "response.output_text.delta", "delta": ANSWER},
+        {"type": "response.output_item.done", "item": ANSWERING},
+        {"type": "response.output_item.done", "item": {"type": "function_call", **CALL}},
+    ],
+    "Anthropic": [
+        {"type": "message_start", "message": {"role": "assistant", "content": []}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        *(event(0, type="text_delta", text=each) for each in WORDS),
+        {
+            "type": "content_block_start",
+            "index": 1,
+            "content_block": {"type": "tool_use", "id": "c1", "name": "move_booking", "input": {}},
+        },
+        *(event(1, type="input_json_delta", partial_json=each) for each in PIECES),
+    ],
+    "Gemini": [
+        {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
+        for part in (*({"text": each} for each in WORDS), {"functionCall": CALL})
+    ],
+}
+
+
+@pytest.mark.parametrize("vendor", STREAMS)
+@pytest.mark.parametrize("asked", [{"prompt": ASKED}, {"messages": [USER]}])
+def test_a_streamed_response_is_put_together(tmp_path, vendor, asked):
+    [row] = read(tmp_path, [asked | {"response": STREAMS[vendor]}])
+    assert (row.response, [(step.tool, step.arguments) for step in row.tools]) == (ANSWER, [(CALL["name"], ARGUMENTS)])
+
+
+@pytest.mark.parametrize("left_out", [set(), {"run_id"}])
+def test_what_a_pydantic_ai_tool_adds_for_the_model_is_no_turn(tmp_path, left_out):
+    def look():
+        return ToolReturn("seen", content="Here is the plan of the room.")
+
+    agent = Agent(TestModel(custom_output_text=ANSWER), tools=[look])
+    run = agent.run_sync("Saturday?", message_history=agent.run_sync(ASKED).all_messages())
+    messages = [{key: each[key] for key in each.keys() - left_out} for each in json.loads(run.all_messages_json())]
+    rows = read(tmp_path, [{"messages": messages}])
+    assert outline(rows) == [(ASKED, [("look", "seen", False)], ANSWER), ("Saturday?", [], ANSWER)]
+
+
+@pytest.mark.parametrize("outcome", ["OUTCOME_OK", "OUTCOME_FAILED"])
+def test_code_that_gemini_ran_is_a_call(tmp_path, outcome):
+    ran = [{"executableCode": {"code": "print(4)"}}, {"codeExecutionResult": {"outcome": outcome, "output": "four"}}]
+    rows = read(tmp_path, [{"contents": [USER, {"role": "model", "parts": [*ran, {"text": ANSWER}]}]}])
+    assert outline(rows) == [(ASKED, [("code_execution", "four", outcome != "OUTCOME_OK")], ANSWER)]
+
+
+def test_coheres_results_are_read_from_its_history_and_from_its_reply(tmp_path):
+    call = {"name": "move_booking", "parameters": ARGUMENTS}
+    history = [
+        {"role": "USER", "message": ASKED},
+        {"role": "CHATBOT", "message": "", "tool_calls": [call]},
+        {"role": "TOOL", "tool_results": [{"call": call, "outputs": [FAILURE]}]},
+        {"role": "CHATBOT", "message": ANSWER},
+    ]
+    reply = {"text": ANSWER, "generation_id": "g", "chat_history": history}
+    request = {"message": "", "chat_history": history[:2], "tool_results": history[2]["tool_results"]}
+    for record in ({"chat_history": history}, reply, {"request": request, "response": reply}):
+        assert outline(read(tmp_path, [record])) == [(ASKED, [("move_booking", FAILURE, True)], ANSWER)]
