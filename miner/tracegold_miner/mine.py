@@ -121,7 +121,7 @@ def mine_log(project: Project, log: Log, options: MineOptions) -> Mined:
 
         options.on_stage("Drafting")
         with silenced():
-            safe = SafeToShow(context.sanitiser, log=summary.traffic.evidence())
+            safe = SafeToShow(context.sanitiser, log=summary.traffic.evidence)
             topics = Topics(context.embed, [profile.opening for profile in summary.traffic.profiles.items()])
             grouping = find_causes(summary, signals, topics, safe)
             queued = _draft(grouping, log, summary, context, signals, options.max_drafts)

@@ -78,7 +78,7 @@ class Drafter:
         self._traffic, self._timeline = summary.traffic, summary.timeline
         self._router = RouterFacts(routes, summary)
         self._needs = Needs(self._traffic.profiles.items())
-        self._log = self._traffic.evidence()
+        self._log = self._traffic.evidence
 
     def resumes(self, cause: Cause, entry: FlaggedRow) -> bool:
         """Whether the row's case resumes a conversation at its faulty step."""

@@ -333,7 +333,7 @@ class DraftQueue:
     def _draft_one(self, allowance: _Allowance) -> Draft | None:
         """Make a draft that keeps the fault. Only after several rows have failed to is one made that does not."""
         fallback: tuple[Draft, FlaggedRow] | None = None
-        failures = repeats = 0
+        failures = repeats = unverified = 0
         while failures < _OTHER_ROWS and (entry := allowance.next_entry()):
             allowance.entries.popleft()
             candidate = self._drafter.candidate(allowance.cause, entry)
@@ -346,6 +346,8 @@ class DraftQueue:
                 continue
             if draft.needs_expectation and _is_sign(entry.finding):
                 self._unverified += 1
+                if (unverified := unverified + 1) >= _OTHER_ROWS:  # each try sanitises a whole conversation
+                    allowance.entries.clear()
                 continue
             if self._existing.has_wording(draft, entry.finding.by_person):
                 if not entry.finding.by_person and (repeats := repeats + 1) >= _MOST_REPEATS:

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -100,8 +101,9 @@ class Traffic:
             if rank <= self.profiles.ceiling:
                 self.profiles.add(Profile.of(rank, row, tools, implied))
 
+    @cached_property
     def evidence(self) -> LogEvidence:
-        """Return what the sample shows about who has each word and value."""
+        """What the sample shows about who has each word and value. Ask for it only after the scan."""
         return LogEvidence(
             SampledRow(row.user, row.conversation or row.id, row.opening, row.fields, row.prompt_terms)
             for row in self.profiles.items()
