@@ -13,7 +13,7 @@ def test_compare_pairs_cases_and_says_which_way_the_trade_moved(ws):
     assert -0.1 < accuracy["interval"][0] < 0.25 < accuracy["interval"][1] < 0.6
     assert change["detectable_drop"] == 7 / 20
     assert ws.json("compare", before["id"], "latest") == change
-    assert "latency_ms" in ws.run("compare", before["record"], "latest").out
+    assert "accuracy" in ws.run("compare", before["record"], "latest").out
 
 
 def test_runs_over_other_cases_are_compared_on_the_shared_ones(ws):

@@ -42,7 +42,7 @@ def drafted(ws, rows):
 @pytest.mark.parametrize(
     "faulty",
     [
-        closing("Ivan Sokolov", [call("close_account", "No such member.", member_id="MB00000")]),
+        closing("Ivan Sokolov", [call("close_account", "No such member.", member_id="MB00000")], "I could not."),
         closing("Ivan Sokolov", [], "find_member(query='Ivan Sokolov')"),
     ],
     ids=["made up", "no call"],
