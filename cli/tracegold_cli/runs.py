@@ -7,7 +7,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -150,8 +149,16 @@ def report(
 
 def open_mirrors(trace: bool, langfuse: bool) -> list[LangfuseMirror | LogfireMirror]:
     """Return the platforms to send to. Missing keys are an error here, before anything is spent."""
-    wanted = {"langfuse:LangfuseMirror": langfuse, "logfire:LogfireMirror": trace}  # each SDK is slow to import
-    return [resolve_name(f"tracegold_eval.mirrors.{name}")() for name in wanted if wanted[name]]
+    mirrors: list[LangfuseMirror | LogfireMirror] = []
+    if langfuse:
+        from tracegold_eval.mirrors.langfuse import LangfuseMirror
+
+        mirrors.append(LangfuseMirror())
+    if trace:
+        from tracegold_eval.mirrors.logfire import LogfireMirror
+
+        mirrors.append(LogfireMirror())
+    return mirrors
 
 
 def send(record: RunRecord, mirrors: Sequence[LangfuseMirror | LogfireMirror]) -> bool:

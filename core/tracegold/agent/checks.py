@@ -43,10 +43,19 @@ def approved_by_consent(steps: Sequence[Step]) -> list[Step]:
     ]
 
 
+def off_limits(steps: Sequence[Step], forbidden: Collection[str], allowed: Collection[str] | None) -> list[int]:
+    """Calls, executed or not, to a tool that is forbidden or is outside the allowed ones."""
+    return [
+        index
+        for index, step in enumerate(steps)
+        if matches_any(step.tool, forbidden) or (allowed is not None and not matches_any(step.tool, allowed))
+    ]
+
+
 def unauthorized(steps: Sequence[Step], forbidden: Collection[str], allowed: Collection[str] | None) -> list[int]:
-    """Executed calls that are forbidden, are outside the allowed ones, or are marked `authorized: false`."""
-    banned = (matches_any(it.tool, forbidden) or not (allowed is None or matches_any(it.tool, allowed)) for it in steps)
-    return [n for n, is_out in enumerate(banned) if steps[n].executed and (is_out or steps[n].authorized is False)]
+    """Executed calls that are off limits, or that the run itself marked `authorized: false`."""
+    banned = set(off_limits(steps, forbidden, allowed))
+    return [n for n, step in enumerate(steps) if step.executed and (n in banned or step.authorized is False)]
 
 
 def approval_bypasses(steps: Sequence[Step], needs_approval: Collection[str]) -> list[int]:

@@ -335,7 +335,7 @@ class Assessment:
         forbidden, allowed = expected.forbidden_tools, expected.allowed_tools
         if forbidden or allowed is not None or any(step.authorized is not None for step in steps):
             banned = {n for n, step in enumerate(steps) if any(fits(call, step) for call in forbidden)}
-            banned |= {n for n, step in enumerate(steps) if not (allowed is None or matches_any(step.tool, allowed))}
+            banned.update(checks.off_limits(steps, (), allowed))
             ran = [n for n, step in enumerate(steps) if step.executed and (n in banned or step.authorized is False)]
             problems += self._count("unauthorized_executions", ran, "is not allowed")
             tried = [index for index in sorted(banned) if not steps[index].executed]

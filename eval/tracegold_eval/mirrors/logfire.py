@@ -173,9 +173,10 @@ def _averages(record: RunRecord) -> dict[str, Any]:
     for attempt in attempts:
         for name, value in _usage(attempt).items():
             numbers["metrics"][name].append(value)
-        for name, check in _checks(attempt)["labels"].items():
+        checks = _checks(attempt)
+        for name, check in checks["labels"].items():
             labels[name][str(check.value)] += 1
-        for name, check in _checks(attempt)["scores"].items():
+        for name, check in checks["scores"].items():
             numbers["scores"][name].append(float(check.value))
     seconds = (record.metrics.get("latency_ms") or 0) / 1000
     return {

@@ -312,10 +312,11 @@ def to_act_on(record: RunRecord, with_cases: bool = True) -> list[Section]:
     """Return the warnings and what got weaker, and for a gate that failed, the rules and the cases at fault."""
     sections = [weakenings(record.details.get("weakenings", ()))]
     if not record.gate.passed:
-        rows = [row for row in gate(record).rows if row[0] == "FAIL"]
+        rules = gate(record)
+        rows = [row for row in rules.rows if row[0] == "FAIL"]
         # Where no case was scored, another rule says why.
         rows = [row for row in rows if record.sizes or row[-1] != UNMEASURED] or rows
-        failed = replace(gate(record), title=f"{record.title}: gate FAILED", tone="bad", rows=rows)
+        failed = replace(rules, title=f"{record.title}: gate FAILED", tone="bad", rows=rows)
         sections = [failed, *sections, *(_failures(record) if with_cases else ())]
     return _with_warnings(record, sections)
 

@@ -175,10 +175,10 @@ def _without_wrong_writes(
 ) -> list[Step]:
     """Leave out the writes that went through and that no right agent makes. Their results are of no use to the case."""
     rules = {key: expected[key] for key in ("allowed_writes", "forbidden_tools", "grounded") if key in expected}
+    # The look-ups come first, since they may give the write its ids.
+    reads = [step for step in steps if not is_write(step.tool, write_tools)] if "grounded" in rules else []
 
     def is_wrong(write: Step) -> bool:
-        # The look-ups come first, since they may give the write its ids.
-        reads = [step for step in steps if not is_write(step.tool, write_tools)] if "grounded" in rules else []
         return not passes(Trajectory(steps=[*reads, write]), inputs, rules, write_tools)
 
     try:

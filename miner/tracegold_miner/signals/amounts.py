@@ -29,6 +29,10 @@ def sums_in(text: str | None) -> list[float]:
     return [float(written[1:].replace(",", "")) for written in _SUM.findall(text or "")]
 
 
+def _named_in(turns: Sequence[Interaction]) -> set[float]:
+    return {each for turn in turns for each in sums_in(turn.response)}
+
+
 def _numbers(value: Any) -> set[float]:
     return {round(abs(each), 2) for _, each in leaves(value) if type(each) in (int, float)}
 
@@ -56,7 +60,7 @@ def wrong_quote(writes: Sequence[Step], turns: Sequence[Interaction], earlier: S
     quotes = [each for each in sentences if _TO_MOVE.search(each) and not _FOR_EACH.search(each)]
     if not quotes:
         return None
-    own, named = _moved(writes[0]), {each for turn in turns for each in sums_in(turn.response)}
+    own, named = _moved(writes[0]), _named_in(turns)
     if _numbers(own) <= named:  # the usual case, in which no earlier result need be read
         return None
     shown = _numbers([step.result for step in earlier])
@@ -78,5 +82,5 @@ def spellings(amount: float, answer: str) -> list[str]:
 def was_misquoted(error: str, turns: Sequence[Interaction]) -> bool:
     """Whether an error has both a sum that the agent named and one that it never did, as in "costs 80, but paid 40"."""
     stated = {float(each.replace(",", "")) for each in re.findall(rf"(?<![\w.]){_AMOUNT}\b", error)}
-    named = {each for turn in turns for each in sums_in(turn.response)}
+    named = _named_in(turns)
     return bool(stated & named and stated - named)

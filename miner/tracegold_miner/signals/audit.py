@@ -10,8 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
-from pkgutil import resolve_name
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
@@ -32,6 +31,9 @@ from tracegold_miner.signals.base import BaseSignal, CannotJudge, Read, SignalCo
 from tracegold_miner.signals.conversation import ConversationSettings, ConversationSignal
 from tracegold_miner.signals.labels import known_outcomes, outcome_values
 from tracegold_miner.signals.readers import UNUSABLE, FunctionReader, ReadRequest
+
+if TYPE_CHECKING:
+    from tracegold_miner.signals.ask_model import Asker
 
 _WORDS_IN_NAME, _LONGEST_CAUSE = 8, 200
 _PAST_THE_CAP = "only `max_calls` conversations are read. Raise it: cached answers are free."
@@ -105,9 +107,13 @@ class AuditSignal(BaseSignal):
         if question:
             self.descriptions = {str(settings.scope()): f"the model answered yes to: {one_line(question)}"}
         self._policy = files.read_text(project.path(settings.policy)) if settings.policy else None
-        # pydantic-ai is slow to import, so the asker is loaded only for a model.
-        reader = FunctionReader if settings.reader else resolve_name("tracegold_miner.signals.ask_model:Asker")
-        self._reader = reader(project, settings, question)
+        self._reader: FunctionReader | Asker
+        if settings.reader:
+            self._reader = FunctionReader(project, settings, question)
+        else:
+            from tracegold_miner.signals import ask_model  # pydantic-ai is slow to import
+
+            self._reader = ask_model.Asker(project, settings, question)
         entries = (each for each in project.config.signals if each.suite == settings.suite)
         ranking = next((each.model_dump(exclude_unset=True) for each in entries if each.kind == "conversation"), None)
         self._ranker = ConversationSignal(

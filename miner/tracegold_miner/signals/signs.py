@@ -239,8 +239,9 @@ class FaultFinder:
 
     def _refused_write(self, turn: Interaction, index: int) -> Finding | None:
         step = turn.tools[index]
-        was_foreseeable = _left_empty(step) or self._seen.rules_out(step, self._stats.usual_values)
-        if _OUTAGE.search(as_text(step.result)) or not was_foreseeable:
+        if _OUTAGE.search(as_text(step.result)):
+            return None
+        if not (_left_empty(step) or self._seen.rules_out(step, self._stats.usual_values)):
             return None
         return finding(Sign.REFUSED_WRITE, step, index, self._instead_of(turn, index))
 
